@@ -1,0 +1,138 @@
+//! Views of NumPy arrays, and the plain passes over them.
+
+use faer::{Mat, MatRef};
+use numpy::ndarray::Array2;
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray2, PyUntypedArray};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::run::run;
+use crate::data::{self, Element, Linear, Matrix, Rows};
+use crate::numeric::Double;
+
+type Array<'py> = Bound<'py, PyUntypedArray>;
+pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
+pub type Table<'py> = Bound<'py, PyArray2<f64>>;
+
+/// A view of a 1-D or 2-D array. The numpy crate's own views need aligned, whole-element strides.
+fn view<'a>(array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
+    let (start, element) = if let Ok(array) = array.cast::<PyArrayDyn<f64>>() {
+        (array.data().cast(), Element::F64)
+    } else {
+        (array.cast::<PyArrayDyn<f32>>()?.data().cast(), Element::F32)
+    };
+    let (shape, strides) = match (array.shape(), array.strides()) {
+        (&[rows], &[stride]) => ([rows, 1], [stride, 0]),
+        (&[rows, columns], &[down, across]) => ([rows, columns], [down, across]),
+        _ => return Err(PyValueError::new_err("expected one or two dimensions")),
+    };
+    // SAFETY: NumPy guarantees that this shape and these strides address the array's elements,
+    // and the borrowed reference keeps its buffer alive. As with NumPy's own routines, a thread
+    // that writes meanwhile changes the values read, and no address is derived from a value.
+    Ok(unsafe { Matrix::from_raw(start, shape, strides, element) })
+}
+
+/// A view of one column that must be as long as `x`.
+fn column_beside<'a>(x: &Matrix<'_>, array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
+    let column = view(array)?;
+    if (column.rows(), column.columns()) != (x.rows(), 1) {
+        return Err(PyValueError::new_err("expected one value for each row"));
+    }
+    Ok(column)
+}
+
+fn optional_column<'a>(
+    x: &Matrix<'_>,
+    array: &'a Option<Array<'_>>,
+) -> PyResult<Option<Matrix<'a>>> {
+    array.as_ref().map(|array| column_beside(x, array)).transpose()
+}
+
+/// The arrays of Python's `Rows`.
+#[derive(FromPyObject)]
+pub struct RowArrays<'py> {
+    x: Array<'py>,
+    y: Array<'py>,
+    weights: Option<Array<'py>>,
+    offset: Option<Array<'py>>,
+}
+
+impl RowArrays<'_> {
+    pub fn view(&self) -> PyResult<Rows<'_>> {
+        let x = view(&self.x)?;
+        Ok(Rows {
+            x,
+            y: column_beside(&x, &self.y)?,
+            weights: optional_column(&x, &self.weights)?,
+            offset: optional_column(&x, &self.offset)?,
+        })
+    }
+}
+
+pub fn matrix_to_numpy<'py>(py: Python<'py>, matrix: MatRef<'_, f64>) -> Table<'py> {
+    Array2::from_shape_fn(matrix.shape(), |index| matrix[index]).into_pyarray(py)
+}
+
+pub fn matrix_from_numpy(array: &PyReadonlyArray2<'_, f64>) -> Mat<f64> {
+    let array = array.as_array();
+    Mat::from_fn(array.nrows(), array.ncols(), |i, j| array[(i, j)])
+}
+
+/// Double-double numbers cross to Python as rows of two.
+pub fn doubles_to_numpy<'py>(py: Python<'py>, values: &[Double]) -> Table<'py> {
+    let parts = bytemuck::cast_slice(values).to_vec();
+    Array2::from_shape_vec((values.len(), 2), parts).expect("two parts a number").into_pyarray(py)
+}
+
+pub fn doubles_from_numpy(array: &PyReadonlyArray2<'_, f64>) -> PyResult<Vec<Double>> {
+    let array = array.as_array();
+    if array.ncols() != 2 {
+        return Err(PyValueError::new_err("expected rows of two"));
+    }
+    Ok(array.rows().into_iter().map(|row| Double { hi: row[0], lo: row[1] }).collect())
+}
+
+/// `line[0] + x line[1:] + offset - response`, rounded once.
+#[pyfunction]
+pub fn evaluate_linear<'py>(
+    line: PyReadonlyArray2<'py, f64>,
+    x: Array<'py>,
+    offset: Option<Array<'py>>,
+    response: Option<Array<'py>>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Vector<'py>> {
+    let x = view(&x)?;
+    let (offset, response) = (optional_column(&x, &offset)?, optional_column(&x, &response)?);
+    let mut coef = doubles_from_numpy(&line)?;
+    if coef.len() != x.columns() + 1 {
+        return Err(PyValueError::new_err("expected a constant and one coefficient a column"));
+    }
+    let line = Linear { constant: coef.remove(0), coef };
+    let output = PyArray1::zeros(execution.py(), x.rows(), false);
+    let mut writable = output.readwrite();
+    let values = writable.as_slice_mut()?;
+    let cost = 8 * x.rows() * (x.columns() + 1);
+    run(&execution, cost, |job| line.evaluate(&x, offset, response, values, job))?;
+    Ok(output)
+}
+
+/// The hash that `accumulate` gives for the same rows.
+#[pyfunction]
+pub fn fingerprint(rows: RowArrays<'_>, execution: Bound<'_, PyAny>) -> PyResult<u64> {
+    let rows = rows.view()?;
+    let cost = 4 * rows.count() * (rows.predictors() + 1);
+    Ok(run(&execution, cost, |job| data::fingerprint(&rows, job))?.0)
+}
+
+/// `left, values, right` of a finite matrix, with both sets of vectors square.
+#[pyfunction]
+pub fn singular_values<'py>(
+    matrix: PyReadonlyArray2<'py, f64>,
+) -> PyResult<(Table<'py>, Vector<'py>, Table<'py>)> {
+    let py = matrix.py();
+    let matrix = matrix_from_numpy(&matrix);
+    let svd = py.detach(|| matrix.svd()).map_err(|_| crate::error::Error::NotFinite)?;
+    let values = PyArray1::from_iter(py, svd.S().column_vector().iter().copied());
+    Ok((matrix_to_numpy(py, svd.U()), values, matrix_to_numpy(py, svd.V())))
+}

@@ -1,0 +1,21 @@
+//! The private extension module `credibly._core`: the only code that knows Python.
+
+mod arrays;
+mod run;
+mod statistics;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    use super::arrays::{evaluate_linear, fingerprint, singular_values};
+    #[pymodule_export]
+    use super::run::NotFinite;
+    #[pymodule_export]
+    use super::statistics::{PySolution, PyStatistics, accumulate};
+}

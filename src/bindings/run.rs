@@ -1,0 +1,61 @@
+//! Runs work without the GIL, while the calling thread watches for signals and reports progress.
+
+use pyo3::create_exception;
+use pyo3::exceptions::{PyArithmeticError, PyKeyboardInterrupt, PyOSError};
+use pyo3::prelude::*;
+
+use crate::error::{Error, Result};
+use crate::runtime::{Job, Pool, Progress};
+
+create_exception!(credibly._core, NotFinite, PyArithmeticError, "The rows' sums are not finite.");
+
+/// Below this many multiplications, waking other threads costs more than they save.
+const QUICK_WORK: usize = 1 << 21;
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+            Error::NotFinite => NotFinite::new_err(()),
+        }
+    }
+}
+
+/// Runs `work`, of about `cost` multiplications, as Python's `Execution` object asks.
+pub fn run<T: Send>(
+    execution: &Bound<'_, PyAny>,
+    cost: usize,
+    work: impl FnOnce(&Job) -> Result<T> + Send,
+) -> PyResult<T> {
+    let py = execution.py();
+    if cost < QUICK_WORK {
+        return Ok(py.detach(|| work(&Job::sequential()))?);
+    }
+    let threads = match execution.getattr("threads")?.extract()? {
+        Some(threads) => threads,
+        None => std::thread::available_parallelism()?.get(),
+    };
+    // Python forks only while it holds the GIL, as we do here.
+    let pool =
+        Pool::with_threads(threads).map_err(|error| PyOSError::new_err(error.to_string()))?;
+    let bar = execution.call_method0("progress_bar")?.unbind();
+    let mut interruption = None;
+    let outcome = py.detach(|| {
+        pool.run(work, |job| {
+            if interruption.is_some() {
+                return;
+            }
+            let Progress { stage, done, total } = job.progress();
+            interruption = Python::attach(|py| {
+                py.check_signals()?;
+                bar.call_method1(py, "report", (stage, done, total)).map(drop)
+            })
+            .err();
+            if interruption.is_some() {
+                job.cancel();
+            }
+        })
+    });
+    bar.call_method0(py, "close")?;
+    interruption.map_or_else(|| Ok(outcome?), Err)
+}

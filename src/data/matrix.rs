@@ -1,0 +1,230 @@
+//! A read-only view of float64 or float32 values at any strides and alignment.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use pulp::Simd;
+
+use super::fingerprint::{ROW_KEYS, keyed_product, mix};
+use crate::numeric::{Panel, Runs, arch};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Element {
+    F64,
+    F32,
+}
+
+impl Element {
+    fn bytes(self) -> isize {
+        match self {
+            Self::F64 => 8,
+            Self::F32 => 4,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix<'a> {
+    start: *const u8,
+    shape: [usize; 2],
+    /// In bytes.
+    strides: [isize; 2],
+    element: Element,
+    values: PhantomData<&'a [u8]>,
+}
+
+// SAFETY: the view only reads, and its constructor requires the memory to outlive it.
+unsafe impl Send for Matrix<'_> {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Matrix<'_> {}
+
+impl<'a> Matrix<'a> {
+    /// # Safety
+    /// For every index within `shape`, an `element` must be readable at `start` plus the index
+    /// times `strides` bytes, for all of `'a`.
+    pub unsafe fn from_raw(
+        start: *const u8,
+        shape: [usize; 2],
+        strides: [isize; 2],
+        element: Element,
+    ) -> Self {
+        Self { start, shape, strides, element, values: PhantomData }
+    }
+
+    /// A view of `values` as rows of `columns`.
+    pub fn from_rows(values: &'a [f64], columns: usize) -> Self {
+        let (shape, strides) = ([values.len() / columns, columns], [8 * columns as isize, 8]);
+        // SAFETY: the shape covers no more than the slice.
+        unsafe { Self::from_raw(values.as_ptr().cast(), shape, strides, Element::F64) }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.shape[0]
+    }
+
+    pub fn columns(&self) -> usize {
+        self.shape[1]
+    }
+
+    #[inline(always)]
+    fn address(&self, row: usize, column: usize) -> *const u8 {
+        self.start
+            .wrapping_offset(row as isize * self.strides[0] + column as isize * self.strides[1])
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        assert!(row < self.rows() && column < self.columns());
+        let address = self.address(row, column);
+        // SAFETY: the index is within the shape.
+        unsafe {
+            match self.element {
+                Element::F64 => value_at::<f64>(address),
+                Element::F32 => value_at::<f32>(address),
+            }
+        }
+    }
+
+    /// Copies `rows`, less each column's `shift`, into the panel's columns from `first` on.
+    pub fn read(&self, rows: Range<usize>, shift: &[f64], panel: &mut Panel, first: usize) {
+        self.read_hashing::<false>(rows, shift, panel, first);
+    }
+
+    /// As [`Self::read`]. With `HASH`, returns a hash of the values before the shift.
+    pub(super) fn read_hashing<const HASH: bool>(
+        &self,
+        rows: Range<usize>,
+        shift: &[f64],
+        panel: &mut Panel,
+        first: usize,
+    ) -> u64 {
+        assert!(rows.end <= self.rows() && rows.len() == panel.rows());
+        assert!(shift.len() == self.columns() && first + shift.len() <= panel.columns());
+        let (transposed, hash) = self.transpose::<HASH>(rows.clone(), shift, panel, first);
+        if transposed == rows.len() {
+            return hash;
+        }
+        hash ^ read_columns(self, rows.start, transposed, shift, panel, first)
+    }
+
+    /// Reads as many rows as suit the transposing kernel, and returns their number and hash.
+    fn transpose<const HASH: bool>(
+        &self,
+        rows: Range<usize>,
+        shift: &[f64],
+        panel: &mut Panel,
+        first: usize,
+    ) -> (usize, u64) {
+        #[cfg(target_arch = "x86_64")]
+        if let pulp::Arch::V3(simd) = arch()
+            && self.strides[1] == self.element.bytes()
+        {
+            let row = |index: usize| self.address(rows.start + index, 0);
+            // SAFETY: `read` has checked the rows and the columns, which are adjacent.
+            return unsafe {
+                super::transpose::read::<HASH>(simd, self.element, row, shift, panel, first)
+            };
+        }
+        (0, 0)
+    }
+
+    /// Where `rows`, or those of them that exist, lie in memory.
+    pub fn runs(&self, rows: Range<usize>) -> Runs {
+        let count = rows.end.min(self.rows()).saturating_sub(rows.start);
+        let start = self.address(rows.start, 0);
+        let size = self.element.bytes();
+        let row_bytes = self.columns() * size as usize;
+        match self.strides {
+            [stride, _] if stride == row_bytes as isize => {
+                Runs { start, bytes: count * row_bytes, count: 1, stride: 0 }
+            }
+            [stride, step] if step == size => Runs { start, bytes: row_bytes, count, stride },
+            [step, stride] if step == size => {
+                Runs { start, bytes: count * size as usize, count: self.columns(), stride }
+            }
+            _ => Runs::NONE,
+        }
+    }
+}
+
+/// # Safety
+/// A `T` must be readable at `address`.
+#[inline(always)]
+unsafe fn value_at<T: Into<f64>>(address: *const u8) -> f64 {
+    // SAFETY: the caller's promise. No alignment is needed.
+    unsafe { address.cast::<T>().read_unaligned() }.into()
+}
+
+/// Fills the panel's rows from `skip` on, and returns their hash.
+/// [`Matrix::read`] has checked the indices.
+#[pulp::with_simd(read_columns = arch())]
+#[inline(always)]
+fn read_columns_with<S: Simd>(
+    _simd: S,
+    matrix: &Matrix<'_>,
+    first_row: usize,
+    skip: usize,
+    shift: &[f64],
+    panel: &mut Panel,
+    first: usize,
+) -> u64 {
+    /// # Safety
+    /// A `T` must be readable at `start` and each `stride` after it, once for each output.
+    #[inline(always)]
+    unsafe fn copy<T: Into<f64>>(
+        start: *const u8,
+        stride: isize,
+        shift: f64,
+        output: &mut [f64],
+    ) -> u64 {
+        let mut hash = 0u64;
+        for (index, (output, &key)) in output.iter_mut().zip(&ROW_KEYS).enumerate() {
+            // SAFETY: the caller's promise.
+            let value = unsafe { value_at::<T>(start.offset(index as isize * stride)) };
+            hash = hash.wrapping_add(keyed_product(value, key));
+            *output = value - shift;
+        }
+        hash
+    }
+
+    let rows = panel.rows();
+    assert!(rows <= ROW_KEYS.len());
+    let mut hash = 0;
+    for (column, &shift) in shift.iter().enumerate() {
+        let start = matrix.address(first_row + skip, column);
+        let output = &mut panel.column_mut(first + column)[skip..rows];
+        // SAFETY: these rows of this column are within the matrix's shape.
+        let column_hash = unsafe {
+            // Constant strides let the compiler vectorise.
+            match (matrix.element, matrix.strides[0]) {
+                (Element::F64, 8) => copy::<f64>(start, 8, shift, output),
+                (Element::F32, 4) => copy::<f32>(start, 4, shift, output),
+                (Element::F64, stride) => copy::<f64>(start, stride, shift, output),
+                (Element::F32, stride) => copy::<f32>(start, stride, shift, output),
+            }
+        };
+        hash = mix(hash ^ column_hash);
+    }
+    hash
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_shape_of_block_is_read_exactly() {
+        for (rows, columns) in [(1, 1), (7, 3), (8, 4), (19, 5), (64, 11)] {
+            let values: Vec<f64> = (0..(rows + 2) * columns).map(|index| index as f64).collect();
+            let shift: Vec<f64> = (0..columns).map(|column| 0.5 * column as f64).collect();
+            let mut panel = Panel::new(rows, columns + 1);
+            Matrix::from_rows(&values, columns).read(2..rows + 2, &shift, &mut panel, 1);
+            for column in 0..columns {
+                let mut expected: Vec<f64> = (2..rows + 2)
+                    .map(|row| values[row * columns + column] - shift[column])
+                    .collect();
+                expected.resize(panel.padded_rows(), 0.0);
+                assert_eq!(panel.column(column + 1), expected);
+            }
+        }
+    }
+}

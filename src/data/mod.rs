@@ -1,0 +1,13 @@
+//! The caller's arrays, read in place a block at a time.
+
+mod fingerprint;
+mod linear;
+mod matrix;
+mod rows;
+#[cfg(target_arch = "x86_64")]
+mod transpose;
+
+pub use fingerprint::{Fingerprint, fingerprint};
+pub use linear::{Linear, add_products};
+pub use matrix::{Element, Matrix};
+pub use rows::{Block, Rows};

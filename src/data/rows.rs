@@ -1,0 +1,140 @@
+//! The rows of a regression, and one block of them in scratch space.
+
+use std::ops::Range;
+
+use super::fingerprint::mix;
+use super::{Fingerprint, Matrix};
+use crate::numeric::Panel;
+use crate::runtime::BLOCK_ROWS;
+
+/// Rows sampled for a typical one.
+const SAMPLE: usize = 15;
+
+const RESPONSE: usize = 0;
+const WEIGHTS: usize = 1;
+const OFFSET: usize = 2;
+
+/// Predictors, with single columns of the same length beside them.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows<'a> {
+    pub x: Matrix<'a>,
+    pub y: Matrix<'a>,
+    pub weights: Option<Matrix<'a>>,
+    pub offset: Option<Matrix<'a>>,
+}
+
+impl Rows<'_> {
+    pub fn count(&self) -> usize {
+        self.x.rows()
+    }
+
+    pub fn predictors(&self) -> usize {
+        self.x.columns()
+    }
+
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights.get(row, 0))
+    }
+
+    /// A predictor or, one past the last of them, the response less its offset.
+    pub fn value(&self, row: usize, column: usize) -> f64 {
+        if column < self.predictors() {
+            return self.x.get(row, column);
+        }
+        self.y.get(row, 0) - self.offset.map_or(0.0, |offset| offset.get(row, 0))
+    }
+
+    /// For each predictor and then the response, the median of a few rows that count.
+    ///
+    /// Subtracting a value from the column itself keeps constants and whole numbers exact.
+    pub fn typical(&self) -> Vec<f64> {
+        let boundary = |part: usize| self.count() * part / SAMPLE;
+        let sample: Vec<usize> = (0..SAMPLE)
+            .filter_map(|part| {
+                (boundary(part)..boundary(part + 1)).find(|&row| self.weight(row) != 0.0)
+            })
+            .collect();
+        let median = |column: usize| {
+            let mut values = [0.0; SAMPLE];
+            for (value, &row) in values.iter_mut().zip(&sample) {
+                *value = self.value(row, column);
+            }
+            values[..sample.len()].sort_unstable_by(f64::total_cmp);
+            values[sample.len() / 2]
+        };
+        (0..=self.predictors()).map(median).collect()
+    }
+}
+
+/// Scratch space for [`BLOCK_ROWS`] rows.
+pub struct Block {
+    /// The shifted predictors, then spare columns for the caller.
+    pub panel: Panel,
+    pub side: Side,
+}
+
+/// The columns beside the predictors. Weights are zero in the padding, and absent offsets everywhere.
+pub struct Side(Panel);
+
+impl Block {
+    pub fn new(rows: &Rows<'_>, spare_columns: usize) -> Self {
+        let length = rows.count().min(BLOCK_ROWS);
+        let mut side = Panel::new(length, 3);
+        side.column_mut(WEIGHTS)[..length].fill(1.0);
+        Self { panel: Panel::new(length, rows.predictors() + spare_columns), side: Side(side) }
+    }
+
+    /// Reads `range`. Only the last range that a block reads may be short.
+    pub fn read(&mut self, rows: &Rows<'_>, range: Range<usize>, shift: &[f64]) {
+        self.read_hashing::<false>(rows, range, shift);
+    }
+
+    /// As [`Self::read`], and returns this block's part of the rows' fingerprint.
+    pub fn read_and_hash(
+        &mut self,
+        rows: &Rows<'_>,
+        range: Range<usize>,
+        shift: &[f64],
+    ) -> Fingerprint {
+        Fingerprint(self.read_hashing::<true>(rows, range, shift))
+    }
+
+    fn read_hashing<const HASH: bool>(
+        &mut self,
+        rows: &Rows<'_>,
+        range: Range<usize>,
+        shift: &[f64],
+    ) -> u64 {
+        self.panel.set_rows(range.len());
+        self.side.0.set_rows(range.len());
+        let shift = &shift[..rows.predictors()];
+        let mut hash = mix(range.start as u64)
+            ^ rows.x.read_hashing::<HASH>(range.clone(), shift, &mut self.panel, 0);
+        for (column, values) in
+            [(RESPONSE, Some(rows.y)), (WEIGHTS, rows.weights), (OFFSET, rows.offset)]
+        {
+            if let Some(values) = values {
+                hash = mix(hash)
+                    ^ values.read_hashing::<HASH>(range.clone(), &[0.0], &mut self.side.0, column);
+            }
+        }
+        mix(hash)
+    }
+}
+
+impl Side {
+    #[inline(always)]
+    pub fn response(&self) -> &[f64] {
+        self.0.column(RESPONSE)
+    }
+
+    #[inline(always)]
+    pub fn weights(&self) -> &[f64] {
+        self.0.column(WEIGHTS)
+    }
+
+    #[inline(always)]
+    pub fn offset(&self) -> &[f64] {
+        self.0.column(OFFSET)
+    }
+}

@@ -1,0 +1,183 @@
+//! Cholesky factors of a Gram matrix that leave out dependent columns, in two precisions.
+//!
+//! Column `j` is dependent when changing each column `k` by `tolerance[k]` in norm could make it
+//! a combination of earlier ones. Row `j` of the inverse factor holds that combination over the
+//! norm of its residual, so the test is that row's norm, weighted by the tolerances.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::triangular_inverse::invert_lower_triangular;
+use faer::{Col, Mat, MatRef, Par};
+
+use super::{Double, Triangle, dot_double, norm};
+use crate::error::Result;
+use crate::runtime::Job;
+
+/// `gram = lower lower'`, where `lower` has one column for each independent column.
+pub struct Factor {
+    /// The independent columns, in order.
+    pub kept: Vec<usize>,
+    pub lower: Mat<f64>,
+    /// The inverse of the kept rows of `lower`.
+    pub inverse: Mat<f64>,
+    /// For each column left out, the combination of all columns that vanishes.
+    pub dependencies: Vec<Vec<f64>>,
+    /// The rows and the columns of `inverse` in double-double, if it was found that way.
+    precise_inverse: Option<[Vec<Vec<Double>>; 2]>,
+}
+
+impl Factor {
+    /// The float64 factor, or `None` if a column other than one of zeros may be dependent.
+    pub fn plain(gram: &Triangle<Double>, tolerance: &[f64]) -> Option<Self> {
+        let size = gram.size();
+        let (kept, zero): (Vec<usize>, Vec<usize>) =
+            (0..size).partition(|&j| gram[(j, j)].hi != 0.0);
+        let rank = kept.len();
+        let mut square =
+            Mat::from_fn(rank, rank, |i, j| if i < j { 0.0 } else { gram[(kept[i], kept[j])].hi });
+        let scratch = cholesky_in_place_scratch::<f64>(rank, Par::Seq, Default::default());
+        let mut scratch = MemBuffer::new(scratch);
+        let stack = MemStack::new(&mut scratch);
+        cholesky_in_place(square.as_mut(), Default::default(), Par::Seq, stack, Default::default())
+            .ok()?;
+        let mut inverse = Mat::zeros(rank, rank);
+        invert_lower_triangular(inverse.as_mut(), square.as_ref(), Par::Seq);
+
+        let mut lower = Mat::zeros(size, rank);
+        for j in 0..rank {
+            for i in j..rank {
+                lower[(kept[i], j)] = square[(i, j)];
+            }
+        }
+        let unit = |column: usize| (0..size).map(|j| f64::from(j == column)).collect();
+        let dependencies = zero.into_iter().map(unit).collect();
+        let factor = Self { kept, lower, inverse, dependencies, precise_inverse: None };
+        // The whole inverse bounds each of its rows.
+        (factor.amplification(tolerance) < 1.0).then_some(factor)
+    }
+
+    /// The double-double factor, row by row.
+    pub fn double(gram: &Triangle<Double>, tolerance: &[f64], job: &Job) -> Result<Self> {
+        let size = gram.size();
+        let mut kept: Vec<usize> = Vec::new();
+        let mut dependencies = Vec::new();
+        let mut lower: Vec<Vec<Double>> = Vec::with_capacity(size);
+        let mut inverse_rows: Vec<Vec<Double>> = Vec::new();
+        // Each from the diagonal down.
+        let mut inverse_columns: Vec<Vec<Double>> = Vec::new();
+        for column in 0..size {
+            job.check()?;
+            let rank = kept.len();
+            let mut row: Vec<Double> = Vec::with_capacity(rank + 1);
+            for (k, &earlier) in kept.iter().enumerate() {
+                let remainder = gram[(column, earlier)] - dot_double(&row, &lower[earlier]);
+                row.push(remainder * inverse_columns[k][0]);
+            }
+            let residual_square = gram[(column, column)] - dot_double(&row, &row);
+            let mut combination: Vec<Double> =
+                (0..rank).map(|k| -dot_double(&row[k..], &inverse_columns[k])).collect();
+            combination.push(1.0.into());
+            kept.push(column);
+            let slack = norm(kept.iter().zip(&combination).map(|(&k, c)| c.hi * tolerance[k]));
+
+            if residual_square.hi > slack * slack {
+                let pivot = residual_square.sqrt();
+                let reciprocal = Double::from(1.0) / pivot;
+                row.push(pivot);
+                inverse_columns.push(Vec::new());
+                for (entry, inverse_column) in combination.iter_mut().zip(&mut inverse_columns) {
+                    *entry = *entry * reciprocal;
+                    inverse_column.push(*entry);
+                }
+                inverse_rows.push(combination);
+            } else {
+                let mut dependency = vec![0.0; size];
+                for (&k, entry) in kept.iter().zip(&combination) {
+                    dependency[k] = entry.hi;
+                }
+                dependencies.push(dependency);
+                kept.pop();
+            }
+            lower.push(row);
+        }
+        let rounded = |rows: &[Vec<Double>]| {
+            Mat::from_fn(rows.len(), kept.len(), |i, j| {
+                rows[i].get(j).map_or(0.0, |entry| entry.hi)
+            })
+        };
+        let (lower, inverse) = (rounded(&lower), rounded(&inverse_rows));
+        let precise_inverse = Some([inverse_rows, inverse_columns]);
+        Ok(Self { kept, lower, inverse, dependencies, precise_inverse })
+    }
+
+    /// The Frobenius norm of the inverse factor for columns in units of `norms`: with the
+    /// columns' own norms, a bound on the condition number of the scaled design.
+    pub fn amplification(&self, norms: &[f64]) -> f64 {
+        norm(
+            self.kept
+                .iter()
+                .enumerate()
+                .map(|(k, &column)| norms[column] * self.inverse.col(k).norm_l2()),
+        )
+    }
+
+    /// `inverse` times a vector over the kept columns, to the precision of the factor.
+    pub fn solve_lower(&self, right_side: &[Double]) -> Vec<Double> {
+        match &self.precise_inverse {
+            Some([rows, _]) => rows.iter().map(|row| dot_double(row, right_side)).collect(),
+            None => rounded_product(self.inverse.as_ref(), right_side),
+        }
+    }
+
+    /// Solves the equations of the kept columns, to the precision of the factor.
+    pub fn solve(&self, right_side: &[Double]) -> Vec<Double> {
+        let half = self.solve_lower(right_side);
+        match &self.precise_inverse {
+            Some([_, columns]) => {
+                (0..half.len()).map(|k| dot_double(&columns[k], &half[k..])).collect()
+            }
+            None => rounded_product(self.inverse.transpose(), &half),
+        }
+    }
+}
+
+fn rounded_product(matrix: MatRef<'_, f64>, vector: &[Double]) -> Vec<Double> {
+    (matrix * Col::from_fn(vector.len(), |k| vector[k].hi))
+        .iter()
+        .map(|&value| value.into())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gram_of(columns: &[[f64; 4]]) -> Triangle<Double> {
+        let dot =
+            |i: usize, j: usize| (0..4).map(|row| columns[i][row] * columns[j][row]).sum::<f64>();
+        Triangle::from_fn(columns.len(), |i, j| dot(i, j).into())
+    }
+
+    #[test]
+    fn a_sum_of_earlier_columns_is_left_out() {
+        let gram =
+            gram_of(&[[1., 2., 0., 1.], [0., 1., 3., 1.], [1., 4., 6., 3.], [5., 0., 0., 1.]]);
+        assert!(Factor::plain(&gram, &[1e-6; 4]).is_none());
+        let factor = Factor::double(&gram, &[1e-11; 4], &Job::sequential()).unwrap();
+        assert_eq!(factor.kept, [0, 1, 3]);
+        assert_eq!(factor.dependencies, [[-1.0, -2.0, 1.0, 0.0]]);
+    }
+
+    #[test]
+    fn both_precisions_solve_around_a_column_of_zeros() {
+        let gram = gram_of(&[[1., 2., 0., 1.], [0.; 4], [0., 1., 3., 1.]]);
+        let plain = Factor::plain(&gram, &[1e-11; 3]).unwrap();
+        let double = Factor::double(&gram, &[1e-11; 3], &Job::sequential()).unwrap();
+        for factor in [plain, double] {
+            // [[6, 3], [3, 11]] times [2, -1]
+            let solution = factor.solve(&[9.0.into(), (-5.0).into()]);
+            assert!((solution[0].hi - 2.0).abs() + (solution[1].hi + 1.0).abs() < 1e-14);
+            assert_eq!(factor.dependencies, [[0.0, 1.0, 0.0]]);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! One vector register of `f64` with ordinary operators, and the choice of instruction set.
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::sync::LazyLock;
+
+use pulp::{Arch, Simd};
+
+/// The best instruction set of this processor, or none under `CREDIBLY_SIMD=scalar`.
+#[inline]
+pub fn arch() -> Arch {
+    static CHOSEN: LazyLock<Arch> = LazyLock::new(|| match std::env::var("CREDIBLY_SIMD") {
+        Ok(choice) if choice == "scalar" => Arch::Scalar,
+        _ => Arch::new(),
+    });
+    *CHOSEN
+}
+
+/// What `f64` and [`Lanes`] share, so that a formula is written once for both.
+pub trait Real:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Neg<Output = Self>
+{
+    /// `self * factor + addend` with one rounding, even where that takes software.
+    fn fused(self, factor: Self, addend: Self) -> Self;
+}
+
+impl Real for f64 {
+    #[inline(always)]
+    fn fused(self, factor: Self, addend: Self) -> Self {
+        self.mul_add(factor, addend)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lanes<S: Simd> {
+    pub(super) simd: S,
+    pub(super) raw: S::f64s,
+}
+
+impl<S: Simd> Lanes<S> {
+    #[inline(always)]
+    pub fn new(simd: S, raw: S::f64s) -> Self {
+        Self { simd, raw }
+    }
+
+    #[inline(always)]
+    pub fn splat(simd: S, value: f64) -> Self {
+        Self::new(simd, simd.splat_f64s(value))
+    }
+
+    /// The `index`-th whole vector of `values`.
+    #[inline(always)]
+    pub fn load(simd: S, values: &[f64], index: usize) -> Self {
+        Self::new(simd, S::as_simd_f64s(values).0[index])
+    }
+
+    #[inline(always)]
+    pub fn store(self, values: &mut [f64], index: usize) {
+        S::as_mut_simd_f64s(values).0[index] = self.raw;
+    }
+
+    /// `self * factor + addend`, fused only where the processor does that quickly.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, addend: Self) -> Self {
+        Self::new(self.simd, self.simd.mul_add_e_f64s(self.raw, factor.raw, addend.raw))
+    }
+
+    /// Zero in the lanes where `weight` is zero, even if `self` is NaN there.
+    #[inline(always)]
+    pub fn unless_zero(self, weight: Self) -> Self {
+        let zero = self.simd.splat_f64s(0.0);
+        let absent = self.simd.equal_f64s(weight.raw, zero);
+        Self::new(self.simd, self.simd.select_f64s(absent, zero, self.raw))
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f64 {
+        self.simd.reduce_sum_f64s(self.raw)
+    }
+
+    /// The sums of four vectors, which AVX finds together in a third of the instructions.
+    #[inline(always)]
+    pub fn sum_each([a, b, c, d]: [Self; 4]) -> [f64; 4] {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = (&a.simd as &dyn std::any::Any).downcast_ref::<pulp::x86::V3>() {
+            let avx = simd.avx;
+            let [a, b, c, d] = bytemuck::cast([a.raw, b.raw, c.raw, d.raw]);
+            let ab = avx._mm256_add_pd(avx._mm256_unpacklo_pd(a, b), avx._mm256_unpackhi_pd(a, b));
+            let cd = avx._mm256_add_pd(avx._mm256_unpacklo_pd(c, d), avx._mm256_unpackhi_pd(c, d));
+            let crossed = avx._mm256_permute2f128_pd::<0x21>(ab, cd);
+            return bytemuck::cast(
+                avx._mm256_add_pd(crossed, avx._mm256_blend_pd::<0b1100>(ab, cd)),
+            );
+        }
+        [a.sum(), b.sum(), c.sum(), d.sum()]
+    }
+}
+
+impl<S: Simd> Real for Lanes<S> {
+    #[inline(always)]
+    fn fused(self, factor: Self, addend: Self) -> Self {
+        Self::new(self.simd, self.simd.mul_add_f64s(self.raw, factor.raw, addend.raw))
+    }
+}
+
+impl<S: Simd> Neg for Lanes<S> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        Self::new(self.simd, self.simd.neg_f64s(self.raw))
+    }
+}
+
+macro_rules! operator {
+    ($name:ident, $method:ident, $instruction:ident) => {
+        impl<S: Simd> $name for Lanes<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self::new(self.simd, self.simd.$instruction(self.raw, other.raw))
+            }
+        }
+
+        impl<S: Simd> $name<f64> for Lanes<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: f64) -> Self {
+                self.$method(Self::splat(self.simd, other))
+            }
+        }
+    };
+}
+
+operator!(Add, add, add_f64s);
+operator!(Sub, sub, sub_f64s);
+operator!(Mul, mul, mul_f64s);
+operator!(Div, div, div_f64s);

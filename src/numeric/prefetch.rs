@@ -1,0 +1,91 @@
+//! Fetches the next block from inside the kernels' loops, so that memory works while they do.
+//!
+//! A prefetch never faults, so these pointers need not be valid.
+
+const LINE_BYTES: usize = 64;
+
+/// `count` runs of adjacent bytes, `stride` apart.
+#[derive(Clone, Copy)]
+pub struct Runs {
+    pub start: *const u8,
+    pub bytes: usize,
+    pub count: usize,
+    pub stride: isize,
+}
+
+impl Runs {
+    pub const NONE: Self = Self { start: std::ptr::null(), bytes: 0, count: 0, stride: 0 };
+}
+
+/// Shares runs out among the loops of a kernel.
+pub struct Prefetcher {
+    runs: Runs,
+    runs_per_loop: usize,
+    loop_bytes: usize,
+    step_bytes: usize,
+    position: usize,
+}
+
+/// One loop's share: call [`Stretch::step`] once an iteration.
+pub struct Stretch {
+    address: *const u8,
+    step_bytes: usize,
+}
+
+impl Prefetcher {
+    #[inline(always)]
+    pub fn new(runs: Runs, loops: usize, iterations: usize) -> Self {
+        let (loops, iterations) = (loops.max(1), iterations.max(1));
+        let loops_per_run = (loops / runs.count.max(1)).max(1);
+        let step_bytes = runs.bytes.div_ceil(loops_per_run * iterations);
+        let runs_per_loop = runs.count.div_ceil(loops);
+        Self { runs, runs_per_loop, loop_bytes: step_bytes * iterations, step_bytes, position: 0 }
+    }
+
+    #[inline(always)]
+    pub fn next_loop(&mut self) -> Stretch {
+        // A loop follows one run. Any others of its share are asked for at once.
+        for _ in 1..self.runs_per_loop.min(self.runs.count) {
+            for position in (0..self.runs.bytes).step_by(LINE_BYTES) {
+                prefetch(self.runs.start.wrapping_add(position));
+            }
+            self.next_run();
+        }
+        if self.runs.count == 0 {
+            // Our own stack is surely in cache.
+            return Stretch { address: std::ptr::from_ref(self).cast(), step_bytes: 0 };
+        }
+        let address = self.runs.start.wrapping_add(self.position);
+        self.position += self.loop_bytes;
+        if self.position >= self.runs.bytes {
+            self.next_run();
+        }
+        Stretch { address, step_bytes: self.step_bytes }
+    }
+
+    #[inline(always)]
+    fn next_run(&mut self) {
+        self.runs.start = self.runs.start.wrapping_offset(self.runs.stride);
+        self.runs.count -= 1;
+        self.position = 0;
+    }
+}
+
+impl Stretch {
+    #[inline(always)]
+    pub fn step(&mut self) {
+        prefetch(self.address);
+        self.address = self.address.wrapping_add(self.step_bytes);
+    }
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub(super) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch is only a hint that reads nothing.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+}

@@ -1,0 +1,155 @@
+//! Splits rows among threads so that the answer does not depend on how many there are.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use crate::error::{Error, Result};
+
+/// Rows that a kernel sees at once: a few dozen columns of them stay in cache.
+pub const BLOCK_ROWS: usize = 256;
+
+/// Sums within a span are sequential, so its length bounds their rounding error.
+const MOST_SPAN_BLOCKS: usize = 64;
+const FEWEST_SPAN_BLOCKS: usize = 4;
+const SPANS_WANTED: usize = 16;
+
+/// The blocks that make up `rows`.
+pub fn blocks(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let end = rows.end;
+    rows.step_by(BLOCK_ROWS).map(move |start| start..end.min(start + BLOCK_ROWS))
+}
+
+/// How far the current stage of a job has come.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Progress {
+    pub stage: &'static str,
+    pub done: usize,
+    pub total: usize,
+}
+
+/// One computation, shared between its workers and the thread that watches it.
+#[derive(Debug, Default)]
+pub struct Job {
+    parallel: bool,
+    cancelled: AtomicBool,
+    stage: Mutex<(&'static str, usize)>,
+    done: AtomicUsize,
+}
+
+impl Job {
+    /// A job that stays on the calling thread.
+    pub fn sequential() -> Self {
+        Self::default()
+    }
+
+    /// Only a [`Pool`](super::Pool) makes these: elsewhere, rayon would start its global pool.
+    pub(super) fn parallel() -> Self {
+        Self { parallel: true, ..Self::default() }
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    /// Fails once the job is cancelled. Cheap enough for inner loops.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    pub fn begin(&self, stage: &'static str, total: usize) {
+        *self.stage.lock().expect("no holder panics") = (stage, total);
+        self.done.store(0, Relaxed);
+    }
+
+    pub fn advance(&self, steps: usize) {
+        self.done.fetch_add(steps, Relaxed);
+    }
+
+    pub fn progress(&self) -> Progress {
+        let (stage, total) = *self.stage.lock().expect("no holder panics");
+        Progress { stage, done: self.done.load(Relaxed).min(total), total }
+    }
+
+    /// Maps spans of rows and merges the results pairwise.
+    ///
+    /// The spans and the order of merging depend on `rows` alone, so the bits do too.
+    pub fn reduce<T: Send>(
+        &self,
+        rows: usize,
+        map: impl Fn(Range<usize>) -> Result<T> + Sync,
+        merge: impl Fn(T, T) -> T + Sync,
+    ) -> Result<T> {
+        self.reduce_span(0..rows, span_blocks(rows), &map, &merge)
+    }
+
+    /// Fills `output`, which has one value a row, span by span.
+    pub fn fill<T: Send>(
+        &self,
+        output: &mut [T],
+        write: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        use rayon::prelude::*;
+        let span_rows = span_blocks(output.len()) * BLOCK_ROWS;
+        let write_span = |(index, span): (usize, &mut [T])| {
+            self.check()?;
+            write(index * span_rows..index * span_rows + span.len(), span)
+        };
+        if self.parallel {
+            output.par_chunks_mut(span_rows).enumerate().try_for_each(write_span)
+        } else {
+            output.chunks_mut(span_rows).enumerate().try_for_each(write_span)
+        }
+    }
+
+    fn reduce_span<T: Send>(
+        &self,
+        rows: Range<usize>,
+        span_blocks: usize,
+        map: &(impl Fn(Range<usize>) -> Result<T> + Sync),
+        merge: &(impl Fn(T, T) -> T + Sync),
+    ) -> Result<T> {
+        self.check()?;
+        let block_count = rows.len().div_ceil(BLOCK_ROWS);
+        if block_count <= span_blocks {
+            return map(rows);
+        }
+        let middle = rows.start + block_count / 2 * BLOCK_ROWS;
+        let left = || self.reduce_span(rows.start..middle, span_blocks, map, merge);
+        let right = || self.reduce_span(middle..rows.end, span_blocks, map, merge);
+        let (left, right) =
+            if self.parallel { rayon::join(left, right) } else { (left(), right()) };
+        Ok(merge(left?, right?))
+    }
+}
+
+fn span_blocks(rows: usize) -> usize {
+    rows.div_ceil(BLOCK_ROWS * SPANS_WANTED).clamp(FEWEST_SPAN_BLOCKS, MOST_SPAN_BLOCKS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_cover_every_row_once_in_order() {
+        for rows in [0, 1, 255, 256, 257, 5000, 1_000_003] {
+            let join = |mut left: Vec<usize>, right| {
+                left.extend(right);
+                left
+            };
+            let seen = Job::sequential()
+                .reduce(rows, |span| Ok(blocks(span).flatten().collect()), join)
+                .unwrap();
+            assert!(seen.into_iter().eq(0..rows));
+        }
+    }
+
+    #[test]
+    fn a_cancelled_job_does_no_work() {
+        let job = Job::sequential();
+        job.cancel();
+        assert_eq!(job.reduce(10, |_| Ok(()), |(), ()| ()), Err(Error::Cancelled));
+    }
+}

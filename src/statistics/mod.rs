@@ -1,0 +1,99 @@
+//! The sufficient statistics of a Gaussian linear model: accumulate, merge, solve.
+
+mod care;
+mod merge;
+mod pass;
+mod solve;
+
+pub use care::{Accumulated, Care, accumulate};
+pub use solve::Solution;
+
+use crate::numeric::{Double, Triangle, dot_double};
+
+/// The weighted means and centred cross-products of `[X r]`, where `r = y - X anchor`.
+///
+/// The residual sum of a nearly perfect fit would cancel out of the products of `y` itself, so
+/// `anchor` is then close to the solution. Otherwise it is zero.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statistics {
+    pub totals: Totals,
+    pub anchor: Vec<f64>,
+    pub mean: Vec<Double>,
+    /// Powers of two that multiply the columns in `gram`, to keep their squares in range.
+    pub scale: Vec<f64>,
+    pub gram: Triangle<Double>,
+}
+
+/// Sums over the rows of non-zero weight.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub count: u64,
+    pub weight: Double,
+    pub log_weight: f64,
+}
+
+impl Totals {
+    fn plus(self, other: Self) -> Self {
+        Self {
+            count: self.count + other.count,
+            weight: self.weight + other.weight,
+            log_weight: self.log_weight + other.log_weight,
+        }
+    }
+}
+
+impl Statistics {
+    pub fn predictors(&self) -> usize {
+        self.anchor.len()
+    }
+
+    /// The means of the predictors and then of the response.
+    pub fn means(&self) -> Vec<Double> {
+        let mut means = self.mean.clone();
+        means[self.predictors()] = self.residual_mean(&vec![Double::ZERO; self.predictors()]);
+        means
+    }
+
+    /// The norms of the centred predictors and then of the centred response.
+    pub fn norms(&self) -> Vec<f64> {
+        let last = self.predictors();
+        let response = self.residual_products(&vec![Double::ZERO; last])[last];
+        let square = |j: usize| if j < last { self.gram[(j, j)] } else { response };
+        (0..=last).map(|j| square(j).hi.max(0.0).sqrt() / self.scale[j]).collect()
+    }
+
+    /// The weights on `[X r]` that give `y - X coef`.
+    fn residual_weights(&self, coef: &[Double]) -> Vec<Double> {
+        let steps =
+            self.anchor.iter().zip(coef).map(|(&anchor, &coef)| Double::from(anchor) - coef);
+        steps.chain([1.0.into()]).collect()
+    }
+
+    /// The mean of `y - X coef`.
+    fn residual_mean(&self, coef: &[Double]) -> Double {
+        dot_double(&self.residual_weights(coef), &self.mean)
+    }
+
+    /// The last row that `gram` would have with `coef` as the anchor.
+    fn residual_products(&self, coef: &[Double]) -> Vec<Double> {
+        let last = self.predictors();
+        let mut weights = self.residual_weights(coef);
+        for (weight, scale) in weights.iter_mut().zip(&self.scale) {
+            *weight = *weight * (self.scale[last] / scale);
+        }
+        let mut row = vec![Double::ZERO; last + 1];
+        let mut products: Vec<Double> = (0..=last)
+            .map(|i| {
+                row.iter_mut().enumerate().for_each(|(j, entry)| *entry = self.gram[(i, j)]);
+                dot_double(&row, &weights)
+            })
+            .collect();
+        products[last] = dot_double(&products, &weights);
+        products
+    }
+
+    /// The norm of a column of value `level`, in the units of column `column` of `gram`.
+    fn level_norm(&self, level: Double, column: usize) -> Double {
+        level * self.scale[column] * self.totals.weight.sqrt()
+    }
+}

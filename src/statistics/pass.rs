@@ -1,0 +1,276 @@
+//! The passes over the rows. Each sums the products of `sqrt(weight) [X - shift, r - shift, 1]`.
+
+use std::ops::Range;
+
+use pulp::Simd;
+
+use super::merge::scale_for;
+use super::{Statistics, Totals};
+use crate::data::{Block, Fingerprint, Rows, add_products};
+use crate::error::{Error, Result};
+use crate::numeric::{Double, Lanes, Panel, Triangle, arch, gram, gram_double};
+use crate::runtime::{BLOCK_ROWS, Job, blocks};
+
+/// Sums of squares between these keep every later step clear of overflow and underflow.
+const SAFE_SQUARES: Range<f64> = 1e-100..1e100;
+
+/// The outcome of the float64 pass.
+pub struct FirstPass {
+    pub statistics: Statistics,
+    /// The scaled norms of the columns about their shifts. Rounding errors are relative to these.
+    pub summed_norms: Vec<f64>,
+    pub fingerprint: Fingerprint,
+}
+
+/// Reads the rows once in float64, or again if their magnitudes call for scaling.
+pub fn first_pass(rows: &Rows<'_>, job: &Job) -> Result<FirstPass> {
+    let shift = rows.typical();
+    let mut scale = vec![1.0; shift.len()];
+    let mut sums = plain_sums(rows, &shift, &scale, job)?;
+    let ones = shift.len();
+    let mean_weight = sums.products[(ones, ones)] / sums.count.max(1) as f64;
+    for (column, scale) in scale.iter_mut().enumerate() {
+        let square = sums.products[(column, column)];
+        if square.is_nan() {
+            return Err(Error::NotFinite);
+        }
+        // Differences from a value of ordinary size cannot underflow, so zero means constant.
+        let constant =
+            square == 0.0 && SAFE_SQUARES.contains(&(shift[column].powi(2) * mean_weight));
+        if !constant && !SAFE_SQUARES.contains(&square) {
+            *scale = scale_for(largest_magnitude(rows, column, job)?);
+        }
+    }
+    if scale.iter().any(|&scale| scale != 1.0) {
+        sums = plain_sums(rows, &shift, &scale, job)?;
+    }
+    if !sums.products.packed().iter().all(|sum| sum.is_finite()) {
+        return Err(Error::NotFinite);
+    }
+    let product = |i: usize, j: usize| Double::from(sums.products[(i, j)]);
+    let mut statistics = Statistics {
+        totals: Totals { count: sums.count, weight: Double::ZERO, log_weight: sums.log_weight },
+        anchor: vec![0.0; rows.predictors()],
+        mean: vec![Double::ZERO; ones],
+        scale,
+        gram: Triangle::zeros(ones),
+    };
+    statistics.centre(product, &shift, 0);
+    let summed_norms = (0..ones).map(|j| product(j, j).hi.sqrt()).collect();
+    Ok(FirstPass { statistics, summed_norms, fingerprint: sums.fingerprint })
+}
+
+impl Statistics {
+    /// Recomputes every product in double-double.
+    pub(super) fn recompute(&mut self, rows: &Rows<'_>, job: &Job) -> Result<()> {
+        job.begin("precise pass", rows.count());
+        self.double_pass(rows, 0, job)
+    }
+
+    /// Moves the anchor to `coef`, and recomputes the residuals' products in double-double.
+    pub(super) fn reanchor(&mut self, rows: &Rows<'_>, coef: &[Double], job: &Job) -> Result<()> {
+        job.begin("refining", rows.count());
+        let last = self.predictors();
+        let rounded: Vec<Double> = coef.iter().map(|coef| coef.hi.into()).collect();
+        self.mean[last] = self.residual_mean(&rounded);
+        self.anchor = coef.iter().map(|coef| coef.hi).collect();
+        self.double_pass(rows, last, job)
+    }
+
+    fn double_pass(&mut self, rows: &Rows<'_>, first_row: usize, job: &Job) -> Result<()> {
+        let shift: Vec<f64> = self.mean.iter().map(|mean| mean.hi).collect();
+        let zeros = vec![0.0; shift.len()];
+        let negated_anchor: Vec<Double> =
+            self.anchor.iter().map(|&anchor| (-anchor).into()).collect();
+        let sum_span = |span| {
+            let mut block = Block::new(rows, 2);
+            let mut lower = Panel::new(block.panel.rows(), block.panel.columns());
+            let mut products = Triangle::zeros(block.panel.columns());
+            for range in blocks(span) {
+                block.read(rows, range.clone(), &zeros);
+                lower.set_rows(range.len());
+                prepare_double(&mut block, &mut lower, &negated_anchor, &shift, &self.scale);
+                gram_double::add_gram(
+                    &mut products,
+                    Double { hi: &block.panel, lo: &lower },
+                    first_row,
+                    job,
+                )?;
+                job.advance(range.len());
+            }
+            Ok(products)
+        };
+        let products = job.reduce(rows.count(), sum_span, |left, right| left.plus(&right))?;
+        if !products.packed().iter().all(|sum| sum.hi.is_finite()) {
+            return Err(Error::NotFinite);
+        }
+        self.centre(|i, j| products[(i, j)], &shift, first_row);
+        Ok(())
+    }
+
+    /// Sets the means, and the rows of `gram` from `first_row` on, from products about `shift`.
+    fn centre(
+        &mut self,
+        product: impl Fn(usize, usize) -> Double,
+        shift: &[f64],
+        first_row: usize,
+    ) {
+        let ones = shift.len();
+        self.totals.weight = product(ones, ones);
+        if self.totals.count == 0 {
+            return;
+        }
+        let moves: Vec<Double> = (0..ones).map(|j| product(ones, j) / self.totals.weight).collect();
+        for i in 0..ones {
+            self.mean[i] = Double::from(shift[i]) + moves[i] * self.scale[i].recip();
+        }
+        for i in first_row..ones {
+            for (j, entry) in self.gram.row_mut(i).iter_mut().enumerate() {
+                *entry = product(i, j) - product(ones, i) * moves[j];
+            }
+        }
+    }
+}
+
+struct PlainSums {
+    products: Triangle<f64>,
+    count: u64,
+    log_weight: f64,
+    fingerprint: Fingerprint,
+}
+
+fn plain_sums(rows: &Rows<'_>, shift: &[f64], scale: &[f64], job: &Job) -> Result<PlainSums> {
+    job.begin("reading rows", rows.count());
+    let sum_span = |span| {
+        let mut block = Block::new(rows, 2);
+        let columns = block.panel.columns();
+        let mut sums = PlainSums {
+            products: Triangle::zeros(columns),
+            count: 0,
+            log_weight: 0.0,
+            fingerprint: Fingerprint::default(),
+        };
+        for range in blocks(span) {
+            sums.fingerprint =
+                sums.fingerprint.and(block.read_and_hash(rows, range.clone(), shift));
+            if rows.weights.is_some() {
+                for weight in block.side.weights().iter().filter(|&&weight| weight != 0.0) {
+                    sums.count += 1;
+                    sums.log_weight += weight.ln();
+                }
+            } else {
+                sums.count += range.len() as u64;
+            }
+            prepare_plain(&mut block, rows.weights.is_some(), shift[rows.predictors()], scale);
+            let next = rows.x.runs(range.end..range.end + BLOCK_ROWS);
+            gram::add_gram(&mut sums.products, &block.panel, next, job)?;
+            job.advance(range.len());
+        }
+        Ok(sums)
+    };
+    job.reduce(rows.count(), sum_span, |left, right| PlainSums {
+        products: left.products.plus(&right.products),
+        count: left.count + right.count,
+        log_weight: left.log_weight + right.log_weight,
+        fingerprint: left.fingerprint.and(right.fingerprint),
+    })
+}
+
+/// The largest weighted value in a column.
+fn largest_magnitude(rows: &Rows<'_>, column: usize, job: &Job) -> Result<f64> {
+    let largest = |span: Range<usize>| {
+        let counted = span.filter(|&row| rows.weight(row) != 0.0);
+        Ok(counted
+            .map(|row| (rows.value(row, column) * rows.weight(row).sqrt()).abs())
+            .fold(0.0, f64::max))
+    };
+    job.reduce(rows.count(), largest, f64::max)
+}
+
+/// The response less its offset and `shift`.
+#[inline(always)]
+fn shifted_response<S: Simd>(simd: S, block: &Block, shift: f64, index: usize) -> Double<Lanes<S>> {
+    let response = Lanes::load(simd, block.side.response(), index);
+    let net = Double::exact_sum(response, -Lanes::load(simd, block.side.offset(), index));
+    net.accumulate(Double::splat(simd, (-shift).into()))
+}
+
+/// Fills the spare columns with the response and the roots of the weights, and applies those.
+#[pulp::with_simd(prepare_plain = arch())]
+#[inline(always)]
+fn prepare_plain_with<S: Simd>(
+    simd: S,
+    block: &mut Block,
+    weighted: bool,
+    response_shift: f64,
+    scale: &[f64],
+) {
+    let (response, ones) = (scale.len() - 1, scale.len());
+    let vectors = block.panel.padded_rows() / S::F64_LANES;
+    for index in 0..vectors {
+        let value = shifted_response(simd, block, response_shift, index);
+        let weight = Lanes::load(simd, block.side.weights(), index);
+        (value.hi + value.lo).unless_zero(weight).store(block.panel.column_mut(response), index);
+    }
+    let mut roots = [0.0; BLOCK_ROWS];
+    let roots = &mut roots[..block.panel.padded_rows()];
+    roots.copy_from_slice(block.side.weights());
+    if weighted {
+        roots.iter_mut().for_each(|root| *root = root.sqrt());
+    }
+    block.panel.column_mut(ones).copy_from_slice(roots);
+    for (column, &scale) in scale.iter().enumerate() {
+        if weighted || scale != 1.0 {
+            let values = block.panel.column_mut(column);
+            for index in 0..vectors {
+                let root = Lanes::load(simd, roots, index);
+                (Lanes::load(simd, values, index) * root * scale)
+                    .unless_zero(root)
+                    .store(values, index);
+            }
+        }
+    }
+}
+
+/// As [`prepare_plain`], from unshifted predictors, with every rounding error kept in `lower`.
+///
+/// The roots of the weights stay rounded: that changes each weight in its last place, but
+/// alike in every column, which conditioning does not amplify.
+#[pulp::with_simd(prepare_double = arch())]
+#[inline(always)]
+fn prepare_double_with<S: Simd>(
+    simd: S,
+    block: &mut Block,
+    lower: &mut Panel,
+    negated_anchor: &[Double],
+    shift: &[f64],
+    scale: &[f64],
+) {
+    let (response, ones) = (scale.len() - 1, scale.len());
+    let length = block.panel.padded_rows();
+    let [mut hi, mut lo, mut roots] = [[0.0; BLOCK_ROWS]; 3];
+    for index in 0..length / S::F64_LANES {
+        let value = shifted_response(simd, block, shift[response], index);
+        value.hi.store(&mut hi, index);
+        value.lo.store(&mut lo, index);
+    }
+    add_products(Double { hi: &mut hi[..], lo: &mut lo[..] }, &block.panel, negated_anchor);
+    for (root, weight) in roots.iter_mut().zip(block.side.weights()) {
+        *root = weight.sqrt();
+    }
+    block.panel.column_mut(ones).copy_from_slice(&roots[..length]);
+    for column in 0..ones {
+        let (upper, lower) = (block.panel.column_mut(column), lower.column_mut(column));
+        for index in 0..length / S::F64_LANES {
+            let (first, second) = if column == response {
+                (Lanes::load(simd, &hi, index), Lanes::load(simd, &lo, index))
+            } else {
+                (Lanes::load(simd, upper, index), Lanes::splat(simd, -shift[column]))
+            };
+            let root = Lanes::load(simd, &roots, index);
+            let value = Double::exact_sum(first, second).times(root * scale[column]);
+            value.hi.unless_zero(root).store(upper, index);
+            value.lo.unless_zero(root).store(lower, index);
+        }
+    }
+}
