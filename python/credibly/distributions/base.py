@@ -1,0 +1,205 @@
+"""What every distribution offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from credibly.errors import InputError, UndefinedError
+from credibly.inputs.options import fixed_seed, tail_probability, whole_number
+from credibly.inputs.table import read_table
+from credibly.numeric import Array, Generator, read_only
+
+# Two gigabytes of float64.
+MOST_DRAWN_VALUES = 1 << 28
+
+
+def check_draw_count(values: int) -> None:
+    if values > MOST_DRAWN_VALUES:
+        raise InputError(
+            f"The draws would hold {values:,} numbers, and the limit is {MOST_DRAWN_VALUES:,}. "
+            "Ask for fewer."
+        )
+
+
+def number_or_array(values: Any) -> Any:
+    """A Python float in place of an array of no dimensions."""
+    return float(values) if np.ndim(values) == 0 else values
+
+
+class Distribution(ABC):
+    """A distribution of one number, or an array of such distributions.
+
+    Methods broadcast their argument against the distribution's `batch_shape`.
+    """
+
+    @property
+    @abstractmethod
+    def batch_shape(self) -> tuple[int, ...]:
+        """How many distributions this holds: `()` for one."""
+
+    @property
+    def mean(self) -> Any:
+        return self._spread(self._mean())
+
+    @property
+    def sd(self) -> Any:
+        """The standard deviation, which is infinite under heavy enough tails."""
+        return self._spread(self._sd())
+
+    @property
+    def map(self) -> Any:
+        """The mode."""
+        return self._spread(self._mode())
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        """The least and the greatest possible value."""
+        return -np.inf, np.inf
+
+    @property
+    def tail_power(self) -> Any:
+        """The density falls as `x ** -tail_power` for large `x`. Infinite for lighter tails."""
+        return np.inf
+
+    def logpdf(self, x: Any) -> Any:
+        """The logarithm of the density."""
+        return self._apply(self._logpdf, x)
+
+    def cdf(self, x: Any) -> Any:
+        """The probability of a value of at most `x`."""
+        return self._apply(self._cdf, x)
+
+    def quantile(self, probability: Any) -> Any:
+        """The inverse of `cdf`."""
+        values = read_table(probability, "probability").values
+        if not np.all((values >= 0) & (values <= 1)):
+            raise InputError("A probability must lie between 0 and 1.")
+        return self._apply(self._quantile, values)
+
+    def interval(self, level: float = 0.95) -> Array:
+        """The equal-tailed interval, with its two ends along the last axis."""
+        tail = tail_probability(level)
+        return np.stack([self.quantile(tail), self.quantile(1 - tail)], axis=-1)
+
+    def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
+        """`n` independent draws, along the first axis."""
+        size = (whole_number("n", n, least=0), *self.batch_shape)
+        check_draw_count(size[0] * int(np.prod(size[1:])))
+        with np.errstate(all="ignore"):
+            return np.asarray(self._draw(np.random.default_rng(fixed_seed(seed)), size))
+
+    def _apply(self, function: Callable[[Array], Any], x: Any) -> Any:
+        values = read_table(x, "x").values.astype(np.float64, copy=False)
+        if np.isnan(values).any():
+            raise InputError("The argument holds a missing value (NaN or masked).")
+        try:
+            np.broadcast_shapes(values.shape, self.batch_shape)
+        except ValueError as error:
+            raise InputError(
+                f"Values of shape {values.shape} do not fit distributions of shape "
+                f"{self.batch_shape}."
+            ) from error
+        # Limits such as log(0) are meant.
+        with np.errstate(all="ignore"):
+            return number_or_array(function(values))
+
+    def _spread(self, values: Any) -> Any:
+        return number_or_array(np.broadcast_to(values, self.batch_shape))
+
+    @abstractmethod
+    def _mean(self) -> Any: ...
+
+    @abstractmethod
+    def _sd(self) -> Any: ...
+
+    @abstractmethod
+    def _logpdf(self, x: Array) -> Any: ...
+
+    @abstractmethod
+    def _cdf(self, x: Array) -> Any: ...
+
+    @abstractmethod
+    def _quantile(self, probability: Array) -> Any: ...
+
+    def _mode(self) -> Any:
+        raise UndefinedError(f"{self!r} has no mode that is known to be unique.")
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self._quantile(generator.random(size))
+
+
+def read_parameter(value: Any, label: str, positive: bool) -> Any:
+    """A finite float, or a frozen copy of an array of them."""
+    if type(value) is float and (0 if positive else -np.inf) < value < np.inf:
+        return value
+    values = np.array(read_table(value, label).values, dtype=np.float64)
+    if not np.all(np.isfinite(values) & ((values > 0) | (not positive))):
+        raise InputError(f"{label} must be finite{' and positive' * positive}, not {value!r:.80}.")
+    return number_or_array(read_only(values))
+
+
+def show_parameter(value: Any) -> str:
+    if np.ndim(value) == 0:
+        return f"{value:.6g}"
+    return np.array2string(value, threshold=6, separator=", ", formatter={"all": "{:.6g}".format})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Parameters:
+    """An immutable value whose fields are checked numbers or arrays."""
+
+    _signed: ClassVar[tuple[str, ...]] = ("loc",)
+    """The fields that need not be positive."""
+
+    def __post_init__(self) -> None:
+        for name, value in self._parameters().items():
+            label = f"{type(self).__name__}'s {name}"
+            object.__setattr__(self, name, read_parameter(value, label, name not in self._signed))
+
+    @classmethod
+    def computed(cls, *values: Any) -> Self:
+        """Skip the checks: a computed scale may rightly be zero or infinite."""
+        instance = object.__new__(cls)
+        for field, value in zip(fields(cls), values, strict=True):
+            value = number_or_array(read_only(np.array(value, dtype=np.float64)))
+            object.__setattr__(instance, field.name, value)
+        return instance
+
+    def _parameters(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(show_parameter, self._parameters().values()))
+        return f"{type(self).__name__}({shown})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Parameters) or type(other) is not type(self):
+            return False
+        return all(map(np.array_equal, self._parameters().values(), other._parameters().values()))
+
+    def __hash__(self) -> int:
+        return hash((type(self), *(tuple(np.ravel(v)) for v in self._parameters().values())))
+
+
+class Parametric(Parameters, Distribution):
+    """A distribution whose parameters broadcast against each other."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            _ = self.batch_shape
+        except ValueError as error:
+            raise InputError(f"The parameters of {self!r} differ in shape.") from error
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        arrays = [value for value in self._parameters().values() if type(value) is not float]
+        return np.broadcast_shapes(*(array.shape for array in arrays)) if arrays else ()
+
+    def __getitem__(self, index: Any) -> Self:
+        """Some of an array of distributions."""
+        values = self._parameters().values()
+        return self.computed(*(np.broadcast_to(value, self.batch_shape)[index] for value in values))

@@ -1,0 +1,239 @@
+"""Distributions of positive numbers."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credibly.distributions.base import Parametric
+from credibly.distributions.real import Cauchy, Normal, StudentT, Symmetric
+from credibly.numeric import Array, Generator, special
+
+
+class Positive(Parametric):
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, np.inf
+
+    @abstractmethod
+    def _inside_logpdf(self, x: Array) -> Any: ...
+
+    def _logpdf(self, x: Array) -> Any:
+        return np.where((x >= 0) & (x < np.inf), self._inside_logpdf(x), -np.inf)
+
+
+class Half(Positive):
+    """The absolute value of a symmetric distribution about zero."""
+
+    @property
+    @abstractmethod
+    def _whole(self) -> Symmetric: ...
+
+    @property
+    def tail_power(self) -> Any:
+        return self._whole.tail_power
+
+    def _mode(self) -> Any:
+        return 0.0
+
+    def _mean(self) -> Any:
+        # For Normal and t forms alike, the density at zero and the tail fix the mean.
+        whole = self._whole
+        with np.errstate(divide="ignore"):
+            tail = 1 + 1 / np.maximum(whole.tail_power - 2, 0)
+        return 2 * whole.scale * np.exp(whole.logpdf(0.0) + np.log(whole.scale)) * tail
+
+    def _sd(self) -> Any:
+        root_square = self._whole.sd
+        with np.errstate(invalid="ignore"):
+            spread = root_square * np.sqrt(1 - np.divide(self._mean(), root_square) ** 2)
+        return np.where(np.isinf(root_square), np.inf, spread)
+
+    def _inside_logpdf(self, x: Array) -> Any:
+        return np.log(2) + self._whole._logpdf(x)
+
+    def _cdf(self, x: Array) -> Any:
+        return np.maximum(1 - 2 * self._whole._cdf(-x), 0)
+
+    def _quantile(self, probability: Array) -> Any:
+        return np.abs(self._whole._quantile((1 - probability) / 2))
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return np.abs(self._whole._draw(generator, size))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HalfNormal(Half):
+    """The absolute value of `Normal(0, scale)`."""
+
+    scale: Any = 1.0
+
+    @property
+    def _whole(self) -> Symmetric:
+        return Normal(0.0, self.scale)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HalfStudentT(Half):
+    """The absolute value of `StudentT(df, 0, scale)`."""
+
+    df: Any
+    scale: Any = 1.0
+
+    @property
+    def _whole(self) -> Symmetric:
+        return StudentT(self.df, 0.0, self.scale)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HalfCauchy(Half):
+    """The absolute value of `Cauchy(0, scale)`."""
+
+    scale: Any = 1.0
+
+    @property
+    def _whole(self) -> Symmetric:
+        return Cauchy(0.0, self.scale)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exponential(Positive):
+    """The density `rate * exp(-rate * x)`."""
+
+    rate: Any = 1.0
+
+    def _mean(self) -> Any:
+        return 1 / self.rate
+
+    def _sd(self) -> Any:
+        return 1 / self.rate
+
+    def _mode(self) -> Any:
+        return 0.0
+
+    def _inside_logpdf(self, x: Array) -> Any:
+        return np.log(self.rate) - self.rate * x
+
+    def _cdf(self, x: Array) -> Any:
+        return -np.expm1(-self.rate * np.maximum(x, 0))
+
+    def _quantile(self, probability: Array) -> Any:
+        return -np.log1p(-probability) / self.rate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gamma(Positive):
+    """A density in proportion to `x ** (shape - 1) * exp(-rate * x)`."""
+
+    shape: Any
+    rate: Any
+
+    def _mean(self) -> Any:
+        return self.shape / self.rate
+
+    def _sd(self) -> Any:
+        return np.sqrt(self.shape) / self.rate
+
+    def _mode(self) -> Any:
+        return np.maximum(self.shape - 1, 0) / self.rate
+
+    def _inside_logpdf(self, x: Array) -> Any:
+        z = self.rate * x
+        return (
+            np.log(self.rate)
+            + special().xlogy(self.shape - 1, z)
+            - z
+            - special().gammaln(self.shape)
+        )
+
+    def _cdf(self, x: Array) -> Any:
+        return special().gammainc(self.shape, self.rate * np.maximum(x, 0))
+
+    def _quantile(self, probability: Array) -> Any:
+        return special().gammaincinv(self.shape, probability) / self.rate
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return generator.standard_gamma(self.shape, size) / self.rate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InverseGamma(Positive):
+    """The reciprocal of `Gamma(shape, rate=scale)`."""
+
+    shape: Any
+    scale: Any
+
+    @property
+    def tail_power(self) -> Any:
+        return self.shape + 1
+
+    def _mean(self) -> Any:
+        with np.errstate(divide="ignore"):
+            return self.scale / np.maximum(self.shape - 1, 0)
+
+    def _sd(self) -> Any:
+        with np.errstate(divide="ignore"):
+            return self._mean() / np.sqrt(np.maximum(self.shape - 2, 0))
+
+    def _mode(self) -> Any:
+        return self.scale / (self.shape + 1)
+
+    def _inside_logpdf(self, x: Array) -> Any:
+        density = Gamma(self.shape, self.scale)._logpdf(1 / x) - 2 * np.log(x)
+        return np.where(x > 0, density, -np.inf)
+
+    def _cdf(self, x: Array) -> Any:
+        return special().gammaincc(self.shape, self.scale / np.where(x > 0, x, 0.0))
+
+    def _quantile(self, probability: Array) -> Any:
+        return self.scale / special().gammainccinv(self.shape, probability)
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self.scale / generator.standard_gamma(self.shape, size)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RootInverseGamma(Positive):
+    """The distribution of sigma when its square is `InverseGamma(shape, scale)`."""
+
+    shape: Any
+    scale: Any
+
+    @property
+    def _square(self) -> InverseGamma:
+        return InverseGamma(self.shape, self.scale)
+
+    @property
+    def tail_power(self) -> Any:
+        return 2 * self.shape + 1
+
+    def _mean(self) -> Any:
+        with np.errstate(divide="ignore"):
+            return np.sqrt(self.scale) / special().poch(np.maximum(self.shape - 0.5, 0), 0.5)
+
+    def _sd(self) -> Any:
+        if self.shape <= 1:
+            return np.inf
+        # The log of E[sigma²] / E[sigma]². Its series takes over where the difference cancels.
+        excess = self.shape - 1
+        if excess < 300:
+            log_ratio = np.log(special().poch(excess + 0.5, 0.5) ** 2 / excess)
+        else:
+            log_ratio = 1 / (4 * excess) - 1 / (96 * excess**3)
+        return self._mean() * np.sqrt(np.expm1(log_ratio))
+
+    def _mode(self) -> Any:
+        return np.sqrt(self.scale / (self.shape + 0.5))
+
+    def _inside_logpdf(self, x: Array) -> Any:
+        return self._square._logpdf(x * x) + np.log(2 * x)
+
+    def _cdf(self, x: Array) -> Any:
+        return self._square._cdf(x * np.abs(x))
+
+    def _quantile(self, probability: Array) -> Any:
+        return np.sqrt(self._square._quantile(probability))
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return np.sqrt(self._square._draw(generator, size))

@@ -1,0 +1,168 @@
+"""Priors for a whole regression."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from credibly.distributions.base import Parameters, Parametric, read_parameter, show_parameter
+from credibly.errors import InputError, counted
+from credibly.inputs.options import positive_number
+from credibly.numeric import Array
+
+
+class FrozenMapping(Mapping[str, Parametric]):
+    """A read-only dictionary that, unlike `MappingProxyType`, pickles."""
+
+    def __init__(self, items: Mapping[str, Parametric]) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, name: str) -> Parametric:
+        return self._items[name]
+
+    def __iter__(self) -> Any:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+def _single(value: object, label: str) -> Parametric:
+    if not isinstance(value, Parametric) or value.batch_shape:
+        raise InputError(f"{label} must be one distribution, such as Normal(0, 1), not {value!r}.")
+    return value
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Prior:
+    """Independent priors on a regression's parameters, in the user's own units.
+
+    Parameters
+    ----------
+    intercept : distribution, optional
+    coef : distribution, list or dict, optional
+        One distribution for all coefficients, one for each, or some by column name.
+    sigma : distribution or float, optional
+        A number means that sigma is known. Only a distribution's positive part is used.
+    intercept_at : sequence of float, optional
+        The predictor values at which `intercept` describes the linear predictor. By default,
+        zero. The default prior uses the predictors' means, and records them here.
+    """
+
+    intercept: Parametric | None = None
+    coef: Parametric | Sequence[Parametric] | Mapping[str, Parametric] | None = None
+    sigma: Parametric | float | None = None
+    intercept_at: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        checked: dict[str, Any] = {}
+        if self.intercept is not None:
+            _single(self.intercept, "The prior on the intercept")
+        if isinstance(self.coef, Mapping):
+            named = {str(k): _single(v, f"The prior on {k!r}") for k, v in self.coef.items()}
+            checked["coef"] = FrozenMapping(named)
+        elif isinstance(self.coef, list | tuple):
+            checked["coef"] = tuple(_single(one, "Each prior in coef") for one in self.coef)
+        elif isinstance(self.coef, Parametric) and len(self.coef.batch_shape) == 1:
+            checked["coef"] = tuple(self.coef[index] for index in range(self.coef.batch_shape[0]))
+        elif self.coef is not None:
+            _single(self.coef, "The prior on coef")
+        if isinstance(self.sigma, Parametric):
+            if _single(self.sigma, "The prior on sigma").support[1] <= 0:
+                raise InputError(f"The prior on sigma, {self.sigma!r}, has no positive values.")
+        elif self.sigma is not None:
+            checked["sigma"] = positive_number("A known sigma", self.sigma)
+        if self.intercept_at is not None:
+            if self.intercept is None:
+                raise InputError("intercept_at needs a prior on the intercept beside it.")
+            point = read_parameter(self.intercept_at, "intercept_at", positive=False)
+            checked["intercept_at"] = tuple(np.ravel(point).tolist())
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return f"Prior({', '.join(f'{k}={v!r}' for k, v in given.items() if v is not None)})"
+
+    def for_columns(self, names: Sequence[str], intercept: bool) -> list[Parametric | None]:
+        """The prior on each coefficient, or None where it is unset."""
+        if self.intercept is not None and not intercept:
+            raise InputError("There is a prior on the intercept, but intercept=False.")
+        for label, values in ("coef", self.coef), ("intercept_at", self.intercept_at):
+            if isinstance(values, tuple) and len(values) != len(names):
+                raise InputError(
+                    f"The prior's {label} has length {len(values)}, "
+                    f"but there are {counted(len(names), 'predictor')}."
+                )
+        if isinstance(self.coef, Mapping):
+            for name in self.coef.keys() - names:
+                raise InputError(
+                    f"The prior names {name!r}, which is no predictor. "
+                    f"They are {list(names)!r:.300}."
+                )
+            return [self.coef.get(name) for name in names]
+        return list(self.coef) if isinstance(self.coef, Sequence) else [self.coef] * len(names)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NormalInverseGamma(Parameters):
+    """The conjugate prior of a Gaussian regression.
+
+    Sigma squared is `InverseGamma(shape, scale)`. Given sigma, the intercept and coefficients
+    are Normal about `mean`, with precision matrix `precision / sigma ** 2`.
+
+    Parameters
+    ----------
+    mean : float or array
+        One value for all parameters or one for each, the intercept first.
+    precision : float, array or matrix
+        Likewise, or a symmetric positive definite matrix.
+    shape, scale : float
+    """
+
+    mean: Any
+    precision: Any
+    shape: Any
+    scale: Any
+    _signed: ClassVar[tuple[str, ...]] = ("mean", "precision")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, most in ("mean", 1), ("precision", 2), ("shape", 0), ("scale", 0):
+            if np.ndim(getattr(self, name)) > most:
+                raise InputError(f"NormalInverseGamma's {name} has too many dimensions.")
+        self._precision_factor(len(np.atleast_1d(self.precision)))
+
+    def _precision_factor(self, size: int) -> Array:
+        """The lower Cholesky factor of the precision."""
+        precision = self.precision
+        if np.ndim(precision) < 2:
+            if np.all(precision > 0):
+                return np.diag(np.broadcast_to(np.sqrt(precision), size))
+        elif precision.shape == (size, size):
+            scales = np.sqrt(np.abs(np.diag(precision)))
+            try:
+                if np.all(np.abs(precision - precision.T) <= 1e-8 * np.outer(scales, scales)):
+                    return np.asarray(np.linalg.cholesky(precision), dtype=np.float64)
+            except np.linalg.LinAlgError:
+                pass
+        raise InputError(
+            "NormalInverseGamma's precision must be positive, or a symmetric positive definite "
+            f"matrix, not {show_parameter(precision)}."
+        )
+
+    def mean_and_root(self, size: int) -> tuple[Array, Array]:
+        """For `size` parameters, the mean and a square root of the covariance at sigma = 1."""
+        for name in "mean", "precision":
+            values = getattr(self, name)
+            if np.ndim(values) and len(values) != size:
+                raise InputError(
+                    f"NormalInverseGamma's {name} has length {len(values)}, but the model has "
+                    f"{counted(size, 'parameter')}. Any intercept counts, and comes first."
+                )
+        root = np.linalg.inv(self._precision_factor(size).T)
+        return np.broadcast_to(self.mean, size).copy(), np.asarray(root, dtype=np.float64)

@@ -1,0 +1,39 @@
+"""The errors and the warning that credibly raises."""
+
+import sys
+import warnings
+from types import FrameType
+
+
+class CrediblyError(Exception):
+    """The base of all of credibly's errors."""
+
+
+class InputError(CrediblyError, ValueError):
+    """The data or the arguments admit no right answer."""
+
+
+class UndefinedError(InputError):
+    """The quantity asked for does not exist for this model, such as an improper prior's mean."""
+
+
+class MissingExtraError(CrediblyError, ImportError):
+    """A feature needs an optional dependency that is not installed."""
+
+
+class CrediblyWarning(UserWarning):
+    """The result is right, but not all that was asked for."""
+
+
+def warn(message: str) -> None:
+    """Warn from the first line outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("credibly."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, CrediblyWarning, stacklevel=level)
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

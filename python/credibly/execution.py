@@ -1,0 +1,57 @@
+"""How long work runs: its threads and its progress bar."""
+
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from credibly.inputs.options import flag, whole_number
+
+MOST_THREADS = 1024
+QUIET_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Execution:
+    """The `threads` and `progress` arguments, as the core reads them."""
+
+    threads: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.threads is not None:
+            whole_number("threads", self.threads, most=MOST_THREADS)
+        if self.progress is not None:
+            flag("progress", self.progress)
+
+    def progress_bar(self) -> "ProgressBar":
+        return ProgressBar(self.progress)
+
+
+class ProgressBar:
+    """Draws the reports of one call into the core."""
+
+    def __init__(self, wanted: bool | None) -> None:
+        self._wanted = wanted
+        self._due = time.monotonic() + (0 if wanted else QUIET_SECONDS)
+        self._bar: Any = None
+        self._stage = ""
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        if self._wanted is False or time.monotonic() < self._due:
+            return
+        if self._bar is None or stage != self._stage or done < self._bar.n:
+            from tqdm import tqdm
+
+            self.close()
+            # tqdm's None hides the bar away from a terminal, and a notebook is not one.
+            hidden = False if self._wanted or "ipykernel" in sys.modules else None
+            self._stage = stage
+            self._bar = tqdm(
+                desc=stage, total=total, initial=done, disable=hidden, leave=False, unit_scale=True
+            )
+        self._bar.update(done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,1 @@
+"""The Gaussian linear model on its sufficient statistics: least squares, exact posteriors."""

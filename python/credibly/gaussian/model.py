@@ -1,0 +1,162 @@
+"""Puts statistics and a prior together, and picks the exact posterior that fits them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly import _core
+from credibly.distributions.base import Distribution, Parametric
+from credibly.distributions.positive import InverseGamma
+from credibly.distributions.prior import NormalInverseGamma, Prior
+from credibly.distributions.real import Flat, Normal, Student
+from credibly.errors import InputError
+from credibly.execution import Execution
+from credibly.gaussian.defaults import is_constant
+from credibly.gaussian.design import Aliasing, Coordinates
+from credibly.gaussian.exact import Conjugate, Exact, KnownNoise
+from credibly.gaussian.integrated import UnknownNoise
+from credibly.gaussian.spectrum import Likelihood, Spectrum
+from credibly.gaussian.statistics import SufficientStatistics, Summarised, check_row_count, regress
+from credibly.gaussian.student import StudentIntercept
+from credibly.numeric import Array
+
+PRIOR_REMEDY = "give the coefficients a proper prior such as Prior(coef=Normal(0, 1))"
+
+
+class Solved(NamedTuple):
+    exact: Exact
+    coordinates: Coordinates
+    aliasing: Aliasing | None
+    improper: tuple[str, ...]
+    """The parameters in the model that have a flat prior."""
+
+
+def solve(
+    data: Summarised, prior: Prior | NormalInverseGamma, intercept: bool, execution: Execution
+) -> Solved:
+    """The posterior under a prior that leaves nothing unset."""
+    statistics = data.statistics
+    width = len(statistics.names)
+    if isinstance(prior, Prior):
+        return _solve_independent(data, prior, intercept, execution)
+    coordinates = Coordinates(intercept, np.zeros(width))
+    mean, root = prior.mean_and_root(coordinates.size)
+    columns = list(range(width))
+    solution = regress(data, columns, intercept, execution)
+    likelihood = _likelihood(statistics, solution, columns, coordinates, mean)
+    spectrum = Spectrum.of(likelihood, np.zeros(len(mean), dtype=bool), root)
+    return Solved(Conjugate(spectrum, prior.shape, prior.scale), coordinates, None, ())
+
+
+def _solve_independent(
+    data: Summarised, prior: Prior, intercept: bool, execution: Execution
+) -> Solved:
+    statistics = data.statistics
+    coef = [one or Flat() for one in prior.for_columns(statistics.names, intercept)]
+    priors = [prior.intercept or Flat()] * intercept + coef
+    names = ("intercept",) * intercept + statistics.names
+    _check_exact(priors, names, intercept)
+    columns, aliasing = _columns_in_model(data, coef, intercept, execution)
+    present = np.isin(np.arange(len(priors)) - intercept, [-1, *columns])
+    flat = present & [isinstance(one, Flat) for one in priors]
+    centre = np.array([getattr(one, "loc", 0.0) for one in priors])
+    origin = np.array(prior.intercept_at or np.zeros(len(coef)))
+    if intercept and flat[0]:
+        origin, centre[0] = statistics.means[:-1], statistics.means[-1]
+    coordinates = Coordinates(intercept, origin)
+
+    solution = regress(data, columns, intercept, execution)
+    likelihood = _likelihood(statistics, solution, columns, coordinates, centre)
+    sigma = prior.sigma or Flat()
+    _check_noise(solution, statistics.n_rows - len(likelihood.target), sigma)
+    scales = np.array([getattr(one, "scale", 0.0) for one in priors])
+    normal = NormalPriors(likelihood, flat, scales, sigma)
+    exact: Exact
+    if intercept and isinstance(priors[0], Student):
+        exact = StudentIntercept(priors[0], partial(NormalPriors.with_intercept_scale, normal))
+    else:
+        exact = normal.posterior()
+    improper = [name for name, is_flat in zip(names, flat, strict=True) if is_flat]
+    return Solved(exact, coordinates, aliasing, (*improper, *["sigma"] * isinstance(sigma, Flat)))
+
+
+@dataclass(frozen=True, eq=False)
+class NormalPriors:
+    """Independent priors about the likelihood's centre: flat, or Normal with a positive scale."""
+
+    likelihood: Likelihood
+    flat: NDArray[np.bool_]
+    scales: Array
+    sigma: Distribution | float
+
+    def posterior(self) -> KnownNoise | UnknownNoise:
+        spectrum = Spectrum.of(self.likelihood, self.flat, np.diag(self.scales)[:, self.scales > 0])
+        if isinstance(self.sigma, Distribution):
+            return UnknownNoise(spectrum, self.sigma)
+        return KnownNoise(spectrum, self.sigma)
+
+    def with_intercept_scale(self, scale: float) -> KnownNoise | UnknownNoise:
+        return replace(self, scales=np.concatenate([[scale], self.scales[1:]])).posterior()
+
+
+def _check_exact(priors: list[Parametric], names: tuple[str, ...], intercept: bool) -> None:
+    for position, (prior, name) in enumerate(zip(priors, names, strict=True)):
+        heavy_intercept = intercept and position == 0 and isinstance(prior, Student)
+        if not (isinstance(prior, Normal | Flat) or heavy_intercept):
+            raise InputError(
+                f"There is no exact posterior under the prior {prior!r} on {name!r}. Coefficients "
+                "take Normal or Flat priors, and the intercept also StudentT or Cauchy."
+            )
+
+
+def _columns_in_model(
+    data: Summarised, coef: list[Parametric], intercept: bool, execution: Execution
+) -> tuple[list[int], Aliasing | None]:
+    """The flat columns that the data can tell apart, followed by those with a proper prior."""
+    statistics = data.statistics
+    flat = [column for column, prior in enumerate(coef) if isinstance(prior, Flat)]
+    proper = [column for column, prior in enumerate(coef) if not isinstance(prior, Flat)]
+    if not flat:
+        return proper, None
+    constant = is_constant(statistics)
+    needed = sum(statistics.n_rows == 1 or not constant[column] for column in flat)
+    check_row_count(statistics.n_rows, needed + intercept, PRIOR_REMEDY)
+    solution = regress(data, flat, intercept, execution)
+    kept = [flat[position] for position in solution.kept]
+    return kept + proper, Aliasing.of(statistics, solution, flat, intercept)
+
+
+def _likelihood(
+    statistics: SufficientStatistics,
+    solution: _core.Solution,
+    columns: list[int],
+    coordinates: Coordinates,
+    centre: Array,
+) -> Likelihood:
+    """The least-squares form of the rows. With an intercept, its first row is their mean."""
+    sums, first = statistics._sums, int(coordinates.intercept)
+    factor = np.zeros((first + len(solution.factor), coordinates.size))
+    factor[first:, first + np.array(columns, dtype=np.intp)] = solution.factor
+    target = solution.effects - factor[first:] @ centre
+    if coordinates.intercept:
+        high, low = sums.means.T
+        gaps = (high - [*coordinates.origin, centre[0]]) + low
+        root_weight = np.sqrt(sums.weight)
+        factor[0] = root_weight * np.concatenate([[1.0], gaps[:-1]])
+        target = np.concatenate([[root_weight * (gaps[-1] - gaps[:-1] @ centre[1:])], target])
+    return Likelihood(factor, target, centre, solution.residual_norm, sums.count, sums.log_weight)
+
+
+def _check_noise(solution: _core.Solution, freedom: int, sigma: Distribution | float) -> None:
+    """With spare rows and no residual, the likelihood grows without bound as sigma shrinks."""
+    if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
+        return
+    if freedom and solution.residual_norm <= solution.rounding_norm and sigma.support[0] <= 0:
+        raise InputError(
+            "The data are noise-free: the columns fit y exactly, but for rounding, so the "
+            "posterior of sigma collapses to zero. Use fit() for the exact line, or say what "
+            "noise to expect: Prior(sigma=0.1), or Prior(sigma=InverseGamma(shape, scale))."
+        )

@@ -1,0 +1,115 @@
+"""Leverage and robust covariances, from rows whitened by a root of the inverse information."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from credibly.errors import InputError, counted
+from credibly.gaussian.design import Coordinates
+from credibly.inputs.options import choice
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array, chunks, norm
+
+# The power of 1 - leverage that divides each squared score.
+LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+# Closer to one than this, leverage is one but for rounding.
+FULL_LEVERAGE = 1 - 1e-10
+
+
+def read_kind(cov: object, clustered: bool) -> str | None:
+    """The kind of robust covariance that the arguments ask for, if any."""
+    if cov is None:
+        return "HC1" if clustered else None
+    if clustered:
+        return choice("Beside cluster, cov", cov, ("HC0", "HC1"))
+    return choice("cov", cov, LEVERAGE_POWERS)
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """Maps rows to coordinates in which the information matrix is the identity."""
+
+    coordinates: Coordinates
+    root: Array
+
+    def chunks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
+        """The whitened rows, as zeros where they do not count."""
+        counts = rows.counts
+        for part in chunks(len(rows), self.coordinates.size):
+            design = self.coordinates.design(rows.x[part])
+            design[~counts[part]] = 0
+            yield part, design @ self.root
+
+    def leverage(self, rows: Rows, information: Array | None) -> Array:
+        """The diagonal of the hat matrix, for rows of the given weight in the information."""
+        leverage = np.empty(len(rows))
+        for part, whitened in self.chunks(rows):
+            if information is not None:
+                whitened *= np.sqrt(information[part, None], dtype=np.float64)
+            leverage[part] = np.einsum("ij,ij->i", whitened, whitened)
+        return np.where(leverage > FULL_LEVERAGE, 1.0, leverage)
+
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    whitened_root: Array
+    """A square root of the covariance of the whitened parameters."""
+    kind: str
+    clusters: int | None
+
+    @property
+    def description(self) -> str:
+        if self.clusters is None:
+            return f"Standard errors are robust to heteroscedasticity ({self.kind})."
+        return f"Standard errors are robust within {self.clusters:,} clusters ({self.kind})."
+
+
+def sandwich(
+    whitening: Whitening, rows: Rows, scores: Array, information: Array | None, kind: str
+) -> Sandwich:
+    """The covariance from each row's score, the derivative of its term by its linear predictor.
+
+    The corrections are MacKinnon and White's (1985). Clusters add the factor G / (G - 1).
+    """
+    counts = rows.counts
+    count, rank = int(counts.sum()), whitening.root.shape[1]
+    if count <= rank:
+        raise InputError(f"Robust errors need more rows than the {counted(rank, 'parameter')}.")
+    scores = np.where(counts, scores, 0.0)
+    if LEVERAGE_POWERS[kind]:
+        leverage = whitening.leverage(rows, information)
+        if leverage.max() == 1:
+            raise InputError(
+                f"{kind} is undefined, because row {leverage.argmax()} has leverage 1: it alone "
+                'fixes a coefficient. Use cov="HC1", or leave that row and its column out.'
+            )
+        scores /= (1 - leverage) ** (LEVERAGE_POWERS[kind] / 2)
+    # Whitened rows scale as one over the root of the information, which may be of any size.
+    typical = 1.0 if information is None else float(information.max()) ** 0.5
+    unit = float(norm(scores)) / typical or 1.0
+    scores /= unit
+
+    clusters = None
+    if rows.cluster is None:
+        meat = np.zeros((rank, rank))
+        for part, whitened in whitening.chunks(rows):
+            whitened *= scores[part, None]
+            meat += whitened.T @ whitened
+        correction = count / (count - rank) if kind == "HC1" else 1.0
+    else:
+        groups = np.zeros(len(rows), dtype=np.intp)
+        labels, groups[counts] = np.unique(rows.cluster[counts], return_inverse=True)
+        clusters = len(labels)
+        if clusters < 2:
+            raise InputError("Clustered errors need at least two clusters, and there is one.")
+        totals = np.zeros((clusters, rank))
+        for part, whitened in whitening.chunks(rows):
+            np.add.at(totals, groups[part], whitened * scores[part, None])
+        meat = totals.T @ totals
+        correction = (
+            clusters / (clusters - 1) * ((count - 1) / (count - rank) if kind == "HC1" else 1)
+        )
+    values, vectors = np.linalg.eigh(meat)
+    half = vectors * np.sqrt(np.maximum(values, 0) * correction)
+    return Sandwich(half * unit, kind, clusters)

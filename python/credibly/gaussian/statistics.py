@@ -1,0 +1,152 @@
+"""What a Gaussian regression needs to know about its rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly import _core
+from credibly.errors import InputError, counted
+from credibly.execution import Execution
+from credibly.inputs.kept import KeptRows
+from credibly.inputs.rows import Rows, read_rows
+from credibly.inputs.schema import Schema
+from credibly.numeric import Array, read_only
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SufficientStatistics:
+    """The count, means and centred cross-products of some rows.
+
+    Make them with `from_data`, merge them with `+`, and pass them to `fit`, `posterior` or
+    `Posterior.update` in place of `X` and `y`. Their size does not depend on the rows.
+    """
+
+    _sums: _core.Statistics
+    _schema: Schema
+    n_dropped: int = 0
+    """How many rows were left out for missing values."""
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Any,
+        y: Any,
+        weights: Any = None,
+        *,
+        offset: Any = None,
+        missing: str = "raise",
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> "SufficientStatistics":
+        """The statistics of some rows, however few. The arguments are those of `fit`."""
+        rows = read_rows(X, y, missing, weights=weights, offset=offset)
+        return summarise(rows, True, Execution(threads, progress)).statistics
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows have a weight above zero."""
+        return self._sums.count
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the predictors."""
+        return self._schema.names
+
+    @cached_property
+    def means(self) -> Array:
+        """The weighted means of the predictors, then of the response less any offset."""
+        return read_only(self._sums.means[:, 0].copy())
+
+    @cached_property
+    def sds(self) -> Array:
+        """The weighted standard deviations, in the order of `means`. They divide by n - 1."""
+        if self.n_rows < 2:
+            return read_only(np.zeros(self._schema.width + 1))
+        divisor = self._sums.weight * (self.n_rows - 1) / self.n_rows
+        return read_only(self._sums.norms / np.sqrt(divisor))
+
+    def __add__(self, other: "SufficientStatistics") -> "SufficientStatistics":
+        if not isinstance(other, SufficientStatistics):
+            return NotImplemented
+        first, second = self._schema, other._schema
+        if first.width != second.width:
+            raise InputError(
+                f"Statistics of {counted(first.width, 'predictor')} cannot merge "
+                f"with those of {second.width}."
+            )
+        if first.has_offset != second.has_offset:
+            raise InputError("Statistics with an offset cannot merge with those without one.")
+        sums = other._sums
+        if first.columns and second.columns and first.columns != second.columns:
+            for name in set(first.columns) - set(second.columns):
+                raise InputError(f"Only one of the statistics has a column {name!r}.")
+            sums = sums.reordered([second.columns.index(name) for name in first.columns])
+        schema = replace(
+            first,
+            columns=first.columns or second.columns,
+            weighted=first.weighted or second.weighted,
+        )
+        return SufficientStatistics(
+            self._sums.merge(sums), schema, self.n_dropped + other.n_dropped
+        )
+
+    def __radd__(self, other: int) -> "SufficientStatistics":
+        """Lets `sum` start from zero."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        size = f"{counted(self.n_rows, 'row')}, {counted(self._schema.width, 'predictor')}"
+        return f"<SufficientStatistics of {size}>"
+
+
+class Summarised(NamedTuple):
+    statistics: SufficientStatistics
+    solution: _core.Solution | None
+    """The least-squares fit on all columns, if it came with the statistics."""
+    kept: KeptRows | None
+
+
+def summarise(rows: Rows, intercept: bool, execution: Execution) -> Summarised:
+    """Read the rows, as many times as their conditioning calls for."""
+    try:
+        sums, solution, fingerprint, _ = _core.accumulate(rows, intercept, execution)
+    except _core.NotFinite:
+        sums = None
+    if sums is None:
+        rows.explain_failure()
+    statistics = SufficientStatistics(sums, rows.schema, rows.dropped_count)
+    return Summarised(statistics, solution, KeptRows(rows, fingerprint, execution))
+
+
+def given_alone(statistics: SufficientStatistics, **arguments: object) -> Summarised:
+    """Statistics that stand in for the rows, so that nothing about rows may come with them."""
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(f"{name} needs the rows, so it cannot go with SufficientStatistics.")
+    return Summarised(statistics, None, None)
+
+
+def regress(
+    data: Summarised, columns: list[int], intercept: bool, execution: Execution
+) -> _core.Solution:
+    """The least-squares fit on `columns`, in that order."""
+    solution = data.solution
+    if solution is None or columns != list(range(data.statistics._schema.width)):
+        solution = data.statistics._sums.solve(columns, intercept, execution)
+    if not solution.finite:
+        raise InputError(
+            "The coefficients are too large or too small for float64. Change the units of X or y."
+        )
+    return solution
+
+
+def check_row_count(rows: int, parameters: int, remedy: str) -> None:
+    if rows == 0:
+        raise InputError("There are no rows to fit, once those dropped or of weight zero are out.")
+    if rows < parameters:
+        raise InputError(
+            f"Too few rows: {counted(rows, 'row')} for {counted(parameters, 'parameter')}. "
+            f"Add rows, drop columns, or {remedy}."
+        )

@@ -1,0 +1,1 @@
+"""The one door that data comes through."""

@@ -1,0 +1,36 @@
+"""The training rows that a result keeps by reference, for work that needs a second pass."""
+
+from credibly import _core
+from credibly.errors import InputError
+from credibly.execution import Execution
+from credibly.inputs.rows import Rows
+
+
+class KeptRows:
+    """The caller's own arrays, handed out only while they are as they were."""
+
+    def __init__(self, rows: Rows | None, fingerprint: int, execution: Execution) -> None:
+        self._rows, self._fingerprint, self._execution = rows, fingerprint, execution
+
+    def _intact(self) -> Rows | None:
+        rows = self._rows
+        if rows is None or _core.fingerprint(rows, self._execution) != self._fingerprint:
+            return None
+        return rows
+
+    def get(self, purpose: str) -> Rows:
+        rows = self._intact()
+        if rows is None:
+            raise InputError(
+                f"The training arrays have changed since the fit, and {purpose} needs them. "
+                "Ask for it before changing them, or fit on a copy."
+            )
+        return rows
+
+    # A fingerprint depends on the memory layout, which pickling may change.
+    def __getstate__(self) -> tuple[Rows | None, Execution]:
+        return self._intact(), self._execution
+
+    def __setstate__(self, state: tuple[Rows | None, Execution]) -> None:
+        self._rows, self._execution = state
+        self._fingerprint = 0 if self._rows is None else _core.fingerprint(self._rows, state[1])

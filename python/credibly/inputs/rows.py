@@ -1,0 +1,143 @@
+"""The rows of a regression: to fit, or to predict."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly.errors import InputError
+from credibly.inputs.faults import check_finite, check_weights, missing_rows
+from credibly.inputs.groups import read_groups
+from credibly.inputs.options import choice
+from credibly.inputs.schema import Schema, read_predictors
+from credibly.inputs.table import Table, check_aligned, named_columns, read_table, read_vector
+from credibly.numeric import Array
+
+DROP_ADVICE = ', or pass missing="drop" to leave such rows out'
+# Copying this much takes microseconds, and frees the result from the caller's arrays.
+COPIED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Arrays of equal length. Their values are checked by the pass that first reads them."""
+
+    schema: Schema
+    x: Array
+    y: Array
+    weights: Array | None = None
+    offset: Array | None = None
+    cluster: Array | None = None
+    dropped: NDArray[np.bool_] | None = None
+    """Rows left out for a missing value. They stay in place, with weight zero."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def dropped_count(self) -> int:
+        return 0 if self.dropped is None else int(self.dropped.sum())
+
+    @property
+    def counts(self) -> NDArray[np.bool_]:
+        """Which rows have a say in the fit."""
+        return np.ones(len(self), dtype=bool) if self.weights is None else self.weights != 0
+
+    def without_dropped(self, values: Array) -> Array:
+        return values if self.dropped is None else values[~self.dropped]
+
+    def arrays(self) -> dict[str, Array]:
+        named = {"X": self.x, "y": self.y, "offset": self.offset, "cluster": self.cluster}
+        return {label: values for label, values in named.items() if values is not None}
+
+    def explain_failure(self) -> NoReturn:
+        """Raise for the value that made the sums over these rows NaN or infinite."""
+        if self.weights is not None:
+            check_weights(self.weights, DROP_ADVICE)
+        for label, values in self.arrays().items():
+            check_finite(values, label, self.schema.columns, self.counts, DROP_ADVICE)
+        raise InputError(
+            "The values are too large or too small to compute with in float64. "
+            "Change the units of X, y or the weights."
+        )
+
+
+def read_rows(x: Any, y: Any, missing: str, known: Schema | None = None, **side: Any) -> Rows:
+    """Rows to fit. `side` holds `weights`, `offset` and `cluster`; `known` is an earlier schema."""
+    choice("missing", missing, ("raise", "drop"))
+    if isinstance(x, str):
+        raise InputError("X is text. Pass the predictors as an array or a data frame, and then y.")
+    if y is None:
+        raise InputError("The response is missing. Pass X and y, or one SufficientStatistics.")
+    if known is None:
+        predictors, given = read_predictors(x, named_columns(x, "X"), side)
+    else:
+        predictors, given = known.read(x, side)
+    response = read_vector(y, "y")
+    tables = {"X": predictors, "y": response} | _read_side(given, len(predictors.values))
+    check_aligned(tables)
+    schema = Schema(
+        width=predictors.values.shape[1],
+        columns=predictors.names if known is None else known.columns,
+        response=response.names[0] if response.names else None,
+        weighted="weights" in given,
+        has_offset="offset" in given,
+        side_columns=tuple([item for item in side.items() if isinstance(item[1], str)]),
+    )
+    arrays = {label.lower(): table.values for label, table in tables.items()}
+    if predictors.values.nbytes + response.values.nbytes <= COPIED_BYTES:
+        arrays = {label: values.copy() for label, values in arrays.items()}
+    else:
+        # Views of our own keep their shapes if the caller reshapes the originals.
+        arrays = {label: values.view() for label, values in arrays.items()}
+    rows = Rows(schema, **arrays, dropped=None)
+    if missing == "drop":
+        return _drop_missing(rows)
+    if rows.cluster is not None:
+        check_finite(rows.cluster, "cluster", None, rows.counts, DROP_ADVICE)
+    return rows
+
+
+def _read_side(given: dict[str, Any], length: int) -> dict[str, Table]:
+    tables = {}
+    for label, value in given.items():
+        if label == "cluster":
+            tables[label] = read_groups(value, label)
+        elif np.isscalar(value):
+            tables[label] = Table(np.broadcast_to(read_table(value, label).values, length))
+        else:
+            tables[label] = read_vector(value, label)
+    return tables
+
+
+def _drop_missing(rows: Rows) -> Rows:
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    dropped = np.isnan(weights)
+    for values in rows.arrays().values():
+        dropped |= missing_rows(values)
+    if not dropped.any():
+        return rows
+    check_weights(np.where(np.isnan(weights), 0.0, weights))
+    return replace(rows, weights=np.where(dropped, 0.0, weights), dropped=dropped)
+
+
+class NewRows(NamedTuple):
+    """Rows to predict, with every value checked."""
+
+    x: Array
+    offset: Array | None = None
+    weights: Array | None = None
+
+
+def read_new_rows(schema: Schema, x: Any, **side: Any) -> NewRows:
+    predictors, given = schema.read(x, side)
+    tables = {"X": predictors} | _read_side(given, len(predictors.values))
+    check_aligned(tables)
+    for label, table in tables.items():
+        check_finite(table.values, label, schema.columns, advice=", or leave the row out")
+    rows = NewRows(**{label.lower(): table.values for label, table in tables.items()})
+    if rows.weights is not None and (rows.weights <= 0).any():
+        row = int(np.argmax(rows.weights <= 0))
+        raise InputError(f"The weight of new row {row} is a precision, so it must be positive.")
+    return rows

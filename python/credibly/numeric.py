@@ -1,0 +1,54 @@
+"""Small array helpers that every layer uses."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.float64]
+# In quotes, because `numpy.random` is slow to import.
+Generator: TypeAlias = "np.random.Generator"
+
+EPSILON = float(np.finfo(np.float64).eps)
+LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
+
+# Temporaries of this many values stay in cache and never add much to the memory in use.
+CHUNK_VALUES = 1 << 17
+
+
+@cache
+def special() -> Any:
+    """`scipy.special`, which takes longer to import than this whole package."""
+    import scipy.special
+
+    return scipy.special
+
+
+def read_only(array: Array) -> Array:
+    """Freeze an array that nothing else holds."""
+    array.setflags(write=False)
+    return array
+
+
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    """Slices of `rows` whose temporaries, `width` values a row, stay small."""
+    step = max(CHUNK_VALUES // max(width, 1), 16)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def norm(values: Array) -> Array:
+    """Euclidean norms along the last axis, whose squares need not be representable."""
+    largest = np.max(np.abs(values), axis=-1, initial=0.0)
+    unit = np.where((largest > 0) & np.isfinite(largest), largest, 1.0)
+    scaled = values / unit[..., None]
+    return np.asarray(unit * np.sqrt(np.einsum("...i,...i", scaled, scaled)))
+
+
+def log_sum_exp(values: Array) -> Array:
+    """The logarithm of the sum of exponentials, along the last axis."""
+    largest = np.max(values, axis=-1)
+    shift = np.where(np.isfinite(largest), largest, 0.0)
+    with np.errstate(divide="ignore"):
+        return np.asarray(shift + np.log(np.exp(values - shift[..., None]).sum(axis=-1)))

@@ -1,0 +1,154 @@
+"""What a fit and a posterior share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credibly import _core
+from credibly.distributions.base import Distribution
+from credibly.errors import InputError, counted
+from credibly.execution import Execution
+from credibly.gaussian.design import Aliasing
+from credibly.gaussian.statistics import SufficientStatistics
+from credibly.inputs.kept import KeptRows
+from credibly.inputs.options import flag
+from credibly.inputs.rows import NewRows, read_new_rows
+from credibly.inputs.schema import Schema
+from credibly.numeric import Array, read_only
+from credibly.results.summary import Summary
+
+if TYPE_CHECKING:
+    from credibly.plot.plots import Plots
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(ABC):
+    _statistics: SufficientStatistics
+    _has_intercept: bool
+    _aliasing: Aliasing | None
+    _kept: tuple[KeptRows, ...]
+    """The training rows, in batches. There are none if any came as statistics."""
+    _execution: Execution
+
+    @property
+    @abstractmethod
+    def _line(self) -> Array:
+        """The constant and the coefficients, each as two floats to be added."""
+
+    @abstractmethod
+    def _predictive(self, rows: NewRows, noise: Array) -> Distribution:
+        """`noise` is each row's multiple of sigma, or infinity if nothing is known of the row."""
+
+    @abstractmethod
+    def summary(self, level: float = 0.95) -> Summary:
+        """A table of the parameters, to print or to display in a notebook."""
+
+    @property
+    def _schema(self) -> Schema:
+        return self._statistics._schema
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters' names, in the order of every array of them."""
+        return ("intercept",) * self._has_intercept + self._schema.names
+
+    @property
+    def intercept(self) -> float:
+        """The intercept, or 0.0 if the model has none. Of a posterior, its mean."""
+        return float(self._line[0, 0])
+
+    @cached_property
+    def coef(self) -> Array:
+        """One coefficient for each predictor. Of a posterior, their means."""
+        return read_only(self._line[1:, 0].copy())
+
+    @property
+    def aliased(self) -> tuple[int, ...]:
+        """The indices of the columns that were left out because they depend on earlier ones."""
+        return () if self._aliasing is None else self._aliasing.columns
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows count: neither dropped nor of weight zero."""
+        return self._statistics.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        """How many rows `missing="drop"` left out."""
+        return self._statistics.n_dropped
+
+    @property
+    def plot(self) -> "Plots":
+        """The plots of this result, such as `plot.fit()`."""
+        from credibly.plot.plots import Plots
+
+        return Plots(self)
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The mean response for each row of `X`. Named columns are matched by name."""
+        return self._linear_predictor(read_new_rows(self._schema, X, offset=offset))
+
+    def predictive(
+        self, X: Any, noise: bool = True, *, offset: Any = None, weights: Any = None
+    ) -> Distribution:
+        """The distribution of the response at each row of `X`.
+
+        Parameters
+        ----------
+        noise : bool
+            True for a new observation, False for the mean response.
+        offset : array, optional
+            Required if the model was fitted with one.
+        weights : array or float, optional
+            The precisions of the new observations. By default, one.
+        """
+        rows = read_new_rows(self._schema, X, offset=offset, weights=weights)
+        multiple = np.full(len(rows.x), float(flag("noise", noise)))
+        if rows.weights is not None:
+            multiple /= np.sqrt(rows.weights, dtype=np.float64)
+        if self._aliasing is not None:
+            multiple[self._aliasing.broken_by(rows.x)] = np.inf
+        return self._predictive(rows, multiple)
+
+    def _linear_predictor(self, rows: NewRows) -> Array:
+        values = _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)
+        if not np.isfinite(values).all():
+            row = int(np.argmin(np.isfinite(values)))
+            raise InputError(f"The prediction for row {row} is too large for float64.")
+        return values
+
+    def _mark_aliased(self, values: Array) -> Array:
+        """Put NaN along the first axis for the columns left out, and freeze the array."""
+        if self._aliasing is not None:
+            values[np.add(self.aliased, self._has_intercept)] = np.nan
+        return read_only(values)
+
+    def _describe_rows(self) -> str:
+        text = counted(self.n_rows, "row")
+        if self._schema.weighted:
+            text += ", weighted"
+        if self._schema.has_offset:
+            text += ", with an offset"
+        if self.n_dropped:
+            text += f" ({self.n_dropped:,} dropped for missing values)"
+        return text
+
+    def _table(
+        self, title: str, headings: list[str], cells: list[list[str]], notes: list[str]
+    ) -> Summary:
+        """A summary with a row of `cells` for each parameter, and marks on those left out."""
+        rows = [[name, *row] for name, row in zip(self.names, cells, strict=True)]
+        for column in self.aliased:
+            rows[column + self._has_intercept][0] += " (aliased)"
+        if self.aliased:
+            notes = [*notes, "Aliased columns depend on earlier ones, and are left out."]
+        if self._schema.response is not None:
+            title += f" of {self._schema.response}"
+        return Summary(f"{title}: {self._describe_rows()}", ["", *headings], rows, notes)
+
+    def __repr__(self) -> str:
+        size = f"{counted(self.n_rows, 'row')}, {counted(len(self.names), 'parameter')}"
+        return f"<{type(self).__name__} of {size}; see .summary()>"
