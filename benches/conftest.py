@@ -1,0 +1,90 @@
+"""Collects the timings, and ends the run with a table of ratios against their targets."""
+
+import statistics
+import time
+from collections import defaultdict
+from typing import NamedTuple
+
+import pytest
+
+# The contestants take turns, so that a busy spell of the machine falls on them all.
+TURNS = 3
+# BLAS and OpenMP threads spin for a while after a call, at the next contestant's expense.
+SETTLING_SECONDS = 0.3
+
+timings = defaultdict(lambda: defaultdict(list))
+targets = {}
+limits = []
+
+
+class Limit(NamedTuple):
+    work: str
+    measured: float
+    most: float
+    unit: str
+
+
+def pytest_generate_tests(metafunc):
+    if "contestant" in metafunc.fixturenames:
+        names = metafunc.definition.get_closest_marker("contestants").args
+        turns = [(turn, name) for turn in range(TURNS) for name in names]
+        metafunc.parametrize(
+            "contestant", [name for _, name in turns], ids=[f"{n}-{t}" for t, n in turns]
+        )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "contestants(*names): ours first, then the peers")
+
+
+@pytest.fixture
+def race(benchmark, contestant, request):
+    """Times the contestant's call and returns its result, for the benchmark to check."""
+
+    def run(work, target, calls):
+        benchmark.group = work
+        ours = request.node.get_closest_marker("contestants").args[0]
+        targets[work] = ours, target
+        time.sleep(SETTLING_SECONDS)
+        result = benchmark(calls[contestant])
+        timings[work][contestant] += benchmark.stats.stats.data
+        return result
+
+    return run
+
+
+@pytest.fixture
+def limit():
+    """Records a measurement that has a ceiling."""
+    return lambda *fields: limits.append(Limit(*fields))
+
+
+def duration(seconds):
+    return f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.4g} ms"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter):
+    write = terminalreporter.write_line
+    terminalreporter.section("ratios of median times")
+    write("| Work | Ours | Fastest peer | Its time | Ratio | Target | |")
+    write("| --- | ---: | --- | ---: | ---: | ---: | --- |")
+    for work, (ours, target) in targets.items():
+        medians = {name: statistics.median(data) for name, data in timings[work].items()}
+        if ours in medians and len(medians) > 1:
+            own = medians.pop(ours)
+            peer = min(medians, key=medians.get)
+            ratio = medians[peer] / own
+            cells = [
+                work,
+                duration(own),
+                peer,
+                duration(medians[peer]),
+                f"{ratio:.3g}",
+                f"{target:.3g}",
+            ]
+            write(f"| {' | '.join(cells)} | {'met' if ratio >= target else 'MISSED'} |")
+    write("\n| Work | Measured | At most | |\n| --- | ---: | ---: | --- |")
+    for work, measured, most, unit in limits:
+        verdict = "met" if measured <= most else "MISSED"
+        write(f"| {work} | {measured:.1f} {unit} | {most:.0f} {unit} | {verdict} |")

@@ -1,0 +1,60 @@
+"""Sets up `.venv` and runs a task in it. It needs only Python and Rust."""
+
+import argparse
+import os
+import subprocess
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def run(*command: str | Path) -> None:
+    print("+", *command, flush=True)
+    if status := subprocess.run(command, cwd=ROOT).returncode:
+        raise SystemExit(status)
+
+
+def install(*requirements: str) -> None:
+    """Build the wheel afresh, and install it with `requirements`."""
+    if not PYTHON.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    run(PYTHON, "-m", "pip", "install", "--quiet", "pip>=25.1")
+    run(PYTHON, "-m", "pip", "install", "--quiet", ".[all]", *requirements)
+
+
+def quickstart(arguments: list[str]) -> None:
+    install()
+    run(PYTHON, "examples/taxi.py", *arguments)
+
+
+def test(arguments: list[str]) -> None:
+    install("--group=test")
+    run("cargo", "test", "--locked", "--lib")
+    run(PYTHON, "-m", "pytest", *arguments)
+
+
+def lint(arguments: list[str]) -> None:
+    install("--group=lint")
+    run("cargo", "fmt", "--check")
+    run("cargo", "clippy", "--locked", "--all-targets", "--all-features", "--", "-D", "warnings")
+    run(PYTHON, "-m", "ruff", "format", "--check", *arguments)
+    run(PYTHON, "-m", "ruff", "check", *arguments)
+    run(PYTHON, "-m", "mypy")
+    run(PYTHON, "-m", "mypy.stubtest", "credibly._core")
+
+
+def bench(arguments: list[str]) -> None:
+    install("--group=bench")
+    run(PYTHON, "-m", "pytest", "benches", "--benchmark-quiet", *arguments)
+
+
+if __name__ == "__main__":
+    tasks = {task.__name__: task for task in (quickstart, test, lint, bench)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=tasks)
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the task's tool")
+    options = parser.parse_args()
+    tasks[options.task](options.arguments)

@@ -1,0 +1,28 @@
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import settings
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(20270101)
+
+
+@pytest.fixture
+def data(rng):
+    """Forty rows of three predictors, with noise of unequal size."""
+    X = rng.normal(size=(40, 3)) * [1, 5, 0.2] + [0, 10, -3]
+    return X, 2 + X @ [1.5, -0.3, 4] + rng.normal(size=40) * (1 + 0.5 * np.abs(X[:, 0]))
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    from matplotlib import pyplot
+
+    pyplot.close("all")

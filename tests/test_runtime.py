@@ -1,0 +1,93 @@
+"""Threads, processes and instruction sets."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import credibly as cr
+from credibly.execution import Execution
+
+
+def problem(gap=1.0, noise=1.0):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70_001, 9))
+    X[:, 0] = X[:, 1] + gap * X[:, 0]
+    return X, X.sum(axis=1) + noise * rng.normal(size=len(X))
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, env=os.environ | environment, check=True, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize(("gap", "noise"), [(1, 1), (1, 1e-9), (1e-8, 1)])
+def test_the_same_bits_at_any_thread_count(gap, noise):
+    X, y = problem(gap, noise)
+
+    def everything(threads):
+        fit, post = (
+            cr.fit(X, y, cov="HC3", threads=threads),
+            cr.posterior(X, y, seed=0, threads=threads),
+        )
+        return np.concatenate([fit.params, fit.stderr, fit.residuals, post.sd, post.draws.ravel()])
+
+    single = everything(1)
+    for threads in 2, 3, 8:
+        assert_array_equal(everything(threads), single)
+
+
+def fitted_params(_=None):
+    return cr.fit(*problem()).params
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_can_fit_after_its_parent():
+    expected = fitted_params()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fitted_params).get(timeout=120), expected)
+    assert_array_equal(fitted_params(), expected)
+
+
+def test_fits_from_several_python_threads():
+    with ThreadPoolExecutor(4) as executor:
+        assert_array_equal(list(executor.map(fitted_params, range(8))), [fitted_params()] * 8)
+
+
+def test_the_scalar_path_agrees(tmp_path):
+    problems = [problem(), problem(1e-8, 1e-9)]
+    np.save(tmp_path / "data.npy", [np.column_stack(pair) for pair in problems])
+    code = f"""
+import numpy as np, credibly as cr
+for data in np.load({str(tmp_path / "data.npy")!r}):
+    print(*cr.fit(data[:, :-1], data[:, -1]).params)
+"""
+    found = np.loadtxt(run_python(code, CREDIBLY_SIMD="scalar").stdout.splitlines())
+    assert_allclose(found, [cr.fit(*pair).params for pair in problems], rtol=1e-9)
+
+
+def test_importing_and_fitting_load_no_heavy_module():
+    code = """
+import sys, credibly as cr
+cr.fit([1, 2, 3], [1, 3, 4]).stderr, cr.posterior([1, 2, 3], [1, 3, 4]).sd
+print(*sys.modules)
+"""
+    assert not {"scipy", "matplotlib", "narwhals", "tqdm", "pandas"} & set(
+        run_python(code).stdout.split()
+    )
+
+
+@pytest.mark.parametrize(("progress", "shown"), [(True, True), (None, False), (False, False)])
+def test_the_progress_bar(capsys, progress, shown):
+    bar = Execution(progress=progress).progress_bar()
+    bar.report("reading rows", 50, 100)
+    bar.close()
+    assert ("reading rows:  50%" in capsys.readouterr().err) == shown
