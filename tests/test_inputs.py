@@ -202,3 +202,24 @@ def test_new_rows_are_checked(data, verb):
     with pytest.raises(cr.InputError, match="column 2, row 0"):
         result.predictive([[1, 2, np.nan]])
     assert result.predictive(np.empty((0, 3))).interval().shape == (0, 2)
+
+
+def test_a_row_of_a_frame_is_one_row(data):
+    frame = pd.DataFrame(data[0], columns=list("abc")).assign(note="text")
+    for names in ["a"], ["c", "a"]:
+        fit = cr.fit(frame[names], data[1])
+        assert_array_equal(fit.predict(frame.iloc[3]), fit.fitted[3:4])
+    with pytest.raises(cr.InputError, match="the model uses"):
+        cr.fit(frame[["a"]], data[1]).predict(frame[["b"]].iloc[0])
+
+
+def test_cluster_labels_are_checked_like_other_columns(data):
+    X, y = pd.DataFrame(data[0]), data[1]
+    labels = pd.DataFrame({"g": np.arange(40) // 5})
+    with pytest.raises(cr.InputError, match="indexes of X and cluster"):
+        cr.fit(X, y, cluster=labels[::-1])
+    assert cr.fit(X, y, cluster=[1, 2, 3, pd.NA] * 10, missing="drop").n_dropped == 10
+
+
+def test_wide_integers():
+    assert_allclose(cr.fit(pl.Series([1, 2, 3], dtype=pl.Int128), [2, 4, 6]).coef, 2)

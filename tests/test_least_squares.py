@@ -194,3 +194,14 @@ def test_robust_errors_that_do_not_exist_are_refused(data):
         cr.fit(X, y, cluster=np.zeros(40))
     with pytest.raises(cr.UndefinedError, match="more clusters"):
         _ = cr.fit(X, y, cluster=np.arange(40) % 3).f_test
+
+
+@pytest.mark.filterwarnings("ignore::credibly.CrediblyWarning")
+@pytest.mark.parametrize("gap", [1e-9, 1e-10, 3e-11, 1e-11, 1e-12])
+def test_a_barely_independent_column_does_not_push_out_a_useful_one(rng, gap):
+    a, b, c, noise = rng.normal(size=(4, 100))
+    X = np.column_stack([a, a + gap * b, b + 0.3 * c])
+    fit = cr.fit(X, X[:, 2] + 0.01 * noise)
+    assert 2 not in fit.aliased
+    assert fit.sigma < 0.012
+    assert np.isfinite(fit.predictive(X).interval()).all()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -387,6 +388,7 @@ def test_a_constant_column_is_left_out_until_it_varies(data):
         (lambda: cr.Prior(coef=[cr.Normal(0, 1)]), "length 1"),
         (lambda: cr.Prior(coef=3), "distribution"),
         (lambda: cr.Prior(sigma=-1), "positive"),
+        (lambda: cr.Prior(sigma=cr.Normal(-50, 1)), "no positive values"),
         (lambda: cr.Prior(sigma=cr.Uniform(-2, -1)), "no positive values"),
         (lambda: cr.Normal(0, 1), "inside one"),
         (lambda: cr.NormalInverseGamma([0, 0, 0], 1, 1, 1), "intercept counts"),
@@ -403,3 +405,61 @@ def test_default_priors_need_a_response_that_varies():
         cr.posterior([1, 2, 3], [5, 5, 5])
     with pytest.raises(cr.InputError, match="only one row"):
         cr.posterior([1], [5])
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "width"), [(50, 100, 0.03), (200, 50, 0.1), (80, 40, 0.3)]
+)
+def test_a_basis_of_nearly_dependent_columns(rng, rows, columns, width):
+    t = np.linspace(0, 1, rows)
+    X = np.exp(-0.5 * ((t[:, None] - np.linspace(0, 1, columns)) / width) ** 2)
+    y = np.sin(20 * t) + 0.1 * rng.normal(size=rows)
+    post = cr.posterior(
+        X, y, prior=cr.Prior(intercept=cr.Normal(0, 3), coef=cr.Normal(0, 3), sigma=0.1)
+    )
+    mean, cov, log_evidence = given_sigma(
+        X, y, 0.1, locs=np.zeros(columns + 1), scales=np.full(columns + 1, 3.0)
+    )
+    assert np.max(np.abs(post.mean - mean) / post.sd) < 1e-6
+    assert_allclose(post.sd**2, np.diag(cov), rtol=1e-6)
+    assert_allclose(post.log_evidence, log_evidence, atol=1e-5)
+
+
+def test_flat_dummies_can_take_over_from_a_proper_intercept(rng):
+    groups, y = np.eye(2)[np.arange(20) % 2], 100 + rng.normal(size=20)
+    prior = cr.Prior(intercept=cr.Normal(0, 1), coef=cr.Flat(), sigma=1)
+    mean, sd = oracles.known_noise_posterior(groups, y, 1, np.zeros(3), [1, np.inf, np.inf])
+    post = cr.posterior(groups, y, prior=prior)
+    assert_allclose([post.mean, post.sd], [mean, sd], atol=1e-10)
+    with pytest.warns(cr.CrediblyWarning, match="x2"):
+        extra = cr.posterior(np.column_stack([groups, np.ones(20)]), y, prior=prior)
+    assert_allclose(extra.mean, [*mean, 0], atol=1e-10)
+    assert_allclose(extra.predictive([[1, 0, 1], [1, 0, 0]], noise=False).sd, [0.1**0.5, np.inf])
+
+
+def test_a_frozen_prior_follows_the_column_names(data):
+    frame = pd.DataFrame(data[0], columns=list("abc"))
+    post = cr.posterior(frame, data[1])
+    assert_allclose(
+        cr.posterior(frame[list("cba")], data[1], prior=post.prior).coef[::-1], post.coef
+    )
+
+
+def test_a_distant_origin_does_not_look_noise_free(rng):
+    ticks = np.arange(100)
+    y = ticks + 0.5 * rng.normal(size=100)
+    assert_allclose(cr.posterior(ticks + 17 * 10**14, y).sd[1:], cr.posterior(ticks, y).sd[1:])
+
+
+@pytest.mark.filterwarnings("ignore::credibly.CrediblyWarning")
+def test_many_columns_may_start_to_vary_in_one_update():
+    X, y = np.zeros((4, 10)), np.array([1.0, 3, 2, 5])
+    X[:3, 0], X[3] = [1, 2, 4], 1
+    post = cr.posterior(X[:3], y[:3]).update(X[3:], y[3:])
+    assert post.aliased == tuple(range(2, 10))
+    assert_allclose(post.predict(X[3:]), 5)
+
+
+def test_a_cauchy_intercept_under_unbounded_noise(data):
+    X, y = (values[:2] for values in data)
+    assert cr.posterior(X, y, prior=normal_prior(cr.Flat(), cr.Cauchy(0, 1))).sd[0] == np.inf

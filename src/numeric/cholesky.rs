@@ -13,9 +13,12 @@ use super::{Double, Triangle, dot_double, norm};
 use crate::error::Result;
 use crate::runtime::Job;
 
+/// A column may be left out with a residual of this many tolerances.
+const TOLERATED_GROWTH: f64 = 100.0;
+
 /// `gram = lower lower'`, where `lower` has one column for each independent column.
 pub struct Factor {
-    /// The independent columns, in order.
+    /// The independent columns, in the order of the factor's own columns.
     pub kept: Vec<usize>,
     pub lower: Mat<f64>,
     /// The inverse of the kept rows of `lower`.
@@ -56,16 +59,33 @@ impl Factor {
         (factor.amplification(tolerance) < 1.0).then_some(factor)
     }
 
-    /// The double-double factor, row by row.
+    /// The double-double factor. Of dependent columns, it keeps the earlier ones if it safely can.
     pub fn double(gram: &Triangle<Double>, tolerance: &[f64], job: &Job) -> Result<Self> {
+        let (factor, lossy) = Self::in_order(gram, tolerance, (0..gram.size()).collect(), job)?;
+        if !lossy {
+            return Ok(factor);
+        }
+        // Barely independent early columns make any later one look dependent, at the cost of a
+        // real part of it. Taking the most independent columns first leaves out nothing that matters.
+        Ok(Self::in_order(gram, tolerance, pivot_order(gram, job)?, job)?.0)
+    }
+
+    /// The factor row by row, and whether a column left out was still far from those kept.
+    fn in_order(
+        gram: &Triangle<Double>,
+        tolerance: &[f64],
+        order: Vec<usize>,
+        job: &Job,
+    ) -> Result<(Self, bool)> {
         let size = gram.size();
-        let mut kept: Vec<usize> = Vec::new();
-        let mut dependencies = Vec::new();
-        let mut lower: Vec<Vec<Double>> = Vec::with_capacity(size);
+        let column_norm = |j: usize| gram[(j, j)].hi.abs().sqrt();
+        let (mut kept, mut lossy) = (Vec::<usize>::new(), false);
+        let mut dependencies = vec![None; size];
+        let mut lower: Vec<Vec<Double>> = vec![Vec::new(); size];
         let mut inverse_rows: Vec<Vec<Double>> = Vec::new();
         // Each from the diagonal down.
         let mut inverse_columns: Vec<Vec<Double>> = Vec::new();
-        for column in 0..size {
+        for column in order {
             job.check()?;
             let rank = kept.len();
             let mut row: Vec<Double> = Vec::with_capacity(rank + 1);
@@ -95,10 +115,14 @@ impl Factor {
                 for (&k, entry) in kept.iter().zip(&combination) {
                     dependency[k] = entry.hi;
                 }
-                dependencies.push(dependency);
+                dependencies[column] = Some(dependency);
+                let coarsest =
+                    kept.iter().map(|&k| tolerance[k] / column_norm(k)).fold(0.0, f64::max);
+                lossy |=
+                    residual_square.hi.sqrt() > TOLERATED_GROWTH * coarsest * column_norm(column);
                 kept.pop();
             }
-            lower.push(row);
+            lower[column] = row;
         }
         let rounded = |rows: &[Vec<Double>]| {
             Mat::from_fn(rows.len(), kept.len(), |i, j| {
@@ -107,7 +131,8 @@ impl Factor {
         };
         let (lower, inverse) = (rounded(&lower), rounded(&inverse_rows));
         let precise_inverse = Some([inverse_rows, inverse_columns]);
-        Ok(Self { kept, lower, inverse, dependencies, precise_inverse })
+        let dependencies = dependencies.into_iter().flatten().collect();
+        Ok((Self { kept, lower, inverse, dependencies, precise_inverse }, lossy))
     }
 
     /// The Frobenius norm of the inverse factor for columns in units of `norms`: with the
@@ -138,6 +163,34 @@ impl Factor {
             }
             None => rounded_product(self.inverse.transpose(), &half),
         }
+    }
+}
+
+/// The columns in the order of a Cholesky factorisation that pivots on the scaled diagonal.
+fn pivot_order(gram: &Triangle<Double>, job: &Job) -> Result<Vec<usize>> {
+    let mut waiting: Vec<(usize, Double, Vec<Double>)> =
+        (0..gram.size()).map(|j| (j, gram[(j, j)], Vec::new())).collect();
+    let share =
+        |(j, left, _): &(usize, Double, Vec<Double>)| (left.hi / gram[(*j, *j)].hi).max(0.0);
+    let mut order = Vec::new();
+    loop {
+        let largest = waiting.iter().map(share).fold(0.0, f64::max);
+        // Among near equals the earliest goes first. What is left at the end is rounding error.
+        let Some(next) =
+            waiting.iter().position(|entry| share(entry) > (0.25 * largest).max(1e-28))
+        else {
+            order.extend(waiting.iter().map(|entry| entry.0));
+            return Ok(order);
+        };
+        let (pivot, square, pivot_row) = waiting.remove(next);
+        let reciprocal = Double::from(1.0) / square.sqrt();
+        for (column, left, row) in &mut waiting {
+            job.check()?;
+            let entry = (gram[(*column, pivot)] - dot_double(row, &pivot_row)) * reciprocal;
+            *left += -(entry * entry);
+            row.push(entry);
+        }
+        order.push(pivot);
     }
 }
 

@@ -42,7 +42,7 @@ pub struct Solution {
     /// `R coef`, the part of the response that the columns explain.
     pub effects: Vec<f64>,
     pub residual_norm: f64,
-    /// The residual norm that rounding the data to float64 could cause by itself.
+    /// The residual norm that rounding the response, as it was computed, could cause by itself.
     pub rounding_norm: f64,
 }
 
@@ -135,13 +135,12 @@ impl Equations<'_> {
         let scaled_coef = |position: usize| {
             coef[self.columns[position]] * (scale[last] / scale[self.columns[position]])
         };
-        let rounding = (0..size).map(|position| {
-            let spread =
-                statistics.gram[(self.columns[position], self.columns[position])].hi.abs().sqrt();
-            scaled_coef(position).hi * spread.hypot(levels[position].hi)
+        let terms = (0..size).map(|position| {
+            let column = self.columns[position];
+            scaled_coef(position).hi * statistics.gram[(column, column)].hi.abs().sqrt()
         });
-        let rounding_norm =
-            ROUNDING * norm(rounding.chain([statistics.level_norm(constant, last).hi]));
+        let level = statistics.level_norm(statistics.means()[last], last).hi;
+        let rounding_norm = ROUNDING * norm(terms.chain([level]));
         let (explained, _) = self.products(&vec![Double::ZERO; last], &levels);
         let explained: Vec<Double> =
             factor.kept.iter().map(|&position| explained[position]).collect();

@@ -2,23 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from credibly.distributions.base import Parameters, Parametric, read_parameter, show_parameter
+from credibly.distributions.base import (
+    Distribution,
+    Parameters,
+    Parametric,
+    read_parameter,
+    show_parameter,
+)
+from credibly.distributions.real import Symmetric, Uniform
 from credibly.errors import InputError, counted
 from credibly.inputs.options import positive_number
 from credibly.numeric import Array
 
+Value = TypeVar("Value")
 
-class FrozenMapping(Mapping[str, Parametric]):
+
+class FrozenMapping(Mapping[str, Value]):
     """A read-only dictionary that, unlike `MappingProxyType`, pickles."""
 
-    def __init__(self, items: Mapping[str, Parametric]) -> None:
+    def __init__(self, items: Mapping[str, Value]) -> None:
         self._items = dict(items)
 
-    def __getitem__(self, name: str) -> Parametric:
+    def __getitem__(self, name: str) -> Value:
         return self._items[name]
 
     def __iter__(self) -> Any:
@@ -29,6 +38,13 @@ class FrozenMapping(Mapping[str, Parametric]):
 
     def __repr__(self) -> str:
         return repr(self._items)
+
+
+def positive_share(prior: Distribution) -> float:
+    """How much of a prior lies above zero."""
+    if isinstance(prior, Symmetric):
+        return float(prior.cdf(2 * prior.loc))
+    return 1 - float(prior.cdf(0.0)) if isinstance(prior, Uniform) else 1.0
 
 
 def _single(value: object, label: str) -> Parametric:
@@ -48,7 +64,7 @@ class Prior:
         One distribution for all coefficients, one for each, or some by column name.
     sigma : distribution or float, optional
         A number means that sigma is known. Only a distribution's positive part is used.
-    intercept_at : sequence of float, optional
+    intercept_at : list or dict of float, optional
         The predictor values at which `intercept` describes the linear predictor. By default,
         zero. The default prior uses the predictors' means, and records them here.
     """
@@ -56,7 +72,7 @@ class Prior:
     intercept: Parametric | None = None
     coef: Parametric | Sequence[Parametric] | Mapping[str, Parametric] | None = None
     sigma: Parametric | float | None = None
-    intercept_at: Sequence[float] | None = None
+    intercept_at: Sequence[float] | Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {}
@@ -72,15 +88,20 @@ class Prior:
         elif self.coef is not None:
             _single(self.coef, "The prior on coef")
         if isinstance(self.sigma, Parametric):
-            if _single(self.sigma, "The prior on sigma").support[1] <= 0:
+            if not positive_share(_single(self.sigma, "The prior on sigma")):
                 raise InputError(f"The prior on sigma, {self.sigma!r}, has no positive values.")
         elif self.sigma is not None:
             checked["sigma"] = positive_number("A known sigma", self.sigma)
         if self.intercept_at is not None:
             if self.intercept is None:
                 raise InputError("intercept_at needs a prior on the intercept beside it.")
-            point = read_parameter(self.intercept_at, "intercept_at", positive=False)
-            checked["intercept_at"] = tuple(np.ravel(point).tolist())
+            at = self.intercept_at
+            values = list(at.values()) if isinstance(at, Mapping) else at
+            point = tuple(np.ravel(read_parameter(values, "intercept_at", False)).tolist())
+            if isinstance(at, Mapping):
+                checked["intercept_at"] = FrozenMapping(dict(zip(map(str, at), point, strict=True)))
+            else:
+                checked["intercept_at"] = point
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
@@ -92,20 +113,31 @@ class Prior:
         """The prior on each coefficient, or None where it is unset."""
         if self.intercept is not None and not intercept:
             raise InputError("There is a prior on the intercept, but intercept=False.")
-        for label, values in ("coef", self.coef), ("intercept_at", self.intercept_at):
-            if isinstance(values, tuple) and len(values) != len(names):
-                raise InputError(
-                    f"The prior's {label} has length {len(values)}, "
-                    f"but there are {counted(len(names), 'predictor')}."
-                )
-        if isinstance(self.coef, Mapping):
-            for name in self.coef.keys() - names:
-                raise InputError(
-                    f"The prior names {name!r}, which is no predictor. "
-                    f"They are {list(names)!r:.300}."
-                )
-            return [self.coef.get(name) for name in names]
-        return list(self.coef) if isinstance(self.coef, Sequence) else [self.coef] * len(names)
+        return _by_column(self.coef, names, "coef")
+
+    def origin(self, names: Sequence[str]) -> Array:
+        """The predictor values at which the prior on the intercept applies."""
+        return np.array(
+            [one or 0.0 for one in _by_column(self.intercept_at, names, "intercept_at")]
+        )
+
+
+def _by_column(values: Any, names: Sequence[str], label: str) -> list[Any]:
+    """One value, a tuple or a mapping as a value for each column, or None where it is unset."""
+    if isinstance(values, Mapping):
+        for name in values.keys() - names:
+            raise InputError(
+                f"The prior names {name!r}, which is no predictor. They are {list(names)!r:.300}."
+            )
+        return [values.get(name) for name in names]
+    if not isinstance(values, tuple):
+        return [values] * len(names)
+    if len(values) != len(names):
+        raise InputError(
+            f"The prior's {label} has length {len(values)}, "
+            f"but there are {counted(len(names), 'predictor')}."
+        )
+    return list(values)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

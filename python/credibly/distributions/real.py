@@ -51,9 +51,8 @@ class Symmetric(Parametric):
         return np.where(self.scale == 0, np.where(x == self.loc, np.inf, -np.inf), density)
 
     def _cdf(self, x: Array) -> Any:
-        return np.where(
-            self.scale == 0, x >= self.loc, self._standard_cdf((x - self.loc) / self.scale)
-        )
+        z = np.where(np.isinf(x), x, (x - self.loc) / self.scale)
+        return np.where(self.scale == 0, x >= self.loc, self._standard_cdf(z))
 
     def _quantile(self, probability: Array) -> Any:
         return self._from_standard(self._standard_quantile(probability))

@@ -1,5 +1,7 @@
 """The default priors, which follow rstanarm's and scale with the data."""
 
+from typing import Any
+
 import numpy as np
 
 from credibly.distributions.positive import Exponential
@@ -37,11 +39,16 @@ def completed(prior: Prior, statistics: SufficientStatistics, intercept: bool) -
     ]
     # Sigma is the noise at weight one, so its scale follows the weights' units.
     mean_weight = statistics._sums.weight / statistics.n_rows
+    names = statistics._schema.columns
+
+    def by_name(values: list[Any]) -> Any:
+        return values if names is None else dict(zip(names, values, strict=True))
+
     return Prior(
         intercept=Normal(response_mean, WIDTH * response_sd)
         if default_intercept
         else prior.intercept,
-        intercept_at=means if default_intercept else prior.intercept_at,
-        coef=coef,
+        intercept_at=by_name(means) if default_intercept else prior.intercept_at,
+        coef=by_name(coef),
         sigma=prior.sigma or Exponential(1 / (response_sd * mean_weight**0.5)),
     )

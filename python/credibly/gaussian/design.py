@@ -12,7 +12,7 @@ from credibly.gaussian.statistics import SufficientStatistics
 from credibly.numeric import EPSILON, Array, chunks
 
 # A new row keeps a dependence if it misses by less than this share of its terms.
-DEPENDENCE_TOLERANCE = 1e-8
+DEPENDENCE_TOLERANCE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,32 +59,46 @@ class Aliasing:
         solution: _core.Solution,
         columns: list[int],
         intercept: bool,
+        origin: Array | None = None,
     ) -> Self | None:
-        """What the fit on `columns` left out, with a warning. None if it kept them all."""
-        if not len(solution.dependencies):
+        """What the fit on `columns` left out, with a warning. None if it kept them all.
+
+        With `origin`, the intercept there has a proper prior, so one column may stand in for it.
+        """
+        if len(solution.kept) == len(columns):
             return None
-        kept = set(solution.kept)
-        left_out = tuple(column for position, column in enumerate(columns) if position not in kept)
-        names = [statistics.names[column] for column in left_out]
-        shown = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
-        warn(
-            f"Left out as aliased: {shown}. Each is {'constant or ' * intercept}a combination of "
-            "earlier columns, so the data cannot tell its effect apart. Its coefficient is 0."
-        )
+        left_out = np.delete(columns, solution.kept)
         means, sds = statistics.means[:-1], statistics.sds[:-1]
         combinations = np.zeros((len(left_out), len(means)))
         combinations[:, columns] = solution.dependencies
-        if intercept:
-            return cls(left_out, combinations, means, sds)
-        return cls(left_out, combinations, np.zeros_like(means), np.hypot(means, sds))
+        centre, spread = (means, sds) if intercept else (np.zeros_like(means), np.hypot(means, sds))
+        aliasing = cls(tuple(left_out.tolist()), combinations, centre, spread)
+        if origin is not None and (misses := aliasing._misses(origin[None])[0]).any():
+            levels, first = combinations @ (origin - centre), int(misses.argmax())
+            combinations = combinations - np.outer(
+                misses * levels / levels[first], combinations[first]
+            )
+            rest = np.arange(len(left_out)) != first
+            aliasing = cls(tuple(left_out[rest].tolist()), combinations[rest], centre, spread)
+        if not aliasing.columns:
+            return None
+        names = [statistics.names[column] for column in aliasing.columns]
+        shown = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
+        warn(
+            f"Left out as aliased: {shown}. Each is {'constant or ' * intercept}a combination of "
+            "other columns, so the data cannot tell its effect apart. Its coefficient is 0."
+        )
+        return aliasing
 
     def broken_by(self, x: Array) -> NDArray[np.bool_]:
         """The rows whose prediction would depend on a coefficient that the data do not fix."""
         broken = np.empty(len(x), dtype=bool)
         for rows in chunks(*x.shape):
-            centred = x[rows] - self.centre
-            slack = DEPENDENCE_TOLERANCE * (np.abs(centred) + self.spread)
-            slack += 8 * EPSILON * np.abs(self.centre)
-            misses = np.abs(centred @ self.combinations.T) > slack @ np.abs(self.combinations.T)
-            broken[rows] = misses.any(axis=1)
+            broken[rows] = self._misses(x[rows]).any(axis=1)
         return broken
+
+    def _misses(self, x: Array) -> NDArray[np.bool_]:
+        centred = x - self.centre
+        slack = DEPENDENCE_TOLERANCE * (np.abs(centred) + self.spread)
+        slack += 8 * EPSILON * np.abs(self.centre)
+        return np.abs(centred @ self.combinations.T) > slack @ np.abs(self.combinations.T)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.distributions.base import Distribution, Parametric
-from credibly.distributions.positive import InverseGamma
+from credibly.distributions.positive import Gamma, InverseGamma
 from credibly.distributions.prior import NormalInverseGamma, Prior
 from credibly.distributions.real import Flat, Normal, Student
 from credibly.errors import InputError
@@ -59,11 +59,13 @@ def _solve_independent(
     priors = [prior.intercept or Flat()] * intercept + coef
     names = ("intercept",) * intercept + statistics.names
     _check_exact(priors, names, intercept)
-    columns, aliasing = _columns_in_model(data, coef, intercept, execution)
+    aliasing = flat_aliasing(data, prior, intercept, execution)
+    columns = [j for j in range(len(coef)) if aliasing is None or j not in aliasing.columns]
+    columns.sort(key=lambda column: not isinstance(coef[column], Flat))
     present = np.isin(np.arange(len(priors)) - intercept, [-1, *columns])
     flat = present & [isinstance(one, Flat) for one in priors]
     centre = np.array([getattr(one, "loc", 0.0) for one in priors])
-    origin = np.array(prior.intercept_at or np.zeros(len(coef)))
+    origin = prior.origin(statistics.names)
     if intercept and flat[0]:
         origin, centre[0] = statistics.means[:-1], statistics.means[-1]
     coordinates = Coordinates(intercept, origin)
@@ -112,21 +114,31 @@ def _check_exact(priors: list[Parametric], names: tuple[str, ...], intercept: bo
             )
 
 
-def _columns_in_model(
-    data: Summarised, coef: list[Parametric], intercept: bool, execution: Execution
-) -> tuple[list[int], Aliasing | None]:
-    """The flat columns that the data can tell apart, followed by those with a proper prior."""
-    statistics = data.statistics
-    flat = [column for column, prior in enumerate(coef) if isinstance(prior, Flat)]
-    proper = [column for column, prior in enumerate(coef) if not isinstance(prior, Flat)]
-    if not flat:
-        return proper, None
+def _flat_columns(prior: Prior, names: tuple[str, ...], intercept: bool) -> list[int]:
+    return [j for j, one in enumerate(prior.for_columns(names, intercept)) if isinstance(one, Flat)]
+
+
+def check_rows_for(prior: Prior, statistics: SufficientStatistics, intercept: bool) -> None:
+    """There must be a row for each flat parameter. Constant columns will be left out anyway."""
     constant = is_constant(statistics)
+    flat = _flat_columns(prior, statistics.names, intercept)
     needed = sum(statistics.n_rows == 1 or not constant[column] for column in flat)
-    check_row_count(statistics.n_rows, needed + intercept, PRIOR_REMEDY)
-    solution = regress(data, flat, intercept, execution)
-    kept = [flat[position] for position in solution.kept]
-    return kept + proper, Aliasing.of(statistics, solution, flat, intercept)
+    check_row_count(statistics.n_rows, needed + isinstance(prior.intercept, Flat), PRIOR_REMEDY)
+
+
+def flat_aliasing(
+    data: Summarised, prior: Prior, intercept: bool, execution: Execution
+) -> Aliasing | None:
+    """The columns with a flat prior that the data cannot tell apart."""
+    statistics = data.statistics
+    flat = _flat_columns(prior, statistics.names, intercept)
+    if not flat:
+        return None
+    proper_intercept = intercept and not isinstance(prior.intercept, Flat)
+    origin = prior.origin(statistics.names) if proper_intercept else None
+    return Aliasing.of(
+        statistics, regress(data, flat, intercept, execution), flat, intercept, origin
+    )
 
 
 def _likelihood(
@@ -153,6 +165,8 @@ def _likelihood(
 def _check_noise(solution: _core.Solution, freedom: int, sigma: Distribution | float) -> None:
     """With spare rows and no residual, the likelihood grows without bound as sigma shrinks."""
     if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
+        return
+    if isinstance(sigma, Gamma) and sigma.shape > freedom:
         return
     if freedom and solution.residual_norm <= solution.rounding_norm and sigma.support[0] <= 0:
         raise InputError(

@@ -81,8 +81,8 @@ def sandwich(
         leverage = whitening.leverage(rows, information)
         if leverage.max() == 1:
             raise InputError(
-                f"{kind} is undefined, because row {leverage.argmax()} has leverage 1: it alone "
-                'fixes a coefficient. Use cov="HC1", or leave that row and its column out.'
+                f"{kind} is undefined, because row {leverage.argmax()} has leverage 1, to ten digits: it "
+                'alone fixes a coefficient. Use cov="HC1", or leave that row and its column out.'
             )
         scores /= (1 - leverage) ** (LEVERAGE_POWERS[kind] / 2)
     # Whitened rows scale as one over the root of the information, which may be of any size.

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from credibly.distributions.base import Distribution
-from credibly.distributions.real import Flat, Symmetric, Uniform
+from credibly.distributions.prior import positive_share
+from credibly.distributions.real import Flat
 from credibly.errors import InputError
 from credibly.gaussian.quadrature import NEGLIGIBLE, Quadrature, maximise
 from credibly.gaussian.spectrum import Spectrum
@@ -96,11 +97,7 @@ class SigmaPosterior(Distribution):
     @property
     def log_integral(self) -> float:
         """The log evidence, if the priors are proper. The prior's positive part is renormalised."""
-        kept = 1.0
-        if isinstance(self.prior, Symmetric):
-            kept = self.prior.cdf(2 * self.prior.loc)
-        elif isinstance(self.prior, Uniform):
-            kept -= self.prior.cdf(0.0)
+        kept = positive_share(self.prior)
         return float(self.quadrature.log_integral + np.log(self.unit) - np.log(kept))
 
     def joint_mode(self) -> tuple[float, float]:

@@ -91,6 +91,12 @@ class StudentIntercept(Mixed):
         return self.under_normal(self.prior.scale * np.exp(-log_precision / 2))
 
     @cached_property
+    def _is_unbounded(self) -> bool:
+        """Whether the tails of the prior and of the noise together leave the variance infinite."""
+        sigma = self._member(0.0).sigma
+        return isinstance(sigma, Distribution) and self.prior.freedom + sigma.tail_power <= 3
+
+    @cached_property
     def _rule(self) -> tuple[list[Member], Array, float]:
         """The members that matter, their probabilities, and the log evidence."""
         half = self.prior.freedom / 2
@@ -99,6 +105,8 @@ class StudentIntercept(Mixed):
         ceiling = self._member(LOG_FLAT).log_evidence - LOG_FLAT / 2
         members: list[Member] = []
         terms: list[float] = []
+        # The intercept's variance may rest on members too improbable to matter otherwise.
+        spreads: list[float] = []
         for direction, start in (1, 0), (-1, 1):
             for index in naturals(start):
                 node = direction * index * step
@@ -106,7 +114,9 @@ class StudentIntercept(Mixed):
                 members.append(self._member(node))
                 terms.append(log_prior + members[-1].log_evidence)
                 bound = terms[-1] if direction > 0 else log_prior + node / 2 + ceiling
-                if bound < max(terms) - NEGLIGIBLE:
+                spread = 1.0 if self._is_unbounded else norm(members[-1].moments.root[0])
+                spreads.append(terms[-1] + 2 * np.log(spread))
+                if bound < max(terms) - NEGLIGIBLE and spreads[-1] < max(spreads) - NEGLIGIBLE:
                     break
                 if len(terms) > MOST_NODES or node < LOG_FLAT:
                     raise InputError(
@@ -114,7 +124,9 @@ class StudentIntercept(Mixed):
                         "Widen the prior, or centre the predictors."
                     )
         total = float(log_sum_exp(np.array(terms)))
-        matters = np.flatnonzero(np.array(terms) > total - NEGLIGIBLE)
+        matters = np.flatnonzero(
+            (np.array(terms) > total - NEGLIGIBLE) | (np.array(spreads) > max(spreads) - NEGLIGIBLE)
+        )
         weights = np.exp(np.array(terms)[matters] - total)
         return [members[index] for index in matters], weights / weights.sum(), total
 
@@ -146,7 +158,10 @@ class StudentIntercept(Mixed):
                 np.sqrt(weight) * np.vstack([member.moments.root, member.moments.sigma_row])
             )
         root = compact(np.hstack(blocks))
-        return Moments(mean[:-1], root[:-1], root[-1], members[0].moments.unbounded)
+        unbounded = np.hstack(
+            [members[0].moments.unbounded, np.eye(len(root) - 1, int(self._is_unbounded))]
+        )
+        return Moments(mean[:-1], root[:-1], root[-1], unbounded)
 
     @property
     def log_evidence(self) -> float:

@@ -6,7 +6,7 @@ from credibly.distributions.prior import NormalInverseGamma, Prior
 from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.gaussian.defaults import completed
-from credibly.gaussian.model import PRIOR_REMEDY
+from credibly.gaussian.model import PRIOR_REMEDY, check_rows_for
 from credibly.gaussian.statistics import (
     SufficientStatistics,
     check_row_count,
@@ -80,6 +80,7 @@ def posterior(
     if not (data.statistics.names or intercept):
         raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
     if not isinstance(prior, NormalInverseGamma):
+        check_rows_for(prior or Prior(), data.statistics, intercept)
         prior = completed(prior or Prior(), data.statistics, intercept)
     kept = (data.kept,) if data.kept else ()
     return Posterior._of(data, kept, prior, intercept, sampling, execution)

@@ -5,13 +5,20 @@ from typing import Any
 import numpy as np
 
 from credibly.errors import InputError
-from credibly.inputs.table import Table, as_series
+from credibly.inputs.table import Table, as_series, named_columns
+
+
+def _is_missing(label: object) -> bool:
+    # NaN does not equal itself, and pandas's NA will not say whether it does.
+    same = label == label
+    return label is None or not isinstance(same, bool | np.bool_) or not same
 
 
 def read_groups(value: Any, label: str) -> Table:
     """Each row's group as a number, or NaN where its label is missing."""
     row_labels = None
-    series = as_series(value)
+    frame = named_columns(value, label)
+    series = as_series(frame.column(frame.names[0]) if frame and len(frame.names) == 1 else value)
     if series is not None:
         import narwhals as nw
 
@@ -31,7 +38,7 @@ def read_groups(value: Any, label: str) -> Table:
     codes: Any
     if labels.dtype.kind == "O":
         seen: dict[object, int] = {}
-        codes = [np.nan if v is None or v != v else seen.setdefault(v, len(seen)) for v in labels]
+        codes = [np.nan if _is_missing(v) else seen.setdefault(v, len(seen)) for v in labels]
     else:
         codes = np.where(labels != labels, np.nan, np.unique(labels, return_inverse=True)[1])
     groups = np.full(len(absent), np.nan)

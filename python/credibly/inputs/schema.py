@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from credibly.errors import InputError, counted
-from credibly.inputs.table import NamedColumns, Table, as_matrix, named_columns, read_table
+from credibly.inputs.table import (
+    NamedColumns,
+    Table,
+    as_matrix,
+    as_series,
+    named_columns,
+    read_table,
+)
 
 # The statistics of this many columns take 200 MB, and a fit holds several such matrices.
 MOST_COLUMNS = 5000
@@ -29,6 +36,10 @@ class Schema:
 
     def read(self, x: Any, side: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
         """New predictors in the order of the old, and the arguments beside them."""
+        series = as_series(x) if self.columns else None
+        if series is not None and set(self.columns or ()) <= set(map(str, getattr(x, "index", ()))):
+            # One row of a pandas frame.
+            x = x.to_frame().T.infer_objects()
         frame = named_columns(x, "X")
         for argument, name in self.side_columns:
             if frame and argument in side and side[argument] is None and name in frame.names:

@@ -96,7 +96,7 @@ def read_table(value: Any, label: str) -> Table:
         return Table(real_array(value, label))
     import narwhals as nw
 
-    names = (series.name,) if isinstance(series.name, str) and series.name else None
+    names = None if series.name in (None, "") else (str(series.name),)
     return Table(_series_values(series, label), names, nw.maybe_get_index(series))
 
 
@@ -108,10 +108,17 @@ def _series_values(series: Any, label: str) -> Array:
         raise InputError(f"{label} is of type {kind}, and a regression needs numbers. Convert it.")
     absent = series.is_null().to_numpy()
     if not absent.any():
-        return real_array(series.to_numpy(), label)
+        return _numbers(series, label)
     values = np.full(len(series), np.nan)
-    values[~absent] = real_array(series.drop_nulls().to_numpy(), label)
+    values[~absent] = _numbers(series.drop_nulls(), label)
     return values
+
+
+def _numbers(series: Any, label: str) -> Array:
+    import narwhals as nw
+
+    too_wide = series.dtype in (nw.Int128, nw.UInt128)
+    return real_array(series.to_list() if too_wide else series.to_numpy(), label)
 
 
 def read_vector(value: Any, label: str) -> Table:

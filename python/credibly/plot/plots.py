@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from credibly.distributions.base import read_parameter
 from credibly.errors import InputError
 from credibly.inputs.options import tail_probability, whole_number
 from credibly.numeric import Array
@@ -55,7 +56,10 @@ class Plots:
             low, high = seen or (centre - 2 * sd, centre + 2 * sd)
             margin = 0.05 * (high - low) or 0.5
             span = low - margin, high + margin
-        along = np.linspace(*span, GRID_POINTS)
+        limits = read_parameter(span, "span", positive=False)
+        if np.shape(limits) != (2,):
+            raise InputError(f"span must be two numbers, not {span!r}.")
+        along = np.linspace(limits[0], limits[1], GRID_POINTS)
         grid = np.tile(statistics.means[:-1], (GRID_POINTS, 1))
         grid[:, column] = along
         offset = 0.0 if schema.has_offset else None

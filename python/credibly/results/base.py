@@ -67,7 +67,7 @@ class Result(ABC):
 
     @property
     def aliased(self) -> tuple[int, ...]:
-        """The indices of the columns that were left out because they depend on earlier ones."""
+        """The indices of the columns that were left out because they depend on others."""
         return () if self._aliasing is None else self._aliasing.columns
 
     @property
@@ -105,8 +105,9 @@ class Result(ABC):
         weights : array or float, optional
             The precisions of the new observations. By default, one.
         """
-        rows = read_new_rows(self._schema, X, offset=offset, weights=weights)
-        multiple = np.full(len(rows.x), float(flag("noise", noise)))
+        precisions = {"weights": weights} if flag("noise", noise) else {}
+        rows = read_new_rows(self._schema, X, offset=offset, **precisions)
+        multiple = np.full(len(rows.x), float(noise))
         if rows.weights is not None:
             multiple /= np.sqrt(rows.weights, dtype=np.float64)
         if self._aliasing is not None:
@@ -144,7 +145,7 @@ class Result(ABC):
         for column in self.aliased:
             rows[column + self._has_intercept][0] += " (aliased)"
         if self.aliased:
-            notes = [*notes, "Aliased columns depend on earlier ones, and are left out."]
+            notes = [*notes, "Aliased columns depend on others, and are left out."]
         if self._schema.response is not None:
             title += f" of {self._schema.response}"
         return Summary(f"{title}: {self._describe_rows()}", ["", *headings], rows, notes)

@@ -198,6 +198,8 @@ class Fit(Result):
     def cooks_distance(self) -> Array:
         """How far leaving each row out would move the fit. NaN for a row of leverage one."""
         self._need_spare_rows("Cook's distance")
+        if not self.sigma:
+            raise UndefinedError("Cook's distance is undefined for a perfect fit.")
         rows = self._rows("cooks_distance")
         weights = 1.0 if rows.weights is None else rows.without_dropped(rows.weights)
         leverage = self.leverage

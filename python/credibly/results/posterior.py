@@ -176,8 +176,8 @@ class Posterior(Result):
             shown = [repr(one) for one in [prior.intercept] * self._has_intercept + coef]
             if prior.intercept_at:
                 shown[0] += " *"
-                point = ", ".join(f"{value:.6g}" for value in prior.intercept_at[:8])
-                point += ", ..." * (len(prior.intercept_at) > 8)
+                point = ", ".join(f"{value:.6g}" for value in prior.origin(self._schema.names)[:8])
+                point += ", ..." * (self._schema.width > 8)
                 notes.append(f"* This prior is on the mean response at X = [{point}].")
             if self._auxiliaries:
                 shown.append(repr(prior.sigma))
