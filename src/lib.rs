@@ -10,5 +10,13 @@ pub mod data;
 
 pub mod statistics;
 
+pub mod family;
+
+pub mod likelihood;
+
+pub mod optimize;
+
+pub mod model;
+
 #[cfg(feature = "python")]
 mod bindings;

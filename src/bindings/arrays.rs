@@ -56,6 +56,7 @@ pub struct RowArrays<'py> {
     y: Array<'py>,
     weights: Option<Array<'py>>,
     offset: Option<Array<'py>>,
+    trials: Option<Array<'py>>,
 }
 
 impl RowArrays<'_> {
@@ -66,6 +67,7 @@ impl RowArrays<'_> {
             y: column_beside(&x, &self.y)?,
             weights: optional_column(&x, &self.weights)?,
             offset: optional_column(&x, &self.offset)?,
+            trials: optional_column(&x, &self.trials)?,
         })
     }
 }
@@ -93,6 +95,15 @@ pub fn doubles_from_numpy(array: &PyReadonlyArray2<'_, f64>) -> PyResult<Vec<Dou
     Ok(array.rows().into_iter().map(|row| Double { hi: row[0], lo: row[1] }).collect())
 }
 
+/// A constant and then a coefficient for each of `columns`.
+pub fn line_from_numpy(line: &PyReadonlyArray2<'_, f64>, columns: usize) -> PyResult<Linear> {
+    let mut coef = doubles_from_numpy(line)?;
+    if coef.len() != columns + 1 {
+        return Err(PyValueError::new_err("expected a constant and one coefficient a column"));
+    }
+    Ok(Linear { constant: coef.remove(0), coef })
+}
+
 /// `line[0] + x line[1:] + offset - response`, rounded once.
 #[pyfunction]
 pub fn evaluate_linear<'py>(
@@ -104,11 +115,7 @@ pub fn evaluate_linear<'py>(
 ) -> PyResult<Vector<'py>> {
     let x = view(&x)?;
     let (offset, response) = (optional_column(&x, &offset)?, optional_column(&x, &response)?);
-    let mut coef = doubles_from_numpy(&line)?;
-    if coef.len() != x.columns() + 1 {
-        return Err(PyValueError::new_err("expected a constant and one coefficient a column"));
-    }
-    let line = Linear { constant: coef.remove(0), coef };
+    let line = line_from_numpy(&line, x.columns())?;
     let output = PyArray1::zeros(execution.py(), x.rows(), false);
     let mut writable = output.readwrite();
     let values = writable.as_slice_mut()?;
@@ -135,4 +142,10 @@ pub fn singular_values<'py>(
     let svd = py.detach(|| matrix.svd()).map_err(|_| crate::error::Error::NotFinite)?;
     let values = PyArray1::from_iter(py, svd.S().column_vector().iter().copied());
     Ok((matrix_to_numpy(py, svd.U()), values, matrix_to_numpy(py, svd.V())))
+}
+
+/// The vector `exp`, `ln` and `ln_1p` of each value, for tests to hold against exact ones.
+#[pyfunction]
+pub fn elementary(values: Vec<f64>) -> Vec<[f64; 3]> {
+    values.into_iter().map(crate::numeric::exp_and_logs).collect()
 }

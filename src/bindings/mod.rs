@@ -1,6 +1,8 @@
 //! The private extension module `credibly._core`: the only code that knows Python.
 
 mod arrays;
+mod model;
+mod optimize;
 mod run;
 mod statistics;
 
@@ -13,7 +15,11 @@ mod _core {
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
-    use super::arrays::{evaluate_linear, fingerprint, singular_values};
+    use super::arrays::{elementary, evaluate_linear, fingerprint, singular_values};
+    #[pymodule_export]
+    use super::model::{cost, row_derivatives};
+    #[pymodule_export]
+    use super::optimize::{PyOutcome, descend, newton};
     #[pymodule_export]
     use super::run::NotFinite;
     #[pymodule_export]

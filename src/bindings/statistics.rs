@@ -5,7 +5,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{
-    RowArrays, Table, Vector, doubles_from_numpy, doubles_to_numpy, matrix_to_numpy,
+    RowArrays, Table, Vector, doubles_from_numpy, doubles_to_numpy, line_from_numpy,
+    matrix_to_numpy,
 };
 use super::run::run;
 use crate::numeric::{Double, Triangle};
@@ -15,7 +16,7 @@ use crate::statistics::{self, Solution, Statistics, Totals};
 type PackedTotals = (u64, f64, f64, f64);
 
 #[pyclass(name = "Statistics", module = "credibly._core", frozen)]
-pub struct PyStatistics(Statistics);
+pub struct PyStatistics(pub Statistics);
 
 impl PyStatistics {
     fn check_columns(&self, columns: &[usize]) -> PyResult<()> {
@@ -78,6 +79,10 @@ impl PyStatistics {
     #[getter]
     fn norms<'py>(&self, py: Python<'py>) -> Vector<'py> {
         PyArray1::from_vec(py, self.0.norms())
+    }
+
+    fn residual_norm(&self, line: PyReadonlyArray2<'_, f64>) -> PyResult<f64> {
+        Ok(self.0.residual_norm(&line_from_numpy(&line, self.0.predictors())?))
     }
 
     fn reordered(&self, columns: Vec<usize>) -> PyResult<Self> {

@@ -67,7 +67,7 @@ mod tests {
         let hash = |x: &[f64], columns| {
             let x = Matrix::from_rows(x, columns);
             let y = Matrix::from_rows(&[1.0; 1200][..x.rows()], 1);
-            fingerprint(&Rows { x, y, weights: None, offset: None }, &Job::sequential()).unwrap()
+            fingerprint(&Rows::new(x, y), &Job::sequential()).unwrap()
         };
         let original: Vec<f64> = (0..1200).map(|index| (index % 7) as f64).collect();
         let edits: [fn(&mut [f64]); 6] = [

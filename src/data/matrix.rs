@@ -72,6 +72,7 @@ impl<'a> Matrix<'a> {
             .wrapping_offset(row as isize * self.strides[0] + column as isize * self.strides[1])
     }
 
+    #[inline]
     pub fn get(&self, row: usize, column: usize) -> f64 {
         assert!(row < self.rows() && column < self.columns());
         let address = self.address(row, column);
@@ -99,17 +100,32 @@ impl<'a> Matrix<'a> {
     ) -> u64 {
         assert!(rows.end <= self.rows() && rows.len() == panel.rows());
         assert!(shift.len() == self.columns() && first + shift.len() <= panel.columns());
-        let (transposed, hash) = self.transpose::<HASH>(rows.clone(), shift, panel, first);
+        let (transposed, hash) =
+            self.transpose::<HASH>(|index| rows.start + index, shift, panel, first);
         if transposed == rows.len() {
             return hash;
         }
         hash ^ read_columns(self, rows.start, transposed, shift, panel, first)
     }
 
+    /// As [`Self::read`], for rows in any order.
+    pub fn gather(&self, rows: &[usize], shift: &[f64], panel: &mut Panel, first: usize) {
+        assert!(rows.len() == panel.rows() && rows.iter().all(|&row| row < self.rows()));
+        assert!(shift.len() == self.columns() && first + shift.len() <= panel.columns());
+        let (transposed, _) = self.transpose::<false>(|index| rows[index], shift, panel, first);
+        for (column, shift) in shift.iter().enumerate().filter(|_| transposed < rows.len()) {
+            let values = &mut panel.column_mut(first + column)[transposed..];
+            for (value, &row) in values.iter_mut().zip(&rows[transposed..]) {
+                *value = self.get(row, column) - shift;
+            }
+        }
+    }
+
     /// Reads as many rows as suit the transposing kernel, and returns their number and hash.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
     fn transpose<const HASH: bool>(
         &self,
-        rows: Range<usize>,
+        row: impl Fn(usize) -> usize,
         shift: &[f64],
         panel: &mut Panel,
         first: usize,
@@ -118,8 +134,8 @@ impl<'a> Matrix<'a> {
         if let pulp::Arch::V3(simd) = arch()
             && self.strides[1] == self.element.bytes()
         {
-            let row = |index: usize| self.address(rows.start + index, 0);
-            // SAFETY: `read` has checked the rows and the columns, which are adjacent.
+            let row = |index: usize| self.address(row(index), 0);
+            // SAFETY: both callers have checked the rows and the columns, which are adjacent.
             return unsafe {
                 super::transpose::read::<HASH>(simd, self.element, row, shift, panel, first)
             };
@@ -128,6 +144,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Where `rows`, or those of them that exist, lie in memory.
+    #[inline]
     pub fn runs(&self, rows: Range<usize>) -> Runs {
         let count = rows.end.min(self.rows()).saturating_sub(rows.start);
         let start = self.address(rows.start, 0);

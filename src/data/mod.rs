@@ -10,4 +10,4 @@ mod transpose;
 pub use fingerprint::{Fingerprint, fingerprint};
 pub use linear::{Linear, add_products};
 pub use matrix::{Element, Matrix};
-pub use rows::{Block, Rows};
+pub use rows::{Block, Rows, Side};

@@ -13,6 +13,7 @@ const SAMPLE: usize = 15;
 const RESPONSE: usize = 0;
 const WEIGHTS: usize = 1;
 const OFFSET: usize = 2;
+const TRIALS: usize = 3;
 
 /// Predictors, with single columns of the same length beside them.
 #[derive(Clone, Copy, Debug)]
@@ -21,9 +22,31 @@ pub struct Rows<'a> {
     pub y: Matrix<'a>,
     pub weights: Option<Matrix<'a>>,
     pub offset: Option<Matrix<'a>>,
+    pub trials: Option<Matrix<'a>>,
 }
 
-impl Rows<'_> {
+impl<'a> Rows<'a> {
+    pub fn new(x: Matrix<'a>, y: Matrix<'a>) -> Self {
+        Self { x, y, weights: None, offset: None, trials: None }
+    }
+
+    /// The single columns that are present, with their places in a [`Side`].
+    fn side(&self) -> impl Iterator<Item = (usize, Matrix<'a>)> {
+        let columns = [
+            (RESPONSE, Some(self.y)),
+            (WEIGHTS, self.weights),
+            (OFFSET, self.offset),
+            (TRIALS, self.trials),
+        ];
+        columns.into_iter().filter_map(|(place, column)| Some((place, column?)))
+    }
+
+    /// Asks for `range` to be brought into cache.
+    pub fn fetch(&self, range: Range<usize>) {
+        self.x.runs(range.clone()).fetch();
+        self.side().for_each(|(_, column)| column.runs(range.clone()).fetch());
+    }
+
     pub fn count(&self) -> usize {
         self.x.rows()
     }
@@ -73,18 +96,38 @@ pub struct Block {
     pub side: Side,
 }
 
-/// The columns beside the predictors. Weights are zero in the padding, and absent offsets everywhere.
+/// The columns beside the predictors. Absent weights and trials are one, and absent offsets zero.
 pub struct Side(Panel);
 
 impl Block {
     pub fn new(rows: &Rows<'_>, spare_columns: usize) -> Self {
         let length = rows.count().min(BLOCK_ROWS);
-        let mut side = Panel::new(length, 3);
+        let mut side = Panel::new(length, 4);
         side.column_mut(WEIGHTS)[..length].fill(1.0);
+        side.column_mut(TRIALS)[..length].fill(1.0);
         Self { panel: Panel::new(length, rows.predictors() + spare_columns), side: Side(side) }
     }
 
-    /// Reads `range`. Only the last range that a block reads may be short.
+    fn set_rows(&mut self, count: usize) {
+        let before = self.panel.rows();
+        self.panel.set_rows(count);
+        self.side.0.set_rows(count);
+        if before < count {
+            for place in [WEIGHTS, TRIALS] {
+                self.side.0.column_mut(place)[before..count].fill(1.0);
+            }
+        }
+    }
+
+    /// Reads the rows of the given indices.
+    pub fn gather(&mut self, rows: &Rows<'_>, indices: &[usize], shift: &[f64]) {
+        self.set_rows(indices.len());
+        rows.x.gather(indices, shift, &mut self.panel, 0);
+        for (place, column) in rows.side() {
+            column.gather(indices, &[0.0], &mut self.side.0, place);
+        }
+    }
+
     pub fn read(&mut self, rows: &Rows<'_>, range: Range<usize>, shift: &[f64]) {
         self.read_hashing::<false>(rows, range, shift);
     }
@@ -105,18 +148,13 @@ impl Block {
         range: Range<usize>,
         shift: &[f64],
     ) -> u64 {
-        self.panel.set_rows(range.len());
-        self.side.0.set_rows(range.len());
+        self.set_rows(range.len());
         let shift = &shift[..rows.predictors()];
         let mut hash = mix(range.start as u64)
             ^ rows.x.read_hashing::<HASH>(range.clone(), shift, &mut self.panel, 0);
-        for (column, values) in
-            [(RESPONSE, Some(rows.y)), (WEIGHTS, rows.weights), (OFFSET, rows.offset)]
-        {
-            if let Some(values) = values {
-                hash = mix(hash)
-                    ^ values.read_hashing::<HASH>(range.clone(), &[0.0], &mut self.side.0, column);
-            }
+        for (place, column) in rows.side() {
+            hash = mix(hash)
+                ^ column.read_hashing::<HASH>(range.clone(), &[0.0], &mut self.side.0, place);
         }
         mix(hash)
     }
@@ -136,5 +174,10 @@ impl Side {
     #[inline(always)]
     pub fn offset(&self) -> &[f64] {
         self.0.column(OFFSET)
+    }
+
+    #[inline(always)]
+    pub fn trials(&self) -> &[f64] {
+        self.0.column(TRIALS)
     }
 }

@@ -16,6 +16,9 @@ use crate::runtime::Job;
 /// A column may be left out with a residual of this many tolerances.
 const TOLERATED_GROWTH: f64 = 100.0;
 
+/// Float64 loses the square of the amplification: up to this, nine digits are left.
+pub const PLAIN_AMPLIFICATION: f64 = 1e3;
+
 /// `gram = lower lower'`, where `lower` has one column for each independent column.
 pub struct Factor {
     /// The independent columns, in the order of the factor's own columns.
@@ -30,22 +33,18 @@ pub struct Factor {
 }
 
 impl Factor {
-    /// The float64 factor, or `None` if a column other than one of zeros may be dependent.
-    pub fn plain(gram: &Triangle<Double>, tolerance: &[f64]) -> Option<Self> {
+    /// The float64 factor, unless it would be inaccurate or a nonzero column may be dependent.
+    pub fn plain(gram: &Triangle<Double>, tolerance: &[f64], job: &Job) -> Result<Option<Self>> {
         let size = gram.size();
         let (kept, zero): (Vec<usize>, Vec<usize>) =
             (0..size).partition(|&j| gram[(j, j)].hi != 0.0);
         let rank = kept.len();
-        let mut square =
+        let square =
             Mat::from_fn(rank, rank, |i, j| if i < j { 0.0 } else { gram[(kept[i], kept[j])].hi });
-        let scratch = cholesky_in_place_scratch::<f64>(rank, Par::Seq, Default::default());
-        let mut scratch = MemBuffer::new(scratch);
-        let stack = MemStack::new(&mut scratch);
-        cholesky_in_place(square.as_mut(), Default::default(), Par::Seq, stack, Default::default())
-            .ok()?;
-        let mut inverse = Mat::zeros(rank, rank);
-        invert_lower_triangular(inverse.as_mut(), square.as_ref(), Par::Seq);
-
+        let Some((square, inverse)) = job.abandonable(rank.pow(3), || factor_and_invert(square))?
+        else {
+            return Ok(None);
+        };
         let mut lower = Mat::zeros(size, rank);
         for j in 0..rank {
             for i in j..rank {
@@ -56,7 +55,8 @@ impl Factor {
         let dependencies = zero.into_iter().map(unit).collect();
         let factor = Self { kept, lower, inverse, dependencies, precise_inverse: None };
         // The whole inverse bounds each of its rows.
-        (factor.amplification(tolerance) < 1.0).then_some(factor)
+        let accurate = factor.amplification(&gram.norms()) <= PLAIN_AMPLIFICATION;
+        Ok((accurate && factor.amplification(tolerance) < 1.0).then_some(factor))
     }
 
     /// The double-double factor. Of dependent columns, it keeps the earlier ones if it safely can.
@@ -135,6 +135,19 @@ impl Factor {
         Ok((Self { kept, lower, inverse, dependencies, precise_inverse }, lossy))
     }
 
+    /// The factor of a positive definite matrix in the precision that it needs, or `None`.
+    pub fn positive_definite(matrix: &Triangle<Double>, job: &Job) -> Result<Option<Self>> {
+        let tolerance: Vec<f64> = matrix.norms().iter().map(|norm| 1e-13 * norm).collect();
+        if !tolerance.iter().all(|&tolerance| tolerance > 0.0 && tolerance.is_finite()) {
+            return Ok(None);
+        }
+        let plain = Self::plain(matrix, &tolerance, job)?;
+        let double =
+            || Ok(Self::in_order(matrix, &tolerance, (0..matrix.size()).collect(), job)?.0);
+        let factor = plain.map_or_else(double, Ok)?;
+        Ok(factor.dependencies.is_empty().then_some(factor))
+    }
+
     /// The Frobenius norm of the inverse factor for columns in units of `norms`: with the
     /// columns' own norms, a bound on the condition number of the scaled design.
     pub fn amplification(&self, norms: &[f64]) -> f64 {
@@ -194,6 +207,18 @@ fn pivot_order(gram: &Triangle<Double>, job: &Job) -> Result<Vec<usize>> {
     }
 }
 
+fn factor_and_invert(mut square: Mat<f64>) -> Option<(Mat<f64>, Mat<f64>)> {
+    let size = square.nrows();
+    let mut scratch =
+        MemBuffer::new(cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
+    let stack = MemStack::new(&mut scratch);
+    cholesky_in_place(square.as_mut(), Default::default(), Par::Seq, stack, Default::default())
+        .ok()?;
+    let mut inverse = Mat::zeros(size, size);
+    invert_lower_triangular(inverse.as_mut(), square.as_ref(), Par::Seq);
+    Some((square, inverse))
+}
+
 fn rounded_product(matrix: MatRef<'_, f64>, vector: &[Double]) -> Vec<Double> {
     (matrix * Col::from_fn(vector.len(), |k| vector[k].hi))
         .iter()
@@ -215,7 +240,7 @@ mod tests {
     fn a_sum_of_earlier_columns_is_left_out() {
         let gram =
             gram_of(&[[1., 2., 0., 1.], [0., 1., 3., 1.], [1., 4., 6., 3.], [5., 0., 0., 1.]]);
-        assert!(Factor::plain(&gram, &[1e-6; 4]).is_none());
+        assert!(Factor::plain(&gram, &[1e-6; 4], &Job::sequential()).unwrap().is_none());
         let factor = Factor::double(&gram, &[1e-11; 4], &Job::sequential()).unwrap();
         assert_eq!(factor.kept, [0, 1, 3]);
         assert_eq!(factor.dependencies, [[-1.0, -2.0, 1.0, 0.0]]);
@@ -224,7 +249,7 @@ mod tests {
     #[test]
     fn both_precisions_solve_around_a_column_of_zeros() {
         let gram = gram_of(&[[1., 2., 0., 1.], [0.; 4], [0., 1., 3., 1.]]);
-        let plain = Factor::plain(&gram, &[1e-11; 3]).unwrap();
+        let plain = Factor::plain(&gram, &[1e-11; 3], &Job::sequential()).unwrap().unwrap();
         let double = Factor::double(&gram, &[1e-11; 3], &Job::sequential()).unwrap();
         for factor in [plain, double] {
             // [[6, 3], [3, 11]] times [2, -1]

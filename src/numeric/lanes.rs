@@ -64,12 +64,65 @@ impl<S: Simd> Lanes<S> {
         Self::new(self.simd, self.simd.mul_add_e_f64s(self.raw, factor.raw, addend.raw))
     }
 
+    /// `value` in every lane, on the same instruction set.
+    #[inline(always)]
+    pub fn constant(self, value: f64) -> Self {
+        Self::splat(self.simd, value)
+    }
+
     /// Zero in the lanes where `weight` is zero, even if `self` is NaN there.
     #[inline(always)]
     pub fn unless_zero(self, weight: Self) -> Self {
-        let zero = self.simd.splat_f64s(0.0);
-        let absent = self.simd.equal_f64s(weight.raw, zero);
-        Self::new(self.simd, self.simd.select_f64s(absent, zero, self.raw))
+        weight.if_equal(0.0, self.constant(0.0), self)
+    }
+
+    #[inline(always)]
+    pub fn if_equal(self, value: f64, then: Self, otherwise: Self) -> Self {
+        let mask = self.simd.equal_f64s(self.raw, self.constant(value).raw);
+        Self::new(self.simd, self.simd.select_f64s(mask, then.raw, otherwise.raw))
+    }
+
+    /// NaN is below nothing.
+    #[inline(always)]
+    pub fn if_below(self, bound: f64, then: Self, otherwise: Self) -> Self {
+        let mask = self.simd.less_than_f64s(self.raw, self.constant(bound).raw);
+        Self::new(self.simd, self.simd.select_f64s(mask, then.raw, otherwise.raw))
+    }
+
+    /// Keeps NaN, as do [`Self::at_most`] and [`Self::abs`].
+    #[inline(always)]
+    pub fn at_least(self, bound: f64) -> Self {
+        self.if_below(bound, self.constant(bound), self)
+    }
+
+    #[inline(always)]
+    pub fn at_most(self, bound: f64) -> Self {
+        (-self).if_below(-bound, self.constant(bound), self)
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        Self::new(self.simd, self.simd.abs_f64s(self.raw))
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Self::new(self.simd, self.simd.sqrt_f64s(self.raw))
+    }
+
+    #[inline(always)]
+    pub fn recip(self) -> Self {
+        self.constant(1.0) / self
+    }
+
+    #[inline(always)]
+    pub fn values(&self) -> &[f64] {
+        bytemuck::cast_slice(std::slice::from_ref(&self.raw))
+    }
+
+    #[inline(always)]
+    pub fn values_mut(&mut self) -> &mut [f64] {
+        bytemuck::cast_slice_mut(std::slice::from_mut(&mut self.raw))
     }
 
     #[inline(always)]

@@ -2,14 +2,18 @@
 
 pub mod cholesky;
 mod double;
+mod elementary;
 pub mod gram;
 pub mod gram_double;
 mod lanes;
 mod panel;
 mod prefetch;
+pub mod products;
+pub mod stirling;
 mod triangle;
 
 pub use double::{Double, dot_double};
+pub use elementary::exp_and_logs;
 pub use lanes::{Lanes, Real, arch};
 pub use panel::Panel;
 pub use prefetch::{Prefetcher, Runs, Stretch};
@@ -18,6 +22,10 @@ pub use triangle::Triangle;
 /// The Euclidean norm. Callers keep their values far from overflow.
 pub fn norm(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().map(|value| value * value).sum::<f64>().sqrt()
+}
+
+pub fn dot(left: &[f64], right: &[f64]) -> f64 {
+    left.iter().zip(right).map(|(a, b)| a * b).sum()
 }
 
 /// Irregular numbers in (-1, 1), for tests.

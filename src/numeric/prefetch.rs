@@ -15,6 +15,18 @@ pub struct Runs {
 
 impl Runs {
     pub const NONE: Self = Self { start: std::ptr::null(), bytes: 0, count: 0, stride: 0 };
+
+    /// Asks for all of it at once.
+    #[inline]
+    pub fn fetch(self) {
+        for run in 0..self.count {
+            let start = self.start.wrapping_offset(run as isize * self.stride);
+            let misalignment = start.addr() % LINE_BYTES;
+            for position in (0..misalignment + self.bytes).step_by(LINE_BYTES) {
+                prefetch(start.wrapping_sub(misalignment).wrapping_add(position));
+            }
+        }
+    }
 }
 
 /// Shares runs out among the loops of a kernel.
@@ -46,9 +58,7 @@ impl Prefetcher {
     pub fn next_loop(&mut self) -> Stretch {
         // A loop follows one run. Any others of its share are asked for at once.
         for _ in 1..self.runs_per_loop.min(self.runs.count) {
-            for position in (0..self.runs.bytes).step_by(LINE_BYTES) {
-                prefetch(self.runs.start.wrapping_add(position));
-            }
+            Runs { count: 1, ..self.runs }.fetch();
             self.next_run();
         }
         if self.runs.count == 0 {

@@ -2,6 +2,8 @@
 
 use std::ops::{AddAssign, Index, IndexMut};
 
+use super::{Double, dot_double};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Triangle<T> {
     size: usize,
@@ -45,6 +47,13 @@ impl<T: Copy + Default + AddAssign> Triangle<T> {
         &mut self.entries[row_start(row)..row_start(row + 1)]
     }
 
+    pub fn map<U>(&self, function: impl Fn(T) -> U) -> Triangle<U> {
+        Triangle {
+            size: self.size,
+            entries: self.entries.iter().map(|&entry| function(entry)).collect(),
+        }
+    }
+
     pub fn plus(mut self, other: &Self) -> Self {
         for (entry, &term) in self.entries.iter_mut().zip(&other.entries) {
             *entry += term;
@@ -66,5 +75,40 @@ impl<T> IndexMut<(usize, usize)> for Triangle<T> {
     #[inline(always)]
     fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut T {
         &mut self.entries[row_start(i.max(j)) + i.min(j)]
+    }
+}
+
+impl Triangle<Double> {
+    /// The product with a vector, rounded once for each entry.
+    pub fn times(&self, vector: &[f64]) -> Vec<f64> {
+        let vector: Vec<Double> = vector.iter().map(|&value| value.into()).collect();
+        self.times_double(&vector).iter().map(|entry| entry.hi).collect()
+    }
+
+    pub fn times_double(&self, vector: &[Double]) -> Vec<Double> {
+        let mut row = vec![Double::ZERO; self.size];
+        let entry = |i: usize| {
+            row.iter_mut().enumerate().for_each(|(j, entry)| *entry = self[(i, j)]);
+            dot_double(&row, vector)
+        };
+        (0..self.size).map(entry).collect()
+    }
+
+    /// The square roots of the diagonal's sizes: of a Gram matrix, the columns' norms.
+    pub fn norms(&self) -> Vec<f64> {
+        (0..self.size).map(|j| self[(j, j)].hi.abs().sqrt()).collect()
+    }
+
+    /// Changes variables so that the first stands for itself plus `gaps` times the next ones.
+    pub fn shear(&mut self, gaps: &[f64]) {
+        let gap = |j: usize| gaps.get(j - 1).copied().unwrap_or(0.0);
+        let first: Vec<Double> = (0..self.size).map(|j| self[(j, 0)]).collect();
+        for i in 1..self.size {
+            let moved = first[i] + first[0] * gap(i);
+            self[(i, 0)] = moved;
+            for j in 1..=i {
+                self[(i, j)] += moved * gap(j) + first[j] * gap(i);
+            }
+        }
     }
 }

@@ -25,6 +25,7 @@ pub fn blocks(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
 pub struct Progress {
     pub stage: &'static str,
     pub done: usize,
+    /// Zero if it is not known.
     pub total: usize,
 }
 
@@ -69,7 +70,26 @@ impl Job {
 
     pub fn progress(&self) -> Progress {
         let (stage, total) = *self.stage.lock().expect("no holder panics");
-        Progress { stage, done: self.done.load(Relaxed).min(total), total }
+        Progress { stage, done: self.done.load(Relaxed), total }
+    }
+
+    /// Runs `work`, of about `cost` multiplications, which cannot check for cancellation itself.
+    /// If it is long, it gets a thread of its own, and a cancelled job leaves it to finish unheard.
+    pub fn abandonable<T: Send + 'static>(
+        &self,
+        cost: usize,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        self.check()?;
+        if cost < 1 << 28 {
+            return Ok(work());
+        }
+        let worker = std::thread::spawn(work);
+        while !worker.is_finished() {
+            self.check()?;
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }
 
     /// Maps spans of rows and merges the results pairwise.

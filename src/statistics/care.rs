@@ -5,11 +5,11 @@
 //! the norm of the terms that cancel in the residuals: the columns times the step from the anchor.
 
 use super::pass::first_pass;
-use super::solve::{Equations, PLAIN_AMPLIFICATION};
+use super::solve::Equations;
 use super::{Solution, Statistics};
 use crate::data::{Fingerprint, Rows};
 use crate::error::Result;
-use crate::numeric::cholesky::Factor;
+use crate::numeric::cholesky::{Factor, PLAIN_AMPLIFICATION};
 use crate::numeric::norm;
 use crate::runtime::Job;
 
@@ -52,7 +52,7 @@ pub fn accumulate(rows: &Rows<'_>, intercept: bool, job: &Job) -> Result<Accumul
     let plain = if small {
         None
     } else {
-        Equations { statistics: &statistics, columns, intercept }.plain_factor()
+        Equations { statistics: &statistics, columns, intercept }.plain_factor(job)?
     };
     // A column can also vanish by cancellation, when weights put its shift far from its mean.
     let plain = plain.filter(|factor| {
@@ -68,7 +68,7 @@ pub fn accumulate(rows: &Rows<'_>, intercept: bool, job: &Job) -> Result<Accumul
         Some(factor) => (factor, PLAIN),
         None => {
             statistics.recompute(rows, job)?;
-            norms = (0..norms.len()).map(|j| statistics.gram[(j, j)].hi.abs().sqrt()).collect();
+            norms = statistics.gram.norms();
             (Equations { statistics: &statistics, columns, intercept }.double_factor(job)?, DOUBLE)
         }
     };
@@ -141,12 +141,7 @@ mod tests {
             x.extend([a, b]);
             y.push(3.0 + 2.0 * a - b + if row % 2 == 0 { noise } else { -noise });
         }
-        let rows = Rows {
-            x: Matrix::from_rows(&x, 2),
-            y: Matrix::from_rows(&y, 1),
-            weights: None,
-            offset: None,
-        };
+        let rows = Rows::new(Matrix::from_rows(&x, 2), Matrix::from_rows(&y, 1));
         let found = accumulate(&rows, true, &Job::sequential()).unwrap();
         let Solution { line, residual_norm, .. } = &found.solution;
         let errors = [line.constant.hi - 3.0, line.coef[0].hi - 2.0, line.coef[1].hi + 1.0];

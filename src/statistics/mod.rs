@@ -8,6 +8,7 @@ mod solve;
 pub use care::{Accumulated, Care, accumulate};
 pub use solve::Solution;
 
+use crate::data::Linear;
 use crate::numeric::{Double, Triangle, dot_double};
 
 /// The weighted means and centred cross-products of `[X r]`, where `r = y - X anchor`.
@@ -70,26 +71,28 @@ impl Statistics {
     }
 
     /// The mean of `y - X coef`.
-    fn residual_mean(&self, coef: &[Double]) -> Double {
+    pub fn residual_mean(&self, coef: &[Double]) -> Double {
         dot_double(&self.residual_weights(coef), &self.mean)
     }
 
     /// The last row that `gram` would have with `coef` as the anchor.
-    fn residual_products(&self, coef: &[Double]) -> Vec<Double> {
+    pub fn residual_products(&self, coef: &[Double]) -> Vec<Double> {
         let last = self.predictors();
         let mut weights = self.residual_weights(coef);
         for (weight, scale) in weights.iter_mut().zip(&self.scale) {
             *weight = *weight * (self.scale[last] / scale);
         }
-        let mut row = vec![Double::ZERO; last + 1];
-        let mut products: Vec<Double> = (0..=last)
-            .map(|i| {
-                row.iter_mut().enumerate().for_each(|(j, entry)| *entry = self.gram[(i, j)]);
-                dot_double(&row, &weights)
-            })
-            .collect();
+        let mut products = self.gram.times_double(&weights);
         products[last] = dot_double(&products, &weights);
         products
+    }
+
+    /// The weighted norm of `y` less `line`.
+    pub fn residual_norm(&self, line: &Linear) -> f64 {
+        let last = self.predictors();
+        let level = self.level_norm(self.residual_mean(&line.coef) - line.constant, last);
+        self.residual_products(&line.coef)[last].hi.max(0.0).sqrt().hypot(level.hi)
+            / self.scale[last]
     }
 
     /// The norm of a column of value `level`, in the units of column `column` of `gram`.

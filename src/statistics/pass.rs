@@ -154,10 +154,9 @@ fn plain_sums(rows: &Rows<'_>, shift: &[f64], scale: &[f64], job: &Job) -> Resul
             sums.fingerprint =
                 sums.fingerprint.and(block.read_and_hash(rows, range.clone(), shift));
             if rows.weights.is_some() {
-                for weight in block.side.weights().iter().filter(|&&weight| weight != 0.0) {
-                    sums.count += 1;
-                    sums.log_weight += weight.ln();
-                }
+                let (count, log_weight) = count_and_log_weight(block.side.weights());
+                sums.count += count;
+                sums.log_weight += log_weight;
             } else {
                 sums.count += range.len() as u64;
             }
@@ -174,6 +173,18 @@ fn plain_sums(rows: &Rows<'_>, shift: &[f64], scale: &[f64], job: &Job) -> Resul
         log_weight: left.log_weight + right.log_weight,
         fingerprint: left.fingerprint.and(right.fingerprint),
     })
+}
+
+#[pulp::with_simd(count_and_log_weight = arch())]
+#[inline(always)]
+fn count_and_log_weight_with<S: Simd>(simd: S, weights: &[f64]) -> (u64, f64) {
+    let [mut count, mut logs] = [Lanes::splat(simd, 0.0); 2];
+    for index in 0..weights.len() / S::F64_LANES {
+        let weight = Lanes::load(simd, weights, index);
+        count = count + weight.constant(1.0).unless_zero(weight);
+        logs = logs + weight.ln().unless_zero(weight);
+    }
+    (count.sum() as u64, logs.sum())
 }
 
 /// The largest weighted value in a column.

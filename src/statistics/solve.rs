@@ -14,8 +14,6 @@ use crate::runtime::Job;
 const DEPENDENCE: f64 = 1e-11;
 /// So does a column whose distance could be the rounding of its own values.
 const ROUNDING: f64 = 2.0 * f64::EPSILON;
-/// Float64 loses the square of the amplification: up to this, nine digits are left.
-pub(super) const PLAIN_AMPLIFICATION: f64 = 1e3;
 /// Up to this many columns, the double-double factor costs only microseconds.
 const FEW_COLUMNS: usize = 8;
 /// Each step gains at least nine digits.
@@ -50,7 +48,7 @@ impl Statistics {
     /// Regresses the response on `columns`.
     pub fn solve(&self, columns: &[usize], intercept: bool, job: &Job) -> Result<Solution> {
         let equations = Equations { statistics: self, columns, intercept };
-        let plain = if columns.len() > FEW_COLUMNS { equations.plain_factor() } else { None };
+        let plain = if columns.len() > FEW_COLUMNS { equations.plain_factor(job)? } else { None };
         let factor = plain.map_or_else(|| equations.double_factor(job), Ok)?;
         Ok(equations.solve(&factor))
     }
@@ -64,11 +62,9 @@ pub(super) struct Equations<'a> {
 
 impl Equations<'_> {
     /// The float64 factor, if the columns are well enough conditioned for one.
-    pub fn plain_factor(&self) -> Option<Factor> {
+    pub fn plain_factor(&self, job: &Job) -> Result<Option<Factor>> {
         let (gram, tolerance) = self.gram_and_tolerance();
-        let norms: Vec<f64> = (0..gram.size()).map(|j| gram[(j, j)].hi.sqrt()).collect();
-        Factor::plain(&gram, &tolerance)
-            .filter(|factor| factor.amplification(&norms) <= PLAIN_AMPLIFICATION)
+        Factor::plain(&gram, &tolerance, job)
     }
 
     pub fn double_factor(&self, job: &Job) -> Result<Factor> {

@@ -1,0 +1,183 @@
+//! Reads Python's description of a model. Points cross the boundary in the user's units.
+
+use numpy::ndarray::Array2;
+use numpy::{IntoPyArray, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::arrays::{RowArrays, Table};
+use super::run::run;
+use super::statistics::PyStatistics;
+use crate::family::{Kind, MOST_AUXILIARIES};
+use crate::likelihood::{Frame, Order, Sweep};
+use crate::model::{Model, Parameter, Shape};
+use crate::optimize::{Objective, kinks};
+
+/// A shape's name and numbers, the bounds, and the unit.
+type PackedParameter = (String, Vec<f64>, f64, f64, f64);
+
+/// The fields of Python's `Problem`.
+#[derive(FromPyObject)]
+struct Fields<'py> {
+    kind: (String, Vec<f64>),
+    sums: Bound<'py, PyStatistics>,
+    shift: Vec<f64>,
+    origin: Vec<f64>,
+    centre: f64,
+    parameters: Vec<PackedParameter>,
+}
+
+pub struct Problem<'py> {
+    kind: Kind,
+    sums: Bound<'py, PyStatistics>,
+    frame: Frame,
+    origin: Vec<f64>,
+    pub parameters: Vec<Parameter>,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let Fields { kind, sums, shift, origin, centre, parameters } = object.extract()?;
+        let kind = match (kind.0.as_str(), &kind.1[..]) {
+            ("gaussian", []) => Kind::Gaussian,
+            ("binomial", []) => Kind::Binomial,
+            ("poisson", []) => Kind::Poisson,
+            ("negative_binomial", []) => Kind::NegativeBinomial,
+            ("student_t", []) => Kind::StudentT,
+            ("huber", &[threshold, level]) => Kind::Huber { threshold, level },
+            ("power", &[1.0, smoothing]) => Kind::Absolute { smoothing },
+            ("power", &[power, smoothing]) => Kind::Power { power, smoothing },
+            _ => return Err(PyValueError::new_err("no such family")),
+        };
+        let width = sums.get().0.predictors();
+        if shift.len() != width
+            || origin.len() != width
+            || parameters.len() != 1 + width + kind.auxiliaries()
+        {
+            return Err(PyValueError::new_err("the parts of the problem differ in size"));
+        }
+        let parameters: Vec<Parameter> = parameters
+            .iter()
+            .enumerate()
+            .map(|(j, packed)| parameter(packed, j > width))
+            .collect::<PyResult<_>>()?;
+        let response_scale = parameters[0].unit.recip();
+        let scale =
+            parameters[1..=width].iter().map(|parameter| parameter.unit * response_scale).collect();
+        Ok(Self {
+            kind,
+            sums,
+            frame: Frame { shift, scale, centre, response_scale },
+            origin,
+            parameters,
+        })
+    }
+}
+
+fn parameter(
+    &(ref name, ref numbers, low, high, unit): &PackedParameter,
+    logarithmic: bool,
+) -> PyResult<Parameter> {
+    let shape = match (name.as_str(), &numbers[..]) {
+        ("flat", []) => Shape::Flat,
+        ("normal", &[loc, scale]) => Shape::Normal { loc, scale },
+        ("student", &[df, loc, scale]) => Shape::Student { df, loc, scale },
+        ("laplace", &[loc, scale]) => Shape::Laplace { loc, scale },
+        ("gamma", &[shape, scale]) => Shape::Gamma { shape, scale },
+        ("inverse_gamma", &[shape, scale]) => Shape::InverseGamma { shape, scale },
+        _ => return Err(PyValueError::new_err("no such prior")),
+    };
+    if !(low <= high && unit.is_normal()) {
+        return Err(crate::error::Error::NotFinite.into());
+    }
+    Ok(Parameter { shape, low, high, unit, logarithmic })
+}
+
+impl Problem<'_> {
+    pub fn model<'a>(&'a self, rows: &'a Option<RowArrays<'_>>) -> PyResult<Model<'a>> {
+        let (statistics, frame) = (&self.sums.get().0, &self.frame);
+        let rows = rows.as_ref().map(RowArrays::view).transpose()?;
+        if rows.map_or(self.kind != Kind::Gaussian, |rows| rows.predictors() != frame.predictors())
+        {
+            return Err(PyValueError::new_err("the problem needs its own rows"));
+        }
+        let sweep = rows.map(|rows| Sweep { kind: self.kind, rows, frame, statistics });
+        Ok(Model::new(statistics, frame, sweep, &self.origin, &self.parameters))
+    }
+
+    /// About how many multiplications one Hessian takes.
+    pub fn hessian_cost(&self) -> usize {
+        (self.sums.get().0.totals.count as usize + self.parameters.len())
+            * (self.parameters.len() + 8).pow(2)
+    }
+
+    /// The variables for these parameters, moved within their bounds. The intercept of a
+    /// response that has a centre is relative to that.
+    pub fn variables(&self, values: &[f64]) -> PyResult<Vec<f64>> {
+        if values.len() != self.parameters.len() {
+            return Err(PyValueError::new_err("expected one value for each parameter"));
+        }
+        let variable = |(parameter, value): (&Parameter, &f64)| {
+            parameter.variable(value.clamp(parameter.low, parameter.high))
+        };
+        Ok(self.parameters.iter().zip(values).map(variable).collect())
+    }
+
+    pub fn values(&self, variables: &[f64]) -> Vec<f64> {
+        let value = |(parameter, &variable): (&Parameter, &f64)| {
+            let limits = parameter.limits();
+            match variable {
+                // A logarithm would round the bound.
+                _ if variable <= limits.low => parameter.low,
+                _ if variable >= limits.high => parameter.high,
+                _ => parameter.value(variable)[0],
+            }
+        };
+        self.parameters.iter().zip(variables).map(value).collect()
+    }
+}
+
+/// The loss of the rows plus the priors' penalty, at each row of `points`.
+#[pyfunction]
+pub fn cost(
+    problem: Problem<'_>,
+    rows: Option<RowArrays<'_>>,
+    points: PyReadonlyArray2<'_, f64>,
+    execution: Bound<'_, PyAny>,
+) -> PyResult<Vec<f64>> {
+    let model = problem.model(&rows)?.summarised();
+    let points = points.as_array();
+    let points: Vec<_> = points
+        .rows()
+        .into_iter()
+        .map(|row| problem.variables(&row.to_vec()))
+        .collect::<PyResult<_>>()?;
+    run(&execution, problem.hessian_cost() * points.len(), |job| {
+        job.begin("costs", points.len());
+        let cost = |point: &Vec<f64>| {
+            job.check()?;
+            job.advance(1);
+            Ok(model.evaluate(point, Order::Gradient, job)?.value + kinks(model.limits(), point))
+        };
+        points.iter().map(cost).collect()
+    })
+}
+
+/// For each row: the curvature of its loss, and its slopes by the linear predictor and by the
+/// auxiliaries' logarithms. The linear predictor is in the intercept's unit.
+#[pyfunction]
+pub fn row_derivatives<'py>(
+    problem: Problem<'py>,
+    rows: Option<RowArrays<'py>>,
+    values: Vec<f64>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Table<'py>> {
+    let model = problem.model(&rows)?;
+    let sweep = model.sweep().ok_or_else(|| PyValueError::new_err("expected rows"))?;
+    let point = model.in_frame(&problem.variables(&values)?);
+    let mut table = vec![[0.0; 2 + MOST_AUXILIARIES]; sweep.rows.count()];
+    run(&execution, problem.hessian_cost(), |job| sweep.row_derivatives(&point, &mut table, job))?;
+    Ok(Array2::from(table).into_pyarray(execution.py()))
+}

@@ -1,0 +1,227 @@
+//! The mathematics of each family: one row's loss, and its first two derivatives.
+//!
+//! A likelihood's loss is its negative logarithm, less terms that hold no parameter. Derivatives
+//! are by the linear predictor and by the logarithms of the auxiliary parameters.
+
+mod absolute;
+mod binomial;
+mod gaussian;
+mod huber;
+mod negative_binomial;
+mod poisson;
+mod power;
+mod student_t;
+
+use pulp::Simd;
+
+use crate::numeric::Lanes;
+
+pub const MOST_AUXILIARIES: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Gaussian,
+    Binomial,
+    Poisson,
+    NegativeBinomial,
+    StudentT,
+    Absolute {
+        smoothing: f64,
+    },
+    /// `level` is the mean of half the clipped squares at which the scale comes to rest.
+    Huber {
+        threshold: f64,
+        level: f64,
+    },
+    Power {
+        power: f64,
+        smoothing: f64,
+    },
+}
+
+/// Code that is compiled once for each family.
+pub trait WithFamily {
+    type Output;
+
+    fn with<F: Family>(self, family: &F) -> Self::Output;
+}
+
+impl Kind {
+    pub fn auxiliaries(self) -> usize {
+        match self {
+            Self::Binomial | Self::Poisson | Self::Absolute { .. } | Self::Power { .. } => 0,
+            Self::Gaussian | Self::NegativeBinomial | Self::Huber { .. } => 1,
+            Self::StudentT => 2,
+        }
+    }
+
+    /// Runs `task` on the family whose auxiliaries have these logarithms.
+    pub fn at<T: WithFamily>(self, logs: &[f64], task: T) -> T::Output {
+        match self {
+            Self::Gaussian => task.with(&gaussian::Gaussian::new(logs[0])),
+            Self::Binomial => task.with(&binomial::Binomial),
+            Self::Poisson => task.with(&poisson::Poisson),
+            Self::NegativeBinomial => task.with(&negative_binomial::NegativeBinomial::new(logs[0])),
+            Self::StudentT => task.with(&student_t::StudentT::new(logs[0], logs[1])),
+            Self::Absolute { smoothing } => task.with(&absolute::Absolute { smoothing }),
+            Self::Huber { threshold, level } => {
+                task.with(&huber::Huber { threshold, level, scale: logs[0].exp() })
+            }
+            Self::Power { power, smoothing } => task.with(&power::Power { power, smoothing }),
+        }
+    }
+
+    /// For the families in which estimates can be infinite: the sign of the direction in which a
+    /// row's loss falls for ever, or zero if it rises in both.
+    pub fn escape(self) -> Option<fn(f64, f64) -> f64> {
+        match self {
+            Self::Binomial => Some(|y, trials| f64::from(y == trials) - f64::from(y == 0.0)),
+            Self::Poisson | Self::NegativeBinomial => Some(|y, _| -f64::from(y == 0.0)),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<S: Simd> {
+    pub y: Lanes<S>,
+    pub predictor: Lanes<S>,
+    pub weight: Lanes<S>,
+    pub trials: Lanes<S>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Terms<S: Simd> {
+    pub loss: Lanes<S>,
+    pub slope: Lanes<S>,
+    pub curvature: Lanes<S>,
+    pub auxiliary_slope: [Lanes<S>; MOST_AUXILIARIES],
+    /// By the linear predictor and an auxiliary.
+    pub cross: [Lanes<S>; MOST_AUXILIARIES],
+    /// The lower triangle, by rows.
+    pub auxiliary_curvature: [Lanes<S>; 3],
+}
+
+impl<S: Simd> Terms<S> {
+    /// Terms that depend on no auxiliary.
+    #[inline(always)]
+    fn new(loss: Lanes<S>, slope: Lanes<S>, curvature: Lanes<S>) -> Self {
+        let zero = loss.constant(0.0);
+        Self {
+            loss,
+            slope,
+            curvature,
+            auxiliary_slope: [zero; 2],
+            cross: [zero; 2],
+            auxiliary_curvature: [zero; 3],
+        }
+    }
+
+    #[inline(always)]
+    fn with_auxiliary(mut self, slope: Lanes<S>, cross: Lanes<S>, curvature: Lanes<S>) -> Self {
+        (self.auxiliary_slope[0], self.cross[0], self.auxiliary_curvature[0]) =
+            (slope, cross, curvature);
+        self
+    }
+
+    #[inline(always)]
+    fn weighted(self, weight: Lanes<S>) -> Self {
+        let Self {
+            loss,
+            slope,
+            curvature,
+            auxiliary_slope: [a, b],
+            cross: [c, d],
+            auxiliary_curvature: [e, f, g],
+        } = self;
+        Self {
+            loss: loss * weight,
+            slope: slope * weight,
+            curvature: curvature * weight,
+            auxiliary_slope: [a * weight, b * weight],
+            cross: [c * weight, d * weight],
+            auxiliary_curvature: [e * weight, f * weight, g * weight],
+        }
+    }
+}
+
+pub trait Family: Sync {
+    const AUXILIARIES: usize;
+    /// Whether the curvature by the linear predictor is never negative.
+    const CONVEX: bool = true;
+
+    /// The weighted terms. They may be anything in rows of weight zero.
+    fn terms<S: Simd>(&self, row: Row<S>) -> Terms<S>;
+}
+
+#[cfg(test)]
+mod tests {
+    use pulp::Scalar;
+
+    use super::*;
+
+    /// The loss, gradient and Hessian of one row by the predictor and both auxiliaries.
+    struct Derivatives {
+        y: f64,
+        predictor: f64,
+    }
+
+    impl WithFamily for Derivatives {
+        type Output = (f64, [f64; 3], [[f64; 3]; 3]);
+
+        fn with<F: Family>(self, family: &F) -> Self::Output {
+            let [y, predictor, weight, trials] =
+                [self.y, self.predictor, 1.7, 40.0].map(|v| Lanes::splat(Scalar, v));
+            let terms = family.terms(Row { y, predictor, weight, trials });
+            let ([a, b], [c, d]) =
+                (terms.auxiliary_slope.map(Lanes::sum), terms.cross.map(Lanes::sum));
+            let [e, f, g] = terms.auxiliary_curvature.map(Lanes::sum);
+            (
+                terms.loss.sum(),
+                [terms.slope.sum(), a, b],
+                [[terms.curvature.sum(), c, d], [c, e, f], [d, f, g]],
+            )
+        }
+    }
+
+    #[test]
+    fn derivatives_match_finite_differences() {
+        const STEP: f64 = 1e-5;
+        let kinds = [
+            Kind::Gaussian,
+            Kind::Binomial,
+            Kind::Poisson,
+            Kind::NegativeBinomial,
+            Kind::StudentT,
+            Kind::Huber { threshold: 1.345, level: 0.35 },
+            Kind::Absolute { smoothing: 0.5 },
+            Kind::Power { power: 1.5, smoothing: 0.1 },
+            Kind::Power { power: 3.0, smoothing: 0.0 },
+        ];
+        let points = [[0.3, 0.2, 1.1], [-4.0, -2.5, -0.7], [2.9, 1.5, 6.0], [6.0, -7.0, 3.0]];
+        for (kind, point) in kinds.into_iter().flat_map(|kind| points.map(|point| (kind, point))) {
+            for y in [0.0, 1.0, 3.0, 40.0] {
+                let at =
+                    |point: [f64; 3]| kind.at(&point[1..], Derivatives { y, predictor: point[0] });
+                let (loss, gradient, hessian) = at(point);
+                for i in 0..=kind.auxiliaries() {
+                    let moved = |step: f64| {
+                        at(std::array::from_fn(|j| point[j] + step * f64::from(i == j)))
+                    };
+                    let (above, below) = (moved(STEP), moved(-STEP));
+                    let check = |exact: f64, above: f64, below: f64| {
+                        let error = exact - (above - below) / (2.0 * STEP);
+                        let allowed = 1e-7 * exact.abs() + 1e-9 * (1.0 + loss.abs() + above.abs());
+                        assert!(
+                            error.abs() < allowed,
+                            "{kind:?} at {point:?}, y = {y}, variable {i}"
+                        );
+                    };
+                    check(gradient[i], above.0, below.0);
+                    (0..=kind.auxiliaries())
+                        .for_each(|j| check(hessian[i][j], above.1[j], below.1[j]));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! One block's share of a sweep: linear predictor, the family's terms, and their products.
+
+use pulp::Simd;
+
+use super::Frame;
+use crate::data::{Block, Rows, Side};
+use crate::error::Result;
+use crate::family::{Family, MOST_AUXILIARIES, Row};
+use crate::numeric::products::{add_inner_products, combine};
+use crate::numeric::{Double, Lanes, Panel, Runs, Triangle, arch, gram, gram_double};
+use crate::runtime::{BLOCK_ROWS, Job};
+
+/// A point as the kernels take it.
+pub struct Point {
+    pub constant: f64,
+    /// For the shifted but unscaled predictors.
+    pub coef: Vec<f64>,
+}
+
+impl Point {
+    pub fn new(frame: &Frame, point: &[f64]) -> Self {
+        Self {
+            constant: point[0],
+            coef: frame.scale.iter().zip(&point[1..]).map(|(scale, coef)| scale * coef).collect(),
+        }
+    }
+}
+
+/// The totals of the terms that multiply no predictor.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub loss: f64,
+    pub slope: f64,
+    pub curvature: f64,
+    pub auxiliary_slope: [f64; MOST_AUXILIARIES],
+    pub cross: [f64; MOST_AUXILIARIES],
+    pub auxiliary_curvature: [f64; 3],
+}
+
+impl Totals {
+    pub fn add(&mut self, other: &Self) {
+        self.loss += other.loss;
+        self.slope += other.slope;
+        self.curvature += other.curvature;
+        add_to(&mut self.auxiliary_slope, &other.auxiliary_slope);
+        add_to(&mut self.cross, &other.cross);
+        add_to(&mut self.auxiliary_curvature, &other.auxiliary_curvature);
+    }
+}
+
+pub fn add_to(sums: &mut [f64], terms: &[f64]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+}
+
+/// The terms of each row in the block.
+#[repr(align(64))]
+pub struct Columns {
+    pub predictor: [f64; BLOCK_ROWS],
+    pub slope: [f64; BLOCK_ROWS],
+    pub curvature: [f64; BLOCK_ROWS],
+    pub auxiliary_slope: [[f64; BLOCK_ROWS]; MOST_AUXILIARIES],
+    pub cross: [[f64; BLOCK_ROWS]; MOST_AUXILIARIES],
+}
+
+/// The products of the rows under their curvatures, with the column of ones last.
+pub enum Products {
+    Plain(Triangle<f64>),
+    Precise(Triangle<Double>),
+}
+
+pub struct Scratch {
+    pub block: Block,
+    pub columns: Box<Columns>,
+    /// The low parts that the double-double kernel takes: all zero.
+    zeros: Option<Panel>,
+}
+
+impl Scratch {
+    pub fn new(rows: &Rows<'_>) -> Self {
+        let zero = [0.0; BLOCK_ROWS];
+        let columns = Columns {
+            predictor: zero,
+            slope: zero,
+            curvature: zero,
+            auxiliary_slope: [zero; 2],
+            cross: [zero; 2],
+        };
+        Self { block: Block::new(rows, 1), columns: Box::new(columns), zeros: None }
+    }
+
+    /// Clears the predictors in rows of weight zero, which may hold anything.
+    pub fn clear_absent(&mut self, rows: &Rows<'_>) {
+        if rows.weights.is_some() {
+            let Block { panel, side } = &mut self.block;
+            for row in (0..panel.rows()).filter(|&row| side.weights()[row] == 0.0) {
+                (0..rows.predictors()).for_each(|column| panel.column_mut(column)[row] = 0.0);
+            }
+        }
+    }
+
+    /// Fills `columns` for the block that has been read.
+    pub fn evaluate<F: Family>(
+        &mut self,
+        family: &F,
+        frame: &Frame,
+        point: &Point,
+        next: Runs,
+    ) -> Totals {
+        combine(&mut self.columns.predictor, &self.block.panel, point.constant, &point.coef, next);
+        fill_terms(family, frame, &self.block.side, &mut self.columns)
+    }
+
+    pub fn add_gradient(&self, sums: &mut [f64], next: Runs) {
+        add_inner_products(sums, &self.block.panel, &self.columns.slope, next);
+    }
+
+    /// Adds the products of the rows whose curvature has the given sign. It spoils the block.
+    pub fn add_products(
+        &mut self,
+        sums: &mut Products,
+        frame: &Frame,
+        sign: f64,
+        next: Runs,
+        job: &Job,
+    ) -> Result<()> {
+        let panel = &mut self.block.panel;
+        weigh(panel, &self.columns.curvature, sign, &frame.scale);
+        match sums {
+            Products::Plain(sums) => gram::add_gram(sums, panel, next, job),
+            Products::Precise(sums) => {
+                let zeros =
+                    self.zeros.get_or_insert_with(|| Panel::new(BLOCK_ROWS, panel.columns()));
+                zeros.set_rows(panel.rows());
+                gram_double::add_gram(sums, Double { hi: panel, lo: zeros }, 0, job)
+            }
+        }
+    }
+}
+
+#[pulp::with_simd(fill_terms = arch())]
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn fill_terms_with<S: Simd, F: Family>(
+    simd: S,
+    family: &F,
+    frame: &Frame,
+    side: &Side,
+    columns: &mut Columns,
+) -> Totals {
+    let zero = Lanes::splat(simd, 0.0);
+    let [mut loss, mut slope, mut curvature] = [zero; 3];
+    let (mut auxiliary_slope, mut cross, mut auxiliary_curvature) =
+        ([zero; 2], [zero; 2], [zero; 3]);
+    let (responses, offsets, weights, trials) =
+        (side.response(), side.offset(), side.weights(), side.trials());
+    for index in 0..weights.len() / S::F64_LANES {
+        let weight = Lanes::load(simd, weights, index);
+        let offset = Lanes::load(simd, offsets, index) * frame.response_scale;
+        let terms = family.terms(Row {
+            y: (Lanes::load(simd, responses, index) - frame.centre) * frame.response_scale,
+            predictor: Lanes::load(simd, &columns.predictor, index) + offset,
+            weight,
+            trials: Lanes::load(simd, trials, index),
+        });
+        loss = loss + terms.loss.unless_zero(weight);
+        slope = slope + kept(terms.slope, weight, &mut columns.slope, index);
+        curvature = curvature + kept(terms.curvature, weight, &mut columns.curvature, index);
+        for k in 0..F::AUXILIARIES {
+            auxiliary_slope[k] = auxiliary_slope[k]
+                + kept(terms.auxiliary_slope[k], weight, &mut columns.auxiliary_slope[k], index);
+            cross[k] = cross[k] + kept(terms.cross[k], weight, &mut columns.cross[k], index);
+        }
+        for k in 0..F::AUXILIARIES * (F::AUXILIARIES + 1) / 2 {
+            auxiliary_curvature[k] =
+                auxiliary_curvature[k] + terms.auxiliary_curvature[k].unless_zero(weight);
+        }
+    }
+    let [a, b, c] = auxiliary_curvature;
+    Totals {
+        loss: loss.sum(),
+        slope: slope.sum(),
+        curvature: curvature.sum(),
+        auxiliary_slope: [auxiliary_slope[0].sum(), auxiliary_slope[1].sum()],
+        cross: [cross[0].sum(), cross[1].sum()],
+        auxiliary_curvature: [a.sum(), b.sum(), c.sum()],
+    }
+}
+
+/// Stores and returns the term, as zero in the rows that do not count.
+#[inline(always)]
+fn kept<S: Simd>(term: Lanes<S>, weight: Lanes<S>, column: &mut [f64], index: usize) -> Lanes<S> {
+    let term = term.unless_zero(weight);
+    term.store(column, index);
+    term
+}
+
+/// Scales the predictors, and multiplies each row by the root of its curvature of that sign.
+#[pulp::with_simd(weigh = arch())]
+#[inline(always)]
+fn weigh_with<S: Simd>(simd: S, panel: &mut Panel, curvature: &[f64], sign: f64, scale: &[f64]) {
+    let length = panel.padded_rows();
+    let roots = &mut [0.0; BLOCK_ROWS][..length];
+    for index in 0..length / S::F64_LANES {
+        (Lanes::load(simd, curvature, index) * sign).at_least(0.0).sqrt().store(roots, index);
+    }
+    panel.column_mut(scale.len()).copy_from_slice(roots);
+    for (column, &scale) in scale.iter().enumerate() {
+        for (value, root) in panel.column_mut(column).iter_mut().zip(&*roots) {
+            *value = *value * scale * root;
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The loss of all the rows, with its gradient and Hessian.
+//!
+//! Parameters are the intercept, the coefficients and the auxiliaries' logarithms, in a [`Frame`].
+
+mod block;
+mod frame;
+mod on_statistics;
+mod sweep;
+
+pub use frame::Frame;
+pub use on_statistics::OnStatistics;
+pub use sweep::{Batches, Recession, Sweep};
+
+use crate::numeric::{Double, Triangle};
+
+/// How much an evaluation should find beside the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Gradient,
+    /// The Hessian of the design under one average curvature, which needs no products of rows.
+    RoughHessian,
+    Hessian,
+    /// With products summed in double-double, for ill-conditioned problems.
+    PreciseHessian,
+}
+
+#[derive(Clone, Debug)]
+pub struct Evaluation {
+    pub value: f64,
+    pub gradient: Vec<f64>,
+    /// Empty at [`Order::Gradient`].
+    pub hessian: Triangle<Double>,
+}

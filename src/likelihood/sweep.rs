@@ -1,0 +1,305 @@
+//! The one pass over the rows that serves every family and every method.
+
+use std::ops::Range;
+
+use super::block::{Point, Products, Scratch, Totals, add_to};
+use super::{Evaluation, Frame, Order};
+use crate::data::Rows;
+use crate::error::Result;
+use crate::family::{Family, Kind, MOST_AUXILIARIES, WithFamily};
+use crate::numeric::products::{add_inner_products, combine};
+use crate::numeric::{Double, Runs, Triangle};
+use crate::runtime::{BLOCK_ROWS, Job, blocks};
+use crate::statistics::Statistics;
+
+pub struct Sweep<'a> {
+    pub kind: Kind,
+    pub rows: Rows<'a>,
+    pub frame: &'a Frame,
+    /// Of the same rows.
+    pub statistics: &'a Statistics,
+}
+
+/// How a direction of the parameters moves the rows' linear predictors.
+#[derive(Clone, Copy, Debug)]
+pub struct Recession {
+    /// The largest and the smallest move towards where a row's loss falls for ever.
+    /// Any other move counts as negative.
+    pub best: f64,
+    pub worst: f64,
+}
+
+impl<'a> Sweep<'a> {
+    fn auxiliaries<'p>(&self, point: &'p [f64]) -> &'p [f64] {
+        &point[self.frame.predictors() + 1..]
+    }
+
+    fn read(&self, scratch: &mut Scratch, range: Range<usize>) {
+        scratch.block.read(&self.rows, range, &self.frame.shift);
+        scratch.clear_absent(&self.rows);
+    }
+
+    pub fn evaluate(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
+        let task = WholePass { sweep: self, point: Point::new(self.frame, point), order, job };
+        let sums = self.kind.at(self.auxiliaries(point), task)?;
+        let mut gradient = vec![0.0; point.len()];
+        self.write_gradient(&sums.totals, &sums.gradient, &mut gradient);
+        Ok(Evaluation { value: sums.totals.loss, gradient, hessian: self.hessian(sums, order) })
+    }
+
+    fn write_gradient(&self, totals: &Totals, products: &[f64], gradient: &mut [f64]) {
+        let scaled = products.iter().zip(&self.frame.scale).map(|(product, scale)| product * scale);
+        let all = std::iter::once(totals.slope).chain(scaled).chain(totals.auxiliary_slope);
+        gradient.iter_mut().zip(all).for_each(|(entry, value)| *entry = value);
+    }
+
+    fn hessian(&self, sums: Sums, order: Order) -> Triangle<Double> {
+        let first = self.frame.predictors() + 1;
+        let (size, totals) = (first + self.kind.auxiliaries(), sums.totals);
+        if order == Order::RoughHessian {
+            let weight = self.statistics.totals.weight.hi;
+            let mut hessian = self.frame.gram(
+                self.statistics,
+                (totals.curvature / weight).abs().max(1e-12),
+                size,
+            );
+            (first..size).for_each(|k| hessian[(k, k)] = weight.into());
+            return hessian;
+        }
+        let Some([positive, negative]) = sums.products else { return Triangle::zeros(0) };
+        // The products have their column of ones last.
+        let column = |i: usize| (i + first - 1) % first;
+        Triangle::from_fn(size, |i, j| match (i.checked_sub(first), j.checked_sub(first)) {
+            (None, _) => positive.get(column(i), column(j)) - negative.get(column(i), column(j)),
+            (Some(k), None) if j == 0 => totals.cross[k].into(),
+            (Some(k), None) => (sums.cross[k][j - 1] * self.frame.scale[j - 1]).into(),
+            (Some(k), Some(l)) => totals.auxiliary_curvature[k + l].into(),
+        })
+    }
+
+    /// For each row: its curvature, and its slopes by the linear predictor and the auxiliaries.
+    pub fn row_derivatives(
+        &self,
+        point: &[f64],
+        output: &mut [[f64; 2 + MOST_AUXILIARIES]],
+        job: &Job,
+    ) -> Result<()> {
+        let task = EachRow { sweep: self, point: Point::new(self.frame, point), output, job };
+        self.kind.at(self.auxiliaries(point), task)
+    }
+
+    /// `None` for families whose estimates are always finite.
+    pub fn recession(&self, direction: &[f64], job: &Job) -> Result<Option<Recession>> {
+        let Some(escape) = self.kind.escape() else { return Ok(None) };
+        let direction = Point::new(self.frame, direction);
+        let join = |a: Recession, b: Recession| Recession {
+            best: a.best.max(b.best),
+            worst: a.worst.min(b.worst),
+        };
+        let measure = |span| {
+            let mut scratch = Scratch::new(&self.rows);
+            let mut found = Recession { best: f64::NEG_INFINITY, worst: f64::INFINITY };
+            for range in blocks(span) {
+                job.check()?;
+                self.read(&mut scratch, range);
+                let (moves, side) = (&mut scratch.columns.predictor, &scratch.block.side);
+                combine(
+                    moves,
+                    &scratch.block.panel,
+                    direction.constant,
+                    &direction.coef,
+                    Runs::NONE,
+                );
+                for row in (0..side.weights().len()).filter(|&row| side.weights()[row] != 0.0) {
+                    let sign = escape(side.response()[row], side.trials()[row]);
+                    let gain = if sign == 0.0 { -moves[row].abs() } else { sign * moves[row] };
+                    found = join(found, Recession { best: gain, worst: gain });
+                }
+            }
+            Ok(found)
+        };
+        job.reduce(self.rows.count(), measure, join).map(Some)
+    }
+
+    pub fn batches(&'a self) -> Batches<'a> {
+        Batches {
+            sweep: self,
+            scratch: Scratch::new(&self.rows),
+            products: vec![0.0; self.frame.predictors()],
+        }
+    }
+}
+
+impl Products {
+    fn zeros(size: usize, order: Order) -> Self {
+        if order == Order::Hessian {
+            Self::Plain(Triangle::zeros(size))
+        } else {
+            Self::Precise(Triangle::zeros(size))
+        }
+    }
+
+    /// An empty matrix stands for zeros.
+    fn get(&self, i: usize, j: usize) -> Double {
+        match self {
+            Self::Plain(sums) if sums.size() > 0 => sums[(i, j)].into(),
+            Self::Precise(sums) if sums.size() > 0 => sums[(i, j)],
+            _ => Double::ZERO,
+        }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Plain(left), Self::Plain(right)) => Self::Plain(left.plus(&right)),
+            (Self::Precise(left), Self::Precise(right)) => Self::Precise(left.plus(&right)),
+            _ => unreachable!("one sweep has one precision"),
+        }
+    }
+}
+
+struct Sums {
+    totals: Totals,
+    gradient: Vec<f64>,
+    cross: [Vec<f64>; MOST_AUXILIARIES],
+    /// Of the rows of positive curvature, and of those of negative.
+    products: Option<[Products; 2]>,
+}
+
+impl Sums {
+    fn plus(mut self, other: Self) -> Self {
+        self.totals.add(&other.totals);
+        add_to(&mut self.gradient, &other.gradient);
+        self.cross.iter_mut().zip(&other.cross).for_each(|(sums, terms)| add_to(sums, terms));
+        let products =
+            self.products.zip(other.products).map(|([a, b], [c, d])| [a.plus(c), b.plus(d)]);
+        Self { products, ..self }
+    }
+}
+
+struct WholePass<'a> {
+    sweep: &'a Sweep<'a>,
+    point: Point,
+    order: Order,
+    job: &'a Job,
+}
+
+impl WithFamily for WholePass<'_> {
+    type Output = Result<Sums>;
+
+    fn with<F: Family>(self, family: &F) -> Result<Sums> {
+        let Self { sweep, point, order, job } = self;
+        let (rows, frame) = (&sweep.rows, sweep.frame);
+        let sum_span = |span| {
+            let mut scratch = Scratch::new(rows);
+            let (zeros, size) = (vec![0.0; frame.predictors()], frame.predictors() + 1);
+            let exact = matches!(order, Order::Hessian | Order::PreciseHessian);
+            let products = exact.then(|| {
+                [size, if F::CONVEX { 0 } else { size }].map(|size| Products::zeros(size, order))
+            });
+            let mut sums = Sums {
+                totals: Totals::default(),
+                cross: [zeros.clone(), zeros.clone()],
+                gradient: zeros,
+                products,
+            };
+            for range in blocks(span) {
+                job.check()?;
+                sweep.read(&mut scratch, range.clone());
+                let (next, middle, end) =
+                    (range.end, range.end + BLOCK_ROWS / 2, range.end + BLOCK_ROWS);
+                // The longest kernel fetches the next block. Without products, the two others share it.
+                let halves = if exact {
+                    [Runs::NONE; 2]
+                } else {
+                    [rows.x.runs(next..middle), rows.x.runs(middle..end)]
+                };
+                sums.totals.add(&scratch.evaluate(family, frame, &point, halves[0]));
+                scratch.add_gradient(&mut sums.gradient, halves[1]);
+                let Some([positive, negative]) = &mut sums.products else { continue };
+                for (sums, cross) in
+                    sums.cross.iter_mut().zip(&scratch.columns.cross).take(F::AUXILIARIES)
+                {
+                    add_inner_products(sums, &scratch.block.panel, cross, Runs::NONE);
+                }
+                scratch.add_products(positive, frame, 1.0, rows.x.runs(next..end), job)?;
+                if !F::CONVEX {
+                    sweep.read(&mut scratch, range);
+                    scratch.add_products(negative, frame, -1.0, Runs::NONE, job)?;
+                }
+            }
+            Ok(sums)
+        };
+        job.reduce(rows.count(), sum_span, Sums::plus)
+    }
+}
+
+struct EachRow<'a> {
+    sweep: &'a Sweep<'a>,
+    point: Point,
+    output: &'a mut [[f64; 2 + MOST_AUXILIARIES]],
+    job: &'a Job,
+}
+
+impl WithFamily for EachRow<'_> {
+    type Output = Result<()>;
+
+    fn with<F: Family>(self, family: &F) -> Result<()> {
+        let Self { sweep, point, output, job } = self;
+        job.fill(output, |span, output| {
+            let mut scratch = Scratch::new(&sweep.rows);
+            for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
+                sweep.read(&mut scratch, range);
+                scratch.evaluate(family, sweep.frame, &point, Runs::NONE);
+                let terms = &scratch.columns;
+                for (row, entry) in output.iter_mut().enumerate() {
+                    *entry = [
+                        terms.curvature[row],
+                        terms.slope[row],
+                        terms.auxiliary_slope[0][row],
+                        terms.auxiliary_slope[1][row],
+                    ];
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Gradients of a few rows at a time, on the calling thread.
+pub struct Batches<'a> {
+    sweep: &'a Sweep<'a>,
+    scratch: Scratch,
+    products: Vec<f64>,
+}
+
+impl Batches<'_> {
+    /// Reads at most [`BLOCK_ROWS`] rows.
+    pub fn load(&mut self, indices: &[usize]) {
+        self.scratch.block.gather(&self.sweep.rows, indices, &self.sweep.frame.shift);
+        self.scratch.clear_absent(&self.sweep.rows);
+    }
+
+    pub fn fetch(&self, range: Range<usize>) {
+        self.sweep.rows.fetch(range);
+    }
+
+    /// Writes the gradient of the loaded rows.
+    pub fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) {
+        struct Loaded<'a>(&'a mut Scratch, &'a Frame, Point);
+
+        impl WithFamily for Loaded<'_> {
+            type Output = Totals;
+
+            fn with<F: Family>(self, family: &F) -> Totals {
+                self.0.evaluate(family, self.1, &self.2, Runs::NONE)
+            }
+        }
+
+        let sweep = self.sweep;
+        let task = Loaded(&mut self.scratch, sweep.frame, Point::new(sweep.frame, point));
+        let totals = sweep.kind.at(sweep.auxiliaries(point), task);
+        self.products.fill(0.0);
+        self.scratch.add_gradient(&mut self.products, Runs::NONE);
+        sweep.write_gradient(&totals, &self.products, gradient);
+    }
+}

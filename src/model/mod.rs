@@ -1,0 +1,213 @@
+//! A likelihood and priors together: the function whose minimum is the estimate.
+//!
+//! Its variables are those of the likelihood, except that the intercept may refer to another
+//! origin, so that each prior is on one variable.
+
+mod prior;
+
+use std::ops::Range;
+
+pub use prior::{Parameter, Shape};
+
+use crate::error::Result;
+use crate::family::Kind;
+use crate::likelihood::{self, Evaluation, Frame, OnStatistics, Order, Sweep};
+use crate::numeric::{dot, norm};
+use crate::optimize::{Batches, Limits, Objective, Outlook};
+use crate::runtime::Job;
+use crate::statistics::Statistics;
+
+/// From this many multiplications in a Hessian, quasi-Newton steps save time.
+const COSTLY_HESSIAN: usize = 1 << 22;
+/// Rows may move the wrong way by this share of the largest move, and still count as separated.
+const SEPARATION_TOLERANCE: f64 = 1e-10;
+
+pub struct Model<'a> {
+    statistics: &'a Statistics,
+    frame: &'a Frame,
+    /// Absent when a Gaussian model has only its statistics.
+    sweep: Option<Sweep<'a>>,
+    /// Whether evaluations over all rows come from the statistics.
+    summarised: bool,
+    /// The frame's shift less the intercept's origin, in the frame's units.
+    gaps: Vec<f64>,
+    parameters: &'a [Parameter],
+    limits: Vec<Limits>,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(
+        statistics: &'a Statistics,
+        frame: &'a Frame,
+        sweep: Option<Sweep<'a>>,
+        origin: &[f64],
+        parameters: &'a [Parameter],
+    ) -> Self {
+        let gaps = (0..frame.predictors())
+            .map(|j| (frame.shift[j] - origin[j]) * frame.scale[j])
+            .collect();
+        let limits = parameters.iter().map(Parameter::limits).collect();
+        Self { statistics, frame, summarised: sweep.is_none(), sweep, gaps, parameters, limits }
+    }
+
+    /// Reads the rows only for batches, if the family is Gaussian.
+    pub fn summarised(mut self) -> Self {
+        self.summarised = self.kind() == Kind::Gaussian;
+        self
+    }
+
+    pub fn sweep(&self) -> Option<&Sweep<'a>> {
+        self.sweep.as_ref()
+    }
+
+    fn kind(&self) -> Kind {
+        self.sweep.as_ref().map_or(Kind::Gaussian, |sweep| sweep.kind)
+    }
+
+    /// A point or a direction as the likelihood takes it.
+    pub fn in_frame(&self, point: &[f64]) -> Vec<f64> {
+        let mut moved = point.to_vec();
+        moved[0] += dot(&self.gaps, &point[1..]);
+        moved
+    }
+
+    /// Takes a gradient of the likelihood back from its frame.
+    fn pull_back(&self, gradient: &mut [f64]) {
+        let intercept = gradient[0];
+        gradient[1..].iter_mut().zip(&self.gaps).for_each(|(slope, gap)| *slope += gap * intercept);
+    }
+
+    /// The loss of the rows alone.
+    pub fn loss(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
+        let point = self.in_frame(point);
+        let mut found = match self.sweep.as_ref().filter(|_| !self.summarised) {
+            Some(sweep) => sweep.evaluate(&point, order, job)?,
+            None => OnStatistics { statistics: self.statistics, frame: self.frame }
+                .evaluate(&point, order),
+        };
+        self.pull_back(&mut found.gradient);
+        if order != Order::Gradient && self.gaps.iter().any(|&gap| gap != 0.0) {
+            found.hessian.shear(&self.gaps);
+        }
+        Ok(found)
+    }
+
+    /// The parameters that have a prior and are free to move.
+    fn with_priors(&self) -> impl Iterator<Item = (usize, &Parameter)> {
+        self.parameters
+            .iter()
+            .enumerate()
+            .filter(|(j, parameter)| parameter.shape != Shape::Flat && !self.limits[*j].is_fixed())
+    }
+}
+
+impl Objective for Model<'_> {
+    fn evaluate(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
+        let mut found = self.loss(point, order, job)?;
+        for (j, parameter) in self.with_priors() {
+            let [value, slope, curvature] = parameter.smooth_penalty(point[j]);
+            found.value += value;
+            found.gradient[j] += slope;
+            if order != Order::Gradient {
+                found.hessian[(j, j)] +=
+                    if order == Order::RoughHessian { curvature.abs() } else { curvature }.into();
+            }
+        }
+        Ok(found)
+    }
+
+    fn limits(&self) -> &[Limits] {
+        &self.limits
+    }
+
+    fn has_costly_hessian(&self) -> bool {
+        let cost = self.statistics.totals.count as usize * self.parameters.len().pow(2);
+        matches!(self.kind(), Kind::Binomial | Kind::Poisson) && cost >= COSTLY_HESSIAN
+    }
+
+    fn is_quadratic(&self) -> bool {
+        let sigma_is_known = self.limits.last().is_some_and(Limits::is_fixed);
+        let unlimited = |limits: &Limits| limits.is_fixed() || limits.is_smooth();
+        self.kind() == Kind::Gaussian
+            && sigma_is_known
+            && self.limits.iter().all(unlimited)
+            && self
+                .with_priors()
+                .all(|(_, parameter)| matches!(parameter.shape, Shape::Normal { .. }))
+    }
+
+    /// If a Newton step moves no row's linear predictor by one, the residuals that it predicts
+    /// keep their signs and balance exactly, which rules out separation. If it moves no row the
+    /// wrong way, it is a separating direction.
+    fn outlook(&self, step: &[f64], job: &Job) -> Result<Outlook> {
+        let Some(sweep) = self.sweep.as_ref().filter(|sweep| sweep.kind.escape().is_some()) else {
+            return Ok(Outlook::Finite);
+        };
+        let mut step = step.to_vec();
+        for (j, parameter) in self.parameters.iter().enumerate() {
+            if parameter.is_proper() {
+                step[j] = 0.0;
+            }
+        }
+        let step = self.in_frame(&step);
+        // Without weights, no row's move exceeds the norm of all of them.
+        if sweep.rows.weights.is_none() && self.frame.norm_bound(self.statistics, &step) < 0.5 {
+            return Ok(Outlook::Finite);
+        }
+        let moves = sweep.recession(&step, job)?.expect("the family has an escape");
+        Ok(if norm([moves.best, moves.worst]) < 0.5 {
+            Outlook::Finite
+        } else if moves.worst >= -SEPARATION_TOLERANCE * moves.best {
+            Outlook::Unbounded { complete: moves.worst > SEPARATION_TOLERANCE * moves.best }
+        } else {
+            Outlook::Unknown
+        })
+    }
+
+    fn batches(&self) -> Option<Box<dyn Batches + '_>> {
+        let sweep = self.sweep.as_ref()?;
+        let gradient = vec![0.0; self.parameters.len()];
+        Some(Box::new(ModelBatches {
+            model: self,
+            count: sweep.rows.count(),
+            rows: sweep.batches(),
+            gradient,
+        }))
+    }
+}
+
+struct ModelBatches<'a> {
+    model: &'a Model<'a>,
+    count: usize,
+    rows: likelihood::Batches<'a>,
+    gradient: Vec<f64>,
+}
+
+impl Batches for ModelBatches<'_> {
+    fn rows(&self) -> usize {
+        self.count
+    }
+
+    fn fetch(&self, rows: Range<usize>) {
+        self.rows.fetch(rows);
+    }
+
+    fn add_gradient(
+        &mut self,
+        rows: &[usize],
+        point: &[f64],
+        anchor: Option<&[f64]>,
+        sums: &mut [f64],
+    ) {
+        self.rows.load(rows);
+        let share = rows.len() as f64 / self.count as f64;
+        for (point, sign) in [(point, 1.0)].into_iter().chain(anchor.map(|anchor| (anchor, -1.0))) {
+            self.rows.gradient(&self.model.in_frame(point), &mut self.gradient);
+            self.model.pull_back(&mut self.gradient);
+            for (j, parameter) in self.model.with_priors() {
+                self.gradient[j] += share * parameter.smooth_penalty(point[j])[1];
+            }
+            sums.iter_mut().zip(&self.gradient).for_each(|(sum, slope)| *sum += sign * slope);
+        }
+    }
+}

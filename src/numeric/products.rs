@@ -1,0 +1,113 @@
+//! A panel times a vector, and its transpose times a vector. Both fetch `next` as they go.
+
+use pulp::Simd;
+
+use super::{Lanes, Panel, Prefetcher, Runs, arch};
+
+/// Writes `constant` plus the panel's first columns times `coef`.
+#[pulp::with_simd(combine = arch())]
+#[inline(always)]
+pub fn combine_with<S: Simd>(
+    simd: S,
+    output: &mut [f64],
+    panel: &Panel,
+    constant: f64,
+    coef: &[f64],
+    next: Runs,
+) {
+    /// Independent sums enough to keep the multipliers busy.
+    const HELD: usize = 8;
+
+    #[inline(always)]
+    fn group<S: Simd, const N: usize>(
+        start: Lanes<S>,
+        output: &mut [f64],
+        panel: &Panel,
+        coef: &[f64],
+        first: usize,
+        next: &mut Prefetcher,
+    ) {
+        let (mut sums, mut next) = ([start; N], next.next_loop());
+        for (column, &coef) in coef.iter().enumerate() {
+            let values = &S::as_simd_f64s(panel.column(column)).0[first..first + N];
+            for (index, (sum, &value)) in sums.iter_mut().zip(values).enumerate() {
+                if index % 4 == 0 {
+                    next.step();
+                }
+                *sum = Lanes::new(start.simd, value).mul_add(start.constant(coef), *sum);
+            }
+        }
+        for (index, sum) in sums.into_iter().enumerate() {
+            sum.store(output, first + index);
+        }
+    }
+
+    let (vectors, start) = (panel.padded_rows() / S::F64_LANES, Lanes::splat(simd, constant));
+    let mut next = Prefetcher::new(next, vectors / HELD, coef.len() * HELD / 4);
+    for first in (0..vectors / HELD * HELD).step_by(HELD) {
+        group::<S, HELD>(start, output, panel, coef, first, &mut next);
+    }
+    for first in (vectors / HELD * HELD..vectors).step_by(2) {
+        group::<S, 2>(start, output, panel, coef, first, &mut next);
+    }
+}
+
+/// Adds to `sums` the inner products of `vector` with the panel's first columns.
+#[pulp::with_simd(add_inner_products = arch())]
+#[inline(always)]
+pub fn add_inner_products_with<S: Simd>(
+    simd: S,
+    sums: &mut [f64],
+    panel: &Panel,
+    vector: &[f64],
+    next: Runs,
+) {
+    let pairs = S::as_simd_f64s(&vector[..panel.padded_rows()]).0.as_chunks::<2>().0;
+    let mut next = Prefetcher::new(next, sums.len().div_ceil(4), 2 * pairs.len());
+    for (group, sums) in sums.chunks_mut(4).enumerate() {
+        // A group that overhangs repeats its last column.
+        let mut columns = [pairs; 4];
+        for (offset, column) in columns.iter_mut().enumerate() {
+            let values = panel.column(4 * group + offset.min(sums.len() - 1));
+            *column = &S::as_simd_f64s(values).0.as_chunks().0[..pairs.len()];
+        }
+        let (mut held, mut next) = ([[Lanes::splat(simd, 0.0); 4]; 2], next.next_loop());
+        for (index, pair) in pairs.iter().enumerate() {
+            for half in 0..2 {
+                next.step();
+                for (sum, column) in held[half].iter_mut().zip(columns) {
+                    *sum = Lanes::new(simd, column[index][half])
+                        .mul_add(Lanes::new(simd, pair[half]), *sum);
+                }
+            }
+        }
+        let [[a, b, c, d], [e, f, g, h]] = held;
+        for (sum, total) in sums.iter_mut().zip(Lanes::sum_each([a + e, b + f, c + g, d + h])) {
+            *sum += total;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_products_match_the_plain_sums() {
+        let value = |row: usize, column: usize| ((row * 5 + column * column) % 17) as f64 - 8.0;
+        for (rows, columns) in [(1, 1), (9, 3), (40, 4), (77, 9)] {
+            let panel = Panel::from_fn(rows, columns, value);
+            let coef: Vec<f64> = (0..columns).map(|column| column as f64 - 2.0).collect();
+            let mut combined = vec![0.0; panel.padded_rows()];
+            combine(&mut combined, &panel, 0.5, &coef, Runs::NONE);
+            let expected = |row| 0.5 + (0..columns).map(|j| value(row, j) * coef[j]).sum::<f64>();
+            assert!((0..rows).all(|row| combined[row] == expected(row)));
+
+            let mut sums = vec![1.0; columns];
+            add_inner_products(&mut sums, &panel, &combined, Runs::NONE);
+            let expected =
+                |j| 1.0 + (0..rows).map(|row| value(row, j) * combined[row]).sum::<f64>();
+            assert!((0..columns).all(|j| sums[j] == expected(j)));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Minimisers. They know an [`Objective`], and nothing of regression.
+
+mod descent;
+mod newton;
+mod quadratic;
+mod shuffle;
+
+use std::ops::Range;
+
+pub use descent::{Descent, descend};
+pub use newton::newton;
+
+use crate::error::Result;
+use crate::likelihood::{Evaluation, Order};
+use crate::numeric::cholesky::Factor;
+use crate::runtime::Job;
+
+/// A smooth function, plus the kinks and within the bounds of its [`Limits`].
+pub trait Objective: Sync {
+    fn evaluate(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation>;
+
+    fn limits(&self) -> &[Limits];
+
+    /// Whether quasi-Newton steps are likely to save time, before the exact ones.
+    fn has_costly_hessian(&self) -> bool;
+
+    /// Whether the Hessian is the same everywhere.
+    fn is_quadratic(&self) -> bool;
+
+    /// What a Newton step shows about where the minimum is.
+    fn outlook(&self, step: &[f64], job: &Job) -> Result<Outlook>;
+
+    /// The function as a sum over rows, if it is one.
+    fn batches(&self) -> Option<Box<dyn Batches + '_>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    Finite,
+    Unknown,
+    /// The function falls for ever along the step: in every row, or only in some.
+    Unbounded {
+        complete: bool,
+    },
+}
+
+pub trait Batches {
+    fn rows(&self) -> usize;
+
+    /// Asks for rows that will soon be needed.
+    fn fetch(&self, rows: Range<usize>);
+
+    /// Adds the gradient of some rows' share of the function at `point`, less that at `anchor`.
+    fn add_gradient(
+        &mut self,
+        rows: &[usize],
+        point: &[f64],
+        anchor: Option<&[f64]>,
+        sums: &mut [f64],
+    );
+}
+
+/// One variable's bounds, and a term `sharpness * |x - kink|` of the function.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub low: f64,
+    pub high: f64,
+    pub kink: f64,
+    pub sharpness: f64,
+}
+
+impl Limits {
+    pub fn is_fixed(&self) -> bool {
+        self.low == self.high
+    }
+
+    pub fn is_smooth(&self) -> bool {
+        self.sharpness == 0.0 && self.low == f64::NEG_INFINITY && self.high == f64::INFINITY
+    }
+
+    /// The minimum of the kink's term plus `(x - target)^2 / (2 reach)`, within the bounds.
+    fn nearest(&self, target: f64, reach: f64) -> f64 {
+        let pull = self.sharpness * reach;
+        let gap = target - self.kink;
+        let free = if gap.abs() <= pull { self.kink } else { target - pull.copysign(gap) };
+        free.clamp(self.low, self.high)
+    }
+}
+
+/// The kinks' part of the function.
+pub fn kinks(limits: &[Limits], point: &[f64]) -> f64 {
+    limits
+        .iter()
+        .zip(point)
+        .map(|(limits, value)| limits.sharpness * (value - limits.kink).abs())
+        .sum()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Converged,
+    /// Ran the epochs that were asked for, with no test of convergence.
+    Finished,
+    OutOfSteps,
+    Stalled,
+    Diverged,
+    Unbounded {
+        complete: bool,
+    },
+}
+
+/// The factor of the Hessian, over the variables that are not held.
+pub struct Curvature {
+    pub free: Vec<usize>,
+    pub factor: Factor,
+}
+
+pub struct Outcome {
+    pub status: Status,
+    pub point: Vec<f64>,
+    /// The function at the start and after each step.
+    pub history: Vec<f64>,
+    /// The point at the start and after each step, if it was asked for.
+    pub path: Vec<Vec<f64>>,
+    /// The last Newton step. If the function is unbounded, it falls for ever along this.
+    pub step: Vec<f64>,
+    /// The length of that step under the Hessian: for a log-likelihood, in standard errors.
+    pub distance: f64,
+    pub curvature: Option<Curvature>,
+}

@@ -1,0 +1,263 @@
+//! Newton's method, safeguarded by damping and a line search.
+//!
+//! Where a Hessian costs much more than a gradient, BFGS updates of a rough one go first. Only an
+//! exact Hessian can end the search.
+
+use super::quadratic::{Minimum, Quadratic};
+use super::{Objective, Outcome, Outlook, Status, kinks};
+use crate::error::Result;
+use crate::likelihood::{Evaluation, Order};
+use crate::numeric::cholesky::PLAIN_AMPLIFICATION;
+use crate::numeric::{Double, Triangle, dot, norm};
+use crate::runtime::Job;
+
+const MOST_STEPS: usize = 200;
+const MOST_ROUGH_STEPS: usize = 12;
+const MOST_TRIALS: usize = 60;
+/// Multiples of the rough Hessian, added in turn until the sum is positive definite.
+const DAMPING: [f64; 10] = [1e-8, 1e-5, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e4, 1e8];
+/// Up to this, damping only settles directions in which the function is flat.
+const SLIGHT_DAMPING: f64 = 1e-5;
+/// The share of the predicted decrease that a step must achieve.
+const ARMIJO: f64 = 1e-4;
+
+/// Searches from `start` until a step is shorter than `tolerance` under the Hessian, and takes it.
+pub fn newton(
+    objective: &dyn Objective,
+    start: &[f64],
+    tolerance: f64,
+    job: &Job,
+) -> Result<Outcome> {
+    job.begin("Newton steps", 0);
+    let order = if objective.has_costly_hessian() { Order::RoughHessian } else { Order::Hessian };
+    let here = objective.evaluate(start, order, job)?;
+    let history = vec![here.value + kinks(objective.limits(), start)];
+    let mut search = Search { objective, job, point: start.to_vec(), here, order, history };
+    if order == Order::RoughHessian {
+        search.approach(tolerance)?;
+    }
+    search.finish(tolerance)
+}
+
+struct Search<'a> {
+    objective: &'a dyn Objective,
+    job: &'a Job,
+    point: Vec<f64>,
+    here: Evaluation,
+    /// What `here.hessian` is.
+    order: Order,
+    history: Vec<f64>,
+}
+
+struct Proposal {
+    minimum: Minimum,
+    step: Vec<f64>,
+    distance: f64,
+    damping: f64,
+}
+
+impl Search<'_> {
+    fn reevaluate(&mut self, order: Order) -> Result<()> {
+        self.here.hessian = Triangle::zeros(0);
+        (self.here, self.order) = (self.objective.evaluate(&self.point, order, self.job)?, order);
+        Ok(())
+    }
+
+    /// Quasi-Newton steps, while they make good progress. It leaves an exact Hessian.
+    fn approach(&mut self, tolerance: f64) -> Result<()> {
+        let mut last_distance = f64::INFINITY;
+        for count in 1..=MOST_ROUGH_STEPS {
+            let Some(proposal) = self.propose_under(&self.here.hessian, 0.0)? else { break };
+            let rate = proposal.distance / last_distance;
+            // If the next step should be the last, its evaluation may as well be the exact one.
+            let last = count == MOST_ROUGH_STEPS
+                || (count > 1 && proposal.distance * rate < tolerance)
+                || (count > 3 && rate > 0.5);
+            let order = if last { Order::Hessian } else { Order::Gradient };
+            let (start, slopes) = (self.point.clone(), self.here.gradient.clone());
+            let mut hessian = std::mem::replace(&mut self.here.hessian, Triangle::zeros(0));
+            if !self.advance(&proposal, order)? {
+                break;
+            }
+            if last {
+                return Ok(());
+            }
+            update_bfgs(
+                &mut hessian,
+                &difference(&self.point, &start),
+                &difference(&self.here.gradient, &slopes),
+            );
+            (self.here.hessian, last_distance) = (hessian, proposal.distance);
+        }
+        self.reevaluate(Order::Hessian)
+    }
+
+    fn finish(mut self, tolerance: f64) -> Result<Outcome> {
+        let mut last_distance = f64::INFINITY;
+        for count in 1..=MOST_STEPS {
+            let Some(proposal) = self.propose()? else {
+                return Ok(self.outcome(Status::Stalled, None));
+            };
+            let floor =
+                rounding_distance(&self.point, &self.here.hessian, proposal.minimum.amplification);
+            let close =
+                proposal.distance <= tolerance.max(floor) && proposal.damping <= SLIGHT_DAMPING;
+            // Near a minimum the steps shrink quickly. Towards infinity they do not.
+            let slow = count > 3 && proposal.distance > 0.3 * last_distance;
+            let outlook = if close || slow {
+                self.objective.outlook(&proposal.step, self.job)?
+            } else {
+                Outlook::Unknown
+            };
+            if let Outlook::Unbounded { complete } = outlook {
+                return Ok(self.outcome(Status::Unbounded { complete }, Some(proposal)));
+            }
+            if close && outlook == Outlook::Finite {
+                self.point.clone_from(&proposal.minimum.point);
+                return Ok(self.outcome(Status::Converged, Some(proposal)));
+            }
+            if !self.advance(&proposal, self.order)? {
+                return Ok(self.outcome(Status::Stalled, Some(proposal)));
+            }
+            last_distance = proposal.distance;
+        }
+        Ok(self.outcome(Status::OutOfSteps, None))
+    }
+
+    fn outcome(self, status: Status, proposal: Option<Proposal>) -> Outcome {
+        let (step, distance, curvature) = match proposal {
+            Some(found) => (
+                found.step,
+                found.distance,
+                (found.damping == 0.0).then_some(found.minimum.curvature),
+            ),
+            None => (vec![0.0; self.point.len()], f64::INFINITY, None),
+        };
+        Outcome {
+            status,
+            point: self.point,
+            history: self.history,
+            path: Vec::new(),
+            step,
+            distance,
+            curvature,
+        }
+    }
+
+    /// The Newton step, with as much precision and as little damping as it takes.
+    fn propose(&mut self) -> Result<Option<Proposal>> {
+        let mut proposal = self.propose_under(&self.here.hessian, 0.0)?;
+        if proposal.is_none() {
+            let mut rough =
+                self.objective.evaluate(&self.point, Order::RoughHessian, self.job)?.hessian;
+            let largest = rough.norms().into_iter().fold(0.0, f64::max).powi(2);
+            for j in 0..rough.size() {
+                // The rough Hessian is itself singular when columns repeat, or outnumber the rows.
+                let diagonal = rough[(j, j)].hi.abs().max(self.here.hessian[(j, j)].hi.abs());
+                rough[(j, j)] += (1e-4 * if diagonal > 0.0 { diagonal } else { largest }).into();
+            }
+            for damping in DAMPING {
+                proposal = self.propose_under(
+                    &rough.map(|entry| entry * damping).plus(&self.here.hessian),
+                    damping,
+                )?;
+                if proposal.is_some() {
+                    break;
+                }
+            }
+        }
+        let doubtful = |found: &Proposal| {
+            found.damping <= SLIGHT_DAMPING && found.minimum.amplification > PLAIN_AMPLIFICATION
+        };
+        if self.order == Order::Hessian && proposal.as_ref().is_some_and(doubtful) {
+            self.reevaluate(Order::PreciseHessian)?;
+            return self.propose();
+        }
+        Ok(proposal)
+    }
+
+    fn propose_under(&self, hessian: &Triangle<Double>, damping: f64) -> Result<Option<Proposal>> {
+        let model = Quadratic {
+            point: &self.point,
+            gradient: &self.here.gradient,
+            hessian,
+            limits: self.objective.limits(),
+        };
+        let proposal = model.minimise(self.job)?.map(|minimum| {
+            let step = difference(&minimum.point, &self.point);
+            let distance = dot(&step, &hessian.times(&step)).abs().sqrt();
+            Proposal { minimum, step, distance, damping }
+        });
+        Ok(proposal.filter(|proposal| proposal.distance.is_finite()))
+    }
+
+    /// Moves along the step as far as the function keeps its promise. False if it never does.
+    fn advance(&mut self, proposal: &Proposal, order: Order) -> Result<bool> {
+        let (limits, step) = (self.objective.limits(), &proposal.step);
+        let kink_change = |trial: &[f64]| {
+            let each = limits.iter().zip(trial.iter().zip(&self.point));
+            each.map(|(l, (new, old))| l.sharpness * ((new - l.kink).abs() - (old - l.kink).abs()))
+                .sum::<f64>()
+        };
+        let slope = dot(&self.here.gradient, step);
+        let promised = slope + kink_change(&proposal.minimum.point);
+        let (mut fraction, mut trial) = (1.0, proposal.minimum.point.clone());
+        for attempt in 0..MOST_TRIALS {
+            // The whole step nearly always succeeds, so only it pays for a Hessian in advance.
+            let tried = if attempt == 0 { order } else { Order::Gradient };
+            let there = self.objective.evaluate(&trial, tried, self.job)?;
+            let mut change = there.value - self.here.value;
+            if change.abs() <= 1e-11 * self.here.value.abs().max(1.0) {
+                // The values differ by little more than their rounding. The slopes still tell.
+                change = 0.5 * fraction * (slope + dot(&there.gradient, step));
+            }
+            change += kink_change(&trial);
+            if change.is_finite() && change <= ARMIJO * fraction * promised && promised < 0.0 {
+                self.history.push(there.value + kinks(limits, &trial));
+                (self.point, self.here, self.order) = (trial, there, order);
+                if tried != order {
+                    self.reevaluate(order)?;
+                }
+                self.job.advance(1);
+                return Ok(true);
+            }
+            // The minimum of the parabola through what is known, kept within bounds. NaN gives a tenth.
+            let ideal = 0.5 * fraction * promised / (fraction * promised - change);
+            fraction *= if ideal > 0.1 { ideal.min(0.5) } else { 0.1 };
+            trial =
+                self.point.iter().zip(step).map(|(value, step)| value + fraction * step).collect();
+            if trial == self.point {
+                break;
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The distance, under the Hessian, below which rounding hides the minimum.
+pub(super) fn rounding_distance(
+    point: &[f64],
+    hessian: &Triangle<Double>,
+    amplification: f64,
+) -> f64 {
+    let granularity = norm(point.iter().zip(hessian.norms()).map(|(value, norm)| value * norm));
+    let noise = amplification * hessian[(0, 0)].hi.abs().sqrt().min(10.0);
+    8.0 * f64::EPSILON * (granularity + noise)
+}
+
+fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
+    left.iter().zip(right).map(|(a, b)| a - b).collect()
+}
+
+/// Makes `hessian` map `step` to `change`, after scaling it to their curvature.
+fn update_bfgs(hessian: &mut Triangle<Double>, step: &[f64], change: &[f64]) {
+    let expected = hessian.times(step);
+    let (assumed, observed) = (dot(step, &expected), dot(step, change));
+    if assumed > 0.0 && observed > 0.0 {
+        let scale = (observed / assumed).sqrt().min(1.0);
+        *hessian = Triangle::from_fn(step.len(), |i, j| {
+            let removed = hessian[(i, j)] - (expected[i] * expected[j] / assumed).into();
+            removed * scale + (change[i] * change[j] / observed).into()
+        });
+    }
+}
