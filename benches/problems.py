@@ -27,3 +27,17 @@ def linear(rows, columns):
     best = inverse @ (centred.T @ y)
     sigma = np.std(y - centred @ best, ddof=columns + 1)
     return X, y, best, sigma * np.sqrt(np.diag(inverse))
+
+
+@lru_cache(maxsize=1)
+def logistic(rows, columns):
+    """As `linear`, by plain Newton steps."""
+    rng = np.random.default_rng(0)
+    X, coef = design(rows, columns, rng)
+    y = 1.0 * (X @ coef + rng.logistic(size=rows) > 0)
+    with_ones, best = np.column_stack([np.ones(rows), X]), np.zeros(columns + 1)
+    for _ in range(8):
+        mean = 1 / (1 + np.exp(-with_ones @ best))
+        cov = np.linalg.inv((with_ones.T * (mean * (1 - mean))) @ with_ones)
+        best += cov @ (with_ones.T @ (y - mean))
+    return X, y, best[1:], np.sqrt(np.diag(cov))[1:]

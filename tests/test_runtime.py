@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -91,3 +92,17 @@ def test_the_progress_bar(capsys, progress, shown):
     bar.report("reading rows", 50, 100)
     bar.close()
     assert ("reading rows:  50%" in capsys.readouterr().err) == shown
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no interval timer")
+def test_ctrl_c_stops_an_endless_fit_and_leaves_the_library_usable():
+    expected = fitted_params()
+    endless = cr.GradientDescent(max_epochs=10**7, tol=None)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with pytest.raises(KeyboardInterrupt):
+            cr.fit(*problem(), solver=endless)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert_array_equal(fitted_params(), expected)

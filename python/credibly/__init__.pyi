@@ -19,14 +19,17 @@ from .distributions.real import (
     Uniform as Uniform,
 )
 from .errors import (
+    ConvergenceError as ConvergenceError,
     CrediblyError as CrediblyError,
     CrediblyWarning as CrediblyWarning,
     InputError as InputError,
     MissingExtraError as MissingExtraError,
+    SeparationError as SeparationError,
     UndefinedError as UndefinedError,
 )
 from .gaussian.statistics import SufficientStatistics as SufficientStatistics
 from .inference.fit import fit as fit
 from .inference.posterior import posterior as posterior
+from .optimize.descent import GradientDescent as GradientDescent
 from .results.fit import Fit as Fit
 from .results.posterior import Posterior as Posterior

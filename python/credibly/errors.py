@@ -3,6 +3,7 @@
 import sys
 import warnings
 from types import FrameType
+from typing import Any
 
 
 class CrediblyError(Exception):
@@ -15,6 +16,22 @@ class InputError(CrediblyError, ValueError):
 
 class UndefinedError(InputError):
     """The quantity asked for does not exist for this model, such as an improper prior's mean."""
+
+
+class SeparationError(InputError):
+    """Some columns predict some rows perfectly, so no finite estimate exists."""
+
+    def __init__(self, message: str, columns: tuple[str, ...] = (), complete: bool = True) -> None:
+        super().__init__(message)
+        self.columns, self.complete = columns, complete
+
+
+class ConvergenceError(CrediblyError, RuntimeError):
+    """An iterative method did not reach its answer. `result` holds what it computed."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 class MissingExtraError(CrediblyError, ImportError):

@@ -2,13 +2,16 @@
 
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from credibly.inputs.options import flag, whole_number
 
 MOST_THREADS = 1024
 QUIET_SECONDS = 1.5
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Execution:
 
     threads: int | None = None
     progress: bool | None = None
+    started: float | None = None
+    """When the user's call began, if it makes many calls into the core."""
 
     def __post_init__(self) -> None:
         if self.threads is not None:
@@ -24,16 +29,37 @@ class Execution:
         if self.progress is not None:
             flag("progress", self.progress)
 
+    def timed(self) -> "Execution":
+        return Execution(self.threads, self.progress, time.monotonic())
+
     def progress_bar(self) -> "ProgressBar":
-        return ProgressBar(self.progress)
+        return ProgressBar(self.progress, self.started or time.monotonic())
+
+
+def abandonable(work: Callable[[], Value]) -> Value:
+    """Run linear algebra that cannot be interrupted on a thread that Ctrl-C leaves behind."""
+    from concurrent.futures import Future
+    from threading import Thread
+
+    future: Future[Value] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    # An executor's threads would keep the interpreter from exiting.
+    Thread(target=run, daemon=True).start()
+    return future.result()
 
 
 class ProgressBar:
     """Draws the reports of one call into the core."""
 
-    def __init__(self, wanted: bool | None) -> None:
+    def __init__(self, wanted: bool | None, started: float) -> None:
         self._wanted = wanted
-        self._due = time.monotonic() + (0 if wanted else QUIET_SECONDS)
+        self._due = started + (0 if wanted else QUIET_SECONDS)
         self._bar: Any = None
         self._stage = ""
 
@@ -48,7 +74,13 @@ class ProgressBar:
             hidden = False if self._wanted or "ipykernel" in sys.modules else None
             self._stage = stage
             self._bar = tqdm(
-                desc=stage, total=total, initial=done, disable=hidden, leave=False, unit_scale=True
+                desc=stage,
+                total=total or None,
+                initial=done,
+                disable=hidden,
+                leave=False,
+                unit="",
+                unit_scale=total > 10**4,
             )
         self._bar.update(done - self._bar.n)
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from credibly.errors import InputError, UndefinedError
 from credibly.inputs.faults import check_finite, check_weights
-from credibly.inputs.table import check_aligned, read_vector
+from credibly.inputs.groups import read_labels
+from credibly.inputs.table import Table, check_aligned, read_vector
 from credibly.numeric import Array, norm
 
-__all__ = ["correlation", "mae", "mse", "r_squared", "rmse", "rss"]
+__all__ = ["accuracy", "correlation", "log_loss", "mae", "mse", "r_squared", "rmse", "rss"]
 
 
 def _read(observed: Any, predicted: Any, weights: Any) -> tuple[Array, Array, Array]:
@@ -17,7 +18,10 @@ def _read(observed: Any, predicted: Any, weights: Any) -> tuple[Array, Array, Ar
     given = {"observed": observed, "predicted": predicted}
     if weights is not None:
         given["weights"] = weights
-    tables = {label: read_vector(value, label) for label, value in given.items()}
+    tables = {
+        label: value if isinstance(value, Table) else read_vector(value, label)
+        for label, value in given.items()
+    }
     check_aligned(tables)
     arrays = {label: table.values.astype(np.float64) for label, table in tables.items()}
     weights = arrays.pop("weights", np.ones(len(arrays["observed"])))
@@ -75,3 +79,66 @@ def correlation(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     first = _deviations(observed, weights, "observed", "The correlation")
     second = _deviations(predicted, weights, "predicted", "The correlation")
     return float(np.clip((first / norm(first)) @ (second / norm(second)), -1, 1))
+
+
+def _labels(value: Any, label: str) -> tuple[Table, list[Any]]:
+    """Each row's position among the distinct labels, which follow in the order of a model's."""
+    table, labels = read_labels(value, label)
+    if labels is not None:
+        return table, list(labels)
+    distinct, codes = np.unique(table.values, return_inverse=True)
+    present = np.isfinite(table.values)
+    return table._replace(values=np.where(present, codes, np.nan)), distinct[
+        np.isfinite(distinct)
+    ].tolist()
+
+
+def _recoded(table: Table, codes: list[float]) -> Table:
+    return table._replace(
+        values=np.array([*codes, np.nan])[np.nan_to_num(table.values, nan=-1).astype(int)]
+    )
+
+
+def accuracy(observed: Any, predicted: Any, *, weights: Any = None) -> float:
+    """The share of rows whose predicted label is the observed one."""
+    (first, first_labels), (second, second_labels) = (
+        _labels(observed, "observed"),
+        _labels(predicted, "predicted"),
+    )
+    for label in first_labels + second_labels:
+        if isinstance(label, float) and not label.is_integer():
+            raise InputError(
+                f"Accuracy compares labels, and {label!r} is none. Use predict_class()."
+            )
+    if len({isinstance(label, str) for label in first_labels + second_labels}) > 1:
+        raise InputError("One of observed and predicted holds text, and the other does not.")
+    positions = {label: float(code) for code, label in enumerate(first_labels)}
+    second = _recoded(second, [positions.get(label, -1.0) for label in second_labels])
+    observed, predicted, weights = _read(first, second, weights)
+    return float(np.average(observed == predicted, weights=weights))
+
+
+def log_loss(observed: Any, predicted: Any, *, weights: Any = None, classes: Any = None) -> float:
+    """The mean negative log probability of the observed labels.
+
+    `predicted` is the probability of the second of `classes`. By default those are 0 and 1, or
+    the two observed labels in the order that a model would give them.
+    """
+    table, labels = _labels(observed, "observed")
+    classes = list(classes) if classes is not None else [0, 1] if set(labels) <= {0, 1} else labels
+    if len(classes) != 2 or not set(labels) <= set(classes):
+        raise InputError(
+            f"Log loss needs two classes, and the labels are {labels!r:.100}. "
+            "If one is absent, pass classes=fit.classes."
+        )
+    observed, predicted, weights = _read(
+        _recoded(table, [classes.index(one) for one in labels]), predicted, weights
+    )
+    if predicted.min() < 0 or predicted.max() > 1:
+        raise InputError("The predicted values must be probabilities, between 0 and 1.")
+    with np.errstate(divide="ignore"):
+        return float(
+            -np.average(
+                np.where(observed, np.log(predicted), np.log1p(-predicted)), weights=weights
+            )
+        )

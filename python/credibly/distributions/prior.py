@@ -18,6 +18,8 @@ from credibly.errors import InputError, counted
 from credibly.inputs.options import positive_number
 from credibly.numeric import Array
 
+AUXILIARIES = ("sigma", "df", "dispersion")
+
 Value = TypeVar("Value")
 
 
@@ -64,6 +66,8 @@ class Prior:
         One distribution for all coefficients, one for each, or some by column name.
     sigma : distribution or float, optional
         A number means that sigma is known. Only a distribution's positive part is used.
+    df, dispersion : distribution or float, optional
+        Likewise, for the Student-t and negative binomial families.
     intercept_at : list or dict of float, optional
         The predictor values at which `intercept` describes the linear predictor. By default,
         zero. The default prior uses the predictors' means, and records them here.
@@ -72,6 +76,8 @@ class Prior:
     intercept: Parametric | None = None
     coef: Parametric | Sequence[Parametric] | Mapping[str, Parametric] | None = None
     sigma: Parametric | float | None = None
+    df: Parametric | float | None = None
+    dispersion: Parametric | float | None = None
     intercept_at: Sequence[float] | Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
@@ -87,11 +93,13 @@ class Prior:
             checked["coef"] = tuple(self.coef[index] for index in range(self.coef.batch_shape[0]))
         elif self.coef is not None:
             _single(self.coef, "The prior on coef")
-        if isinstance(self.sigma, Parametric):
-            if not positive_share(_single(self.sigma, "The prior on sigma")):
-                raise InputError(f"The prior on sigma, {self.sigma!r}, has no positive values.")
-        elif self.sigma is not None:
-            checked["sigma"] = positive_number("A known sigma", self.sigma)
+        for name in AUXILIARIES:
+            given = getattr(self, name)
+            if isinstance(given, Parametric):
+                if not positive_share(_single(given, f"The prior on {name}")):
+                    raise InputError(f"The prior on {name}, {given!r}, has no positive values.")
+            elif given is not None:
+                checked[name] = positive_number(f"A known {name}", given)
         if self.intercept_at is not None:
             if self.intercept is None:
                 raise InputError("intercept_at needs a prior on the intercept beside it.")
@@ -114,6 +122,13 @@ class Prior:
         if self.intercept is not None and not intercept:
             raise InputError("There is a prior on the intercept, but intercept=False.")
         return _by_column(self.coef, names, "coef")
+
+    def for_auxiliaries(self, names: Sequence[str]) -> list[Parametric | float | None]:
+        """The prior on each of a family's other parameters."""
+        for name in AUXILIARIES:
+            if name not in names and getattr(self, name) is not None:
+                raise InputError(f"There is a prior on {name}, but this family has no {name}.")
+        return [getattr(self, name) for name in names]
 
     def origin(self, names: Sequence[str]) -> Array:
         """The predictor values at which the prior on the intercept applies."""

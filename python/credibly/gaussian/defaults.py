@@ -22,6 +22,7 @@ def is_constant(statistics: SufficientStatistics) -> list[bool]:
 def completed(prior: Prior, statistics: SufficientStatistics, intercept: bool) -> Prior:
     """`prior` with a distribution for each parameter that it leaves unset."""
     given = prior.for_columns(statistics.names, intercept)
+    prior.for_auxiliaries(["sigma"])
     *means, response_mean = statistics.means.tolist()
     *sds, response_sd = statistics.sds.tolist()
     *constant, constant_response = is_constant(statistics)

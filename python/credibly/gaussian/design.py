@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.errors import warn
+from credibly.execution import Execution
 from credibly.gaussian.statistics import SufficientStatistics
 from credibly.numeric import EPSILON, Array, chunks
 
@@ -43,6 +44,17 @@ class Coordinates:
         return values
 
 
+def line_through(level: tuple[float, float], origin: Array, coef: Array) -> Array:
+    """The constant and the coefficients, each as two floats to be added, of the line whose value
+    at `origin` is the sum of `level`."""
+    line = np.zeros((1 + len(coef), 2))
+    line[0], line[1:, 0] = level, coef
+    # The line at minus the origin is the constant, and the second call finds its rounding.
+    high = _core.evaluate_linear(line, -origin[None], None, None, Execution())
+    line[0] = high[0], _core.evaluate_linear(line, -origin[None], None, high, Execution())[0]
+    return line
+
+
 @dataclass(frozen=True, eq=False)
 class Aliasing:
     """The columns left out, and the combinations that were constant in the training rows."""
@@ -61,7 +73,7 @@ class Aliasing:
         intercept: bool,
         origin: Array | None = None,
     ) -> Self | None:
-        """What the fit on `columns` left out, with a warning. None if it kept them all.
+        """What the fit on `columns` left out. None if it kept them all.
 
         With `origin`, the intercept there has a proper prior, so one column may stand in for it.
         """
@@ -80,15 +92,15 @@ class Aliasing:
             )
             rest = np.arange(len(left_out)) != first
             aliasing = cls(tuple(left_out[rest].tolist()), combinations[rest], centre, spread)
-        if not aliasing.columns:
-            return None
-        names = [statistics.names[column] for column in aliasing.columns]
+        return aliasing if aliasing.columns else None
+
+    def announce(self, all_names: tuple[str, ...]) -> None:
+        names = [all_names[column] for column in self.columns]
         shown = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
         warn(
-            f"Left out as aliased: {shown}. Each is {'constant or ' * intercept}a combination of "
+            f"Left out as aliased: {shown}. Each is constant or a combination of "
             "other columns, so the data cannot tell its effect apart. Its coefficient is 0."
         )
-        return aliasing
 
     def broken_by(self, x: Array) -> NDArray[np.bool_]:
         """The rows whose prediction would depend on a coefficient that the data do not fix."""

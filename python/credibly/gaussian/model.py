@@ -13,7 +13,7 @@ from credibly.distributions.positive import Gamma, InverseGamma
 from credibly.distributions.prior import NormalInverseGamma, Prior
 from credibly.distributions.real import Flat, Normal, Student
 from credibly.errors import InputError
-from credibly.execution import Execution
+from credibly.execution import Execution, abandonable
 from credibly.gaussian.defaults import is_constant
 from credibly.gaussian.design import Aliasing, Coordinates
 from credibly.gaussian.exact import Conjugate, Exact, KnownNoise
@@ -23,6 +23,7 @@ from credibly.gaussian.statistics import SufficientStatistics, Summarised, check
 from credibly.gaussian.student import StudentIntercept
 from credibly.numeric import Array
 
+QUICK_PARAMETERS = 200
 PRIOR_REMEDY = "give the coefficients a proper prior such as Prior(coef=Normal(0, 1))"
 
 
@@ -47,8 +48,13 @@ def solve(
     columns = list(range(width))
     solution = regress(data, columns, intercept, execution)
     likelihood = _likelihood(statistics, solution, columns, coordinates, mean)
-    spectrum = Spectrum.of(likelihood, np.zeros(len(mean), dtype=bool), root)
+    spectrum = _diagonalise(likelihood, np.zeros(len(mean), dtype=bool), root)
     return Solved(Conjugate(spectrum, prior.shape, prior.scale), coordinates, None, ())
+
+
+def _diagonalise(likelihood: Likelihood, flat: NDArray[np.bool_], prior_root: Array) -> Spectrum:
+    work = partial(Spectrum.of, likelihood, flat, prior_root)
+    return abandonable(work) if len(flat) > QUICK_PARAMETERS else work()
 
 
 def _solve_independent(
@@ -60,6 +66,8 @@ def _solve_independent(
     names = ("intercept",) * intercept + statistics.names
     _check_exact(priors, names, intercept)
     aliasing = flat_aliasing(data, prior, intercept, execution)
+    if aliasing is not None:
+        aliasing.announce(statistics.names)
     columns = [j for j in range(len(coef)) if aliasing is None or j not in aliasing.columns]
     columns.sort(key=lambda column: not isinstance(coef[column], Flat))
     present = np.isin(np.arange(len(priors)) - intercept, [-1, *columns])
@@ -95,7 +103,9 @@ class NormalPriors:
     sigma: Distribution | float
 
     def posterior(self) -> KnownNoise | UnknownNoise:
-        spectrum = Spectrum.of(self.likelihood, self.flat, np.diag(self.scales)[:, self.scales > 0])
+        spectrum = _diagonalise(
+            self.likelihood, self.flat, np.diag(self.scales)[:, self.scales > 0]
+        )
         if isinstance(self.sigma, Distribution):
             return UnknownNoise(spectrum, self.sigma)
         return KnownNoise(spectrum, self.sigma)

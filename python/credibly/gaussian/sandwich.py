@@ -32,6 +32,7 @@ class Whitening:
 
     coordinates: Coordinates
     root: Array
+    """A row for each of the coordinates' parameters."""
 
     def chunks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
         """The whitened rows, as zeros where they do not count."""
@@ -66,35 +67,47 @@ class Sandwich:
 
 
 def sandwich(
-    whitening: Whitening, rows: Rows, scores: Array, information: Array | None, kind: str
+    whitening: Whitening,
+    rows: Rows,
+    scores: Array,
+    information: Array | None,
+    kind: str,
+    auxiliary: tuple[Array, Array] | None = None,
 ) -> Sandwich:
     """The covariance from each row's score, the derivative of its term by its linear predictor.
 
-    The corrections are MacKinnon and White's (1985). Clusters add the factor G / (G - 1).
+    `auxiliary` holds the rows' scores for other parameters, and those parameters' rows of the
+    root. The corrections are MacKinnon and White's (1985). Clusters add the factor G / (G - 1).
     """
     counts = rows.counts
     count, rank = int(counts.sum()), whitening.root.shape[1]
     if count <= rank:
         raise InputError(f"Robust errors need more rows than the {counted(rank, 'parameter')}.")
-    scores = np.where(counts, scores, 0.0)
+    factors = np.ones(len(rows))
     if LEVERAGE_POWERS[kind]:
         leverage = whitening.leverage(rows, information)
         if leverage.max() == 1:
             raise InputError(
-                f"{kind} is undefined, because row {leverage.argmax()} has leverage 1, to ten digits: it "
-                'alone fixes a coefficient. Use cov="HC1", or leave that row and its column out.'
+                f"{kind} is undefined, because row {leverage.argmax()} has leverage 1, to ten "
+                'digits: it alone fixes a coefficient. Use cov="HC1", or leave that row out.'
             )
-        scores /= (1 - leverage) ** (LEVERAGE_POWERS[kind] / 2)
+        factors /= (1 - leverage) ** (LEVERAGE_POWERS[kind] / 2)
     # Whitened rows scale as one over the root of the information, which may be of any size.
     typical = 1.0 if information is None else float(information.max()) ** 0.5
+    scores = np.where(counts, scores, 0.0)
     unit = float(norm(scores)) / typical or 1.0
-    scores /= unit
+
+    def whitened_scores() -> Iterator[tuple[slice, Array]]:
+        for part, whitened in whitening.chunks(rows):
+            whitened *= scores[part, None] / unit
+            if auxiliary is not None:
+                whitened += auxiliary[0][part] @ auxiliary[1] / unit
+            yield part, whitened * factors[part, None]
 
     clusters = None
     if rows.cluster is None:
         meat = np.zeros((rank, rank))
-        for part, whitened in whitening.chunks(rows):
-            whitened *= scores[part, None]
+        for _, whitened in whitened_scores():
             meat += whitened.T @ whitened
         correction = count / (count - rank) if kind == "HC1" else 1.0
     else:
@@ -104,8 +117,8 @@ def sandwich(
         if clusters < 2:
             raise InputError("Clustered errors need at least two clusters, and there is one.")
         totals = np.zeros((clusters, rank))
-        for part, whitened in whitening.chunks(rows):
-            np.add.at(totals, groups[part], whitened * scores[part, None])
+        for part, whitened in whitened_scores():
+            np.add.at(totals, groups[part], whitened)
         meat = totals.T @ totals
         correction = (
             clusters / (clusters - 1) * ((count - 1) / (count - rank) if kind == "HC1" else 1)

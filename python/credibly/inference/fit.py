@@ -2,22 +2,24 @@
 
 from typing import Any
 
-from credibly.errors import InputError, warn
+from credibly.distributions.prior import Prior
+from credibly.errors import ConvergenceError, InputError
 from credibly.execution import Execution
-from credibly.gaussian.design import Aliasing
+from credibly.families import FAMILIES
+from credibly.gaussian.model import PRIOR_REMEDY
 from credibly.gaussian.sandwich import read_kind
 from credibly.gaussian.statistics import (
     SufficientStatistics,
     check_row_count,
     given_alone,
-    regress,
     summarise,
 )
+from credibly.inference.estimators import Request, least_squares, optimized
 from credibly.inputs.options import choice, flag
 from credibly.inputs.rows import read_rows
-from credibly.results.fit import Fit, LeastSquares
-
-PRIOR_REMEDY = "use posterior(), whose priors allow more columns than rows"
+from credibly.optimize.descent import GradientDescent
+from credibly.optimize.losses import Loss
+from credibly.results.fit import Fit
 
 
 def fit(
@@ -25,9 +27,13 @@ def fit(
     y: Any = None,
     *,
     family: str = "gaussian",
+    prior: Prior | None = None,
+    loss: str | float = "squared",
+    solver: GradientDescent | None = None,
     intercept: bool = True,
     weights: Any = None,
     offset: Any = None,
+    trials: Any = None,
     cov: str | None = None,
     cluster: Any = None,
     missing: str = "raise",
@@ -35,7 +41,7 @@ def fit(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Fit:
-    """Fit a linear regression by least squares.
+    """Fit a regression: by least squares, by maximum likelihood, or at the mode under a prior.
 
     Parameters
     ----------
@@ -43,12 +49,23 @@ def fit(
         Rows by predictors. A vector is one predictor.
     y : array
         The response. Leave it out beside statistics.
-    family : "gaussian"
+    family : {"gaussian", "binomial", "poisson", "negative_binomial", "student_t"}
+        A binomial `y` holds two classes, or successes beside `trials`.
+    prior : Prior, optional
+        Gives the posterior mode. What is unset is flat. Normal priors give ridge regression,
+        Laplace priors the lasso, and Uniform priors bounds.
+    loss : {"squared", "absolute", "huber"} or float
+        What to minimise for a Gaussian model. A number is a power of the residuals, from 1 up.
+    solver : GradientDescent, optional
+        By default, the normal equations or Newton's method.
     intercept : bool
     weights : array or column name, optional
-        Precisions: a row's noise is `sigma / sqrt(weight)`. A row of weight zero counts nowhere.
+        Gaussian: precisions, so that a row's noise is `sigma / sqrt(weight)`. Otherwise they
+        multiply the log-likelihood or the loss. A row of weight zero counts nowhere.
     offset : array or column name, optional
-        A known term of the mean response. Predictions then need one too.
+        A known term of the linear predictor. Predictions then need one too.
+    trials : array, int or column name, optional
+        How many trials each binomial `y` is the successes of.
     cov : {"HC0", "HC1", "HC2", "HC3"}, optional
         Standard errors that are robust to unequal noise.
     cluster : array of labels or column name, optional
@@ -56,7 +73,7 @@ def fit(
     missing : {"raise", "drop"}
         What to do with rows that hold a NaN.
     check : bool
-        Whether an iterative method that fails to converge raises. Least squares is direct.
+        False returns a fit that did not converge, marked in its summary, instead of raising.
     threads : int, optional
         By default, the cores that this process may use. It does not affect the result.
     progress : bool, optional
@@ -66,35 +83,44 @@ def fit(
     ------
     InputError
         If the data admit no right answer. The message says where and why.
+    SeparationError
+        If some columns predict some rows perfectly, so that the estimate is infinite.
+    ConvergenceError
+        If the solver diverges or runs out of steps. Its `result` is the last estimate.
     """
-    choice("family", family, ("gaussian",))
-    intercept = flag("intercept", intercept)
+    if isinstance(prior, Prior) and prior == Prior():
+        prior = None
+    request = Request(
+        FAMILIES[choice("family", family, FAMILIES)],
+        flag("intercept", intercept),
+        prior,
+        Loss.read(loss),
+        solver,
+        read_kind(cov, cluster is not None),
+        Execution(threads, progress),
+    )
     flag("check", check)
-    robust = read_kind(cov, cluster is not None)
-    execution = Execution(threads, progress)
+    side = request.family.trial_argument(trials)
     rows = None
     if isinstance(X, SufficientStatistics):
+        if family != "gaussian" or request.loss is not None:
+            raise InputError("SufficientStatistics suffice only for Gaussian models with squares.")
         data = given_alone(X, y=y, weights=weights, offset=offset, cov=cov, cluster=cluster)
     else:
-        rows = read_rows(X, y, missing, weights=weights, offset=offset, cluster=cluster)
-        check_row_count(len(rows), rows.schema.width + intercept, PRIOR_REMEDY)
-        data = summarise(rows, intercept, execution)
-    statistics = data.statistics
-    columns = list(range(statistics._schema.width))
-    check_row_count(statistics.n_rows, len(columns) + intercept, PRIOR_REMEDY)
-    if not (columns or intercept):
+        labelled = family == "binomial" and trials is None
+        rows = read_rows(
+            X, y, missing, None, labelled, weights=weights, offset=offset, cluster=cluster, **side
+        )
+        if prior is None:
+            check_row_count(len(rows), rows.schema.width + intercept, PRIOR_REMEDY)
+        rows = request.family.prepared(rows, request.robust is not None)
+        data = summarise(rows, request.intercept, request.execution)
+    width = data.statistics._schema.width
+    check_row_count(data.statistics.n_rows, width + intercept if prior is None else 1, PRIOR_REMEDY)
+    if not (width or intercept):
         raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
-    found = regress(data, columns, intercept, execution)
-    result = Fit(
-        statistics,
-        intercept,
-        Aliasing.of(statistics, found, columns, intercept),
-        (data.kept,) if data.kept else (),
-        execution,
-        LeastSquares(found.line, found.root, found.unit_errors, found.effects, found.residual_norm),
-    )
-    if rows is not None and robust is not None:
-        return result._with_robust_errors(rows, robust)
-    if not result.df_residual:
-        warn("With as many parameters as rows the fit is exact, and its standard errors are NaN.")
+
+    result = (least_squares if request.is_least_squares else optimized)(request, data, rows)
+    if check and result._failure is not None:
+        raise ConvergenceError(f"No estimate: {result._failure}. {request.remedy(result)}", result)
     return result

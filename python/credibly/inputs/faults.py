@@ -40,6 +40,27 @@ def check_weights(weights: Array, advice: str = "") -> None:
         raise InputError(f"Negative weight in row {row}: {weights[row]:g}. Weights are 0 or more.")
 
 
+def check_counts(
+    values: Array,
+    label: str,
+    counts: NDArray[np.bool_] | None = None,
+    whole: bool = True,
+    advice: str = "",
+) -> None:
+    """Raise for the first number below zero or, if `whole`, with a fraction. NaN passes."""
+    for rows in chunks(len(values), 1):
+        part = values[rows]
+        bad = (part < 0) | (np.floor(part) < part) if whole else part < 0
+        if counts is not None:
+            bad &= counts[rows]
+        if bad.any():
+            row = rows.start + int(bad.argmax())
+            hint = advice if values[row] > 0 else ""
+            raise InputError(
+                f"{label}, row {row} is {values[row]:.15g}, which is not a count.{hint}"
+            )
+
+
 def missing_rows(values: Array) -> NDArray[np.bool_]:
     """Which rows hold a NaN."""
     missing = np.empty(len(values), dtype=bool)

@@ -34,15 +34,19 @@ def positive_number(name: str, value: object) -> float:
     return float(value)
 
 
+def fraction(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
+    return float(value)
+
+
 def tail_probability(level: object) -> float:
     """The probability on each side of an equal-tailed interval."""
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return (1 - float(level)) / 2
+    return (1 - fraction("level", level)) / 2
 
 
 def fixed_seed(seed: object) -> int:
     """The seed or, for `None`, a fresh one, so that work put off until later is repeatable."""
     if seed is None:
         return int(np.random.default_rng().integers(1 << 63))
-    return whole_number("seed", seed, least=0)
+    return whole_number("seed", seed, least=0, most=2**64 - 1)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly.errors import InputError
-from credibly.inputs.faults import check_finite, check_weights, missing_rows
-from credibly.inputs.groups import read_groups
+from credibly.inputs.faults import check_counts, check_finite, check_weights, missing_rows
+from credibly.inputs.groups import read_groups, read_labels
 from credibly.inputs.options import choice
 from credibly.inputs.schema import Schema, read_predictors
 from credibly.inputs.table import Table, check_aligned, named_columns, read_table, read_vector
@@ -28,6 +28,7 @@ class Rows:
     y: Array
     weights: Array | None = None
     offset: Array | None = None
+    trials: Array | None = None
     cluster: Array | None = None
     dropped: NDArray[np.bool_] | None = None
     """Rows left out for a missing value. They stay in place, with weight zero."""
@@ -47,8 +48,31 @@ class Rows:
     def without_dropped(self, values: Array) -> Array:
         return values if self.dropped is None else values[~self.dropped]
 
+    def sample(self, most: int) -> NDArray[np.intp]:
+        """The indices of up to `most` rows that count, spread over them all."""
+        counted = None if self.weights is None else np.flatnonzero(self.weights)
+        total = len(self) if counted is None else len(counted)
+        # Multiples of the golden ratio fall in step with no period of the rows.
+        picks = (
+            np.arange(total)
+            if total <= most
+            else (np.arange(most) * 0.6180339887 % 1 * total).astype(np.intp)
+        )
+        return picks if counted is None else counted[picks]
+
+    def net_response(self, indices: NDArray[np.intp]) -> Array:
+        """The response less any offset, in some rows."""
+        response = self.y[indices].astype(np.float64)
+        return response if self.offset is None else response - self.offset[indices]
+
     def arrays(self) -> dict[str, Array]:
-        named = {"X": self.x, "y": self.y, "offset": self.offset, "cluster": self.cluster}
+        named = {
+            "X": self.x,
+            "y": self.y,
+            "offset": self.offset,
+            "trials": self.trials,
+            "cluster": self.cluster,
+        }
         return {label: values for label, values in named.items() if values is not None}
 
     def explain_failure(self) -> NoReturn:
@@ -63,8 +87,14 @@ class Rows:
         )
 
 
-def read_rows(x: Any, y: Any, missing: str, known: Schema | None = None, **side: Any) -> Rows:
-    """Rows to fit. `side` holds `weights`, `offset` and `cluster`; `known` is an earlier schema."""
+def read_rows(
+    x: Any, y: Any, missing: str, known: Schema | None = None, labelled: bool = False, **side: Any
+) -> Rows:
+    """Rows to fit.
+
+    `side` holds `weights`, `offset`, `trials` and `cluster`, and `known` is an earlier schema.
+    If `labelled`, the response may be labels. It is then their positions in the schema's `classes`.
+    """
     choice("missing", missing, ("raise", "drop"))
     if isinstance(x, str):
         raise InputError("X is text. Pass the predictors as an array or a data frame, and then y.")
@@ -74,7 +104,7 @@ def read_rows(x: Any, y: Any, missing: str, known: Schema | None = None, **side:
         predictors, given = read_predictors(x, named_columns(x, "X"), side)
     else:
         predictors, given = known.read(x, side)
-    response = read_vector(y, "y")
+    response, labels = read_labels(y, "y") if labelled else (read_vector(y, "y"), None)
     tables = {"X": predictors, "y": response} | _read_side(given, len(predictors.values))
     check_aligned(tables)
     schema = Schema(
@@ -83,6 +113,8 @@ def read_rows(x: Any, y: Any, missing: str, known: Schema | None = None, **side:
         response=response.names[0] if response.names else None,
         weighted="weights" in given,
         has_offset="offset" in given,
+        has_trials="trials" in given,
+        classes=labels,
         side_columns=tuple([item for item in side.items() if isinstance(item[1], str)]),
     )
     arrays = {label.lower(): table.values for label, table in tables.items()}
@@ -128,6 +160,7 @@ class NewRows(NamedTuple):
     x: Array
     offset: Array | None = None
     weights: Array | None = None
+    trials: Array | None = None
 
 
 def read_new_rows(schema: Schema, x: Any, **side: Any) -> NewRows:
@@ -140,4 +173,6 @@ def read_new_rows(schema: Schema, x: Any, **side: Any) -> NewRows:
     if rows.weights is not None and (rows.weights <= 0).any():
         row = int(np.argmax(rows.weights <= 0))
         raise InputError(f"The weight of new row {row} is a precision, so it must be positive.")
+    if rows.trials is not None:
+        check_counts(rows.trials, "trials")
     return rows

@@ -27,6 +27,9 @@ class Schema:
     response: str | None = None
     weighted: bool = False
     has_offset: bool = False
+    has_trials: bool = False
+    classes: tuple[Any, ...] | None = None
+    """The labels of failure and of success, if the response has two classes."""
     side_columns: tuple[tuple[str, str], ...] = ()
     """The arguments that were given as column names, such as `("offset", "exposure")`."""
 

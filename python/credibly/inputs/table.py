@@ -96,8 +96,11 @@ def read_table(value: Any, label: str) -> Table:
         return Table(real_array(value, label))
     import narwhals as nw
 
-    names = None if series.name in (None, "") else (str(series.name),)
-    return Table(_series_values(series, label), names, nw.maybe_get_index(series))
+    return Table(_series_values(series, label), series_names(series), nw.maybe_get_index(series))
+
+
+def series_names(series: Any) -> tuple[str] | None:
+    return None if series.name in (None, "") else (str(series.name),)
 
 
 def _series_values(series: Any, label: str) -> Array:

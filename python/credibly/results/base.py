@@ -3,35 +3,36 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.distributions.base import Distribution
-from credibly.errors import InputError, counted
+from credibly.errors import InputError, UndefinedError, counted
 from credibly.execution import Execution
+from credibly.families.base import Family
 from credibly.gaussian.design import Aliasing
 from credibly.gaussian.statistics import SufficientStatistics
 from credibly.inputs.kept import KeptRows
-from credibly.inputs.options import flag
+from credibly.inputs.options import flag, fraction
 from credibly.inputs.rows import NewRows, read_new_rows
 from credibly.inputs.schema import Schema
 from credibly.numeric import Array, read_only
 from credibly.results.summary import Summary
 
-if TYPE_CHECKING:
-    from credibly.plot.plots import Plots
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(ABC):
     _statistics: SufficientStatistics
+    _family: Family
     _has_intercept: bool
     _aliasing: Aliasing | None
     _kept: tuple[KeptRows, ...]
     """The training rows, in batches. There are none if any came as statistics."""
     _execution: Execution
+    _noun: ClassVar[str]
 
     @property
     @abstractmethod
@@ -39,7 +40,7 @@ class Result(ABC):
         """The constant and the coefficients, each as two floats to be added."""
 
     @abstractmethod
-    def _predictive(self, rows: NewRows, noise: Array) -> Distribution:
+    def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         """`noise` is each row's multiple of sigma, or infinity if nothing is known of the row."""
 
     @abstractmethod
@@ -81,18 +82,43 @@ class Result(ABC):
         return self._statistics.n_dropped
 
     @property
-    def plot(self) -> "Plots":
-        """The plots of this result, such as `plot.fit()`."""
-        from credibly.plot.plots import Plots
+    def family(self) -> str:
+        return self._family.name
 
-        return Plots(self)
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels of failure and of success. Probabilities are those of the second."""
+        if self._schema.classes is None:
+            raise UndefinedError("Only a binomial model without trials has classes.")
+        return self._schema.classes
 
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The mean response for each row of `X`. Named columns are matched by name."""
+    def predict(self, X: Any, *, offset: Any = None, trials: Any = None) -> Array:
+        """The mean response for each row of `X`. Named columns are matched by name.
+
+        For a binomial model it is the probability of success, times `trials` if they are given.
+        """
+        rows = read_new_rows(self._schema, X, offset=offset, **self._family.trial_argument(trials))
+        return self._mean_response(self._linear_predictor(rows), rows.trials)
+
+    def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
+        """The linear predictor: the log-odds of a binomial model, the log mean of a count."""
         return self._linear_predictor(read_new_rows(self._schema, X, offset=offset))
 
+    def predict_class(self, X: Any, *, offset: Any = None, threshold: float = 0.5) -> NDArray[Any]:
+        """The second of `classes` where its probability is above `threshold`, else the first."""
+        classes = np.array(self.classes)
+        return classes[
+            (self.predict(X, offset=offset) > fraction("threshold", threshold)).astype(np.intp)
+        ]
+
     def predictive(
-        self, X: Any, noise: bool = True, *, offset: Any = None, weights: Any = None
+        self,
+        X: Any,
+        noise: bool = True,
+        *,
+        offset: Any = None,
+        weights: Any = None,
+        trials: Any = None,
     ) -> Distribution:
         """The distribution of the response at each row of `X`.
 
@@ -103,16 +129,29 @@ class Result(ABC):
         offset : array, optional
             Required if the model was fitted with one.
         weights : array or float, optional
-            The precisions of the new observations. By default, one.
+            For a Gaussian model, the precisions of the new observations. By default, one.
+        trials : array or int, optional
+            For a binomial model. A new observation needs them if the model was fitted with them.
         """
-        precisions = {"weights": weights} if flag("noise", noise) else {}
-        rows = read_new_rows(self._schema, X, offset=offset, **precisions)
+        side = self._family.trial_argument(trials)
+        if self.family != "gaussian" and weights is not None:
+            raise InputError(f"Weights do not change the noise of a {self.family} observation.")
+        if flag("noise", noise) and self.family == "gaussian":
+            side["weights"] = weights
+        rows = read_new_rows(self._schema, X, offset=offset, **side)
+        if noise and self._schema.has_trials and rows.trials is None:
+            raise InputError("A new count of successes needs its number of trials. Pass trials=.")
         multiple = np.full(len(rows.x), float(noise))
         if rows.weights is not None:
             multiple /= np.sqrt(rows.weights, dtype=np.float64)
         if self._aliasing is not None:
             multiple[self._aliasing.broken_by(rows.x)] = np.inf
-        return self._predictive(rows, multiple)
+        return self._predictive(rows, multiple, bool(noise))
+
+    def _mean_response(self, linear: Array, trials: Array | None) -> Array:
+        with np.errstate(over="ignore"):
+            mean = self._family.link.inverse(linear)
+        return mean if trials is None else mean * trials
 
     def _linear_predictor(self, rows: NewRows) -> Array:
         values = _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)
@@ -148,8 +187,10 @@ class Result(ABC):
             notes = [*notes, "Aliased columns depend on others, and are left out."]
         if self._schema.response is not None:
             title += f" of {self._schema.response}"
+        if self._schema.classes not in (None, (0, 1)):
+            notes = [*notes, "The odds are those of {1!r} against {0!r}.".format(*self.classes)]
         return Summary(f"{title}: {self._describe_rows()}", ["", *headings], rows, notes)
 
     def __repr__(self) -> str:
         size = f"{counted(self.n_rows, 'row')}, {counted(len(self.names), 'parameter')}"
-        return f"<{type(self).__name__} of {size}; see .summary()>"
+        return f"<{self._noun} of {size}; see .summary()>"

@@ -8,17 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credibly import _core
 from credibly.distributions.base import Distribution
 from credibly.distributions.real import StudentT
-from credibly.errors import InputError, UndefinedError
+from credibly.errors import UndefinedError
 from credibly.gaussian.design import Coordinates
-from credibly.gaussian.sandwich import Sandwich, Whitening, sandwich
-from credibly.inputs.options import tail_probability
+from credibly.gaussian.sandwich import Whitening, sandwich
 from credibly.inputs.rows import NewRows, Rows
-from credibly.numeric import LOG_ROOT_TWO_PI, Array, chunks, norm, read_only, special
-from credibly.results.base import Result
-from credibly.results.summary import Summary, interval_headings, number, probability
+from credibly.numeric import LOG_ROOT_TWO_PI, Array, norm, read_only, special
+from credibly.results.fit import Fit
+from credibly.results.summary import number, probability
 
 
 class FTest(NamedTuple):
@@ -38,65 +36,30 @@ class LeastSquares(NamedTuple):
     unit_errors: Array
     effects: Array
     residual_norm: float
+    least_norm: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result):
-    """A point estimate with its standard errors. Make one with `credibly.fit`.
-
-    Members that need a second pass over the rows are computed when first asked for.
-    """
-
+class LeastSquaresFit(Fit):
     _solution: LeastSquares
-    _sandwich: Sandwich | None = None
 
     @property
     def _line(self) -> Array:
         return self._solution.line
 
     @cached_property
-    def params(self) -> Array:
-        """The intercept, if there is one, and then the coefficients."""
-        return read_only(self._line[1 - self._has_intercept :, 0].copy())
-
-    @cached_property
     def stderr(self) -> Array:
-        """The standard errors of `params`. NaN for a column that was left out."""
-        if self._sandwich is None:
-            return read_only(self.sigma * self._solution.unit_errors[1 - self._has_intercept :])
-        return self._mark_aliased(norm(self._whitening.coordinates.to_user(self._root)))
-
-    @cached_property
-    def cov(self) -> Array:
-        """The covariance matrix of `params`."""
-        root = self._mark_aliased(self._whitening.coordinates.to_user(self._root))
-        return read_only(root @ root.T)
-
-    @cached_property
-    def tvalues(self) -> Array:
-        """Each of `params` over its standard error."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return read_only(self.params / self.stderr)
-
-    @cached_property
-    def pvalues(self) -> Array:
-        """Two-sided p-values, from the t distribution."""
-        return read_only(2 * special().stdtr(self._test_freedom, -np.abs(self.tvalues)))
-
-    def interval(self, level: float = 0.95) -> Array:
-        """Confidence intervals for `params`, of shape (k, 2)."""
-        reach = -special().stdtrit(self._test_freedom, tail_probability(level)) * self.stderr
-        return np.stack([self.params - reach, self.params + reach], axis=1)
+        if self._sandwich is not None or self._no_errors is not None:
+            return super().stderr
+        return read_only(self.sigma * self._solution.unit_errors[1 - self._has_intercept :])
 
     @property
     def rank(self) -> int:
-        """How many parameters were estimated, the intercept included."""
         return self._has_intercept + len(self._solution.effects)
 
     @property
-    def df_residual(self) -> int:
-        """The rows less the rank."""
-        return self.n_rows - self.rank
+    def deviance(self) -> float:
+        return self.rss
 
     @property
     def rss(self) -> float:
@@ -116,12 +79,13 @@ class Fit(Result):
 
     @property
     def r_squared(self) -> float:
-        """The share of variation explained: about the mean or, with no intercept, about zero."""
-        explained = float(norm(self._solution.effects))
-        total = float(np.hypot(explained, self._solution.residual_norm))
+        explained, least = float(norm(self._solution.effects)), self._solution.least_norm
+        total = float(np.hypot(explained, least))
         if not total:
             raise UndefinedError("R² is undefined, because y does not vary.")
-        return (explained / total) ** 2
+        # Gradient descent may stop short of the least residuals.
+        shortfall = (self._solution.residual_norm / total) ** 2 - (least / total) ** 2
+        return (explained / total) ** 2 - shortfall
 
     @property
     def adjusted_r_squared(self) -> float:
@@ -133,6 +97,7 @@ class Fit(Result):
     def f_test(self) -> FTest:
         """The F test of all coefficients but the intercept. With robust errors, a Wald test."""
         self._need_spare_rows("The F test")
+        self._need_errors()
         effects = self._solution.effects
         if not len(effects) or not (effects.any() or self._solution.residual_norm):
             raise UndefinedError("The F test needs a predictor, and a response that varies.")
@@ -160,34 +125,6 @@ class Fit(Result):
         per_row = LOG_ROOT_TWO_PI + log(self.sigma_ml) + 0.5
         return self._statistics._sums.log_weight / 2 - self.n_rows * per_row
 
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion. As in statsmodels, sigma does not count as a parameter."""
-        return 2 * self.rank - 2 * self.log_likelihood
-
-    @property
-    def bic(self) -> float:
-        """Schwarz's criterion, counting parameters as `aic` does."""
-        return log(self.n_rows) * self.rank - 2 * self.log_likelihood
-
-    @property
-    def history(self) -> Array:
-        """The cost `rss / (2 n_rows)` after each step. The normal equations take one."""
-        return read_only(np.array([self.sigma_ml * self.sigma_ml / 2]))
-
-    @cached_property
-    def residuals(self) -> Array:
-        """The response less the fitted value, for each row that was not dropped."""
-        rows = self._rows("residuals")
-        return read_only(rows.without_dropped(self._residuals(rows)))
-
-    @cached_property
-    def fitted(self) -> Array:
-        """The mean response, for each row that was not dropped."""
-        rows = self._rows("fitted")
-        values = _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)
-        return read_only(rows.without_dropped(values))
-
     @cached_property
     def leverage(self) -> Array:
         """The diagonal of the hat matrix, for each row that was not dropped."""
@@ -208,17 +145,9 @@ class Fit(Result):
             distance = (standard / (1 - leverage)) ** 2 * leverage / self.rank
         return read_only(np.select([leverage == 0, leverage == 1], [0.0, np.nan], distance))
 
-    def summary(self, level: float = 0.95) -> Summary:
-        columns = zip(
-            self.params, self.stderr, self.tvalues, self.pvalues, self.interval(level), strict=True
-        )
-        cells = [
-            [number(value, error), number(error), number(t), probability(p)]
-            + [number(end, error) for end in ends]
-            for value, error, t, p, ends in columns
-        ]
-        headings = ["estimate", "stderr", "t", "p", *interval_headings(level)]
-        return self._table("Least squares", headings, cells, self._notes())
+    @property
+    def _title(self) -> str:
+        return "Least squares" if self._estimate is None else "Least squares by gradient descent"
 
     def _notes(self) -> list[str]:
         if not self.df_residual:
@@ -233,8 +162,6 @@ class Fit(Result):
         notes.append(
             f"log-likelihood {self.log_likelihood:.2f}; AIC {self.aic:.2f}; BIC {self.bic:.2f}"
         )
-        if self._sandwich is not None:
-            notes.append(self._sandwich.description)
         return notes
 
     @property
@@ -251,35 +178,21 @@ class Fit(Result):
         top = np.concatenate([[sums.weight**-0.5], -remainders @ root])
         return Whitening(Coordinates(True, means), np.vstack([top, np.pad(root, ((0, 0), (1, 0)))]))
 
-    @cached_property
-    def _root(self) -> Array:
-        """A square root of the covariance, in the whitening's coordinates."""
-        if self._sandwich is None:
-            return self.sigma * self._whitening.root
-        return self._whitening.root @ self._sandwich.whitened_root
+    @property
+    def _classical_root(self) -> Array:
+        return self.sigma * self._whitening.root
 
-    def _with_robust_errors(self, rows: Rows, kind: str) -> "Fit":
+    def _with_robust_errors(self, rows: Rows, kind: str) -> "LeastSquaresFit":
         scores = self._residuals(rows)
         if rows.weights is not None:
             scores = np.where(rows.counts, scores, 0.0) * rows.weights
         return replace(self, _sandwich=sandwich(self._whitening, rows, scores, rows.weights, kind))
 
-    def _predictive(self, rows: NewRows, noise: Array) -> Distribution:
+    def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         self._need_spare_rows("A predictive distribution")
-        spread = np.empty(len(rows.x))
-        for part in chunks(*rows.x.shape):
-            spread[part] = norm(self._whitening.coordinates.design(rows.x[part]) @ self._root)
-        spread = np.hypot(spread, noise * np.where(np.isinf(noise), 1.0, self.sigma))
+        noise = noise * np.where(np.isinf(noise), 1.0, self.sigma)
+        spread = np.hypot(self._linear_errors(rows.x), noise)
         return StudentT.computed(self._test_freedom, self._linear_predictor(rows), spread)
-
-    def _rows(self, purpose: str) -> Rows:
-        if not self._kept:
-            raise InputError(f"{purpose} needs the rows, but this fit came from statistics alone.")
-        return self._kept[0].get(purpose)
-
-    def _residuals(self, rows: Rows) -> Array:
-        excess = _core.evaluate_linear(self._line, rows.x, rows.offset, rows.y, self._execution)
-        return np.negative(excess, out=excess)
 
     def _need_spare_rows(self, subject: str) -> None:
         if not self.df_residual:

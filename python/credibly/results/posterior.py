@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from credibly import _core
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.distributions.prior import NormalInverseGamma, Prior
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
+from credibly.families import FAMILIES
+from credibly.gaussian.design import line_through
 from credibly.gaussian.exact import Linear
 from credibly.gaussian.model import Solved, solve
 from credibly.gaussian.statistics import SufficientStatistics, Summarised, given_alone, summarise
@@ -18,6 +19,7 @@ from credibly.inputs.kept import KeptRows
 from credibly.inputs.options import whole_number
 from credibly.inputs.rows import NewRows, read_rows
 from credibly.numeric import Array, norm, read_only
+from credibly.plot.plots import Plots
 from credibly.results.base import Result
 from credibly.results.summary import Summary, interval_headings, number
 
@@ -39,6 +41,7 @@ class Posterior(Result):
     """The prior, with its defaults filled in. It can be given to another fit."""
     _solved: Solved
     _sampling: Sampling
+    _noun: ClassVar[str] = "Posterior"
 
     @classmethod
     def _of(
@@ -56,7 +59,15 @@ class Posterior(Result):
         if not np.isfinite(solved.exact.moments.mean).all():
             raise InputError("The posterior is out of float64's range. Change the units of X or y.")
         return cls(
-            data.statistics, intercept, solved.aliasing, kept, execution, prior, solved, sampling
+            data.statistics,
+            FAMILIES["gaussian"],
+            intercept,
+            solved.aliasing,
+            kept,
+            execution,
+            prior,
+            solved,
+            sampling,
         )
 
     @property
@@ -164,6 +175,11 @@ class Posterior(Result):
             data, kept, self.prior, self._has_intercept, self._sampling, self._execution
         )
 
+    @property
+    def plot(self) -> Plots:
+        """The plots of this posterior, such as `plot.fit()`."""
+        return Plots(self)
+
     def summary(self, level: float = 0.95) -> Summary:
         cells = [
             [number(mean, sd), number(sd), *(number(end, sd) for end in ends)]
@@ -199,13 +215,8 @@ class Posterior(Result):
     @cached_property
     def _line(self) -> Array:
         mean, coordinates = self._solved.exact.moments.mean, self._solved.coordinates
-        line = np.zeros((1 + len(coordinates.origin), 2))
-        line[1 - self._has_intercept :, 0] = mean
-        # The line at minus the origin is the intercept, and the second call finds its rounding.
-        zero = -coordinates.origin[None]
-        high = _core.evaluate_linear(line, zero, None, None, self._execution)
-        line[0] = high[0], _core.evaluate_linear(line, zero, None, high, self._execution)[0]
-        return line
+        level = mean[0] if self._has_intercept else 0.0
+        return line_through((level, 0.0), coordinates.origin, mean[self._has_intercept :])
 
     @cached_property
     def _roots(self) -> tuple[Array, Array]:
@@ -218,7 +229,7 @@ class Posterior(Result):
         zeros = np.zeros(design.shape[:-1])
         return self._solved.exact.marginal(Linear(design, zeros, zeros))
 
-    def _predictive(self, rows: NewRows, noise: Array) -> Distribution:
+    def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         offset = np.zeros(len(noise)) if rows.offset is None else rows.offset.astype(np.float64)
         design = self._solved.coordinates.design(rows.x)
         return self._solved.exact.marginal(Linear(design, offset, noise))

@@ -1,0 +1,71 @@
+"""How soon Ctrl-C stops each kind of long call."""
+
+import signal
+import time
+
+import numpy as np
+import pytest
+from problems import linear, logistic
+
+import credibly as cr
+
+MOMENTS = [0.05, 0.2, 0.4, 0.6, 0.8]
+
+
+def calls():
+    X, y, *_ = linear(10**5, 500)
+    wide = np.random.default_rng(0).normal(size=(3000, 2000))
+    close = np.column_stack([wide[:, :1000], wide[:, 0] + 1e-9 * wide[:, -1]])
+    counts, tall = np.round(np.exp(y / 2)), X.reshape(-1, 20)
+    fit = cr.fit(tall[:, :3], tall[:, 3] > 0, family="binomial")
+    lasso = cr.Prior(coef=cr.Laplace(0, 0.01), sigma=1)
+    return {
+        "2,000 columns": lambda: cr.fit(wide, y[:3000]),
+        "double-double": lambda: cr.fit(close, y[:3000]),
+        "robust errors": lambda: cr.fit(X, y, cov="HC3"),
+        "posterior": lambda: cr.posterior(wide[:, :1000], y[:3000]),
+        "Newton": lambda: cr.fit(X, counts, family="negative_binomial"),
+        "lasso": lambda: cr.fit(wide[:, :1000], y[:3000], prior=lasso),
+        "absolute loss": lambda: cr.fit(tall[: 10**6], tall[-(10**6) :, 0], loss="absolute"),
+        "full batch": lambda: cr.fit(X, y, solver=cr.GradientDescent()),
+        "single rows": lambda: cr.fit(X, y, solver=cr.GradientDescent(1, max_epochs=2, tol=None)),
+        "predictive": lambda: fit.predictive(tall[:200_000, :3], trials=20).interval(),
+    }
+
+
+def delay(call, after):
+    """The seconds from an interrupt to its exception, or None if the call ended first."""
+    start = time.perf_counter()
+    try:
+        signal.setitimer(signal.ITIMER_REAL, after)
+        call()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except KeyboardInterrupt:
+        return time.perf_counter() - start - after
+    return None
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no interval timer")
+def test_interrupts(benchmark, limit):
+    def measure():
+        delays = []
+        for name, call in calls().items():
+            start = time.perf_counter()
+            call()
+            whole = time.perf_counter() - start
+            for moment in MOMENTS:
+                found = delay(call, moment * whole)
+                delays += [] if found is None else [(found, name)]
+                # Abandoned linear algebra finishes in the background.
+                time.sleep(min(whole, 1))
+        return delays
+
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        delays = benchmark.pedantic(measure)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    worst, name = max(delays)
+    limit(f"Ctrl-C, slowest of {len(delays)} ({name})", 1e3 * worst, 200, "ms")
+    X, y, coef, _ = logistic(10**5, 200)
+    np.testing.assert_allclose(cr.fit(X, y, family="binomial").coef, coef, atol=1e-8)

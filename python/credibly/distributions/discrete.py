@@ -1,0 +1,174 @@
+"""Distributions of counts."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credibly.distributions.base import Distribution, Parametric
+from credibly.numeric import Array, Generator, special
+
+LARGEST = 1e300
+
+
+def invert(
+    cdf: Callable[[Array], Array], probability: Array, centre: Any, width: Any, whole: bool
+) -> Array:
+    """The least value whose `cdf` reaches `probability`, by widening a guess, then halving."""
+    reach = np.maximum(width, 1.0) if whole else width
+    rounded = np.floor if whole else np.asarray
+    centre = np.broadcast_to(np.clip(centre, -LARGEST, LARGEST), probability.shape)
+    ends = []
+    for sign in -1, 1:
+        step = np.array(np.broadcast_to(np.minimum(reach, LARGEST), probability.shape))
+        while True:
+            end = rounded(centre + sign * step)
+            short = ((cdf(end) >= probability) == (sign < 0)) & (step < LARGEST)
+            if not short.any():
+                break
+            step[short] *= np.maximum(4, np.sqrt(step / reach))[short]
+            step = np.minimum(step, LARGEST)
+        ends.append(end)
+    low, high = ends
+    while True:
+        # Far apart, the ends close in on their order of magnitude first.
+        far = (low >= -1) & (high > 1e3 * np.maximum(low, 1)) & whole
+        middle = rounded(
+            np.where(far, np.sqrt(np.maximum(low, 1)) * np.sqrt(high), (low + high) / 2)
+        )
+        unsettled = (middle > low) & (middle < high) & (whole | (high - low > 1e-11 * reach))
+        if not unsettled.any():
+            return np.where(high >= LARGEST, np.inf, high)
+        reached = cdf(middle) >= probability
+        low, high = (
+            np.where(unsettled & ~reached, middle, low),
+            np.where(unsettled & reached, middle, high),
+        )
+
+
+class Discrete(Distribution):
+    """A distribution of whole numbers from zero up. Its `logpdf` is its `logpmf`."""
+
+    def logpmf(self, x: Any) -> Any:
+        """The logarithm of the probability of each count."""
+        return self.logpdf(x)
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, np.inf
+
+    def _quantile(self, probability: Array) -> Any:
+        probability = np.broadcast_to(
+            probability, np.broadcast_shapes(probability.shape, self.batch_shape)
+        )
+        inner = np.clip(probability, 1e-300, 1 - 1e-13)
+        found = invert(self._cdf, inner, *self._guess(), whole=True)
+        return np.where(probability == 1, self.support[1], np.where(probability == 0, 0.0, found))
+
+    def _guess(self) -> tuple[Any, Any]:
+        """Where the distribution lies, and about how wide it is."""
+        return self._mean(), self._sd()
+
+
+class Count(Parametric, Discrete):
+    @abstractmethod
+    def _log_probability(self, count: Array) -> Any: ...
+
+    @abstractmethod
+    def _up_to(self, count: Array) -> Any: ...
+
+    def _logpdf(self, x: Array) -> Any:
+        possible = (x >= 0) & (x <= self.support[1]) & (x == np.floor(x)) & (x < np.inf)
+        return np.where(possible, self._log_probability(x), -np.inf)
+
+    def _cdf(self, x: Array) -> Any:
+        return np.where(x < 0, 0.0, np.where(x >= self.support[1], 1.0, self._up_to(np.floor(x))))
+
+
+def _draw_poisson(generator: Generator, mean: Any, size: tuple[int, ...]) -> Array:
+    """NumPy refuses means near the limit of its integers, where the noise is negligible anyway."""
+    return np.where(mean < 1e18, generator.poisson(np.minimum(mean, 1e18), size), np.floor(mean))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Binomial(Count):
+    trials: Any
+    probability: Any
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, self.trials
+
+    def _mean(self) -> Any:
+        return self.trials * self.probability
+
+    def _sd(self) -> Any:
+        return np.sqrt(self._mean() * (1 - self.probability))
+
+    def _log_probability(self, count: Array) -> Any:
+        failures, functions = self.trials - count, special()
+        ways = -np.log1p(self.trials) - functions.betaln(count + 1, failures + 1)
+        return (
+            ways
+            + functions.xlogy(count, self.probability)
+            + functions.xlog1py(failures, -self.probability)
+        )
+
+    def _up_to(self, count: Array) -> Any:
+        return special().betainc(self.trials - count, count + 1, 1 - self.probability)
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return generator.binomial(
+            np.asarray(self.trials, dtype=np.int64), self.probability, size
+        ).astype(float)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Poisson(Count):
+    rate: Any
+
+    def _mean(self) -> Any:
+        return self.rate
+
+    def _sd(self) -> Any:
+        return np.sqrt(self.rate)
+
+    def _log_probability(self, count: Array) -> Any:
+        return special().xlogy(count, self.rate) - self.rate - special().gammaln(count + 1)
+
+    def _up_to(self, count: Array) -> Any:
+        return special().gammaincc(count + 1, self.rate)
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return _draw_poisson(generator, self.rate, size)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NegativeBinomial(Count):
+    """Counts of mean `rate` and variance `rate + dispersion * rate ** 2`."""
+
+    rate: Any
+    dispersion: Any
+
+    def _mean(self) -> Any:
+        return self.rate
+
+    def _sd(self) -> Any:
+        return np.sqrt(self.rate) * np.sqrt(1 + self.dispersion * self.rate)
+
+    def _log_probability(self, count: Array) -> Any:
+        size, odds, functions = 1 / self.dispersion, self.dispersion * self.rate, special()
+        ways = -np.log(size + count) - functions.betaln(size, count + 1)
+        return ways + functions.xlogy(count, odds / (1 + odds)) - size * np.log1p(odds)
+
+    def _up_to(self, count: Array) -> Any:
+        return special().betainc(
+            1 / self.dispersion, count + 1, 1 / (1 + self.dispersion * self.rate)
+        )
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return _draw_poisson(
+            generator, self.rate * generator.gamma(1 / self.dispersion, self.dispersion, size), size
+        )

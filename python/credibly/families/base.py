@@ -1,0 +1,58 @@
+"""What Python needs to know about a family. Its likelihood is in the core."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from credibly.distributions.base import Parametric
+from credibly.errors import InputError
+from credibly.families.links import IDENTITY, Link
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array, chunks
+
+
+class Family(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]
+    link: Link = IDENTITY
+    auxiliaries: ClassVar[tuple[str, ...]] = ()
+
+    def trial_argument(self, trials: Any) -> dict[str, Any]:
+        """`trials` as an argument beside the rows, if this family has them."""
+        if trials is not None:
+            raise InputError('trials go only with family="binomial".')
+        return {}
+
+    def prepared(self, rows: Rows, robust: bool) -> Rows:
+        """The rows with a response that the core can use. NaN and infinity are left to its pass."""
+        return rows
+
+    @abstractmethod
+    def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:
+        """The distribution of a response. For a binomial one, `mean` is the probability."""
+
+    def constant(self, rows: Rows) -> float:
+        """The terms of the log-likelihood that depend on the response alone."""
+        return 0.0
+
+    def saturated(self, rows: Rows, auxiliaries: Mapping[str, float]) -> float:
+        """The log-likelihood if every row had its own best mean."""
+
+        def log_density(y: Array, trials: Array) -> Array:
+            return np.asarray(self.observation(y / trials, auxiliaries, trials).logpdf(y))
+
+        return weighted_total(rows, log_density)
+
+
+def weighted_total(rows: Rows, term: Any) -> float:
+    """The sum of `weight * term(y, trials)` over the rows that count."""
+    total, counts = 0.0, rows.counts
+    for part in chunks(len(rows), 4):
+        y, weights, trials = (
+            np.ones(1) if values is None else values[part][counts[part]].astype(np.float64)
+            for values in (rows.y, rows.weights, rows.trials)
+        )
+        total += float(np.sum(weights * term(y, trials)))
+    return total

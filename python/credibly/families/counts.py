@@ -1,0 +1,122 @@
+"""Families whose response is a count, or one of two classes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from credibly.distributions import discrete
+from credibly.distributions.base import Parametric
+from credibly.errors import InputError, SeparationError
+from credibly.families.base import Family, weighted_total
+from credibly.families.links import LOG, LOGIT
+from credibly.inputs.faults import check_counts
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array, special
+
+
+class Binomial(Family):
+    name, title, link = "binomial", "Logistic regression", LOGIT
+
+    def trial_argument(self, trials: Any) -> dict[str, Any]:
+        return {"trials": trials}
+
+    def prepared(self, rows: Rows, robust: bool) -> Rows:
+        return _two_classes(rows) if rows.trials is None else _successes(rows, rows.trials)
+
+    def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:
+        return discrete.Binomial.computed(trials, mean)
+
+    def constant(self, rows: Rows) -> float:
+        def log_ways(y: Array, trials: Array) -> Array:
+            return np.asarray(-np.log1p(trials) - special().betaln(y + 1, trials - y + 1))
+
+        return 0.0 if rows.trials is None else weighted_total(rows, log_ways)
+
+    def saturated(self, rows: Rows, auxiliaries: Mapping[str, float]) -> float:
+        return 0.0 if rows.trials is None else super().saturated(rows, auxiliaries)
+
+
+def _successes(rows: Rows, trials: Array) -> Rows:
+    counts = rows.counts
+    if not np.isfinite(trials[counts]).all():
+        rows.explain_failure()
+    check_counts(trials, "trials", counts)
+    check_counts(rows.y, "y", counts, advice=" With trials, y is the number of successes.")
+    if (excess := (rows.y > trials) & counts).any():
+        row = int(excess.argmax())
+        raise InputError(
+            f"Row {row} has {rows.y[row]:.15g} successes in {trials[row]:.15g} trials."
+        )
+    if trials.all():
+        return rows
+    return replace(
+        rows, weights=np.where(trials == 0, 0.0, 1.0 if rows.weights is None else rows.weights)
+    )
+
+
+def _two_classes(rows: Rows) -> Rows:
+    """The response as 0 and 1, and their labels in the schema."""
+    y, labels = rows.y, rows.schema.classes
+    if labels is None and np.count_nonzero(y == 0) + np.count_nonzero(y == 1) == len(y):
+        return replace(rows, schema=replace(rows.schema, classes=(0, 1)))
+    codes = np.unique(y[rows.counts & np.isfinite(y)]).tolist()
+    found = codes if labels is None else [labels[int(code)] for code in codes]
+    if (
+        any(isinstance(label, float) and not label.is_integer() for label in found)
+        or len(found) > 2
+    ):
+        raise InputError(
+            f"A binomial y needs two classes, but holds {found[:6]!r:.100}"
+            f"{' and more' * (len(found) > 6)}. For counts or proportions, pass the successes "
+            "as y and their totals as trials=."
+        )
+    classes: tuple[Any, ...]
+    if set(found) <= {0, 1} and found == sorted(found):
+        classes = (False, True) if found and isinstance(found[0], bool) else (0, 1)
+        success = codes[-1] if found and found[-1] else np.inf
+    elif len(found) == 2:
+        classes = tuple(int(label) if isinstance(label, float) else label for label in found)
+        success = codes[1]
+    else:
+        raise SeparationError(
+            f"One class: y is {found[0]!r} in every row, so there are no odds to fit."
+        )
+    coded = np.where(np.isfinite(y), y == success, y)
+    return replace(rows, y=coded, schema=replace(rows.schema, classes=classes))
+
+
+class Poisson(Family):
+    name, title, link = "poisson", "Poisson regression", LOG
+
+    def prepared(self, rows: Rows, robust: bool) -> Rows:
+        advice = ' For a response that is not one, pass cov="HC1": the usual errors would be wrong.'
+        check_counts(rows.y, "y", rows.counts, whole=not robust, advice=advice)
+        return rows
+
+    def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:
+        return discrete.Poisson.computed(mean)
+
+    def constant(self, rows: Rows) -> float:
+        return -weighted_total(rows, lambda y, _: special().gammaln(y + 1))
+
+    def saturated(self, rows: Rows, auxiliaries: Mapping[str, float]) -> float:
+        # Unlike the probability, this also holds where the response is no count.
+        return weighted_total(rows, lambda y, _: discrete.Poisson.computed(y)._log_probability(y))
+
+
+class NegativeBinomial(Poisson):
+    name, title = "negative_binomial", "Negative binomial regression"
+    auxiliaries = ("dispersion",)
+
+    def prepared(self, rows: Rows, robust: bool) -> Rows:
+        check_counts(rows.y, "y", rows.counts)
+        return rows
+
+    def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:
+        if not np.any(auxiliaries["dispersion"]):
+            return discrete.Poisson.computed(mean)
+        return discrete.NegativeBinomial.computed(mean, auxiliaries["dispersion"])
+
+    saturated = Family.saturated

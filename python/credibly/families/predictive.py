@@ -1,0 +1,218 @@
+"""What a Normal linear predictor implies about the mean response and about a new observation."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from credibly.distributions.base import Distribution, Parametric
+from credibly.distributions.discrete import Discrete, invert
+from credibly.distributions.real import Normal
+from credibly.families.base import Family
+from credibly.families.links import IDENTITY, LOG, Link
+from credibly.numeric import Array, Generator, chunks, log_sum_exp
+
+# The trapezoid rule over a standard Normal reaches this far, in steps of between these sizes.
+REACH = 7.0
+COARSEST_STEP, FINEST_STEP = 0.7, 0.004
+# Keeps a mean finite, so that each component is a distribution.
+LARGEST_LOG_MEAN = 690.0
+
+
+def trapezoid_rule(sharpness: Array) -> tuple[Array, Array]:
+    """Nodes and weights for functions that change over `1 / sharpness` standard deviations."""
+    sharpest = np.max(sharpness[np.isfinite(sharpness)], initial=1.0)
+    step = max(COARSEST_STEP / sharpest, FINEST_STEP)
+    nodes = step * np.arange(-(REACH // step), REACH // step + 1)
+    weights = np.exp(-0.5 * nodes**2)
+    return nodes, weights / weights.sum()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeanResponse(Distribution):
+    """`multiple` times the inverse link of a Normal."""
+
+    linear: Normal
+    link: Link
+    multiple: Array
+
+    def __repr__(self) -> str:
+        return f"<distribution of the mean response, batch_shape={self.batch_shape}>"
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.linear.batch_shape
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and standard deviation for a multiple of one."""
+        loc, scale = self.linear.loc, self.linear.scale
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.link == LOG:
+                mean = np.exp(loc + scale**2 / 2)
+                return mean, mean * np.sqrt(np.expm1(scale**2))
+            nodes, weights = trapezoid_rule(scale)
+            mean, sd = np.empty((2, len(loc)))
+            for rows in chunks(len(loc), len(nodes)):
+                values = self.link.inverse(
+                    loc[rows, None] + np.nan_to_num(scale[rows, None] * nodes)
+                )
+                mean[rows] = values @ weights
+                sd[rows] = np.sqrt((values - mean[rows, None]) ** 2 @ weights)
+        return mean, sd
+
+    def _mean(self) -> Any:
+        return self.multiple * self.moments[0]
+
+    def _sd(self) -> Any:
+        return self.multiple * self.moments[1]
+
+    def _linear_at(self, x: Array) -> Array:
+        return self.link.forward(
+            np.clip(np.nan_to_num(x / self.multiple, nan=1.0), self.link.low, self.link.high)
+        )
+
+    def _logpdf(self, x: Array) -> Any:
+        linear = self._linear_at(x)
+        density = self.linear._logpdf(linear) - self.link.log_slope(linear) - np.log(self.multiple)
+        return np.where(np.isfinite(linear), density, -np.inf)
+
+    def _cdf(self, x: Array) -> Any:
+        return self.linear._cdf(self._linear_at(x))
+
+    def _quantile(self, probability: Array) -> Any:
+        return self.multiple * self.link.inverse(self.linear._quantile(probability))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Observation(Distribution):
+    """A family's noise about a Normal linear predictor, with its other parameters as known."""
+
+    linear: Normal
+    family: Family
+    auxiliaries: Mapping[str, float]
+    trials: Array
+
+    def __repr__(self) -> str:
+        return (
+            f"<distribution of a new {self.family.name} response, batch_shape={self.batch_shape}>"
+        )
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.linear.batch_shape
+
+    def _given(self, linear: Array, trials: Array) -> Parametric:
+        if self.family.link == LOG:
+            linear = np.minimum(linear, LARGEST_LOG_MEAN)
+        return self.family.observation(self.family.link.inverse(linear), self.auxiliaries, trials)
+
+    @cached_property
+    def _rule(self) -> tuple[Array, Array]:
+        loc, scale = self.linear.loc, self.linear.scale
+        if self.family.link == IDENTITY:
+            return trapezoid_rule(1.5 * scale / self.auxiliaries["sigma"])
+        # The noise on the scale of the linear predictor, where the mean is large but likely.
+        with np.errstate(all="ignore"):
+            where = (
+                loc + 3 * scale
+                if self.family.link == LOG
+                else np.clip(0, loc - 3 * scale, loc + 3 * scale)
+            )
+            noise = self._given(where, self.trials)._sd() / (
+                self.trials * np.exp(self.family.link.log_slope(where))
+            )
+            return trapezoid_rule(np.fmax(scale / noise, 1.5 * scale))
+
+    def _each(self, function: Callable[[Parametric, Array, Any], Array], x: Array) -> Array:
+        """Apply `function(components, x, rows)` to each value of `x` and its row's components."""
+        values, rows = np.broadcast_arrays(x, np.arange(len(self.trials)))
+        result = np.empty(values.size)
+        for part in chunks(values.size, len(self._rule[0])):
+            chosen = rows.flat[part]
+            spread = np.nan_to_num(self.linear.scale[chosen, None] * self._rule[0])
+            components = self._given(
+                self.linear.loc[chosen, None] + spread, self.trials[chosen, None]
+            )
+            result[part] = function(components, values.flat[part], chosen)
+        return result.reshape(values.shape)
+
+    def _logpdf(self, x: Array) -> Any:
+        log_weights = np.log(self._rule[1])
+        return self._each(
+            lambda parts, x, _: log_sum_exp(parts._logpdf(x[:, None]) + log_weights), x
+        )
+
+    def _mixed_cdf(self, components: Parametric, x: Array) -> Array:
+        return np.asarray(np.minimum(components._cdf(x[:, None]) @ self._rule[1], 1))
+
+    def _cdf(self, x: Array) -> Any:
+        return self._each(lambda parts, x, _: self._mixed_cdf(parts, x), x)
+
+    def _mean(self) -> Any:
+        return self._given(self.linear.loc, self.trials)._mean()
+
+    def _sd(self) -> Any:
+        return np.hypot(self.linear.scale, self._given(self.linear.loc, self.trials)._sd())
+
+    def _quantile(self, probability: Array) -> Any:
+        low, high = self.support
+        whole = isinstance(self, Discrete)
+
+        def solve(components: Parametric, probability: Array, rows: Any) -> Array:
+            central = self._given(self.linear.loc[rows], self.trials[rows])
+            scale = np.nan_to_num(self.linear.scale[rows], posinf=1.0)
+            if isinstance(central, Discrete):
+                centre, width = central._guess()
+            else:
+                centre, width = self.linear.loc[rows], np.hypot(scale, self.auxiliaries["sigma"])
+            inner = np.clip(probability, 1e-300, 1 - 1e-13)
+            return invert(lambda x: self._mixed_cdf(components, x), inner, centre, 2 * width, whole)
+
+        unknown = np.isinf(self.linear.scale) & (probability != 0.5)
+        found = np.where(
+            (probability == 0) | (unknown & (probability < 0.5)),
+            low,
+            self._each(solve, probability),
+        )
+        return np.where((probability == 1) | (unknown & (probability > 0.5)), high, found)
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self._given(self.linear._draw(generator, size), self.trials)._draw(generator, size)
+
+
+class CountObservation(Observation, Discrete):
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, np.inf if self.family.link == LOG else self.trials
+
+    @cached_property
+    def _response(self) -> MeanResponse:
+        return MeanResponse(self.linear, self.family.link, self.trials)
+
+    def _mean(self) -> Any:
+        return self._response.mean
+
+    def _sd(self) -> Any:
+        """By the law of total variance. Each family's variance is quadratic in its mean."""
+        mean, sd = self._response.moments
+        bend = self.auxiliaries.get("dispersion", 0.0) if self.family.link == LOG else -1.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            noise = self.trials * (mean + (bend and bend * (mean**2 + sd**2)))
+            return np.sqrt(np.maximum(noise, 0) + (self.trials * sd) ** 2)
+
+
+def predictive(
+    linear: Normal,
+    family: Family,
+    auxiliaries: Mapping[str, float],
+    trials: Array | None,
+    noise: bool,
+) -> Distribution:
+    trials = np.ones(linear.batch_shape) if trials is None else trials.astype(np.float64)
+    if not noise:
+        return linear if family.link == IDENTITY else MeanResponse(linear, family.link, trials)
+    kind = Observation if family.link == IDENTITY else CountObservation
+    return kind(linear, family, auxiliaries, trials)

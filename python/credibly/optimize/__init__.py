@@ -1,0 +1,1 @@
+"""Point estimates that take iteration: the problems that the core minimises."""

@@ -1,0 +1,183 @@
+"""Losses that are not likelihoods: powers of the residual, and Huber's."""
+
+from dataclasses import dataclass, replace
+from math import erf, exp, inf, pi, sqrt
+from numbers import Real
+
+import numpy as np
+
+from credibly import _core
+from credibly.errors import InputError
+from credibly.gaussian.statistics import Summarised, regress
+from credibly.inputs.rows import Rows
+from credibly.numeric import EPSILON, Array, norm
+from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
+
+# Keeps 95% of the efficiency of least squares under Normal noise.
+HUBER_THRESHOLD = 1.345
+# The median size of a standard Normal.
+NORMAL_MEDIAN = 0.6744897501960817
+HIGHEST_POWER = 64.0
+SAMPLED_ROWS = 2001
+# The smoothing falls by this factor at each stage, to this share of the typical residual.
+STAGE_RATIO = 0.1
+FINAL_SMOOTHING = 1e-11
+MOST_RESCALINGS = 20
+
+
+@dataclass(frozen=True)
+class Loss:
+    power: float | None
+    """None for Huber's loss."""
+
+    @classmethod
+    def read(cls, loss: object) -> "Loss | None":
+        """None for squares, which are the Gaussian likelihood."""
+        named = {"squared": 2.0, "absolute": 1.0, "huber": None}
+        if isinstance(loss, str) and loss in named:
+            power = named[loss]
+        elif (
+            isinstance(loss, Real)
+            and not isinstance(loss, bool)
+            and 1 <= float(loss) <= HIGHEST_POWER
+        ):
+            power = float(loss)
+        else:
+            raise InputError(
+                f'loss must be "squared", "absolute", "huber" or a power from 1 to '
+                f"{HIGHEST_POWER:g}, not {loss!r}."
+            )
+        return None if power == 2 else cls(power)
+
+    @property
+    def title(self) -> str:
+        if self.power is None:
+            return "Huber regression"
+        return "Least absolute deviations" if self.power == 1 else f"Least powers ({self.power:g})"
+
+    def minimise(self, task: Task) -> Estimate:
+        if self.power is None:
+            return _huber(task)
+        return _high_power(task, self.power) if self.power > 2 else low_power(task, self.power)
+
+
+class Residuals:
+    """Judges the size of a line's residuals on a sample of the rows."""
+
+    def __init__(self, task: Task) -> None:
+        assert task.rows is not None
+        indices = task.rows.sample(SAMPLED_ROWS)
+        self.rows: Rows = task.rows
+        self._x, self._y = task.rows.x[indices], task.rows.net_response(indices)
+        self._execution = task.execution
+        self.centre = float(np.median(self._y)) if task.intercept else 0.0
+        self.spread = _typical(self._y - self.centre) or float(task.statistics.sds[-1])
+        self.resolution = 64 * EPSILON * (abs(self.centre) + self.spread or 1.0)
+        """Smaller residuals are rounding errors."""
+
+    def sizes(self, line: Array) -> Array:
+        return np.abs(_core.evaluate_linear(line, self._x, None, self._y, self._execution))
+
+    def scale(self, estimate: Estimate) -> float:
+        """A robust estimate of the noise's standard deviation, above zero."""
+        sizes = np.sort(self.sizes(estimate.problem.line(estimate.values)))
+        # A fit that passes through some rows says nothing about their noise.
+        spare = sizes[
+            min(estimate.problem.width + 1, len(sizes) - 1) * len(sizes) // len(self.rows) :
+        ]
+        return max(float(np.median(spare)) / NORMAL_MEDIAN, self.resolution)
+
+
+def _typical(values: Array) -> float:
+    return float(np.median(np.abs(values))) or float(np.mean(np.abs(values)))
+
+
+def least_squares_start(task: Task, problem: Problem, auxiliaries: list[float]) -> Array:
+    statistics = task.statistics
+    left_out = () if task.aliasing is None else task.aliasing.columns
+    columns = [column for column in range(problem.width) if column not in left_out]
+    coef = regress(
+        Summarised(statistics, None, None), columns, task.intercept, task.execution
+    ).line[1:, 0]
+    if not task.intercept:
+        return problem.values_of(0.0, problem.origin, coef, auxiliaries)
+    return problem.values_of(statistics.means[-1], statistics.means[:-1], coef, auxiliaries)
+
+
+def _power_problem(task: Task, power: float, size: float, centre: float) -> Problem:
+    unit = power_of_two(size)
+    problem = task.problem(("power", (power, 0.0)), (), unit, centre)
+    with np.errstate(over="ignore", under="ignore"):
+        return replace(problem, cost_scale=float(np.float64(unit) ** power))
+
+
+def low_power(task: Task, power: float, final_smoothing: float = FINAL_SMOOTHING) -> Estimate:
+    """Follows the minimum of a smoothed loss from least squares down to no smoothing."""
+    residuals = Residuals(task)
+    problem = _power_problem(task, power, residuals.spread, residuals.centre)
+    start = least_squares_start(task, problem, [])
+    smoothing = problem.sums.residual_norm(problem.line(start)) / problem.sums.weight**0.5
+    stages: list[Estimate] = []
+    while True:
+        smoothing = max(smoothing, residuals.resolution)
+        relative = smoothing / problem.unit
+        problem = replace(problem, kind=("power", (power, relative)))
+        stages.append(task.newton(problem, start, 1e-3 * relative ** (power / 2)))
+        last = stages[-1]
+        # Near its end the path is straight, so the last two stages point to the next.
+        move = last.values - stages[-2].values if len(stages) > 1 else 0 * start
+        enough = max(final_smoothing * residuals.scale(last), residuals.resolution)
+        if smoothing <= enough or not last.converged:
+            break
+        start, smoothing = last.values + STAGE_RATIO * move, smoothing * STAGE_RATIO
+    return replace(last, history=np.concatenate([one.history for one in stages]))
+
+
+def _high_power(task: Task, power: float) -> Estimate:
+    """Newton's method in units of the largest residual, again if that shrinks much."""
+    residuals, rows = Residuals(task), task.rows
+    assert rows is not None
+    problem = _power_problem(task, power, 1.0, residuals.centre)
+    values = least_squares_start(task, problem, [])
+    stages: list[Estimate] = []
+    for _ in range(MOST_RESCALINGS):
+        excess = _core.evaluate_linear(
+            problem.line(values), rows.x, rows.offset, rows.y, task.execution
+        )
+        sizes = np.abs(excess[rows.counts])
+        largest = max(float(sizes.max()), residuals.resolution)
+        problem = _power_problem(task, power, largest, residuals.centre)
+        # A standard error's length under the Hessian, which the power makes of any size.
+        length = float(norm((sizes / problem.unit) ** (power / 2))) / len(sizes) ** 0.5
+        if stages and (
+            not stages[-1].converged or stages[-1].distance <= task.scaled(problem, 1e-6 * length)
+        ):
+            break
+        stages.append(task.newton(problem, values, max(1e-7 * length, 1e-100)))
+        values = stages[-1].values
+        if largest <= residuals.resolution:
+            break
+    return replace(stages[-1], history=np.concatenate([one.history for one in stages]))
+
+
+def robust_start(task: Task) -> tuple[Estimate, Residuals]:
+    """A line that outliers have not dragged away: nearly that of least absolute deviations."""
+    return low_power(task, 1.0, final_smoothing=0.3), Residuals(task)
+
+
+def _huber(task: Task) -> Estimate:
+    spare = task.statistics.n_rows - task.free_count
+    if not spare:
+        raise InputError("Huber's loss estimates a scale, so it needs more rows than parameters.")
+    rough, residuals = robust_start(task)
+    scale, c = residuals.scale(rough), HUBER_THRESHOLD
+    inside = erf(c / sqrt(2))
+    # The mean of half the clipped square of a standard Normal, less the fit's share of the rows.
+    clipped_square = inside - c * sqrt(2 / pi) * exp(-c * c / 2) + c * c * (1 - inside)
+    level = clipped_square / 2 * spare / task.statistics.n_rows
+    unit = power_of_two(scale)
+    sigma = Parameter("flat", (), residuals.resolution, inf, unit)
+    problem = replace(
+        task.problem(("huber", (c, level)), [sigma], unit, residuals.centre), cost_scale=unit
+    )
+    return task.newton(problem, rough.values_in(problem, [scale]))

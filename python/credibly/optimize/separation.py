@@ -1,0 +1,66 @@
+"""Names the columns that send a likelihood's maximum to infinity."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+
+from credibly.errors import SeparationError
+from credibly.families.base import Family
+from credibly.optimize.likelihood import null_start
+from credibly.optimize.problem import Estimate, Task
+
+# Columns that move the linear predictor by less than this share of the most are not involved.
+NEGLIGIBLE = 1e-6
+MOST_REFITS = 8
+
+
+def explain_separation(task: Task, family: Family, estimate: Estimate) -> NoReturn:
+    rows, statistics = task.rows, task.statistics
+    assert rows is not None
+    y = rows.y[rows.counts]
+    trials = 1.0 if rows.trials is None else rows.trials[rows.counts]
+    if not y.any() or (family.name == "binomial" and np.all(y == trials)):
+        classes = rows.schema.classes
+        value = repr(classes[int(y[0])]) if classes else "equal to trials" if y.any() else "0"
+        raise SeparationError(
+            f"One class: y is {value} in every row, so the estimate is infinite. "
+            "A proper prior on the intercept would keep it finite."
+        )
+    columns = _fewest_columns(task, family, estimate)
+    names = tuple(statistics.names[column] for column in columns)
+    listed = ", ".join(
+        f"{column} ({name!r})" for column, name in zip(columns[:10], names, strict=False)
+    )
+    subject = (
+        f"column {listed} predicts"
+        if len(columns) == 1
+        else f"columns {listed}{', ...' * (len(columns) > 10)} together predict"
+    )
+    outcome = "y" if family.name == "binomial" else "a count of zero"
+    raise SeparationError(
+        f"{estimate.status.capitalize()} separation: {subject} {outcome} perfectly in "
+        f"{'every row' if estimate.status == 'complete' else 'some rows'}, so there is no finite "
+        "estimate. Give the coefficients a proper prior, such as "
+        "prior=Prior(coef=Normal(0, 2.5)), or leave the column out.",
+        names,
+        estimate.status == "complete",
+    )
+
+
+def _fewest_columns(task: Task, family: Family, estimate: Estimate) -> list[int]:
+    """The leading columns of the separating direction that separate the rows as it does."""
+    problem, statistics = estimate.problem, task.statistics
+    spread = np.hypot(statistics.sds[:-1], statistics.means[:-1] * (not task.intercept))
+    moves = np.abs(estimate.step[1 : 1 + problem.width]) * spread
+    involved = [int(j) for j in np.argsort(-moves) if moves[j] > NEGLIGIBLE * moves.max()]
+    for count in range(1, min(len(involved), MOST_REFITS + 1)):
+        parameters = list(problem.parameters)
+        for column in np.delete(np.arange(problem.width), involved[:count]):
+            parameters[1 + column] = parameters[1 + column]._replace(
+                shape="flat", numbers=(), low=0.0, high=0.0
+            )
+        smaller = replace(problem, parameters=tuple(parameters))
+        if task.newton(smaller, null_start(task, family, smaller, [])).status == estimate.status:
+            return sorted(involved[:count])
+    return sorted(involved)

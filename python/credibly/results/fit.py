@@ -1,0 +1,253 @@
+"""What every point estimate offers."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
+from typing import ClassVar
+
+import numpy as np
+
+from credibly import _core
+from credibly.errors import InputError, UndefinedError, counted
+from credibly.gaussian.sandwich import Sandwich, Whitening
+from credibly.inputs.options import tail_probability
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array, chunks, norm, read_only, special
+from credibly.optimize.problem import Estimate
+from credibly.plot.plots import FitPlots
+from credibly.results.base import Result
+from credibly.results.summary import Summary, interval_headings, number, probability
+
+FAILURES = {
+    "out of steps": "ran out of steps",
+    "stalled": "could make no more progress",
+    "diverged": "diverged",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result):
+    """A point estimate, with standard errors where they are valid. Make one with `credibly.fit`.
+
+    Members that need a second pass over the rows are computed when first asked for. Those that
+    do not exist for the estimate raise `UndefinedError`.
+    """
+
+    _estimate: Estimate | None
+    """The search that found it, unless it was solved for directly."""
+    _no_errors: str | None
+    """Why it has no standard errors, if it has none."""
+    _sandwich: Sandwich | None
+    _noun: ClassVar[str] = "Fit"
+
+    @property
+    @abstractmethod
+    def sigma(self) -> float:
+        """The scale of the noise."""
+
+    @property
+    @abstractmethod
+    def r_squared(self) -> float:
+        """The share of variation explained: about the mean or, with no intercept, about zero."""
+
+    @property
+    @abstractmethod
+    def log_likelihood(self) -> float:
+        """The log-likelihood at the estimate."""
+
+    @property
+    @abstractmethod
+    def deviance(self) -> float:
+        """Twice the log-likelihood lost against a mean for each row. Gaussian: the residual sum."""
+
+    @property
+    @abstractmethod
+    def _whitening(self) -> Whitening: ...
+
+    @property
+    @abstractmethod
+    def _classical_root(self) -> Array:
+        """A square root of the model's own covariance, in the whitening's coordinates."""
+
+    @property
+    @abstractmethod
+    def _test_freedom(self) -> float:
+        """The degrees of freedom of tests and intervals: infinite for Normal ones."""
+
+    @property
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _notes(self) -> list[str]: ...
+
+    @property
+    def _counted_parameters(self) -> int:
+        return self.rank
+
+    @cached_property
+    def params(self) -> Array:
+        """The intercept, if there is one, and then the coefficients."""
+        return read_only(self._line[1 - self._has_intercept :, 0].copy())
+
+    @cached_property
+    def stderr(self) -> Array:
+        """The standard errors of `params`. NaN for a column that was left out."""
+        self._need_errors()
+        return self._mark_aliased(norm(self._whitening.coordinates.to_user(self._root)))
+
+    @cached_property
+    def cov(self) -> Array:
+        """The covariance matrix of `params`."""
+        self._need_errors()
+        root = self._mark_aliased(self._whitening.coordinates.to_user(self._root))
+        return read_only(root @ root.T)
+
+    @cached_property
+    def tvalues(self) -> Array:
+        """Each of `params` over its standard error."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return read_only(self.params / self.stderr)
+
+    @property
+    def zvalues(self) -> Array:
+        """`tvalues`, by the name that they have beyond least squares."""
+        return self.tvalues
+
+    @cached_property
+    def pvalues(self) -> Array:
+        """Two-sided p-values: from the t distribution for least squares, else from the Normal."""
+        return read_only(2 * special().stdtr(self._test_freedom, -np.abs(self.tvalues)))
+
+    def interval(self, level: float = 0.95) -> Array:
+        """Confidence intervals for `params`, of shape (k, 2)."""
+        reach = -special().stdtrit(self._test_freedom, tail_probability(level)) * self.stderr
+        return np.stack([self.params - reach, self.params + reach], axis=1)
+
+    @property
+    def odds_ratios(self) -> Array:
+        """What a unit of each predictor multiplies the odds by: `np.exp(coef)`."""
+        if self.family != "binomial":
+            raise UndefinedError("Only a binomial model has odds ratios.")
+        return np.exp(self.coef)
+
+    @property
+    def rank(self) -> int:
+        """How many of `params` were estimated."""
+        return len(self.params) - len(self.aliased)
+
+    @property
+    def df_residual(self) -> int:
+        """The rows less the rank."""
+        return self.n_rows - self.rank
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. As in statsmodels, a Gaussian sigma is not counted."""
+        return 2 * self._counted_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, counting parameters as `aic` does."""
+        return log(self.n_rows) * self._counted_parameters - 2 * self.log_likelihood
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver met its test. Descent with `tol=None` makes none."""
+        return self._estimate is None or self._estimate.converged
+
+    @cached_property
+    def history(self) -> Array:
+        """The mean cost at the start and after each step, or epoch of gradient descent."""
+        if self._estimate is None:
+            return read_only(np.array([self.deviance / (2 * self.n_rows)]))
+        return read_only(self._estimate.history)
+
+    @cached_property
+    def path(self) -> Array:
+        """`params` at the start and after each epoch of gradient descent."""
+        if self._estimate is None or self._estimate.path is None:
+            raise UndefinedError("The path needs solver=GradientDescent(keep_path=True).")
+        return read_only(self._estimate.problem.params(self._estimate.path))
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The mean response, for each row that was not dropped."""
+        rows = self._rows("fitted")
+        return read_only(rows.without_dropped(self._fitted(rows)))
+
+    @cached_property
+    def residuals(self) -> Array:
+        """The response less the fitted value, for each row that was not dropped."""
+        rows = self._rows("residuals")
+        return read_only(rows.without_dropped(self._residuals(rows)))
+
+    @property
+    def plot(self) -> FitPlots:
+        """The plots of this fit, such as `plot.fit()`."""
+        return FitPlots(self)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        notes = self._notes()
+        if self._sandwich is not None:
+            notes.append(self._sandwich.description)
+        if self._failure is not None:
+            notes.insert(0, f"NOT CONVERGED: {self._failure}.")
+        if self._no_errors is not None:
+            cells = [[number(value)] for value in self.params]
+            return self._table(
+                self._title, ["estimate"], cells, [*notes, f"No standard errors: {self._no_errors}"]
+            )
+        columns = zip(
+            self.params, self.stderr, self.tvalues, self.pvalues, self.interval(level), strict=True
+        )
+        cells = [
+            [number(value, error), number(error), number(t), probability(p)]
+            + [number(end, error) for end in ends]
+            for value, error, t, p, ends in columns
+        ]
+        headings = ["estimate", "stderr", "t" if self._test_freedom < np.inf else "z", "p"]
+        return self._table(self._title, headings + interval_headings(level), cells, notes)
+
+    @property
+    def _failure(self) -> str | None:
+        estimate = self._estimate
+        if estimate is None or estimate.status not in FAILURES:
+            return None
+        noun = "epoch" if estimate.by_descent else "step"
+        steps = counted(len(estimate.history) - 1, noun)
+        return f"the solver {FAILURES[estimate.status]} after {steps}"
+
+    def _need_errors(self) -> None:
+        if self._no_errors is not None:
+            raise UndefinedError(f"This fit has no standard errors: {self._no_errors}")
+
+    @cached_property
+    def _root(self) -> Array:
+        if self._sandwich is None:
+            return self._classical_root
+        return self._whitening.root @ self._sandwich.whitened_root
+
+    def _linear_errors(self, x: Array) -> Array:
+        """The standard error of the linear predictor in each row."""
+        self._need_errors()
+        coordinates, errors = self._whitening.coordinates, np.empty(len(x))
+        for part in chunks(*x.shape):
+            errors[part] = norm(coordinates.design(x[part]) @ self._root)
+        return errors
+
+    def _rows(self, purpose: str) -> Rows:
+        if not self._kept:
+            raise InputError(f"{purpose} needs the rows, but this fit came from statistics alone.")
+        return self._kept[0].get(purpose)
+
+    def _fitted(self, rows: Rows) -> Array:
+        linear = _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)
+        return self._mean_response(linear, rows.trials)
+
+    def _residuals(self, rows: Rows) -> Array:
+        if self._family.link.name != "identity":
+            return rows.y - self._fitted(rows)
+        excess = _core.evaluate_linear(self._line, rows.x, rows.offset, rows.y, self._execution)
+        return np.negative(excess, out=excess)
