@@ -35,6 +35,11 @@ def test_power_raises_the_price_of_a_car():
     assert run_example("car_prices")["post"].marginal("Horsepower").cdf(0) < 0.01
 
 
+def test_descent_meets_the_normal_equations():
+    variables = run_example("gradient_descent")
+    assert variables["automatic"].params == pytest.approx(variables["exact"].params, rel=1e-6)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_the_code_in_the_docs(page):
     """A page's blocks share their variables."""

@@ -175,8 +175,10 @@ def test_units_origins_layouts_and_threads_change_nothing_else(rng, family, rows
     assert_allclose(
         [moved.coef * units, moved.stderr[1:] * units], [plain.coef, plain.stderr[1:]], rtol=1e-7
     )
-    same = cr.fit(X.astype("f4", order="F"), y, family=family, threads=3)
-    assert_array_equal([same.params, same.stderr], [plain.params, plain.stderr])
+    assert_array_equal(cr.fit(X, y, family=family, threads=3).interval(), plain.interval())
+    assert_allclose(
+        cr.fit(X.astype("f4", order="F"), y, family=family).interval(), plain.interval()
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -6,7 +6,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::fingerprint::{ROW_KEYS, keyed_product, mix};
-use crate::numeric::{Panel, Runs, arch};
+use crate::numeric::{Panel, Runs, arch, prefetch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
@@ -75,13 +75,38 @@ impl<'a> Matrix<'a> {
     #[inline]
     pub fn get(&self, row: usize, column: usize) -> f64 {
         assert!(row < self.rows() && column < self.columns());
-        let address = self.address(row, column);
         // SAFETY: the index is within the shape.
+        unsafe { self.get_unchecked(row, column) }
+    }
+
+    /// # Safety
+    /// The index must be within the shape.
+    #[inline(always)]
+    unsafe fn get_unchecked(&self, row: usize, column: usize) -> f64 {
+        let address = self.address(row, column);
+        // SAFETY: the caller's promise.
         unsafe {
             match self.element {
                 Element::F64 => value_at::<f64>(address),
                 Element::F32 => value_at::<f32>(address),
             }
+        }
+    }
+
+    /// The rows as slices, if they are float64 and long enough to fill a vector.
+    pub fn row_slices(&self) -> Option<RowSlices<'a>> {
+        let aligned = self.start.cast::<f64>().is_aligned() && self.strides[0] % 8 == 0;
+        let adjacent = self.element == Element::F64 && self.strides[1] == 8;
+        (aligned && adjacent && self.columns() >= 4).then_some(RowSlices(*self))
+    }
+
+    /// Asks for rows to be brought into cache.
+    pub fn fetch(&self, rows: &[usize]) {
+        if self.columns() == 1 {
+            return rows.iter().for_each(|&row| prefetch(self.address(row, 0)));
+        }
+        for run in rows.chunk_by(|&row, &next| next == row + 1) {
+            self.runs(run[0]..run[0] + run.len()).fetch();
         }
     }
 
@@ -105,7 +130,7 @@ impl<'a> Matrix<'a> {
         if transposed == rows.len() {
             return hash;
         }
-        hash ^ read_columns(self, rows.start, transposed, shift, panel, first)
+        hash ^ read_columns(self, (rows.start, transposed), HASH, shift, panel, first)
     }
 
     /// As [`Self::read`], for rows in any order.
@@ -116,7 +141,8 @@ impl<'a> Matrix<'a> {
         for (column, shift) in shift.iter().enumerate().filter(|_| transposed < rows.len()) {
             let values = &mut panel.column_mut(first + column)[transposed..];
             for (value, &row) in values.iter_mut().zip(&rows[transposed..]) {
-                *value = self.get(row, column) - shift;
+                // SAFETY: the assertions have checked every index.
+                *value = unsafe { self.get_unchecked(row, column) } - shift;
             }
         }
     }
@@ -163,6 +189,25 @@ impl<'a> Matrix<'a> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct RowSlices<'a>(Matrix<'a>);
+
+impl<'a> RowSlices<'a> {
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> &'a [f64] {
+        assert!(row < self.0.rows());
+        // SAFETY: the row is within the shape, and `row_slices` has checked that its elements are
+        // aligned and adjacent.
+        unsafe { std::slice::from_raw_parts(self.address(row).cast(), self.0.columns()) }
+    }
+
+    /// For prefetching, so the row need not exist.
+    #[inline(always)]
+    pub fn address(&self, row: usize) -> *const u8 {
+        self.0.address(row, 0)
+    }
+}
+
 /// # Safety
 /// A `T` must be readable at `address`.
 #[inline(always)]
@@ -171,15 +216,15 @@ unsafe fn value_at<T: Into<f64>>(address: *const u8) -> f64 {
     unsafe { address.cast::<T>().read_unaligned() }.into()
 }
 
-/// Fills the panel's rows from `skip` on, and returns their hash.
+/// `rows` is the matrix's row for the panel's first, and how many of the panel's to skip.
 /// [`Matrix::read`] has checked the indices.
 #[pulp::with_simd(read_columns = arch())]
 #[inline(always)]
 fn read_columns_with<S: Simd>(
     _simd: S,
     matrix: &Matrix<'_>,
-    first_row: usize,
-    skip: usize,
+    rows: (usize, usize),
+    hashing: bool,
     shift: &[f64],
     panel: &mut Panel,
     first: usize,
@@ -191,19 +236,22 @@ fn read_columns_with<S: Simd>(
         start: *const u8,
         stride: isize,
         shift: f64,
+        hashing: bool,
         output: &mut [f64],
     ) -> u64 {
         let mut hash = 0u64;
         for (index, (output, &key)) in output.iter_mut().zip(&ROW_KEYS).enumerate() {
             // SAFETY: the caller's promise.
             let value = unsafe { value_at::<T>(start.offset(index as isize * stride)) };
-            hash = hash.wrapping_add(keyed_product(value, key));
+            if hashing {
+                hash = hash.wrapping_add(keyed_product(value, key));
+            }
             *output = value - shift;
         }
         hash
     }
 
-    let rows = panel.rows();
+    let ((first_row, skip), rows) = (rows, panel.rows());
     assert!(rows <= ROW_KEYS.len());
     let mut hash = 0;
     for (column, &shift) in shift.iter().enumerate() {
@@ -213,10 +261,10 @@ fn read_columns_with<S: Simd>(
         let column_hash = unsafe {
             // Constant strides let the compiler vectorise.
             match (matrix.element, matrix.strides[0]) {
-                (Element::F64, 8) => copy::<f64>(start, 8, shift, output),
-                (Element::F32, 4) => copy::<f32>(start, 4, shift, output),
-                (Element::F64, stride) => copy::<f64>(start, stride, shift, output),
-                (Element::F32, stride) => copy::<f32>(start, stride, shift, output),
+                (Element::F64, 8) => copy::<f64>(start, 8, shift, hashing, output),
+                (Element::F32, 4) => copy::<f32>(start, 4, shift, hashing, output),
+                (Element::F64, stride) => copy::<f64>(start, stride, shift, hashing, output),
+                (Element::F32, stride) => copy::<f32>(start, stride, shift, hashing, output),
             }
         };
         hash = mix(hash ^ column_hash);

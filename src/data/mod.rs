@@ -9,5 +9,5 @@ mod transpose;
 
 pub use fingerprint::{Fingerprint, fingerprint};
 pub use linear::{Linear, add_products};
-pub use matrix::{Element, Matrix};
+pub use matrix::{Element, Matrix, RowSlices};
 pub use rows::{Block, Rows, Side};

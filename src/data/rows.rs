@@ -41,10 +41,9 @@ impl<'a> Rows<'a> {
         columns.into_iter().filter_map(|(place, column)| Some((place, column?)))
     }
 
-    /// Asks for `range` to be brought into cache.
-    pub fn fetch(&self, range: Range<usize>) {
-        self.x.runs(range.clone()).fetch();
-        self.side().for_each(|(_, column)| column.runs(range.clone()).fetch());
+    /// Asks for some rows of the single columns to be brought into cache.
+    pub fn fetch_side(&self, indices: &[usize]) {
+        self.side().for_each(|(_, column)| column.fetch(indices));
     }
 
     pub fn count(&self) -> usize {
@@ -101,7 +100,11 @@ pub struct Side(Panel);
 
 impl Block {
     pub fn new(rows: &Rows<'_>, spare_columns: usize) -> Self {
-        let length = rows.count().min(BLOCK_ROWS);
+        Self::of_length(rows, spare_columns, BLOCK_ROWS)
+    }
+
+    pub fn of_length(rows: &Rows<'_>, spare_columns: usize, length: usize) -> Self {
+        let length = rows.count().min(length);
         let mut side = Panel::new(length, 4);
         side.column_mut(WEIGHTS)[..length].fill(1.0);
         side.column_mut(TRIALS)[..length].fill(1.0);
@@ -119,10 +122,17 @@ impl Block {
         }
     }
 
-    /// Reads the rows of the given indices.
-    pub fn gather(&mut self, rows: &Rows<'_>, indices: &[usize], shift: &[f64]) {
+    /// Reads all but the predictors.
+    pub fn read_side(&mut self, rows: &Rows<'_>, range: Range<usize>) {
+        self.set_rows(range.len());
+        for (place, column) in rows.side() {
+            column.read(range.clone(), &[0.0], &mut self.side.0, place);
+        }
+    }
+
+    /// As [`Self::read_side`], for rows in any order.
+    pub fn gather_side(&mut self, rows: &Rows<'_>, indices: &[usize]) {
         self.set_rows(indices.len());
-        rows.x.gather(indices, shift, &mut self.panel, 0);
         for (place, column) in rows.side() {
             column.gather(indices, &[0.0], &mut self.side.0, place);
         }

@@ -76,7 +76,7 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn new(rows: &Rows<'_>) -> Self {
+    pub fn new(rows: &Rows<'_>, length: usize) -> Self {
         let zero = [0.0; BLOCK_ROWS];
         let columns = Columns {
             predictor: zero,
@@ -85,7 +85,7 @@ impl Scratch {
             auxiliary_slope: [zero; 2],
             cross: [zero; 2],
         };
-        Self { block: Block::new(rows, 1), columns: Box::new(columns), zeros: None }
+        Self { block: Block::of_length(rows, 1, length), columns: Box::new(columns), zeros: None }
     }
 
     /// Clears the predictors in rows of weight zero, which may hold anything.
@@ -107,6 +107,11 @@ impl Scratch {
         next: Runs,
     ) -> Totals {
         combine(&mut self.columns.predictor, &self.block.panel, point.constant, &point.coef, next);
+        self.fill_terms(family, frame)
+    }
+
+    /// Fills the other `columns` from the linear predictor.
+    pub fn fill_terms<F: Family>(&mut self, family: &F, frame: &Frame) -> Totals {
         fill_terms(family, frame, &self.block.side, &mut self.columns)
     }
 

@@ -4,12 +4,14 @@
 
 mod block;
 mod frame;
+mod gradient;
 mod on_statistics;
 mod sweep;
 
 pub use frame::Frame;
+pub use gradient::{AHEAD_ROWS, PIECE_ROWS, PartialGradient, Piece};
 pub use on_statistics::OnStatistics;
-pub use sweep::{Batches, Recession, Sweep};
+pub use sweep::{Recession, Sweep};
 
 use crate::numeric::{Double, Triangle};
 

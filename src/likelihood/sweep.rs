@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::block::{Point, Products, Scratch, Totals, add_to};
-use super::{Evaluation, Frame, Order};
+use super::{Evaluation, Frame, Order, Piece};
 use crate::data::Rows;
 use crate::error::Result;
 use crate::family::{Family, Kind, MOST_AUXILIARIES, WithFamily};
 use crate::numeric::products::{add_inner_products, combine};
 use crate::numeric::{Double, Runs, Triangle};
-use crate::runtime::{BLOCK_ROWS, Job, blocks};
+use crate::runtime::{BLOCK_ROWS, Job, blocks, blocks_of};
 use crate::statistics::Statistics;
 
 pub struct Sweep<'a> {
@@ -30,11 +30,11 @@ pub struct Recession {
 }
 
 impl<'a> Sweep<'a> {
-    fn auxiliaries<'p>(&self, point: &'p [f64]) -> &'p [f64] {
+    pub(super) fn auxiliaries<'p>(&self, point: &'p [f64]) -> &'p [f64] {
         &point[self.frame.predictors() + 1..]
     }
 
-    fn read(&self, scratch: &mut Scratch, range: Range<usize>) {
+    pub(super) fn read(&self, scratch: &mut Scratch, range: Range<usize>) {
         scratch.block.read(&self.rows, range, &self.frame.shift);
         scratch.clear_absent(&self.rows);
     }
@@ -42,15 +42,14 @@ impl<'a> Sweep<'a> {
     pub fn evaluate(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
         let task = WholePass { sweep: self, point: Point::new(self.frame, point), order, job };
         let sums = self.kind.at(self.auxiliaries(point), task)?;
-        let mut gradient = vec![0.0; point.len()];
-        self.write_gradient(&sums.totals, &sums.gradient, &mut gradient);
+        let gradient = self.gradient(&sums.totals, &sums.gradient);
         Ok(Evaluation { value: sums.totals.loss, gradient, hessian: self.hessian(sums, order) })
     }
 
-    fn write_gradient(&self, totals: &Totals, products: &[f64], gradient: &mut [f64]) {
+    pub(super) fn gradient(&self, totals: &Totals, products: &[f64]) -> Vec<f64> {
         let scaled = products.iter().zip(&self.frame.scale).map(|(product, scale)| product * scale);
-        let all = std::iter::once(totals.slope).chain(scaled).chain(totals.auxiliary_slope);
-        gradient.iter_mut().zip(all).for_each(|(entry, value)| *entry = value);
+        let auxiliaries = totals.auxiliary_slope.into_iter().take(self.kind.auxiliaries());
+        std::iter::once(totals.slope).chain(scaled).chain(auxiliaries).collect()
     }
 
     fn hessian(&self, sums: Sums, order: Order) -> Triangle<Double> {
@@ -97,7 +96,7 @@ impl<'a> Sweep<'a> {
             worst: a.worst.min(b.worst),
         };
         let measure = |span| {
-            let mut scratch = Scratch::new(&self.rows);
+            let mut scratch = Scratch::new(&self.rows, BLOCK_ROWS);
             let mut found = Recession { best: f64::NEG_INFINITY, worst: f64::INFINITY };
             for range in blocks(span) {
                 job.check()?;
@@ -121,12 +120,8 @@ impl<'a> Sweep<'a> {
         job.reduce(self.rows.count(), measure, join).map(Some)
     }
 
-    pub fn batches(&'a self) -> Batches<'a> {
-        Batches {
-            sweep: self,
-            scratch: Scratch::new(&self.rows),
-            products: vec![0.0; self.frame.predictors()],
-        }
+    pub fn piece(&'a self) -> Piece<'a> {
+        Piece::new(self)
     }
 }
 
@@ -166,6 +161,16 @@ struct Sums {
 }
 
 impl Sums {
+    fn zeros(predictors: usize) -> Self {
+        let zeros = vec![0.0; predictors];
+        Self {
+            totals: Totals::default(),
+            cross: [zeros.clone(), zeros.clone()],
+            gradient: zeros,
+            products: None,
+        }
+    }
+
     fn plus(mut self, other: Self) -> Self {
         self.totals.add(&other.totals);
         add_to(&mut self.gradient, &other.gradient);
@@ -187,49 +192,49 @@ impl WithFamily for WholePass<'_> {
     type Output = Result<Sums>;
 
     fn with<F: Family>(self, family: &F) -> Result<Sums> {
-        let Self { sweep, point, order, job } = self;
-        let (rows, frame) = (&sweep.rows, sweep.frame);
-        let sum_span = |span| {
-            let mut scratch = Scratch::new(rows);
-            let (zeros, size) = (vec![0.0; frame.predictors()], frame.predictors() + 1);
-            let exact = matches!(order, Order::Hessian | Order::PreciseHessian);
-            let products = exact.then(|| {
-                [size, if F::CONVEX { 0 } else { size }].map(|size| Products::zeros(size, order))
-            });
-            let mut sums = Sums {
-                totals: Totals::default(),
-                cross: [zeros.clone(), zeros.clone()],
-                gradient: zeros,
-                products,
-            };
-            for range in blocks(span) {
-                job.check()?;
-                sweep.read(&mut scratch, range.clone());
-                let (next, middle, end) =
-                    (range.end, range.end + BLOCK_ROWS / 2, range.end + BLOCK_ROWS);
-                // The longest kernel fetches the next block. Without products, the two others share it.
-                let halves = if exact {
-                    [Runs::NONE; 2]
-                } else {
-                    [rows.x.runs(next..middle), rows.x.runs(middle..end)]
-                };
-                sums.totals.add(&scratch.evaluate(family, frame, &point, halves[0]));
-                scratch.add_gradient(&mut sums.gradient, halves[1]);
-                let Some([positive, negative]) = &mut sums.products else { continue };
-                for (sums, cross) in
-                    sums.cross.iter_mut().zip(&scratch.columns.cross).take(F::AUXILIARIES)
-                {
-                    add_inner_products(sums, &scratch.block.panel, cross, Runs::NONE);
-                }
-                scratch.add_products(positive, frame, 1.0, rows.x.runs(next..end), job)?;
-                if !F::CONVEX {
-                    sweep.read(&mut scratch, range);
-                    scratch.add_products(negative, frame, -1.0, Runs::NONE, job)?;
-                }
-            }
-            Ok(sums)
+        let sum_span = |span| match self.order {
+            Order::Gradient | Order::RoughHessian => self.gradient_of(family, span),
+            Order::Hessian | Order::PreciseHessian => self.hessian_of(family, span),
         };
-        job.reduce(rows.count(), sum_span, Sums::plus)
+        self.job.reduce(self.sweep.rows.count(), sum_span, Sums::plus)
+    }
+}
+
+impl WholePass<'_> {
+    fn gradient_of<F: Family>(&self, family: &F, span: Range<usize>) -> Result<Sums> {
+        let (mut piece, mut sums) = (self.sweep.piece(), Sums::zeros(self.point.coef.len()));
+        for range in blocks_of(span, piece.length()) {
+            self.job.check()?;
+            piece.read(range);
+            sums.totals.add(&piece.add(family, &self.point, &mut sums.gradient));
+        }
+        Ok(sums)
+    }
+
+    fn hessian_of<F: Family>(&self, family: &F, span: Range<usize>) -> Result<Sums> {
+        let Self { sweep, ref point, order, job } = *self;
+        let (frame, size) = (sweep.frame, point.coef.len() + 1);
+        let (mut scratch, mut sums) =
+            (Scratch::new(&sweep.rows, BLOCK_ROWS), Sums::zeros(size - 1));
+        let mut positive = Products::zeros(size, order);
+        let mut negative = Products::zeros(if F::CONVEX { 0 } else { size }, order);
+        for range in blocks(span) {
+            sweep.read(&mut scratch, range.clone());
+            sums.totals.add(&scratch.evaluate(family, frame, point, Runs::NONE));
+            scratch.add_gradient(&mut sums.gradient, Runs::NONE);
+            for (sums, cross) in
+                sums.cross.iter_mut().zip(&scratch.columns.cross).take(F::AUXILIARIES)
+            {
+                add_inner_products(sums, &scratch.block.panel, cross, Runs::NONE);
+            }
+            let next = sweep.rows.x.runs(range.end..range.end + BLOCK_ROWS);
+            scratch.add_products(&mut positive, frame, 1.0, next, job)?;
+            if !F::CONVEX {
+                sweep.read(&mut scratch, range);
+                scratch.add_products(&mut negative, frame, -1.0, Runs::NONE, job)?;
+            }
+        }
+        Ok(Sums { products: Some([positive, negative]), ..sums })
     }
 }
 
@@ -246,7 +251,7 @@ impl WithFamily for EachRow<'_> {
     fn with<F: Family>(self, family: &F) -> Result<()> {
         let Self { sweep, point, output, job } = self;
         job.fill(output, |span, output| {
-            let mut scratch = Scratch::new(&sweep.rows);
+            let mut scratch = Scratch::new(&sweep.rows, BLOCK_ROWS);
             for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
                 sweep.read(&mut scratch, range);
                 scratch.evaluate(family, sweep.frame, &point, Runs::NONE);
@@ -262,44 +267,5 @@ impl WithFamily for EachRow<'_> {
             }
             Ok(())
         })
-    }
-}
-
-/// Gradients of a few rows at a time, on the calling thread.
-pub struct Batches<'a> {
-    sweep: &'a Sweep<'a>,
-    scratch: Scratch,
-    products: Vec<f64>,
-}
-
-impl Batches<'_> {
-    /// Reads at most [`BLOCK_ROWS`] rows.
-    pub fn load(&mut self, indices: &[usize]) {
-        self.scratch.block.gather(&self.sweep.rows, indices, &self.sweep.frame.shift);
-        self.scratch.clear_absent(&self.sweep.rows);
-    }
-
-    pub fn fetch(&self, range: Range<usize>) {
-        self.sweep.rows.fetch(range);
-    }
-
-    /// Writes the gradient of the loaded rows.
-    pub fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) {
-        struct Loaded<'a>(&'a mut Scratch, &'a Frame, Point);
-
-        impl WithFamily for Loaded<'_> {
-            type Output = Totals;
-
-            fn with<F: Family>(self, family: &F) -> Totals {
-                self.0.evaluate(family, self.1, &self.2, Runs::NONE)
-            }
-        }
-
-        let sweep = self.sweep;
-        let task = Loaded(&mut self.scratch, sweep.frame, Point::new(sweep.frame, point));
-        let totals = sweep.kind.at(sweep.auxiliaries(point), task);
-        self.products.fill(0.0);
-        self.scratch.add_gradient(&mut self.products, Runs::NONE);
-        sweep.write_gradient(&totals, &self.products, gradient);
     }
 }

@@ -5,16 +5,16 @@
 
 mod prior;
 
-use std::ops::Range;
-
 pub use prior::{Parameter, Shape};
 
 use crate::error::Result;
 use crate::family::Kind;
-use crate::likelihood::{self, Evaluation, Frame, OnStatistics, Order, Sweep};
-use crate::numeric::{dot, norm};
+use crate::likelihood::{
+    AHEAD_ROWS, Evaluation, Frame, OnStatistics, Order, PIECE_ROWS, PartialGradient, Piece, Sweep,
+};
+use crate::numeric::{difference, dot, norm};
 use crate::optimize::{Batches, Limits, Objective, Outlook};
-use crate::runtime::Job;
+use crate::runtime::{Job, blocks_of};
 use crate::statistics::Statistics;
 
 /// From this many multiplications in a Hessian, quasi-Newton steps save time.
@@ -164,50 +164,49 @@ impl Objective for Model<'_> {
         })
     }
 
-    fn batches(&self) -> Option<Box<dyn Batches + '_>> {
-        let sweep = self.sweep.as_ref()?;
-        let gradient = vec![0.0; self.parameters.len()];
-        Some(Box::new(ModelBatches {
-            model: self,
-            count: sweep.rows.count(),
-            rows: sweep.batches(),
-            gradient,
-        }))
+    fn rows(&self) -> usize {
+        self.sweep.as_ref().map_or(0, |sweep| sweep.rows.count())
+    }
+
+    fn batches(&self) -> Box<dyn Batches + '_> {
+        let sweep = self.sweep.as_ref().expect("batches are asked only of rows");
+        Box::new(ModelBatches { model: self, sweep, piece: sweep.piece() })
     }
 }
 
 struct ModelBatches<'a> {
     model: &'a Model<'a>,
-    count: usize,
-    rows: likelihood::Batches<'a>,
-    gradient: Vec<f64>,
+    sweep: &'a Sweep<'a>,
+    piece: Piece<'a>,
 }
 
 impl Batches for ModelBatches<'_> {
-    fn rows(&self) -> usize {
-        self.count
-    }
-
-    fn fetch(&self, rows: Range<usize>) {
-        self.rows.fetch(rows);
-    }
-
-    fn add_gradient(
+    fn gradient(
         &mut self,
-        rows: &[usize],
+        order: &[usize],
+        batch: usize,
         point: &[f64],
         anchor: Option<&[f64]>,
-        sums: &mut [f64],
-    ) {
-        self.rows.load(rows);
-        let share = rows.len() as f64 / self.count as f64;
-        for (point, sign) in [(point, 1.0)].into_iter().chain(anchor.map(|anchor| (anchor, -1.0))) {
-            self.rows.gradient(&self.model.in_frame(point), &mut self.gradient);
-            self.model.pull_back(&mut self.gradient);
-            for (j, parameter) in self.model.with_priors() {
-                self.gradient[j] += share * parameter.smooth_penalty(point[j])[1];
-            }
-            sums.iter_mut().zip(&self.gradient).for_each(|(sum, slope)| *sum += sign * slope);
+        job: &Job,
+    ) -> Result<Vec<f64>> {
+        let Self { model, sweep, .. } = *self;
+        let begin = |point| (point, PartialGradient::at(sweep, &model.in_frame(point)));
+        let mut partials = [Some(point), anchor].map(|point| point.map(begin));
+        for range in blocks_of(0..batch, PIECE_ROWS) {
+            job.check()?;
+            let ahead = order.get(range.start + AHEAD_ROWS..).unwrap_or_default();
+            self.piece.gather(&order[range.clone()], &ahead[..ahead.len().min(range.len())]);
+            partials.iter_mut().flatten().for_each(|(_, partial)| partial.add(&mut self.piece));
         }
+        let share = batch as f64 / model.rows() as f64;
+        let gradients = partials.into_iter().flatten().map(|(point, partial)| {
+            let mut gradient = partial.finish(sweep);
+            model.pull_back(&mut gradient);
+            for (j, parameter) in model.with_priors() {
+                gradient[j] += share * parameter.smooth_penalty(point[j])[1];
+            }
+            gradient
+        });
+        Ok(gradients.reduce(|here, there| difference(&here, &there)).expect("there is a point"))
     }
 }

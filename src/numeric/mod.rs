@@ -9,6 +9,7 @@ mod lanes;
 mod panel;
 mod prefetch;
 pub mod products;
+pub mod row_products;
 pub mod stirling;
 mod triangle;
 
@@ -16,7 +17,7 @@ pub use double::{Double, dot_double};
 pub use elementary::exp_and_logs;
 pub use lanes::{Lanes, Real, arch};
 pub use panel::Panel;
-pub use prefetch::{Prefetcher, Runs, Stretch};
+pub use prefetch::{Prefetcher, Runs, Stretch, prefetch};
 pub use triangle::Triangle;
 
 /// The Euclidean norm. Callers keep their values far from overflow.
@@ -26,6 +27,10 @@ pub fn norm(values: impl IntoIterator<Item = f64>) -> f64 {
 
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     left.iter().zip(right).map(|(a, b)| a * b).sum()
+}
+
+pub fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
+    left.iter().zip(right).map(|(a, b)| a - b).collect()
 }
 
 /// Irregular numbers in (-1, 1), for tests.

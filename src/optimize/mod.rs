@@ -1,11 +1,12 @@
 //! Minimisers. They know an [`Objective`], and nothing of regression.
 
 mod descent;
+mod epochs;
 mod newton;
 mod quadratic;
 mod shuffle;
-
-use std::ops::Range;
+mod terrain;
+mod walker;
 
 pub use descent::{Descent, descend};
 pub use newton::newton;
@@ -30,8 +31,10 @@ pub trait Objective: Sync {
     /// What a Newton step shows about where the minimum is.
     fn outlook(&self, step: &[f64], job: &Job) -> Result<Outlook>;
 
-    /// The function as a sum over rows, if it is one.
-    fn batches(&self) -> Option<Box<dyn Batches + '_>>;
+    /// How many rows the function is a sum over: zero if batches of them cannot be had.
+    fn rows(&self) -> usize;
+
+    fn batches(&self) -> Box<dyn Batches + '_>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,19 +48,16 @@ pub enum Outlook {
 }
 
 pub trait Batches {
-    fn rows(&self) -> usize;
-
-    /// Asks for rows that will soon be needed.
-    fn fetch(&self, rows: Range<usize>);
-
-    /// Adds the gradient of some rows' share of the function at `point`, less that at `anchor`.
-    fn add_gradient(
+    /// The gradient of the share of the function in `order[..batch]`, at `point` less at `anchor`.
+    /// The rest of `order` are the rows that come next.
+    fn gradient(
         &mut self,
-        rows: &[usize],
+        order: &[usize],
+        batch: usize,
         point: &[f64],
         anchor: Option<&[f64]>,
-        sums: &mut [f64],
-    );
+        job: &Job,
+    ) -> Result<Vec<f64>>;
 }
 
 /// One variable's bounds, and a term `sharpness * |x - kink|` of the function.

@@ -8,7 +8,7 @@ use super::{Objective, Outcome, Outlook, Status, kinks};
 use crate::error::Result;
 use crate::likelihood::{Evaluation, Order};
 use crate::numeric::cholesky::PLAIN_AMPLIFICATION;
-use crate::numeric::{Double, Triangle, dot, norm};
+use crate::numeric::{Double, Triangle, difference, dot, norm};
 use crate::runtime::Job;
 
 const MOST_STEPS: usize = 200;
@@ -71,7 +71,7 @@ impl Search<'_> {
             let rate = proposal.distance / last_distance;
             // If the next step should be the last, its evaluation may as well be the exact one.
             let last = count == MOST_ROUGH_STEPS
-                || (count > 1 && proposal.distance * rate < tolerance)
+                || (count > 1 && proposal.distance * rate.max(0.05) < 0.5 * tolerance)
                 || (count > 3 && rate > 0.5);
             let order = if last { Order::Hessian } else { Order::Gradient };
             let (start, slopes) = (self.point.clone(), self.here.gradient.clone());
@@ -93,7 +93,7 @@ impl Search<'_> {
     }
 
     fn finish(mut self, tolerance: f64) -> Result<Outcome> {
-        let mut last_distance = f64::INFINITY;
+        let (mut last_distance, mut arrived) = (f64::INFINITY, false);
         for count in 1..=MOST_STEPS {
             let Some(proposal) = self.propose()? else {
                 return Ok(self.outcome(Status::Stalled, None));
@@ -113,6 +113,15 @@ impl Search<'_> {
                 return Ok(self.outcome(Status::Unbounded { complete }, Some(proposal)));
             }
             if close && outlook == Outlook::Finite {
+                // The Hessian gives the standard errors, so a cheap one is renewed at the very end.
+                let renew =
+                    !std::mem::replace(&mut arrived, true) && !self.objective.has_costly_hessian();
+                if renew
+                    && proposal.distance > floor.max(1e-4 * tolerance)
+                    && self.advance(&proposal, self.order)?
+                {
+                    continue;
+                }
                 self.point.clone_from(&proposal.minimum.point);
                 return Ok(self.outcome(Status::Converged, Some(proposal)));
             }
@@ -243,10 +252,6 @@ pub(super) fn rounding_distance(
     let granularity = norm(point.iter().zip(hessian.norms()).map(|(value, norm)| value * norm));
     let noise = amplification * hessian[(0, 0)].hi.abs().sqrt().min(10.0);
     8.0 * f64::EPSILON * (granularity + noise)
-}
-
-fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
-    left.iter().zip(right).map(|(a, b)| a - b).collect()
 }
 
 /// Makes `hessian` map `step` to `change`, after scaling it to their curvature.

@@ -5,16 +5,16 @@ use rand::seq::SliceRandom;
 
 use crate::runtime::{Random, stream};
 
-/// Neighbours that stay together in large shuffles: a cache line of each column.
-const RUN: usize = 8;
-/// With fewer rows the data stay in cache, and in smaller batches the runs would be too few.
+/// From this many rows, memory is slow to give up single ones, so neighbours stay together in runs.
 const MANY_ROWS: usize = 1 << 16;
-const LARGE_BATCH: usize = 16 * RUN;
+const FEWEST_RUNS_IN_BATCH: usize = 16;
+const LONGEST_RUN: usize = 32;
 
 pub struct Shuffle {
     random: Random,
     rows: usize,
-    run: usize,
+    /// The logarithm of a run's length.
+    run_bits: u32,
     /// Where the first run starts. It changes each epoch, so that neighbours do too.
     phase: usize,
     order: Vec<usize>,
@@ -22,12 +22,15 @@ pub struct Shuffle {
 
 impl Shuffle {
     pub fn new(rows: usize, batch_size: usize, seed: u64) -> Self {
-        let run = if rows >= MANY_ROWS && batch_size >= LARGE_BATCH { RUN } else { 1 };
-        Self { random: stream(seed, 0), rows, run, phase: 0, order: (0..rows / run).collect() }
-    }
-
-    pub fn run(&self) -> usize {
-        self.run
+        let longest = if rows < MANY_ROWS { 1 } else { LONGEST_RUN };
+        let run_bits = (batch_size / FEWEST_RUNS_IN_BATCH).clamp(1, longest).ilog2();
+        Self {
+            random: stream(seed, 0),
+            rows,
+            run_bits,
+            phase: 0,
+            order: (0..rows >> run_bits).collect(),
+        }
     }
 
     pub fn reshuffle(&mut self) {
@@ -38,9 +41,9 @@ impl Shuffle {
     /// The row at `position` in the epoch. Those that fill no run come last.
     #[inline]
     pub fn row(&self, position: usize) -> usize {
-        let (run, within) =
-            if self.run == RUN { (position / RUN, position % RUN) } else { (position, 0) };
-        let row = self.order.get(run).map_or(position, |run| run * self.run + within) + self.phase;
+        let (run, within) = (position >> self.run_bits, position & ((1 << self.run_bits) - 1));
+        let row = self.order.get(run).map_or(position, |run| (run << self.run_bits) + within)
+            + self.phase;
         if row < self.rows { row } else { row - self.rows }
     }
 }

@@ -16,8 +16,12 @@ const SPANS_WANTED: usize = 16;
 
 /// The blocks that make up `rows`.
 pub fn blocks(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    blocks_of(rows, BLOCK_ROWS)
+}
+
+pub fn blocks_of(rows: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
     let end = rows.end;
-    rows.step_by(BLOCK_ROWS).map(move |start| start..end.min(start + BLOCK_ROWS))
+    rows.step_by(length).map(move |start| start..end.min(start + length))
 }
 
 /// How far the current stage of a job has come.
@@ -47,6 +51,10 @@ impl Job {
     /// Only a [`Pool`](super::Pool) makes these: elsewhere, rayon would start its global pool.
     pub(super) fn parallel() -> Self {
         Self { parallel: true, ..Self::default() }
+    }
+
+    pub(super) fn threads(&self) -> usize {
+        if self.parallel { rayon::current_num_threads() } else { 1 }
     }
 
     pub fn cancel(&self) {

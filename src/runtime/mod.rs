@@ -3,7 +3,8 @@
 mod job;
 mod pool;
 mod random;
+mod team;
 
-pub use job::{BLOCK_ROWS, Job, Progress, blocks};
+pub use job::{BLOCK_ROWS, Job, Progress, blocks, blocks_of};
 pub use pool::Pool;
 pub use random::{Random, stream};

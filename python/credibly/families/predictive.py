@@ -17,14 +17,20 @@ from credibly.numeric import Array, Generator, chunks, log_sum_exp
 # The trapezoid rule over a standard Normal reaches this far, in steps of between these sizes.
 REACH = 7.0
 COARSEST_STEP, FINEST_STEP = 0.7, 0.004
+# Up to these sharpnesses, Gauss-Hermite rules of so many nodes do as well.
+HERMITE_RULES = ((0.03, 4), (0.2, 8))
 # Keeps a mean finite, so that each component is a distribution.
 LARGEST_LOG_MEAN = 690.0
 
 
-def trapezoid_rule(sharpness: Array) -> tuple[Array, Array]:
+def normal_rule(sharpness: Array) -> tuple[Array, Array]:
     """Nodes and weights for functions that change over `1 / sharpness` standard deviations."""
-    sharpest = np.max(sharpness[np.isfinite(sharpness)], initial=1.0)
-    step = max(COARSEST_STEP / sharpest, FINEST_STEP)
+    sharpest = np.max(sharpness[np.isfinite(sharpness)], initial=0.0)
+    for most, count in HERMITE_RULES:
+        if sharpest <= most:
+            nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+            return nodes, weights / weights.sum()
+    step = max(COARSEST_STEP / max(sharpest, 1), FINEST_STEP)
     nodes = step * np.arange(-(REACH // step), REACH // step + 1)
     weights = np.exp(-0.5 * nodes**2)
     return nodes, weights / weights.sum()
@@ -53,7 +59,7 @@ class MeanResponse(Distribution):
             if self.link == LOG:
                 mean = np.exp(loc + scale**2 / 2)
                 return mean, mean * np.sqrt(np.expm1(scale**2))
-            nodes, weights = trapezoid_rule(scale)
+            nodes, weights = normal_rule(scale)
             mean, sd = np.empty((2, len(loc)))
             for rows in chunks(len(loc), len(nodes)):
                 values = self.link.inverse(
@@ -113,7 +119,7 @@ class Observation(Distribution):
     def _rule(self) -> tuple[Array, Array]:
         loc, scale = self.linear.loc, self.linear.scale
         if self.family.link == IDENTITY:
-            return trapezoid_rule(1.5 * scale / self.auxiliaries["sigma"])
+            return normal_rule(1.5 * scale / self.auxiliaries["sigma"])
         # The noise on the scale of the linear predictor, where the mean is large but likely.
         with np.errstate(all="ignore"):
             where = (
@@ -124,7 +130,7 @@ class Observation(Distribution):
             noise = self._given(where, self.trials)._sd() / (
                 self.trials * np.exp(self.family.link.log_slope(where))
             )
-            return trapezoid_rule(np.fmax(scale / noise, 1.5 * scale))
+            return normal_rule(np.fmax(scale / noise, 1.5 * scale))
 
     def _each(self, function: Callable[[Parametric, Array, Any], Array], x: Array) -> Array:
         """Apply `function(components, x, rows)` to each value of `x` and its row's components."""

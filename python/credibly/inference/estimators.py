@@ -90,7 +90,9 @@ def _task(request: Request, data: Summarised, rows: Rows | None) -> Task:
     aliasing = flat_aliasing(data, prior, intercept, request.execution)
     if aliasing is not None:
         aliasing.announce(statistics.names)
-    return Task(statistics, rows, intercept, prior, aliasing, request.execution.timed())
+    return Task(
+        statistics, rows, intercept, prior, aliasing, request.execution.timed(), data.solution
+    )
 
 
 def least_squares(request: Request, data: Summarised, rows: Rows | None) -> Fit:

@@ -5,13 +5,13 @@ from math import inf, log
 
 import numpy as np
 
+from credibly import _core
 from credibly.distributions.prior import Prior
 from credibly.distributions.real import Flat
 from credibly.errors import InputError, warn
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOG
 from credibly.gaussian.model import flat_aliasing
-from credibly.gaussian.statistics import Summarised
 from credibly.numeric import EPSILON, LOG_ROOT_TWO_PI, Array, log_sum_exp
 from credibly.optimize.losses import Residuals, least_squares_start, robust_start
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
@@ -64,7 +64,24 @@ def null_start(task: Task, family: Family, problem: Problem, auxiliaries: list[f
 def plain_counts(task: Task, family: Family) -> Estimate:
     """The binomial or Poisson fit."""
     problem = task.problem(("poisson" if family.link == LOG else "binomial", ()))
-    return task.newton(problem, null_start(task, family, problem, []))
+    start = null_start(task, family, problem, [])
+    if family.link != LOG and task.least_squares is not None and not has_priors(task.prior):
+        start = _discriminant_start(task, problem, task.least_squares, start)
+    return task.newton(problem, start)
+
+
+def _discriminant_start(
+    task: Task, problem: Problem, found: _core.Solution, otherwise: Array
+) -> Array:
+    """Fisher's discriminant, which the least-squares fit gives for free. It saves about two
+    passes, unless the classes are lopsided or nearly separate, when it overshoots."""
+    statistics, rows = task.statistics, task.rows
+    share, noise = statistics.means[-1], found.residual_norm**2 / problem.sums.weight
+    plain = task.intercept and rows is not None and rows.offset is None and rows.trials is None
+    if not (plain and 0.1 < share < 0.9 and noise > 0.4 * share * (1 - share)):
+        return otherwise
+    level = log(share / (1 - share)) - (0.5 - share) * (1 / noise - 1 / (share * (1 - share)))
+    return problem.values_of(level, statistics.means[:-1], found.line[1:, 0] / noise, [])
 
 
 def _is_free(prior: object) -> bool:
@@ -138,9 +155,7 @@ def _student(task: Task, family: Family) -> Estimate:
     tall = statistics.n_rows > task.intercept + len(statistics.names)
     rough = None
     if tall:
-        aliasing = flat_aliasing(
-            Summarised(statistics, None, None), flat, task.intercept, task.execution
-        )
+        aliasing = flat_aliasing(task.data, flat, task.intercept, task.execution)
         rough = robust_start(replace(task, prior=flat, aliasing=aliasing))[0]
     scale = max(residuals.spread, residuals.resolution) if rough is None else residuals.scale(rough)
     unit = power_of_two(scale)

@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly import _core
 from credibly.errors import InputError
-from credibly.gaussian.statistics import Summarised, regress
+from credibly.gaussian.statistics import regress
 from credibly.inputs.rows import Rows
 from credibly.numeric import EPSILON, Array, norm
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
@@ -96,9 +96,7 @@ def least_squares_start(task: Task, problem: Problem, auxiliaries: list[float]) 
     statistics = task.statistics
     left_out = () if task.aliasing is None else task.aliasing.columns
     columns = [column for column in range(problem.width) if column not in left_out]
-    coef = regress(
-        Summarised(statistics, None, None), columns, task.intercept, task.execution
-    ).line[1:, 0]
+    coef = regress(task.data, columns, task.intercept, task.execution).line[1:, 0]
     if not task.intercept:
         return problem.values_of(0.0, problem.origin, coef, auxiliaries)
     return problem.values_of(statistics.means[-1], statistics.means[:-1], coef, auxiliaries)

@@ -15,7 +15,7 @@ from credibly.distributions.real import Flat, Laplace, Normal, Student, Uniform
 from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.gaussian.design import Aliasing, line_through
-from credibly.gaussian.statistics import SufficientStatistics
+from credibly.gaussian.statistics import SufficientStatistics, Summarised
 from credibly.inputs.rows import Rows
 from credibly.numeric import Array
 
@@ -205,6 +205,12 @@ class Task:
     """With Flat() for the intercept and the coefficients that were unset."""
     aliasing: Aliasing | None
     execution: Execution
+    least_squares: _core.Solution | None
+    """The fit on all columns, if it came with the statistics."""
+
+    @property
+    def data(self) -> Summarised:
+        return Summarised(self.statistics, self.least_squares, None)
 
     @property
     def mean_weight(self) -> float:
