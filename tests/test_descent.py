@@ -235,3 +235,22 @@ def test_the_plots_show_the_history_and_the_cost(data):
 def test_bad_settings(settings):
     with pytest.raises(cr.InputError, match=next(iter(settings))):
         cr.GradientDescent(**settings)
+
+
+@pytest.mark.parametrize("options", [{"loss": "huber"}, {"family": "student_t"}], ids=str)
+@pytest.mark.parametrize("seed", range(6))
+def test_batches_follow_a_scale_that_falls_a_hundredfold(options, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(0, 2, 100) if seed % 2 else rng.normal(size=1000)
+    y = 100 * x + rng.standard_t(4, len(x))
+    fit, exact = (
+        cr.fit(x, y, solver=cr.GradientDescent(16, seed=0), **options),
+        cr.fit(x, y, **options),
+    )
+    assert np.all(np.abs(fit.params - exact.params) < 0.1 * exact.stderr)
+    assert_allclose(fit.sigma, exact.sigma, rtol=0.01)
+
+
+def test_a_start_of_infinite_cost(data):
+    with pytest.raises(cr.ConvergenceError, match="diverged"):
+        cr.fit(*data, solver=cr.GradientDescent(start=[1e160, 0, 0, 0]))

@@ -10,7 +10,7 @@ import realdata
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import mp
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 from statsmodels.miscmodels.tmodel import TLinearModel
 
 import credibly as cr
@@ -325,6 +325,10 @@ def test_huge_counts(rng, family, intercept):
             ),
             ("well", "dead"),
         ),
+        (
+            lambda y: pd.Categorical(np.where(y, "case", "control"), ["control", "case"]),
+            ("control", "case"),
+        ),
         (lambda y: pd.DataFrame({"y": y}).astype("boolean"), (False, True)),
     ],
 )
@@ -380,3 +384,49 @@ def test_missing_labels_and_empty_trials(rng):
 def test_refusals(y, options, message):
     with pytest.raises(cr.InputError, match=message):
         cr.fit([1, 2, 3, 4], y, **options)
+
+
+def test_one_large_count_does_not_hide_the_dispersion():
+    x, y = [0] * 8 + [1], [0, 0, 1, 2, 5, 9, 20, 40, 5000]
+    means = np.array([77 / 8] * 8 + [5000])
+    best = optimize.minimize_scalar(
+        lambda a: -stats.nbinom.logpmf(y, 1 / a, 1 / (1 + a * means)).sum(), bounds=(0.1, 10)
+    )
+    assert_allclose(cr.fit(x, y, family="negative_binomial").dispersion, best.x, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("rows", "remote"), [(200, 100), (200, 999), (20_000, 1e6)])
+def test_student_t_is_not_captured_by_a_remote_row(rng, rows, remote):
+    x = rng.normal(size=rows)
+    y = x + rng.standard_t(3, rows)
+    x[1] = remote
+    fit = cr.fit(x, y, family="student_t")
+    assert abs(fit.coef[0] - 1) < 4 * fit.stderr[1] < 0.5
+
+
+def test_student_t_on_few_rows_and_on_many_ties(rng):
+    for _ in range(40):
+        X = rng.normal(size=(8, 2))
+        assert cr.fit(X, X[:, 0] + rng.standard_t(4, 8), family="student_t").sigma > 0.01
+    x = rng.normal(size=200)
+    y = (x + rng.standard_t(3, 200)) * (np.arange(200) >= 120)
+    fit = cr.fit(x, y, family="student_t", prior=cr.Prior(df=4))
+    best = optimize.minimize(
+        lambda v: -stats.t.logpdf(y, 4, v[0] + v[1] * x, np.exp(v[2])).sum(), [0, 0, 0]
+    )
+    assert_allclose(fit.log_likelihood, -best.fun)
+
+
+@pytest.mark.parametrize("repeats", [1, 100, 10_000])
+def test_the_probability_of_a_surprising_count(repeats):
+    fit = cr.fit(
+        np.tile(np.arange(5.0), repeats), np.tile([1, 3, 2, 8, 9], repeats), family="poisson"
+    )
+    counts, z = np.array([0, 12, 30, 100, 3000]), np.linspace(-20, 400, 200_001)
+    linear = fit.predict_linear([2.0]) + z * np.sqrt([1, 2] @ fit.cov @ [1, 2])
+    terms = stats.poisson.logpmf(counts[:, None], np.exp(linear)) + stats.norm.logpdf(z)
+    assert_allclose(
+        fit.predictive([2.0]).logpmf(counts),
+        special.logsumexp(terms, axis=1) + np.log(z[1] - z[0]),
+        atol=1e-5,
+    )

@@ -47,11 +47,12 @@ def test_absolute_loss_with_ties_and_heavy_tails(seed, rows, columns, whole):
     assert_allclose(total, least_absolute(X, y, np.ones(rows))[1], rtol=1e-9, atol=1e-8)
 
 
-@pytest.mark.parametrize("power", [1.3, 1.5, 2.5, 3, 8, 40])
+@pytest.mark.parametrize("power", [1.3, 1.5, 2.5, 3, 8, 40, 256])
 @pytest.mark.parametrize("unit", [1, 1e-100])
 def test_the_gradient_of_a_power_vanishes(power, unit):
     X, y = realdata.cars()
-    residuals = cr.fit(X, y * unit, loss=power).residuals / unit
+    residuals = cr.fit(X, y * unit, loss=power).residuals
+    residuals = residuals / np.abs(residuals).max()
     terms = (
         sm.add_constant(X - X.mean(axis=0))
         * (np.sign(residuals) * np.abs(residuals) ** (power - 1))[:, None]

@@ -102,8 +102,9 @@ def test_one_overlapping_pair_or_one_far_row_is_no_separation(rng):
     fit = cr.fit(x, y, family="binomial")
     assert abs(fit.residuals @ x) + abs(fit.residuals.sum()) < 1e-10
     y = rng.random(2000) < special.expit(x)
-    far = cr.fit([*x, 999_999_999], [*y, True], family="binomial")
-    assert_allclose(far.interval(), cr.fit(x, y, family="binomial").interval(), rtol=1e-6)
+    for sentinel in 999_999_999, 1e12, 1e30:
+        far = cr.fit([*x, sentinel], [*y, True], family="binomial")
+        assert_allclose(far.interval(), cr.fit(x, y, family="binomial").interval(), rtol=1e-6)
 
 
 def test_a_response_of_all_zeros():

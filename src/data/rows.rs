@@ -70,6 +70,11 @@ impl<'a> Rows<'a> {
     ///
     /// Subtracting a value from the column itself keeps constants and whole numbers exact.
     pub fn typical(&self) -> Vec<f64> {
+        self.medians(|_, value| value)
+    }
+
+    /// As [`Self::typical`], of a function of the column and the value.
+    pub fn medians(&self, function: impl Fn(usize, f64) -> f64) -> Vec<f64> {
         let boundary = |part: usize| self.count() * part / SAMPLE;
         let sample: Vec<usize> = (0..SAMPLE)
             .filter_map(|part| {
@@ -79,7 +84,7 @@ impl<'a> Rows<'a> {
         let median = |column: usize| {
             let mut values = [0.0; SAMPLE];
             for (value, &row) in values.iter_mut().zip(&sample) {
-                *value = self.value(row, column);
+                *value = function(column, self.value(row, column));
             }
             values[..sample.len()].sort_unstable_by(f64::total_cmp);
             values[sample.len() / 2]

@@ -12,7 +12,7 @@ use crate::family::Kind;
 use crate::likelihood::{
     AHEAD_ROWS, Evaluation, Frame, OnStatistics, Order, PIECE_ROWS, PartialGradient, Piece, Sweep,
 };
-use crate::numeric::{difference, dot, norm};
+use crate::numeric::{difference, dot};
 use crate::optimize::{Batches, Limits, Objective, Outlook};
 use crate::runtime::{Job, blocks_of};
 use crate::statistics::Statistics;
@@ -151,14 +151,16 @@ impl Objective for Model<'_> {
         }
         let step = self.in_frame(&step);
         // Without weights, no row's move exceeds the norm of all of them.
-        if sweep.rows.weights.is_none() && self.frame.norm_bound(self.statistics, &step) < 0.5 {
+        let bound = self.frame.norm_bound(self.statistics, &step);
+        if sweep.rows.weights.is_none() && bound < 0.5 {
             return Ok(Outlook::Finite);
         }
         let moves = sweep.recession(&step, job)?.expect("the family has an escape");
-        Ok(if norm([moves.best, moves.worst]) < 0.5 {
+        let slack = SEPARATION_TOLERANCE * moves.best + moves.rounding;
+        Ok(if moves.largest < 0.5 {
             Outlook::Finite
-        } else if moves.worst >= -SEPARATION_TOLERANCE * moves.best {
-            Outlook::Unbounded { complete: moves.worst > SEPARATION_TOLERANCE * moves.best }
+        } else if moves.worst >= -slack {
+            Outlook::Unbounded { complete: moves.worst > slack }
         } else {
             Outlook::Unknown
         })

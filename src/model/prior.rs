@@ -66,7 +66,15 @@ impl Parameter {
             }
             _ => (0.0, 0.0),
         };
-        Limits { low: self.variable(self.low), high: self.variable(self.high), kink, sharpness }
+        // Likelihoods level off towards a scale of zero, and a long step could strand it there.
+        let reach = if self.logarithmic { 2.0 } else { f64::INFINITY };
+        Limits {
+            low: self.variable(self.low),
+            high: self.variable(self.high),
+            kink,
+            sharpness,
+            reach,
+        }
     }
 
     /// The negative log density less the kink of [`Self::limits`], with two derivatives by the

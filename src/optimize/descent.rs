@@ -14,6 +14,8 @@ use crate::runtime::Job;
 
 /// Epochs of batches before momentum also carries over between them.
 const PATIENCE: f64 = 8.0;
+/// Scales change the curvature, so an epoch moves them by only this share of their reach.
+const EPOCH_REACH: f64 = 0.2;
 /// A run whose cost has risen by this many times its first size has diverged.
 const BLOW_UP: f64 = 1e8;
 
@@ -40,7 +42,7 @@ pub fn descend(
     let limits = objective.limits();
     let batch_size = settings.batch_size.filter(|&size| size < objective.rows());
     let mut batches = batch_size.map(|size| Epochs::new(objective, size, settings.seed));
-    let mut walker = Walker { point: start.to_vec(), velocity: vec![0.0; start.len()], limits };
+    let mut walker = Walker::new(start, limits);
     let exact = if objective.is_quadratic() { Order::RoughHessian } else { Order::Hessian };
     let mut here = objective.evaluate(start, exact, job)?;
     let mut terrain = Terrain::new(&mut here, start, limits, batch_size, job)?;
@@ -48,19 +50,24 @@ pub fn descend(
     let mut path = if settings.keep_path { vec![start.to_vec()] } else { Vec::new() };
     let automatic = settings.rates.is_none();
     let (mut caution, mut streak) = (1.0, 0);
-    let mut last_end = start.to_vec();
+    let (mut last_end, mut last_measured) = (start.to_vec(), start.to_vec());
 
     let status = loop {
         let epoch = history.len() - 1;
+        if !history[epoch].is_finite() {
+            break Status::Diverged;
+        }
         let arrived = |terrain: &Terrain, here: &Evaluation| {
             settings.tolerance.is_some_and(|tolerance| {
                 terrain.distance(&walker, here) <= tolerance.max(terrain.floor(&walker.point))
             })
         };
         // Curvature changes less and less, so it is measured more and more rarely.
-        let due = automatic && (epoch.is_power_of_two() || epoch % 256 == 255);
+        let scheduled = epoch.is_power_of_two() || epoch % 256 == 255;
+        let due = automatic && (scheduled || walker.has_left(&last_measured, EPOCH_REACH / 2.0));
         if !objective.is_quadratic() && (due || arrived(&terrain, &here)) {
             terrain = Terrain::at(objective, &walker.point, batch_size, job)?;
+            last_measured.clone_from(&walker.point);
         }
         if arrived(&terrain, &here) {
             break Status::Converged;
@@ -78,6 +85,9 @@ pub fn descend(
             0.0
         });
         let before = walker.point.clone();
+        if automatic {
+            walker.fence_in(EPOCH_REACH);
+        }
         match &mut batches {
             None => walker.step(&here.gradient, &rates, 1.0, momentum),
             Some(batches) => {
@@ -134,12 +144,9 @@ pub fn descend(
     if !objective.is_quadratic() && status != Status::Converged {
         terrain = Terrain::at(objective, &walker.point, batch_size, job)?;
     }
-    let rose = !automatic
-        && status != Status::Converged
-        && history[history.len() - 1] > history[0] + history[0].abs();
     let distance = terrain.distance(&walker, &here);
     Ok(Outcome {
-        status: if rose { Status::Diverged } else { status },
+        status,
         step: vec![0.0; start.len()],
         point: walker.point,
         history,

@@ -67,6 +67,8 @@ pub struct Limits {
     pub high: f64,
     pub kink: f64,
     pub sharpness: f64,
+    /// The furthest that one step should go, however confident a quadratic model is.
+    pub reach: f64,
 }
 
 impl Limits {

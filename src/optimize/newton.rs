@@ -13,6 +13,9 @@ use crate::runtime::Job;
 
 const MOST_STEPS: usize = 200;
 const MOST_ROUGH_STEPS: usize = 12;
+const MOST_IDLE_STEPS: usize = 3;
+/// How many tolerances from the minimum a search may end, once it can get no closer.
+const ROUNDING_ALLOWANCE: f64 = 100.0;
 const MOST_TRIALS: usize = 60;
 /// Multiples of the rough Hessian, added in turn until the sum is positive definite.
 const DAMPING: [f64; 10] = [1e-8, 1e-5, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e4, 1e8];
@@ -94,14 +97,18 @@ impl Search<'_> {
 
     fn finish(mut self, tolerance: f64) -> Result<Outcome> {
         let (mut last_distance, mut arrived) = (f64::INFINITY, false);
+        let (mut shortest, mut idle) = (f64::INFINITY, 0);
         for count in 1..=MOST_STEPS {
             let Some(proposal) = self.propose()? else {
                 return Ok(self.outcome(Status::Stalled, None));
             };
-            let floor =
-                rounding_distance(&self.point, &self.here.hessian, proposal.minimum.amplification);
-            let close =
-                proposal.distance <= tolerance.max(floor) && proposal.damping <= SLIGHT_DAMPING;
+            let floor = 8.0 * granularity(&self.point, &self.here.hessian);
+            // Ill-conditioning can raise that floor. Steps that have stopped shrinking show it.
+            idle = if proposal.distance > 0.9 * shortest { idle + 1 } else { 0 };
+            shortest = shortest.min(proposal.distance);
+            let allowance = if idle >= MOST_IDLE_STEPS { ROUNDING_ALLOWANCE } else { 1.0 };
+            let close = proposal.distance <= allowance * tolerance.max(floor)
+                && proposal.damping <= SLIGHT_DAMPING;
             // Near a minimum the steps shrink quickly. Towards infinity they do not.
             let slow = count > 3 && proposal.distance > 0.3 * last_distance;
             let outlook = if close || slow {
@@ -126,7 +133,10 @@ impl Search<'_> {
                 return Ok(self.outcome(Status::Converged, Some(proposal)));
             }
             if !self.advance(&proposal, self.order)? {
-                return Ok(self.outcome(Status::Stalled, Some(proposal)));
+                if idle >= MOST_IDLE_STEPS {
+                    return Ok(self.outcome(Status::Stalled, Some(proposal)));
+                }
+                idle = MOST_IDLE_STEPS;
             }
             last_distance = proposal.distance;
         }
@@ -194,7 +204,8 @@ impl Search<'_> {
         };
         let proposal = model.minimise(self.job)?.map(|minimum| {
             let step = difference(&minimum.point, &self.point);
-            let distance = dot(&step, &hessian.times(&step)).abs().sqrt();
+            // NaN if the step runs along negative curvature, which held variables can hide.
+            let distance = dot(&step, &hessian.times(&step)).sqrt();
             Proposal { minimum, step, distance, damping }
         });
         Ok(proposal.filter(|proposal| proposal.distance.is_finite()))
@@ -210,13 +221,33 @@ impl Search<'_> {
         };
         let slope = dot(&self.here.gradient, step);
         let promised = slope + kink_change(&proposal.minimum.point);
-        let (mut fraction, mut trial) = (1.0, proposal.minimum.point.clone());
+        let size = self.here.value.abs();
+        let noise =
+            1e-11 * size + 16.0 * granularity(&self.point, &self.here.hessian) * size.sqrt();
+        let mut fraction = limits
+            .iter()
+            .zip(step)
+            .map(|(limits, step)| limits.reach / step.abs())
+            .fold(1.0, f64::min);
         for attempt in 0..MOST_TRIALS {
+            // The whole step ends exactly on any kinks and bounds.
+            let mut trial = proposal.minimum.point.clone();
+            if fraction < 1.0 {
+                trial = self
+                    .point
+                    .iter()
+                    .zip(step)
+                    .map(|(value, step)| value + fraction * step)
+                    .collect();
+            }
+            if trial == self.point {
+                break;
+            }
             // The whole step nearly always succeeds, so only it pays for a Hessian in advance.
             let tried = if attempt == 0 { order } else { Order::Gradient };
             let there = self.objective.evaluate(&trial, tried, self.job)?;
             let mut change = there.value - self.here.value;
-            if change.abs() <= 1e-11 * self.here.value.abs().max(1.0) {
+            if change.abs() <= noise {
                 // The values differ by little more than their rounding. The slopes still tell.
                 change = 0.5 * fraction * (slope + dot(&there.gradient, step));
             }
@@ -233,25 +264,14 @@ impl Search<'_> {
             // The minimum of the parabola through what is known, kept within bounds. NaN gives a tenth.
             let ideal = 0.5 * fraction * promised / (fraction * promised - change);
             fraction *= if ideal > 0.1 { ideal.min(0.5) } else { 0.1 };
-            trial =
-                self.point.iter().zip(step).map(|(value, step)| value + fraction * step).collect();
-            if trial == self.point {
-                break;
-            }
         }
         Ok(false)
     }
 }
 
-/// The distance, under the Hessian, below which rounding hides the minimum.
-pub(super) fn rounding_distance(
-    point: &[f64],
-    hessian: &Triangle<Double>,
-    amplification: f64,
-) -> f64 {
-    let granularity = norm(point.iter().zip(hessian.norms()).map(|(value, norm)| value * norm));
-    let noise = amplification * hessian[(0, 0)].hi.abs().sqrt().min(10.0);
-    8.0 * f64::EPSILON * (granularity + noise)
+/// The distance, under the Hessian, between neighbouring floating-point values of `point`.
+pub(super) fn granularity(point: &[f64], hessian: &Triangle<Double>) -> f64 {
+    f64::EPSILON * norm(point.iter().zip(hessian.norms()).map(|(value, norm)| value * norm))
 }
 
 /// Makes `hessian` map `step` to `change`, after scaling it to their curvature.

@@ -39,7 +39,7 @@ impl Limits {
         if (upwards && value >= self.high) || (!upwards && value <= self.low) {
             return None;
         }
-        let Self { low, high, kink, sharpness } = *self;
+        let Self { low, high, kink, sharpness, .. } = *self;
         Some(if sharpness == 0.0 {
             Piece { low, high, slope: 0.0 }
         } else if value > kink || (value == kink && upwards) {
@@ -144,7 +144,7 @@ impl Quadratic<'_> {
                 job.check()?;
                 let curvature = self.hessian[(j, j)].hi;
                 if curvature <= 0.0 {
-                    return Ok(false);
+                    continue;
                 }
                 let next = limits.nearest(at[j] - slopes[j] / curvature, curvature.recip());
                 let step = next - std::mem::replace(&mut at[j], next);
@@ -179,8 +179,13 @@ mod tests {
         // Minimise x'Hx / 2 - (4, 1, 9) x + |x1|, with x2 at most 1.
         let entries = [[2.0, 0.5, 0.0], [0.5, 2.0, 0.0], [0.0, 0.0, 3.0]];
         let hessian = &Triangle::from_fn(3, |i, j| entries[i][j].into());
-        let open =
-            Limits { low: f64::NEG_INFINITY, high: f64::INFINITY, kink: 0.0, sharpness: 0.0 };
+        let open = Limits {
+            low: f64::NEG_INFINITY,
+            high: f64::INFINITY,
+            kink: 0.0,
+            sharpness: 0.0,
+            reach: 1.0,
+        };
         let limits = &[open, Limits { sharpness: 1.0, ..open }, Limits { high: 1.0, ..open }];
         let model = Quadratic { point: &[0.0; 3], gradient: &[-4.0, -1.0, -9.0], hessian, limits };
         let minimum = model.minimise(&Job::sequential()).unwrap().unwrap();

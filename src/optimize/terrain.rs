@@ -1,6 +1,6 @@
 //! Step sizes and distances for gradient descent, from the curvature at one point.
 
-use super::newton::rounding_distance;
+use super::newton::granularity;
 use super::walker::Walker;
 use super::{Curvature, Limits, Objective};
 use crate::error::Result;
@@ -84,7 +84,7 @@ impl Terrain {
     }
 
     pub fn floor(&self, point: &[f64]) -> f64 {
-        self.amplification * rounding_distance(point, &self.hessian, 1.0)
+        self.amplification * 8.0 * (granularity(point, &self.hessian) + 10.0 * f64::EPSILON)
     }
 
     /// The gradient's length under the inverse Hessian: about the distance to the minimum.

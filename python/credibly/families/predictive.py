@@ -12,13 +12,14 @@ from credibly.distributions.discrete import Discrete, invert
 from credibly.distributions.real import Normal
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOG, Link
-from credibly.numeric import Array, Generator, chunks, log_sum_exp
+from credibly.numeric import LOG_ROOT_TWO_PI, Array, Generator, chunks, log_sum_exp
 
 # The trapezoid rule over a standard Normal reaches this far, in steps of between these sizes.
 REACH = 7.0
 COARSEST_STEP, FINEST_STEP = 0.7, 0.004
 # Up to these sharpnesses, Gauss-Hermite rules of so many nodes do as well.
 HERMITE_RULES = ((0.03, 4), (0.2, 8))
+FURTHEST_PEAK = 4096.0
 # Keeps a mean finite, so that each component is a distribution.
 LARGEST_LOG_MEAN = 690.0
 
@@ -146,9 +147,38 @@ class Observation(Distribution):
         return result.reshape(values.shape)
 
     def _logpdf(self, x: Array) -> Any:
-        log_weights = np.log(self._rule[1])
-        return self._each(
-            lambda parts, x, _: log_sum_exp(parts._logpdf(x[:, None]) + log_weights), x
+        nodes, weights = self._rule
+
+        def log_density(components: Parametric, x: Array, rows: Any) -> Array:
+            terms = components._logpdf(x[:, None]) + np.log(weights)
+            density = log_sum_exp(terms)
+            # A surprising count is best explained by a linear predictor beyond the nodes.
+            pull = np.abs(np.exp(terms - density[:, None]) @ nodes)
+            far = np.flatnonzero(pull > nodes[-1] * (0.1 if len(nodes) < 10 else 0.25))
+            if isinstance(self, Discrete) and far.size:
+                density[far] = self._far_logpdf(x[far, None], rows[far, None])
+            return density
+
+        return self._each(log_density, x)
+
+    def _far_logpdf(self, x: Array, rows: Any) -> Array:
+        """The trapezoid rule about the peak of each value's own integrand, which is log-concave."""
+
+        def integrand(z: Array) -> Array:
+            given = self._given(
+                self.linear.loc[rows] + self.linear.scale[rows] * z, self.trials[rows]
+            )
+            return np.asarray(given._logpdf(x) - 0.5 * z * z - LOG_ROOT_TWO_PI)
+
+        peak, step = np.zeros_like(x), FURTHEST_PEAK
+        while (step := step / 2) > 1e-5:
+            above, below = integrand(peak + step / 64), integrand(peak - step / 64)
+            peak += step * np.where(above == below, -np.sign(peak), np.sign(above - below))
+        probe = 0.1 / np.hypot(1, self.linear.scale[rows] * np.sqrt(x + 1))
+        bend = (2 * integrand(peak) - integrand(peak + probe) - integrand(peak - probe)) / probe**2
+        spacing = 0.4 / np.fmax(np.sqrt(np.fmax(bend, 1)), self.linear.scale[rows])
+        return np.asarray(
+            log_sum_exp(integrand(peak + spacing * np.arange(-60, 61))) + np.log(spacing[:, 0])
         )
 
     def _mixed_cdf(self, components: Parametric, x: Array) -> Array:

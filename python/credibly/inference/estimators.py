@@ -18,10 +18,17 @@ from credibly.gaussian.model import check_rows_for, flat_aliasing
 from credibly.gaussian.statistics import Summarised, regress
 from credibly.inputs.rows import Rows
 from credibly.optimize.descent import GradientDescent, descend
-from credibly.optimize.likelihood import GAUSSIAN_DF, has_priors, maximise, null_level
+from credibly.optimize.likelihood import (
+    has_priors,
+    maximise_gaussian,
+    maximise_negative_binomial,
+    null_level,
+    plain_counts,
+)
 from credibly.optimize.losses import Loss, Residuals
 from credibly.optimize.problem import Estimate, Parameter, Task, power_of_two
 from credibly.optimize.separation import explain_separation
+from credibly.optimize.student import GAUSSIAN_DF, maximise_student
 from credibly.results.fit import Fit
 from credibly.results.least_squares import LeastSquares, LeastSquaresFit
 from credibly.results.optimized import OptimizedFit
@@ -174,20 +181,27 @@ def _descend_from_null(
     return descend(task, problem, solver, level, auxiliaries, spread, cost_unit)
 
 
+def _maximise(task: Task, family: Family) -> Estimate:
+    match family.name:
+        case "gaussian":
+            return maximise_gaussian(task, family)
+        case "student_t":
+            return maximise_student(task)
+        case "negative_binomial":
+            return maximise_negative_binomial(task, family)
+    return plain_counts(task, family)
+
+
 def optimized(request: Request, data: Summarised, rows: Rows | None) -> Fit:
     family, loss, task = request.family, request.loss, _task(request, data, rows)
     penalised = has_priors(task.prior)
-    no_errors = PENALISED if penalised else None
-    if loss is not None and loss.power is not None and loss.power < 2:
-        no_errors = (
-            "they depend on the density of the noise at zero, which the residuals barely show."
-        )
+    no_errors = PENALISED if penalised else None if loss is None else loss.no_errors(task)
     if no_errors is not None and request.robust is not None:
         raise InputError(
             f"cov and cluster cannot apply. This fit has no standard errors: {no_errors}"
         )
 
-    estimate = maximise(task, family) if loss is None else loss.minimise(task)
+    estimate = _maximise(task, family) if loss is None else loss.minimise(task)
     if estimate.separated:
         explain_separation(task, family, estimate)
     if request.solver is not None:

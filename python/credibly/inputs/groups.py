@@ -29,7 +29,7 @@ def read_labels(value: Any, label: str) -> tuple[Table, tuple[Any, ...] | None]:
     if series is not None and series.dtype.is_numeric():
         return read_vector(value, label), None
     table, labels = _encode(value, label)
-    categories = _categories(series)
+    categories = _categories(value, series)
     try:
         order = sorted(
             range(len(labels)), key=lambda code: categories.get(labels[code], labels[code])
@@ -46,10 +46,10 @@ def _series(value: Any, label: str) -> Any:
     return as_series(frame.column(frame.names[0]) if frame and len(frame.names) == 1 else value)
 
 
-def _categories(series: Any) -> dict[Any, int]:
+def _categories(value: Any, series: Any) -> dict[Any, int]:
     """The order of the labels, if the user has declared one."""
     if series is None:
-        return {}
+        return {name: position for position, name in enumerate(getattr(value, "categories", ()))}
     import narwhals as nw
 
     # The categories of polars's plain Categorical are in no meaningful order.

@@ -145,6 +145,25 @@ def descend(
         bool(solver.keep_path),
     )
     inside = problem.inside(start)
-    return Estimate.of(
+    found = Estimate.of(
         problem, _core.descend(problem, rows, inside, schedule, task.execution), True
     )
+    if (
+        rates is not None
+        and not found.converged
+        and _has_risen(task, found, batch_size is not None)
+    ):
+        return replace(found, status="diverged")
+    return found
+
+
+def _has_risen(task: Task, found: Estimate, noisy: bool) -> bool:
+    """Whether a run that did not overflow still ended worse than it began."""
+    first, last = found.history[[0, -1]]
+    if not noisy:
+        return bool(last > first + 1e-9 * abs(first))
+    # Batches may hover above a good start, but not at twice the squared error.
+    is_likelihood = (
+        found.problem.kind[0] not in ("huber", "power") and found.problem.cost_scale == 1
+    )
+    return bool(last - first > (task.mean_weight / 2 if is_likelihood else first))

@@ -8,29 +8,16 @@ import numpy as np
 from credibly import _core
 from credibly.distributions.prior import Prior
 from credibly.distributions.real import Flat
-from credibly.errors import InputError, warn
+from credibly.errors import warn
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOG
-from credibly.gaussian.model import flat_aliasing
 from credibly.numeric import EPSILON, LOG_ROOT_TWO_PI, Array, log_sum_exp
-from credibly.optimize.losses import Residuals, least_squares_start, robust_start
+from credibly.optimize.losses import least_squares_start
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
 
-DF_RANGE = (0.05, 1e7)
-FIRST_DF = 4.0
-# With this many degrees of freedom, the core's Student-t is Gaussian to the last digit.
-GAUSSIAN_DF = 1e30
+WIDE_DISPERSION = 3.0
 # A finite df or a positive dispersion must gain this much log-likelihood over its limit.
 LEAST_GAIN = 1e-7
-
-
-def maximise(task: Task, family: Family) -> Estimate:
-    methods = {
-        "gaussian": _gaussian,
-        "student_t": _student,
-        "negative_binomial": _negative_binomial,
-    }
-    return methods.get(family.name, plain_counts)(task, family)
 
 
 def null_level(task: Task, family: Family) -> float:
@@ -84,18 +71,18 @@ def _discriminant_start(
     return problem.values_of(level, statistics.means[:-1], found.line[1:, 0] / noise, [])
 
 
-def _is_free(prior: object) -> bool:
+def is_free(prior: object) -> bool:
     return prior is None or isinstance(prior, Flat)
 
 
-def _better(task: Task, inner: Estimate, limit: Estimate) -> Estimate:
+def better(task: Task, inner: Estimate, limit: Estimate) -> Estimate:
     """The fit with a finite auxiliary parameter, unless its limit does as well."""
     gain = (limit.history[-1] - inner.history[-1]) * task.statistics.n_rows
     noise = 1e3 * EPSILON * abs(limit.history[-1]) * task.statistics.n_rows
     return limit if limit.converged and gain <= LEAST_GAIN * task.mean_weight + noise else inner
 
 
-def _negative_binomial(task: Task, family: Family) -> Estimate:
+def maximise_negative_binomial(task: Task, family: Family) -> Estimate:
     poisson, rows = plain_counts(task, family), task.rows
     if poisson.separated:
         return poisson
@@ -112,14 +99,22 @@ def _negative_binomial(task: Task, family: Family) -> Estimate:
     found = task.newton(
         problem, poisson.values_in(problem, [float(np.clip(by_moments, 0.1 / typical, 10))])
     )
-    return _better(task, found, poisson) if _is_free(task.prior.dispersion) else found
+    if (
+        dispersion.low < WIDE_DISPERSION < dispersion.high
+        and found.auxiliaries[0] < WIDE_DISPERSION / 2
+    ):
+        # A large count that the line can pass through makes a false maximum at low dispersion.
+        held = problem.holding(-1, WIDE_DISPERSION)
+        wide = task.newton(held, poisson.values_in(held, [WIDE_DISPERSION]), tolerance=1.0)
+        found = lowest([found, task.newton(problem, wide.values)])
+    return better(task, found, poisson) if is_free(task.prior.dispersion) else found
 
 
-def _lowest(estimates: list[Estimate]) -> Estimate:
+def lowest(estimates: list[Estimate]) -> Estimate:
     return min(estimates, key=lambda one: (not one.converged, one.history[-1]))
 
 
-def _gaussian(task: Task, family: Family) -> Estimate:
+def maximise_gaussian(task: Task, family: Family) -> Estimate:
     """The mode can be near the prior or near the data, so the search starts from both."""
     statistics = task.statistics
     mean, sd, root_weight = statistics.means[-1], statistics.sds[-1], task.mean_weight**0.5
@@ -139,7 +134,7 @@ def _gaussian(task: Task, family: Family) -> Estimate:
         starts[-1][-1] = (
             problem.sums.residual_norm(problem.line(starts[-1])) / statistics.n_rows**0.5
         )
-    found = _lowest([task.newton(problem, start) for start in starts])
+    found = lowest([task.newton(problem, start) for start in starts])
     if wide and found.converged and found.auxiliaries[0] <= least:
         warn(
             "The columns can fit every row, so the mode has sigma = 0 and passes through them all. "
@@ -148,50 +143,8 @@ def _gaussian(task: Task, family: Family) -> Estimate:
     return found
 
 
-def _student(task: Task, family: Family) -> Estimate:
-    statistics, prior = task.statistics, task.prior
-    residuals = Residuals(task)
-    flat = Prior(intercept=Flat() if task.intercept else None, coef=Flat())
-    tall = statistics.n_rows > task.intercept + len(statistics.names)
-    rough = None
-    if tall:
-        aliasing = flat_aliasing(task.data, flat, task.intercept, task.execution)
-        rough = robust_start(replace(task, prior=flat, aliasing=aliasing))[0]
-    scale = max(residuals.spread, residuals.resolution) if rough is None else residuals.scale(rough)
-    unit = power_of_two(scale)
-    sigma = Parameter.under(prior.sigma, unit).within(residuals.resolution, inf)
-    df = Parameter.under(prior.df, 1.0).within(*DF_RANGE)
-    problem = task.problem(("student_t", ()), [sigma, df], unit, residuals.centre)
-    problem = replace(problem, cost_offset=problem.sums.weight * (log(unit) + LOG_ROOT_TWO_PI))
-    starts = [] if rough is None else [rough.values_in(problem, [scale, FIRST_DF])]
-    if rough is None or has_priors(prior):
-        starts.append(
-            problem.values_of(
-                residuals.centre,
-                problem.origin,
-                np.zeros(problem.width),
-                [max(residuals.spread, scale), FIRST_DF],
-            )
-        )
-    found = _lowest([task.newton(problem, start) for start in starts])
-    if _is_free(prior.df):
-        limit = problem.holding(-1, GAUSSIAN_DF)
-        start = (
-            least_squares_start(task, limit, [0.0, GAUSSIAN_DF]) if tall else found.values.copy()
-        )
-        start[-2] = problem.sums.residual_norm(limit.line(start)) / problem.sums.weight**0.5
-        found = _better(task, found, task.newton(limit, start))
-    if sigma.low < sigma.high and found.auxiliaries[0] <= 1e3 * residuals.resolution:
-        raise InputError(
-            "A line passes exactly through so many rows that the Student-t likelihood grows "
-            "without bound as sigma shrinks. Fix df or sigma, as in prior=Prior(df=4), "
-            'or use loss="absolute".'
-        )
-    return found
-
-
 def has_priors(prior: Prior) -> bool:
     """Whether any parameter has a prior other than a flat one or a known value."""
     coef = prior.coef if isinstance(prior.coef, tuple) else (prior.coef,)
     given = (prior.intercept, *coef, prior.sigma, prior.df, prior.dispersion)
-    return not all(_is_free(one) or isinstance(one, float) for one in given)
+    return not all(is_free(one) or isinstance(one, float) for one in given)

@@ -17,7 +17,8 @@ from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_
 HUBER_THRESHOLD = 1.345
 # The median size of a standard Normal.
 NORMAL_MEDIAN = 0.6744897501960817
-HIGHEST_POWER = 64.0
+HIGHEST_POWER = 256.0
+HIGHEST_POWER_WITH_ERRORS = 4.0
 SAMPLED_ROWS = 2001
 # The smoothing falls by this factor at each stage, to this share of the typical residual.
 STAGE_RATIO = 0.1
@@ -49,6 +50,16 @@ class Loss:
             )
         return None if power == 2 else cls(power)
 
+    def no_errors(self, task: Task) -> str | None:
+        """Why the estimate has no valid standard errors, if it has none."""
+        if self.power is not None and self.power < 2:
+            return "they depend on the noise's density at zero, which residuals barely show."
+        if self.power is not None and self.power > HIGHEST_POWER_WITH_ERRORS:
+            return "so high a power rests on the few largest residuals."
+        if task.statistics.n_rows <= task.free_count + (self.power is None):
+            return "there are no rows to spare."
+        return None
+
     @property
     def title(self) -> str:
         if self.power is None:
@@ -73,7 +84,10 @@ class Residuals:
         self.centre = float(np.median(self._y)) if task.intercept else 0.0
         self.spread = _typical(self._y - self.centre) or float(task.statistics.sds[-1])
         self.resolution = 64 * EPSILON * (abs(self.centre) + self.spread or 1.0)
-        """Smaller residuals are rounding errors."""
+        """Smaller residuals may be the rounding of the response."""
+        offset = 0.0 if task.rows.offset is None else float(np.abs(task.rows.offset[indices]).max())
+        self.finest = 64 * EPSILON * (self.spread + offset or 1.0)
+        """The core subtracts the centre exactly, so it resolves residuals down to this."""
 
     def sizes(self, line: Array) -> Array:
         return np.abs(_core.evaluate_linear(line, self._x, None, self._y, self._execution))
@@ -85,7 +99,14 @@ class Residuals:
         spare = sizes[
             min(estimate.problem.width + 1, len(sizes) - 1) * len(sizes) // len(self.rows) :
         ]
-        return max(float(np.median(spare)) / NORMAL_MEDIAN, self.resolution)
+        median = float(np.median(spare))
+        # With many ties, most residuals may be zero although the noise is not.
+        typical = (
+            median
+            if median > 1e-3 * float(np.quantile(spare, 0.9))
+            else float(np.quantile(spare, 0.9))
+        )
+        return max(typical / NORMAL_MEDIAN, self.resolution)
 
 
 def _typical(values: Array) -> float:
@@ -117,26 +138,38 @@ def low_power(task: Task, power: float, final_smoothing: float = FINAL_SMOOTHING
     smoothing = problem.sums.residual_norm(problem.line(start)) / problem.sums.weight**0.5
     stages: list[Estimate] = []
     while True:
-        smoothing = max(smoothing, residuals.resolution)
+        smoothing = max(smoothing, residuals.finest)
         relative = smoothing / problem.unit
         problem = replace(problem, kind=("power", (power, relative)))
         stages.append(task.newton(problem, start, 1e-3 * relative ** (power / 2)))
         last = stages[-1]
         # Near its end the path is straight, so the last two stages point to the next.
         move = last.values - stages[-2].values if len(stages) > 1 else 0 * start
-        enough = max(final_smoothing * residuals.scale(last), residuals.resolution)
+        enough = max(final_smoothing * residuals.scale(last), residuals.finest)
         if smoothing <= enough or not last.converged:
             break
         start, smoothing = last.values + STAGE_RATIO * move, smoothing * STAGE_RATIO
     return replace(last, history=np.concatenate([one.history for one in stages]))
 
 
+def _length(sizes: Array, power: float) -> float:
+    """About a standard error's length under the Hessian, which the power makes of any size."""
+    return float(norm(sizes ** (power / 2)) / len(sizes) ** 0.5)
+
+
 def _high_power(task: Task, power: float) -> Estimate:
-    """Newton's method in units of the largest residual, again if that shrinks much."""
+    """Newton's method in units of the largest residual, again if that shrinks much.
+
+    Far from its minimum a high power sees only the worst row, so it starts from a lower one's.
+    """
     residuals, rows = Residuals(task), task.rows
     assert rows is not None
     problem = _power_problem(task, power, 1.0, residuals.centre)
-    values = least_squares_start(task, problem, [])
+    values = (
+        least_squares_start(task, problem, [])
+        if power <= 4
+        else _high_power(task, power / 2).values
+    )
     stages: list[Estimate] = []
     for _ in range(MOST_RESCALINGS):
         excess = _core.evaluate_linear(
@@ -144,14 +177,16 @@ def _high_power(task: Task, power: float) -> Estimate:
         )
         sizes = np.abs(excess[rows.counts])
         largest = max(float(sizes.max()), residuals.resolution)
-        problem = _power_problem(task, power, largest, residuals.centre)
-        # A standard error's length under the Hessian, which the power makes of any size.
-        length = float(norm((sizes / problem.unit) ** (power / 2))) / len(sizes) ** 0.5
         if stages and (
-            not stages[-1].converged or stages[-1].distance <= task.scaled(problem, 1e-6 * length)
+            not stages[-1].converged
+            or stages[-1].distance
+            <= task.scaled(problem, 1e-6 * _length(sizes / problem.unit, power))
         ):
             break
-        stages.append(task.newton(problem, values, max(1e-7 * length, 1e-100)))
+        problem = _power_problem(task, power, 2 * largest, residuals.centre)
+        stages.append(
+            task.newton(problem, values, max(1e-7 * _length(sizes / problem.unit, power), 1e-150))
+        )
         values = stages[-1].values
         if largest <= residuals.resolution:
             break
@@ -159,7 +194,7 @@ def _high_power(task: Task, power: float) -> Estimate:
 
 
 def robust_start(task: Task) -> tuple[Estimate, Residuals]:
-    """A line that outliers have not dragged away: nearly that of least absolute deviations."""
+    """A line that wild responses have not dragged away: about the least absolute deviations."""
     return low_power(task, 1.0, final_smoothing=0.3), Residuals(task)
 
 

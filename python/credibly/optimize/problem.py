@@ -106,9 +106,11 @@ class Problem:
         return self.parameters[0].unit
 
     def costs(self, values: Array | Sequence[float]) -> Array:
-        return np.asarray(
-            (np.asarray(values) + self.cost_offset) * (self.cost_scale / self.sums.count)
-        )
+        # A high power of large residuals may overflow in the user's units.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(
+                (np.asarray(values) + self.cost_offset) * (self.cost_scale / self.sums.count)
+            )
 
     def values_of(
         self, level: float, at: Array, coef: Array, auxiliaries: Sequence[float]

@@ -65,11 +65,7 @@ def draw_response(
                 along, *ends.T, color=MODEL_COLOUR, alpha=alpha, linewidth=0, label=text
             )
     label(ax, schema.names[column], _response_label(result))
-    if result.family == "binomial":
-        # The points line the top and the bottom.
-        ax.legend(loc="center left" if result.coef[column] >= 0 else "center right")
-    else:
-        ax.legend(loc="upper left" if result.coef[column] >= 0 else "upper right")
+    ax.legend(loc="best")
     return ax
 
 

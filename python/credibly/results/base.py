@@ -98,7 +98,7 @@ class Result(ABC):
         For a binomial model it is the probability of success, times `trials` if they are given.
         """
         rows = read_new_rows(self._schema, X, offset=offset, **self._family.trial_argument(trials))
-        return self._mean_response(self._linear_predictor(rows), rows.trials)
+        return _representable(self._mean_response(self._linear_predictor(rows), rows.trials))
 
     def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
         """The linear predictor: the log-odds of a binomial model, the log mean of a count."""
@@ -154,11 +154,9 @@ class Result(ABC):
         return mean if trials is None else mean * trials
 
     def _linear_predictor(self, rows: NewRows) -> Array:
-        values = _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)
-        if not np.isfinite(values).all():
-            row = int(np.argmin(np.isfinite(values)))
-            raise InputError(f"The prediction for row {row} is too large for float64.")
-        return values
+        return _representable(
+            _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)
+        )
 
     def _mark_aliased(self, values: Array) -> Array:
         """Put NaN along the first axis for the columns left out, and freeze the array."""
@@ -194,3 +192,10 @@ class Result(ABC):
     def __repr__(self) -> str:
         size = f"{counted(self.n_rows, 'row')}, {counted(len(self.names), 'parameter')}"
         return f"<{self._noun} of {size}; see .summary()>"
+
+
+def _representable(predictions: Array) -> Array:
+    if not np.isfinite(predictions).all():
+        row = int(np.argmin(np.isfinite(predictions)))
+        raise InputError(f"The prediction for row {row} is too large for float64.")
+    return predictions

@@ -151,6 +151,9 @@ class OptimizedFit(Fit):
             notes[0] += ": the counts vary no more than Poisson ones, and this is the Poisson fit"
         if self.auxiliaries.get("df") == inf:
             notes[0] += ": the residuals' tails are not heavy, and this is the Gaussian fit"
+        df = self._estimate.problem.parameters[-1]
+        if df.high > df.low == self.auxiliaries.get("df"):
+            notes[0] += ", held at its lower limit"
         if self._loss is None:
             notes.append(f"log-likelihood {self.log_likelihood:.2f}")
             with suppress(UndefinedError):

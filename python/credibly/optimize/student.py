@@ -1,0 +1,125 @@
+"""Student-t regression, whose likelihood has several maxima and may be unbounded."""
+
+from dataclasses import replace
+from math import inf, log
+
+import numpy as np
+
+from credibly import _core
+from credibly.distributions.prior import Prior
+from credibly.distributions.real import Flat
+from credibly.errors import InputError
+from credibly.gaussian.model import flat_aliasing
+from credibly.gaussian.statistics import summarise
+from credibly.inputs.rows import Rows
+from credibly.numeric import LOG_ROOT_TWO_PI
+from credibly.optimize.likelihood import better, has_priors, is_free, lowest
+from credibly.optimize.losses import SAMPLED_ROWS, Residuals, least_squares_start, robust_start
+from credibly.optimize.problem import Estimate, Parameter, Task, power_of_two
+
+LEAST_DF, FIRST_DF, MOST_DF = 0.05, 4.0, 1e7
+# With this many degrees of freedom, the core's Student-t is Gaussian to the last digit.
+GAUSSIAN_DF = 1e30
+# A row is remote if a predictor is this many of its upper-quartile distances from its median.
+REMOTE = 4.0
+
+
+def maximise_student(task: Task) -> Estimate:
+    prior, residuals = task.prior, Residuals(task)
+    rough = _rough_line(task)
+    scale = max(residuals.spread, residuals.resolution) if rough is None else residuals.scale(rough)
+    unit = power_of_two(scale)
+    sigma = Parameter.under(prior.sigma, unit).within(residuals.resolution, inf)
+    df = Parameter.under(prior.df, 1.0).within(_least_df(task), MOST_DF)
+    problem = task.problem(("student_t", ()), [sigma, df], unit, residuals.centre)
+    problem = replace(problem, cost_offset=problem.sums.weight * (log(unit) + LOG_ROOT_TWO_PI))
+
+    starts = [] if rough is None else [rough.values_in(problem, [scale, FIRST_DF])]
+    if rough is None or has_priors(prior):
+        auxiliaries = [max(residuals.spread, scale), FIRST_DF]
+        starts.append(
+            problem.values_of(
+                residuals.centre, problem.origin, np.zeros(problem.width), auxiliaries
+            )
+        )
+    found = lowest([task.newton(problem, start) for start in starts])
+    if (central := _central_line(task, residuals.rows)) is not None:
+        start = central.values_in(problem, [residuals.scale(central), FIRST_DF])
+        # Among many rows, a start that will end ahead is nearly always ahead already.
+        trial = np.array(
+            [
+                problem.inside(start),
+                problem.inside(central.values_in(problem, found.auxiliaries.tolist())),
+            ]
+        )
+        if (
+            task.statistics.n_rows <= SAMPLED_ROWS
+            or problem.costs(_core.cost(problem, task.rows, trial, task.execution)).min()
+            < found.history[-1]
+        ):
+            found = lowest([found, task.newton(problem, start)])
+
+    if is_free(prior.df):
+        limit = problem.holding(-1, GAUSSIAN_DF)
+        start = (
+            found.values.copy()
+            if rough is None
+            else least_squares_start(task, limit, [0.0, GAUSSIAN_DF])
+        )
+        start[-2] = problem.sums.residual_norm(limit.line(start)) / problem.sums.weight**0.5
+        found = better(task, found, task.newton(limit, start))
+    vanishing = 1e3 * residuals.resolution + (0 if found.converged else 1e-8 * residuals.spread)
+    if sigma.low < sigma.high and found.auxiliaries[0] <= vanishing:
+        raise InputError(
+            "A line passes exactly through so many rows that the Student-t likelihood grows "
+            "without bound as sigma shrinks. Fix df or sigma, as in prior=Prior(df=4), "
+            'or use loss="absolute".'
+        )
+    return found
+
+
+def _least_df(task: Task) -> float:
+    """A line through k of n rows has unbounded likelihood as sigma shrinks, if df < k / (n - k)."""
+    rows, count = task.rows, task.free_count
+    assert rows is not None
+    if (
+        task.statistics.n_rows <= count
+        or not is_free(task.prior.sigma)
+        or not is_free(task.prior.df)
+    ):
+        return LEAST_DF
+    heaviest = (
+        count if rows.weights is None else float(np.partition(rows.weights, -count)[-count:].sum())
+    )
+    return float(
+        np.clip(
+            2 * heaviest / max(task.statistics._sums.weight - heaviest, 1e-300),
+            LEAST_DF,
+            MOST_DF / 2,
+        )
+    )
+
+
+def _rough_line(task: Task) -> Estimate | None:
+    """A line that ignores the priors and wild responses, if there are rows enough for one."""
+    if task.statistics.n_rows <= task.intercept + len(task.statistics.names):
+        return None
+    flat = Prior(intercept=Flat() if task.intercept else None, coef=Flat())
+    aliasing = flat_aliasing(task.data, flat, task.intercept, task.execution)
+    return robust_start(replace(task, prior=flat, aliasing=aliasing))[0]
+
+
+def _central_line(task: Task, rows: Rows) -> Estimate | None:
+    """A rough line through a sample without remote rows, which can pull any line to themselves."""
+    sample = rows.sample(SAMPLED_ROWS)
+    distances = np.abs(rows.x[sample] - np.median(rows.x[sample], axis=0))
+    usual = np.quantile(distances, 0.75, axis=0)
+    central = sample[np.all((distances <= REMOTE * usual) | (usual == 0), axis=1)]
+    if len(central) == task.statistics.n_rows or len(central) < 2 * task.free_count:
+        return None
+    weights = None if rows.weights is None else rows.weights[central]
+    subset = Rows(rows.schema, rows.x[central], rows.net_response(central), weights)
+    data = summarise(subset, task.intercept, task.execution)
+    return _rough_line(
+        replace(task, statistics=data.statistics, rows=subset, least_squares=data.solution)
+    )
