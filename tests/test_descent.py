@@ -251,6 +251,15 @@ def test_batches_follow_a_scale_that_falls_a_hundredfold(options, seed):
     assert_allclose(fit.sigma, exact.sigma, rtol=0.01)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_tolerance_is_in_standard_errors_for_cubes_too(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(400, 2))
+    y = X.sum(axis=1) + rng.standard_t(6, 400)
+    fit, exact = cr.fit(X, y, loss=3, solver=cr.GradientDescent(16, seed=0)), cr.fit(X, y, loss=3)
+    assert np.all(np.abs(fit.params - exact.params) < 0.03 * exact.stderr)
+
+
 def test_a_start_of_infinite_cost(data):
     with pytest.raises(cr.ConvergenceError, match="diverged"):
         cr.fit(*data, solver=cr.GradientDescent(start=[1e160, 0, 0, 0]))

@@ -10,8 +10,15 @@ from credibly import _core
 from credibly.errors import InputError
 from credibly.gaussian.statistics import regress
 from credibly.inputs.rows import Rows
-from credibly.numeric import EPSILON, Array, norm
-from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
+from credibly.numeric import EPSILON, Array
+from credibly.optimize.problem import (
+    NEWTON_TOLERANCE,
+    Estimate,
+    Parameter,
+    Problem,
+    Task,
+    power_of_two,
+)
 
 # Keeps 95% of the efficiency of least squares under Normal noise.
 HUBER_THRESHOLD = 1.345
@@ -149,12 +156,17 @@ def low_power(task: Task, power: float, final_smoothing: float = FINAL_SMOOTHING
         if smoothing <= enough or not last.converged:
             break
         start, smoothing = last.values + STAGE_RATIO * move, smoothing * STAGE_RATIO
+    if power > 1:
+        sizes = residuals.sizes(problem.line(last.values)) / problem.unit
+        last = replace(last, problem=replace(problem, error_length=_error_length(sizes, power)))
     return replace(last, history=np.concatenate([one.history for one in stages]))
 
 
-def _length(sizes: Array, power: float) -> float:
-    """About a standard error's length under the Hessian, which the power makes of any size."""
-    return float(norm(sizes ** (power / 2)) / len(sizes) ** 0.5)
+def _error_length(sizes: Array, power: float) -> float:
+    """The root mean square of the loss's slope over the root of its mean curvature."""
+    sizes = np.maximum(sizes, 1e-3 * sizes.max() or 1e-100) / (largest := sizes.max() or 1e-100)
+    ratio = np.mean(sizes ** (2 * power - 2)) / ((power - 1) * np.mean(sizes ** (power - 2)))
+    return max(float(largest ** (power / 2) * ratio**0.5), 1e-140)
 
 
 def _high_power(task: Task, power: float) -> Estimate:
@@ -177,16 +189,14 @@ def _high_power(task: Task, power: float) -> Estimate:
         )
         sizes = np.abs(excess[rows.counts])
         largest = max(float(sizes.max()), residuals.resolution)
-        if stages and (
-            not stages[-1].converged
-            or stages[-1].distance
-            <= task.scaled(problem, 1e-6 * _length(sizes / problem.unit, power))
-        ):
-            break
+        if stages:
+            problem = replace(problem, error_length=_error_length(sizes / problem.unit, power))
+            stages[-1] = last = replace(stages[-1], problem=problem)
+            if not last.converged or last.distance <= task.scaled(problem, 10 * NEWTON_TOLERANCE):
+                break
         problem = _power_problem(task, power, 2 * largest, residuals.centre)
-        stages.append(
-            task.newton(problem, values, max(1e-7 * _length(sizes / problem.unit, power), 1e-150))
-        )
+        problem = replace(problem, error_length=_error_length(sizes / problem.unit, power))
+        stages.append(task.newton(problem, values))
         values = stages[-1].values
         if largest <= residuals.resolution:
             break

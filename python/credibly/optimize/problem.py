@@ -91,6 +91,8 @@ class Problem:
     cost_scale: float = 1.0
     cost_offset: float = 0.0
     """The cost that users see is `(the core's value + cost_offset) * cost_scale / rows`."""
+    error_length: float = 1.0
+    """About how long a standard error is under the Hessian: one, for a likelihood."""
 
     @property
     def width(self) -> int:
@@ -262,6 +264,7 @@ class Task:
 
     def scaled(self, problem: Problem, distance: float) -> float:
         """A distance in standard errors as the core measures it, whatever the weights' units."""
+        distance *= problem.error_length
         return distance if problem.kind[0] == "gaussian" else distance * self.mean_weight**0.5
 
 
