@@ -20,7 +20,7 @@ limits = []
 class Limit(NamedTuple):
     work: str
     measured: float
-    most: float
+    most: float | None
     unit: str
 
 
@@ -86,5 +86,7 @@ def pytest_terminal_summary(terminalreporter):
             write(f"| {' | '.join(cells)} | {'met' if ratio >= target else 'MISSED'} |")
     write("\n| Work | Measured | At most | |\n| --- | ---: | ---: | --- |")
     for work, measured, most, unit in limits:
-        verdict = "met" if measured <= most else "MISSED"
-        write(f"| {work} | {measured:.1f} {unit} | {most:.0f} {unit} | {verdict} |")
+        cells = [work, f"{measured:.3g} {unit}".strip(), "", ""]
+        if most is not None:
+            cells[2:] = f"{most:.3g} {unit}".strip(), "met" if measured <= most else "MISSED"
+        write(f"| {' | '.join(cells)} |")

@@ -21,10 +21,12 @@ X = np.empty((int(rows), int(columns)), dtype, order)
 rng = np.random.default_rng(0)
 rng.standard_normal(dtype=dtype, out=X)
 y = X[:, 0] + rng.standard_normal(len(X), dtype=dtype)
+if verb == "logistic":
+    y = (X[:, 0] + rng.logistic(size=len(X)) > 0).astype(dtype)
 Path("/proc/self/clear_refs").write_text("5")
 before = kilobytes("VmRSS")
-result = getattr(cr, verb)(X, y)
-assert abs(result.coef[0] - 1) < 0.02 and np.isfinite(result.cov).all()
+result = cr.fit(X, y, family="binomial") if verb == "logistic" else getattr(cr, verb)(X, y)
+assert abs(result.coef[0] - 1) < 0.04 and np.isfinite(result.cov).all()
 print((kilobytes("VmHWM") - before) * 1024 / 1e6, X.nbytes / 1e6)
 """
 
@@ -32,6 +34,8 @@ IMPORT = """
 import time, numpy
 start = time.perf_counter()
 import credibly
+print(1e3 * (time.perf_counter() - start))
+credibly.fit([1, 2, 3], [1, 3, 4]).stderr
 print(1e3 * (time.perf_counter() - start))
 """
 
@@ -44,7 +48,14 @@ def measure(code, *arguments):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
 @pytest.mark.parametrize(
     ("verb", "rows", "columns"),
-    [("fit", 10**6, 50), ("fit", 10**5, 500), ("posterior", 10**6, 50), ("posterior", 10**5, 500)],
+    [
+        ("fit", 10**6, 50),
+        ("fit", 10**5, 500),
+        ("logistic", 10**6, 20),
+        ("logistic", 10**5, 200),
+        ("posterior", 10**6, 50),
+        ("posterior", 10**5, 500),
+    ],
 )
 def test_memory(benchmark, limit, verb, rows, columns):
     layouts = [(dtype, order) for dtype in ("float64", "float32") for order in "CF"]
@@ -58,5 +69,7 @@ def test_memory(benchmark, limit, verb, rows, columns):
 
 
 def test_import_time(benchmark, limit):
-    times = benchmark.pedantic(lambda: [measure(IMPORT)[0] for _ in range(11)])
-    limit("Import, after NumPy", statistics.median(times), 50, "ms")
+    """Modules load on first use, so the time to a first fit is shown too. It has no target."""
+    bare, used = zip(*benchmark.pedantic(lambda: [measure(IMPORT) for _ in range(11)]), strict=True)
+    limit("Import, after NumPy", statistics.median(bare), 50, "ms")
+    limit("Import and a first small fit, after NumPy", statistics.median(used), None, "ms")

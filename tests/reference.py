@@ -16,14 +16,20 @@ def read(path):
         return json.load(file)
 
 
-def cases(pattern, **wanted):
-    """Parametrises `case` over the records in the files that match, which have `wanted` fields."""
-    if FOLDER is None:
-        return pytest.mark.parametrize("case", [pytest.param(None, marks=ABSENT)])
-    records = []
+def records(pattern, **wanted):
+    """The records in the files that match, which have the `wanted` fields."""
+    found = []
     for path in sorted(Path(FOLDER).glob(pattern)):
         content = read(path)
-        records += content if isinstance(content, list) else [content]
-    chosen = [r for r in records if all(r.get(key) == value for key, value in wanted.items())]
+        found += content if isinstance(content, list) else [content]
+    chosen = [r for r in found if all(r.get(key) == value for key, value in wanted.items())]
     assert chosen, f"{FOLDER} has no {pattern} with {wanted}"
+    return chosen
+
+
+def cases(pattern, **wanted):
+    """Parametrises `case` over those records."""
+    if FOLDER is None:
+        return pytest.mark.parametrize("case", [pytest.param(None, marks=ABSENT)])
+    chosen = records(pattern, **wanted)
     return pytest.mark.parametrize("case", chosen, ids=[record["name"] for record in chosen])

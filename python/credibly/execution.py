@@ -2,11 +2,13 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from credibly.inputs.options import flag, whole_number
+from credibly.numeric import chunks
 
 MOST_THREADS = 1024
 QUIET_SECONDS = 1.5
@@ -31,6 +33,14 @@ class Execution:
 
     def timed(self) -> "Execution":
         return Execution(self.threads, self.progress, time.monotonic())
+
+    def chunks(self, stage: str, rows: int, width: int) -> Iterator[slice]:
+        """`numeric.chunks`, with a progress bar if the loop over them lasts."""
+        with closing(self.progress_bar()) as bar:
+            for part in chunks(rows, width):
+                if part.start:
+                    bar.report(stage, part.start, rows)
+                yield part
 
     def progress_bar(self) -> "ProgressBar":
         return ProgressBar(self.progress, self.started or time.monotonic())

@@ -26,7 +26,7 @@ pub struct Recession {
     /// The largest move of any row.
     pub largest: f64,
     /// The largest and the smallest move towards where a row's loss falls for ever. Any other
-    /// move counts as negative. Each is over the row's own size, so that no far row drowns the rest.
+    /// move counts as negative. Each is over the row's size, so that no far row drowns the rest.
     pub best: f64,
     pub worst: f64,
     /// What rounding can add to those.

@@ -66,7 +66,7 @@ impl Factor {
             return Ok(factor);
         }
         // Barely independent early columns make any later one look dependent, at the cost of a
-        // real part of it. Taking the most independent columns first leaves out nothing that matters.
+        // real part of it. Taking the most independent columns first loses nothing that matters.
         Ok(Self::in_order(gram, tolerance, pivot_order(gram, job)?, job)?.0)
     }
 

@@ -261,7 +261,7 @@ impl Search<'_> {
                 self.job.advance(1);
                 return Ok(true);
             }
-            // The minimum of the parabola through what is known, kept within bounds. NaN gives a tenth.
+            // The minimum of the parabola through what is known, within bounds. NaN gives a tenth.
             let ideal = 0.5 * fraction * promised / (fraction * promised - change);
             fraction *= if ideal > 0.1 { ideal.min(0.5) } else { 0.1 };
         }

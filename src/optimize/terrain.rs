@@ -9,7 +9,7 @@ use crate::numeric::cholesky::{Factor, PLAIN_AMPLIFICATION};
 use crate::numeric::{Double, Triangle, dot, norm};
 use crate::runtime::Job;
 
-/// A batch's curvature along its own rows is about `trace / size`. Steps stay this far below that limit.
+/// A batch's curvature along its own rows is about `trace / size`. Steps keep this margin.
 const NOISE_MARGIN: f64 = 3.0;
 const MOST_BATCH_MOMENTUM: f64 = 0.9;
 
@@ -63,7 +63,7 @@ impl Terrain {
         let amplification =
             factor.as_ref().map_or(1.0, |factor| factor.amplification(&part.norms()));
 
-        // In units that give every variable a curvature of one, the largest eigenvalue sets the rate.
+        // In units that make every curvature one, the largest eigenvalue sets the rate.
         let norms = hessian.norms();
         let least = 1e-6 * (0..point.len()).filter(moving).map(|j| norms[j]).fold(1e-100, f64::max);
         let units: Vec<f64> = (0..point.len())

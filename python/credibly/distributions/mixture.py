@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from credibly.distributions.base import Distribution
+from credibly.execution import Execution
 from credibly.numeric import (
     EPSILON,
     LOG_ROOT_TWO_PI,
@@ -35,6 +36,7 @@ class NormalMixture(Distribution):
     components: Components
     means: Array
     sds: Array
+    execution: Execution
 
     def __repr__(self) -> str:
         return f"NormalMixture(batch_shape={self.batch_shape})"
@@ -54,7 +56,7 @@ class NormalMixture(Distribution):
         row_numbers = np.arange(self.means.size).reshape(self.batch_shape)
         values, rows = np.broadcast_arrays(x, row_numbers)
         result = np.empty(values.size)
-        for part in chunks(values.size, len(self.components.weights)):
+        for part in self.execution.chunks("predicting", values.size, len(self.components.weights)):
             result[part] = function(values.flat[part], *self.components(rows.flat[part]))
         return result.reshape(values.shape)
 

@@ -10,6 +10,7 @@ import numpy as np
 from credibly.distributions.base import Distribution, Parametric
 from credibly.distributions.discrete import Discrete, invert
 from credibly.distributions.real import Normal
+from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOG, Link
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, Generator, chunks, log_sum_exp
@@ -101,6 +102,7 @@ class Observation(Distribution):
     family: Family
     auxiliaries: Mapping[str, float]
     trials: Array
+    execution: Execution
 
     def __repr__(self) -> str:
         return (
@@ -137,7 +139,7 @@ class Observation(Distribution):
         """Apply `function(components, x, rows)` to each value of `x` and its row's components."""
         values, rows = np.broadcast_arrays(x, np.arange(len(self.trials)))
         result = np.empty(values.size)
-        for part in chunks(values.size, len(self._rule[0])):
+        for part in self.execution.chunks("predicting", values.size, len(self._rule[0])):
             chosen = rows.flat[part]
             spread = np.nan_to_num(self.linear.scale[chosen, None] * self._rule[0])
             components = self._given(
@@ -246,9 +248,10 @@ def predictive(
     auxiliaries: Mapping[str, float],
     trials: Array | None,
     noise: bool,
+    execution: Execution,
 ) -> Distribution:
     trials = np.ones(linear.batch_shape) if trials is None else trials.astype(np.float64)
     if not noise:
         return linear if family.link == IDENTITY else MeanResponse(linear, family.link, trials)
     kind = Observation if family.link == IDENTITY else CountObservation
-    return kind(linear, family, auxiliaries, trials)
+    return kind(linear, family, auxiliaries, trials, execution)

@@ -12,6 +12,7 @@ from credibly.distributions.base import Distribution
 from credibly.distributions.positive import RootInverseGamma
 from credibly.distributions.real import Normal, StudentT
 from credibly.errors import InputError
+from credibly.execution import Execution
 from credibly.gaussian.spectrum import Spectrum
 from credibly.numeric import Array, Generator, norm
 
@@ -27,6 +28,7 @@ class Linear(NamedTuple):
     design: Array
     offset: Array
     noise: Array
+    execution: Execution
 
 
 class Moments(NamedTuple):

@@ -41,7 +41,9 @@ class Components:
 
     def __call__(self, rows: Any) -> tuple[Array, Array]:
         design = np.atleast_2d(self.linear.design)[rows]
-        offset, noise = (np.atleast_1d(values)[rows, None] for values in self.linear[1:])
+        offset, noise = (
+            np.atleast_1d(values)[rows, None] for values in (self.linear.offset, self.linear.noise)
+        )
         all_means, all_sds = [], []
         for part, (means, sds) in zip(self.parts, self._given, strict=True):
             loadings = design @ part.spectrum.basis
@@ -81,6 +83,7 @@ class Mixed(Exact):
             Components(self.parts, linear),
             read_only(np.asarray(linear.design @ moments.mean + linear.offset)),
             read_only(np.asarray(np.hypot(spread.reshape(noise.shape), noise))),
+            linear.execution,
         )
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from credibly.errors import InputError, counted
+from credibly.execution import Execution
 from credibly.gaussian.design import Coordinates
 from credibly.inputs.options import choice
 from credibly.inputs.rows import Rows
-from credibly.numeric import Array, chunks, norm
+from credibly.numeric import Array, norm
 
 # The power of 1 - leverage that divides each squared score.
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -33,11 +34,12 @@ class Whitening:
     coordinates: Coordinates
     root: Array
     """A row for each of the coordinates' parameters."""
+    execution: Execution
 
     def chunks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
         """The whitened rows, as zeros where they do not count."""
         counts = rows.counts
-        for part in chunks(len(rows), self.coordinates.size):
+        for part in self.execution.chunks("whitening rows", len(rows), self.coordinates.size):
             design = self.coordinates.design(rows.x[part])
             design[~counts[part]] = 0
             yield part, design @ self.root

@@ -173,10 +173,14 @@ class LeastSquaresFit(Fit):
     def _whitening(self) -> Whitening:
         root, sums = self._solution.root, self._statistics._sums
         if not self._has_intercept:
-            return Whitening(Coordinates(False, np.zeros(len(root))), root)
+            return Whitening(Coordinates(False, np.zeros(len(root))), root, self._execution)
         means, remainders = sums.means[:-1].T
         top = np.concatenate([[sums.weight**-0.5], -remainders @ root])
-        return Whitening(Coordinates(True, means), np.vstack([top, np.pad(root, ((0, 0), (1, 0)))]))
+        return Whitening(
+            Coordinates(True, means),
+            np.vstack([top, np.pad(root, ((0, 0), (1, 0)))]),
+            self._execution,
+        )
 
     @property
     def _classical_root(self) -> Array:

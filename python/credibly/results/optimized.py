@@ -97,7 +97,9 @@ class OptimizedFit(Fit):
         problem, root = self._estimate.problem, self._estimate.root
         assert root is not None
         coordinates = Coordinates(self._has_intercept, problem.origin)
-        return Whitening(coordinates, root[1 - self._has_intercept : 1 + problem.width])
+        return Whitening(
+            coordinates, root[1 - self._has_intercept : 1 + problem.width], self._execution
+        )
 
     @property
     def _classical_root(self) -> Array:
@@ -132,7 +134,12 @@ class OptimizedFit(Fit):
                 linear, np.hypot(errors, noise * (self.sigma if observed else 1))
             )
         return predictive(
-            Normal.computed(linear, errors), self._family, self.auxiliaries, rows.trials, observed
+            Normal.computed(linear, errors),
+            self._family,
+            self.auxiliaries,
+            rows.trials,
+            observed,
+            self._execution,
         )
 
     @property

@@ -227,9 +227,9 @@ class Posterior(Result):
         coordinates = self._solved.coordinates
         design = coordinates.to_user(np.eye(coordinates.size))[index]
         zeros = np.zeros(design.shape[:-1])
-        return self._solved.exact.marginal(Linear(design, zeros, zeros))
+        return self._solved.exact.marginal(Linear(design, zeros, zeros, self._execution))
 
     def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         offset = np.zeros(len(noise)) if rows.offset is None else rows.offset.astype(np.float64)
         design = self._solved.coordinates.design(rows.x)
-        return self._solved.exact.marginal(Linear(design, offset, noise))
+        return self._solved.exact.marginal(Linear(design, offset, noise, self._execution))
