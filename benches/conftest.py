@@ -26,15 +26,16 @@ class Limit(NamedTuple):
 
 def pytest_generate_tests(metafunc):
     if "contestant" in metafunc.fixturenames:
-        names = metafunc.definition.get_closest_marker("contestants").args
-        turns = [(turn, name) for turn in range(TURNS) for name in names]
+        marker = metafunc.definition.get_closest_marker("contestants")
+        count, names = marker.kwargs.get("turns", TURNS), marker.args
+        turns = [(turn, name) for turn in range(count) for name in names]
         metafunc.parametrize(
             "contestant", [name for _, name in turns], ids=[f"{n}-{t}" for t, n in turns]
         )
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "contestants(*names): ours first, then the peers")
+    config.addinivalue_line("markers", "contestants(*names, turns): ours first, then the peers")
 
 
 @pytest.fixture

@@ -41,14 +41,26 @@ def test_full_batch(race, contestant):
     assert np.abs(found - coef).max() < 0.05
 
 
-@pytest.mark.contestants("credibly", "SGDRegressor")
-def test_mini_batch_epoch(race, contestant):
+def peer_epoch(X, y):
+    return SGDRegressor(penalty=None, max_iter=1, tol=None, random_state=0).fit(X, y)
+
+
+@cache
+def peer_loss():
     X, y, *_ = linear(ROWS, COLUMNS)
-    solver = cr.GradientDescent(batch_size=256, max_epochs=1, tol=None, seed=0)
+    return cr.metrics.mse(y, peer_epoch(X, y).predict(X))
 
-    def theirs():
-        return SGDRegressor(penalty=None, max_iter=1, tol=None, random_state=0).fit(X, y)
 
-    calls = {"credibly": lambda: cr.fit(X, y, solver=solver), "SGDRegressor": theirs}
-    model = race(f"One mini-batch epoch, {size(ROWS, COLUMNS)}", 8, calls)
-    assert cr.metrics.mse(y, model.predict(X)) <= cr.metrics.mse(y, theirs().predict(X)) < 1.01
+@pytest.mark.benchmark(max_time=0.2, min_rounds=2)
+@pytest.mark.contestants("credibly", "SGDRegressor", turns=15)
+@pytest.mark.parametrize("batch_size", [256, 1024], scope="module")
+def test_mini_batch_epoch(race, contestant, batch_size):
+    X, y, *_ = linear(ROWS, COLUMNS)
+    solver = cr.GradientDescent(batch_size, max_epochs=1, tol=None, seed=0)
+
+    calls = {
+        "credibly": lambda: cr.fit(X, y, solver=solver),
+        "SGDRegressor": lambda: peer_epoch(X, y),
+    }
+    model = race(f"One epoch in batches of {batch_size}, {size(ROWS, COLUMNS)}", 8, calls)
+    assert cr.metrics.mse(y, model.predict(X)) <= peer_loss() < 1.01

@@ -21,7 +21,8 @@ def check(contestant, found, coef, stderr):
         assert np.all(np.abs(found - coef) < stderr)
 
 
-@pytest.mark.contestants("credibly", "NumPy")
+@pytest.mark.benchmark(max_time=0.2, min_rounds=2)
+@pytest.mark.contestants("credibly", "NumPy", turns=15)
 @pytest.mark.parametrize(
     ("rows", "columns", "target"),
     [(10**6, 10, 3), (10**6, 50, 3), (10**5, 500, 1.1)],

@@ -88,7 +88,8 @@ impl Triangle<Double> {
     pub fn times_double(&self, vector: &[Double]) -> Vec<Double> {
         let mut row = vec![Double::ZERO; self.size];
         let entry = |i: usize| {
-            row.iter_mut().enumerate().for_each(|(j, entry)| *entry = self[(i, j)]);
+            row[..=i].copy_from_slice(&self.entries[row_start(i)..row_start(i + 1)]);
+            (i + 1..self.size).for_each(|j| row[j] = self.entries[row_start(j) + i]);
             dot_double(&row, vector)
         };
         (0..self.size).map(entry).collect()

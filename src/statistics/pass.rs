@@ -200,9 +200,14 @@ fn largest_magnitude(rows: &Rows<'_>, column: usize, job: &Job) -> Result<f64> {
 
 /// The response less its offset and `shift`.
 #[inline(always)]
-fn shifted_response<S: Simd>(simd: S, block: &Block, shift: f64, index: usize) -> Double<Lanes<S>> {
-    let response = Lanes::load(simd, block.side.response(), index);
-    let net = Double::exact_sum(response, -Lanes::load(simd, block.side.offset(), index));
+fn shifted_response<S: Simd>(
+    simd: S,
+    columns: [&[f64]; 2],
+    shift: f64,
+    index: usize,
+) -> Double<Lanes<S>> {
+    let response = Lanes::load(simd, columns[0], index);
+    let net = Double::exact_sum(response, -Lanes::load(simd, columns[1], index));
     net.accumulate(Double::splat(simd, (-shift).into()))
 }
 
@@ -218,17 +223,18 @@ fn prepare_plain_with<S: Simd>(
 ) {
     let (response, ones) = (scale.len() - 1, scale.len());
     let vectors = block.panel.padded_rows() / S::F64_LANES;
+    let (side, weights) = ([block.side.response(), block.side.offset()], block.side.weights());
+    let values = block.panel.column_mut(response);
     for index in 0..vectors {
-        let value = shifted_response(simd, block, response_shift, index);
-        let weight = Lanes::load(simd, block.side.weights(), index);
-        (value.hi + value.lo).unless_zero(weight).store(block.panel.column_mut(response), index);
+        let value = shifted_response(simd, side, response_shift, index);
+        (value.hi + value.lo).unless_zero(Lanes::load(simd, weights, index)).store(values, index);
     }
-    let mut roots = [0.0; BLOCK_ROWS];
-    let roots = &mut roots[..block.panel.padded_rows()];
-    roots.copy_from_slice(block.side.weights());
-    if weighted {
-        roots.iter_mut().for_each(|root| *root = root.sqrt());
+    block.panel.column_mut(ones).copy_from_slice(weights);
+    if !weighted && scale.iter().all(|&scale| scale == 1.0) {
+        return;
     }
+    let roots = &mut [0.0; BLOCK_ROWS][..weights.len()];
+    roots.iter_mut().zip(weights).for_each(|(root, weight)| *root = weight.sqrt());
     block.panel.column_mut(ones).copy_from_slice(roots);
     for (column, &scale) in scale.iter().enumerate() {
         if weighted || scale != 1.0 {
@@ -261,7 +267,12 @@ fn prepare_double_with<S: Simd>(
     let length = block.panel.padded_rows();
     let [mut hi, mut lo, mut roots] = [[0.0; BLOCK_ROWS]; 3];
     for index in 0..length / S::F64_LANES {
-        let value = shifted_response(simd, block, shift[response], index);
+        let value = shifted_response(
+            simd,
+            [block.side.response(), block.side.offset()],
+            shift[response],
+            index,
+        );
         value.hi.store(&mut hi, index);
         value.lo.store(&mut lo, index);
     }
