@@ -39,7 +39,7 @@ def completed(prior: Prior, statistics: SufficientStatistics, intercept: bool) -
         for one, sd, no_spread in zip(given, sds, constant, strict=True)
     ]
     # Sigma is the noise at weight one, so its scale follows the weights' units.
-    mean_weight = statistics._sums.weight / statistics.n_rows
+    mean_weight = statistics._mean_weight
     names = statistics._schema.columns
 
     def by_name(values: list[Any]) -> Any:

@@ -54,6 +54,10 @@ class SufficientStatistics:
         """The names of the predictors."""
         return self._schema.names
 
+    @property
+    def _mean_weight(self) -> float:
+        return self._sums.weight / self.n_rows
+
     @cached_property
     def means(self) -> Array:
         """The weighted means of the predictors, then of the response less any offset."""
@@ -105,7 +109,8 @@ class Summarised(NamedTuple):
     statistics: SufficientStatistics
     solution: _core.Solution | None
     """The least-squares fit on all columns, if it came with the statistics."""
-    kept: KeptRows | None
+    kept: tuple[KeptRows, ...]
+    """The rows themselves, unless only their statistics were given."""
 
 
 def summarise(rows: Rows, intercept: bool, execution: Execution) -> Summarised:
@@ -117,7 +122,7 @@ def summarise(rows: Rows, intercept: bool, execution: Execution) -> Summarised:
     if sums is None:
         rows.explain_failure()
     statistics = SufficientStatistics(sums, rows.schema, rows.dropped_count)
-    return Summarised(statistics, solution, KeptRows(rows, fingerprint, execution))
+    return Summarised(statistics, solution, (KeptRows(rows, fingerprint, execution),))
 
 
 def given_alone(statistics: SufficientStatistics, **arguments: object) -> Summarised:
@@ -125,7 +130,7 @@ def given_alone(statistics: SufficientStatistics, **arguments: object) -> Summar
     for name, value in arguments.items():
         if value is not None:
             raise InputError(f"{name} needs the rows, so it cannot go with SufficientStatistics.")
-    return Summarised(statistics, None, None)
+    return Summarised(statistics, None, ())
 
 
 def regress(

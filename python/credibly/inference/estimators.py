@@ -28,7 +28,7 @@ from credibly.optimize.likelihood import (
 from credibly.optimize.losses import Loss, Residuals
 from credibly.optimize.problem import Estimate, Parameter, Task, power_of_two
 from credibly.optimize.separation import explain_separation
-from credibly.optimize.student import GAUSSIAN_DF, maximise_student
+from credibly.optimize.student import FIRST_DF, GAUSSIAN_DF, maximise_student
 from credibly.results.fit import Fit
 from credibly.results.least_squares import LeastSquares, LeastSquaresFit
 from credibly.results.optimized import OptimizedFit
@@ -120,13 +120,12 @@ def least_squares(request: Request, data: Summarised, rows: Rows | None) -> Fit:
     solution = LeastSquares(
         line, found.root, found.unit_errors, found.effects, residual_norm, found.residual_norm
     )
-    kept = (data.kept,) if data.kept else ()
     result = LeastSquaresFit(
         statistics,
         request.family,
         intercept,
         aliasing,
-        kept,
+        data.kept,
         request.execution,
         estimate,
         no_errors,
@@ -175,7 +174,7 @@ def _descend_from_null(
             cost_unit = 1 / task.mean_weight
         if loss is not None:
             cost_unit = spread ** (loss.power or 1)
-        auxiliaries = [first_sigma, 4.0][: len(pilot.auxiliaries)]
+        auxiliaries = [first_sigma, FIRST_DF][: len(pilot.auxiliaries)]
     else:
         auxiliaries = [1.0] * len(pilot.auxiliaries)
     return descend(task, problem, solver, level, auxiliaries, spread, cost_unit)
@@ -225,7 +224,7 @@ def optimized(request: Request, data: Summarised, rows: Rows | None) -> Fit:
         _family=family,
         _has_intercept=request.intercept,
         _aliasing=task.aliasing,
-        _kept=(data.kept,) if data.kept else (),
+        _kept=data.kept,
         _execution=request.execution,
         _estimate=estimate,
         _no_errors=no_errors,

@@ -82,5 +82,4 @@ def posterior(
     if not isinstance(prior, NormalInverseGamma):
         check_rows_for(prior or Prior(), data.statistics, intercept)
         prior = completed(prior or Prior(), data.statistics, intercept)
-    kept = (data.kept,) if data.kept else ()
-    return Posterior._of(data, kept, prior, intercept, sampling, execution)
+    return Posterior._of(data, data.kept, prior, intercept, sampling, execution)

@@ -74,9 +74,10 @@ class Loss:
         return "Least absolute deviations" if self.power == 1 else f"Least powers ({self.power:g})"
 
     def minimise(self, task: Task) -> Estimate:
+        residuals = Residuals(task)
         if self.power is None:
-            return _huber(task)
-        return _high_power(task, self.power) if self.power > 2 else low_power(task, self.power)
+            return _huber(task, residuals)
+        return (_high_power if self.power > 2 else _low_power)(task, residuals, self.power)
 
 
 class Residuals:
@@ -106,13 +107,9 @@ class Residuals:
         spare = sizes[
             min(estimate.problem.width + 1, len(sizes) - 1) * len(sizes) // len(self.rows) :
         ]
-        median = float(np.median(spare))
+        median, upper = float(np.median(spare)), float(np.quantile(spare, 0.9))
         # With many ties, most residuals may be zero although the noise is not.
-        typical = (
-            median
-            if median > 1e-3 * float(np.quantile(spare, 0.9))
-            else float(np.quantile(spare, 0.9))
-        )
+        typical = median if median > 1e-3 * upper else upper
         return max(typical / NORMAL_MEDIAN, self.resolution)
 
 
@@ -137,9 +134,10 @@ def _power_problem(task: Task, power: float, size: float, centre: float) -> Prob
         return replace(problem, cost_scale=float(np.float64(unit) ** power))
 
 
-def low_power(task: Task, power: float, final_smoothing: float = FINAL_SMOOTHING) -> Estimate:
+def _low_power(
+    task: Task, residuals: Residuals, power: float, final_smoothing: float = FINAL_SMOOTHING
+) -> Estimate:
     """Follows the minimum of a smoothed loss from least squares down to no smoothing."""
-    residuals = Residuals(task)
     problem = _power_problem(task, power, residuals.spread, residuals.centre)
     start = least_squares_start(task, problem, [])
     smoothing = problem.sums.residual_norm(problem.line(start)) / problem.sums.weight**0.5
@@ -169,18 +167,17 @@ def _error_length(sizes: Array, power: float) -> float:
     return max(float(largest ** (power / 2) * ratio**0.5), 1e-140)
 
 
-def _high_power(task: Task, power: float) -> Estimate:
+def _high_power(task: Task, residuals: Residuals, power: float) -> Estimate:
     """Newton's method in units of the largest residual, again if that shrinks much.
 
     Far from its minimum a high power sees only the worst row, so it starts from a lower one's.
     """
-    residuals, rows = Residuals(task), task.rows
-    assert rows is not None
+    rows = residuals.rows
     problem = _power_problem(task, power, 1.0, residuals.centre)
     values = (
         least_squares_start(task, problem, [])
         if power <= 4
-        else _high_power(task, power / 2).values
+        else _high_power(task, residuals, power / 2).values
     )
     stages: list[Estimate] = []
     for _ in range(MOST_RESCALINGS):
@@ -203,16 +200,16 @@ def _high_power(task: Task, power: float) -> Estimate:
     return replace(stages[-1], history=np.concatenate([one.history for one in stages]))
 
 
-def robust_start(task: Task) -> tuple[Estimate, Residuals]:
+def robust_start(task: Task) -> Estimate:
     """A line that wild responses have not dragged away: about the least absolute deviations."""
-    return low_power(task, 1.0, final_smoothing=0.3), Residuals(task)
+    return _low_power(task, Residuals(task), 1.0, final_smoothing=0.3)
 
 
-def _huber(task: Task) -> Estimate:
+def _huber(task: Task, residuals: Residuals) -> Estimate:
     spare = task.statistics.n_rows - task.free_count
     if not spare:
         raise InputError("Huber's loss estimates a scale, so it needs more rows than parameters.")
-    rough, residuals = robust_start(task)
+    rough = robust_start(task)
     scale, c = residuals.scale(rough), HUBER_THRESHOLD
     inside = erf(c / sqrt(2))
     # The mean of half the clipped square of a standard Normal, less the fit's share of the rows.

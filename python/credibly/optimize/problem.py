@@ -214,11 +214,11 @@ class Task:
 
     @property
     def data(self) -> Summarised:
-        return Summarised(self.statistics, self.least_squares, None)
+        return Summarised(self.statistics, self.least_squares, ())
 
     @property
     def mean_weight(self) -> float:
-        return self.statistics._sums.weight / self.statistics.n_rows
+        return self.statistics._mean_weight
 
     @property
     def free_count(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from credibly.errors import SeparationError
 from credibly.families.base import Family
 from credibly.optimize.likelihood import null_start
-from credibly.optimize.problem import Estimate, Task
+from credibly.optimize.problem import Estimate, Parameter, Task
 
 # Columns that move the linear predictor by less than this share of the most are not involved.
 NEGLIGIBLE = 1e-6
@@ -57,9 +57,7 @@ def _fewest_columns(task: Task, family: Family, estimate: Estimate) -> list[int]
     for count in range(1, min(len(involved), MOST_REFITS + 1)):
         parameters = list(problem.parameters)
         for column in np.delete(np.arange(problem.width), involved[:count]):
-            parameters[1 + column] = parameters[1 + column]._replace(
-                shape="flat", numbers=(), low=0.0, high=0.0
-            )
+            parameters[1 + column] = Parameter.under(0.0, parameters[1 + column].unit)
         smaller = replace(problem, parameters=tuple(parameters))
         if task.newton(smaller, null_start(task, family, smaller, [])).status == estimate.status:
             return sorted(involved[:count])

@@ -106,7 +106,7 @@ def _rough_line(task: Task) -> Estimate | None:
         return None
     flat = Prior(intercept=Flat() if task.intercept else None, coef=Flat())
     aliasing = flat_aliasing(task.data, flat, task.intercept, task.execution)
-    return robust_start(replace(task, prior=flat, aliasing=aliasing))[0]
+    return robust_start(replace(task, prior=flat, aliasing=aliasing))
 
 
 def _central_line(task: Task, rows: Rows) -> Estimate | None:

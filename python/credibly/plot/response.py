@@ -54,9 +54,7 @@ def draw_response(
         )
     ax.plot(along, result.predict(grid, offset=offset), color=MODEL_COLOUR, label="fit", zorder=3)
     for noise, text, alpha in _bands(result):
-        weight = (
-            statistics._sums.weight / statistics.n_rows if result.family == "gaussian" else None
-        )
+        weight = statistics._mean_weight if result.family == "gaussian" else None
         # A penalised fit has no bands, and a loss has none for an observation.
         with suppress(UndefinedError):
             ends = result.predictive(grid, noise, offset=offset, weights=weight).interval(level)

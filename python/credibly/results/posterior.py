@@ -170,7 +170,7 @@ class Posterior(Result):
             rows = read_rows(X, y, missing, self._schema, weights=weights, offset=offset)
             more = summarise(rows, self._has_intercept, self._execution)
         data = given_alone(self._statistics + more.statistics)
-        kept = (*self._kept, more.kept) if self._kept and more.kept else ()
+        kept = self._kept + more.kept if self._kept and more.kept else ()
         return self._of(
             data, kept, self.prior, self._has_intercept, self._sampling, self._execution
         )
