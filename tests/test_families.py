@@ -135,7 +135,7 @@ def extrapolated_derivatives(function, point, steps):
 
 
 def test_student_t_against_the_likelihood_of_statsmodels():
-    """Its own optimiser and numerical Hessian are good to only about four digits."""
+    """Its own optimiser stops short of the maximum, and its Hessian has about three digits."""
     X, y = realdata.house_prices()
     ours, model = cr.fit(X, y, family="student_t"), TLinearModel(y, sm.add_constant(X))
     point = np.array([*ours.params, ours.df, ours.sigma])

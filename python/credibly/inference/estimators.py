@@ -36,7 +36,7 @@ from credibly.results.optimized import OptimizedFit
 # Further from the minimum than this many standard errors, an estimate does not have its errors.
 NEAR_ENOUGH = 0.1
 NOT_AT_MINIMUM = "the estimate has not reached the minimum that they would describe."
-PENALISED = "a prior biases the estimate by an unknown amount. Use posterior() for intervals."
+PENALISED = "a prior biases the estimate. For a Gaussian model, posterior() gives intervals."
 
 
 @dataclass(frozen=True)

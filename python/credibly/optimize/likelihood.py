@@ -137,8 +137,8 @@ def maximise_gaussian(task: Task, family: Family) -> Estimate:
     found = lowest([task.newton(problem, start) for start in starts])
     if wide and found.converged and found.auxiliaries[0] <= least:
         warn(
-            "The columns can fit every row, so the mode has sigma = 0 and passes through them all. "
-            "For a fit that the prior shrinks, give sigma: Prior(coef=..., sigma=1.0)."
+            "The columns can fit every row, so the mode has sigma near 0 and passes through them "
+            "all. For a fit that the prior shrinks, give sigma: Prior(coef=..., sigma=1.0)."
         )
     return found
 
