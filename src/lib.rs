@@ -14,7 +14,13 @@ pub mod family;
 
 pub mod likelihood;
 
+pub mod density;
+
+pub mod diagnostics;
+
 pub mod optimize;
+
+pub mod mcmc;
 
 pub mod model;
 

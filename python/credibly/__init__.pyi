@@ -10,6 +10,7 @@ from .distributions.positive import (
     InverseGamma as InverseGamma,
 )
 from .distributions.prior import NormalInverseGamma as NormalInverseGamma, Prior as Prior
+from .distributions.proportions import Beta as Beta, Dirichlet as Dirichlet
 from .distributions.real import (
     Cauchy as Cauchy,
     Flat as Flat,
@@ -30,6 +31,9 @@ from .errors import (
 from .gaussian.statistics import SufficientStatistics as SufficientStatistics
 from .inference.fit import fit as fit
 from .inference.posterior import posterior as posterior
+from .inference.sample import sample as sample
 from .optimize.descent import GradientDescent as GradientDescent
+from .results.diagnostics import Diagnostics as Diagnostics
 from .results.fit import Fit as Fit
 from .results.posterior import Posterior as Posterior
+from .results.samples import Samples as Samples

@@ -5,24 +5,37 @@ from credibly.inputs.rows import Rows
 from credibly.numeric import Array
 from credibly.optimize.descent import Schedule
 from credibly.optimize.problem import Problem
+from credibly.sampling.density import Callbacks
+from credibly.sampling.plan import Plan
+from credibly.sampling.regression import Hints
 
 __all__ = [
+    "LEAST_ESS",
+    "MOST_R_HAT",
     "NotFinite",
     "Outcome",
+    "Run",
     "Solution",
     "Statistics",
     "__version__",
     "accumulate",
     "cost",
     "descend",
+    "diagnose",
     "elementary",
+    "evaluate_density",
     "evaluate_linear",
     "fingerprint",
+    "mean_response",
     "newton",
     "row_derivatives",
+    "sample_density",
+    "sample_model",
     "singular_values",
 ]
 __version__: str
+LEAST_ESS: float
+MOST_R_HAT: float
 
 class NotFinite(ArithmeticError): ...
 
@@ -70,6 +83,40 @@ class Outcome:
     distance: float
     root: Array | None
 
+@final
+class Run:
+    sampler: str
+    draws: Array
+    diagnoses: Array
+    thin: int
+    steps: int
+    accepted: float
+    divergences: int
+    pareto_k: float
+    fault: str | None
+
+def sample_model(
+    problem: Problem, rows: Rows | None, hints: Hints, method: str, plan: Plan, execution: Execution
+) -> tuple[Run, Array, list[list[float]]]: ...
+def sample_density(
+    callbacks: Callbacks,
+    starts: list[list[float]],
+    bounds: list[tuple[float, float]],
+    plan: Plan,
+    execution: Execution,
+) -> Run: ...
+def evaluate_density(
+    callbacks: Callbacks, point: list[float], with_gradient: bool
+) -> tuple[float, list[float]]: ...
+def diagnose(draws: Array, execution: Execution) -> Array: ...
+def mean_response(
+    lines: Array,
+    origin: list[float],
+    link: str,
+    x: Array,
+    offset: Array | None,
+    execution: Execution,
+) -> Array: ...
 def cost(
     problem: Problem, rows: Rows | None, points: Array, execution: Execution
 ) -> list[float]: ...

@@ -11,12 +11,12 @@ use super::run::run;
 use crate::data::{self, Element, Linear, Matrix, Rows};
 use crate::numeric::Double;
 
-type Array<'py> = Bound<'py, PyUntypedArray>;
+pub type Array<'py> = Bound<'py, PyUntypedArray>;
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 pub type Table<'py> = Bound<'py, PyArray2<f64>>;
 
 /// A view of a 1-D or 2-D array. The numpy crate's own views need aligned, whole-element strides.
-fn view<'a>(array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
+pub fn view<'a>(array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
     let (start, element) = if let Ok(array) = array.cast::<PyArrayDyn<f64>>() {
         (array.data().cast(), Element::F64)
     } else {
@@ -42,7 +42,7 @@ fn column_beside<'a>(x: &Matrix<'_>, array: &'a Array<'_>) -> PyResult<Matrix<'a
     Ok(column)
 }
 
-fn optional_column<'a>(
+pub fn optional_column<'a>(
     x: &Matrix<'_>,
     array: &'a Option<Array<'_>>,
 ) -> PyResult<Option<Matrix<'a>>> {

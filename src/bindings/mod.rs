@@ -1,8 +1,12 @@
 //! The private extension module `credibly._core`: the only code that knows Python.
 
 mod arrays;
+mod callback;
+mod chains;
+mod compiled;
 mod model;
 mod optimize;
+mod posterior;
 mod run;
 mod statistics;
 
@@ -15,11 +19,22 @@ mod _core {
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
+    const LEAST_ESS: f64 = crate::mcmc::LEAST_ESS;
+    #[pymodule_export]
+    const MOST_R_HAT: f64 = crate::mcmc::MOST_R_HAT;
+
+    #[pymodule_export]
     use super::arrays::{elementary, evaluate_linear, fingerprint, singular_values};
+    #[pymodule_export]
+    use super::callback::{evaluate_density, sample_density};
+    #[pymodule_export]
+    use super::chains::{PyRun, diagnose};
     #[pymodule_export]
     use super::model::{cost, row_derivatives};
     #[pymodule_export]
     use super::optimize::{PyOutcome, descend, newton};
+    #[pymodule_export]
+    use super::posterior::{mean_response, sample_model};
     #[pymodule_export]
     use super::run::NotFinite;
     #[pymodule_export]

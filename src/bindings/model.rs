@@ -5,12 +5,12 @@ use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{RowArrays, Table};
+use super::arrays::{RowArrays, Table, matrix_from_numpy};
 use super::run::run;
 use super::statistics::PyStatistics;
 use crate::family::{Kind, MOST_AUXILIARIES};
 use crate::likelihood::{Frame, Order, Sweep};
-use crate::model::{Model, Parameter, Shape};
+use crate::model::{Joint, Model, Parameter, Shape};
 use crate::optimize::{Objective, kinks};
 
 /// A shape's name and numbers, the bounds, and the unit.
@@ -25,21 +25,26 @@ struct Fields<'py> {
     origin: Vec<f64>,
     centre: f64,
     parameters: Vec<PackedParameter>,
+    simplex: bool,
+    /// The mean, the precision's factor, the shape and the scale.
+    conjugate: Option<(Vec<f64>, PyReadonlyArray2<'py, f64>, f64, f64)>,
 }
 
 pub struct Problem<'py> {
     kind: Kind,
     sums: Bound<'py, PyStatistics>,
     frame: Frame,
-    origin: Vec<f64>,
+    pub origin: Vec<f64>,
     pub parameters: Vec<Parameter>,
+    joint: Joint,
 }
 
 impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let Fields { kind, sums, shift, origin, centre, parameters } = object.extract()?;
+        let Fields { kind, sums, shift, origin, centre, parameters, simplex, conjugate } =
+            object.extract()?;
         let kind = match (kind.0.as_str(), &kind.1[..]) {
             ("gaussian", []) => Kind::Gaussian,
             ("binomial", []) => Kind::Binomial,
@@ -63,6 +68,20 @@ impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
             .enumerate()
             .map(|(j, packed)| parameter(packed, j > width))
             .collect::<PyResult<_>>()?;
+        let joint = match conjugate {
+            Some((mean, factor, shape, scale)) => {
+                let factor = matrix_from_numpy(&factor);
+                if mean.len() != 1 + width || factor.ncols() != 1 + width || kind.auxiliaries() == 0
+                {
+                    return Err(PyValueError::new_err(
+                        "the conjugate prior does not fit the problem",
+                    ));
+                }
+                Joint::Conjugate { mean, factor, shape, scale }
+            }
+            None if simplex => Joint::Simplex { predictors: width },
+            None => Joint::Independent,
+        };
         let response_scale = parameters[0].unit.recip();
         let scale =
             parameters[1..=width].iter().map(|parameter| parameter.unit * response_scale).collect();
@@ -72,6 +91,7 @@ impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
             frame: Frame { shift, scale, centre, response_scale },
             origin,
             parameters,
+            joint,
         })
     }
 }
@@ -87,6 +107,7 @@ fn parameter(
         ("laplace", &[loc, scale]) => Shape::Laplace { loc, scale },
         ("gamma", &[shape, scale]) => Shape::Gamma { shape, scale },
         ("inverse_gamma", &[shape, scale]) => Shape::InverseGamma { shape, scale },
+        ("beta", &[a, b]) => Shape::Beta { a, b },
         _ => return Err(PyValueError::new_err("no such prior")),
     };
     if !(low <= high && unit.is_normal()) {
@@ -104,7 +125,11 @@ impl Problem<'_> {
             return Err(PyValueError::new_err("the problem needs its own rows"));
         }
         let sweep = rows.map(|rows| Sweep { kind: self.kind, rows, frame, statistics });
-        Ok(Model::new(statistics, frame, sweep, &self.origin, &self.parameters))
+        Ok(Model::new(statistics, frame, sweep, &self.origin, &self.parameters, &self.joint))
+    }
+
+    pub fn centre(&self) -> f64 {
+        self.frame.centre
     }
 
     /// About how many multiplications one Hessian takes.
@@ -135,7 +160,8 @@ impl Problem<'_> {
                 _ => parameter.value(variable)[0],
             }
         };
-        self.parameters.iter().zip(variables).map(value).collect()
+        let variables = self.joint.effective(variables, &self.parameters);
+        self.parameters.iter().zip(&variables).map(value).collect()
     }
 }
 

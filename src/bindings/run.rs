@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use crate::error::{Error, Result};
 use crate::runtime::{Job, Pool, Progress};
 
-create_exception!(credibly._core, NotFinite, PyArithmeticError, "The rows' sums are not finite.");
+create_exception!(credibly._core, NotFinite, PyArithmeticError, "A sum or a value is not finite.");
 
 /// Below this many multiplications, waking other threads costs more than they save.
 const QUICK_WORK: usize = 1 << 21;
@@ -19,6 +19,13 @@ impl From<Error> for PyErr {
             Error::NotFinite => NotFinite::new_err(()),
         }
     }
+}
+
+/// Raises for any signal, and reports the job's progress to `bar`.
+pub fn watch(py: Python<'_>, bar: &Py<PyAny>, job: &Job) -> PyResult<()> {
+    py.check_signals()?;
+    let Progress { stage, done, total } = job.progress();
+    bar.call_method1(py, "report", (stage, done, total)).map(drop)
 }
 
 /// Runs `work`, of about `cost` multiplications, as Python's `Execution` object asks.
@@ -45,12 +52,7 @@ pub fn run<T: Send>(
             if interruption.is_some() {
                 return;
             }
-            let Progress { stage, done, total } = job.progress();
-            interruption = Python::attach(|py| {
-                py.check_signals()?;
-                bar.call_method1(py, "report", (stage, done, total)).map(drop)
-            })
-            .err();
+            interruption = Python::attach(|py| watch(py, &bar, job)).err();
             if interruption.is_some() {
                 job.cancel();
             }

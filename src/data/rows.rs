@@ -127,6 +127,16 @@ impl Block {
         }
     }
 
+    /// Clears the predictors in rows of weight zero, which may hold anything.
+    pub fn clear_absent(&mut self, rows: &Rows<'_>) {
+        if rows.weights.is_some() {
+            let Self { panel, side } = self;
+            for row in (0..panel.rows()).filter(|&row| side.weights()[row] == 0.0) {
+                (0..rows.predictors()).for_each(|column| panel.column_mut(column)[row] = 0.0);
+            }
+        }
+    }
+
     /// Reads all but the predictors.
     pub fn read_side(&mut self, rows: &Rows<'_>, range: Range<usize>) {
         self.set_rows(range.len());

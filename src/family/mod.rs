@@ -15,6 +15,7 @@ mod student_t;
 use pulp::Simd;
 
 use crate::numeric::Lanes;
+use crate::runtime::BLOCK_ROWS;
 
 pub const MOST_AUXILIARIES: usize = 2;
 
@@ -46,6 +47,14 @@ pub trait WithFamily {
     fn with<F: Family>(self, family: &F) -> Self::Output;
 }
 
+/// As [`WithFamily`], for code that needs the family at many values of its auxiliaries.
+pub trait WithFamilies {
+    type Output;
+
+    /// `family_at` takes the auxiliaries' logarithms.
+    fn with<F: Family>(self, family_at: impl Fn(&[f64]) -> F) -> Self::Output;
+}
+
 impl Kind {
     pub fn auxiliaries(self) -> usize {
         match self {
@@ -57,17 +66,33 @@ impl Kind {
 
     /// Runs `task` on the family whose auxiliaries have these logarithms.
     pub fn at<T: WithFamily>(self, logs: &[f64], task: T) -> T::Output {
-        match self {
-            Self::Gaussian => task.with(&gaussian::Gaussian::new(logs[0])),
-            Self::Binomial => task.with(&binomial::Binomial),
-            Self::Poisson => task.with(&poisson::Poisson),
-            Self::NegativeBinomial => task.with(&negative_binomial::NegativeBinomial::new(logs[0])),
-            Self::StudentT => task.with(&student_t::StudentT::new(logs[0], logs[1])),
-            Self::Absolute { smoothing } => task.with(&absolute::Absolute { smoothing }),
-            Self::Huber { threshold, level } => {
-                task.with(&huber::Huber { threshold, level, scale: logs[0].exp() })
+        struct At<'a, T>(&'a [f64], T);
+
+        impl<T: WithFamily> WithFamilies for At<'_, T> {
+            type Output = T::Output;
+
+            fn with<F: Family>(self, family_at: impl Fn(&[f64]) -> F) -> T::Output {
+                self.1.with(&family_at(self.0))
             }
-            Self::Power { power, smoothing } => task.with(&power::Power { power, smoothing }),
+        }
+
+        self.with(At(logs, task))
+    }
+
+    pub fn with<T: WithFamilies>(self, task: T) -> T::Output {
+        match self {
+            Self::Gaussian => task.with(|logs| gaussian::Gaussian::new(logs[0])),
+            Self::Binomial => task.with(|_| binomial::Binomial),
+            Self::Poisson => task.with(|_| poisson::Poisson),
+            Self::NegativeBinomial => {
+                task.with(|logs| negative_binomial::NegativeBinomial::new(logs[0]))
+            }
+            Self::StudentT => task.with(|logs| student_t::StudentT::new(logs[0], logs[1])),
+            Self::Absolute { smoothing } => task.with(|_| absolute::Absolute { smoothing }),
+            Self::Huber { threshold, level } => {
+                task.with(|logs| huber::Huber { threshold, level, scale: logs[0].exp() })
+            }
+            Self::Power { power, smoothing } => task.with(|_| power::Power { power, smoothing }),
         }
     }
 
@@ -88,6 +113,46 @@ pub struct Row<S: Simd> {
     pub predictor: Lanes<S>,
     pub weight: Lanes<S>,
     pub trials: Lanes<S>,
+}
+
+/// What a block of rows holds beside its predictors. All of it is zero in rows that do not count.
+#[repr(C, align(64))]
+pub struct Observed {
+    pub y: [f64; BLOCK_ROWS],
+    pub offset: [f64; BLOCK_ROWS],
+    pub weight: [f64; BLOCK_ROWS],
+    pub trials: [f64; BLOCK_ROWS],
+    /// A whole number of vectors.
+    pub length: usize,
+    /// Whether each row that counts has weight one, and one trial.
+    pub single: bool,
+}
+
+impl Observed {
+    pub fn absent(length: usize) -> Self {
+        let zeros = [0.0; BLOCK_ROWS];
+        Self { y: zeros, offset: zeros, weight: zeros, trials: zeros, length, single: true }
+    }
+
+    #[inline(always)]
+    fn sum_losses<S: Simd>(
+        &self,
+        simd: S,
+        family: &(impl Family + ?Sized),
+        predictor: &[f64],
+    ) -> f64 {
+        let mut sum = Lanes::splat(simd, 0.0);
+        for index in 0..self.length.min(BLOCK_ROWS) / S::F64_LANES {
+            let row = Row {
+                y: Lanes::load(simd, &self.y, index),
+                predictor: Lanes::load(simd, predictor, index),
+                weight: Lanes::load(simd, &self.weight, index),
+                trials: Lanes::load(simd, &self.trials, index),
+            };
+            sum = sum + family.terms(row).loss.unless_zero(row.weight);
+        }
+        sum.sum()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -152,6 +217,12 @@ pub trait Family: Sync {
 
     /// The weighted terms. They may be anything in rows of weight zero.
     fn terms<S: Simd>(&self, row: Row<S>) -> Terms<S>;
+
+    /// The loss of a block, whose linear predictor includes its offset.
+    #[inline(always)]
+    fn total_loss<S: Simd>(&self, simd: S, observed: &Observed, predictor: &[f64]) -> f64 {
+        observed.sum_losses(simd, self, predictor)
+    }
 }
 
 #[cfg(test)]

@@ -19,10 +19,11 @@ pub struct Point {
 
 impl Point {
     pub fn new(frame: &Frame, point: &[f64]) -> Self {
-        Self {
-            constant: point[0],
-            coef: frame.scale.iter().zip(&point[1..]).map(|(scale, coef)| scale * coef).collect(),
-        }
+        Self { constant: point[0], coef: Self::coefficients(frame, point).collect() }
+    }
+
+    pub fn coefficients(frame: &Frame, point: &[f64]) -> impl Iterator<Item = f64> {
+        frame.scale.iter().zip(&point[1..]).map(|(scale, coef)| scale * coef)
     }
 }
 
@@ -86,16 +87,6 @@ impl Scratch {
             cross: [zero; 2],
         };
         Self { block: Block::of_length(rows, 1, length), columns: Box::new(columns), zeros: None }
-    }
-
-    /// Clears the predictors in rows of weight zero, which may hold anything.
-    pub fn clear_absent(&mut self, rows: &Rows<'_>) {
-        if rows.weights.is_some() {
-            let Block { panel, side } = &mut self.block;
-            for row in (0..panel.rows()).filter(|&row| side.weights()[row] == 0.0) {
-                (0..rows.predictors()).for_each(|column| panel.column_mut(column)[row] = 0.0);
-            }
-        }
     }
 
     /// Fills `columns` for the block that has been read.

@@ -70,7 +70,7 @@ impl<'a> Piece<'a> {
         } else {
             rows.x.fetch(ahead);
             rows.x.gather(indices, &self.sweep.frame.shift, &mut self.scratch.block.panel, 0);
-            self.scratch.clear_absent(rows);
+            self.scratch.block.clear_absent(rows);
         }
     }
 

@@ -2,15 +2,20 @@
 //!
 //! Parameters are the intercept, the coefficients and the auxiliaries' logarithms, in a [`Frame`].
 
+mod batch;
 mod block;
+mod factored;
 mod frame;
 mod gradient;
 mod on_statistics;
+mod response;
 mod sweep;
 
+pub use factored::Factored;
 pub use frame::Frame;
 pub use gradient::{AHEAD_ROWS, PIECE_ROWS, PartialGradient, Piece};
 pub use on_statistics::OnStatistics;
+pub use response::{Lines, Link};
 pub use sweep::{Recession, Sweep};
 
 use crate::numeric::{Double, Triangle};
@@ -32,4 +37,16 @@ pub struct Evaluation {
     pub gradient: Vec<f64>,
     /// Empty at [`Order::Gradient`].
     pub hessian: Triangle<Double>,
+}
+
+impl Evaluation {
+    /// Adds a function of one variable, given with its two derivatives.
+    pub fn add_term(&mut self, variable: usize, [value, slope, curvature]: [f64; 3], order: Order) {
+        self.value += value;
+        self.gradient[variable] += slope;
+        if order != Order::Gradient {
+            self.hessian[(variable, variable)] +=
+                if order == Order::RoughHessian { curvature.abs() } else { curvature }.into();
+        }
+    }
 }

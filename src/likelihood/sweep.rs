@@ -40,7 +40,7 @@ impl<'a> Sweep<'a> {
 
     pub(super) fn read(&self, scratch: &mut Scratch, range: Range<usize>) {
         scratch.block.read(&self.rows, range, &self.frame.shift);
-        scratch.clear_absent(&self.rows);
+        scratch.block.clear_absent(&self.rows);
     }
 
     pub fn evaluate(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {

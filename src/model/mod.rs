@@ -1,10 +1,15 @@
-//! A likelihood and priors together: the function whose minimum is the estimate.
+//! A likelihood and priors together: a function to minimise, and a density to sample.
 //!
 //! Its variables are those of the likelihood, except that the intercept may refer to another
 //! origin, so that each prior is on one variable.
 
+mod guide;
+mod joint;
+mod posterior;
 mod prior;
 
+pub use joint::Joint;
+pub use posterior::{Hints, Sampled};
 pub use prior::{Parameter, Shape};
 
 use crate::error::Result;
@@ -32,6 +37,7 @@ pub struct Model<'a> {
     /// The frame's shift less the intercept's origin, in the frame's units.
     gaps: Vec<f64>,
     parameters: &'a [Parameter],
+    joint: &'a Joint,
     limits: Vec<Limits>,
 }
 
@@ -42,12 +48,22 @@ impl<'a> Model<'a> {
         sweep: Option<Sweep<'a>>,
         origin: &[f64],
         parameters: &'a [Parameter],
+        joint: &'a Joint,
     ) -> Self {
         let gaps = (0..frame.predictors())
             .map(|j| (frame.shift[j] - origin[j]) * frame.scale[j])
             .collect();
         let limits = parameters.iter().map(Parameter::limits).collect();
-        Self { statistics, frame, summarised: sweep.is_none(), sweep, gaps, parameters, limits }
+        Self {
+            statistics,
+            frame,
+            summarised: sweep.is_none(),
+            sweep,
+            gaps,
+            parameters,
+            joint,
+            limits,
+        }
     }
 
     /// Reads the rows only for batches, if the family is Gaussian.
@@ -58,6 +74,32 @@ impl<'a> Model<'a> {
 
     pub fn sweep(&self) -> Option<&Sweep<'a>> {
         self.sweep.as_ref()
+    }
+
+    /// The sweep, unless the statistics stand in for it.
+    fn swept(&self) -> Option<&Sweep<'a>> {
+        self.sweep.as_ref().filter(|_| !self.summarised)
+    }
+
+    /// The variables that are not fixed.
+    pub fn free(&self) -> Vec<usize> {
+        (0..self.limits.len()).filter(|&j| !self.limits[j].is_fixed()).collect()
+    }
+
+    fn free_sigma(&self) -> Option<usize> {
+        let j = self.frame.predictors() + 1;
+        (matches!(self.kind(), Kind::Gaussian | Kind::StudentT) && !self.limits[j].is_fixed())
+            .then_some(j)
+    }
+
+    /// How many rows the likelihood counts. Gaussian weights are precisions, and others repeat rows.
+    fn count(&self) -> f64 {
+        let totals = &self.statistics.totals;
+        if self.kind() == Kind::Gaussian { totals.count as f64 } else { totals.weight.hi }
+    }
+
+    fn for_likelihood(&self, point: &[f64]) -> Vec<f64> {
+        self.in_frame(&self.joint.effective(point, self.parameters))
     }
 
     fn kind(&self) -> Kind {
@@ -77,10 +119,10 @@ impl<'a> Model<'a> {
         gradient[1..].iter_mut().zip(&self.gaps).for_each(|(slope, gap)| *slope += gap * intercept);
     }
 
-    /// The loss of the rows alone.
-    pub fn loss(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
-        let point = self.in_frame(point);
-        let mut found = match self.sweep.as_ref().filter(|_| !self.summarised) {
+    /// The loss of the rows, and the penalty of any joint prior.
+    fn joined_loss(&self, variables: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
+        let point = self.for_likelihood(variables);
+        let mut found = match self.swept() {
             Some(sweep) => sweep.evaluate(&point, order, job)?,
             None => OnStatistics { statistics: self.statistics, frame: self.frame }
                 .evaluate(&point, order),
@@ -89,6 +131,7 @@ impl<'a> Model<'a> {
         if order != Order::Gradient && self.gaps.iter().any(|&gap| gap != 0.0) {
             found.hessian.shear(&self.gaps);
         }
+        self.joint.apply(variables, self.parameters, &mut found);
         Ok(found)
     }
 
@@ -103,15 +146,9 @@ impl<'a> Model<'a> {
 
 impl Objective for Model<'_> {
     fn evaluate(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
-        let mut found = self.loss(point, order, job)?;
+        let mut found = self.joined_loss(point, order, job)?;
         for (j, parameter) in self.with_priors() {
-            let [value, slope, curvature] = parameter.smooth_penalty(point[j]);
-            found.value += value;
-            found.gradient[j] += slope;
-            if order != Order::Gradient {
-                found.hessian[(j, j)] +=
-                    if order == Order::RoughHessian { curvature.abs() } else { curvature }.into();
-            }
+            found.add_term(j, parameter.smooth_penalty(point[j]), order);
         }
         Ok(found)
     }
@@ -130,6 +167,7 @@ impl Objective for Model<'_> {
         let unlimited = |limits: &Limits| limits.is_fixed() || limits.is_smooth();
         self.kind() == Kind::Gaussian
             && sigma_is_known
+            && matches!(self.joint, Joint::Independent)
             && self.limits.iter().all(unlimited)
             && self
                 .with_priors()

@@ -28,6 +28,10 @@ pub enum Shape {
         shape: f64,
         scale: f64,
     },
+    Beta {
+        a: f64,
+        b: f64,
+    },
 }
 
 /// The parameter is `unit * variable`, or `unit * exp(variable)` if it is `logarithmic`.
@@ -126,9 +130,55 @@ impl Parameter {
                     ],
                 )
             }
+            Shape::Beta { a, b } => {
+                // A power of zero leaves out its term, which would be NaN on the bound.
+                let term = |power: f64, gap: f64| match power {
+                    0.0 => [0.0; 3],
+                    _ => [-power * gap.ln(), -power / gap, power / (gap * gap)],
+                };
+                let (left, right) = (term(a - 1.0, value), term(b - 1.0, 1.0 - value));
+                (1.0, [left[0] + right[0], left[1] - right[1], left[2] + right[2]])
+            }
         };
         let (first, second) = (first / scale, second / scale);
         [penalty, slope * first, curvature * first * first + slope * second]
+    }
+
+    /// The negative log density of the variable itself, and its slope.
+    pub fn sampling_penalty(&self, variable: f64) -> [f64; 2] {
+        let [mut value, mut slope, _] = self.smooth_penalty(variable);
+        if let Shape::Laplace { .. } = self.shape {
+            let Limits { kink, sharpness, .. } = self.limits();
+            value += sharpness * (variable - kink).abs();
+            slope += sharpness.copysign(variable - kink);
+        }
+        if self.logarithmic { [value - variable, slope - 1.0] } else { [value, slope] }
+    }
+
+    /// As [`Self::sampling_penalty`] with a second derivative, but with any kink rounded and with
+    /// logarithmic barriers at the bounds. Where the density falls exponentially from a bound, the
+    /// minimum is then at its mean, and the curvature is its precision.
+    pub fn rounded_penalty(&self, variable: f64) -> [f64; 3] {
+        let Limits { low, high, kink, sharpness, .. } = self.limits();
+        let [mut value, mut slope, mut curvature] = self.smooth_penalty(variable);
+        let mut add = |terms: [f64; 3]| {
+            (value, slope, curvature) = (value + terms[0], slope + terms[1], curvature + terms[2]);
+        };
+        if sharpness > 0.0 {
+            // At its centre, this hyperbola has the Laplace distribution's own precision.
+            let z = sharpness * (variable - kink);
+            let height = z.hypot(2.0);
+            add([height, sharpness * z / height, 4.0 * sharpness.powi(2) / height.powi(3)]);
+        }
+        for (gap, sign) in [(variable - low, 1.0), (high - variable, -1.0)] {
+            if gap.is_finite() {
+                add([-gap.ln(), -sign / gap, gap.powi(-2)]);
+            }
+        }
+        if self.logarithmic {
+            add([-variable, -1.0, 0.0]);
+        }
+        [value, slope, curvature]
     }
 }
 
@@ -146,19 +196,24 @@ mod tests {
             Shape::Gamma { shape: 1.0, scale },
             Shape::Gamma { shape: 2.5, scale },
             Shape::InverseGamma { shape: 2.5, scale },
+            Shape::Beta { a: 0.5, b: 3.0 },
         ];
         for (shape, logarithmic) in
             shapes.into_iter().flat_map(|shape| [(shape, false), (shape, true)])
         {
-            let parameter =
-                Parameter { shape, low: 0.0, high: f64::INFINITY, unit: 0.25, logarithmic };
+            let parameter = Parameter { shape, low: 0.01, high: 1.0, unit: 0.04, logarithmic };
             for variable in [0.4, 3.0] {
-                let [below, here, above] =
-                    [-1e-6, 0.0, 1e-6].map(|step| parameter.smooth_penalty(variable + step));
-                for order in 0..2 {
-                    let error = (above[order] - below[order]) / 2e-6 - here[order + 1];
-                    assert!(error.abs() < 1e-6 * (1.0 + here[order + 1].abs()), "{parameter:?}");
-                }
+                let check = |penalty: &dyn Fn(f64) -> Vec<f64>| {
+                    let [below, here, above] =
+                        [-1e-6, 0.0, 1e-6].map(|step| penalty(variable + step));
+                    for order in 1..here.len() {
+                        let error = (above[order - 1] - below[order - 1]) / 2e-6 - here[order];
+                        assert!(error.abs() < 1e-6 * (1.0 + here[order].abs()), "{parameter:?}");
+                    }
+                };
+                check(&|at| parameter.smooth_penalty(at).to_vec());
+                check(&|at| parameter.sampling_penalty(at).to_vec());
+                check(&|at| parameter.rounded_penalty(at).to_vec());
             }
         }
     }

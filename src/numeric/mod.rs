@@ -1,6 +1,7 @@
 //! Vector arithmetic, double-double numbers, Gram kernels and triangular algebra.
 
 pub mod cholesky;
+mod dense;
 mod double;
 mod elementary;
 pub mod gram;
@@ -13,6 +14,7 @@ pub mod row_products;
 pub mod stirling;
 mod triangle;
 
+pub use dense::Dense;
 pub use double::{Double, dot_double};
 pub use elementary::exp_and_logs;
 pub use lanes::{Lanes, Real, arch};

@@ -66,7 +66,12 @@ impl Panel {
         (&mut self.storage[self.start + column * self.stride..], self.stride)
     }
 
-    #[cfg(test)]
+    /// All the storage, and the distance between columns in it.
+    #[inline(always)]
+    pub fn storage(&self) -> (&[f64], usize) {
+        (&self.storage[self.start..], self.stride)
+    }
+
     pub fn from_fn(rows: usize, columns: usize, value: impl Fn(usize, usize) -> f64) -> Self {
         let mut panel = Self::new(rows, columns);
         for column in 0..columns {

@@ -1,4 +1,6 @@
-//! A panel times a vector, and its transpose times a vector. Both fetch `next` as they go.
+//! A panel times one vector or several, and its transpose times a vector.
+//!
+//! Kernels that take `next` fetch it as they go.
 
 use pulp::Simd;
 
@@ -86,6 +88,52 @@ pub fn add_inner_products_with<S: Simd>(
             *sum += total;
         }
     }
+}
+
+/// How many lines [`combine_lines`] takes at once.
+pub const LINES: usize = 4;
+
+/// For each line, a constant and then coefficients, writes its values in the panel's rows plus
+/// `offset`. A line's bits do not depend on the others, as they might in a general product.
+#[inline(always)]
+pub fn combine_lines<S: Simd, const ROWS: usize>(
+    simd: S,
+    outputs: &mut [[f64; ROWS]; LINES],
+    panel: &Panel,
+    offset: &[f64],
+    lines: [&[f64]; LINES],
+) {
+    let (storage, stride) = panel.storage();
+    let [a, b, c, d] = lines.map(|line| &line[1..=panel.columns()]);
+    for first in (0..panel.padded_rows() / S::F64_LANES).step_by(2) {
+        let start = [Lanes::load(simd, offset, first), Lanes::load(simd, offset, first + 1)];
+        let mut sums = [start; LINES];
+        for (sums, line) in sums.iter_mut().zip(lines) {
+            *sums = [start[0] + line[0], start[1] + line[0]];
+        }
+        let mut place = first * S::F64_LANES;
+        for column in 0..panel.columns() {
+            let values = &storage[place..place + 2 * S::F64_LANES];
+            let (left, right) = (Lanes::load(simd, values, 0), Lanes::load(simd, values, 1));
+            for (sums, coef) in sums.iter_mut().zip([a[column], b[column], c[column], d[column]]) {
+                let coef = Lanes::splat(simd, coef);
+                *sums = [left.mul_add(coef, sums[0]), right.mul_add(coef, sums[1])];
+            }
+            place += stride;
+        }
+        for (output, [left, right]) in outputs.iter_mut().zip(sums) {
+            left.store(output, first);
+            right.store(output, first + 1);
+        }
+    }
+}
+
+/// The `group`-th set of lines of `length` in `lines`. One that overhangs repeats the last line.
+#[inline(always)]
+pub fn line_group(lines: &[f64], length: usize, group: usize) -> [&[f64]; LINES] {
+    std::array::from_fn(|k| {
+        &lines[((group * LINES + k) * length).min(lines.len() - length)..][..length]
+    })
 }
 
 #[cfg(test)]

@@ -80,6 +80,12 @@ impl Limits {
         self.sharpness == 0.0 && self.low == f64::NEG_INFINITY && self.high == f64::INFINITY
     }
 
+    /// `value`, or the nearest that is clear of the bounds.
+    pub fn inside(&self, value: f64) -> f64 {
+        let margin = (1e-3 + 1e-12 * value.abs().min(1e300)).min((self.high - self.low) / 4.0);
+        value.max(self.low + margin).min(self.high - margin)
+    }
+
     /// The minimum of the kink's term plus `(x - target)^2 / (2 reach)`, within the bounds.
     fn nearest(&self, target: f64, reach: f64) -> f64 {
         let pull = self.sharpness * reach;

@@ -131,6 +131,19 @@ impl Job {
         }
     }
 
+    /// Gives each thread one group of `items`. What `work` does to one must not depend on the rest.
+    pub fn in_groups<T: Send>(
+        &self,
+        items: &mut [T],
+        work: impl Fn(&mut [T]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        use rayon::prelude::*;
+        if self.threads() == 1 || items.len() < 2 {
+            return work(items);
+        }
+        items.par_chunks_mut(items.len().div_ceil(self.threads())).try_for_each(&work)
+    }
+
     fn reduce_span<T: Send>(
         &self,
         rows: Range<usize>,

@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from credibly.errors import InputError, UndefinedError
-from credibly.inputs.options import fixed_seed, tail_probability, whole_number
+from credibly.inputs.options import fixed_seed, fraction, tail_probability, whole_number
 from credibly.inputs.table import read_table
 from credibly.numeric import Array, Generator, read_only
 
 # Two gigabytes of float64.
 MOST_DRAWN_VALUES = 1 << 28
+HALVINGS = 36
 
 
 def check_draw_count(values: int) -> None:
@@ -84,6 +85,12 @@ class Distribution(ABC):
         tail = tail_probability(level)
         return np.stack([self.quantile(tail), self.quantile(1 - tail)], axis=-1)
 
+    def hdi(self, level: float = 0.95) -> Array:
+        """As `interval`, but of the highest density: the shortest that holds `level`."""
+        with np.errstate(all="ignore"):
+            ends = self._densest(fraction("level", level))
+        return np.stack([np.broadcast_to(end, self.batch_shape) for end in ends], axis=-1)
+
     def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
         """`n` independent draws, along the first axis."""
         size = (whole_number("n", n, least=0), *self.batch_shape)
@@ -126,6 +133,35 @@ class Distribution(ABC):
 
     def _mode(self) -> Any:
         raise UndefinedError(f"{self!r} has no mode that is known to be unique.")
+
+    def _guess(self) -> tuple[Any, Any]:
+        """Where the distribution lies, and about how wide it is."""
+        return self._mean(), self._sd()
+
+    def _densest(self, level: float) -> tuple[Any, Any]:
+        """Under one mode, the ends have equal density or one is on a bound. This halves the range
+        of the probability below the interval."""
+
+        def ends(below: Array) -> tuple[Array, Array]:
+            top = np.where(below == 1 - level, 1.0, below + level)
+            return self._quantile(below), self._quantile(top)
+
+        least, most = np.zeros(self.batch_shape), np.full(self.batch_shape, 1 - level)
+        for _ in range(HALVINGS):
+            middle = (least + most) / 2
+            left, right = map(self._logpdf, ends(middle))
+            least, most = (
+                np.where(left <= right, middle, least),
+                np.where(left >= right, middle, most),
+            )
+        (low, high), (other_low, other_high) = ends(least), ends(most)
+        # The two differ by rounding, or by one count.
+        other = other_high - other_low < high - low
+        other |= (other_high - other_low == high - low) & (
+            self._logpdf(other_high) > self._logpdf(low)
+        )
+        other = (other | (most == 1 - level)) & (least > 0) & (other_high < np.inf)
+        return np.where(other, other_low, low), np.where(other, other_high, high)
 
     def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._quantile(generator.random(size))

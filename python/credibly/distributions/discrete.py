@@ -1,51 +1,14 @@
 """Distributions of counts."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from credibly.distributions.base import Distribution, Parametric
+from credibly.distributions.inversion import invert
 from credibly.numeric import Array, Generator, special
-
-LARGEST = 1e300
-
-
-def invert(
-    cdf: Callable[[Array], Array], probability: Array, centre: Any, width: Any, whole: bool
-) -> Array:
-    """The least value whose `cdf` reaches `probability`, by widening a guess, then halving."""
-    reach = np.maximum(width, 1.0) if whole else width
-    rounded = np.floor if whole else np.asarray
-    centre = np.broadcast_to(np.clip(centre, -LARGEST, LARGEST), probability.shape)
-    ends = []
-    for sign in -1, 1:
-        step = np.array(np.broadcast_to(np.minimum(reach, LARGEST), probability.shape))
-        while True:
-            end = rounded(centre + sign * step)
-            short = ((cdf(end) >= probability) == (sign < 0)) & (step < LARGEST)
-            if not short.any():
-                break
-            step[short] *= np.maximum(4, np.sqrt(step / reach))[short]
-            step = np.minimum(step, LARGEST)
-        ends.append(end)
-    low, high = ends
-    while True:
-        # Far apart, the ends close in on their order of magnitude first.
-        far = (low >= -1) & (high > 1e3 * np.maximum(low, 1)) & whole
-        middle = rounded(
-            np.where(far, np.sqrt(np.maximum(low, 1)) * np.sqrt(high), (low + high) / 2)
-        )
-        unsettled = (middle > low) & (middle < high) & (whole | (high - low > 1e-11 * reach))
-        if not unsettled.any():
-            return np.where(high >= LARGEST, np.inf, high)
-        reached = cdf(middle) >= probability
-        low, high = (
-            np.where(unsettled & ~reached, middle, low),
-            np.where(unsettled & reached, middle, high),
-        )
 
 
 class Discrete(Distribution):
@@ -66,10 +29,6 @@ class Discrete(Distribution):
         inner = np.clip(probability, 1e-300, 1 - 1e-13)
         found = invert(self._cdf, inner, *self._guess(), whole=True)
         return np.where(probability == 1, self.support[1], np.where(probability == 0, 0.0, found))
-
-    def _guess(self) -> tuple[Any, Any]:
-        """Where the distribution lies, and about how wide it is."""
-        return self._mean(), self._sd()
 
 
 class Count(Parametric, Discrete):

@@ -1,16 +1,17 @@
-"""Mixtures of Normals, one for each row, computed a chunk of rows at a time."""
+"""Mixtures, one for each row, computed a chunk of rows at a time."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from credibly.distributions.base import Distribution
+from credibly.distributions.base import Distribution, Parametric
+from credibly.distributions.real import Normal
 from credibly.execution import Execution
 from credibly.numeric import (
     EPSILON,
-    LOG_ROOT_TWO_PI,
     Array,
     Generator,
     chunks,
@@ -19,6 +20,78 @@ from credibly.numeric import (
 )
 
 MOST_ROOT_STEPS = 200
+
+
+class ByRows(Distribution):
+    """Distributions that each take many values to describe, so that only a few are held at once."""
+
+    execution: Execution
+
+    @property
+    @abstractmethod
+    def _count(self) -> int:
+        """How many values a row takes."""
+
+    def _each(self, function: Callable[[Array, Any], Array], x: Array) -> Array:
+        """Apply `function(x, rows)` to the values of `x` and the numbers of their rows."""
+        row_numbers = np.arange(np.prod(self.batch_shape, dtype=int)).reshape(self.batch_shape)
+        values, rows = np.broadcast_arrays(x, row_numbers)
+        result = np.empty(values.size)
+        for part in self.execution.chunks("predicting", values.size, self._count):
+            result[part] = function(values.flat[part], rows.flat[part])
+        return result.reshape(values.shape)
+
+    def _for_rows(self, function: Callable[[slice], Sequence[Array]]) -> Array:
+        """The two values that `function(rows)` gives for each row, along the first axis."""
+        result = np.empty((2, np.prod(self.batch_shape, dtype=int)))
+        with np.errstate(all="ignore"):
+            for part in self.execution.chunks("predicting", result.shape[1], self._count):
+                result[:, part] = function(part)
+        return result.reshape((2, *self.batch_shape))
+
+
+def mixed_cdf(components: Parametric, weights: Array) -> Callable[[Array], Array]:
+    """The distribution function of each row's mixture. It skips the rows whose value is NaN."""
+
+    def cdf(x: Array) -> Array:
+        wanted, found = ~np.isnan(x), np.full(len(x), np.nan)
+        parts = components if wanted.all() else components[wanted]
+        found[wanted] = np.minimum(parts._cdf(x[wanted, None]) @ weights, 1)
+        return found
+
+    return cdf
+
+
+class Mixture(ByRows):
+    @property
+    @abstractmethod
+    def _weights(self) -> Array: ...
+
+    @abstractmethod
+    def _components(self, rows: Any) -> Parametric:
+        """Rows by components."""
+
+    @abstractmethod
+    def _solve(self, probability: Array, rows: Any) -> Array:
+        """The quantiles for probabilities strictly between 0 and 1."""
+
+    @property
+    def _count(self) -> int:
+        return len(self._weights)
+
+    def _log_terms(self, x: Array, rows: Any) -> Array:
+        return np.asarray(self._components(rows)._logpdf(x[:, None]) + np.log(self._weights))
+
+    def _logpdf(self, x: Array) -> Any:
+        return self._each(lambda x, rows: log_sum_exp(self._log_terms(x, rows)), x)
+
+    def _cdf(self, x: Array) -> Any:
+        return self._each(lambda x, rows: mixed_cdf(self._components(rows), self._weights)(x), x)
+
+    def _quantile(self, probability: Array) -> Any:
+        low, high = self.support
+        found = self._each(self._solve, np.clip(probability, 1e-300, 1 - 1e-13))
+        return np.where(probability == 0, low, np.where(probability == 1, high, found))
 
 
 class Components(Protocol):
@@ -30,8 +103,8 @@ class Components(Protocol):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NormalMixture(Distribution):
-    """The moments are given, because a few components would cut their tails short."""
+class NormalMixture(Mixture):
+    """Of Normals. The moments are given, because a few components would cut their tails short."""
 
     components: Components
     means: Array
@@ -51,37 +124,19 @@ class NormalMixture(Distribution):
     def _sd(self) -> Any:
         return self.sds
 
-    def _each(self, function: Callable[[Array, Array, Array], Array], x: Array) -> Array:
-        """Apply `function(x, means, sds)` to each value of `x` and its row's components."""
-        row_numbers = np.arange(self.means.size).reshape(self.batch_shape)
-        values, rows = np.broadcast_arrays(x, row_numbers)
-        result = np.empty(values.size)
-        for part in self.execution.chunks("predicting", values.size, len(self.components.weights)):
-            result[part] = function(values.flat[part], *self.components(rows.flat[part]))
-        return result.reshape(values.shape)
+    @property
+    def _weights(self) -> Array:
+        return self.components.weights
 
-    def _logpdf(self, x: Array) -> Any:
-        def log_density(x: Array, means: Array, sds: Array) -> Array:
-            z = _standardised(x, means, sds)
-            terms = np.log(self.components.weights) - np.log(sds) - 0.5 * z * z
-            point = np.where(x[:, None] == means, np.inf, -np.inf)
-            return log_sum_exp(np.where(sds == 0, point, terms)) - LOG_ROOT_TWO_PI
-
-        return self._each(log_density, x)
-
-    def _cdf(self, x: Array) -> Any:
-        def probability(x: Array, means: Array, sds: Array) -> Array:
-            each = special().ndtr(_standardised(x, means, sds))
-            return np.asarray(np.minimum(each @ self.components.weights, 1))
-
-        return self._each(probability, x)
+    def _components(self, rows: Any) -> Parametric:
+        return Normal.computed(*self.components(rows))
 
     def _quantile(self, probability: Array) -> Any:
         return self._each(self._solve, probability)
 
-    def _solve(self, probability: Array, means: Array, sds: Array) -> Array:
+    def _solve(self, probability: Array, rows: Any) -> Array:
         """Newton's method on the probit scale, where a near-Gaussian CDF is nearly straight."""
-        weights = self.components.weights
+        weights, (means, sds) = self._weights, self.components(rows)
         # Mirroring puts every quantile in the lower tail, where the CDF is accurate.
         sign = np.where(probability > 0.5, -1.0, 1.0)
         means = means * sign[:, None]

@@ -13,12 +13,16 @@ from credibly.distributions.base import (
     read_parameter,
     show_parameter,
 )
+from credibly.distributions.positive import Gamma
+from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Symmetric, Uniform
 from credibly.errors import InputError, counted
 from credibly.inputs.options import positive_number
 from credibly.numeric import Array
 
 AUXILIARIES = ("sigma", "df", "dispersion")
+# Juárez and Steel (2010).
+DEFAULT_DF = Gamma(2.0, 0.1)
 
 Value = TypeVar("Value")
 
@@ -63,7 +67,8 @@ class Prior:
     ----------
     intercept : distribution, optional
     coef : distribution, list or dict, optional
-        One distribution for all coefficients, one for each, or some by column name.
+        One distribution for all coefficients, one for each, or some by column name. Under a
+        Dirichlet, the coefficients are proportions that sum to one.
     sigma : distribution or float, optional
         A number means that sigma is known. Only a distribution's positive part is used.
     df, dispersion : distribution or float, optional
@@ -74,7 +79,7 @@ class Prior:
     """
 
     intercept: Parametric | None = None
-    coef: Parametric | Sequence[Parametric] | Mapping[str, Parametric] | None = None
+    coef: Parametric | Dirichlet | Sequence[Parametric] | Mapping[str, Parametric] | None = None
     sigma: Parametric | float | None = None
     df: Parametric | float | None = None
     dispersion: Parametric | float | None = None
@@ -91,7 +96,9 @@ class Prior:
             checked["coef"] = tuple(_single(one, "Each prior in coef") for one in self.coef)
         elif isinstance(self.coef, Parametric) and len(self.coef.batch_shape) == 1:
             checked["coef"] = tuple(self.coef[index] for index in range(self.coef.batch_shape[0]))
-        elif self.coef is not None:
+        elif self.coef is not None and not (
+            isinstance(self.coef, Dirichlet) and self.coef.alpha.ndim == 1
+        ):
             _single(self.coef, "The prior on coef")
         for name in AUXILIARIES:
             given = getattr(self, name)
@@ -118,10 +125,14 @@ class Prior:
         return f"Prior({', '.join(f'{k}={v!r}' for k, v in given.items() if v is not None)})"
 
     def for_columns(self, names: Sequence[str], intercept: bool) -> list[Parametric | None]:
-        """The prior on each coefficient, or None where it is unset."""
+        """The prior on each coefficient, or None where it is unset. For a Dirichlet, these are
+        the Gamma variables whose shares of their sum are the coefficients."""
         if self.intercept is not None and not intercept:
             raise InputError("There is a prior on the intercept, but intercept=False.")
-        return _by_column(self.coef, names, "coef")
+        coef = self.coef
+        if isinstance(coef, Dirichlet):
+            coef = tuple(Gamma(shape, coef.alpha.sum()) for shape in coef.alpha.tolist())
+        return _by_column(coef, names, "coef")
 
     def for_auxiliaries(self, names: Sequence[str]) -> list[Parametric | float | None]:
         """The prior on each of a family's other parameters."""
@@ -202,8 +213,8 @@ class NormalInverseGamma(Parameters):
             f"matrix, not {show_parameter(precision)}."
         )
 
-    def mean_and_root(self, size: int) -> tuple[Array, Array]:
-        """For `size` parameters, the mean and a square root of the covariance at sigma = 1."""
+    def mean_and_factor(self, size: int) -> tuple[Array, Array]:
+        """For `size` parameters, the mean and the lower Cholesky factor of the precision."""
         for name in "mean", "precision":
             values = getattr(self, name)
             if np.ndim(values) and len(values) != size:
@@ -211,5 +222,4 @@ class NormalInverseGamma(Parameters):
                     f"NormalInverseGamma's {name} has length {len(values)}, but the model has "
                     f"{counted(size, 'parameter')}. Any intercept counts, and comes first."
                 )
-        root = np.linalg.inv(self._precision_factor(size).T)
-        return np.broadcast_to(self.mean, size).copy(), np.asarray(root, dtype=np.float64)
+        return np.broadcast_to(self.mean, size).copy(), self._precision_factor(size)

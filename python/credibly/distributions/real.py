@@ -57,6 +57,12 @@ class Symmetric(Parametric):
     def _quantile(self, probability: Array) -> Any:
         return self._from_standard(self._standard_quantile(probability))
 
+    def _guess(self) -> tuple[Any, Any]:
+        return self.loc, self.scale
+
+    def _densest(self, level: float) -> tuple[Any, Any]:
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
     def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._from_standard(self._standard_draw(generator, size))
 

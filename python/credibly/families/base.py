@@ -8,9 +8,12 @@ import numpy as np
 
 from credibly.distributions.base import Parametric
 from credibly.errors import InputError
-from credibly.families.links import IDENTITY, Link
+from credibly.families.links import IDENTITY, LOG, Link
 from credibly.inputs.rows import Rows
+from credibly.inputs.schema import Schema
 from credibly.numeric import Array, chunks
+
+LARGEST_LOG_MEAN = 690.0
 
 
 class Family(ABC):
@@ -28,6 +31,16 @@ class Family(ABC):
     def prepared(self, rows: Rows, robust: bool) -> Rows:
         """The rows with a response that the core can use. NaN and infinity are left to its pass."""
         return rows
+
+    def prepared_like(self, rows: Rows, known: Schema) -> Rows:
+        """As `prepared`, for rows that add to those of `known`."""
+        return self.prepared(rows, False)
+
+    def bounded_mean(self, linear: Array) -> Array:
+        """The inverse link, kept finite so that `observation` gives a distribution."""
+        return self.link.inverse(
+            np.minimum(linear, LARGEST_LOG_MEAN) if self.link == LOG else linear
+        )
 
     @abstractmethod
     def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:

@@ -13,6 +13,7 @@ from credibly.families.base import Family, weighted_total
 from credibly.families.links import LOG, LOGIT
 from credibly.inputs.faults import check_counts
 from credibly.inputs.rows import Rows
+from credibly.inputs.schema import Schema
 from credibly.numeric import Array, special
 
 
@@ -24,6 +25,18 @@ class Binomial(Family):
 
     def prepared(self, rows: Rows, robust: bool) -> Rows:
         return _two_classes(rows) if rows.trials is None else _successes(rows, rows.trials)
+
+    def prepared_like(self, rows: Rows, known: Schema) -> Rows:
+        if known.has_trials != (rows.trials is not None):
+            raise InputError(
+                f"The model was fitted with{'' if known.has_trials else 'out'} trials, "
+                "and further rows must be too."
+            )
+        return (
+            self.prepared(rows, False)
+            if known.classes is None
+            else _known_classes(rows, known.classes)
+        )
 
     def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:
         return discrete.Binomial.computed(trials, mean)
@@ -87,11 +100,23 @@ def _two_classes(rows: Rows) -> Rows:
     return replace(rows, y=coded, schema=replace(rows.schema, classes=classes))
 
 
+def _known_classes(rows: Rows, classes: tuple[Any, ...]) -> Rows:
+    """The response as 0 and 1, although these rows may hold only one of `classes`."""
+    y, labels, success = rows.y, rows.schema.classes, np.inf
+    for code in np.unique(y[rows.counts & np.isfinite(y)]).tolist():
+        label = code if labels is None else labels[int(code)]
+        if label not in classes:
+            raise InputError(f"y holds {label!r:.100}, but the model's classes are {classes!r}.")
+        success = code if label == classes[1] else success
+    coded = np.where(np.isfinite(y), y == success, y)
+    return replace(rows, y=coded, schema=replace(rows.schema, classes=classes))
+
+
 class Poisson(Family):
     name, title, link = "poisson", "Poisson regression", LOG
 
     def prepared(self, rows: Rows, robust: bool) -> Rows:
-        advice = ' For a response that is not one, pass cov="HC1": the usual errors would be wrong.'
+        advice = ' For a response that is not one, use fit(cov="HC1"): other errors would be wrong.'
         check_counts(rows.y, "y", rows.counts, whole=not robust, advice=advice)
         return rows
 

@@ -1,6 +1,6 @@
 """What a Normal linear predictor implies about the mean response and about a new observation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from credibly.distributions.base import Distribution, Parametric
-from credibly.distributions.discrete import Discrete, invert
+from credibly.distributions.discrete import Discrete
+from credibly.distributions.inversion import invert
+from credibly.distributions.mixture import Mixture, mixed_cdf
 from credibly.distributions.real import Normal
 from credibly.execution import Execution
 from credibly.families.base import Family
@@ -21,8 +23,6 @@ COARSEST_STEP, FINEST_STEP = 0.7, 0.004
 # Up to these sharpnesses, Gauss-Hermite rules of so many nodes do as well.
 HERMITE_RULES = ((0.03, 4), (0.2, 8))
 FURTHEST_PEAK = 4096.0
-# Keeps a mean finite, so that each component is a distribution.
-LARGEST_LOG_MEAN = 690.0
 
 
 def normal_rule(sharpness: Array) -> tuple[Array, Array]:
@@ -95,7 +95,7 @@ class MeanResponse(Distribution):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Observation(Distribution):
+class Observation(Mixture):
     """A family's noise about a Normal linear predictor, with its other parameters as known."""
 
     linear: Normal
@@ -114,9 +114,7 @@ class Observation(Distribution):
         return self.linear.batch_shape
 
     def _given(self, linear: Array, trials: Array) -> Parametric:
-        if self.family.link == LOG:
-            linear = np.minimum(linear, LARGEST_LOG_MEAN)
-        return self.family.observation(self.family.link.inverse(linear), self.auxiliaries, trials)
+        return self.family.observation(self.family.bounded_mean(linear), self.auxiliaries, trials)
 
     @cached_property
     def _rule(self) -> tuple[Array, Array]:
@@ -135,24 +133,19 @@ class Observation(Distribution):
             )
             return normal_rule(np.fmax(scale / noise, 1.5 * scale))
 
-    def _each(self, function: Callable[[Parametric, Array, Any], Array], x: Array) -> Array:
-        """Apply `function(components, x, rows)` to each value of `x` and its row's components."""
-        values, rows = np.broadcast_arrays(x, np.arange(len(self.trials)))
-        result = np.empty(values.size)
-        for part in self.execution.chunks("predicting", values.size, len(self._rule[0])):
-            chosen = rows.flat[part]
-            spread = np.nan_to_num(self.linear.scale[chosen, None] * self._rule[0])
-            components = self._given(
-                self.linear.loc[chosen, None] + spread, self.trials[chosen, None]
-            )
-            result[part] = function(components, values.flat[part], chosen)
-        return result.reshape(values.shape)
+    @property
+    def _weights(self) -> Array:
+        return self._rule[1]
+
+    def _components(self, rows: Any) -> Parametric:
+        spread = np.nan_to_num(self.linear.scale[rows, None] * self._rule[0])
+        return self._given(self.linear.loc[rows, None] + spread, self.trials[rows, None])
 
     def _logpdf(self, x: Array) -> Any:
-        nodes, weights = self._rule
+        nodes = self._rule[0]
 
-        def log_density(components: Parametric, x: Array, rows: Any) -> Array:
-            terms = components._logpdf(x[:, None]) + np.log(weights)
+        def log_density(x: Array, rows: Any) -> Array:
+            terms = self._log_terms(x, rows)
             density = log_sum_exp(terms)
             # A surprising count is best explained by a linear predictor beyond the nodes.
             pull = np.abs(np.exp(terms - density[:, None]) @ nodes)
@@ -183,39 +176,23 @@ class Observation(Distribution):
             log_sum_exp(integrand(peak + spacing * np.arange(-60, 61))) + np.log(spacing[:, 0])
         )
 
-    def _mixed_cdf(self, components: Parametric, x: Array) -> Array:
-        return np.asarray(np.minimum(components._cdf(x[:, None]) @ self._rule[1], 1))
-
-    def _cdf(self, x: Array) -> Any:
-        return self._each(lambda parts, x, _: self._mixed_cdf(parts, x), x)
-
     def _mean(self) -> Any:
         return self._given(self.linear.loc, self.trials)._mean()
 
     def _sd(self) -> Any:
         return np.hypot(self.linear.scale, self._given(self.linear.loc, self.trials)._sd())
 
-    def _quantile(self, probability: Array) -> Any:
-        low, high = self.support
+    def _solve(self, probability: Array, rows: Any) -> Array:
+        centre, width = self._given(self.linear.loc[rows], self.trials[rows])._guess()
         whole = isinstance(self, Discrete)
+        if not whole:
+            width = np.hypot(np.nan_to_num(self.linear.scale[rows], posinf=1.0), width)
+        cdf = mixed_cdf(self._components(rows), self._weights)
+        return invert(cdf, probability, centre, 2 * width, whole)
 
-        def solve(components: Parametric, probability: Array, rows: Any) -> Array:
-            central = self._given(self.linear.loc[rows], self.trials[rows])
-            scale = np.nan_to_num(self.linear.scale[rows], posinf=1.0)
-            if isinstance(central, Discrete):
-                centre, width = central._guess()
-            else:
-                centre, width = self.linear.loc[rows], np.hypot(scale, self.auxiliaries["sigma"])
-            inner = np.clip(probability, 1e-300, 1 - 1e-13)
-            return invert(lambda x: self._mixed_cdf(components, x), inner, centre, 2 * width, whole)
-
+    def _quantile(self, probability: Array) -> Any:
         unknown = np.isinf(self.linear.scale) & (probability != 0.5)
-        found = np.where(
-            (probability == 0) | (unknown & (probability < 0.5)),
-            low,
-            self._each(solve, probability),
-        )
-        return np.where((probability == 1) | (unknown & (probability > 0.5)), high, found)
+        return super()._quantile(np.where(unknown, probability > 0.5, probability))
 
     def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._given(self.linear._draw(generator, size), self.trials)._draw(generator, size)

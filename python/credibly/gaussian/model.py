@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.distributions.base import Distribution, Parametric
+from credibly.distributions.base import Distribution
 from credibly.distributions.positive import Gamma, InverseGamma
 from credibly.distributions.prior import NormalInverseGamma, Prior
 from credibly.distributions.real import Flat, Normal, Student
 from credibly.errors import InputError
 from credibly.execution import Execution, abandonable
-from credibly.gaussian.defaults import is_constant
 from credibly.gaussian.design import Aliasing, Coordinates
 from credibly.gaussian.exact import Conjugate, Exact, KnownNoise
 from credibly.gaussian.integrated import UnknownNoise
@@ -44,7 +43,8 @@ def solve(
     if isinstance(prior, Prior):
         return _solve_independent(data, prior, intercept, execution)
     coordinates = Coordinates(intercept, np.zeros(width))
-    mean, root = prior.mean_and_root(coordinates.size)
+    mean, factor = prior.mean_and_factor(coordinates.size)
+    root = np.asarray(np.linalg.inv(factor.T), dtype=np.float64)
     columns = list(range(width))
     solution = regress(data, columns, intercept, execution)
     likelihood = _likelihood(statistics, solution, columns, coordinates, mean)
@@ -64,7 +64,6 @@ def _solve_independent(
     coef = [one or Flat() for one in prior.for_columns(statistics.names, intercept)]
     priors = [prior.intercept or Flat()] * intercept + coef
     names = ("intercept",) * intercept + statistics.names
-    _check_exact(priors, names, intercept)
     aliasing = flat_aliasing(data, prior, intercept, execution)
     if aliasing is not None:
         aliasing.announce(statistics.names)
@@ -81,7 +80,7 @@ def _solve_independent(
     solution = regress(data, columns, intercept, execution)
     likelihood = _likelihood(statistics, solution, columns, coordinates, centre)
     sigma = prior.sigma or Flat()
-    _check_noise(solution, statistics.n_rows - len(likelihood.target), sigma)
+    check_noise(solution, statistics.n_rows - len(likelihood.target), sigma)
     scales = np.array([getattr(one, "scale", 0.0) for one in priors])
     normal = NormalPriors(likelihood, flat, scales, sigma)
     exact: Exact
@@ -114,14 +113,12 @@ class NormalPriors:
         return replace(self, scales=np.concatenate([[scale], self.scales[1:]])).posterior()
 
 
-def _check_exact(priors: list[Parametric], names: tuple[str, ...], intercept: bool) -> None:
-    for position, (prior, name) in enumerate(zip(priors, names, strict=True)):
-        heavy_intercept = intercept and position == 0 and isinstance(prior, Student)
-        if not (isinstance(prior, Normal | Flat) or heavy_intercept):
-            raise InputError(
-                f"There is no exact posterior under the prior {prior!r} on {name!r}. Coefficients "
-                "take Normal or Flat priors, and the intercept also StudentT or Cauchy."
-            )
+def has_exact(prior: Prior | NormalInverseGamma, names: tuple[str, ...], intercept: bool) -> bool:
+    """Whether `solve` takes this prior."""
+    return isinstance(prior, NormalInverseGamma) or (
+        isinstance(prior.intercept, Normal | Flat | Student | None)
+        and all(isinstance(one, Normal | Flat) for one in prior.for_columns(names, intercept))
+    )
 
 
 def _flat_columns(prior: Prior, names: tuple[str, ...], intercept: bool) -> list[int]:
@@ -130,7 +127,7 @@ def _flat_columns(prior: Prior, names: tuple[str, ...], intercept: bool) -> list
 
 def check_rows_for(prior: Prior, statistics: SufficientStatistics, intercept: bool) -> None:
     """There must be a row for each flat parameter. Constant columns will be left out anyway."""
-    constant = is_constant(statistics)
+    constant = statistics._constant
     flat = _flat_columns(prior, statistics.names, intercept)
     needed = sum(statistics.n_rows == 1 or not constant[column] for column in flat)
     check_row_count(statistics.n_rows, needed + isinstance(prior.intercept, Flat), PRIOR_REMEDY)
@@ -172,13 +169,13 @@ def _likelihood(
     return Likelihood(factor, target, centre, solution.residual_norm, sums.count, sums.log_weight)
 
 
-def _check_noise(solution: _core.Solution, freedom: int, sigma: Distribution | float) -> None:
+def check_noise(solution: _core.Solution, freedom: int, sigma: Distribution | float) -> None:
     """With spare rows and no residual, the likelihood grows without bound as sigma shrinks."""
     if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
         return
     if isinstance(sigma, Gamma) and sigma.shape > freedom:
         return
-    if freedom and solution.residual_norm <= solution.rounding_norm and sigma.support[0] <= 0:
+    if freedom > 0 and solution.residual_norm <= solution.rounding_norm and sigma.support[0] <= 0:
         raise InputError(
             "The data are noise-free: the columns fit y exactly, but for rounding, so the "
             "posterior of sigma collapses to zero. Use fit() for the exact line, or say what "

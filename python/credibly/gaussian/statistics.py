@@ -12,7 +12,7 @@ from credibly.execution import Execution
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.rows import Rows, read_rows
 from credibly.inputs.schema import Schema
-from credibly.numeric import Array, read_only
+from credibly.numeric import EPSILON, Array, read_only
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,6 +71,11 @@ class SufficientStatistics:
         divisor = self._sums.weight * (self.n_rows - 1) / self.n_rows
         return read_only(self._sums.norms / np.sqrt(divisor))
 
+    @property
+    def _constant(self) -> list[bool]:
+        """For each predictor and then the response, whether it varies by rounding at most."""
+        return list((self.sds <= 2 * EPSILON * np.abs(self.means)).tolist())
+
     def __add__(self, other: "SufficientStatistics") -> "SufficientStatistics":
         if not isinstance(other, SufficientStatistics):
             return NotImplemented
@@ -125,8 +130,10 @@ def summarise(rows: Rows, intercept: bool, execution: Execution) -> Summarised:
     return Summarised(statistics, solution, (KeptRows(rows, fingerprint, execution),))
 
 
-def given_alone(statistics: SufficientStatistics, **arguments: object) -> Summarised:
+def given_alone(statistics: SufficientStatistics, family: str, **arguments: object) -> Summarised:
     """Statistics that stand in for the rows, so that nothing about rows may come with them."""
+    if family != "gaussian":
+        raise InputError("SufficientStatistics suffice only for Gaussian models with squares.")
     for name, value in arguments.items():
         if value is not None:
             raise InputError(f"{name} needs the rows, so it cannot go with SufficientStatistics.")

@@ -6,8 +6,8 @@ from math import inf, log, nan
 import numpy as np
 
 from credibly import _core
-from credibly.distributions.positive import Gamma
 from credibly.distributions.prior import FrozenMapping, Prior
+from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat
 from credibly.errors import InputError, warn
 from credibly.execution import Execution
@@ -36,7 +36,7 @@ from credibly.results.optimized import OptimizedFit
 # Further from the minimum than this many standard errors, an estimate does not have its errors.
 NEAR_ENOUGH = 0.1
 NOT_AT_MINIMUM = "the estimate has not reached the minimum that they would describe."
-PENALISED = "a prior biases the estimate. For a Gaussian model, posterior() gives intervals."
+PENALISED = "a prior biases the estimate. For intervals, use posterior()."
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,8 @@ class Request:
                 f"fit takes a Prior, as in Prior(coef=Normal(0, 1)), not {self.prior!r}. "
                 "For the mode under a NormalInverseGamma, use posterior(...).map."
             )
+        if self.prior is not None and isinstance(self.prior.coef, Dirichlet):
+            raise InputError("For the mode under a Dirichlet prior, use posterior(...).map.")
         if self.loss is None:
             return
         if self.family.name != "gaussian" or self.prior is not None:
@@ -91,8 +93,8 @@ def _task(request: Request, data: Summarised, rows: Rows | None) -> Task:
     coef = [one or Flat() for one in prior.for_columns(statistics.names, intercept)]
     prior = replace(prior, intercept=(prior.intercept or Flat()) if intercept else None, coef=coef)
     for one in prior.intercept, *coef:
-        if isinstance(one, Gamma) and one.shape < 1:
-            raise InputError(f"{one!r} is unbounded at zero, so the mode ignores the data.")
+        if Parameter.under(one, 1.0).is_unbounded:
+            raise InputError(f"{one!r} is unbounded at its edge, so the mode ignores the data.")
     check_rows_for(prior, statistics, intercept)
     aliasing = flat_aliasing(data, prior, intercept, request.execution)
     if aliasing is not None:

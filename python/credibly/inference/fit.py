@@ -3,7 +3,7 @@
 from typing import Any
 
 from credibly.distributions.prior import Prior
-from credibly.errors import ConvergenceError, InputError
+from credibly.errors import ConvergenceError
 from credibly.execution import Execution
 from credibly.families import FAMILIES
 from credibly.gaussian.model import PRIOR_REMEDY
@@ -12,11 +12,11 @@ from credibly.gaussian.statistics import (
     SufficientStatistics,
     check_row_count,
     given_alone,
-    summarise,
 )
 from credibly.inference.estimators import Request, least_squares, optimized
+from credibly.inference.reading import read_data
 from credibly.inputs.options import choice, flag
-from credibly.inputs.rows import read_rows
+from credibly.inputs.rows import Rows
 from credibly.optimize.descent import GradientDescent
 from credibly.optimize.losses import Loss
 from credibly.results.fit import Fit
@@ -100,25 +100,22 @@ def fit(
         Execution(threads, progress),
     )
     flag("check", check)
-    side = request.family.trial_argument(trials)
-    rows = None
     if isinstance(X, SufficientStatistics):
-        if family != "gaussian" or request.loss is not None:
-            raise InputError("SufficientStatistics suffice only for Gaussian models with squares.")
-        data = given_alone(X, y=y, weights=weights, offset=offset, cov=cov, cluster=cluster)
-    else:
-        labelled = family == "binomial" and trials is None
-        rows = read_rows(
-            X, y, missing, None, labelled, weights=weights, offset=offset, cluster=cluster, **side
-        )
+        given_alone(X, family if request.loss is None else "robust", cov=cov)
+
+    def prepare(rows: Rows) -> Rows:
         if prior is None:
             check_row_count(len(rows), rows.schema.width + intercept, PRIOR_REMEDY)
-        rows = request.family.prepared(rows, request.robust is not None)
-        data = summarise(rows, request.intercept, request.execution)
-    width = data.statistics._schema.width
-    check_row_count(data.statistics.n_rows, width + intercept if prior is None else 1, PRIOR_REMEDY)
-    if not (width or intercept):
-        raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
+        return request.family.prepared(rows, request.robust is not None)
+
+    side = {"weights": weights, "offset": offset, "cluster": cluster}
+    data, rows = read_data(
+        X, y, request.family, request.intercept, missing, request.execution, prepare, trials, **side
+    )
+    if prior is None:
+        check_row_count(
+            data.statistics.n_rows, data.statistics._schema.width + intercept, PRIOR_REMEDY
+        )
 
     result = (least_squares if request.is_least_squares else optimized)(request, data, rows)
     if check and result._failure is not None:

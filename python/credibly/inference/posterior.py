@@ -5,17 +5,20 @@ from typing import Any
 from credibly.distributions.prior import NormalInverseGamma, Prior
 from credibly.errors import InputError
 from credibly.execution import Execution
-from credibly.gaussian.defaults import completed
-from credibly.gaussian.model import PRIOR_REMEDY, check_rows_for
-from credibly.gaussian.statistics import (
-    SufficientStatistics,
-    check_row_count,
-    given_alone,
-    summarise,
-)
-from credibly.inputs.options import choice, fixed_seed, flag, whole_number
-from credibly.inputs.rows import read_rows
-from credibly.results.posterior import Posterior, Sampling
+from credibly.families import FAMILIES
+from credibly.gaussian.model import check_rows_for, has_exact
+from credibly.inference.defaults import completed
+from credibly.inference.reading import read_data
+from credibly.inputs.options import choice, flag
+from credibly.inputs.rows import Rows
+from credibly.results.exact import ExactPosterior
+from credibly.results.posterior import Posterior
+from credibly.results.sampled import SampledPosterior
+from credibly.sampling.plan import Plan
+
+METHODS = ("auto", "exact", "metropolis", "independence", "random_walk", "nuts")
+# `update` needs the rows again. Up to this size they are copied, so the caller's may change.
+OWNED_BYTES = 1 << 24
 
 
 def posterior(
@@ -27,6 +30,7 @@ def posterior(
     intercept: bool = True,
     weights: Any = None,
     offset: Any = None,
+    trials: Any = None,
     method: str = "auto",
     draws: int = 1000,
     chains: int = 4,
@@ -36,50 +40,63 @@ def posterior(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Posterior:
-    """Compute the posterior distribution of a linear regression, exactly.
+    """Compute the posterior distribution of a regression.
 
     The arguments that are not listed here are those of `fit`.
 
     Parameters
     ----------
     prior : Prior or NormalInverseGamma, optional
-        Coefficients take Normal or flat priors, the intercept also Student-t, and sigma any.
-        What is unset follows rstanarm. With s = sd(y), each slope is Normal(0, 2.5 s / sd(x)),
-        the mean response at the predictors' means is Normal(mean(y), 2.5 s), and sigma is
-        Exponential(1 / s).
-    method : {"auto", "exact"}
+        What is unset follows rstanarm. With s = sd(y) and m = mean(y) for Gaussian and Student-t
+        models, and s = 1 and m = 0 for others: each slope is Normal(0, 2.5 s / sd(x)), the linear
+        predictor at the predictors' means is Normal(m, 2.5 s), sigma is Exponential(1 / s), and
+        the dispersion is InverseGamma(1, 1). Student-t's df is Gamma(2, 0.1).
+    method : {"auto", "exact", "metropolis", "independence", "random_walk", "nuts"}
+        "auto" is exact where it can be, and otherwise picks a sampler. "metropolis" picks between
+        the two forms that follow it.
     draws, chains : int
-        The shape of `Posterior.draws`. Nothing else depends on them.
+        The shape of `Posterior.draws`. Under "auto", chains that are too short to pass their check
+        get more draws, up to 1,000.
     seed : int, optional
-        Makes the draws repeatable.
+        Makes the draws repeatable, at any number of threads.
+    check : bool
+        False returns draws that failed their diagnostics, marked in the summary.
 
     Raises
     ------
     InputError
         If the data are unusable or the posterior is improper. The message says why.
+    SeparationError
+        If columns with flat priors predict some rows perfectly.
+    ConvergenceError
+        If the chains fail their diagnostics. Its `result` holds the draws.
     """
-    choice("family", family, ("gaussian",))
-    choice("method", method, ("auto", "exact"))
-    intercept = flag("intercept", intercept)
-    flag("check", check)
+    chosen = FAMILIES[choice("family", family, FAMILIES)]
+    plan = Plan.read(choice("method", method, METHODS), chains, draws, seed, check)
+    intercept, execution = flag("intercept", intercept), Execution(threads, progress)
     if not isinstance(prior, Prior | NormalInverseGamma | None):
         raise InputError(
             f"prior must be a Prior or a NormalInverseGamma, not {prior!r}. "
             "A distribution goes inside one, as in Prior(coef=Normal(0, 1))."
         )
-    sampling = Sampling(
-        whole_number("chains", chains), whole_number("draws", draws), fixed_seed(seed)
+
+    def prepare(rows: Rows) -> Rows:
+        owned = family != "gaussian" and rows.x.nbytes + rows.y.nbytes <= OWNED_BYTES
+        return chosen.prepared(rows.copied() if owned else rows, False)
+
+    data, _ = read_data(
+        X, y, chosen, intercept, missing, execution, prepare, trials, weights=weights, offset=offset
     )
-    execution = Execution(threads, progress)
-    if isinstance(X, SufficientStatistics):
-        data = given_alone(X, y=y, weights=weights, offset=offset)
-    else:
-        rows = read_rows(X, y, missing, weights=weights, offset=offset)
-        data = summarise(rows, intercept, execution)
-    check_row_count(data.statistics.n_rows, 1, PRIOR_REMEDY)
-    if not (data.statistics.names or intercept):
-        raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
     if not isinstance(prior, NormalInverseGamma):
         check_rows_for(prior or Prior(), data.statistics, intercept)
-        prior = completed(prior or Prior(), data.statistics, intercept)
-    return Posterior._of(data, data.kept, prior, intercept, sampling, execution)
+        prior = completed(prior or Prior(), data.statistics, chosen, intercept)
+    exact = family == "gaussian" and has_exact(prior, data.statistics.names, intercept)
+    if exact and method in ("auto", "exact"):
+        return ExactPosterior._of(data, data.kept, chosen, prior, intercept, plan, execution)
+    if method == "exact":
+        raise InputError(
+            "There is no exact posterior for this model. One needs the Gaussian family, and Normal "
+            "or Flat priors on the coefficients and the intercept, which may also be StudentT or "
+            'Cauchy. Use method="auto".'
+        )
+    return SampledPosterior._of(data, data.kept, chosen, prior, intercept, plan, execution)

@@ -75,6 +75,28 @@ class Rows:
         }
         return {label: values for label, values in named.items() if values is not None}
 
+    def copied(self) -> "Rows":
+        """Rows that later changes to the caller's arrays cannot reach."""
+        arrays = {
+            name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **{name: value.copy() for name, value in arrays.items()})  # type: ignore[arg-type]
+
+    def followed_by(self, more: "Rows") -> "Rows":
+        """New arrays that hold both. Only weights and dropped rows may be in just one."""
+
+        def joined(name: str, absent: Any) -> Any:
+            parts = [(getattr(rows, name), len(rows)) for rows in (self, more)]
+            if all(values is None for values, _ in parts):
+                return None
+            return np.concatenate(
+                [np.full(n, absent) if values is None else values for values, n in parts]
+            )
+
+        schema = replace(self.schema, weighted=self.schema.weighted or more.schema.weighted)
+        arrays = {name: joined(name, 1.0) for name in ("x", "y", "weights", "offset", "trials")}
+        return Rows(schema, **arrays, dropped=joined("dropped", False))
+
     def explain_failure(self) -> NoReturn:
         """Raise for the value that made the sums over these rows NaN or infinite."""
         if self.weights is not None:

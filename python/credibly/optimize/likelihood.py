@@ -82,6 +82,11 @@ def better(task: Task, inner: Estimate, limit: Estimate) -> Estimate:
     return limit if limit.converged and gain <= LEAST_GAIN * task.mean_weight + noise else inner
 
 
+def negative_binomial_problem(task: Task, typical_mean: float) -> Problem:
+    dispersion = Parameter.under(task.prior.dispersion, 1.0).within(1e-8 / typical_mean, 1e12)
+    return task.problem(("negative_binomial", ()), [dispersion])
+
+
 def maximise_negative_binomial(task: Task, family: Family) -> Estimate:
     poisson, rows = plain_counts(task, family), task.rows
     if poisson.separated:
@@ -94,8 +99,8 @@ def maximise_negative_binomial(task: Task, family: Family) -> Estimate:
     y, mean = rows.y[sample].astype(np.float64), np.exp(np.minimum(linear, 300))
     typical = max(float(mean.mean()), 1.0)
     by_moments = np.sum((y - mean) ** 2 - y) / max(np.sum(mean**2), 1e-300)
-    dispersion = Parameter.under(task.prior.dispersion, 1.0).within(1e-8 / typical, 1e12)
-    problem = task.problem(("negative_binomial", ()), [dispersion])
+    problem = negative_binomial_problem(task, typical)
+    dispersion = problem.parameters[-1]
     found = task.newton(
         problem, poisson.values_in(problem, [float(np.clip(by_moments, 0.1 / typical, 10))])
     )
@@ -114,7 +119,7 @@ def lowest(estimates: list[Estimate]) -> Estimate:
     return min(estimates, key=lambda one: (not one.converged, one.history[-1]))
 
 
-def maximise_gaussian(task: Task, family: Family) -> Estimate:
+def gaussian_starts(task: Task, family: Family) -> tuple[Problem, list[Array]]:
     """The mode can be near the prior or near the data, so the search starts from both."""
     statistics = task.statistics
     mean, sd, root_weight = statistics.means[-1], statistics.sds[-1], task.mean_weight**0.5
@@ -134,8 +139,15 @@ def maximise_gaussian(task: Task, family: Family) -> Estimate:
         starts[-1][-1] = (
             problem.sums.residual_norm(problem.line(starts[-1])) / statistics.n_rows**0.5
         )
+    return problem, starts
+
+
+def maximise_gaussian(task: Task, family: Family) -> Estimate:
+    problem, starts = gaussian_starts(task, family)
     found = lowest([task.newton(problem, start) for start in starts])
-    if wide and found.converged and found.auxiliaries[0] <= least:
+    sigma, wide = problem.parameters[-1], task.statistics.n_rows <= task.free_count
+    own_bound = Parameter.under(task.prior.sigma, sigma.unit).low
+    if wide and found.converged and own_bound < found.auxiliaries[0] <= sigma.low:
         warn(
             "The columns can fit every row, so the mode has sigma near 0 and passes through them "
             "all. For a fit that the prior shrinks, give sigma: Prior(coef=..., sigma=1.0)."

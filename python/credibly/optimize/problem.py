@@ -11,6 +11,7 @@ from credibly import _core
 from credibly.distributions.base import Parametric
 from credibly.distributions.positive import Exponential, Gamma, Half, InverseGamma
 from credibly.distributions.prior import Prior
+from credibly.distributions.proportions import Beta
 from credibly.distributions.real import Flat, Laplace, Normal, Student, Uniform
 from credibly.errors import InputError
 from credibly.execution import Execution
@@ -56,7 +57,20 @@ class Parameter(NamedTuple):
                 return cls("gamma", (shape, 1 / rate), low, high, unit)
             case InverseGamma(shape, scale):
                 return cls("inverse_gamma", (shape, scale), low, high, unit)
+            case Beta(a, b):
+                return cls("beta", (a, b), low, high, unit)
         raise InputError(f"{prior!r} cannot be a prior on a regression's parameter.")
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the prior is improper."""
+        return self.shape == "flat" and self.high - self.low == inf
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether the density is infinite at an edge."""
+        powers = {"gamma": self.numbers[:1], "beta": self.numbers}.get(self.shape, ())
+        return any(power < 1 for power in powers)
 
     def within(self, low: float, high: float) -> "Parameter":
         """With these bounds too, where they leave it room."""
@@ -65,6 +79,8 @@ class Parameter(NamedTuple):
 
     def inside(self, value: float) -> float:
         """`value`, or a likely one if the density is zero there."""
+        if self.shape == "beta" and not 0 < value < 1:
+            return self.numbers[0] / sum(self.numbers)
         if value > 0 or self.shape not in ("gamma", "inverse_gamma"):
             return value
         shape, scale = self.numbers
@@ -93,6 +109,10 @@ class Problem:
     """The cost that users see is `(the core's value + cost_offset) * cost_scale / rows`."""
     error_length: float = 1.0
     """About how long a standard error is under the Hessian: one, for a likelihood."""
+    simplex: bool = False
+    """Whether the coefficients are the parameters' shares of their sum."""
+    conjugate: tuple[Array, Array, float, float] | None = None
+    """A Normal-inverse-gamma prior's mean, upper precision factor, shape and scale."""
 
     @property
     def width(self) -> int:

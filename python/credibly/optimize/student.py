@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import inf, log
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from credibly.errors import InputError
 from credibly.gaussian.model import flat_aliasing
 from credibly.gaussian.statistics import summarise
 from credibly.inputs.rows import Rows
-from credibly.numeric import LOG_ROOT_TWO_PI
+from credibly.numeric import LOG_ROOT_TWO_PI, Array
 from credibly.optimize.likelihood import better, has_priors, is_free, lowest
 from credibly.optimize.losses import SAMPLED_ROWS, Residuals, least_squares_start, robust_start
-from credibly.optimize.problem import Estimate, Parameter, Task, power_of_two
+from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
 
 LEAST_DF, FIRST_DF, MOST_DF = 0.05, 4.0, 1e7
 # With this many degrees of freedom, the core's Student-t is Gaussian to the last digit.
@@ -24,7 +25,14 @@ GAUSSIAN_DF = 1e30
 REMOTE = 4.0
 
 
-def maximise_student(task: Task) -> Estimate:
+class Search(NamedTuple):
+    problem: Problem
+    residuals: Residuals
+    rough: Estimate | None
+    starts: list[Array]
+
+
+def _search(task: Task) -> Search:
     prior, residuals = task.prior, Residuals(task)
     rough = _rough_line(task)
     scale = max(residuals.spread, residuals.resolution) if rough is None else residuals.scale(rough)
@@ -42,6 +50,20 @@ def maximise_student(task: Task) -> Estimate:
                 residuals.centre, problem.origin, np.zeros(problem.width), auxiliaries
             )
         )
+    return Search(problem, residuals, rough, starts)
+
+
+def student_starts(task: Task) -> tuple[Problem, list[Array]]:
+    """The problem, and every start that may lead to a mode of its own."""
+    problem, residuals, _, starts = _search(task)
+    if (central := _central_line(task, residuals.rows)) is not None:
+        starts.append(central.values_in(problem, [residuals.scale(central), FIRST_DF]))
+    return problem, starts
+
+
+def maximise_student(task: Task) -> Estimate:
+    problem, residuals, rough, starts = _search(task)
+    prior, sigma = task.prior, problem.parameters[-2]
     found = lowest([task.newton(problem, start) for start in starts])
     if (central := _central_line(task, residuals.rows)) is not None:
         start = central.values_in(problem, [residuals.scale(central), FIRST_DF])

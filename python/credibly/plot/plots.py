@@ -1,9 +1,12 @@
-"""The plots of a regression."""
+"""The plots that each kind of result offers."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from credibly.errors import InputError
 from credibly.inputs.options import whole_number
+from credibly.plot import draws
 from credibly.plot.descent import draw_history, draw_path
 from credibly.plot.response import draw_response
 
@@ -11,7 +14,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from credibly.results.base import Result
+    from credibly.results.beliefs import Beliefs
     from credibly.results.fit import Fit
+    from credibly.results.posterior import Posterior
+
+USUAL_PANELS, USUAL_PAIRS, USUAL_LINES = 12, 6, 60
 
 
 def position(chosen: str | int, names: tuple[str, ...], noun: str) -> int:
@@ -84,3 +91,58 @@ class FitPlots(Plots):
         first = position(max(len(names) - 2, 0) if x is None else x, names, "parameter")
         second = position(len(names) - 1 if y is None else y, names, "parameter")
         return draw_path(self._result, (first, second), ax, label, contours)
+
+
+class DrawPlots:
+    """The plots of a joint distribution.
+
+    `parameters` is a name, a position or a list of them. By default it is all of them, or as many
+    of the first as fit. A plot of several panels takes and returns an array of axes.
+    """
+
+    def __init__(self, result: "Beliefs") -> None:
+        self._beliefs = result
+
+    def _chosen(self, parameters: Any, most: int) -> list[int]:
+        result = self._beliefs
+        if parameters is None:
+            return result._present[:most]
+        several = (
+            [parameters]
+            if isinstance(parameters, str) or not np.iterable(parameters)
+            else parameters
+        )
+        if chosen := [result._position(one) for one in several]:
+            return chosen
+        raise InputError("There are no parameters to plot.")
+
+    def trace(self, parameters: Any = None, *, ax: Any = None) -> Any:
+        """Each chain's draws in order. Chains that have mixed overlap, with no trend."""
+        return draws.draw_trace(self._beliefs, self._chosen(parameters, USUAL_PANELS), ax)
+
+    def rank(self, parameters: Any = None, *, ax: Any = None) -> Any:
+        """How each chain's draws rank among all. Chains that have mixed stay near the grey band."""
+        return draws.draw_ranks(self._beliefs, self._chosen(parameters, USUAL_PANELS), ax)
+
+    def density(self, parameters: Any = None, *, level: float = 0.95, ax: Any = None) -> Any:
+        """Each parameter's density, with its equal-tailed interval shaded."""
+        return draws.draw_densities(
+            self._beliefs, self._chosen(parameters, USUAL_PANELS), level, ax
+        )
+
+    def pair(self, parameters: Any = None, *, ax: Any = None) -> Any:
+        """The draws of each pair of parameters, with their densities on the diagonal."""
+        return draws.draw_pairs(self._beliefs, self._chosen(parameters, USUAL_PAIRS), ax)
+
+    def forest(
+        self, parameters: Any = None, *, level: float = 0.95, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Medians and equal-tailed intervals, on one scale."""
+        return draws.draw_forest(self._beliefs, self._chosen(parameters, USUAL_LINES), level, ax)
+
+
+class PosteriorPlots(Plots, DrawPlots):
+    """The plots of a regression's posterior."""
+
+    def __init__(self, result: "Posterior") -> None:
+        self._result = self._beliefs = result

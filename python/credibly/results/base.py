@@ -98,7 +98,8 @@ class Result(ABC):
         For a binomial model it is the probability of success, times `trials` if they are given.
         """
         rows = read_new_rows(self._schema, X, offset=offset, **self._family.trial_argument(trials))
-        return _representable(self._mean_response(self._linear_predictor(rows), rows.trials))
+        mean = self._expected(rows)
+        return _representable(mean if rows.trials is None else mean * rows.trials)
 
     def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
         """The linear predictor: the log-odds of a binomial model, the log mean of a count."""
@@ -147,6 +148,10 @@ class Result(ABC):
         if self._aliasing is not None:
             multiple[self._aliasing.broken_by(rows.x)] = np.inf
         return self._predictive(rows, multiple, bool(noise))
+
+    def _expected(self, rows: NewRows) -> Array:
+        """The mean response for one trial."""
+        return self._mean_response(self._linear_predictor(rows), None)
 
     def _mean_response(self, linear: Array, trials: Array | None) -> Array:
         with np.errstate(over="ignore"):

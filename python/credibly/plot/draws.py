@@ -1,0 +1,149 @@
+"""Plots of a joint distribution: how its chains mixed, and what it says."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credibly.errors import InputError
+from credibly.numeric import Array
+from credibly.plot.canvas import DATA_COLOUR, MODEL_COLOUR, axes, grid, label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from credibly.results.beliefs import Beliefs
+
+MOST_TRACE_POINTS = 2000
+MOST_PAIR_POINTS = 3000
+MOST_LEGEND_CHAINS = 8
+RANK_BINS = 20
+CURVE_POINTS = 200
+# The share of draws that a plot leaves out at each end, so that a heavy tail cannot squash it.
+TRIMMED = 0.002
+
+
+def _panels(count: int, ax: Any) -> Any:
+    """Axes for `count` parameters, in rows of up to three."""
+    if ax is not None:
+        if np.size(ax) < count:
+            raise InputError(
+                f"ax must hold {count} axes, one for each parameter, not {np.size(ax)}."
+            )
+        return np.ravel(ax)[:count]
+    columns = 2 if count == 4 else min(count, 3)
+    panels = grid(-(-count // columns), columns, (3.6, 2.2)).ravel()
+    for spare in panels[count:]:
+        spare.remove()
+    return panels[:count]
+
+
+def _chain_legend(panels: Any, chains: int, own_figure: bool) -> None:
+    if 1 < chains <= MOST_LEGEND_CHAINS:
+        handles = panels[0].get_legend_handles_labels()
+        if own_figure:
+            panels[0].figure.legend(*handles, loc="outside upper center", ncols=4, frameon=False)
+        else:
+            panels[0].legend(fontsize="x-small")
+
+
+def draw_trace(result: "Beliefs", chosen: list[int], ax: Any) -> Any:
+    panels, (chains, draws, _) = _panels(len(chosen), ax), result.draws.shape
+    shown = np.arange(0, draws, -(-draws // MOST_TRACE_POINTS))
+    for panel, index in zip(panels, chosen, strict=True):
+        for chain, values in enumerate(result.draws[:, shown, index]):
+            panel.plot(shown, values, linewidth=0.6, alpha=0.7, label=f"chain {chain}")
+        label(panel, "draw", result.names[index])
+    _chain_legend(panels, chains, ax is None)
+    return panels
+
+
+def draw_ranks(result: "Beliefs", chosen: list[int], ax: Any) -> Any:
+    panels, (chains, draws, _) = _panels(len(chosen), ax), result.draws.shape
+    edges = np.linspace(0, 1, RANK_BINS + 1)
+    for panel, index in zip(panels, chosen, strict=True):
+        values = result.draws[..., index]
+        ordered = np.sort(values, axis=None)
+        ranks = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+        # Equal counts would vary by about two standard errors, for draws of this effective size.
+        worth = np.clip(result.diagnostics.ess_bulk[index] / chains, 1, draws)
+        error = 2 * np.sqrt((RANK_BINS - 1) / worth) if result.diagnostics.converged else 0.0
+        panel.axhspan(1 - error, 1 + error, color="0.9", linewidth=0)
+        panel.axhline(1, color=DATA_COLOUR, linewidth=0.8)
+        for chain in range(chains):
+            shares = np.histogram(ranks[chain] / (2 * ordered.size), edges, density=True)[0]
+            panel.stairs(shares, edges, baseline=None, label=f"chain {chain}")
+        panel.set_ylim(0, max(2, panel.get_ylim()[1]))
+        label(panel, f"rank of {result.names[index]}", "relative frequency")
+    _chain_legend(panels, chains, ax is None)
+    return panels
+
+
+def _span(result: "Beliefs", index: int) -> tuple[float, float]:
+    marginal = result.marginal(index)
+    low, first, third, high = marginal.quantile([TRIMMED, 0.25, 0.75, 1 - TRIMMED])
+    reach = 8 * (third - first) or high - low or 1.0
+    low, high = max(low, first - reach), min(high, third + reach)
+    margin = 0.1 * (high - low) or 0.5
+    return max(low - margin, marginal.support[0]), min(high + margin, marginal.support[1])
+
+
+def _curve(result: "Beliefs", index: int) -> tuple[Array, Array]:
+    along = np.linspace(*_span(result, index), CURVE_POINTS)
+    return along, np.exp(result.marginal(index).logpdf(along))
+
+
+def draw_densities(result: "Beliefs", chosen: list[int], level: float, ax: Any) -> Any:
+    intervals = [result.marginal(index).interval(level) for index in chosen]
+    panels = _panels(len(chosen), ax)
+    for panel, index, (low, high) in zip(panels, chosen, intervals, strict=True):
+        along, density = _curve(result, index)
+        (line,) = panel.plot(along, density)
+        inside = np.linspace(max(low, along[0]), min(high, along[-1]), CURVE_POINTS)
+        heights = np.interp(inside, along, density)
+        panel.fill_between(inside, heights, color=line.get_color(), alpha=0.25, linewidth=0)
+        panel.set_ylim(bottom=0, auto=None)
+        label(panel, result.names[index], f"density ({100 * level:g}% shaded)")
+    return panels
+
+
+def draw_pairs(result: "Beliefs", chosen: list[int], ax: Any) -> Any:
+    count, table = len(chosen), result.draws.reshape(-1, len(result.names))
+    if ax is not None and np.size(ax) != count * count:
+        raise InputError(f"ax must hold {count} by {count} axes, not {np.size(ax)}.")
+    panels = grid(count, count, (1.9, 1.7)) if ax is None else np.reshape(ax, (count, count))
+    table, spans = table[:: -(-len(table) // MOST_PAIR_POINTS)], [_span(result, j) for j in chosen]
+    for (row, column), panel in np.ndenumerate(panels):
+        across, up = chosen[column], chosen[row]
+        if column > row:
+            panel.set_axis_off()
+            continue
+        if column == row:
+            panel.plot(*_curve(result, across), color=MODEL_COLOUR)
+            panel.set(yticks=[], ylim=(0, None))
+        else:
+            panel.scatter(
+                table[:, across], table[:, up], s=3, color=MODEL_COLOUR, alpha=0.25, linewidths=0
+            )
+            panel.set_ylim(spans[row])
+        panel.set_xlim(spans[column])
+        bottom, left = row == count - 1, column == 0 < row
+        panel.locator_params(axis="both" if column < row else "x", nbins=3)
+        panel.tick_params(labelbottom=bottom, labelleft=left)
+        label(panel, result.names[across] * bottom, result.names[up] * left)
+    return panels
+
+
+def draw_forest(result: "Beliefs", chosen: list[int], level: float, ax: "Axes | None") -> "Axes":
+    marginals, places = [result.marginal(index) for index in chosen], np.arange(len(chosen))
+    outer, inner = (np.array([one.interval(share) for one in marginals]) for share in (level, 0.5))
+    ax = axes(ax) if ax is not None else grid(1, 1, (6.4, 1.4 + 0.28 * len(chosen)))[0, 0]
+    if outer.min() < 0 < outer.max():
+        ax.axvline(0, color="0.7", linewidth=0.8)
+    ax.hlines(places, *outer.T, color=MODEL_COLOUR, linewidth=1.2)
+    ax.hlines(places, *inner.T, color=MODEL_COLOUR, linewidth=4)
+    medians = [one.quantile(0.5) for one in marginals]
+    ax.plot(medians, places, "o", color=MODEL_COLOUR, markerfacecolor="white", markersize=5)
+    ax.set_yticks(places, [result.names[index] for index in chosen], parse_math=False, usetex=False)
+    ax.set_ylim(len(chosen) - 0.5, -0.5)
+    label(ax, f"median, with 50% and {100 * level:g}% intervals", "")
+    return ax

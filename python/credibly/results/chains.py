@@ -1,0 +1,115 @@
+"""Moments and marginals from the draws of Markov chains."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from credibly.distributions.base import Distribution
+from credibly.distributions.empirical import Marginal, moments
+from credibly.errors import ConvergenceError, UndefinedError, counted
+from credibly.execution import Execution
+from credibly.numeric import Array, read_only
+from credibly.results.beliefs import Beliefs
+from credibly.results.diagnostics import Diagnostics
+
+# Chains that disagree by this much are in different places, and more draws will not help.
+APART = 1.3
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    draws: Array
+    diagnostics: Diagnostics
+    bounds: list[tuple[float, float]]
+    tail_powers: Array
+    tail_signs: Array
+    """As in `Tails`. The powers are infinite where nothing is known."""
+
+
+class FromChains(Beliefs):
+    _chains: Chains
+    _execution: Execution
+
+    @property
+    def method(self) -> str:
+        return "nuts" if self.diagnostics.sampler == "nuts" else "metropolis"
+
+    @property
+    def draws(self) -> Array:
+        # Unpickling makes an array writable again.
+        return read_only(self._chains.draws)
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self._chains.diagnostics
+
+    @cached_property
+    def _columns(self) -> Array:
+        """Parameters by draws."""
+        return read_only(self.draws.reshape(-1, len(self.names)).T.copy())
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        """The draws' own, which are finite even where the distribution's are not."""
+        with np.errstate(all="ignore"):
+            return moments(self._columns)
+
+    @cached_property
+    def mean(self) -> Array:
+        mean, signs = self._moments[0].copy(), self._chains.tail_signs
+        for index in np.flatnonzero(self._chains.tail_powers <= 2):
+            mean[index] = signs[index] * np.inf if signs[index] else np.median(self._columns[index])
+        return read_only(mean)
+
+    @cached_property
+    def sd(self) -> Array:
+        sd = np.full(len(self.names), np.nan)
+        sd[self._present] = np.where(self._chains.tail_powers <= 3, np.inf, self._moments[1])[
+            self._present
+        ]
+        return read_only(sd)
+
+    @cached_property
+    def cov(self) -> Array:
+        for index in np.flatnonzero(np.isinf(self.sd)):
+            raise UndefinedError(
+                f"The tails of {self.names[index]!r} are too heavy for a covariance. "
+                "Use interval(), or priors with lighter tails."
+            )
+        deviations = self._columns - self.mean[:, None]
+        deviations[np.isnan(self.sd)] = np.nan
+        return read_only(deviations @ deviations.T / max(deviations.shape[1] - 1, 1))
+
+    def _marginal(self, index: int) -> Distribution:
+        found = float(self.mean[index]), float(self.sd[index])
+        return Marginal(self._columns[index], self._chains.bounds[index], found, self._execution)
+
+    def _cells(self, level: float) -> list[list[str]]:
+        parts = zip(super()._cells(level), self.diagnostics._cells(), strict=True)
+        return [[*moments, *checks] for moments, checks in parts]
+
+    def _chain_notes(self) -> list[str]:
+        *failure, sampler = self.diagnostics._notes()
+        chains, draws, _ = self.draws.shape
+        notes = [*failure, f"{counted(chains, 'chain')} of {counted(draws, 'draw')} by {sampler}"]
+        if np.isinf(self.sd).any():
+            notes.append("Tails this heavy have infinite moments. Use the median and the interval.")
+        return notes
+
+    def _check(self, remedy: str) -> None:
+        """Raise unless the chains converged. `remedy` is for a hard distribution."""
+        diagnostics = self.diagnostics
+        if diagnostics.converged:
+            return
+        if diagnostics._fault == "too short":
+            remedy = "Ask for more draws."
+        elif diagnostics._fault == "missed tails":
+            remedy = 'Use method="auto" or "nuts".'
+        elif diagnostics._fault == "missed mode" or APART < np.nanmax(diagnostics.r_hat) < np.inf:
+            remedy = f"The distribution may have separate modes, or be improper. {remedy}"
+        raise ConvergenceError(
+            f"The chains did not converge: {diagnostics.failure}. {remedy} Their draws are on the "
+            "error's .result, which check=False returns.",
+            self,
+        )

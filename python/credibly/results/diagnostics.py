@@ -1,0 +1,128 @@
+"""Whether draws can be trusted."""
+
+from dataclasses import dataclass
+from math import nan
+
+import numpy as np
+
+from credibly import _core
+from credibly.execution import Execution
+from credibly.numeric import Array, read_only
+from credibly.results.summary import Summary, number
+
+SAMPLERS = {
+    "exact": "independent draws from the exact posterior",
+    "independence": "Metropolis-Hastings with independent proposals",
+    "random_walk": "random-walk Metropolis",
+    "custom": "Metropolis-Hastings with your proposal",
+    "nuts": "NUTS",
+}
+HEADINGS = ["bulk ESS", "tail ESS", "R-hat"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics:
+    """The arrays follow `names`, and hold NaN for a column that was left out."""
+
+    names: tuple[str, ...]
+    r_hat: Array
+    """Rank-normalised split R-hat. It is near one if the chains agree."""
+    ess_bulk: Array
+    """How many independent draws would find the centre as well."""
+    ess_tail: Array
+    """The same for the 5% and 95% quantiles."""
+    mcse_mean: Array
+    """The Monte Carlo standard error of the draws' mean."""
+    mcse_sd: Array
+    sampler: str = "exact"
+    """What ran: "independence", "random_walk", "custom", "nuts" or "exact"."""
+    acceptance: float = 1.0
+    divergences: int = 0
+    thin: int = 1
+    """How many steps apart the draws are."""
+    pareto_k: float = nan
+    """The tail shape of independent proposals' importance weights."""
+    _fault: str | None = None
+    _steps: int = 0
+
+    @classmethod
+    def of_run(cls, names: tuple[str, ...], present: list[int], run: _core.Run) -> "Diagnostics":
+        r_hat, bulk, tail, of_mean, of_sd = _spread(run.diagnoses, present, len(names))
+        acceptance = run.accepted / max(run.steps, 1)
+        sampling = run.sampler, acceptance, run.divergences, run.thin, run.pareto_k
+        return cls(names, r_hat, bulk, tail, of_mean, of_sd, *sampling, run.fault, run.steps)
+
+    @classmethod
+    def of_exact(
+        cls, names: tuple[str, ...], present: list[int], draws: Array, execution: Execution
+    ) -> "Diagnostics":
+        table = _core.diagnose(draws[..., present], execution)
+        r_hat, bulk, tail, of_mean, of_sd = _spread(table, present, len(names))
+        return cls(names, r_hat, bulk, tail, of_mean, of_sd)
+
+    @property
+    def converged(self) -> bool:
+        return self._fault is None
+
+    @property
+    def failure(self) -> str | None:
+        """Why the draws cannot be trusted, or None if they can."""
+        match self._fault:
+            case None:
+                return None
+            case "divergent":
+                return f"{self.divergences:,} of {self._steps:,} NUTS trajectories diverged"
+            case "missed tails":
+                return "the posterior has tails that the independent proposals do not reach"
+            case "missed mode":
+                return "the chains began at a mode that none of their draws is near"
+        worst, ess = int(np.nanargmax(self.r_hat)), np.minimum(self.ess_bulk, self.ess_tail)
+        fewest = int(np.nanargmin(ess))
+        if self.r_hat[worst] == np.inf and self._fault == "unmixed":
+            return f"a chain is frozen or not finite in {self.names[worst]!r}"
+        faults = []
+        if self.r_hat[worst] > _core.MOST_R_HAT:
+            faults.append(
+                f"R-hat is {self.r_hat[worst]:.3f} for {self.names[worst]!r}, "
+                f"above {_core.MOST_R_HAT}"
+            )
+        if ess[fewest] < _core.LEAST_ESS:
+            faults.append(
+                f"the effective sample size is {int(ess[fewest])} for {self.names[fewest]!r}, "
+                f"below {_core.LEAST_ESS:.0f}"
+            )
+        return ", and ".join(faults)
+
+    def _cells(self) -> list[list[str]]:
+        return [
+            ["-"] * 3 if np.isnan(r_hat) else [f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"]
+            for bulk, tail, r_hat in zip(self.ess_bulk, self.ess_tail, self.r_hat, strict=True)
+        ]
+
+    def _notes(self) -> list[str]:
+        text = SAMPLERS[self.sampler]
+        if self.sampler != "exact":
+            text += f"; acceptance {self.acceptance:.2f}"
+        if self.sampler == "nuts":
+            text += f"; divergences {self.divergences:,}"
+        if self.thin > 1:
+            text += f"; one step in {self.thin:,} kept"
+        return [f"NOT CONVERGED: {self.failure}."] * (not self.converged) + [text]
+
+    def summary(self) -> Summary:
+        rows = [
+            [name, number(of_mean), number(of_sd), *cells]
+            for name, of_mean, of_sd, cells in zip(
+                self.names, self.mcse_mean, self.mcse_sd, self._cells(), strict=True
+            )
+        ]
+        return Summary("Diagnostics", ["", "MCSE mean", "MCSE sd", *HEADINGS], rows, self._notes())
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+
+def _spread(table: Array, present: list[int], size: int) -> Array:
+    columns = np.full((table.shape[1], size), np.nan)
+    columns[:, present] = table.T
+    return read_only(columns)

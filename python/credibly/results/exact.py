@@ -1,0 +1,163 @@
+"""A linear regression's posterior, by formulas and quadrature."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from credibly.distributions.base import Distribution, check_draw_count
+from credibly.distributions.prior import NormalInverseGamma, Prior
+from credibly.errors import InputError, UndefinedError
+from credibly.execution import Execution
+from credibly.families.base import Family
+from credibly.gaussian.design import line_through
+from credibly.gaussian.exact import Linear
+from credibly.gaussian.model import Solved, solve
+from credibly.gaussian.statistics import Summarised
+from credibly.inputs.kept import KeptRows
+from credibly.inputs.rows import NewRows
+from credibly.numeric import Array, norm, read_only
+from credibly.results.diagnostics import Diagnostics
+from credibly.results.posterior import Posterior
+from credibly.results.summary import Summary
+from credibly.sampling.plan import Plan
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExactPosterior(Posterior):
+    """Moments, intervals and the evidence are computed exactly, not from the draws."""
+
+    _solved: Solved
+
+    @classmethod
+    def _of(
+        cls,
+        data: Summarised,
+        kept: tuple[KeptRows, ...],
+        family: Family,
+        prior: Prior | NormalInverseGamma,
+        intercept: bool,
+        plan: Plan,
+        execution: Execution,
+    ) -> "ExactPosterior":
+        solved = solve(data, prior, intercept, execution)
+        check_draw_count(plan.chains * plan.draws * (solved.coordinates.size + 1))
+        # Integrating now raises any fault of the posterior where the user asked for it.
+        if not np.isfinite(solved.exact.moments.mean).all():
+            raise InputError("The posterior is out of float64's range. Change the units of X or y.")
+        return cls(
+            data.statistics,
+            family,
+            intercept,
+            solved.aliasing,
+            kept,
+            execution,
+            prior,
+            plan,
+            solved,
+        )
+
+    @property
+    def method(self) -> str:
+        return "exact"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The intercept, the coefficients, and sigma unless it is known."""
+        return super().names + ("sigma",) * len(self._auxiliaries)
+
+    @cached_property
+    def mean(self) -> Array:
+        """The posterior means. Sigma's is infinite if very few rows meet a flat prior."""
+        line = self._line[1 - self._has_intercept :, 0]
+        return read_only(np.append(line, [sigma.mean for sigma in self._auxiliaries]))
+
+    @cached_property
+    def sd(self) -> Array:
+        root, unbounded = self._roots
+        sd = np.where(unbounded.any(axis=1), np.inf, norm(root))
+        return self._mark_aliased(np.append(sd, [sigma.sd for sigma in self._auxiliaries]))
+
+    @cached_property
+    def cov(self) -> Array:
+        if np.isinf(self.sd).any():
+            raise UndefinedError(
+                "With so few rows, the posterior's tails are too heavy for a covariance. "
+                "Use interval(), or give sigma a prior with lighter tails."
+            )
+        sigma_rows = [self._solved.exact.moments.sigma_row] * len(self._auxiliaries)
+        root = self._mark_aliased(np.vstack([self._roots[0], *sigma_rows]))
+        cov = root @ root.T
+        np.fill_diagonal(cov, self.sd**2)
+        return read_only(cov)
+
+    @cached_property
+    def map(self) -> Array:
+        parameters, sigma = self._solved.exact.mode()
+        user = self._solved.coordinates.to_user(parameters)
+        return read_only(np.append(user, [sigma] * len(self._auxiliaries)))
+
+    @cached_property
+    def draws(self) -> Array:
+        """Independent draws, of shape (chain, draw, parameter)."""
+        chains, draws, seed = self._plan.chains, self._plan.draws, self._plan.seed
+        parameters, sigma = self._solved.exact.draw(np.random.default_rng(seed), chains * draws)
+        user = self._solved.coordinates.to_user(parameters.T).T
+        table = np.column_stack([user, *[sigma] * len(self._auxiliaries)])
+        return read_only(table.reshape(chains, draws, -1))
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics.of_exact(self.names, self._present, self.draws, self._execution)
+
+    @property
+    def log_evidence(self) -> float:
+        if self._solved.improper:
+            raise UndefinedError(
+                f"There is no evidence under an improper prior, and {self._solved.improper[0]!r} "
+                "has a flat one. Give every parameter a proper prior."
+            )
+        return self._solved.exact.log_evidence
+
+    def _marginal(self, index: int) -> Distribution:
+        size = self._solved.coordinates.size
+        return self._marginals(index) if index < size else self._auxiliaries[index - size]
+
+    def interval(self, level: float = 0.95) -> Array:
+        parts = [self._marginals(slice(None)), *self._auxiliaries]
+        return self._mark_aliased(np.vstack([part.interval(level) for part in parts])).copy()
+
+    def hdi(self, level: float = 0.95) -> Array:
+        parts = [self._marginals(slice(None)), *self._auxiliaries]
+        return self._mark_aliased(np.vstack([part.hdi(level) for part in parts])).copy()
+
+    def summary(self, level: float = 0.95) -> Summary:
+        evidence = [] if self._solved.improper else [f"log evidence {self.log_evidence:.2f}"]
+        return self._tabulate("Exact posterior", level, [], [], evidence)
+
+    @property
+    def _auxiliaries(self) -> list[Distribution]:
+        sigma = self._solved.exact.sigma
+        return [sigma] if isinstance(sigma, Distribution) else []
+
+    @cached_property
+    def _line(self) -> Array:
+        mean, coordinates = self._solved.exact.moments.mean, self._solved.coordinates
+        level = mean[0] if self._has_intercept else 0.0
+        return line_through((level, 0.0), coordinates.origin, mean[self._has_intercept :])
+
+    @cached_property
+    def _roots(self) -> tuple[Array, Array]:
+        moments, to_user = self._solved.exact.moments, self._solved.coordinates.to_user
+        return to_user(moments.root), to_user(moments.unbounded)
+
+    def _marginals(self, index: int | slice) -> Distribution:
+        coordinates = self._solved.coordinates
+        design = coordinates.to_user(np.eye(coordinates.size))[index]
+        zeros = np.zeros(design.shape[:-1])
+        return self._solved.exact.marginal(Linear(design, zeros, zeros, self._execution))
+
+    def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
+        offset = np.zeros(len(noise)) if rows.offset is None else rows.offset.astype(np.float64)
+        design = self._solved.coordinates.design(rows.x)
+        return self._solved.exact.marginal(Linear(design, offset, noise, self._execution))

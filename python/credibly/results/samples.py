@@ -1,0 +1,95 @@
+"""The result of sampling any density."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from credibly.errors import InputError, UndefinedError, counted
+from credibly.execution import Execution
+from credibly.numeric import Array, read_only
+from credibly.plot.plots import DrawPlots
+from credibly.results.chains import Chains, FromChains
+from credibly.results.diagnostics import HEADINGS
+from credibly.results.summary import Summary, interval_headings
+from credibly.sampling.density import Density
+from credibly.sampling.layout import Layout
+
+# The search for the mode starts from the best of this many draws.
+TRIED_DRAWS = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Samples(FromChains):
+    """Draws from a density, and their summaries. Make one with `credibly.sample`."""
+
+    _chains: Chains
+    _layout: Layout
+    _execution: Execution
+    _density: Density | None
+    """None once pickled, because few functions can be."""
+    _first_value: float
+    """The log density at the first draw, which shows whether the function has changed since."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters' names, in the order of every array of them."""
+        return self._layout.names
+
+    @cached_property
+    def map(self) -> Array:
+        """The mode near the best draws. It is searched for on first use, by calling the density."""
+        from scipy.optimize import minimize
+
+        density, draws = self._density, self._columns.T
+        if density is None or self.diagnostics.sampler == "custom":
+            cause = (
+                "pickling left it out" if density is None else "only your proposal can move in it"
+            )
+            raise UndefinedError(f"The search for the mode needs the density, and {cause}.")
+        if not np.isclose(density.at(draws[0]), self._first_value, rtol=1e-12, atol=1e-9):
+            raise InputError("log_density has changed since it was sampled, and map needs it.")
+        start = max(draws[:: -(-len(draws) // TRIED_DRAWS)], key=density.at)
+        low, high = np.nextafter(np.transpose(density.bounds), start)
+        scales = np.linalg.qr((draws - self.mean) / len(draws) ** 0.5, mode="r")
+        height = density.at(start)
+
+        def place(z: Array) -> Array:
+            return np.asarray(np.clip(start + z @ scales, low, high))
+
+        def cost(z: Array) -> float:
+            # Beyond a bound, the cost rises as if the density were a Gaussian's.
+            outside = (start + z @ scales - place(z)) / self.sd
+            return float(min(height - density.at(place(z)), 1e100) + outside @ outside)
+
+        with np.errstate(all="ignore"):
+            found = minimize(cost, np.zeros(len(scales)), method="Powell", tol=1e-10)
+        if not found.success or found.fun < -(100 + 10 * len(start)):
+            raise UndefinedError(
+                "The search for the mode did not reach one. The density may be unbounded."
+            )
+        return read_only(place(found.x))
+
+    @property
+    def plot(self) -> DrawPlots:
+        """The plots of the draws, such as `plot.trace()`."""
+        return DrawPlots(self)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """A table of the parameters, to print or to display in a notebook."""
+        rows = [[name, *cells] for name, cells in zip(self.names, self._cells(level), strict=True)]
+        headings = ["", "mean", "sd", *interval_headings(level), *HEADINGS]
+        return Summary("Draws from a density", headings, rows, self._chain_notes())
+
+    def _by_name(self) -> Any:
+        named = super()._by_name()
+        return (
+            named if self._layout.shapes is None else named | self._layout.unpack(self._columns.T)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_density": None}
+
+    def __repr__(self) -> str:
+        return f"<Samples of {counted(len(self.names), 'parameter')}; see .summary()>"

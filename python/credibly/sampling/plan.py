@@ -1,0 +1,32 @@
+"""How many draws to make, and how."""
+
+from typing import NamedTuple
+
+from credibly.inputs.options import fixed_seed, flag, whole_number
+
+MOST_CHAINS = 1024
+
+
+class Plan(NamedTuple):
+    method: str
+    chains: int
+    draws: int
+    seed: int
+    check: bool
+
+    @classmethod
+    def read(
+        cls, method: str, chains: object, draws: object, seed: object, check: object
+    ) -> "Plan":
+        return cls(
+            method,
+            whole_number("chains", chains, most=MOST_CHAINS),
+            whole_number("draws", draws),
+            fixed_seed(seed),
+            flag("check", check),
+        )
+
+    @property
+    def may_lengthen(self) -> bool:
+        """Whether chains that are too short to pass their check get more draws."""
+        return self.method == "auto" and self.check

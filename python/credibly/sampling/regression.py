@@ -1,0 +1,206 @@
+"""Puts a regression and its priors to the core's samplers."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from credibly import _core
+from credibly.distributions.prior import DEFAULT_DF, NormalInverseGamma, Prior
+from credibly.distributions.proportions import Dirichlet
+from credibly.distributions.real import Normal
+from credibly.errors import InputError, UndefinedError
+from credibly.execution import Execution
+from credibly.families.base import Family
+from credibly.families.links import IDENTITY
+from credibly.gaussian.model import check_noise, flat_aliasing
+from credibly.gaussian.statistics import Summarised, regress
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array
+from credibly.optimize.likelihood import (
+    WIDE_DISPERSION,
+    gaussian_starts,
+    lowest,
+    negative_binomial_problem,
+    null_start,
+)
+from credibly.optimize.problem import Parameter, Problem, Task
+from credibly.optimize.student import student_starts
+from credibly.sampling.plan import Plan
+from credibly.sampling.tails import Tails, find_tails
+
+# Where columns can fit every row, the search for a mode keeps sigma above this share of sd(y).
+WIDE_SIGMA = 0.1
+LOW_DISPERSION = 0.05
+# In the core's units, where a column's usual effect is about one.
+VAGUE_SCALE = 10.0
+
+
+class Hints(NamedTuple):
+    starts: list[list[float]]
+    least_sigma: float
+    heavy: list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A posterior as the core takes it. It holds no rows."""
+
+    task: Task
+    problem: Problem
+    limited: Problem
+    """The same, with the limits on the auxiliaries that a search for the mode needs."""
+    starts: list[Array]
+    tails: Tails
+
+    @property
+    def free(self) -> list[int]:
+        return [j for j, one in enumerate(self.problem.parameters) if one.low < one.high]
+
+    def mode(self, rows: Rows | None) -> Array:
+        """The values at the posterior's highest point."""
+        parameters, width = self.problem.parameters, self.problem.width
+        if any(one.is_unbounded for one in parameters[: 1 + width]):
+            raise UndefinedError("A prior is unbounded at its edge, so the mode ignores the data.")
+        task = replace(self.task, rows=rows)
+        found = lowest([task.newton(self.limited, start) for start in self.starts])
+        if not found.converged:
+            raise UndefinedError("The search for the posterior's mode did not reach one.")
+        # On a limit that only the search has, the mode is at zero.
+        limits = [(a.low, b.low) for a, b in zip(self.limited.parameters, parameters, strict=True)]
+        return np.array(
+            [
+                0.0 if value == low != own else value
+                for value, (low, own) in zip(found.values.tolist(), limits, strict=True)
+            ]
+        )
+
+
+class Drawn(NamedTuple):
+    setting: Setting
+    run: _core.Run
+    levels: Array
+    """Each draw's linear predictor at the problem's origin."""
+
+
+def sample_regression(
+    data: Summarised,
+    rows: Rows | None,
+    family: Family,
+    prior: Prior | NormalInverseGamma,
+    intercept: bool,
+    plan: Plan,
+    execution: Execution,
+) -> Drawn:
+    """`prior` leaves nothing unset. A Gaussian model takes no rows."""
+    separate = prior if isinstance(prior, Prior) else _stand_in(family, intercept)
+    aliasing = flat_aliasing(data, separate, intercept, execution)
+    if aliasing is not None:
+        aliasing.announce(data.statistics.names)
+    task = Task(
+        data.statistics, rows, intercept, separate, aliasing, execution.timed(), data.solution
+    )
+    limited, starts = _search(task, family)
+    if isinstance(prior, NormalInverseGamma):
+        limited = _under_conjugate(limited, prior)
+    elif isinstance(prior.coef, Dirichlet):
+        limited, starts = (
+            replace(limited, simplex=True),
+            [_on_simplex(limited, one) for one in starts],
+        )
+    lines, others = limited.parameters[: 1 + limited.width], limited.parameters[1 + limited.width :]
+    priors = separate.for_auxiliaries(family.auxiliaries)
+    unlimited = [
+        Parameter.under(one, other.unit) for one, other in zip(priors, others, strict=True)
+    ]
+    problem = replace(limited, parameters=(*lines, *unlimited))
+
+    least_sigma = 0.0
+    if family.link == IDENTITY:
+        if isinstance(prior, Prior):
+            _refuse_noise_free(task)
+        wide = task.statistics.n_rows <= task.free_count + 1
+        least_sigma = WIDE_SIGMA * others[0].unit * task.mean_weight**0.5 if wide else 0.0
+    if all(one.low == one.high for one in problem.parameters):
+        raise InputError("There is nothing to sample: every parameter is known or left out.")
+    tails = find_tails(task, family, problem)
+    hints = Hints([problem.inside(start) for start in starts], least_sigma, tails.heavy)
+    try:
+        run, levels, modes = _core.sample_model(
+            problem, rows, hints, plan.method, plan, task.execution
+        )
+    except _core.NotFinite:
+        raise InputError(
+            "The posterior density is zero or out of float64's range wherever the search began. "
+            "Check that the priors allow what the data show, and the units of X and y."
+        ) from None
+    task = replace(task, rows=None, least_squares=None, execution=execution)
+    setting = Setting(task, problem, limited, [*map(np.array, modes), *starts], tails)
+    return Drawn(setting, run, problem.centre + levels)
+
+
+def _search(task: Task, family: Family) -> tuple[Problem, list[Array]]:
+    """The problem, and starts near the data and near the priors, since each may hold a mode."""
+    if family.name == "gaussian":
+        problem, starts = gaussian_starts(task, family)
+    elif family.name == "student_t":
+        problem, starts = student_starts(task)
+    elif family.name == "negative_binomial":
+        problem = negative_binomial_problem(task, max(float(task.statistics.means[-1]), 1.0))
+        starts = [
+            null_start(task, family, problem, [one]) for one in (LOW_DISPERSION, WIDE_DISPERSION)
+        ]
+    else:
+        problem = task.problem((family.name, ()))
+        starts = [null_start(task, family, problem, [])]
+    lines = problem.parameters[: 1 + problem.width]
+    if peaks := {j: one.numbers[1] for j, one in enumerate(lines) if one.shape == "student"}:
+        vague = [
+            one._replace(
+                shape="normal", numbers=(peaks[j], VAGUE_SCALE * one.unit + one.numbers[2])
+            )
+            if j in peaks
+            else one
+            for j, one in enumerate(problem.parameters)
+        ]
+        near_data = task.newton(
+            replace(problem, parameters=tuple(vague)), starts[0], tolerance=0.1
+        ).values
+        near_priors = starts[0].copy()
+        near_priors[list(peaks)] = list(peaks.values())
+        starts += [near_data, near_priors]
+    return problem, starts
+
+
+def _stand_in(family: Family, intercept: bool) -> Prior:
+    """Separate priors that give the conjugate one its coordinates, and are then taken away."""
+    if "sigma" not in family.auxiliaries:
+        raise InputError(
+            f"NormalInverseGamma describes a sigma, and the {family.name} family has none."
+        )
+    df = DEFAULT_DF if "df" in family.auxiliaries else None
+    return Prior(intercept=Normal() if intercept else None, coef=Normal(), df=df)
+
+
+def _under_conjugate(problem: Problem, prior: NormalInverseGamma) -> Problem:
+    absent, size = 1 - problem.has_intercept, 1 + problem.width
+    mean, factor = prior.mean_and_factor(size - absent)
+    parameters = (*problem.without_priors().parameters[:size], *problem.parameters[size:])
+    mean, factor = np.pad(mean, (absent, 0)), np.pad(factor.T, [(0, 0), (absent, 0)])
+    return replace(
+        problem, parameters=parameters, conjugate=(mean, factor, prior.shape, prior.scale)
+    )
+
+
+def _on_simplex(problem: Problem, start: Array) -> Array:
+    start, coef = start.copy(), np.maximum(start[1 : 1 + problem.width], 0.1 / problem.width)
+    start[1 : 1 + problem.width] = coef / coef.sum()
+    return start
+
+
+def _refuse_noise_free(task: Task) -> None:
+    columns = list(range(len(task.statistics.names)))
+    solution = regress(task.data, columns, task.intercept, task.execution)
+    spare = task.statistics.n_rows - task.intercept - len(solution.kept)
+    assert task.prior.sigma is not None
+    check_noise(solution, spare, task.prior.sigma)

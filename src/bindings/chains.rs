@@ -1,0 +1,97 @@
+//! What every sampling call takes and gives, and the diagnostics of any draws.
+
+use numpy::ndarray::{Array2, Array3};
+use numpy::{IntoPyArray, PyArray2, PyArray3, PyReadonlyArray3};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::arrays::Table;
+use super::run::run;
+use crate::diagnostics::{self, Diagnosis};
+use crate::mcmc::{Fault, Method, Plan, Run};
+
+/// The fields of Python's `Plan`.
+#[derive(FromPyObject)]
+pub struct PlanFields {
+    chains: usize,
+    draws: usize,
+    seed: u64,
+    may_lengthen: bool,
+}
+
+impl PlanFields {
+    pub fn plan(self) -> PyResult<Plan> {
+        let Self { chains, draws, seed, may_lengthen } = self;
+        if chains == 0 || draws == 0 {
+            return Err(PyValueError::new_err("expected some chains and draws"));
+        }
+        Ok(Plan { chains, draws, seed, may_lengthen })
+    }
+}
+
+/// See [`Run`].
+#[pyclass(name = "Run", module = "credibly._core", frozen, get_all)]
+pub struct PyRun {
+    sampler: &'static str,
+    draws: Py<PyArray3<f64>>,
+    /// As [`diagnose`] gives them.
+    diagnoses: Py<PyArray2<f64>>,
+    thin: usize,
+    steps: usize,
+    accepted: f64,
+    divergences: usize,
+    pareto_k: f64,
+    fault: Option<&'static str>,
+}
+
+impl PyRun {
+    pub fn new(py: Python<'_>, run: Run, chains: usize) -> Self {
+        let size = run.diagnoses.len();
+        let shape = (chains, run.draws.len() / (chains * size), size);
+        let draws = Array3::from_shape_vec(shape, run.draws).expect("the chains are equally long");
+        Self {
+            sampler: match run.method {
+                Method::Independence => "independence",
+                Method::RandomWalk => "random_walk",
+                Method::Custom => "custom",
+                Method::Nuts => "nuts",
+            },
+            draws: draws.into_pyarray(py).unbind(),
+            diagnoses: table(py, &run.diagnoses).unbind(),
+            thin: run.thin,
+            steps: run.tally.steps,
+            accepted: run.tally.accepted,
+            divergences: run.tally.divergences,
+            pareto_k: run.pareto_k,
+            fault: run.fault.map(|fault| match fault {
+                Fault::Unmixed => "unmixed",
+                Fault::TooShort => "too short",
+                Fault::Divergent => "divergent",
+                Fault::MissedTails => "missed tails",
+                Fault::MissedMode => "missed mode",
+            }),
+        }
+    }
+}
+
+fn table<'py>(py: Python<'py>, diagnoses: &[Diagnosis]) -> Table<'py> {
+    let row = |one: &Diagnosis| [one.r_hat, one.ess_bulk, one.ess_tail, one.mcse_mean, one.mcse_sd];
+    Array2::from(diagnoses.iter().map(row).collect::<Vec<_>>()).into_pyarray(py)
+}
+
+/// For each parameter of draws by chain, draw and parameter: R-hat, the bulk and tail effective
+/// sizes, and the Monte Carlo errors of the mean and of the standard deviation.
+#[pyfunction]
+pub fn diagnose<'py>(
+    draws: PyReadonlyArray3<'py, f64>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Table<'py>> {
+    let (chains, _, size) = draws.as_array().dim();
+    let draws: Vec<f64> = draws.as_array().iter().copied().collect();
+    if draws.is_empty() {
+        return Err(PyValueError::new_err("expected some draws"));
+    }
+    let found =
+        run(&execution, 100 * draws.len(), |job| diagnostics::diagnose(&draws, chains, size, job))?;
+    Ok(table(execution.py(), &found))
+}

@@ -1,0 +1,50 @@
+//! What a sampler knows of a distribution, and the changes of variables that make it easier.
+
+mod transform;
+mod whitening;
+
+pub use transform::{Transform, Transformed};
+pub use whitening::Whitening;
+
+use crate::error::Result;
+use crate::runtime::Job;
+
+/// The logarithm of a density, up to a constant. It is minus infinity where the density is zero,
+/// and never NaN.
+pub trait LogDensity: Sync {
+    fn dimension(&self) -> usize;
+
+    /// The value at each of `points`, which lie end to end. None depends on the others.
+    fn at_each(&self, points: &[f64], job: &Job) -> Result<Vec<f64>>;
+
+    /// The value and the gradient. Where the density is zero, the gradient may be anything.
+    fn with_gradient(&self, point: &[f64], job: &Job) -> Result<(f64, Vec<f64>)>;
+
+    /// The point as the user sees it, with as many entries. Diagnostics are of these.
+    fn report(&self, point: &[f64]) -> Vec<f64> {
+        point.to_vec()
+    }
+}
+
+#[cfg(test)]
+pub mod testing {
+    use super::*;
+
+    /// A density of independent variables, from one variable's logarithm and its slope.
+    pub struct Product(pub usize, pub fn(f64) -> [f64; 2]);
+
+    impl LogDensity for Product {
+        fn dimension(&self) -> usize {
+            self.0
+        }
+
+        fn at_each(&self, points: &[f64], job: &Job) -> Result<Vec<f64>> {
+            points.chunks(self.0).map(|point| Ok(self.with_gradient(point, job)?.0)).collect()
+        }
+
+        fn with_gradient(&self, point: &[f64], _: &Job) -> Result<(f64, Vec<f64>)> {
+            let terms = point.iter().map(|&value| self.1(value));
+            Ok((terms.clone().map(|term| term[0]).sum(), terms.map(|term| term[1]).collect()))
+        }
+    }
+}

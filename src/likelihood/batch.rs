@@ -1,0 +1,103 @@
+//! The loss at many points in one pass over the rows, with no derivatives.
+
+use pulp::Simd;
+
+use super::block::{Point, add_to};
+use super::{Frame, Sweep};
+use crate::data::Block;
+use crate::error::Result;
+use crate::family::{Family, Observed, WithFamilies};
+use crate::numeric::arch;
+use crate::numeric::products::{LINES, combine_lines, line_group};
+use crate::runtime::{BLOCK_ROWS, Job, blocks_of};
+
+/// Up to this many predictors, a whole block stays in the first-level cache.
+const FEW_PREDICTORS: usize = 12;
+/// Points between checks for cancellation.
+const UNCHECKED_POINTS: usize = 64;
+
+impl Sweep<'_> {
+    /// The loss at each of `points`, which lie end to end.
+    pub fn losses(&self, points: &[f64], job: &Job) -> Result<Vec<f64>> {
+        self.kind.with(Batch { sweep: self, points, job })
+    }
+}
+
+struct Batch<'a> {
+    sweep: &'a Sweep<'a>,
+    points: &'a [f64],
+    job: &'a Job,
+}
+
+impl WithFamilies for Batch<'_> {
+    type Output = Result<Vec<f64>>;
+
+    fn with<F: Family>(self, family_at: impl Fn(&[f64]) -> F) -> Self::Output {
+        let Self { sweep, points, job } = self;
+        let (frame, length) = (sweep.frame, sweep.frame.predictors() + 1);
+        let (mut families, mut lines) = (Vec::new(), Vec::with_capacity(points.len()));
+        for point in points.chunks(length + F::AUXILIARIES) {
+            families.push(family_at(sweep.auxiliaries(point)));
+            lines.push(point[0]);
+            lines.extend(Point::coefficients(frame, point));
+        }
+        let block_rows = if length > FEW_PREDICTORS { BLOCK_ROWS / 2 } else { BLOCK_ROWS };
+        let sum_span = |span| {
+            let mut block = Block::of_length(&sweep.rows, 0, block_rows);
+            let mut losses = vec![0.0; families.len()];
+            for range in blocks_of(span, block_rows) {
+                block.read(&sweep.rows, range, &frame.shift);
+                block.clear_absent(&sweep.rows);
+                let observed = observed(&block, frame);
+                let parts = losses.chunks_mut(UNCHECKED_POINTS).enumerate();
+                for (first, losses) in parts.map(|(part, losses)| (part * UNCHECKED_POINTS, losses))
+                {
+                    job.check()?;
+                    let (families, lines) = (&families[first..], &lines[first * length..]);
+                    add_losses(losses, families, lines, &block, &observed);
+                }
+            }
+            Ok(losses)
+        };
+        let join = |mut left: Vec<f64>, right: Vec<f64>| {
+            add_to(&mut left, &right);
+            left
+        };
+        job.reduce(sweep.rows.count(), sum_span, join)
+    }
+}
+
+/// The block's other columns in the frame's units, with zeros in the rows that do not count.
+fn observed(block: &Block, frame: &Frame) -> Observed {
+    let (side, mut observed) = (&block.side, Observed::absent(block.panel.padded_rows()));
+    for (row, &weight) in side.weights().iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
+        observed.y[row] = (side.response()[row] - frame.centre) * frame.response_scale;
+        observed.offset[row] = side.offset()[row] * frame.response_scale;
+        (observed.weight[row], observed.trials[row]) = (weight, side.trials()[row]);
+        observed.single &= weight == 1.0 && observed.trials[row] == 1.0;
+    }
+    observed
+}
+
+#[repr(align(64))]
+struct Predictors([[f64; BLOCK_ROWS]; LINES]);
+
+#[pulp::with_simd(add_losses = arch())]
+#[inline(always)]
+fn add_losses_with<S: Simd, F: Family>(
+    simd: S,
+    losses: &mut [f64],
+    families: &[F],
+    lines: &[f64],
+    block: &Block,
+    observed: &Observed,
+) {
+    let mut predictors = Predictors([[0.0; BLOCK_ROWS]; LINES]);
+    for (group, losses) in losses.chunks_mut(LINES).enumerate() {
+        let lines = line_group(lines, block.panel.columns() + 1, group);
+        combine_lines(simd, &mut predictors.0, &block.panel, &observed.offset, lines);
+        for (k, loss) in losses.iter_mut().enumerate() {
+            *loss += families[group * LINES + k].total_loss(simd, observed, &predictors.0[k]);
+        }
+    }
+}

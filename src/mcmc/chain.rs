@@ -1,0 +1,102 @@
+//! One chain's state, and what every sampler does with it.
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use crate::error::Result;
+use crate::runtime::{Job, Random};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Independence,
+    RandomWalk,
+    /// Metropolis-Hastings with the user's proposal.
+    Custom,
+    Nuts,
+}
+
+pub trait Sampler: Sync {
+    fn method(&self) -> Method;
+
+    /// How many steps apart draws should be, to be worth about half an independent one.
+    fn thin(&self) -> usize;
+
+    /// Keeps `draws` more in each chain, `thin` steps apart. Each chain uses only its own stream.
+    fn advance(&self, chains: &mut [Chain], draws: usize, thin: usize, job: &Job) -> Result<()>;
+}
+
+/// Counts since the warm-up.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub steps: usize,
+    /// For NUTS, the sum of the trajectories' mean acceptance probabilities.
+    pub accepted: f64,
+    pub divergences: usize,
+    pub evaluations: usize,
+}
+
+impl Tally {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            steps: self.steps + other.steps,
+            accepted: self.accepted + other.accepted,
+            divergences: self.divergences + other.divergences,
+            evaluations: self.evaluations + other.evaluations,
+        }
+    }
+}
+
+pub struct Chain {
+    pub index: usize,
+    pub random: Random,
+    pub point: Vec<f64>,
+    pub log_density: f64,
+    /// The random walk's multiple of its proposal.
+    pub stride: f64,
+    /// The draws, end to end.
+    pub kept: Vec<f64>,
+    /// Of independent proposals: the logarithms of their importance weights.
+    pub log_weights: Vec<f64>,
+    pub tally: Tally,
+}
+
+impl Chain {
+    pub fn new(index: usize, random: Random, point: Vec<f64>, log_density: f64) -> Self {
+        let (kept, log_weights, tally) = Default::default();
+        Self { index, random, point, log_density, stride: 1.0, kept, log_weights, tally }
+    }
+
+    /// Forgets all but where it is.
+    pub fn clear(&mut self) {
+        (self.kept, self.log_weights, self.tally) = Default::default();
+    }
+
+    pub fn keep(&mut self) {
+        self.kept.extend(&self.point);
+    }
+
+    /// The Metropolis-Hastings step. `log_correction` is for the proposal's asymmetry, and
+    /// `uniform` decides. It gives the probability of a move, and whether there was one.
+    pub fn consider(
+        &mut self,
+        point: &[f64],
+        log_density: f64,
+        log_correction: f64,
+        uniform: f64,
+    ) -> (f64, bool) {
+        let log_ratio = log_density - self.log_density + log_correction;
+        let probability = if log_ratio.is_nan() { 0.0 } else { log_ratio.min(0.0).exp() };
+        let moves = uniform < probability;
+        if moves {
+            self.point.copy_from_slice(point);
+            self.log_density = log_density;
+        }
+        let step = Tally { steps: 1, accepted: moves.into(), divergences: 0, evaluations: 1 };
+        self.tally = self.tally.plus(step);
+        (probability, moves)
+    }
+}
+
+pub fn standard_normals(count: usize, scale: f64, random: &mut Random) -> Vec<f64> {
+    (0..count).map(|_| scale * random.sample::<f64, _>(StandardNormal)).collect()
+}

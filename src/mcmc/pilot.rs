@@ -1,0 +1,223 @@
+//! Discarded proposals that improve a Gaussian fit, and tell whether it makes good proposals.
+
+use faer::Mat;
+
+use super::heavy_tailed::{HeavyTailed, Radial};
+use crate::density::{LogDensity, Whitening};
+use crate::diagnostics::tail_shape;
+use crate::error::Result;
+use crate::numeric::dot;
+use crate::runtime::{Job, Random};
+
+const FEWEST_POINTS: usize = 384;
+const POINTS_FOR_EACH_VARIABLE: usize = 6;
+const MOST_ROUNDS: usize = 4;
+/// Another round would cost more than it could gain.
+const GOOD_ACCEPTANCE: f64 = 0.8;
+const LEAST_ACCEPTANCE: f64 = 0.25;
+/// So few points have any weight that they cannot improve the fit.
+const HOPELESS_ACCEPTANCE: f64 = 0.025;
+const HEAVY_SHARES: [f64; 4] = [0.03, 0.1, 0.3, 0.7];
+const MOST_THIN: usize = 16;
+
+const MOST_SHAPE: f64 = 0.7;
+/// Weights that all stay below this many times their mean are harmless, whatever their shape.
+const HARMLESS_WEIGHT: f64 = 5.0;
+/// This many standard deviations out, Gaussian proposals all but stop.
+const PROBE_DISTANCE: f64 = 4.0;
+/// A density that is this many times the Gaussian's there has about 0.1% of its mass beyond.
+const PROBE_EXCESS: f64 = 30.0;
+
+/// Importance weights with a mean of one, or all NaN if every one is zero.
+pub struct Weights(Vec<f64>);
+
+impl Weights {
+    pub fn from_logs(logs: &[f64]) -> Self {
+        let largest = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let weights: Vec<f64> = logs.iter().map(|log| (log - largest).exp()).collect();
+        let mean = weights.iter().sum::<f64>() / weights.len() as f64;
+        Self(weights.into_iter().map(|weight| weight / mean).collect())
+    }
+
+    pub fn shape(&self) -> f64 {
+        tail_shape(&self.0)
+    }
+
+    /// Whether weights far larger than those seen are to be expected. A chain would then miss
+    /// their region in most runs, and no diagnostic of its draws could tell.
+    pub fn are_heavy(&self) -> bool {
+        self.0.iter().any(|&weight| weight > HARMLESS_WEIGHT) && self.shape() > MOST_SHAPE
+    }
+
+    /// A chain accepts at the rate of the mean of the smaller of two weights.
+    fn acceptance(&self) -> f64 {
+        let mut sorted = self.0.clone();
+        sorted.sort_unstable_by(|a, b| b.total_cmp(a));
+        let count = sorted.len() as f64;
+        let total: f64 = sorted.iter().enumerate().map(|(larger, w)| larger as f64 * w).sum();
+        (2.0 * total / (count * (count - 1.0))).max(0.0)
+    }
+
+    /// About how many steps make an independent draw.
+    fn correlation_time(&self) -> f64 {
+        (2.0 * dot(&self.0, &self.0) / self.0.len() as f64 - 1.0).max(2.0 / self.acceptance() - 1.0)
+    }
+}
+
+pub struct Pilot {
+    pub proposal: HeavyTailed,
+    pub thin: usize,
+    acceptance: f64,
+    /// Whether the density has tails that the proposal does not reach.
+    pub misses_tails: bool,
+}
+
+impl Pilot {
+    pub fn run(
+        density: &dyn LogDensity,
+        fit: &Whitening,
+        random: &mut Random,
+        job: &Job,
+    ) -> Result<Self> {
+        let size = density.dimension();
+        let count = FEWEST_POINTS.max(POINTS_FOR_EACH_VARIABLE * size);
+        job.begin("pilot rounds", 0);
+        let (fit, radial) = (fit.clone(), Radial::new(size, HEAVY_SHARES[0]));
+        let mut round = Round::draw(density, HeavyTailed { fit, radial }, count, random, job)?;
+        for _ in 1..MOST_ROUNDS {
+            let before = round.weights.acceptance();
+            if !(HOPELESS_ACCEPTANCE..GOOD_ACCEPTANCE).contains(&before) {
+                break;
+            }
+            round = Round::draw(density, round.improved(), count, random, job)?;
+            if round.weights.acceptance() < 1.1 * before {
+                break;
+            }
+        }
+        let Round { proposal, weights, .. } = round;
+        Ok(Self {
+            thin: ((weights.correlation_time() / 2.0).ceil() as usize).clamp(1, MOST_THIN),
+            acceptance: weights.acceptance(),
+            misses_tails: weights.are_heavy() || has_long_tail(density, &proposal.fit, job)?,
+            proposal,
+        })
+    }
+
+    pub fn is_good(&self) -> bool {
+        self.acceptance >= LEAST_ACCEPTANCE && !self.misses_tails
+    }
+}
+
+/// Looks along each variable's own direction, where among many variables few proposals go far.
+fn has_long_tail(density: &dyn LogDensity, fit: &Whitening, job: &Job) -> Result<bool> {
+    let mut points = fit.centre().to_vec();
+    for variable in 0..density.dimension() {
+        job.check()?;
+        let sd = fit.sd(variable);
+        for distance in [-PROBE_DISTANCE, PROBE_DISTANCE] {
+            let z: Vec<f64> =
+                (0..density.dimension()).map(|j| fit.root(variable, j) / sd * distance).collect();
+            points.extend(fit.place(&z));
+        }
+    }
+    let found = density.at_each(&points, job)?;
+    let most = found[0] - 0.5 * PROBE_DISTANCE.powi(2) + PROBE_EXCESS.ln();
+    Ok(found[1..].iter().any(|&log_density| log_density > most))
+}
+
+struct Round {
+    proposal: HeavyTailed,
+    whitened: Vec<Vec<f64>>,
+    weights: Weights,
+}
+
+impl Round {
+    fn draw(
+        density: &dyn LogDensity,
+        proposal: HeavyTailed,
+        count: usize,
+        random: &mut Random,
+        job: &Job,
+    ) -> Result<Self> {
+        let HeavyTailed { fit, radial } = &proposal;
+        let mut scored: Vec<_> = (0..count).map(|_| (radial.draw(random), 0.0)).collect();
+        job.in_groups(&mut scored, |group| {
+            let mut points = Vec::new();
+            for (z, _) in group.iter() {
+                job.check()?;
+                points.extend(fit.place(z));
+            }
+            for ((z, log_weight), found) in group.iter_mut().zip(density.at_each(&points, job)?) {
+                *log_weight = found - radial.log_density(z);
+            }
+            Ok(())
+        })?;
+        job.advance(1);
+        let (whitened, log_weights): (_, Vec<f64>) = scored.into_iter().unzip();
+        Ok(Self { proposal, whitened, weights: Weights::from_logs(&log_weights) })
+    }
+
+    /// The proposal with the moments that the weights give, and with the best share of heavy tails.
+    fn improved(&self) -> HeavyTailed {
+        let (HeavyTailed { fit, radial }, points) = (&self.proposal, &self.whitened);
+        let (count, size) = (points.len(), fit.centre().len());
+        // The same points also estimate the Gaussian's known moments. Taking that estimate away
+        // leaves errors in proportion to the misfit.
+        let gaussian = points.iter().map(|z| -0.5 * dot(z, z) - radial.log_density(z));
+        let gaussian = Weights::from_logs(&gaussian.collect::<Vec<_>>());
+        let capped: Vec<f64> =
+            self.weights.0.iter().map(|w| w.min((count as f64).sqrt()).ln()).collect();
+        let excess: Vec<f64> = (Weights::from_logs(&capped).0.iter().zip(gaussian.0))
+            .map(|(actual, known)| (actual - known) / count as f64)
+            .collect();
+        let moment = |term: &dyn Fn(&[f64]) -> f64| -> f64 {
+            points.iter().zip(&excess).map(|(z, excess)| excess * term(z)).sum()
+        };
+        let mean: Vec<f64> = (0..size).map(|j| moment(&|z| z[j])).collect();
+        let covariance = (2 * size * (size + 1) <= count).then(|| {
+            Mat::from_fn(size, size, |i, j| {
+                f64::from(i == j) + moment(&|z| z[i] * z[j]) - mean[i] * mean[j]
+            })
+        });
+        let refitted = fit.refitted(&mean, covariance.as_ref().map(Mat::as_ref));
+
+        // Up to a constant, the mean square of the weights that each share would give.
+        let moved: Vec<_> = points.iter().map(|z| refitted.locate(&fit.place(z))).collect();
+        let cost = |candidate: &Radial| -> f64 {
+            let ratio = |z, moved| (radial.log_density(z) - candidate.log_density(moved)).exp();
+            (points.iter().zip(&moved).zip(&self.weights.0))
+                .map(|((z, moved), weight)| weight * weight * ratio(z, moved))
+                .sum()
+        };
+        let candidates =
+            HEAVY_SHARES.map(|share| Radial::new(size, share)).map(|one| (cost(&one), one));
+        let best = candidates.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
+        HeavyTailed { fit: refitted, radial: best.expect("there are shares").1 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::density::testing::Product;
+    use crate::numeric::norm;
+    use crate::runtime::stream;
+
+    fn pilot(density: &Product, centre: f64) -> Pilot {
+        let fit = Whitening::diagonal(vec![centre; density.0], &vec![1.0; density.0]);
+        Pilot::run(density, &fit, &mut stream(0, 0), &Job::sequential()).unwrap()
+    }
+
+    #[test]
+    fn it_recentres_a_fit() {
+        let found = pilot(&Product(4, |x| [-0.5 * x * x, -x]), 0.5);
+        assert!(found.is_good() && found.acceptance > GOOD_ACCEPTANCE);
+        assert!(norm(found.proposal.fit.centre().iter().copied()) < 0.3);
+    }
+
+    #[test]
+    fn it_refuses_tails_that_the_bulk_does_not_show() {
+        let lifted = |x: f64| [((-0.5 * x * x).exp() + 0.02 / (1.0 + 0.01 * x * x)).ln(), 0.0];
+        assert!(!pilot(&Product(20, lifted), 0.0).is_good());
+    }
+}

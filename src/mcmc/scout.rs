@@ -1,0 +1,81 @@
+//! Takes chains from the user's starts to where the density's mass is, and finds each variable's
+//! scale on the way. It moves one variable at a time, and none of its steps are kept.
+//!
+//! Steps begin small and double while they change little or climb. So the search needs no units,
+//! and does not blunder into other modes or into values that the user never meant.
+
+use rand::RngExt;
+
+use super::chain::Chain;
+use crate::density::LogDensity;
+use crate::error::Result;
+use crate::runtime::Job;
+
+const FIRST_STEP: f64 = 1e-3;
+const SWEEPS_IN_A_ROUND: usize = 16;
+const MOST_ROUNDS: usize = 20;
+/// Changes of the log density that show a step to be too short, and too long.
+const SLIGHT: f64 = 0.2;
+const STEEP: f64 = 3.0;
+/// Steps that change by less than this factor over a round have found their scale.
+const SETTLED: f64 = 16.0;
+
+/// Moves the chains, and gives the typical step of each variable.
+pub fn scout(density: &dyn LogDensity, chains: &mut [Chain], job: &Job) -> Result<Vec<f64>> {
+    let first_steps = |point: &[f64]| -> Vec<f64> {
+        point
+            .iter()
+            .map(|&value| FIRST_STEP * if value == 0.0 { 1.0 } else { value.abs() })
+            .collect()
+    };
+    let mut scouts: Vec<_> =
+        chains.iter_mut().map(|chain| (first_steps(&chain.point), chain)).collect();
+    job.begin("scouting", 0);
+    for _ in 0..MOST_ROUNDS {
+        let before: Vec<_> =
+            scouts.iter().map(|(steps, chain)| (steps.clone(), chain.log_density)).collect();
+        job.in_groups(&mut scouts, |group| {
+            (0..SWEEPS_IN_A_ROUND).try_for_each(|_| sweep(density, group, job))
+        })?;
+        job.advance(1);
+        let settled = scouts.iter().zip(before).all(|((steps, chain), (earlier, log_density))| {
+            let alike = |(a, b): (&f64, f64)| (a / b).abs().ln().abs() <= SETTLED.ln();
+            steps.iter().zip(earlier).all(alike)
+                && chain.log_density < log_density + 10.0 + steps.len() as f64
+        });
+        if settled {
+            break;
+        }
+    }
+    let typical = |j: usize| {
+        let total: f64 = scouts.iter().map(|(steps, _)| steps[j].abs().ln()).sum();
+        (total / scouts.len() as f64).exp()
+    };
+    Ok((0..density.dimension()).map(typical).collect())
+}
+
+/// A step keeps its direction until it is refused, which makes a long climb quick.
+fn sweep(density: &dyn LogDensity, scouts: &mut [(Vec<f64>, &mut Chain)], job: &Job) -> Result<()> {
+    let size = density.dimension();
+    for j in 0..size {
+        job.check()?;
+        let mut points = Vec::new();
+        for (steps, chain) in scouts.iter_mut() {
+            points.extend(&chain.point);
+            let place = points.len() - size + j;
+            points[place] += steps[j] * chain.random.random_range(0.5..1.0);
+        }
+        let scored = points.chunks(size).zip(density.at_each(&points, job)?);
+        for ((steps, chain), (point, log_density)) in scouts.iter_mut().zip(scored) {
+            let (change, uniform) = (log_density - chain.log_density, chain.random.random());
+            let moved = chain.consider(point, log_density, 0.0, uniform).1;
+            let factor = match change {
+                _ if change.abs() < SLIGHT || change > STEEP => 2.0,
+                _ if change < -STEEP => 0.5,
+                _ => 1.0,
+            };
+            steps[j] *= if moved { factor } else { -factor };
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,209 @@
+//! Which sampler runs first, and which takes over when one fails.
+
+use super::chain::{Chain, standard_normals};
+use super::independence::Independence;
+use super::nuts::Nuts;
+use super::pilot::Pilot;
+use super::scout::scout;
+use super::supervisor::{Fault, Plan, Run, Supervisor};
+use super::walk::{Moves, Proposal};
+use super::warm_up::{WarmedUp, burn_in, learn_steps};
+use crate::density::{LogDensity, Whitening};
+use crate::error::{Error, Result};
+use crate::runtime::{Job, Random, stream};
+
+/// How many times its first length a run may take: with another sampler to follow, and without.
+const SHORT_BUDGET: usize = 4;
+const FULL_BUDGET: usize = 16;
+const TARGET_ACCEPTANCES: [f64; 3] = [0.8, 0.95, 0.99];
+/// Beyond this many variables, a random walk is too slow to take over from NUTS.
+const MOST_WALKED_VARIABLES: usize = 30;
+/// Chains start this many of the fit's standard deviations apart.
+const DISPERSION: f64 = 2.0;
+const MOST_START_TRIALS: usize = 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    Auto,
+    /// Either form of Metropolis-Hastings.
+    Metropolis,
+    Independence,
+    RandomWalk,
+    Nuts,
+}
+
+/// Samples a density that has a gradient, given a Gaussian fit at each mode, the largest first.
+pub fn sample_near(
+    density: &dyn LogDensity,
+    fits: &[Whitening],
+    choice: Choice,
+    plan: Plan,
+    job: &Job,
+) -> Result<Run> {
+    let centres: Vec<_> = fits.iter().map(|fit| fit.centre().to_vec()).collect();
+    let (mut supervisor, mut random) = begin(density, &centres, plan, job)?;
+    if fits.len() > 1 {
+        supervisor.mark();
+    }
+    disperse(&mut supervisor, fits, job)?;
+    let fit = &fits[0];
+    let forced = choice == Choice::Independence;
+    if forced || (fits.len() == 1 && matches!(choice, Choice::Auto | Choice::Metropolis)) {
+        let run = independence(&mut supervisor, fit, forced, &mut random, job)?;
+        if let Some(run) = run.filter(|run| forced || is_final(run)) {
+            return Ok(run);
+        }
+    }
+    match choice {
+        Choice::Auto | Choice::Nuts => {
+            nuts(&mut supervisor, fit, false, choice == Choice::Auto, job)
+        }
+        _ => random_walk(&mut supervisor, fit, job),
+    }
+}
+
+/// Samples a density of which nothing is known but some points where it is not zero.
+pub fn sample_from(
+    density: &dyn LogDensity,
+    starts: &[Vec<f64>],
+    has_gradient: bool,
+    plan: Plan,
+    job: &Job,
+) -> Result<Run> {
+    let (mut supervisor, mut random) = begin(density, starts, plan, job)?;
+    supervisor.mark();
+    let scales = scout(density, &mut supervisor.chains, job)?;
+    supervisor.mark();
+    let around = |chain: &Chain, factor: f64| {
+        Whitening::diagonal(
+            chain.point.clone(),
+            &scales.iter().map(|s| s * factor).collect::<Vec<_>>(),
+        )
+    };
+    let rough = around(&supervisor.chains[0], 1.0);
+    let local: Vec<_> = supervisor.chains.iter().map(|chain| around(chain, 0.5)).collect();
+    disperse(&mut supervisor, &local, job)?;
+    if has_gradient {
+        return nuts(&mut supervisor, &rough, true, true, job);
+    }
+    let WarmedUp { walk, settled } = learn_steps(density, &rough, &mut supervisor.chains, job)?;
+    if let (Moves::Gaussian(fit), true) = (&walk.moves, settled)
+        && let Some(run) =
+            independence(&mut supervisor, fit, false, &mut random, job)?.filter(is_final)
+    {
+        return Ok(run);
+    }
+    supervisor.attempt(&walk, FULL_BUDGET, job)
+}
+
+/// Samples with the user's proposal, which alone knows what points are possible.
+pub fn sample_with(
+    density: &dyn LogDensity,
+    starts: &[Vec<f64>],
+    proposal: &dyn Proposal,
+    plan: Plan,
+    job: &Job,
+) -> Result<Run> {
+    let (mut supervisor, _) = begin(density, starts, plan, job)?;
+    supervisor.mark();
+    let walk = burn_in(density, proposal, &mut supervisor.chains, job)?;
+    supervisor.attempt(&walk, FULL_BUDGET, job)
+}
+
+/// Chains that take the starts in turn, and a stream for what they share.
+fn begin<'a>(
+    density: &'a dyn LogDensity,
+    starts: &[Vec<f64>],
+    plan: Plan,
+    job: &Job,
+) -> Result<(Supervisor<'a>, Random)> {
+    let log_densities = density.at_each(&starts.concat(), job)?;
+    if log_densities.iter().any(|value| !value.is_finite()) {
+        return Err(Error::NotFinite);
+    }
+    let chain = |(index, (start, log_density)): (usize, (&Vec<f64>, f64))| {
+        Chain::new(index, stream(plan.seed, 1 + index), start.clone(), log_density)
+    };
+    let chains =
+        (0..plan.chains).zip(starts.iter().zip(log_densities).cycle()).map(chain).collect();
+    Ok((Supervisor::new(density, chains, plan), stream(plan.seed, 0)))
+}
+
+/// Moves each chain to a draw that is wider than its fit, though not wildly less likely.
+fn disperse(supervisor: &mut Supervisor<'_>, fits: &[Whitening], job: &Job) -> Result<()> {
+    let size = supervisor.density.dimension();
+    let allowance = 100.0 + 10.0 * DISPERSION.powi(2) * size as f64;
+    for (chain, fit) in supervisor.chains.iter_mut().zip(fits.iter().cycle()) {
+        for trial in 0..MOST_START_TRIALS {
+            let scale = DISPERSION * 0.7f64.powi(trial as i32);
+            let point = fit.place(&standard_normals(size, scale, &mut chain.random));
+            let log_density = supervisor.density.at_each(&point, job)?[0];
+            if log_density > chain.log_density - allowance {
+                (chain.point, chain.log_density) = (point, log_density);
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether another sampler could not do better.
+fn is_final(run: &Run) -> bool {
+    matches!(run.fault, None | Some(Fault::TooShort))
+}
+
+/// `None` if the pilot advises against it.
+fn independence(
+    supervisor: &mut Supervisor<'_>,
+    fit: &Whitening,
+    forced: bool,
+    random: &mut Random,
+    job: &Job,
+) -> Result<Option<Run>> {
+    let pilot = Pilot::run(supervisor.density, fit, random, job)?;
+    if !(forced || pilot.is_good()) {
+        return Ok(None);
+    }
+    let Pilot { proposal, thin, misses_tails, .. } = pilot;
+    let sampler = Independence { density: supervisor.density, proposal, thin };
+    sampler.warm_up(&mut supervisor.chains, job)?;
+    let mut run =
+        supervisor.attempt(&sampler, if forced { FULL_BUDGET } else { SHORT_BUDGET }, job)?;
+    run.fault = run.fault.or(misses_tails.then_some(Fault::MissedTails));
+    Ok(Some(run))
+}
+
+fn random_walk(supervisor: &mut Supervisor<'_>, fit: &Whitening, job: &Job) -> Result<Run> {
+    let walk = learn_steps(supervisor.density, fit, &mut supervisor.chains, job)?.walk;
+    supervisor.attempt(&walk, FULL_BUDGET, job)
+}
+
+/// After a failure, NUTS learns correlations too. After divergences, it takes shorter steps.
+fn nuts(
+    supervisor: &mut Supervisor<'_>,
+    whitening: &Whitening,
+    mut low_rank: bool,
+    may_walk: bool,
+    job: &Job,
+) -> Result<Run> {
+    let (density, mut level) = (supervisor.density, 0);
+    let run = loop {
+        let sampler =
+            Nuts { density, whitening, low_rank, target_acceptance: TARGET_ACCEPTANCES[level] };
+        let run =
+            supervisor.attempt(&sampler, if low_rank { FULL_BUDGET } else { SHORT_BUDGET }, job)?;
+        level += usize::from(run.fault == Some(Fault::Divergent));
+        let exhausted =
+            low_rank && (run.fault != Some(Fault::Divergent) || level == TARGET_ACCEPTANCES.len());
+        if is_final(&run) || exhausted {
+            break run;
+        }
+        low_rank = true;
+    };
+    if is_final(&run) || !may_walk || density.dimension() > MOST_WALKED_VARIABLES {
+        return Ok(run);
+    }
+    let walked = random_walk(supervisor, whitening, job)?;
+    // If both fail, NUTS's fault says more about the density.
+    Ok(if walked.fault.is_none() { walked } else { run })
+}

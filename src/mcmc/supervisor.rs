@@ -1,0 +1,162 @@
+//! Runs a sampler, judges its draws, and extends the run within a budget if they fall short.
+
+use super::chain::{Chain, Method, Sampler, Tally};
+use super::pilot::Weights;
+use crate::density::LogDensity;
+use crate::diagnostics::{Diagnosis, diagnose};
+use crate::error::Result;
+use crate::runtime::Job;
+
+pub const MOST_R_HAT: f64 = 1.01;
+pub const LEAST_ESS: f64 = 400.0;
+const MOST_DIVERGENT_SHARE: f64 = 1e-3;
+
+/// Chains that are still this far apart after an extension are not going to meet.
+const HOPELESS_R_HAT: f64 = 1.3;
+/// No extension takes a run beyond this many evaluations for each draw of the usual length.
+const EVALUATIONS_FOR_EACH_DRAW: usize = 2000;
+/// Shorter chains may fail for their length alone, however far apart their draws are.
+const USUAL_DRAWS: usize = 1000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub chains: usize,
+    pub draws: usize,
+    pub seed: u64,
+    /// Whether chains shorter than usual may keep more draws than were asked for.
+    pub may_lengthen: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// R-hat or an effective size falls short.
+    Unmixed,
+    /// The same, with too few draws for any sampler to pass.
+    TooShort,
+    Divergent,
+    MissedTails,
+    /// The draws leave out a place of high density where some chain has been.
+    MissedMode,
+}
+
+pub struct Run {
+    pub method: Method,
+    /// By chain, draw and variable, as the density takes them.
+    pub points: Vec<f64>,
+    /// The same, as the density reports them.
+    pub draws: Vec<f64>,
+    pub thin: usize,
+    pub diagnoses: Vec<Diagnosis>,
+    pub tally: Tally,
+    /// The tail shape of the importance weights. NaN unless the proposals were independent.
+    pub pareto_k: f64,
+    pub fault: Option<Fault>,
+}
+
+pub struct Supervisor<'a> {
+    pub density: &'a dyn LogDensity,
+    pub chains: Vec<Chain>,
+    plan: Plan,
+    /// Places where chains have been, with their log densities.
+    landmarks: Vec<(Vec<f64>, f64)>,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(density: &'a dyn LogDensity, chains: Vec<Chain>, plan: Plan) -> Self {
+        Self { density, chains, plan, landmarks: Vec::new() }
+    }
+
+    /// Notes where the chains are. Draws must cover those of these places that are not unlikely.
+    pub fn mark(&mut self) {
+        self.landmarks
+            .extend(self.chains.iter().map(|chain| (chain.point.clone(), chain.log_density)));
+    }
+
+    /// Samples from where the chains are, for up to `budget` times the sampler's first length.
+    pub fn attempt(&mut self, sampler: &dyn Sampler, budget: usize, job: &Job) -> Result<Run> {
+        self.chains.iter_mut().for_each(Chain::clear);
+        let (size, count) = (self.density.dimension(), self.chains.len());
+        let (mut draws, mut thin) = (self.plan.draws, sampler.thin());
+        loop {
+            let more = draws - self.chains[0].kept.len() / size;
+            job.begin("sampling", count * more);
+            job.in_groups(&mut self.chains, |group| sampler.advance(group, more, thin, job))?;
+            let run = self.judge(sampler.method(), thin, job)?;
+            let ((r_hat, ess), total) = (Diagnosis::worst(&run.diagnoses), (count * draws) as f64);
+            let short = run.fault == Some(Fault::TooShort);
+            if !short && run.fault != Some(Fault::Unmixed) {
+                return Ok(run);
+            }
+            if self.plan.may_lengthen && draws < USUAL_DRAWS && (short || ess > total / 2.0) {
+                draws = (2 * draws).max(USUAL_DRAWS.div_ceil(count)).min(USUAL_DRAWS);
+                continue;
+            }
+            let growth = thin / sampler.thin();
+            let factor = if ess > LEAST_ESS || 4 * growth > budget { 2 } else { 4 };
+            if short
+                || growth * factor > budget
+                || (growth > 1 && r_hat > HOPELESS_R_HAT)
+                || run.tally.evaluations * factor
+                    > EVALUATIONS_FOR_EACH_DRAW * count * draws.max(USUAL_DRAWS)
+            {
+                return Ok(run);
+            }
+            // The earlier draws stay, thinned, so that chains that disagreed have to mix to pass.
+            thin *= factor;
+            for chain in &mut self.chains {
+                let kept = chain.kept.chunks(size).skip(factor - 1).step_by(factor);
+                chain.kept = kept.flatten().copied().collect();
+            }
+        }
+    }
+
+    fn judge(&self, method: Method, thin: usize, job: &Job) -> Result<Run> {
+        let (size, chains) = (self.density.dimension(), &self.chains);
+        let points = chains.iter().map(|chain| &chain.kept[..]).collect::<Vec<_>>().concat();
+        let mut draws = points.clone();
+        job.in_groups(&mut draws.chunks_mut(size).collect::<Vec<_>>(), |group| {
+            for draw in group {
+                job.check()?;
+                draw.copy_from_slice(&self.density.report(draw));
+            }
+            Ok(())
+        })?;
+        job.begin("diagnostics", 0);
+        let diagnoses = diagnose(&draws, chains.len(), size, job)?;
+        let tally = chains.iter().fold(Tally::default(), |sum, chain| sum.plus(chain.tally));
+        let log_weights =
+            chains.iter().map(|chain| &chain.log_weights[..]).collect::<Vec<_>>().concat();
+        let weights = Weights::from_logs(&log_weights);
+        let (r_hat, ess) = Diagnosis::worst(&diagnoses);
+        let unmixed = r_hat > MOST_R_HAT || ess < LEAST_ESS;
+        let fault = if unmixed && ((points.len() / size) as f64) < 2.0 * LEAST_ESS {
+            Some(Fault::TooShort)
+        } else if tally.divergences as f64 > MOST_DIVERGENT_SHARE * tally.steps as f64 {
+            Some(Fault::Divergent)
+        } else if weights.are_heavy() {
+            Some(Fault::MissedTails)
+        } else if unmixed {
+            Some(Fault::Unmixed)
+        } else {
+            self.misses_a_landmark(&points).then_some(Fault::MissedMode)
+        };
+        Ok(Run { method, points, draws, thin, diagnoses, tally, pareto_k: weights.shape(), fault })
+    }
+
+    /// R-hat cannot see a mode that every chain happened to leave during the warm-up.
+    fn misses_a_landmark(&self, points: &[f64]) -> bool {
+        let size = self.density.dimension();
+        let typical = self.chains.iter().map(|chain| chain.log_density).sum::<f64>()
+            / self.chains.len() as f64;
+        let likely =
+            || self.landmarks.iter().filter(|(_, log_density)| *log_density > typical - 2.0);
+        likely().next().is_some()
+            && (0..size).any(|j| {
+                let values = || points[j..].iter().step_by(size).copied();
+                let low = values().fold(f64::INFINITY, f64::min);
+                let high = values().fold(f64::NEG_INFINITY, f64::max);
+                let margin = 0.25 * (high - low);
+                likely().any(|(point, _)| point[j] < low - margin || point[j] > high + margin)
+            })
+    }
+}

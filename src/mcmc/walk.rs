@@ -1,0 +1,75 @@
+//! Metropolis-Hastings with proposals that start from the chain's state.
+
+use rand::RngExt;
+
+use super::chain::{Chain, Method, Sampler, standard_normals};
+use crate::density::{LogDensity, Whitening};
+use crate::error::Result;
+use crate::runtime::Job;
+
+pub trait Proposal: Sync {
+    /// A new point, and the logarithm of the density of the way back over that of the way there.
+    fn propose(&self, chain: usize, point: &[f64]) -> Result<(Vec<f64>, f64)>;
+}
+
+pub enum Moves<'a> {
+    /// Gaussian steps with this covariance, times each chain's stride.
+    Gaussian(Whitening),
+    Custom(&'a dyn Proposal),
+}
+
+pub struct Walk<'a> {
+    pub density: &'a dyn LogDensity,
+    pub moves: Moves<'a>,
+    pub thin: usize,
+}
+
+impl Walk<'_> {
+    /// One step of each chain, scored together. It gives their probabilities of moving.
+    pub fn step(&self, chains: &mut [Chain], job: &Job) -> Result<Vec<f64>> {
+        job.check()?;
+        let (size, mut points, mut corrections) =
+            (self.density.dimension(), Vec::new(), Vec::new());
+        for chain in chains.iter_mut() {
+            let (point, log_correction) = match &self.moves {
+                Moves::Gaussian(shape) => {
+                    let z = standard_normals(size, chain.stride, &mut chain.random);
+                    (shape.step_from(&chain.point, &z), 0.0)
+                }
+                Moves::Custom(proposal) => proposal.propose(chain.index, &chain.point)?,
+            };
+            points.extend(point);
+            corrections.push(log_correction);
+        }
+        let scored = points.chunks(size).zip(self.density.at_each(&points, job)?).zip(corrections);
+        let consider = |(chain, ((point, log_density), correction)): (&mut Chain, _)| {
+            let uniform = chain.random.random();
+            chain.consider(point, log_density, correction, uniform).0
+        };
+        Ok(chains.iter_mut().zip(scored).map(consider).collect())
+    }
+}
+
+impl Sampler for Walk<'_> {
+    fn method(&self) -> Method {
+        match self.moves {
+            Moves::Gaussian(_) => Method::RandomWalk,
+            Moves::Custom(_) => Method::Custom,
+        }
+    }
+
+    fn thin(&self) -> usize {
+        self.thin
+    }
+
+    fn advance(&self, chains: &mut [Chain], draws: usize, thin: usize, job: &Job) -> Result<()> {
+        for _ in 0..draws {
+            for _ in 0..thin {
+                self.step(chains, job)?;
+            }
+            chains.iter_mut().for_each(Chain::keep);
+            job.advance(chains.len());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Priors that tie parameters together. Each adds to the parameters' own priors.
+
+use faer::Mat;
+
+use super::Parameter;
+use crate::likelihood::Evaluation;
+use crate::numeric::dot;
+
+/// The spread of the sum that [`Joint::Simplex`] divides by. It does not affect the shares.
+const SUM_SCALE: f64 = 0.05;
+
+pub enum Joint {
+    Independent,
+    /// The coefficients are the variables' shares of their sum. Under Gamma priors of one scale,
+    /// those are Dirichlet and independent of the sum, which a Normal factor holds near one.
+    Simplex {
+        predictors: usize,
+    },
+    /// The Normal-inverse-gamma prior, whose precision is `factor' factor / sigma^2`.
+    Conjugate {
+        mean: Vec<f64>,
+        factor: Mat<f64>,
+        shape: f64,
+        scale: f64,
+    },
+}
+
+impl Joint {
+    /// The point whose coefficients the likelihood and the user see.
+    pub fn effective(&self, point: &[f64], parameters: &[Parameter]) -> Vec<f64> {
+        let mut point = point.to_vec();
+        if let Self::Simplex { predictors } = *self {
+            let sum: f64 = (1..=predictors).map(|j| parameters[j].unit * point[j]).sum();
+            point[1..=predictors].iter_mut().for_each(|value| *value /= sum);
+        }
+        point
+    }
+
+    /// Turns the loss at the effective point into the loss at `point` plus this prior's penalty.
+    pub fn apply(&self, point: &[f64], parameters: &[Parameter], found: &mut Evaluation) {
+        let size = found.hessian.size();
+        let pairs = (0..size).flat_map(|i| (0..=i).map(move |j| (i, j)));
+        match self {
+            Self::Independent => {}
+            &Self::Simplex { predictors } => {
+                let inside = |j: usize| f64::from((1..=predictors).contains(&j));
+                let each = |term: &dyn Fn(usize) -> f64| -> Vec<f64> {
+                    (0..point.len()).map(term).collect()
+                };
+                let units = each(&|j| inside(j) * parameters[j].unit);
+                let sum = dot(&units, point);
+                let shares = each(&|j| inside(j) * point[j] / sum);
+                let scales = each(&|j| sum.powf(-inside(j)));
+                let along = dot(&found.gradient, &shares);
+                let slopes = each(&|j| scales[j] * (found.gradient[j] - along * units[j]));
+                let bent = found.hessian.times(&shares[..size]);
+                let twice_bent = dot(&bent, &shares);
+                for (i, j) in pairs {
+                    let moved = found.hessian[(i, j)]
+                        + (units[i] * (units[j] * twice_bent - bent[j]) - bent[i] * units[j])
+                            .into();
+                    let turning =
+                        inside(i) * inside(j) * (slopes[i] * units[j] + units[i] * slopes[j]);
+                    found.hessian[(i, j)] = moved * (scales[i] * scales[j])
+                        + (units[i] * units[j] / SUM_SCALE.powi(2) - turning / sum).into();
+                }
+                let z = (sum - 1.0) / SUM_SCALE;
+                found.value += 0.5 * z * z;
+                found.gradient = each(&|j| slopes[j] + z * units[j] / SUM_SCALE);
+            }
+            Self::Conjugate { mean, factor, shape, scale } => {
+                let last = mean.len();
+                let sigma = parameters[last].value(point[last])[0];
+                let gaps =
+                    Mat::from_fn(last, 1, |j, _| (parameters[j].unit * point[j] - mean[j]) / sigma);
+                let residuals = factor * gaps;
+                let pulls = factor.transpose() * &residuals;
+                let slope = |j: usize| pulls[(j, 0)] * parameters[j].unit / sigma;
+                let square = residuals.squared_norm_l2() + 2.0 * scale / (sigma * sigma);
+                let power = factor.nrows() as f64 + 2.0 * shape + 1.0;
+                found.value += 0.5 * square + power * point[last];
+                (0..last).for_each(|j| found.gradient[j] += slope(j));
+                found.gradient[last] += power - square;
+                for (i, j) in pairs.filter(|&(i, _)| i <= last) {
+                    found.hessian[(i, j)] += match (i == last, j == last) {
+                        (true, true) => 2.0 * square,
+                        (true, false) => -2.0 * slope(j),
+                        _ => {
+                            let units = (parameters[i].unit / sigma) * (parameters[j].unit / sigma);
+                            units * (factor.col(i).transpose() * factor.col(j))
+                        }
+                    }
+                    .into();
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Shape;
+    use crate::numeric::Triangle;
+
+    #[test]
+    fn derivatives_match_finite_differences() {
+        const STEP: f64 = 1e-6;
+        let parameters = [1.0, 0.5, 2.0, 4.0].map(|unit| Parameter {
+            shape: Shape::Flat,
+            low: f64::NEG_INFINITY,
+            high: f64::INFINITY,
+            unit,
+            logarithmic: unit == 4.0,
+        });
+        let factor = Mat::from_fn(3, 3, |i, j| (1 + i + 2 * j) as f64 * f64::from(i <= j));
+        let conjugate =
+            Joint::Conjugate { mean: vec![0.1, -0.2, 0.3], factor, shape: 2.0, scale: 3.0 };
+        for joint in [Joint::Simplex { predictors: 2 }, conjugate] {
+            let at = |point: [f64; 4]| {
+                // The loss is the exponential of a weighted sum.
+                let weights = [0.3, -0.8, 0.5, 0.2];
+                let value = dot(&weights, &joint.effective(&point, &parameters)).exp();
+                let hessian = Triangle::from_fn(4, |i, j| (value * weights[i] * weights[j]).into());
+                let mut found =
+                    Evaluation { value, gradient: weights.map(|w| w * value).to_vec(), hessian };
+                joint.apply(&point, &parameters, &mut found);
+                found
+            };
+            let point = [0.4, 0.7, 0.35, -0.6];
+            let here = at(point);
+            for i in 0..4 {
+                let [below, above] = [-STEP, STEP]
+                    .map(|h| at(std::array::from_fn(|j| point[j] + h * f64::from(i == j))));
+                assert!(
+                    ((above.value - below.value) / (2.0 * STEP) - here.gradient[i]).abs() < 1e-6
+                );
+                for j in 0..4 {
+                    let estimate = (above.gradient[j] - below.gradient[j]) / (2.0 * STEP);
+                    assert!((estimate - here.hessian[(i, j)].hi).abs() < 1e-5);
+                }
+            }
+        }
+    }
+}
