@@ -1,4 +1,4 @@
-"""Sets up `.venv` and runs a task in it. It needs only Python and Rust."""
+"""Sets up an environment and runs a task in it. It needs only Python and Rust."""
 
 import argparse
 import os
@@ -7,8 +7,10 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+INTERPRETER = "Scripts/python.exe" if os.name == "nt" else "bin/python"
+PYTHON = ROOT / ".venv" / INTERPRETER
+# The other samplers bring compilers and pins of their own.
+SAMPLERS_PYTHON = ROOT / ".venv-samplers" / INTERPRETER
 
 
 def run(*command: str | Path) -> None:
@@ -17,12 +19,12 @@ def run(*command: str | Path) -> None:
         raise SystemExit(status)
 
 
-def install(*requirements: str) -> None:
+def install(*requirements: str, python: Path = PYTHON) -> None:
     """Build the wheel afresh, and install it with `requirements`."""
-    if not PYTHON.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
-    run(PYTHON, "-m", "pip", "install", "--quiet", "pip>=25.1")
-    run(PYTHON, "-m", "pip", "install", "--quiet", ".[all]", *requirements)
+    if not python.exists():
+        venv.create(python.parent.parent, with_pip=True)
+    run(python, "-m", "pip", "install", "--quiet", "pip>=25.1")
+    run(python, "-m", "pip", "install", "--quiet", ".[all]", *requirements)
 
 
 def quickstart(arguments: list[str]) -> None:
@@ -48,11 +50,26 @@ def lint(arguments: list[str]) -> None:
 
 def bench(arguments: list[str]) -> None:
     install("--group=bench")
-    run(PYTHON, "-m", "pytest", "benches", "--benchmark-quiet", *arguments)
+    run(
+        PYTHON,
+        "-m",
+        "pytest",
+        "benches",
+        "--ignore=benches/samplers",
+        "--benchmark-quiet",
+        *arguments,
+    )
+
+
+def samplers(arguments: list[str]) -> None:
+    install("--group=samplers", python=SAMPLERS_PYTHON)
+    # One run of a peer can take a minute.
+    options = "--benchmark-quiet", "--benchmark-min-rounds=1"
+    run(SAMPLERS_PYTHON, "-m", "pytest", "benches/samplers", *options, *arguments)
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (quickstart, test, lint, bench)}
+    tasks = {task.__name__: task for task in (quickstart, test, lint, bench, samplers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the task's tool")

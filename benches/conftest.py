@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 # The contestants take turns, so that a busy spell of the machine falls on them all.
@@ -40,15 +41,18 @@ def pytest_configure(config):
 
 @pytest.fixture
 def race(benchmark, contestant, request):
-    """Times the contestant's call and returns its result, for the benchmark to check."""
+    """Times the contestant's call and returns its result, for the benchmark to check.
 
-    def run(work, target, calls):
+    Times are divided by `worth(result)`, where results differ in how much they give.
+    """
+
+    def run(work, target, calls, worth=lambda _: 1):
         benchmark.group = work
         ours = request.node.get_closest_marker("contestants").args[0]
         targets[work] = ours, target
         time.sleep(SETTLING_SECONDS)
         result = benchmark(calls[contestant])
-        timings[work][contestant] += benchmark.stats.stats.data
+        timings[work][contestant] += (np.array(benchmark.stats.stats.data) / worth(result)).tolist()
         return result
 
     return run

@@ -160,7 +160,7 @@ impl Problem<'_> {
                 _ => parameter.value(variable)[0],
             }
         };
-        let variables = self.joint.effective(variables, &self.parameters);
+        let variables = self.joint.effective(variables.to_vec(), &self.parameters);
         self.parameters.iter().zip(&variables).map(value).collect()
     }
 }
@@ -202,7 +202,7 @@ pub fn row_derivatives<'py>(
 ) -> PyResult<Table<'py>> {
     let model = problem.model(&rows)?;
     let sweep = model.sweep().ok_or_else(|| PyValueError::new_err("expected rows"))?;
-    let point = model.in_frame(&problem.variables(&values)?);
+    let point = model.in_frame(problem.variables(&values)?);
     let mut table = vec![[0.0; 2 + MOST_AUXILIARIES]; sweep.rows.count()];
     run(&execution, problem.hessian_cost(), |job| sweep.row_derivatives(&point, &mut table, job))?;
     Ok(Array2::from(table).into_pyarray(execution.py()))

@@ -144,6 +144,15 @@ impl Transformed<'_> {
         self.transforms.iter().zip(values).map(|(one, &value)| one.invert(value)).collect()
     }
 
+    /// Itself or, if it changes nothing, the inner density.
+    pub fn simplest(&self) -> &dyn LogDensity {
+        if self.transforms.iter().all(|&one| one == Transform::Identity) {
+            self.inner
+        } else {
+            self
+        }
+    }
+
     /// A fit to the inner density as one to this, to first order.
     pub fn carry(&self, fit: &Whitening) -> Whitening {
         let centre = self.invert(fit.centre());

@@ -1,21 +1,21 @@
 //! Variances and autocorrelations of chains that are split in half, so that a trend shows too.
 
-use std::sync::Arc;
+use std::cell::LazyCell;
 
+use rustfft::FftPlannerScalar;
 use rustfft::num_complex::Complex;
-use rustfft::{Fft, FftPlannerScalar};
+
+/// Most chains need only the first few lags, which are quicker found one by one.
+const DIRECT_LAGS: usize = 64;
 
 pub struct Halves {
     count: usize,
     length: usize,
-    transform: Arc<dyn Fft<f64>>,
 }
 
 impl Halves {
     pub fn new(chains: usize, draws: usize) -> Self {
-        let length = draws / 2;
-        let transform = FftPlannerScalar::new().plan_fft_forward((2 * length).next_power_of_two());
-        Self { count: 2 * chains, length, transform }
+        Self { count: 2 * chains, length: draws / 2 }
     }
 
     pub fn total(&self) -> usize {
@@ -32,8 +32,9 @@ impl Halves {
 
     /// The halves' means, their mean variance, and the estimate of the whole variance.
     fn variances(&self, values: &[f64]) -> (Vec<f64>, f64, f64) {
-        let mean = |values: &[f64]| sum_of(values, |value| value) / values.len() as f64;
-        let squares = |values: &[f64], mean: f64| sum_of(values, |value| (value - mean).powi(2));
+        let mean = |values: &[f64]| sum_of(values, values, |value, _| value) / values.len() as f64;
+        let squares =
+            |values: &[f64], mean: f64| sum_of(values, values, |value, _| (value - mean).powi(2));
         let means: Vec<f64> = values.chunks(self.length).map(mean).collect();
         let total: f64 =
             values.chunks(self.length).zip(&means).map(|(half, &mean)| squares(half, mean)).sum();
@@ -47,23 +48,18 @@ impl Halves {
         (whole / within).sqrt()
     }
 
-    /// The halves' mean autocovariance at each lag.
-    fn autocovariances(&self, values: &[f64], means: &[f64]) -> Vec<f64> {
-        let zeros = |length: usize| vec![Complex::<f64>::ZERO; length];
-        let size = self.transform.len();
-        let (mut power, mut pair) = (zeros(size), zeros(size));
-        let mut scratch = zeros(self.transform.get_inplace_scratch_len());
-        // With one half as the real part and one as the imaginary, a transform serves both.
-        for (chain, means) in values.chunks(2 * self.length).zip(means.chunks(2)) {
-            let (first, second) = chain.split_at(self.length);
-            for (entry, (a, b)) in pair.iter_mut().zip(first.iter().zip(second)) {
-                *entry = Complex::new(a - means[0], b - means[1]);
-            }
-            pair[self.length..].fill(Complex::ZERO);
-            self.transform.process_with_scratch(&mut pair, &mut scratch);
-            power.iter_mut().zip(&pair).for_each(|(sum, entry)| sum.re += entry.norm_sqr());
+    /// The centred halves' mean autocovariance at every lag.
+    fn autocovariances(&self, centred: &[f64]) -> Vec<f64> {
+        let size = (2 * self.length).next_power_of_two();
+        let transform = FftPlannerScalar::new().plan_fft_forward(size);
+        let mut power = vec![Complex::<f64>::ZERO; size];
+        for half in centred.chunks(self.length) {
+            let mut spectrum: Vec<_> = half.iter().map(Complex::from).collect();
+            spectrum.resize(size, Complex::ZERO);
+            transform.process(&mut spectrum);
+            power.iter_mut().zip(spectrum).for_each(|(sum, entry)| sum.re += entry.norm_sqr());
         }
-        self.transform.process_with_scratch(&mut power, &mut scratch);
+        transform.process(&mut power);
         power[..self.length].iter().map(|entry| entry.re / (size * self.total()) as f64).collect()
     }
 
@@ -73,26 +69,39 @@ impl Halves {
         if whole == 0.0 {
             return total;
         }
-        let autocovariances = self.autocovariances(values, &means);
-        let correlation =
-            |lag: usize| if lag == 0 { 1.0 } else { 1.0 - (within - autocovariances[lag]) / whole };
-        let pair = |lag: usize| correlation(lag) + correlation(lag + 1);
+        let mut centred = values.to_vec();
+        for (half, mean) in centred.chunks_mut(self.length).zip(means) {
+            half.iter_mut().for_each(|value| *value -= mean);
+        }
+        let all = LazyCell::new(|| self.autocovariances(&centred));
+        let correlation = |lag: usize| {
+            let product = |half: &[f64]| sum_of(half, &half[lag..], |a, b| a * b);
+            let autocovariance = match lag {
+                0 => return 1.0,
+                1..DIRECT_LAGS => centred.chunks(self.length).map(product).sum::<f64>() / total,
+                _ => all[lag],
+            };
+            1.0 - (within - autocovariance) / whole
+        };
         let (mut lag, mut least, mut sum) = (0, f64::INFINITY, 0.0);
-        while lag + 4 < self.length && pair(lag) > 0.0 {
-            least = least.min(pair(lag));
+        let mut pair = correlation(0) + correlation(1);
+        while lag + 4 < self.length && pair > 0.0 {
+            least = least.min(pair);
             sum += least;
             lag += 2;
+            pair = correlation(lag) + correlation(lag + 1);
         }
-        let last = if pair(lag) >= 0.0 { correlation(lag) } else { correlation(lag).max(0.0) };
+        let last = if pair >= 0.0 { correlation(lag) } else { correlation(lag).max(0.0) };
         total / (2.0 * sum - 1.0 + last).max(total.log10().recip())
     }
 }
 
-/// Eight running sums, which the compiler keeps in vectors.
-fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
-    let ((whole, rest), mut sums) = (values.as_chunks::<8>(), [0.0; 8]);
-    for chunk in whole {
-        sums.iter_mut().zip(chunk).for_each(|(sum, &value)| *sum += term(value));
+/// Over as many pairs as `right` has values, in running sums that the compiler keeps in vectors.
+fn sum_of(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let (left, right) = (left[..right.len()].as_chunks::<8>(), right.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    for (left, right) in left.0.iter().zip(right.0) {
+        (0..8).for_each(|k| sums[k] += term(left[k], right[k]));
     }
-    sums.iter().sum::<f64>() + rest.iter().map(|&value| term(value)).sum::<f64>()
+    sums.iter().sum::<f64>() + left.1.iter().zip(right.1).map(|(&a, &b)| term(a, b)).sum::<f64>()
 }

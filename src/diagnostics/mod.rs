@@ -89,13 +89,14 @@ fn diagnose_one(mut values: Vec<f64>, halves: &Halves, scores: &Scores) -> Diagn
     let count = values.len() as f64;
     let mean = split[0] + values.iter().map(|value| (value - split[0]) / count).sum::<f64>();
     let unit = values.iter().fold(0.0, |most: f64, value| most.max((value - mean).abs()));
-    let powers = |values: &[f64], power: i32| -> Vec<f64> {
-        values.iter().map(|value| ((value - mean) / unit).powi(power)).collect()
-    };
-    let squares = powers(&values, 2);
+    let scaled =
+        |values: &[f64]| -> Vec<f64> { values.iter().map(|v| (v - mean) / unit).collect() };
+    let squared = |values: Vec<f64>| -> Vec<f64> { values.into_iter().map(|v| v * v).collect() };
+    let squares = squared(scaled(&values));
     let variance = squares.iter().sum::<f64>() / count;
     let of_squares = squares.iter().map(|square| (square - variance).powi(2)).sum::<f64>() / count;
-    let [for_mean, for_square] = [1, 2].map(|power| halves.effective_size(&powers(&split, power)));
+    let [for_mean, for_square] =
+        [scaled(&split), squared(scaled(&split))].map(|values| halves.effective_size(&values));
     Diagnosis {
         r_hat: if r_hat.is_nan() { f64::INFINITY } else { r_hat },
         ess_bulk: halves.effective_size(&bulk),

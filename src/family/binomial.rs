@@ -4,7 +4,9 @@ use pulp::Simd;
 
 use super::{Family, Observed, Row, Terms};
 use crate::numeric::Lanes;
-use crate::runtime::BLOCK_ROWS;
+
+/// Vectors at a time.
+const HELD: usize = 4;
 
 pub struct Binomial;
 
@@ -32,14 +34,24 @@ impl Family for Binomial {
         if !observed.single {
             return observed.sum_losses(simd, self, predictor);
         }
-        let (mut surprise, mut product) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
-        for index in 0..observed.length.min(BLOCK_ROWS) / S::F64_LANES {
-            let (y, weight) =
-                (Lanes::load(simd, &observed.y, index), Lanes::load(simd, &observed.weight, index));
-            let predictor = Lanes::load(simd, predictor, index);
-            surprise = predictor.mul_add(predictor.if_below(0.0, -y, weight - y), surprise);
-            product = product * predictor.exp_of_minus_abs().mul_add(weight, weight.constant(1.0));
+        let zero = Lanes::splat(simd, 0.0);
+        let (mut surprise, mut products) = (zero, [zero + 1.0; 2]);
+        let outcomes = S::as_simd_f64s(&observed.y).0.as_chunks::<HELD>().0;
+        let predictors = S::as_simd_f64s(predictor).0.as_chunks::<HELD>().0;
+        for (outcomes, predictors) in
+            outcomes.iter().zip(predictors).take(observed.length.div_ceil(HELD * S::F64_LANES))
+        {
+            let (mut values, mut surprises) = ([zero; HELD], [zero; HELD]);
+            for k in 0..HELD {
+                values[k] = Lanes::new(simd, predictors[k]);
+                surprises[k] =
+                    (-Lanes::new(simd, outcomes[k])).mul_add(values[k], values[k].max(zero));
+            }
+            surprise = surprise + ((surprises[0] + surprises[1]) + (surprises[2] + surprises[3]));
+            for (k, odds) in Lanes::quick_exps_of_minus_abs(values).into_iter().enumerate() {
+                products[k % 2] = odds.mul_add(products[k % 2], products[k % 2]);
+            }
         }
-        surprise.sum() + product.values().iter().product::<f64>().ln()
+        surprise.sum() + (products[0] * products[1]).values().iter().product::<f64>().ln()
     }
 }

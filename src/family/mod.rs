@@ -115,7 +115,8 @@ pub struct Row<S: Simd> {
     pub trials: Lanes<S>,
 }
 
-/// What a block of rows holds beside its predictors. All of it is zero in rows that do not count.
+/// What a block of rows holds beside its predictors. Rows that do not count hold zeros, and an
+/// offset of [`Self::ABSENT`].
 #[repr(C, align(64))]
 pub struct Observed {
     pub y: [f64; BLOCK_ROWS],
@@ -129,9 +130,19 @@ pub struct Observed {
 }
 
 impl Observed {
+    /// A linear predictor at which a failure is certain.
+    pub const ABSENT: f64 = -1e300;
+
     pub fn absent(length: usize) -> Self {
         let zeros = [0.0; BLOCK_ROWS];
-        Self { y: zeros, offset: zeros, weight: zeros, trials: zeros, length, single: true }
+        Self {
+            y: zeros,
+            offset: [Self::ABSENT; BLOCK_ROWS],
+            weight: zeros,
+            trials: zeros,
+            length,
+            single: true,
+        }
     }
 
     #[inline(always)]
@@ -218,7 +229,7 @@ pub trait Family: Sync {
     /// The weighted terms. They may be anything in rows of weight zero.
     fn terms<S: Simd>(&self, row: Row<S>) -> Terms<S>;
 
-    /// The loss of a block, whose linear predictor includes its offset.
+    /// The loss of a block, whose linear predictor includes its offset, in all [`BLOCK_ROWS`].
     #[inline(always)]
     fn total_loss<S: Simd>(&self, simd: S, observed: &Observed, predictor: &[f64]) -> f64 {
         observed.sum_losses(simd, self, predictor)

@@ -67,7 +67,7 @@ impl WithFamilies for Batch<'_> {
     }
 }
 
-/// The block's other columns in the frame's units, with zeros in the rows that do not count.
+/// The block's other columns in the frame's units, for the rows that count.
 fn observed(block: &Block, frame: &Frame) -> Observed {
     let (side, mut observed) = (&block.side, Observed::absent(block.panel.padded_rows()));
     for (row, &weight) in side.weights().iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
@@ -92,7 +92,7 @@ fn add_losses_with<S: Simd, F: Family>(
     block: &Block,
     observed: &Observed,
 ) {
-    let mut predictors = Predictors([[0.0; BLOCK_ROWS]; LINES]);
+    let mut predictors = Predictors([[Observed::ABSENT; BLOCK_ROWS]; LINES]);
     for (group, losses) in losses.chunks_mut(LINES).enumerate() {
         let lines = line_group(lines, block.panel.columns() + 1, group);
         combine_lines(simd, &mut predictors.0, &block.panel, &observed.offset, lines);

@@ -4,7 +4,7 @@ use faer::Mat;
 
 use super::Parameter;
 use crate::likelihood::Evaluation;
-use crate::numeric::dot;
+use crate::numeric::{Triangle, dot};
 
 /// The spread of the sum that [`Joint::Simplex`] divides by. It does not affect the shares.
 const SUM_SCALE: f64 = 0.05;
@@ -27,13 +27,26 @@ pub enum Joint {
 
 impl Joint {
     /// The point whose coefficients the likelihood and the user see.
-    pub fn effective(&self, point: &[f64], parameters: &[Parameter]) -> Vec<f64> {
-        let mut point = point.to_vec();
+    pub fn effective(&self, mut point: Vec<f64>, parameters: &[Parameter]) -> Vec<f64> {
         if let Self::Simplex { predictors } = *self {
             let sum: f64 = (1..=predictors).map(|j| parameters[j].unit * point[j]).sum();
             point[1..=predictors].iter_mut().for_each(|value| *value /= sum);
         }
         point
+    }
+
+    /// The negative logarithm of this prior's density.
+    pub fn penalty(&self, point: &[f64], parameters: &[Parameter]) -> f64 {
+        if let Self::Independent = self {
+            return 0.0;
+        }
+        let mut found = Evaluation {
+            value: 0.0,
+            gradient: vec![0.0; point.len()],
+            hessian: Triangle::zeros(0),
+        };
+        self.apply(point, parameters, &mut found);
+        found.value
     }
 
     /// Turns the loss at the effective point into the loss at `point` plus this prior's penalty.
@@ -101,7 +114,6 @@ impl Joint {
 mod tests {
     use super::*;
     use crate::model::Shape;
-    use crate::numeric::Triangle;
 
     #[test]
     fn derivatives_match_finite_differences() {
@@ -120,7 +132,7 @@ mod tests {
             let at = |point: [f64; 4]| {
                 // The loss is the exponential of a weighted sum.
                 let weights = [0.3, -0.8, 0.5, 0.2];
-                let value = dot(&weights, &joint.effective(&point, &parameters)).exp();
+                let value = dot(&weights, &joint.effective(point.to_vec(), &parameters)).exp();
                 let hessian = Triangle::from_fn(4, |i, j| (value * weights[i] * weights[j]).into());
                 let mut found =
                     Evaluation { value, gradient: weights.map(|w| w * value).to_vec(), hessian };

@@ -98,8 +98,8 @@ impl<'a> Model<'a> {
         if self.kind() == Kind::Gaussian { totals.count as f64 } else { totals.weight.hi }
     }
 
-    fn for_likelihood(&self, point: &[f64]) -> Vec<f64> {
-        self.in_frame(&self.joint.effective(point, self.parameters))
+    fn for_likelihood(&self, point: Vec<f64>) -> Vec<f64> {
+        self.in_frame(self.joint.effective(point, self.parameters))
     }
 
     fn kind(&self) -> Kind {
@@ -107,10 +107,9 @@ impl<'a> Model<'a> {
     }
 
     /// A point or a direction as the likelihood takes it.
-    pub fn in_frame(&self, point: &[f64]) -> Vec<f64> {
-        let mut moved = point.to_vec();
-        moved[0] += dot(&self.gaps, &point[1..]);
-        moved
+    pub fn in_frame(&self, mut point: Vec<f64>) -> Vec<f64> {
+        point[0] += dot(&self.gaps, &point[1..]);
+        point
     }
 
     /// Takes a gradient of the likelihood back from its frame.
@@ -121,7 +120,7 @@ impl<'a> Model<'a> {
 
     /// The loss of the rows, and the penalty of any joint prior.
     fn joined_loss(&self, variables: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
-        let point = self.for_likelihood(variables);
+        let point = self.for_likelihood(variables.to_vec());
         let mut found = match self.swept() {
             Some(sweep) => sweep.evaluate(&point, order, job)?,
             None => OnStatistics { statistics: self.statistics, frame: self.frame }
@@ -187,7 +186,7 @@ impl Objective for Model<'_> {
                 step[j] = 0.0;
             }
         }
-        let step = self.in_frame(&step);
+        let step = self.in_frame(step);
         // Without weights, no row's move exceeds the norm of all of them.
         let bound = self.frame.norm_bound(self.statistics, &step);
         if sweep.rows.weights.is_none() && bound < 0.5 {
@@ -230,8 +229,9 @@ impl Batches for ModelBatches<'_> {
         job: &Job,
     ) -> Result<Vec<f64>> {
         let Self { model, sweep, .. } = *self;
-        let begin = |point| (point, PartialGradient::at(sweep, &model.in_frame(point)));
-        let mut partials = [Some(point), anchor].map(|point| point.map(begin));
+        let begin = |point: &[f64]| PartialGradient::at(sweep, &model.in_frame(point.to_vec()));
+        let mut partials =
+            [Some(point), anchor].map(|point| point.map(|point| (point, begin(point))));
         for range in blocks_of(0..batch, PIECE_ROWS) {
             job.check()?;
             let ahead = order.get(range.start + AHEAD_ROWS..).unwrap_or_default();

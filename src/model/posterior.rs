@@ -3,9 +3,9 @@
 use super::Model;
 use crate::density::{LogDensity, Transform, Transformed};
 use crate::error::Result;
-use crate::likelihood::{Evaluation, Factored, OnStatistics, Order, Sweep};
+use crate::likelihood::{Factored, OnStatistics, Order, Sweep};
 use crate::mcmc::{Choice, Plan, Run, sample_near};
-use crate::numeric::{Triangle, dot};
+use crate::numeric::dot;
 use crate::runtime::Job;
 
 /// A heavy tail is drawn in from this many of the fit's standard deviations on.
@@ -57,7 +57,7 @@ impl Model<'_> {
             None => {
                 let exact = OnStatistics { statistics: self.statistics, frame: self.frame };
                 Likelihood::Statistics(Factored::near(
-                    &self.for_likelihood(&best.point),
+                    &self.for_likelihood(best.point.clone()),
                     &exact,
                     job,
                 )?)
@@ -83,12 +83,15 @@ impl Model<'_> {
             false => Transform::Identity,
         };
         let transforms = posterior.free.iter().enumerate().map(stretch).collect();
-        let density = Transformed { inner: &unbounded, transforms };
+        let density = Transformed { inner: unbounded.simplest(), transforms };
         let fits: Vec<_> = fits.iter().map(|fit| density.carry(fit)).collect();
 
-        let run = sample_near(&density, &fits, choice, plan, job)?;
+        let run = sample_near(density.simplest(), &fits, choice, plan, job)?;
         let level = |point: &[f64]| match posterior.free[0] {
-            0 => unbounded.apply(&density.apply(&point[..1]))[0] * self.parameters[0].unit,
+            0 => {
+                let stretched = density.transforms[0].apply(point[0]).value;
+                unbounded.transforms[0].apply(stretched).value * self.parameters[0].unit
+            }
             _ => 0.0,
         };
         let levels = run.points.chunks(posterior.free.len()).map(level).collect();
@@ -103,18 +106,9 @@ impl Posterior<'_> {
         point
     }
 
-    /// The log density and its gradient, from the loss at the effective point.
-    fn with_priors(&self, point: &[f64], mut found: Evaluation) -> (f64, Vec<f64>) {
-        let Model { joint, parameters, .. } = self.model;
-        joint.apply(point, parameters, &mut found);
-        for (k, &j) in self.free.iter().enumerate() {
-            let [value, slope] = parameters[j].sampling_penalty(point[j]);
-            found.value += value;
-            found.gradient[k] = -(found.gradient[j] + slope);
-        }
-        found.gradient.truncate(self.free.len());
-        // Only overflow, far out in a tail, makes NaN or an infinite density.
-        (if found.value.is_finite() { -found.value } else { f64::NEG_INFINITY }, found.gradient)
+    /// Only overflow, far out in a tail, makes NaN or an infinite density.
+    fn log_density(penalty: f64) -> f64 {
+        if penalty.is_finite() { -penalty } else { f64::NEG_INFINITY }
     }
 }
 
@@ -124,37 +118,51 @@ impl LogDensity for Posterior<'_> {
     }
 
     fn at_each(&self, points: &[f64], job: &Job) -> Result<Vec<f64>> {
-        let points: Vec<_> = points.chunks(self.free.len()).map(|free| self.expand(free)).collect();
-        let effective = points.iter().map(|point| self.model.for_likelihood(point));
+        let Model { joint, parameters, .. } = self.model;
+        let (mut effective, mut penalties) = (Vec::new(), Vec::new());
+        for free in points.chunks(self.free.len()) {
+            let point = self.expand(free);
+            let own = self.free.iter().map(|&j| parameters[j].sampling_penalty(point[j])[0]);
+            penalties.push(own.sum::<f64>() + joint.penalty(&point, parameters));
+            effective.extend(self.model.for_likelihood(point));
+        }
         let losses = match &self.likelihood {
-            Likelihood::Rows(sweep) => {
-                sweep.losses(&effective.flatten().collect::<Vec<_>>(), job)?
-            }
+            Likelihood::Rows(sweep) => sweep.losses(&effective, job)?,
             Likelihood::Statistics(factored) => effective
-                .map(|point| job.check().map(|()| factored.loss(&point)))
+                .chunks(parameters.len())
+                .map(|point| job.check().map(|()| factored.loss(point)))
                 .collect::<Result<_>>()?,
         };
-        let log_density = |(point, value): (&Vec<f64>, f64)| {
-            let (gradient, hessian) = (vec![0.0; point.len()], Triangle::zeros(0));
-            self.with_priors(point, Evaluation { value, gradient, hessian }).0
-        };
-        Ok(points.iter().zip(losses).map(log_density).collect())
+        Ok(losses
+            .iter()
+            .zip(penalties)
+            .map(|(loss, penalty)| Self::log_density(loss + penalty))
+            .collect())
     }
 
     fn with_gradient(&self, free: &[f64], job: &Job) -> Result<(f64, Vec<f64>)> {
         let point = self.expand(free);
-        let effective = self.model.for_likelihood(&point);
+        let effective = self.model.for_likelihood(point.clone());
         let mut found = match &self.likelihood {
             Likelihood::Rows(sweep) => sweep.evaluate(&effective, Order::Gradient, job)?,
             Likelihood::Statistics(factored) => factored.evaluate(&effective),
         };
         self.model.pull_back(&mut found.gradient);
-        Ok(self.with_priors(&point, found))
+        let Model { joint, parameters, .. } = self.model;
+        joint.apply(&point, parameters, &mut found);
+        for &j in &self.free {
+            let [value, slope] = parameters[j].sampling_penalty(point[j]);
+            found.add_term(j, [value, slope, 0.0], Order::Gradient);
+        }
+        Ok((
+            Self::log_density(found.value),
+            self.free.iter().map(|&j| -found.gradient[j]).collect(),
+        ))
     }
 
     fn report(&self, free: &[f64]) -> Vec<f64> {
         let Model { joint, parameters, .. } = self.model;
-        let mut values = joint.effective(&self.expand(free), parameters);
+        let mut values = joint.effective(self.expand(free), parameters);
         values.iter_mut().zip(*parameters).for_each(|(value, one)| *value = one.value(*value)[0]);
         values[0] = (self.hints.centre + values[0]) - dot(&self.hints.origin, &values[1..]);
         self.free.iter().map(|&j| values[j]).collect()

@@ -1,4 +1,4 @@
-//! The exponential and the logarithm on vectors, to within two units in the last place.
+//! The exponential and the logarithm on vectors: unless named quick, to two units in the last place.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
@@ -23,6 +23,19 @@ const EXP_SERIES: [f64; 12] = {
     }
     terms
 };
+
+/// The polynomial through `2^r` at nine Chebyshev points of `|r| <= 1/2`, highest power first.
+const QUICK_POWER: [f64; 9] = [
+    1.325_522_487_866_882e-6,
+    1.531_007_940_224_930e-5,
+    1.540_345_585_245_384e-4,
+    1.333_345_056_800_065e-3,
+    9.618_129_159_402_558e-3,
+    5.550_410_941_205_933e-2,
+    2.402_265_069_581_299e-1,
+    6.931_471_805_459_335e-1,
+    1.000_000_000_000_000e0,
+];
 
 /// `2 / (2k + 3)`: the series of `2 atanh(s)` after its first term, for `|s| <= 0.172`.
 const ATANH_SERIES: [f64; 10] = {
@@ -90,6 +103,34 @@ impl<S: Simd> Lanes<S> {
         fraction * exponent.power_of_two()
     }
 
+    /// As [`Self::exp_of_minus_abs`] to twelve digits, in half the instructions. NaN gives anything.
+    /// Each step is taken for all the vectors, since one alone would wait on its own last step.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    pub fn quick_exps_of_minus_abs<const N: usize>(values: [Self; N]) -> [Self; N] {
+        let simd = values[0].simd;
+        let (factor, rounder) = (Self::splat(simd, -LOG2_E), Self::splat(simd, ROUNDER));
+        let (mut shifted, mut rests, mut sums) =
+            (values, values, [Self::splat(simd, QUICK_POWER[0]); N]);
+        for k in 0..N {
+            let size = values[k].abs().min(Self::splat(simd, 700.0));
+            shifted[k] = size.mul_add(factor, rounder);
+            rests[k] = size.mul_add(factor, rounder - shifted[k]);
+        }
+        for &term in &QUICK_POWER[1..] {
+            for k in 0..N {
+                sums[k] = sums[k].mul_add(rests[k], Self::splat(simd, term));
+            }
+        }
+        for k in 0..N {
+            // The whole power is in the low bits, and adds to the exponent.
+            for (sum, whole) in sums[k].values_mut().iter_mut().zip(shifted[k].values()) {
+                *sum = f64::from_bits(sum.to_bits().wrapping_add(whole.to_bits() << 52));
+            }
+        }
+        sums
+    }
+
     /// `ln(self * 2^extra) + correction`, for a positive normal number.
     #[inline(always)]
     fn ln_normal(self, extra: Self, correction: Self) -> Self {
@@ -149,4 +190,18 @@ impl<S: Simd> Lanes<S> {
 pub fn exp_and_logs_with<S: Simd>(simd: S, value: f64) -> [f64; 3] {
     let value = Lanes::splat(simd, value);
     [value.exp().values()[0], value.ln().values()[0], value.ln_1p().values()[0]]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quick_exponentials_have_twelve_digits() {
+        for step in -70_000..70_000 {
+            let value = f64::from(step) * 0.009_99;
+            let [found] = Lanes::quick_exps_of_minus_abs([Lanes::splat(pulp::Scalar, value)]);
+            assert!((found.sum() / (-value.abs()).exp() - 1.0).abs() < 1.5e-12, "at {value}");
+        }
+    }
 }

@@ -100,6 +100,17 @@ impl<S: Simd> Lanes<S> {
         (-self).if_below(-bound, self.constant(bound), self)
     }
 
+    /// One instruction, like [`Self::max`], but it may lose NaN.
+    #[inline(always)]
+    pub fn min(self, other: Self) -> Self {
+        Self::new(self.simd, self.simd.min_f64s(self.raw, other.raw))
+    }
+
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        Self::new(self.simd, self.simd.max_f64s(self.raw, other.raw))
+    }
+
     #[inline(always)]
     pub fn abs(self) -> Self {
         Self::new(self.simd, self.simd.abs_f64s(self.raw))

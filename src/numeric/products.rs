@@ -104,22 +104,25 @@ pub fn combine_lines<S: Simd, const ROWS: usize>(
     lines: [&[f64]; LINES],
 ) {
     let (storage, stride) = panel.storage();
-    let [a, b, c, d] = lines.map(|line| &line[1..=panel.columns()]);
+    let columns = panel.columns();
+    // Slices of one known length leave no bounds checks in the inner loop.
+    let (a, b) = (&lines[0][1..][..columns], &lines[1][1..][..columns]);
+    let (c, d) = (&lines[2][1..][..columns], &lines[3][1..][..columns]);
+    let pairs = S::as_simd_f64s(storage).0.as_chunks::<2>().0;
+    let stride = stride / (2 * S::F64_LANES);
     for first in (0..panel.padded_rows() / S::F64_LANES).step_by(2) {
         let start = [Lanes::load(simd, offset, first), Lanes::load(simd, offset, first + 1)];
         let mut sums = [start; LINES];
         for (sums, line) in sums.iter_mut().zip(lines) {
             *sums = [start[0] + line[0], start[1] + line[0]];
         }
-        let mut place = first * S::F64_LANES;
-        for column in 0..panel.columns() {
-            let values = &storage[place..place + 2 * S::F64_LANES];
-            let (left, right) = (Lanes::load(simd, values, 0), Lanes::load(simd, values, 1));
+        for column in 0..columns {
+            let [left, right] = pairs[first / 2 + column * stride];
+            let (left, right) = (Lanes::new(simd, left), Lanes::new(simd, right));
             for (sums, coef) in sums.iter_mut().zip([a[column], b[column], c[column], d[column]]) {
                 let coef = Lanes::splat(simd, coef);
                 *sums = [left.mul_add(coef, sums[0]), right.mul_add(coef, sums[1])];
             }
-            place += stride;
         }
         for (output, [left, right]) in outputs.iter_mut().zip(sums) {
             left.store(output, first);
