@@ -4,25 +4,82 @@ use std::cell::Cell;
 use std::collections::HashMap;
 
 use nuts_rs::{
-    Chain as _, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError,
-    LowRankNutsSettings, SamplerStats, Settings,
+    Chain as _, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError, Settings,
 };
 
 use super::chain::{Chain, Method, Sampler, Tally};
+use super::moments::moments;
 use crate::density::{LogDensity, Whitening};
 use crate::error::{Error, Result};
 use crate::runtime::Job;
 
-const DIAGONAL_WARM_UP: u64 = 250;
-const LOW_RANK_WARM_UP: u64 = 500;
+const WARM_UP: u64 = 150;
+const USUAL_ACCEPTANCE: f64 = 0.8;
+/// Trajectories have up to two to this power of steps.
+const DEPTH: u64 = 10;
+const TRIAL_DEPTH: u64 = 6;
+const TRIAL_WARM_UP: u64 = 80;
+const TRIAL_DRAWS: usize = 20;
+const MOST_REFITS: usize = 5;
 
+/// The library learns a scale for each whitened variable, and the step size.
 pub struct Nuts<'a> {
-    pub density: &'a dyn LogDensity,
-    pub whitening: &'a Whitening,
-    /// Whether the warm-up learns correlations, as well as the scales that the whitening missed.
-    pub low_rank: bool,
+    density: &'a dyn LogDensity,
+    whitening: Whitening,
+    warm_up: u64,
+    depth: u64,
     /// The higher it is, the shorter the steps.
     pub target_acceptance: f64,
+}
+
+impl<'a> Nuts<'a> {
+    /// Long trajectories show correlations that `fit` has missed. While trial runs have them, it is
+    /// refitted to their draws. The library's own low-rank fit takes minutes on 300 variables.
+    pub fn whitened(
+        density: &'a dyn LogDensity,
+        fit: &Whitening,
+        chains: &mut [Chain],
+        job: &Job,
+    ) -> Result<Self> {
+        let size = density.dimension();
+        let (whitening, target_acceptance) = (fit.clone(), USUAL_ACCEPTANCE);
+        let mut trial = Self {
+            density,
+            whitening,
+            warm_up: TRIAL_WARM_UP,
+            depth: TRIAL_DEPTH,
+            target_acceptance,
+        };
+        let mut length = trial.mean_length(chains, TRIAL_DRAWS, job)?;
+        // Below about three times the length on a standard Normal, a refit costs more than it saves.
+        let cut_off = 0.9 * f64::from(1 << TRIAL_DEPTH);
+        let usual = cut_off.min(12.0 * (size as f64).powf(0.25));
+        for _ in 0..MOST_REFITS {
+            if length < usual {
+                break;
+            }
+            trial.mean_length(chains, (300 + 8 * size).div_ceil(chains.len()), job)?;
+            let (mean, covariance) = moments(&trial.whitening, chains, job)?;
+            let whitening = trial.whitening.refitted(&mean, Some(covariance.as_ref()));
+            let refitted = Self { whitening, ..trial };
+            let shorter = refitted.mean_length(chains, TRIAL_DRAWS, job)?;
+            // Trajectories that are cut off show no progress, although there may be some.
+            if shorter > 0.8 * length && length < cut_off {
+                break;
+            }
+            (trial, length) = (refitted, shorter);
+        }
+        Ok(Self { warm_up: WARM_UP, depth: DEPTH, ..trial })
+    }
+
+    /// Leaves `draws` in each chain, and gives the steps that each took.
+    fn mean_length(&self, chains: &mut [Chain], draws: usize, job: &Job) -> Result<f64> {
+        chains.iter_mut().for_each(Chain::clear);
+        job.begin("warming up", chains.len() * draws);
+        job.in_groups(chains, |group| self.advance(group, draws, 1, job))?;
+        let steps: usize = chains.iter().map(|chain| chain.tally.evaluations).sum();
+        Ok(steps as f64 / (chains.len() * draws) as f64)
+    }
 }
 
 impl Sampler for Nuts<'_> {
@@ -36,27 +93,9 @@ impl Sampler for Nuts<'_> {
 
     /// Each call has a warm-up of its own, because the library's chains cannot change threads.
     fn advance(&self, chains: &mut [Chain], draws: usize, thin: usize, job: &Job) -> Result<()> {
-        macro_rules! run_with {
-            ($settings:ident, $warm_up:expr, $chain:expr) => {{
-                let mut settings = $settings { num_tune: $warm_up, ..Default::default() };
-                settings.adapt_options.step_size_settings.target_accept = self.target_acceptance;
-                let length = (draws, thin);
-                self.run(
-                    settings,
-                    |stats| stats.adapt.step_size.mean_tree_accept,
-                    $chain,
-                    length,
-                    job,
-                )
-            }};
-        }
         for chain in chains {
             let wanted = chain.kept.len() + draws * chain.point.len();
-            if self.low_rank {
-                run_with!(LowRankNutsSettings, LOW_RANK_WARM_UP, chain)?;
-            } else {
-                run_with!(DiagNutsSettings, DIAGONAL_WARM_UP, chain)?;
-            }
+            self.run(chain, draws, thin, job)?;
             // The library gives up where the gradient vanishes. The chain then stands still.
             while chain.kept.len() < wanted {
                 chain.keep();
@@ -67,25 +106,18 @@ impl Sampler for Nuts<'_> {
     }
 }
 
-type Stats<'a, S> =
-    <<S as Settings>::Chain<CpuMath<Whitened<'a>>> as SamplerStats<CpuMath<Whitened<'a>>>>::Stats;
-
 impl Nuts<'_> {
-    fn run<S: Settings>(
-        &self,
-        settings: S,
-        acceptance: impl Fn(&Stats<'_, S>) -> f64,
-        chain: &mut Chain,
-        (draws, thin): (usize, usize),
-        job: &Job,
-    ) -> Result<()> {
+    fn run(&self, chain: &mut Chain, draws: usize, thin: usize, job: &Job) -> Result<()> {
+        let mut settings =
+            DiagNutsSettings { num_tune: self.warm_up, maxdepth: self.depth, ..Default::default() };
+        settings.adapt_options.step_size_settings.target_accept = self.target_acceptance;
         let last = Cell::new(Ok(0.0));
         let math = CpuMath::new(Whitened { nuts: self, job, last: &last });
         let mut sampler = settings
             .new_chain(chain.index as u64, math, &mut chain.random)
             .expect("the settings are valid");
         let mut works = sampler.set_position(&self.whitening.locate(&chain.point)).is_ok();
-        for _ in 0..settings.hint_num_tune() {
+        for _ in 0..self.warm_up {
             works = works && sampler.draw().is_ok();
         }
         for step in (1..=draws * thin).take_while(|_| works) {
@@ -94,7 +126,7 @@ impl Nuts<'_> {
             let diverged = progress.diverging && last.get()? > f64::NEG_INFINITY;
             chain.tally = chain.tally.plus(Tally {
                 steps: 1,
-                accepted: acceptance(&stats),
+                accepted: stats.adapt.step_size.mean_tree_accept,
                 divergences: diverged.into(),
                 evaluations: progress.num_steps as usize,
             });
@@ -137,7 +169,7 @@ impl CpuLogpFunc for Whitened<'_> {
     }
 
     fn logp(&mut self, z: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        let Nuts { density, whitening, .. } = *self.nuts;
+        let Nuts { density, whitening, .. } = self.nuts;
         self.last.get()?;
         let found =
             self.job.check().and_then(|()| density.with_gradient(&whitening.place(z), self.job));

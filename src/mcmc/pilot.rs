@@ -20,7 +20,10 @@ const HOPELESS_ACCEPTANCE: f64 = 0.025;
 const HEAVY_SHARES: [f64; 4] = [0.03, 0.1, 0.3, 0.7];
 const MOST_THIN: usize = 16;
 
-const MOST_SHAPE: f64 = 0.7;
+/// Above this shape, weights have no variance, and a chain's Monte Carlo errors are understated.
+pub const MOST_SHAPE: f64 = 0.5;
+/// The pilot's few points give a noisy shape, and the run itself is judged again.
+const MOST_PILOT_SHAPE: f64 = 0.7;
 /// Weights that all stay below this many times their mean are harmless, whatever their shape.
 const HARMLESS_WEIGHT: f64 = 5.0;
 /// This many standard deviations out, Gaussian proposals all but stop.
@@ -45,8 +48,8 @@ impl Weights {
 
     /// Whether weights far larger than those seen are to be expected. A chain would then miss
     /// their region in most runs, and no diagnostic of its draws could tell.
-    pub fn are_heavy(&self) -> bool {
-        self.0.iter().any(|&weight| weight > HARMLESS_WEIGHT) && self.shape() > MOST_SHAPE
+    pub fn are_heavy(&self, most_shape: f64) -> bool {
+        self.0.iter().any(|&weight| weight > HARMLESS_WEIGHT) && self.shape() > most_shape
     }
 
     /// A chain accepts at the rate of the mean of the smaller of two weights.
@@ -98,7 +101,8 @@ impl Pilot {
         Ok(Self {
             thin: ((weights.correlation_time() / 2.0).ceil() as usize).clamp(1, MOST_THIN),
             acceptance: weights.acceptance(),
-            misses_tails: weights.are_heavy() || has_long_tail(density, &proposal.fit, job)?,
+            misses_tails: weights.are_heavy(MOST_PILOT_SHAPE)
+                || has_long_tail(density, &proposal.fit, job)?,
             proposal,
         })
     }

@@ -7,7 +7,7 @@ use super::pilot::Pilot;
 use super::scout::scout;
 use super::supervisor::{Fault, Plan, Run, Supervisor};
 use super::walk::{Moves, Proposal};
-use super::warm_up::{WarmedUp, burn_in, learn_steps};
+use super::warm_up::{Mixing, WarmedUp, burn_in, learn_steps};
 use crate::density::{LogDensity, Whitening};
 use crate::error::{Error, Result};
 use crate::runtime::{Job, Random, stream};
@@ -15,7 +15,7 @@ use crate::runtime::{Job, Random, stream};
 /// How many times its first length a run may take: with another sampler to follow, and without.
 const SHORT_BUDGET: usize = 4;
 const FULL_BUDGET: usize = 16;
-const TARGET_ACCEPTANCES: [f64; 3] = [0.8, 0.95, 0.99];
+const CAUTIOUS_ACCEPTANCES: [f64; 2] = [0.95, 0.99];
 /// Beyond this many variables, a random walk is too slow to take over from NUTS.
 const MOST_WALKED_VARIABLES: usize = 30;
 /// Chains start this many of the fit's standard deviations apart.
@@ -55,9 +55,7 @@ pub fn sample_near(
         }
     }
     match choice {
-        Choice::Auto | Choice::Nuts => {
-            nuts(&mut supervisor, fit, false, choice == Choice::Auto, job)
-        }
+        Choice::Auto | Choice::Nuts => nuts(&mut supervisor, fit, choice == Choice::Auto, job),
         _ => random_walk(&mut supervisor, fit, job),
     }
 }
@@ -84,16 +82,16 @@ pub fn sample_from(
     let local: Vec<_> = supervisor.chains.iter().map(|chain| around(chain, 0.5)).collect();
     disperse(&mut supervisor, &local, job)?;
     if has_gradient {
-        return nuts(&mut supervisor, &rough, true, true, job);
+        return nuts(&mut supervisor, &rough, true, job);
     }
-    let WarmedUp { walk, settled } = learn_steps(density, &rough, &mut supervisor.chains, job)?;
-    if let (Moves::Gaussian(fit), true) = (&walk.moves, settled)
+    let warmed = learn_steps(density, &rough, &mut supervisor.chains, job)?;
+    if let (Moves::Shaped(fit), Mixing::Settled) = (&warmed.walk.moves, warmed.mixing)
         && let Some(run) =
             independence(&mut supervisor, fit, false, &mut random, job)?.filter(is_final)
     {
         return Ok(run);
     }
-    supervisor.attempt(&walk, FULL_BUDGET, job)
+    walk(&mut supervisor, &warmed, job)
 }
 
 /// Samples with the user's proposal, which alone knows what points are possible.
@@ -106,8 +104,8 @@ pub fn sample_with(
 ) -> Result<Run> {
     let (mut supervisor, _) = begin(density, starts, plan, job)?;
     supervisor.mark();
-    let walk = burn_in(density, proposal, &mut supervisor.chains, job)?;
-    supervisor.attempt(&walk, FULL_BUDGET, job)
+    let warmed = burn_in(density, proposal, &mut supervisor.chains, job)?;
+    walk(&mut supervisor, &warmed, job)
 }
 
 /// Chains that take the starts in turn, and a stream for what they share.
@@ -174,36 +172,36 @@ fn independence(
 }
 
 fn random_walk(supervisor: &mut Supervisor<'_>, fit: &Whitening, job: &Job) -> Result<Run> {
-    let walk = learn_steps(supervisor.density, fit, &mut supervisor.chains, job)?.walk;
-    supervisor.attempt(&walk, FULL_BUDGET, job)
+    let warmed = learn_steps(supervisor.density, fit, &mut supervisor.chains, job)?;
+    walk(supervisor, &warmed, job)
 }
 
-/// After a failure, NUTS learns correlations too. After divergences, it takes shorter steps.
+/// Chains in separate modes get no extension. A few chance jumps would not show the modes' shares.
+fn walk(supervisor: &mut Supervisor<'_>, warmed: &WarmedUp<'_>, job: &Job) -> Result<Run> {
+    let budget = if warmed.mixing == Mixing::Apart { 1 } else { FULL_BUDGET };
+    supervisor.attempt(&warmed.walk, budget, job)
+}
+
+/// After divergences, NUTS takes shorter steps. If they persist, no other sampler takes over: it
+/// would miss the same narrow places, and give no sign.
 fn nuts(
     supervisor: &mut Supervisor<'_>,
-    whitening: &Whitening,
-    mut low_rank: bool,
+    fit: &Whitening,
     may_walk: bool,
     job: &Job,
 ) -> Result<Run> {
-    let (density, mut level) = (supervisor.density, 0);
-    let run = loop {
-        let sampler =
-            Nuts { density, whitening, low_rank, target_acceptance: TARGET_ACCEPTANCES[level] };
-        let run =
-            supervisor.attempt(&sampler, if low_rank { FULL_BUDGET } else { SHORT_BUDGET }, job)?;
-        level += usize::from(run.fault == Some(Fault::Divergent));
-        let exhausted =
-            low_rank && (run.fault != Some(Fault::Divergent) || level == TARGET_ACCEPTANCES.len());
-        if is_final(&run) || exhausted {
-            break run;
+    let mut sampler = Nuts::whitened(supervisor.density, fit, &mut supervisor.chains, job)?;
+    let mut run = supervisor.attempt(&sampler, FULL_BUDGET, job)?;
+    for target in CAUTIOUS_ACCEPTANCES {
+        if run.fault == Some(Fault::Divergent) {
+            sampler.target_acceptance = target;
+            run = supervisor.attempt(&sampler, FULL_BUDGET, job)?;
         }
-        low_rank = true;
-    };
-    if is_final(&run) || !may_walk || density.dimension() > MOST_WALKED_VARIABLES {
-        return Ok(run);
     }
-    let walked = random_walk(supervisor, whitening, job)?;
-    // If both fail, NUTS's fault says more about the density.
-    Ok(if walked.fault.is_none() { walked } else { run })
+    if run.fault == Some(Fault::Unmixed) && may_walk && fit.centre().len() <= MOST_WALKED_VARIABLES
+    {
+        let walked = random_walk(supervisor, fit, job)?;
+        return Ok(if walked.fault.is_none() { walked } else { run });
+    }
+    Ok(run)
 }

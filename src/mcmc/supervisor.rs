@@ -1,7 +1,7 @@
 //! Runs a sampler, judges its draws, and extends the run within a budget if they fall short.
 
 use super::chain::{Chain, Method, Sampler, Tally};
-use super::pilot::Weights;
+use super::pilot::{MOST_SHAPE, Weights};
 use crate::density::LogDensity;
 use crate::diagnostics::{Diagnosis, diagnose};
 use crate::error::Result;
@@ -9,12 +9,13 @@ use crate::runtime::Job;
 
 pub const MOST_R_HAT: f64 = 1.01;
 pub const LEAST_ESS: f64 = 400.0;
+/// Of the draws kept, so that thinning a run does not excuse its divergences.
 const MOST_DIVERGENT_SHARE: f64 = 1e-3;
 
 /// Chains that are still this far apart after an extension are not going to meet.
 const HOPELESS_R_HAT: f64 = 1.3;
 /// No extension takes a run beyond this many evaluations for each draw of the usual length.
-const EVALUATIONS_FOR_EACH_DRAW: usize = 2000;
+const EVALUATIONS_FOR_EACH_DRAW: usize = 500;
 /// Shorter chains may fail for their length alone, however far apart their draws are.
 const USUAL_DRAWS: usize = 1000;
 
@@ -131,9 +132,9 @@ impl<'a> Supervisor<'a> {
         let unmixed = r_hat > MOST_R_HAT || ess < LEAST_ESS;
         let fault = if unmixed && ((points.len() / size) as f64) < 2.0 * LEAST_ESS {
             Some(Fault::TooShort)
-        } else if tally.divergences as f64 > MOST_DIVERGENT_SHARE * tally.steps as f64 {
+        } else if tally.divergences as f64 > MOST_DIVERGENT_SHARE * (points.len() / size) as f64 {
             Some(Fault::Divergent)
-        } else if weights.are_heavy() {
+        } else if weights.are_heavy(MOST_SHAPE) {
             Some(Fault::MissedTails)
         } else if unmixed {
             Some(Fault::Unmixed)

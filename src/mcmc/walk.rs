@@ -1,11 +1,18 @@
 //! Metropolis-Hastings with proposals that start from the chain's state.
 
+use std::ops::Range;
+
 use rand::RngExt;
 
 use super::chain::{Chain, Method, Sampler, standard_normals};
 use crate::density::{LogDensity, Whitening};
 use crate::error::Result;
+use crate::numeric::dot;
 use crate::runtime::Job;
+
+/// Steps of nearly one length waste none on tiny moves (Yang and Rodríguez, 2013). Nor do they
+/// make the rare leaps between modes that would hide how poorly a chain mixes.
+const LENGTHS: Range<f64> = 0.6..1.3;
 
 pub trait Proposal: Sync {
     /// A new point, and the logarithm of the density of the way back over that of the way there.
@@ -13,8 +20,8 @@ pub trait Proposal: Sync {
 }
 
 pub enum Moves<'a> {
-    /// Gaussian steps with this covariance, times each chain's stride.
-    Gaussian(Whitening),
+    /// Steps with about this covariance, times the square of each chain's stride.
+    Shaped(Whitening),
     Custom(&'a dyn Proposal),
 }
 
@@ -32,8 +39,11 @@ impl Walk<'_> {
             (self.density.dimension(), Vec::new(), Vec::new());
         for chain in chains.iter_mut() {
             let (point, log_correction) = match &self.moves {
-                Moves::Gaussian(shape) => {
-                    let z = standard_normals(size, chain.stride, &mut chain.random);
+                Moves::Shaped(shape) => {
+                    let mut z = standard_normals(size, 1.0, &mut chain.random);
+                    let length = chain.stride * chain.random.random_range(LENGTHS);
+                    let factor = length * (size as f64 / dot(&z, &z)).sqrt();
+                    z.iter_mut().for_each(|entry| *entry *= factor);
                     (shape.step_from(&chain.point, &z), 0.0)
                 }
                 Moves::Custom(proposal) => proposal.propose(chain.index, &chain.point)?,
@@ -53,7 +63,7 @@ impl Walk<'_> {
 impl Sampler for Walk<'_> {
     fn method(&self) -> Method {
         match self.moves {
-            Moves::Gaussian(_) => Method::RandomWalk,
+            Moves::Shaped(_) => Method::RandomWalk,
             Moves::Custom(_) => Method::Custom,
         }
     }

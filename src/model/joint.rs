@@ -68,14 +68,13 @@ impl Joint {
                 let slopes = each(&|j| scales[j] * (found.gradient[j] - along * units[j]));
                 let bent = found.hessian.times(&shares[..size]);
                 let twice_bent = dot(&bent, &shares);
+                // The shares' own curvature is left out, as it would make the Hessian indefinite.
                 for (i, j) in pairs {
                     let moved = found.hessian[(i, j)]
                         + (units[i] * (units[j] * twice_bent - bent[j]) - bent[i] * units[j])
                             .into();
-                    let turning =
-                        inside(i) * inside(j) * (slopes[i] * units[j] + units[i] * slopes[j]);
                     found.hessian[(i, j)] = moved * (scales[i] * scales[j])
-                        + (units[i] * units[j] / SUM_SCALE.powi(2) - turning / sum).into();
+                        + (units[i] * units[j] / SUM_SCALE.powi(2)).into();
                 }
                 let z = (sum - 1.0) / SUM_SCALE;
                 found.value += 0.5 * z * z;
@@ -128,7 +127,7 @@ mod tests {
         let factor = Mat::from_fn(3, 3, |i, j| (1 + i + 2 * j) as f64 * f64::from(i <= j));
         let conjugate =
             Joint::Conjugate { mean: vec![0.1, -0.2, 0.3], factor, shape: 2.0, scale: 3.0 };
-        for joint in [Joint::Simplex { predictors: 2 }, conjugate] {
+        for (joint, exact) in [(Joint::Simplex { predictors: 2 }, false), (conjugate, true)] {
             let at = |point: [f64; 4]| {
                 // The loss is the exponential of a weighted sum.
                 let weights = [0.3, -0.8, 0.5, 0.2];
@@ -147,7 +146,7 @@ mod tests {
                 assert!(
                     ((above.value - below.value) / (2.0 * STEP) - here.gradient[i]).abs() < 1e-6
                 );
-                for j in 0..4 {
+                for j in (0..4).filter(|j| exact || ![i, *j].iter().all(|k| (1..=2).contains(k))) {
                     let estimate = (above.gradient[j] - below.gradient[j]) / (2.0 * STEP);
                     assert!((estimate - here.hessian[(i, j)].hi).abs() < 1e-5);
                 }

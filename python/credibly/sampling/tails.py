@@ -167,5 +167,5 @@ def _as_named(problem: Problem, step: Array, spreads: Array) -> Array:
     moves = step.copy()
     moves[: 1 + width] *= sizes >= NEGLIGIBLE * sizes.max()
     terms = np.append(moves[0], -problem.origin * moves[1 : 1 + width])
-    moves[0] = terms.sum() * (abs(terms.sum()) > NEGLIGIBLE * np.abs(terms).max())
+    moves[0] = terms.sum() * (abs(terms.sum()) > NEGLIGIBLE * max(np.abs(terms).max(), sizes.max()))
     return moves
