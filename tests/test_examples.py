@@ -35,6 +35,13 @@ def test_power_raises_the_price_of_a_car():
     assert run_example("car_prices")["post"].marginal("Horsepower").cdf(0) < 0.01
 
 
+def test_arsenic_makes_households_switch_and_distance_deters_them():
+    post = run_example("wells")["post"]
+    assert (
+        post.probability("arsenic", above=0) == post.probability("distance (100 m)", below=0) == 1
+    )
+
+
 def test_descent_meets_the_normal_equations():
     variables = run_example("gradient_descent")
     assert variables["automatic"].params == pytest.approx(variables["exact"].params, rel=1e-6)

@@ -3,7 +3,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import credibly as cr
 
@@ -44,6 +46,51 @@ def test_updates_add_their_rows_and_many_rows_are_sampled(rng):
         .get_legend_handles_labels()[1][0]
         .endswith("of 20,000 rows")
     )
+
+
+@pytest.fixture(scope="module", params=["auto", "nuts", "sample"])
+def beliefs(request):
+    names = ["intercept", r"$\cost$", "sigma"]
+    if request.param == "sample":
+        return cr.sample(
+            lambda x: -0.5 * x @ x, np.ones(3), names=names, bounds={"sigma": (0, None)}, seed=0
+        )
+    x = np.linspace(0, 1, 12)
+    return cr.posterior(pd.DataFrame({names[1]: x}), np.sin(9 * x), method=request.param, seed=0)
+
+
+def test_traces_hold_each_chain(beliefs):
+    panels = beliefs.plot.trace()
+    panels[0].figure.canvas.draw()
+    assert tuple(panel.get_ylabel() for panel in panels) == beliefs.names
+    assert_allclose([line.get_ydata() for line in panels[1].lines], beliefs.draws[..., 1])
+
+
+def test_ranks_are_among_all_chains(beliefs):
+    (panel,) = beliefs.plot.rank("sigma")
+    ranks = (stats.rankdata(beliefs.draws[..., 2]).reshape(4, -1) - 0.5) / 4000
+    expected = [np.histogram(chain, 20, (0, 1), density=True)[0] for chain in ranks]
+    assert_allclose([steps.get_data().values for steps in panel.patches[1:]], expected)
+
+
+def test_densities_hold_nearly_all_the_mass(beliefs):
+    given = pyplot.subplots(1, 3)[1]
+    assert list(beliefs.plot.density(ax=given)) == list(given)
+    for panel in given:
+        assert np.trapezoid(*panel.lines[0].get_data()[::-1]) == pytest.approx(1, abs=0.01)
+    with pytest.raises(cr.InputError, match="3 axes"):
+        beliefs.plot.density(ax=given[0])
+
+
+def test_pairs_and_forests(beliefs):
+    panels = beliefs.plot.pair(["sigma", 1])
+    assert_allclose(panels[1, 0].collections[0].get_offsets()[0], beliefs.draws[0, 0, [2, 1]])
+    assert (panels[1, 0].get_xlabel(), panels[1, 0].get_ylabel()) == ("sigma", beliefs.names[1])
+    ax = beliefs.plot.forest(level=0.8)
+    assert_allclose(np.array(ax.collections[0].get_segments())[..., 0], beliefs.interval(0.8))
+    assert tuple(text.get_text() for text in ax.get_yticklabels()) == beliefs.names
+    for figure in ax.figure, panels[0, 0].figure:
+        figure.canvas.draw()
 
 
 def test_a_missing_extra_names_the_install_command(data, monkeypatch):

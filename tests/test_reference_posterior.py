@@ -1,7 +1,9 @@
-"""Exact posteriors against posteriordb and the hard inputs."""
+"""Posteriors against posteriordb and the hard inputs."""
 
 import numpy as np
+import pytest
 import reference
+from monte_carlo import assert_moments
 from numpy.testing import assert_allclose
 
 import credibly as cr
@@ -51,3 +53,40 @@ def test_hard_inputs(case):
     }
     for name in expect.keys() - {"rtol"}:
         assert_allclose(found[name], expect[name], rtol=expect["rtol"], err_msg=name)
+
+
+@pytest.mark.parametrize("method", ["metropolis", "random_walk", "nuts"])
+@reference.cases("posteriordb/*", family="gaussian")
+def test_posteriordb_by_mcmc(case, method):
+    options = {"prior": posteriordb_prior(case), "intercept": case["fit_intercept"]}
+    post = cr.posterior(case["X"], case["y"], method=method, seed=0, **options)
+    assert post.method == ("nuts" if method == "nuts" else "metropolis")
+    assert_moments(post.draws, case["exact"]["mean"], case["exact"]["sd"])
+
+
+@pytest.mark.parametrize("with_gradient", [False, True])
+@reference.cases("posteriordb/*", family="hierarchical_normal")
+def test_eight_schools(case, with_gradient):
+    y, sigma = np.array(case["data"]["y"]), np.array(case["data"]["sigma"])
+
+    def log_density(p):
+        misses = (y - p["mu"] - p["tau"] * p["z"]) / sigma
+        return -0.5 * (misses @ misses + p["z"] @ p["z"] + p["mu"] ** 2 / 25) - np.log(
+            25 + p["tau"] ** 2
+        )
+
+    def gradient(p):
+        pulls = (y - p["mu"] - p["tau"] * p["z"]) / sigma**2
+        by_tau = pulls @ p["z"] - 2 * p["tau"] / (25 + p["tau"] ** 2)
+        return {"z": pulls * p["tau"] - p["z"], "mu": pulls.sum() - p["mu"] / 25, "tau": by_tau}
+
+    start = {"z": np.zeros(8), "mu": 0, "tau": 1}
+    found = cr.sample(
+        log_density,
+        start,
+        gradient=gradient if with_gradient else None,
+        bounds={"tau": (0, None)},
+        seed=0,
+    )
+    z, mu, tau = np.split(found.draws, [8, 9], axis=-1)
+    assert_moments(np.dstack([mu + tau * z, mu, tau]), case["exact"]["mean"], case["exact"]["sd"])

@@ -71,6 +71,11 @@ impl Chain {
         (self.kept, self.log_weights, self.tally) = Default::default();
     }
 
+    /// Whether the log density has risen from `earlier` by more than it would vary at rest.
+    pub fn has_climbed_from(&self, earlier: f64) -> bool {
+        self.log_density > earlier + 10.0 + 4.0 * (self.point.len() as f64).sqrt()
+    }
+
     pub fn keep(&mut self) {
         self.kept.extend(&self.point);
     }

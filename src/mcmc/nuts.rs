@@ -20,6 +20,7 @@ const DEPTH: u64 = 10;
 const TRIAL_DEPTH: u64 = 6;
 const TRIAL_WARM_UP: u64 = 80;
 const TRIAL_DRAWS: usize = 20;
+const MOST_CLIMBS: usize = 10;
 const MOST_REFITS: usize = 5;
 
 /// The library learns a scale for each whitened variable, and the step size.
@@ -57,6 +58,15 @@ impl<'a> Nuts<'a> {
         for _ in 0..MOST_REFITS {
             if length < usual {
                 break;
+            }
+            // Draws on the way to the mass would describe the way.
+            for _ in 0..MOST_CLIMBS {
+                let before: Vec<f64> = chains.iter().map(|chain| chain.log_density).collect();
+                length = trial.mean_length(chains, TRIAL_DRAWS, job)?;
+                if !chains.iter().zip(before).any(|(chain, before)| chain.has_climbed_from(before))
+                {
+                    break;
+                }
             }
             trial.mean_length(chains, (300 + 8 * size).div_ceil(chains.len()), job)?;
             let (mean, covariance) = moments(&trial.whitening, chains, job)?;

@@ -12,7 +12,8 @@ use crate::error::Result;
 use crate::runtime::Job;
 
 const FIRST_STEP: f64 = 1e-3;
-const SWEEPS_IN_A_ROUND: usize = 16;
+const SWEEPS_IN_A_ROUND: usize = 24;
+const SWEEPS_BETWEEN_LEAPS: usize = 4;
 const MOST_ROUNDS: usize = 20;
 /// Changes of the log density that show a step to be too short, and too long.
 const SLIGHT: f64 = 0.2;
@@ -35,13 +36,24 @@ pub fn scout(density: &dyn LogDensity, chains: &mut [Chain], job: &Job) -> Resul
         let before: Vec<_> =
             scouts.iter().map(|(steps, chain)| (steps.clone(), chain.log_density)).collect();
         job.in_groups(&mut scouts, |group| {
-            (0..SWEEPS_IN_A_ROUND).try_for_each(|_| sweep(density, group, job))
+            let mut trails: Vec<_> =
+                group.iter().map(|(_, chain)| (chain.point.clone(), chain.log_density)).collect();
+            for _ in 0..SWEEPS_IN_A_ROUND / SWEEPS_BETWEEN_LEAPS {
+                (0..SWEEPS_BETWEEN_LEAPS).try_for_each(|_| sweep(density, group, job))?;
+                for ((_, chain), trail) in group.iter_mut().zip(&mut trails) {
+                    let (from, log_density) =
+                        std::mem::replace(trail, (chain.point.clone(), chain.log_density));
+                    if chain.has_climbed_from(log_density) {
+                        leap(density, chain, &from, job)?;
+                    }
+                }
+            }
+            Ok(())
         })?;
         job.advance(1);
         let settled = scouts.iter().zip(before).all(|((steps, chain), (earlier, log_density))| {
             let alike = |(a, b): (&f64, f64)| (a / b).abs().ln().abs() <= SETTLED.ln();
-            steps.iter().zip(earlier).all(alike)
-                && chain.log_density < log_density + 10.0 + steps.len() as f64
+            steps.iter().zip(earlier).all(alike) && !chain.has_climbed_from(log_density)
         });
         if settled {
             break;
@@ -52,6 +64,20 @@ pub fn scout(density: &dyn LogDensity, chains: &mut [Chain], job: &Job) -> Resul
         (total / scouts.len() as f64).exp()
     };
     Ok((0..density.dimension()).map(typical).collect())
+}
+
+/// Goes on in the direction of a climb, in moves that double (Hooke and Jeeves, 1961). Single
+/// variables would only creep along a ridge.
+fn leap(density: &dyn LogDensity, chain: &mut Chain, from: &[f64], job: &Job) -> Result<()> {
+    loop {
+        let point: Vec<f64> =
+            chain.point.iter().zip(from).map(|(here, from)| here + (here - from)).collect();
+        let log_density = density.at_each(&point, job)?[0];
+        if log_density <= chain.log_density + STEEP {
+            return Ok(());
+        }
+        (chain.point, chain.log_density) = (point, log_density);
+    }
 }
 
 /// A step keeps its direction until it is refused, which makes a long climb quick.

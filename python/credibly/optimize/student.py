@@ -5,6 +5,7 @@ from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.distributions.prior import Prior
@@ -58,6 +59,18 @@ def student_starts(task: Task) -> tuple[Problem, list[Array]]:
     problem, residuals, _, starts = _search(task)
     if (central := _central_line(task, residuals.rows)) is not None:
         starts.append(central.values_in(problem, [residuals.scale(central), FIRST_DF]))
+    # Rows that a line treats as outliers, on either side or on both, may have a line of their own.
+    rows, sample = residuals.rows, residuals.rows.sample(SAMPLED_ROWS)
+    line = problem.line(task.newton(problem, starts[0], tolerance=0.1).values)
+    excess = _core.evaluate_linear(
+        line, rows.x[sample], None, rows.net_response(sample), task.execution
+    )
+    for measure in excess, -excess, np.abs(excess):
+        chosen = np.sort(sample[np.argsort(measure)[len(sample) // 2 :]])
+        if (other := _line_through(task, rows, chosen)) is not None:
+            sizes = np.sort(residuals.sizes(other.problem.line(other.values)))
+            scale = max(float(sizes[len(sizes) // 3]), 1e-3 * problem.unit)
+            starts.append(other.values_in(problem, [scale, 1.0]))
     return problem, starts
 
 
@@ -137,10 +150,15 @@ def _central_line(task: Task, rows: Rows) -> Estimate | None:
     distances = np.abs(rows.x[sample] - np.median(rows.x[sample], axis=0))
     usual = np.quantile(distances, 0.75, axis=0)
     central = sample[np.all((distances <= REMOTE * usual) | (usual == 0), axis=1)]
-    if len(central) == task.statistics.n_rows or len(central) < 2 * task.free_count:
+    return None if len(central) == task.statistics.n_rows else _line_through(task, rows, central)
+
+
+def _line_through(task: Task, rows: Rows, chosen: NDArray[np.intp]) -> Estimate | None:
+    """A rough line through some of the rows, if they are enough."""
+    if len(chosen) < 2 * task.free_count:
         return None
-    weights = None if rows.weights is None else rows.weights[central]
-    subset = Rows(rows.schema, rows.x[central], rows.net_response(central), weights)
+    weights = None if rows.weights is None else rows.weights[chosen]
+    subset = Rows(rows.schema, rows.x[chosen], rows.net_response(chosen), weights)
     data = summarise(subset, task.intercept, task.execution)
     return _rough_line(
         replace(task, statistics=data.statistics, rows=subset, least_squares=data.solution)
