@@ -43,15 +43,16 @@ def pytest_configure(config):
 def race(benchmark, contestant, request):
     """Times the contestant's call and returns its result, for the benchmark to check.
 
-    Times are divided by `worth(result)`, where results differ in how much they give.
+    Times are divided by `worth(result)`, where results differ in how much they give. A call
+    that takes seconds may run `once` in each turn.
     """
 
-    def run(work, target, calls, worth=lambda _: 1):
+    def run(work, target, calls, worth=lambda _: 1, once=False):
         benchmark.group = work
         ours = request.node.get_closest_marker("contestants").args[0]
         targets[work] = ours, target
         time.sleep(SETTLING_SECONDS)
-        result = benchmark(calls[contestant])
+        result = (benchmark.pedantic if once else benchmark)(calls[contestant])
         timings[work][contestant] += (np.array(benchmark.stats.stats.data) / worth(result)).tolist()
         return result
 

@@ -21,11 +21,12 @@ X = np.empty((int(rows), int(columns)), dtype, order)
 rng = np.random.default_rng(0)
 rng.standard_normal(dtype=dtype, out=X)
 y = X[:, 0] + rng.standard_normal(len(X), dtype=dtype)
-if verb == "logistic":
+if verb.startswith("logistic"):
     y = (X[:, 0] + rng.logistic(size=len(X)) > 0).astype(dtype)
 Path("/proc/self/clear_refs").write_text("5")
 before = kilobytes("VmRSS")
-result = cr.fit(X, y, family="binomial") if verb == "logistic" else getattr(cr, verb)(X, y)
+call = cr.posterior if verb.endswith("posterior") else cr.fit
+result = call(X, y, family="binomial" if verb.startswith("logistic") else "gaussian")
 assert abs(result.coef[0] - 1) < 0.04 and np.isfinite(result.cov).all()
 print((kilobytes("VmHWM") - before) * 1024 / 1e6, X.nbytes / 1e6)
 """
@@ -53,6 +54,7 @@ def measure(code, *arguments):
         ("fit", 10**5, 500),
         ("logistic", 10**6, 20),
         ("logistic", 10**5, 200),
+        ("logistic posterior", 10**5, 20),
         ("posterior", 10**6, 50),
         ("posterior", 10**5, 500),
     ],

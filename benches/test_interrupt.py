@@ -19,6 +19,7 @@ def calls():
     counts, tall = np.round(np.exp(y / 2)), X.reshape(-1, 20)
     fit = cr.fit(tall[:, :3], tall[:, 3] > 0, family="binomial")
     lasso = cr.Prior(coef=cr.Laplace(0, 0.01), sigma=1)
+    rare = X[:2000, 0] > 2
     return {
         "2,000 columns": lambda: cr.fit(wide, y[:3000]),
         "double-double": lambda: cr.fit(close, y[:3000]),
@@ -29,6 +30,8 @@ def calls():
         "absolute loss": lambda: cr.fit(tall[: 10**6], tall[-(10**6) :, 0], loss="absolute"),
         "full batch": lambda: cr.fit(X, y, solver=cr.GradientDescent()),
         "single rows": lambda: cr.fit(X, y, solver=cr.GradientDescent(1, max_epochs=2, tol=None)),
+        "independent proposals": lambda: cr.posterior(X[:, :50], y > 0, family="binomial"),
+        "NUTS": lambda: cr.posterior(X[:2000, 1:60], rare, family="binomial"),
         "predictive": lambda: fit.predictive(tall[:200_000, :3], trials=20).interval(),
     }
 

@@ -7,6 +7,8 @@ pub enum Error {
     /// The rows hold NaN, infinity or a negative weight, their sums overflow, or a search has no
     /// start of finite density.
     NotFinite,
+    /// A user's function gave NaN, or an infinite density.
+    NotANumber,
 }
 
 impl std::fmt::Display for Error {

@@ -3,8 +3,9 @@
 import arviz
 import numpy as np
 import pytest
+from monte_carlo import assert_mean
 from numpy.testing import assert_allclose
-from scipy import signal
+from scipy import signal, stats
 
 import credibly as cr
 from credibly import _core
@@ -110,6 +111,56 @@ def test_a_mode_that_every_chain_has_left_does_not_pass():
 
     with pytest.raises(cr.ConvergenceError, match="none of their draws"):
         cr.sample(lambda x: -0.5 * (abs(x[0]) - 50) ** 2, [[-50], [50]], proposal=proposal, seed=0)
+
+
+@pytest.mark.parametrize(("centre", "sd"), [(100, 20), (60, 10), (1000, 200)])
+def test_modes_of_unequal_width_are_shared_rightly_or_fail(centre, sd):
+    def log_density(x):
+        return np.logaddexp(-0.5 * x[:, 0] ** 2, -0.5 * ((x[:, 0] - centre) / sd) ** 2 - np.log(sd))
+
+    for seed in range(4):
+        found = cr.sample(log_density, [[0], [centre]], vectorized=True, seed=seed, check=False)
+        assert not found.diagnostics.converged or 0.4 < found.probability(0, above=5) < 0.6
+
+
+def test_a_start_in_a_funnels_empty_neck_is_no_mode(rng):
+    y = rng.normal(0, 22, 50)
+
+    def log_density(p):
+        return -0.5 * np.sum(
+            (y - p["effect"]) ** 2 / 100 + (p["effect"] / p["tau"]) ** 2
+        ) - 50 * np.log(p["tau"])
+
+    def gradient(p):
+        effect, tau = p["effect"], p["tau"]
+        return {
+            "effect": (y - effect) / 100 - effect / tau**2,
+            "tau": (effect @ effect / tau**2 - 50) / tau,
+        }
+
+    found = cr.sample(
+        log_density,
+        {"effect": 0 * y, "tau": 1},
+        gradient=gradient,
+        bounds={"tau": (0, None)},
+        seed=0,
+    )
+    tau = np.linspace(1, 60, 1000)
+    weights = stats.norm(0, np.hypot(tau, 10)).pdf(y[:, None]).prod(axis=0)
+    assert_mean(found.draws[..., -1], np.average(tau, weights=weights))
+
+
+@pytest.mark.parametrize(
+    ("log_density", "bounds"),
+    [
+        (lambda x: 0.0, (0, None)),
+        (lambda x: -np.log(x) - x, (0, None)),
+        (lambda x: -0.98 * np.log(x * (1 - x)), (0, 1)),
+    ],
+)
+def test_mass_beyond_float64_does_not_pass(log_density, bounds):
+    with pytest.raises(cr.ConvergenceError, match="float64"):
+        cr.sample(log_density, 0.5, bounds=bounds, seed=0)
 
 
 def test_divergences_in_a_funnel_do_not_pass():

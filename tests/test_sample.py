@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from monte_carlo import assert_moments, assert_quantiles, assert_share
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import LowLevelCallable, stats
+from scipy import LowLevelCallable, special, stats
 
 import credibly as cr
 
@@ -85,6 +85,27 @@ def test_bounds_bring_their_jacobians(name, with_gradient):
 def test_minus_infinity_rejects(gradient):
     found = cr.sample(lambda x: 0 if 0 < x[0] < 1 else -np.inf, [0.5], gradient=gradient, seed=0)
     assert_quantiles(found.draws[..., 0], lambda probability: probability)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_overflow_far_from_the_mass_is_not_the_users_fault(rng, seed):
+    """The textbook form of a logistic likelihood, on incomes, from a start of zero."""
+    design = np.column_stack([np.ones(200), rng.uniform(2e4, 2e5, 200)])
+    y = rng.random(200) < 1 / (1 + np.exp(2 - 2e-5 * design[:, 1]))
+
+    @np.errstate(all="ignore")
+    def log_density(b):
+        p = 1 / (1 + np.exp(-design @ b))
+        return np.sum(y * np.log(p) + (1 - y) * np.log(1 - p))
+
+    found = cr.sample(
+        log_density, [0, 0], gradient=lambda b: (y - special.expit(design @ b)) @ design, seed=seed
+    )
+    assert_allclose(found.map, cr.fit(design[:, 1], y, family="binomial").params, rtol=1e-4)
+
+
+def test_a_start_may_be_tiny():
+    assert_moments(cr.sample(standard, [1e-300], seed=0).draws, [0], [1])
 
 
 def test_a_curved_density():

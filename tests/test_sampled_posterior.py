@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 import realdata
 import statsmodels.api as sm
 from densities import response
-from monte_carlo import ERRORS, assert_moments
+from monte_carlo import ERRORS, assert_moments, assert_quantiles
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
@@ -322,6 +323,68 @@ def test_moments_that_do_not_exist_are_not_estimated():
     assert alone.predict([-3])[0] > 0.99
     with pytest.raises(cr.UndefinedError, match="too heavy"):
         alone.predict_linear([1])
+
+
+SINGLE = np.column_stack([np.sin(X12), X12 == 0.5])
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "family", "prior", "means", "sds"),
+    [
+        (X12, X12 > 0, "binomial", {"coef": cr.InverseGamma(1, 1)}, [0, 1], [0, 1]),
+        (X12, X12 > 0, "binomial", FLAT | {"coef": cr.StudentT(3)}, [0, 0], [1, 1]),
+        (
+            np.outer(X12, [1, -1]),
+            np.sin(X12),
+            "gaussian",
+            {"coef": [cr.HalfCauchy(), cr.Flat()]},
+            [0, 1, 1, 0],
+            [0, 1, 1, 0],
+        ),
+        (np.outer(X12, [1, 0]), X12**2 > 9, "poisson", {"coef": cr.Cauchy()}, [0, 0, 0], [0, 0, 1]),
+        (SINGLE, np.cos(X12), "student_t", FLAT | {"df": 2.0}, [0, 0, 0, 0], [0, 0, 1, 0]),
+    ],
+)
+def test_infinite_moments(X, y, family, prior, means, sds):
+    post = cr.posterior(X, y * 1.0, family=family, prior=cr.Prior(**prior), seed=0, check=False)
+    assert (np.isinf(post.mean).tolist(), np.isinf(post.sd).tolist()) == (means, sds)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_irises_under_cauchy_priors(seed):
+    X, species = realdata.columns("datasets", "iris", ["Petal.Length", "Petal.Width"], "Species")
+    X, prior = (
+        (X - X.mean(axis=0)) / X.std(axis=0) / 2,
+        cr.Prior(intercept=cr.Cauchy(0, 10), coef=cr.Cauchy(0, 2.5)),
+    )
+    post = sampled(X, species == "setosa", "binomial", prior=prior, seed=seed)
+    # Importance sampling from the prior.
+    points = np.random.default_rng(0).standard_cauchy((200_000, 3)) * [10, 2.5, 2.5]
+    signed = np.column_stack([np.ones(150), X]) * np.where(species == "setosa", 1, -1)[:, None]
+    weights = np.exp(sum(special.log_expit(points @ row) for row in signed))
+    for index, values in enumerate(points.T):
+        assert_quantiles(
+            post.draws[..., index],
+            partial(np.quantile, values, weights=weights, method="inverted_cdf"),
+        )
+
+
+@pytest.mark.parametrize("rows", [30, 45])
+def test_more_columns_than_rows_leave_no_funnel(rng, rows):
+    X = rng.normal(size=(rows, 40))
+    y = X[:, :3] @ [3, -2, 2] + rng.normal(size=rows)
+    exact = cr.posterior(X, y)
+    assert_moments(sampled(X, y, "gaussian", method="nuts").draws, exact.mean, exact.sd)
+    lasso = cr.posterior(X, y, prior=cr.Prior(coef=cr.Laplace(0, 0.3)), seed=0)
+    assert lasso.probability("x0", above=0) > 0.99
+
+
+def test_tied_responses_under_student_noise(rng):
+    x = rng.normal(size=200)
+    with pytest.raises(cr.InputError, match="collapses"):
+        sampled(x, np.where(rng.random(200) < 0.75, 0, np.exp(x)), "student_t")
+    ratings = np.round(3 + 0.3 * x + rng.normal(size=200))
+    assert sampled(x, ratings, "student_t").interval()[2, 0] > 0.7
 
 
 def test_exact_methods_say_when_they_do_not_apply(rng):

@@ -96,7 +96,11 @@ def test_regression(race, contestant, family, rows, columns, target):
     run, as_draws = sampler(contestant, family, rows, columns)
     work = f"{'Logistic' if family == 'binomial' else 'Linear'} posterior, {size(rows, columns)}"
     found = race(
-        work, target, {contestant: run}, lambda found: effective_draws(as_draws(found)) / 1000
+        work,
+        target,
+        {contestant: run},
+        lambda found: effective_draws(as_draws(found)) / 1000,
+        once=rows > 10**4 and contestant in PEERS,
     )
     assert_moments(as_draws(found), *regression(family, rows, columns)[2:])
 
@@ -167,5 +171,10 @@ def test_cold_start(race, contestant, tmp_path):
         )
 
     run()
-    race(f"New process to a printed posterior, {size(3020, 5)}", 20, {contestant: run})
+    race(
+        f"New process to a printed posterior, {size(3020, 5)}",
+        20,
+        {contestant: run},
+        once=contestant != "credibly",
+    )
     assert_moments(np.load(tmp_path / "draws.npy"), mean, sd)

@@ -53,6 +53,8 @@ struct Callbacks {
     proposal: Option<Py<PyAny>>,
     /// The first error, which stops the job.
     failure: Mutex<Option<PyErr>>,
+    /// The latest function to give a value that no density may take, the point, and the value.
+    bad_value: Mutex<Option<(&'static str, Vec<f64>, f64)>>,
     /// If the job runs on the calling thread: its progress bar, and when that is next due.
     bar: Option<(Py<PyAny>, Mutex<Instant>)>,
 }
@@ -63,10 +65,9 @@ impl Callbacks {
         Error::Cancelled
     }
 
-    fn refuse(&self, what: &'static str, point: &[f64], value: f64, job: &Job) -> Error {
-        let error = self.fail(NotFinite::new_err((what, point.to_vec(), value)));
-        job.cancel();
-        error
+    fn refuse(&self, what: &'static str, point: &[f64], value: f64) -> Error {
+        *self.bad_value.lock().expect("no holder panics") = Some((what, point.to_vec(), value));
+        Error::NotANumber
     }
 
     fn in_python<T>(&self, call: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
@@ -111,7 +112,7 @@ impl LogDensity for Callbacks {
     fn at_each(&self, points: &[f64], job: &Job) -> Result<Vec<f64>> {
         let allowed = |point: &[f64], value: f64| match value < f64::INFINITY {
             true => Ok(value),
-            false => Err(self.refuse("log_density", point, value, job)),
+            false => Err(self.refuse("log_density", point, value)),
         };
         let each = points.chunks(self.size);
         let (Function::Python(function), true) = (&self.log_density, self.vectorized) else {
@@ -135,7 +136,7 @@ impl LogDensity for Callbacks {
             })?,
         };
         match gradient.iter().any(|slope| slope.is_nan()) {
-            true => Err(self.refuse("gradient", point, f64::NAN, job)),
+            true => Err(self.refuse("gradient", point, f64::NAN)),
             false => Ok((value, gradient)),
         }
     }
@@ -161,6 +162,7 @@ impl Callbacks {
             gradient: fields.gradient.map(|object| Function::new(object, true)).transpose()?,
             proposal: fields.proposal,
             failure: Mutex::new(None),
+            bad_value: Mutex::new(None),
             bar: None,
         })
     }
@@ -172,9 +174,14 @@ impl Callbacks {
             || self.proposal.is_some()
     }
 
-    /// The outcome, unless a callback failed.
-    fn outcome<T>(&self, found: PyResult<T>) -> PyResult<T> {
-        self.failure.lock().expect("no holder panics").take().map_or(found, Err)
+    /// The outcome, with the error that stopped it as Python should see it.
+    fn outcome<T>(&self, found: Result<T>) -> PyResult<T> {
+        let failure = self.failure.lock().expect("no holder panics").take();
+        match (found, failure, self.bad_value.lock().expect("no holder panics").take()) {
+            (_, Some(error), _) => Err(error),
+            (Err(Error::NotANumber), _, Some(bad_value)) => Err(NotFinite::new_err(bad_value)),
+            (found, ..) => Ok(found?),
+        }
     }
 }
 
@@ -190,7 +197,7 @@ pub fn evaluate_density(
         true => callbacks.with_gradient(&point, &job),
         false => callbacks.at_each(&point, &job).map(|values| (values.iter().sum(), Vec::new())),
     };
-    callbacks.outcome(found.map_err(PyErr::from))
+    callbacks.outcome(found)
 }
 
 /// A value that no density may take raises `NotFinite(function's name, point, value)`.
@@ -230,9 +237,9 @@ pub fn sample_density(
         Some((bar, _)) => {
             let found = work(&Job::sequential());
             bar.call_method0(execution.py(), "close")?;
-            found.map_err(PyErr::from)
+            found
         }
-        None => run(&execution, usize::MAX, work),
+        None => run(&execution, usize::MAX, |job| Ok(work(job)))?,
     };
     Ok(PyRun::new(execution.py(), callbacks.outcome(found)?, plan.chains))
 }

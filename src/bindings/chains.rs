@@ -25,7 +25,7 @@ impl PlanFields {
         if chains == 0 || draws == 0 {
             return Err(PyValueError::new_err("expected some chains and draws"));
         }
-        Ok(Plan { chains, draws, seed, may_lengthen })
+        Ok(Plan { chains, draws, seed, may_lengthen, has_walls: false })
     }
 }
 
@@ -68,6 +68,7 @@ impl PyRun {
                 Fault::TooShort => "too short",
                 Fault::Divergent => "divergent",
                 Fault::MissedTails => "missed tails",
+                Fault::AtEdge => "at edge",
                 Fault::MissedMode => "missed mode",
             }),
         }

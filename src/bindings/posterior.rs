@@ -9,7 +9,7 @@ use super::chains::{PlanFields, PyRun};
 use super::model::Problem;
 use super::run::run;
 use crate::likelihood::{Lines, Link};
-use crate::mcmc::Choice;
+use crate::mcmc::{Choice, Plan};
 use crate::model::{Hints, Sampled};
 
 /// The fields of Python's `Hints`. Its starts are in the user's units.
@@ -18,6 +18,7 @@ pub struct HintFields {
     starts: Vec<Vec<f64>>,
     least_sigma: f64,
     heavy: Vec<usize>,
+    has_walls: bool,
 }
 
 /// The run, each draw's linear predictor at the origin less the centre, and the modes' values.
@@ -38,7 +39,8 @@ pub fn sample_model<'py>(
         "nuts" => Choice::Nuts,
         _ => return Err(PyValueError::new_err("no such method")),
     };
-    let (model, plan) = (problem.model(&rows)?.summarised(), plan.plan()?);
+    let model = problem.model(&rows)?.summarised();
+    let plan = Plan { has_walls: hints.has_walls, ..plan.plan()? };
     if model.free().is_empty() {
         return Err(PyValueError::new_err("no parameter is free"));
     }

@@ -16,7 +16,7 @@ impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
-            Error::NotFinite => NotFinite::new_err(()),
+            Error::NotFinite | Error::NotANumber => NotFinite::new_err(()),
         }
     }
 }

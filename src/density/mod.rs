@@ -1,8 +1,10 @@
 //! What a sampler knows of a distribution, and the changes of variables that make it easier.
 
+mod funnel;
 mod transform;
 mod whitening;
 
+pub use funnel::Unfunnelled;
 pub use transform::{Transform, Transformed};
 pub use whitening::Whitening;
 
@@ -23,6 +25,11 @@ pub trait LogDensity: Sync {
     /// The point as the user sees it, with as many entries. Diagnostics are of these.
     fn report(&self, point: &[f64]) -> Vec<f64> {
         point.to_vec()
+    }
+
+    /// Whether the point is so near where float64 ends that mass beyond it would be lost.
+    fn is_at_edge(&self, _point: &[f64]) -> bool {
+        false
     }
 }
 

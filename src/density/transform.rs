@@ -4,6 +4,9 @@ use super::{LogDensity, Whitening};
 use crate::error::Result;
 use crate::runtime::Job;
 
+/// Beyond this, and below its reciprocal, the squares in a density are about to leave float64.
+const EXTREME: f64 = 1e140;
+
 /// An increasing map from a sampler's variable to the density's own. Either bound may be infinite.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transform {
@@ -214,6 +217,19 @@ impl LogDensity for Transformed<'_> {
 
     fn report(&self, point: &[f64]) -> Vec<f64> {
         self.inner.report(&self.apply(point))
+    }
+
+    fn is_at_edge(&self, point: &[f64]) -> bool {
+        let values = self.apply(point);
+        let touches = |(transform, value): (&Transform, &f64)| match *transform {
+            Transform::Logarithmic { low, high } | Transform::Softened { low, high, .. } => {
+                let gap = (value - low).min(high - value);
+                gap < EXTREME.recip().max(16.0 * f64::EPSILON * value.abs())
+                    || value.abs() > EXTREME
+            }
+            _ => false,
+        };
+        self.transforms.iter().zip(&values).any(touches) || self.inner.is_at_edge(&values)
     }
 }
 

@@ -4,6 +4,7 @@
 mod chain;
 mod heavy_tailed;
 mod independence;
+mod landmarks;
 mod moments;
 mod nuts;
 mod pilot;

@@ -122,7 +122,8 @@ impl Nuts<'_> {
             DiagNutsSettings { num_tune: self.warm_up, maxdepth: self.depth, ..Default::default() };
         settings.adapt_options.step_size_settings.target_accept = self.target_acceptance;
         let last = Cell::new(Ok(0.0));
-        let math = CpuMath::new(Whitened { nuts: self, job, last: &last });
+        let warming_up = Cell::new(true);
+        let math = CpuMath::new(Whitened { nuts: self, job, last: &last, warming_up: &warming_up });
         let mut sampler = settings
             .new_chain(chain.index as u64, math, &mut chain.random)
             .expect("the settings are valid");
@@ -130,6 +131,7 @@ impl Nuts<'_> {
         for _ in 0..self.warm_up {
             works = works && sampler.draw().is_ok();
         }
+        warming_up.set(self.depth == TRIAL_DEPTH);
         for step in (1..=draws * thin).take_while(|_| works) {
             let Ok((z, _, stats, progress)) = sampler.expanded_draw() else { break };
             // A trajectory that meets zero density is only cut short, and that biases nothing.
@@ -155,6 +157,8 @@ struct Whitened<'a> {
     job: &'a Job,
     /// The last evaluation. The library would hide an error inside its own.
     last: &'a Cell<Result<f64>>,
+    /// Untuned steps fly to where any arithmetic overflows, so NaN there is no fault of the density.
+    warming_up: &'a Cell<bool>,
 }
 
 impl LogpError for Error {
@@ -183,6 +187,9 @@ impl CpuLogpFunc for Whitened<'_> {
         self.last.get()?;
         let found =
             self.job.check().and_then(|()| density.with_gradient(&whitening.place(z), self.job));
+        if self.warming_up.get() && found == Err(Error::NotANumber) {
+            return Ok(f64::NEG_INFINITY);
+        }
         self.last.set(found.map(|(value, slopes)| {
             gradient.copy_from_slice(&whitening.pull_back(slopes));
             value

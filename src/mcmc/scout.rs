@@ -12,23 +12,56 @@ use crate::error::Result;
 use crate::runtime::Job;
 
 const FIRST_STEP: f64 = 1e-3;
+const STEP_FROM_ZERO: f64 = 1e-14;
+/// Along a level density, steps would grow until they overflowed.
+const LONGEST: f64 = 1e145;
 const SWEEPS_IN_A_ROUND: usize = 24;
 const SWEEPS_BETWEEN_LEAPS: usize = 4;
 const MOST_ROUNDS: usize = 20;
-/// Changes of the log density that show a step to be too short, and too long.
+/// Changes of the log density that show a step to be far too short, too short, and too long.
+const IMPERCEPTIBLE: f64 = 1e-4;
 const SLIGHT: f64 = 0.2;
 const STEEP: f64 = 3.0;
 /// Steps that change by less than this factor over a round have found their scale.
 const SETTLED: f64 = 16.0;
+/// So many rises in a row show a slope that is much longer than the steps.
+const LONG_SLOPE: usize = 3;
+
+#[derive(Clone, Copy)]
+struct Step {
+    /// Its sign is the direction, which stays until a step is refused. That makes a climb quick.
+    length: f64,
+    rises: usize,
+}
+
+impl Step {
+    fn from(value: f64) -> Self {
+        Self {
+            length: if value == 0.0 { STEP_FROM_ZERO } else { FIRST_STEP * value.abs() },
+            rises: 0,
+        }
+    }
+
+    fn log_size(&self) -> f64 {
+        self.length.abs().ln()
+    }
+
+    fn adapt(&mut self, change: f64, moved: bool) {
+        self.rises = if change > 0.0 { self.rises + 1 } else { 0 };
+        let factor = match change {
+            _ if self.length.abs() > LONGEST => 0.5,
+            _ if change.abs() < IMPERCEPTIBLE => 16.0,
+            _ if change.abs() < SLIGHT || change > STEEP || self.rises >= LONG_SLOPE => 2.0,
+            _ if change < -STEEP => 0.5,
+            _ => 1.0,
+        };
+        self.length *= if moved { factor } else { -factor };
+    }
+}
 
 /// Moves the chains, and gives the typical step of each variable.
 pub fn scout(density: &dyn LogDensity, chains: &mut [Chain], job: &Job) -> Result<Vec<f64>> {
-    let first_steps = |point: &[f64]| -> Vec<f64> {
-        point
-            .iter()
-            .map(|&value| FIRST_STEP * if value == 0.0 { 1.0 } else { value.abs() })
-            .collect()
-    };
+    let first_steps = |point: &[f64]| point.iter().copied().map(Step::from).collect::<Vec<_>>();
     let mut scouts: Vec<_> =
         chains.iter_mut().map(|chain| (first_steps(&chain.point), chain)).collect();
     job.begin("scouting", 0);
@@ -52,7 +85,7 @@ pub fn scout(density: &dyn LogDensity, chains: &mut [Chain], job: &Job) -> Resul
         })?;
         job.advance(1);
         let settled = scouts.iter().zip(before).all(|((steps, chain), (earlier, log_density))| {
-            let alike = |(a, b): (&f64, f64)| (a / b).abs().ln().abs() <= SETTLED.ln();
+            let alike = |(a, b): (&Step, Step)| (a.log_size() - b.log_size()).abs() <= SETTLED.ln();
             steps.iter().zip(earlier).all(alike) && !chain.has_climbed_from(log_density)
         });
         if settled {
@@ -60,7 +93,7 @@ pub fn scout(density: &dyn LogDensity, chains: &mut [Chain], job: &Job) -> Resul
         }
     }
     let typical = |j: usize| {
-        let total: f64 = scouts.iter().map(|(steps, _)| steps[j].abs().ln()).sum();
+        let total: f64 = scouts.iter().map(|(steps, _)| steps[j].log_size()).sum();
         (total / scouts.len() as f64).exp()
     };
     Ok((0..density.dimension()).map(typical).collect())
@@ -80,8 +113,11 @@ fn leap(density: &dyn LogDensity, chain: &mut Chain, from: &[f64], job: &Job) ->
     }
 }
 
-/// A step keeps its direction until it is refused, which makes a long climb quick.
-fn sweep(density: &dyn LogDensity, scouts: &mut [(Vec<f64>, &mut Chain)], job: &Job) -> Result<()> {
+fn sweep(
+    density: &dyn LogDensity,
+    scouts: &mut [(Vec<Step>, &mut Chain)],
+    job: &Job,
+) -> Result<()> {
     let size = density.dimension();
     for j in 0..size {
         job.check()?;
@@ -89,18 +125,12 @@ fn sweep(density: &dyn LogDensity, scouts: &mut [(Vec<f64>, &mut Chain)], job: &
         for (steps, chain) in scouts.iter_mut() {
             points.extend(&chain.point);
             let place = points.len() - size + j;
-            points[place] += steps[j] * chain.random.random_range(0.5..1.0);
+            points[place] += steps[j].length * chain.random.random_range(0.5..1.0);
         }
         let scored = points.chunks(size).zip(density.at_each(&points, job)?);
         for ((steps, chain), (point, log_density)) in scouts.iter_mut().zip(scored) {
             let (change, uniform) = (log_density - chain.log_density, chain.random.random());
-            let moved = chain.consider(point, log_density, 0.0, uniform).1;
-            let factor = match change {
-                _ if change.abs() < SLIGHT || change > STEEP => 2.0,
-                _ if change < -STEEP => 0.5,
-                _ => 1.0,
-            };
-            steps[j] *= if moved { factor } else { -factor };
+            steps[j].adapt(change, chain.consider(point, log_density, 0.0, uniform).1);
         }
     }
     Ok(())

@@ -147,7 +147,7 @@ fn disperse(supervisor: &mut Supervisor<'_>, fits: &[Whitening], job: &Job) -> R
 
 /// Whether another sampler could not do better.
 fn is_final(run: &Run) -> bool {
-    matches!(run.fault, None | Some(Fault::TooShort))
+    matches!(run.fault, None | Some(Fault::TooShort | Fault::AtEdge))
 }
 
 /// `None` if the pilot advises against it.

@@ -1,6 +1,7 @@
 //! Runs a sampler, judges its draws, and extends the run within a budget if they fall short.
 
 use super::chain::{Chain, Method, Sampler, Tally};
+use super::landmarks::Landmarks;
 use super::pilot::{MOST_SHAPE, Weights};
 use crate::density::LogDensity;
 use crate::diagnostics::{Diagnosis, diagnose};
@@ -11,6 +12,7 @@ pub const MOST_R_HAT: f64 = 1.01;
 pub const LEAST_ESS: f64 = 400.0;
 /// Of the draws kept, so that thinning a run does not excuse its divergences.
 const MOST_DIVERGENT_SHARE: f64 = 1e-3;
+const MOST_EDGE_SHARE: f64 = 2.5e-3;
 
 /// Chains that are still this far apart after an extension are not going to meet.
 const HOPELESS_R_HAT: f64 = 1.3;
@@ -26,6 +28,9 @@ pub struct Plan {
     pub seed: u64,
     /// Whether chains shorter than usual may keep more draws than were asked for.
     pub may_lengthen: bool,
+    /// Whether the density is known to have walls that sharpen far out. NUTS's trajectories end on
+    /// them as divergences, which then show no funnel.
+    pub has_walls: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +41,9 @@ pub enum Fault {
     TooShort,
     Divergent,
     MissedTails,
-    /// The draws leave out a place of high density where some chain has been.
+    /// Draws reach the end of float64's range or precision.
+    AtEdge,
+    /// The draws leave out a mode where some chain has been.
     MissedMode,
 }
 
@@ -58,19 +65,17 @@ pub struct Supervisor<'a> {
     pub density: &'a dyn LogDensity,
     pub chains: Vec<Chain>,
     plan: Plan,
-    /// Places where chains have been, with their log densities.
-    landmarks: Vec<(Vec<f64>, f64)>,
+    landmarks: Landmarks,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(density: &'a dyn LogDensity, chains: Vec<Chain>, plan: Plan) -> Self {
-        Self { density, chains, plan, landmarks: Vec::new() }
+        Self { density, chains, plan, landmarks: Landmarks::default() }
     }
 
-    /// Notes where the chains are. Draws must cover those of these places that are not unlikely.
+    /// Notes where the chains are. The draws must cover any of these places that is a mode.
     pub fn mark(&mut self) {
-        self.landmarks
-            .extend(self.chains.iter().map(|chain| (chain.point.clone(), chain.log_density)));
+        self.landmarks.mark(&self.chains);
     }
 
     /// Samples from where the chains are, for up to `budget` times the sampler's first length.
@@ -130,34 +135,23 @@ impl<'a> Supervisor<'a> {
         let weights = Weights::from_logs(&log_weights);
         let (r_hat, ess) = Diagnosis::worst(&diagnoses);
         let unmixed = r_hat > MOST_R_HAT || ess < LEAST_ESS;
-        let fault = if unmixed && ((points.len() / size) as f64) < 2.0 * LEAST_ESS {
+        let count = (points.len() / size) as f64;
+        let at_edge = points.chunks(size).filter(|point| self.density.is_at_edge(point)).count();
+        let fault = if unmixed && count < 2.0 * LEAST_ESS {
             Some(Fault::TooShort)
-        } else if tally.divergences as f64 > MOST_DIVERGENT_SHARE * (points.len() / size) as f64 {
+        } else if at_edge as f64 > MOST_EDGE_SHARE * count {
+            Some(Fault::AtEdge)
+        } else if tally.divergences as f64 > MOST_DIVERGENT_SHARE * count && !self.plan.has_walls {
             Some(Fault::Divergent)
         } else if weights.are_heavy(MOST_SHAPE) {
             Some(Fault::MissedTails)
         } else if unmixed {
             Some(Fault::Unmixed)
         } else {
-            self.misses_a_landmark(&points).then_some(Fault::MissedMode)
+            self.landmarks
+                .hold_a_missed_mode(self.density, chains, job)?
+                .then_some(Fault::MissedMode)
         };
         Ok(Run { method, points, draws, thin, diagnoses, tally, pareto_k: weights.shape(), fault })
-    }
-
-    /// R-hat cannot see a mode that every chain happened to leave during the warm-up.
-    fn misses_a_landmark(&self, points: &[f64]) -> bool {
-        let size = self.density.dimension();
-        let typical = self.chains.iter().map(|chain| chain.log_density).sum::<f64>()
-            / self.chains.len() as f64;
-        let likely =
-            || self.landmarks.iter().filter(|(_, log_density)| *log_density > typical - 2.0);
-        likely().next().is_some()
-            && (0..size).any(|j| {
-                let values = || points[j..].iter().step_by(size).copied();
-                let low = values().fold(f64::INFINITY, f64::min);
-                let high = values().fold(f64::NEG_INFINITY, f64::max);
-                let margin = 0.25 * (high - low);
-                likely().any(|(point, _)| point[j] < low - margin || point[j] > high + margin)
-            })
     }
 }

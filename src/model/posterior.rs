@@ -1,7 +1,10 @@
 //! A model's posterior as a density of its free variables, and the sampling of it.
 
-use super::Model;
-use crate::density::{LogDensity, Transform, Transformed};
+use faer::{Col, Mat};
+
+use super::guide::Mode;
+use super::{Joint, Model};
+use crate::density::{LogDensity, Transform, Transformed, Unfunnelled};
 use crate::error::Result;
 use crate::likelihood::{Factored, OnStatistics, Order, Sweep};
 use crate::mcmc::{Choice, Plan, Run, sample_near};
@@ -10,6 +13,8 @@ use crate::runtime::Job;
 
 /// A heavy tail is drawn in from this many of the fit's standard deviations on.
 const STRETCH: f64 = 2.0;
+/// With more rows than this beyond the coefficients, sigma varies too little to make a funnel.
+const SPARE_ROWS: usize = 30;
 
 /// What is known of a posterior before it is sampled.
 pub struct Hints {
@@ -65,6 +70,11 @@ impl Model<'_> {
         };
         let posterior = Posterior { model: self, likelihood, hints, free, template: &best.point };
 
+        let unfunnelled = posterior.unfunnelled(job)?;
+        let inner = unfunnelled.as_ref().map_or(&posterior as &dyn LogDensity, |one| one);
+        let carry =
+            |mode: &Mode| unfunnelled.as_ref().map_or(mode.fit.clone(), |one| one.carry(&mode.fit));
+
         let soften =
             |(&j, precision): (&usize, &f64)| match (self.limits[j].low, self.limits[j].high) {
                 (f64::NEG_INFINITY, f64::INFINITY) => Transform::Identity,
@@ -73,8 +83,8 @@ impl Model<'_> {
                 }
             };
         let transforms = posterior.free.iter().zip(&best.precisions).map(soften).collect();
-        let unbounded = Transformed { inner: &posterior, transforms };
-        let fits: Vec<_> = modes.iter().map(|mode| unbounded.carry(&mode.fit)).collect();
+        let unbounded = Transformed { inner, transforms };
+        let fits: Vec<_> = modes.iter().map(|mode| unbounded.carry(&carry(mode))).collect();
 
         let stretch = |(k, j): (usize, &usize)| match hints.heavy.contains(j) {
             true => {
@@ -87,19 +97,55 @@ impl Model<'_> {
         let fits: Vec<_> = fits.iter().map(|fit| density.carry(fit)).collect();
 
         let run = sample_near(density.simplest(), &fits, choice, plan, job)?;
-        let level = |point: &[f64]| match posterior.free[0] {
-            0 => {
-                let stretched = density.transforms[0].apply(point[0]).value;
-                unbounded.transforms[0].apply(stretched).value * self.parameters[0].unit
-            }
+        let level = |point: &[f64]| match (posterior.free[0], &unfunnelled) {
+            (0, None) => unbounded.transforms[0].apply(density.transforms[0].apply(point[0]).value).value,
+            (0, Some(one)) => one.apply(&unbounded.apply(&density.apply(point))).0[0],
             _ => 0.0,
-        };
+        } * self.parameters[0].unit;
         let levels = run.points.chunks(posterior.free.len()).map(level).collect();
         Ok(Sampled { run, levels, modes: modes.iter().map(|mode| mode.point.clone()).collect() })
     }
 }
 
 impl Posterior<'_> {
+    /// With few rows to spare, sigma may be near zero, and holds the coefficients ever tighter there.
+    fn unfunnelled(&self, job: &Job) -> Result<Option<Unfunnelled<'_>>> {
+        let (model, point) = (self.model, self.template);
+        let Some(sigma) = model.free_sigma() else { return Ok(None) };
+        let lines: Vec<usize> = self.free.iter().copied().filter(|&j| j < sigma).collect();
+        let bent = |j: &usize| {
+            model.limits[*j].low.is_finite()
+                || model.limits[*j].high.is_finite()
+                || self.hints.heavy.contains(j)
+        };
+        let (size, independent) = (lines.len(), matches!(model.joint, Joint::Independent));
+        if model.statistics.totals.count as usize > size + SPARE_ROWS
+            || size == 0
+            || !independent
+            || lines.iter().any(bent)
+        {
+            return Ok(None);
+        }
+        job.check()?;
+        let exact = OnStatistics { statistics: model.statistics, frame: model.frame };
+        let mut data = exact.evaluate(&model.in_frame(point.to_vec()), Order::Hessian);
+        model.pull_back(&mut data.gradient);
+        data.hessian.shear(&model.gaps);
+        let priors: Vec<_> = lines.iter().map(|&j| model.parameters[j].as_normal()).collect();
+        Ok(Unfunnelled::new(
+            self,
+            lines.iter().chain([&sigma]).map(|&j| point[j]).collect(),
+            (
+                Mat::from_fn(size, size, |i, j| data.hessian[(lines[i], lines[j])].hi),
+                Col::from_fn(size, |k| data.gradient[lines[k]]),
+            ),
+            (
+                Mat::from_fn(size, size, |i, j| f64::from(i == j) * priors[i][1]),
+                Col::from_fn(size, |k| priors[k][1] * (point[lines[k]] - priors[k][0])),
+            ),
+        ))
+    }
+
     fn expand(&self, free: &[f64]) -> Vec<f64> {
         let mut point = self.template.to_vec();
         self.free.iter().zip(free).for_each(|(&j, &value)| point[j] = value);

@@ -63,6 +63,16 @@ impl Parameter {
         self.shape != Shape::Flat || (self.low.is_finite() && self.high.is_finite())
     }
 
+    /// The centre and the precision of a Normal prior like this one, for a variable with no bounds.
+    pub fn as_normal(&self) -> [f64; 2] {
+        let (loc, variance_ratio, scale) = match self.shape {
+            Shape::Normal { loc, scale } => (loc, 1.0, scale),
+            Shape::Laplace { loc, scale } | Shape::Student { loc, scale, .. } => (loc, 2.0, scale),
+            _ => return [0.0; 2],
+        };
+        [loc / self.unit, (self.unit / scale).powi(2) / variance_ratio]
+    }
+
     pub fn limits(&self) -> Limits {
         let (kink, sharpness) = match self.shape {
             Shape::Laplace { loc, scale } if !self.logarithmic || loc > 0.0 => {

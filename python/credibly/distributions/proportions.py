@@ -124,7 +124,7 @@ class Dirichlet(Parameters):
             terms = functions.xlogy(self.alpha - 1, values) - functions.gammaln(self.alpha)
             density = terms.sum(axis=-1) + functions.gammaln(self.alpha.sum(axis=-1))
         possible = (values >= 0).all(axis=-1) & (np.abs(values.sum(axis=-1) - 1) <= SUM_TOLERANCE)
-        return number_or_array(np.where(possible, density, -np.inf))
+        return number_or_array(np.where(possible & ~np.isnan(density), density, -np.inf))
 
     def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
         """`n` independent draws, along the first axis."""

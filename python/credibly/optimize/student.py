@@ -61,7 +61,21 @@ def student_starts(task: Task) -> tuple[Problem, list[Array]]:
         starts.append(central.values_in(problem, [residuals.scale(central), FIRST_DF]))
     # Rows that a line treats as outliers, on either side or on both, may have a line of their own.
     rows, sample = residuals.rows, residuals.rows.sample(SAMPLED_ROWS)
-    line = problem.line(task.newton(problem, starts[0], tolerance=0.1).values)
+
+    def collapses(found: Estimate) -> bool:
+        """Whether sigma vanishes on a line through more rows than any line can be made to fit."""
+        sizes, sigma = residuals.sizes(problem.line(found.values)), found.auxiliaries[0]
+        through = np.count_nonzero(sizes <= 1e3 * sigma) * task.statistics.n_rows / len(sizes)
+        return _vanishes(found, residuals) and bool(through > task.free_count + 1)
+
+    first = task.newton(problem, starts[0], tolerance=0.1)
+    if collapses(first):
+        raise InputError(
+            "A line passes exactly through so many rows that the Student-t posterior of sigma "
+            "collapses to zero. Use another family, or say what noise to expect: "
+            "Prior(sigma=InverseGamma(shape, scale))."
+        )
+    line = problem.line(first.values)
     excess = _core.evaluate_linear(
         line, rows.x[sample], None, rows.net_response(sample), task.execution
     )
@@ -71,12 +85,22 @@ def student_starts(task: Task) -> tuple[Problem, list[Array]]:
             sizes = np.sort(residuals.sizes(other.problem.line(other.values)))
             scale = max(float(sizes[len(sizes) // 3]), 1e-3 * problem.unit)
             starts.append(other.values_in(problem, [scale, 1.0]))
-    return problem, starts
+    # Rounded responses always allow such spikes at a tiny df, but they say nothing of the noise.
+    others = [
+        start for start in starts[1:] if not collapses(task.newton(problem, start, tolerance=1.0))
+    ]
+    return problem, [starts[0], *others]
+
+
+def _vanishes(found: Estimate, residuals: Residuals) -> bool:
+    sigma = found.problem.parameters[-2]
+    least = 1e3 * residuals.resolution + (0 if found.converged else 1e-8 * residuals.spread)
+    return sigma.low < sigma.high and bool(found.auxiliaries[0] <= least)
 
 
 def maximise_student(task: Task) -> Estimate:
     problem, residuals, rough, starts = _search(task)
-    prior, sigma = task.prior, problem.parameters[-2]
+    prior = task.prior
     found = lowest([task.newton(problem, start) for start in starts])
     if (central := _central_line(task, residuals.rows)) is not None:
         start = central.values_in(problem, [residuals.scale(central), FIRST_DF])
@@ -103,8 +127,7 @@ def maximise_student(task: Task) -> Estimate:
         )
         start[-2] = problem.sums.residual_norm(limit.line(start)) / problem.sums.weight**0.5
         found = better(task, found, task.newton(limit, start))
-    vanishing = 1e3 * residuals.resolution + (0 if found.converged else 1e-8 * residuals.spread)
-    if sigma.low < sigma.high and found.auxiliaries[0] <= vanishing:
+    if _vanishes(found, residuals):
         raise InputError(
             "A line passes exactly through so many rows that the Student-t likelihood grows "
             "without bound as sigma shrinks. Fix df or sigma, as in prior=Prior(df=4), "

@@ -14,7 +14,7 @@ from credibly.results.beliefs import Beliefs
 from credibly.results.diagnostics import Diagnostics
 
 # Chains that disagree by this much are in different places, and more draws will not help.
-APART = 1.3
+APART = 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ class FromChains(Beliefs):
         *failure, sampler = self.diagnostics._notes()
         chains, draws, _ = self.draws.shape
         notes = [*failure, f"{counted(chains, 'chain')} of {counted(draws, 'draw')} by {sampler}"]
-        if np.isinf(self.sd).any():
+        if np.any(self._chains.tail_powers[self._present] <= 3):
             notes.append("Tails this heavy have infinite moments. Use the median and the interval.")
         return notes
 
@@ -104,9 +104,13 @@ class FromChains(Beliefs):
             return
         if diagnostics._fault == "too short":
             remedy = "Ask for more draws."
+        elif diagnostics._fault == "at edge":
+            remedy = (
+                "The distribution may be improper. Give each parameter a proper, narrower prior."
+            )
         elif diagnostics._fault == "missed tails":
             remedy = 'Use method="auto" or "nuts".'
-        elif diagnostics._fault == "missed mode" or APART < np.nanmax(diagnostics.r_hat) < np.inf:
+        elif diagnostics._fault == "missed mode" or np.nanmax(diagnostics.r_hat) > APART:
             remedy = f"The distribution may have separate modes, or be improper. {remedy}"
         raise ConvergenceError(
             f"The chains did not converge: {diagnostics.failure}. {remedy} Their draws are on the "

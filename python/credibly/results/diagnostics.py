@@ -74,6 +74,8 @@ class Diagnostics:
                 return f"{self.divergences:,} of {self._steps:,} NUTS trajectories diverged"
             case "missed tails":
                 return "the posterior has tails that the independent proposals do not reach"
+            case "at edge":
+                return "the draws reach the end of float64's range, or a bound to within rounding"
             case "missed mode":
                 return "the chains began at a mode that none of their draws is near"
         worst, ess = int(np.nanargmax(self.r_hat)), np.minimum(self.ess_bulk, self.ess_tail)

@@ -29,8 +29,8 @@ from credibly.sampling.plan import Plan
 from credibly.sampling.regression import Setting, sample_regression
 
 REMEDY = (
-    "The data may say too little about some parameter: try narrower priors, priors with "
-    "lighter tails, or more draws."
+    "The data may say too little about some parameter. Try narrower priors, priors with lighter "
+    "tails, or one that keeps any sigma away from zero, such as an InverseGamma."
 )
 
 
@@ -78,7 +78,7 @@ class SampledPosterior(FromChains, Posterior):
             draws,
             Diagnostics.of_run(names, present, run),
             [bounds[j] for j in shown],
-            setting.tails.powers[shown],
+            np.where(np.isin(shown, free), setting.tails.powers[shown], np.inf),
             setting.tails.signs[shown],
         )
         aliasing = setting.task.aliasing

@@ -1,7 +1,7 @@
 """A user's log density, with its gradient or proposal, as the core calls them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -86,9 +86,9 @@ class Density:
                 raise InputError("proposal must be a function, and it goes with no gradient.")
             generators = np.random.default_rng(plan.seed).spawn(plan.chains)
             callbacks = callbacks._replace(proposal=partial(self._propose, proposal, generators))
+        if callbacks.gradient is not None:
+            self._check_gradient(starts[0])
         with self._naming_faults():
-            if callbacks.gradient is not None:
-                self._check_gradient(starts[0])
             return _core.sample_density(callbacks, starts.tolist(), self.bounds, plan, execution)
 
     def _propose(
@@ -122,7 +122,8 @@ class Density:
             raise InputError(
                 f"{function} returned {'NaN' if np.isnan(value) else '+inf'} at "
                 f"{self.layout.describe(point)}. Where the density is zero, log_density should "
-                "return -inf, or bounds= should keep the parameters out."
+                "return -inf, or bounds= should keep the parameters out. If the point is extreme, "
+                "look for an overflow, and work in logarithms."
             ) from None
 
     def _check_start(self, start: Array, may_touch: bool) -> None:
@@ -140,18 +141,29 @@ class Density:
 
     def _check_gradient(self, start: Array) -> None:
         """A wrong gradient would bias nothing, but NUTS would crawl for minutes and then fail."""
+
+        def at(point: Array) -> float:
+            """NaN outside the support, where only this check goes."""
+            inside = all(low < x < high for x, (low, high) in zip(point, self.bounds, strict=True))
+            with suppress(_core.NotFinite), np.errstate(all="ignore"):
+                return (
+                    _core.evaluate_density(self.callbacks, point.tolist(), False)[0]
+                    if inside
+                    else np.nan
+                )
+            return np.nan
+
         # Round starts often lie on a kink, or at a peak where any multiple of the slope is right.
-        point = start + 1e-2 * np.where(start, np.abs(start), 1.0) * np.sin(
-            1 + np.arange(len(start))
-        )
-        if self.at(point) == -np.inf:
-            return
-        slopes = _core.evaluate_density(self.callbacks, point.tolist(), True)[1]
+        nudge = np.where(start, np.abs(start), 1.0) * np.sin(1 + np.arange(len(start)))
+        nearby = (start + size * nudge for size in (1e-2, -1e-4, 1e-7))
+        point = next((one for one in nearby if abs(at(one) - at(start)) < 100), start)
+        with self._naming_faults():
+            slopes = _core.evaluate_density(self.callbacks, point.tolist(), True)[1]
         for j in range(0, len(point), -(-len(point) // MOST_CHECKED_SLOPES)):
             last, steady = np.nan, None
             for relative in CHECK_STEPS:
                 step = np.eye(1, len(point), j)[0] * relative * max(abs(point[j]), 100 * relative)
-                estimate = (self.at(point + step) - self.at(point - step)) / (2 * float(step[j]))
+                estimate = (at(point + step) - at(point - step)) / (2 * float(step[j]))
                 if abs(estimate - slopes[j]) <= 0.05 * abs(slopes[j]):
                     break
                 if estimate and abs(estimate - last) < 1e-3 * abs(estimate):

@@ -40,6 +40,7 @@ class Hints(NamedTuple):
     starts: list[list[float]]
     least_sigma: float
     heavy: list[int]
+    has_walls: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +125,8 @@ def sample_regression(
     if all(one.low == one.high for one in problem.parameters):
         raise InputError("There is nothing to sample: every parameter is known or left out.")
     tails = find_tails(task, family, problem)
-    hints = Hints([problem.inside(start) for start in starts], least_sigma, tails.heavy)
+    has_walls = family.link != IDENTITY and any(j <= problem.width for j in tails.heavy)
+    hints = Hints([problem.inside(start) for start in starts], least_sigma, tails.heavy, has_walls)
     try:
         run, levels, modes = _core.sample_model(
             problem, rows, hints, plan.method, plan, task.execution

@@ -10,9 +10,12 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from credibly.distributions.base import Parametric
+from credibly.distributions.positive import Gamma
+from credibly.distributions.real import Flat, Normal
 from credibly.errors import InputError, SeparationError, counted
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOG
+from credibly.gaussian.model import flat_aliasing
 from credibly.numeric import Array
 from credibly.optimize.likelihood import null_start
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task
@@ -44,30 +47,58 @@ class Tails(NamedTuple):
 
 def find_tails(task: Task, family: Family, problem: Problem) -> Tails:
     """It raises if the posterior is improper."""
-    size = len(problem.parameters)
-    tails, lines = (
-        Tails(np.full(size, np.inf), np.zeros(size), []),
-        problem.parameters[: 1 + problem.width],
-    )
-    flat = [j for j, one in enumerate(lines) if one.is_flat and problem.conjugate is None]
+    size, lines = len(problem.parameters), problem.parameters[: 1 + problem.width]
+    tails = Tails(np.full(size, np.inf), np.zeros(size), [])
+    if problem.conjugate is not None:
+        return tails
+    flat = [j for j, one in enumerate(lines) if one.is_flat]
+    # The density of either shape falls as the power of its first number plus one.
     freedom = {
         j: one.numbers[0]
         for j, one in enumerate(lines)
-        if one.shape == "student" and one.numbers[0] <= HEAVY_DF
+        if one.shape in ("student", "inverse_gamma")
+        and one.numbers[0] <= max(HEAVY_DF, len(flat) + 2)
     }
-    # A column that is zero throughout leaves its coefficient with its prior.
-    spreads = np.append(
-        1.0, np.hypot(task.statistics.sds[:-1], task.statistics.means[:-1] - problem.origin)
-    )
-    for j in [j for j in freedom if not spreads[j]]:
-        moves = _as_named(problem, np.eye(1, size, j)[0], spreads)
-        tails.lower(moves, freedom.pop(j) + 1, two_sided=lines[j].low < 0)
-        tails.heavy.append(j)
+    means, sds = task.statistics.means[:-1], task.statistics.sds[:-1]
+    spreads = np.append(1.0, np.hypot(sds, means - problem.origin))
+    for j in [j for j, df in freedom.items() if df <= HEAVY_DF and (flat or not spreads[j])]:
+        if (moves := _ridge(task, problem, j)) is not None:
+            tails.lower(moves, freedom.pop(j) + 1, two_sided=lines[j].low < 0)
+            tails.heavy.extend([j, *(k for k in flat if moves[k] or not k)])
     if family.link != IDENTITY:
         _separation_tails(task, family, problem, flat, freedom, spreads, tails)
-    if problem.conjugate is None:
-        _auxiliary_tails(task, family, problem, flat, tails)
+    elif isinstance(task.prior.df, float):
+        _outlier_tails(task, problem, flat, task.prior.df, tails)
+    _auxiliary_tails(task, family, problem, flat, tails)
     return tails
+
+
+def _ridge(task: Task, problem: Problem, j: int) -> Array | None:
+    """A direction in which parameter `j` and flat ones move and no row's fit does, if there is
+    one. The data then leave that parameter with its prior."""
+    prior, left_out = task.prior, () if task.aliasing is None else task.aliasing.columns
+    coef = [
+        Normal() if column in left_out else Flat() if column == j - 1 else one or Flat()
+        for column, one in enumerate(prior.for_columns(task.statistics.names, task.intercept))
+    ]
+    freed = replace(prior, coef=coef, intercept=prior.intercept if j else Flat())
+    if (found := flat_aliasing(task.data, freed, task.intercept, task.execution)) is None:
+        return None
+    slopes, moves = found.combinations[0], np.zeros(len(problem.parameters))
+    moves[: 1 + problem.width] = task.intercept * slopes @ (problem.origin - found.centre), *slopes
+    sizes = np.append(1.0, np.where(found.spread > 0, found.spread, 1.0))
+    return _as_named(problem, moves * np.sign(moves[j]), sizes)
+
+
+def _outlier_tails(task: Task, problem: Problem, flat: list[int], df: float, tails: Tails) -> None:
+    """A flat coefficient can give up the few rows that it touches as Student-t outliers."""
+    assert task.rows is not None
+    weights = task.rows.counts * 1.0 if task.rows.weights is None else task.rows.weights
+    for j in flat:
+        if j and (0 in flat or not problem.origin[j - 1]):
+            power = (df + 1) * float(weights[task.rows.x[:, j - 1] != 0].sum())
+            tails.lower(np.eye(1, len(tails.powers), j)[0], power, two_sided=True)
+            tails.heavy.extend([j] * (power <= HEAVY_DF + 1))
 
 
 def _auxiliary_tails(
@@ -79,6 +110,9 @@ def _auxiliary_tails(
     for j, (name, prior) in enumerate(
         zip(family.auxiliaries, priors, strict=True), 1 + problem.width
     ):
+        if isinstance(prior, Gamma) and prior.shape < 0.5 and name == "dispersion":
+            # Nothing in the counts rules out zero, and its logarithm has a very long tail.
+            tails.heavy.append(j)
         if not isinstance(prior, Parametric) or prior.tail_power > 3:
             continue
         rows, count = task.rows, 0.0
@@ -135,7 +169,12 @@ def _separation_tails(
     movers = sorted(
         (j for j in freedom if sizes[j] > NEGLIGIBLE * sizes.max()), key=lambda j: -sizes[j]
     )
-    tails.heavy.extend([*movers, *(j for j in flat if sizes[j] > NEGLIGIBLE * sizes.max())])
+    tails.heavy.extend(
+        [
+            *movers,
+            *(j for j in flat if found.status == "complete" or sizes[j] > NEGLIGIBLE * sizes.max()),
+        ]
+    )
     for chosen in *combinations(movers[:MOST_SINGLES], 1), *combinations(movers[:MOST_PAIRED], 2):
         total = sum(freedom[j] for j in chosen)
         if total - len(flat) > 2 or not (found := freeing([*flat, *chosen])).separated:
@@ -147,7 +186,12 @@ def _separation_tails(
         if power <= 1:
             _refuse_improper(task, chosen)
         step = np.append(found.step, np.zeros(len(family.auxiliaries)))
-        tails.lower(_as_named(problem, step, spreads), power)
+        moves = _as_named(problem, step, spreads)
+        tails.lower(moves, power)
+        if found.status == "complete":
+            tails.lower(
+                np.isin(np.arange(len(moves)), flat) * 1.0 * (moves == 0), power, two_sided=True
+            )
 
 
 def _refuse_improper(task: Task, chosen: tuple[int, ...]) -> NoReturn:
