@@ -22,6 +22,8 @@ pub mod optimize;
 
 pub mod mcmc;
 
+pub mod variational;
+
 pub mod model;
 
 #[cfg(feature = "python")]

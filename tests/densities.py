@@ -73,7 +73,8 @@ class Grid:
         volumes = np.prod(np.meshgrid(*map(np.diff, edges), indexing="ij"), axis=0)
         logs = log_density(*self.points) + np.log(volumes)
         self.log_total = special.logsumexp(logs)
-        self.mass = np.exp(logs - self.log_total)
+        self.log_mass = logs - self.log_total
+        self.mass = np.exp(self.log_mass)
 
     def expect(self, values):
         return np.sum(self.mass * values)

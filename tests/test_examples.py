@@ -42,6 +42,34 @@ def test_arsenic_makes_households_switch_and_distance_deters_them():
     )
 
 
+def test_the_coins_modes_follow_their_priors():
+    assert run_example("coin")["modes"] == pytest.approx(
+        [3 / 4, 2.5 / 3, 2.5 / 4.5, 4 / 6, 4 / 6.5]
+    )
+
+
+def test_the_village_is_nearer_one_half_than_its_sample():
+    post = run_example("village")["post"]
+    assert (post.mle, post.map) == pytest.approx((0.8, 57 / 108))
+
+
+def test_heights_move_from_the_prior_to_the_sample():
+    shares = run_example("heights")["shares"]
+    assert shares == pytest.approx([n / (n + 49 / 9) for n in (1, 3, 10, 30, 300)])
+
+
+def test_the_new_page_probably_converts_better():
+    variables = run_example("ab_test")
+    assert 0.9 < variables["new"].probability_above(variables["old"]) < 0.99
+
+
+def test_the_evidence_resists_overfitting():
+    variables = run_example("curve")
+    assert variables["degree"] in (3, 4, 5)
+    assert variables["errors"]["least squares"] > 3 * variables["errors"]["posterior"]
+    assert variables["widths"][0] > 1.5 * variables["widths"][1]
+
+
 def test_descent_meets_the_normal_equations():
     variables = run_example("gradient_descent")
     assert variables["automatic"].params == pytest.approx(variables["exact"].params, rel=1e-6)

@@ -1,6 +1,8 @@
 from . import metrics as metrics
 from ._core import __version__ as __version__
 from .distributions.base import Distribution as Distribution
+from .distributions.bounded import TruncatedNormal as TruncatedNormal, Uniform as Uniform
+from .distributions.normal_inverse_gamma import NormalInverseGamma as NormalInverseGamma
 from .distributions.positive import (
     Exponential as Exponential,
     Gamma as Gamma,
@@ -9,7 +11,7 @@ from .distributions.positive import (
     HalfStudentT as HalfStudentT,
     InverseGamma as InverseGamma,
 )
-from .distributions.prior import NormalInverseGamma as NormalInverseGamma, Prior as Prior
+from .distributions.prior import Prior as Prior
 from .distributions.proportions import Beta as Beta, Dirichlet as Dirichlet
 from .distributions.real import (
     Cauchy as Cauchy,
@@ -17,7 +19,6 @@ from .distributions.real import (
     Laplace as Laplace,
     Normal as Normal,
     StudentT as StudentT,
-    Uniform as Uniform,
 )
 from .errors import (
     ConvergenceError as ConvergenceError,
@@ -29,11 +30,18 @@ from .errors import (
     UndefinedError as UndefinedError,
 )
 from .gaussian.statistics import SufficientStatistics as SufficientStatistics
+from .inference.compare import compare as compare
 from .inference.fit import fit as fit
 from .inference.posterior import posterior as posterior
+from .inference.prior_predictive import prior_predictive as prior_predictive
 from .inference.sample import sample as sample
+from .inputs.basis import GaussianBasis as GaussianBasis, Polynomial as Polynomial, Spline as Spline
 from .optimize.descent import GradientDescent as GradientDescent
+from .results.checks import PredictiveCheck as PredictiveCheck
+from .results.comparison import Comparison as Comparison
 from .results.diagnostics import Diagnostics as Diagnostics
 from .results.fit import Fit as Fit
+from .results.loo import Loo as Loo
 from .results.posterior import Posterior as Posterior
+from .results.prior_predictive import PriorPredictive as PriorPredictive
 from .results.samples import Samples as Samples

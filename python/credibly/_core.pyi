@@ -12,6 +12,8 @@ from credibly.sampling.regression import Hints
 __all__ = [
     "LEAST_ESS",
     "MOST_R_HAT",
+    "SUM_SCALE",
+    "GaussianFit",
     "NotFinite",
     "Outcome",
     "Run",
@@ -19,6 +21,7 @@ __all__ = [
     "Statistics",
     "__version__",
     "accumulate",
+    "approximate_model",
     "cost",
     "descend",
     "diagnose",
@@ -26,16 +29,20 @@ __all__ = [
     "evaluate_density",
     "evaluate_linear",
     "fingerprint",
+    "judge_weights",
+    "leave_one_out",
     "mean_response",
     "newton",
     "row_derivatives",
     "sample_density",
     "sample_model",
+    "score_points",
     "singular_values",
 ]
 __version__: str
 LEAST_ESS: float
 MOST_R_HAT: float
+SUM_SCALE: float
 
 class NotFinite(ArithmeticError): ...
 
@@ -95,9 +102,36 @@ class Run:
     pareto_k: float
     fault: str | None
 
+@final
+class GaussianFit:
+    centre: Array
+    root: Array
+    modes: list[list[float]]
+    linear: bool
+
+def approximate_model(
+    problem: Problem,
+    rows: Rows | None,
+    hints: Hints,
+    pairs: int | None,
+    seed: int,
+    execution: Execution,
+) -> tuple[GaussianFit, list[float], bool]: ...
+def score_points(
+    problem: Problem, rows: Rows | None, hints: Hints, points: Array, execution: Execution
+) -> tuple[Array, Array, Array]: ...
+def judge_weights(log_weights: Array) -> tuple[float, float]: ...
+def leave_one_out(
+    problem: Problem,
+    rows: Rows,
+    values: Array,
+    log_weights: list[float],
+    efficiency: float,
+    execution: Execution,
+) -> Array: ...
 def sample_model(
     problem: Problem, rows: Rows | None, hints: Hints, method: str, plan: Plan, execution: Execution
-) -> tuple[Run, Array, list[list[float]]]: ...
+) -> tuple[Run, GaussianFit, Array, Array]: ...
 def sample_density(
     callbacks: Callbacks,
     starts: list[list[float]],

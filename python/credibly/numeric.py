@@ -26,6 +26,13 @@ def special() -> Any:
     return scipy.special
 
 
+@cache
+def legendre_rule(count: int) -> tuple[Array, Array]:
+    """Gauss's nodes and weights between 0 and 1."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (nodes + 1) / 2, weights / 2
+
+
 def read_only(array: Array) -> Array:
     """Freeze an array that nothing else holds."""
     array.setflags(write=False)

@@ -1,5 +1,6 @@
 //! The private extension module `credibly._core`: the only code that knows Python.
 
+mod approximate;
 mod arrays;
 mod callback;
 mod chains;
@@ -19,10 +20,14 @@ mod _core {
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
+    const SUM_SCALE: f64 = crate::model::SUM_SCALE;
+    #[pymodule_export]
     const LEAST_ESS: f64 = crate::mcmc::LEAST_ESS;
     #[pymodule_export]
     const MOST_R_HAT: f64 = crate::mcmc::MOST_R_HAT;
 
+    #[pymodule_export]
+    use super::approximate::{approximate_model, judge_weights, leave_one_out, score_points};
     #[pymodule_export]
     use super::arrays::{elementary, evaluate_linear, fingerprint, singular_values};
     #[pymodule_export]
@@ -34,7 +39,7 @@ mod _core {
     #[pymodule_export]
     use super::optimize::{PyOutcome, descend, newton};
     #[pymodule_export]
-    use super::posterior::{mean_response, sample_model};
+    use super::posterior::{PyFit, mean_response, sample_model};
     #[pymodule_export]
     use super::run::NotFinite;
     #[pymodule_export]

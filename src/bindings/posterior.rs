@@ -1,6 +1,7 @@
 //! Sampling a regression's posterior, and predicting from its draws.
 
-use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray2};
+use numpy::ndarray::Array2;
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -8,9 +9,10 @@ use super::arrays::{Array, RowArrays, Vector, optional_column, view};
 use super::chains::{PlanFields, PyRun};
 use super::model::Problem;
 use super::run::run;
+use crate::density::Whitening;
 use crate::likelihood::{Lines, Link};
-use crate::mcmc::{Choice, Plan};
-use crate::model::{Hints, Sampled};
+use crate::mcmc::{Choice, Plan, sample_near};
+use crate::model::{Features, Hints};
 
 /// The fields of Python's `Hints`. Its starts are in the user's units.
 #[derive(FromPyObject)]
@@ -21,7 +23,50 @@ pub struct HintFields {
     has_walls: bool,
 }
 
-/// The run, each draw's linear predictor at the origin less the centre, and the modes' values.
+impl HintFields {
+    pub fn read(self, problem: &Problem<'_>) -> PyResult<Hints> {
+        if problem.parameters.iter().all(|one| one.low == one.high) {
+            return Err(PyValueError::new_err("no parameter is free"));
+        }
+        Ok(Hints {
+            starts: self
+                .starts
+                .iter()
+                .map(|start| problem.variables(start))
+                .collect::<PyResult<_>>()?,
+            least_sigma: self.least_sigma,
+            heavy: self.heavy,
+            centre: problem.centre(),
+            origin: problem.origin.clone(),
+        })
+    }
+}
+
+/// A Gaussian in the samplers' variables, with the posterior's [`Features`] in the user's units.
+#[pyclass(name = "GaussianFit", module = "credibly._core", frozen, get_all)]
+pub struct PyFit {
+    centre: Py<PyArray1<f64>>,
+    root: Py<PyArray2<f64>>,
+    modes: Vec<Vec<f64>>,
+    linear: bool,
+}
+
+impl PyFit {
+    pub fn new(py: Python<'_>, problem: &Problem<'_>, fit: &Whitening, features: Features) -> Self {
+        let size = fit.centre().len();
+        Self {
+            centre: PyArray1::from_slice(py, fit.centre()).unbind(),
+            root: Array2::from_shape_fn((size, size), |(i, j)| fit.root(i, j))
+                .into_pyarray(py)
+                .unbind(),
+            modes: features.modes.iter().map(|mode| problem.values(mode)).collect(),
+            linear: features.linear,
+        }
+    }
+}
+
+/// The run, the fit that it began from, and for each draw the samplers' variables and the linear
+/// predictor at the origin less the centre.
 #[pyfunction]
 pub fn sample_model<'py>(
     problem: Problem<'py>,
@@ -30,7 +75,7 @@ pub fn sample_model<'py>(
     method: &str,
     plan: PlanFields,
     execution: Bound<'py, PyAny>,
-) -> PyResult<(PyRun, Vector<'py>, Vec<Vec<f64>>)> {
+) -> PyResult<(PyRun, PyFit, Vector<'py>, Vector<'py>)> {
     let choice = match method {
         "auto" => Choice::Auto,
         "metropolis" => Choice::Metropolis,
@@ -41,24 +86,23 @@ pub fn sample_model<'py>(
     };
     let model = problem.model(&rows)?.summarised();
     let plan = Plan { has_walls: hints.has_walls, ..plan.plan()? };
-    if model.free().is_empty() {
-        return Err(PyValueError::new_err("no parameter is free"));
-    }
-    let hints = Hints {
-        starts: hints
-            .starts
-            .iter()
-            .map(|start| problem.variables(start))
-            .collect::<PyResult<_>>()?,
-        least_sigma: hints.least_sigma,
-        heavy: hints.heavy,
-        centre: problem.centre(),
-        origin: problem.origin.clone(),
-    };
-    let Sampled { run, levels, modes } =
-        run(&execution, usize::MAX, |job| model.sample(&hints, choice, plan, job))?;
-    let (py, modes) = (execution.py(), modes.iter().map(|mode| problem.values(mode)).collect());
-    Ok((PyRun::new(py, run, plan.chains), PyArray1::from_vec(py, levels), modes))
+    let hints = hints.read(&problem)?;
+    let (mut found, levels, fit, features) = run(&execution, usize::MAX, |job| {
+        model.survey(&hints, job, |landscape| {
+            let found = sample_near(landscape.density, &landscape.fits, choice, plan, job)?;
+            let levels = found.points.chunks(found.diagnoses.len()).map(landscape.level).collect();
+            Ok((found, levels, landscape.fits[0].clone(), landscape.features.clone()))
+        })
+    })?;
+    let py = execution.py();
+    let (points, fit) =
+        (std::mem::take(&mut found.points), PyFit::new(py, &problem, &fit, features));
+    Ok((
+        PyRun::new(py, found, plan.chains),
+        fit,
+        PyArray1::from_vec(py, points),
+        PyArray1::from_vec(py, levels),
+    ))
 }
 
 /// For each row of `x`, the inverse link's mean over `lines`: their values at `origin`, and then

@@ -63,15 +63,18 @@ impl Whitening {
     /// The approximation under which `z` has this mean and covariance. It keeps its own covariance
     /// if there is none, or that is not positive definite.
     pub fn refitted(&self, mean: &[f64], covariance: Option<MatRef<'_, f64>>) -> Self {
-        let (size, centre) = (mean.len(), self.place(mean));
         // In reverse order, the lower factor is an upper one.
         let factor =
             covariance.and_then(|matrix| matrix.reverse_rows_and_cols().llt(Side::Lower).ok());
         let Some(factor) = factor.filter(|factor| factor.L().is_all_finite()) else {
-            return Self::new(centre, |i, j| self.root(i, j));
+            return Self::new(self.place(mean), |i, j| self.root(i, j));
         };
-        let root = Mat::from_fn(size, size, |i, j| self.root(i, j));
-        let product = root * factor.L().reverse_rows_and_cols();
-        Self::new(centre, |i, j| product[(i, j)])
+        self.composed(mean, factor.L().reverse_rows_and_cols())
+    }
+
+    /// The approximation under which `z` has this mean, and this upper triangular root.
+    pub fn composed(&self, mean: &[f64], root: MatRef<'_, f64>) -> Self {
+        let product = Mat::from_fn(mean.len(), mean.len(), |i, j| self.root(i, j)) * root;
+        Self::new(self.place(mean), |i, j| product[(i, j)])
     }
 }

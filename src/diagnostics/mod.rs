@@ -6,8 +6,9 @@
 mod autocorrelation;
 mod pareto;
 mod ranks;
+mod weights;
 
-pub use pareto::tail_shape;
+pub use weights::{Weights, leave_one_out};
 
 use autocorrelation::Halves;
 use ranks::{Ranking, Scores};

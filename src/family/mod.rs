@@ -145,6 +145,17 @@ impl Observed {
         }
     }
 
+    /// The `index`-th vector of rows.
+    #[inline(always)]
+    pub fn row<S: Simd>(&self, simd: S, predictor: &[f64], index: usize) -> Row<S> {
+        Row {
+            y: Lanes::load(simd, &self.y, index),
+            predictor: Lanes::load(simd, predictor, index),
+            weight: Lanes::load(simd, &self.weight, index),
+            trials: Lanes::load(simd, &self.trials, index),
+        }
+    }
+
     #[inline(always)]
     fn sum_losses<S: Simd>(
         &self,
@@ -154,12 +165,7 @@ impl Observed {
     ) -> f64 {
         let mut sum = Lanes::splat(simd, 0.0);
         for index in 0..self.length.min(BLOCK_ROWS) / S::F64_LANES {
-            let row = Row {
-                y: Lanes::load(simd, &self.y, index),
-                predictor: Lanes::load(simd, predictor, index),
-                weight: Lanes::load(simd, &self.weight, index),
-                trials: Lanes::load(simd, &self.trials, index),
-            };
+            let row = self.row(simd, predictor, index);
             sum = sum + family.terms(row).loss.unless_zero(row.weight);
         }
         sum.sum()

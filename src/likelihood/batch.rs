@@ -1,9 +1,11 @@
 //! The loss at many points in one pass over the rows, with no derivatives.
 
+use std::ops::Range;
+
 use pulp::Simd;
 
+use super::Sweep;
 use super::block::{Point, add_to};
-use super::{Frame, Sweep};
 use crate::data::Block;
 use crate::error::Result;
 use crate::family::{Family, Observed, WithFamilies};
@@ -34,21 +36,14 @@ impl WithFamilies for Batch<'_> {
 
     fn with<F: Family>(self, family_at: impl Fn(&[f64]) -> F) -> Self::Output {
         let Self { sweep, points, job } = self;
-        let (frame, length) = (sweep.frame, sweep.frame.predictors() + 1);
-        let (mut families, mut lines) = (Vec::new(), Vec::with_capacity(points.len()));
-        for point in points.chunks(length + F::AUXILIARIES) {
-            families.push(family_at(sweep.auxiliaries(point)));
-            lines.push(point[0]);
-            lines.extend(Point::coefficients(frame, point));
-        }
+        let (length, (families, lines)) =
+            (sweep.frame.predictors() + 1, prepare(sweep, points, family_at));
         let block_rows = if length > FEW_PREDICTORS { BLOCK_ROWS / 2 } else { BLOCK_ROWS };
         let sum_span = |span| {
             let mut block = Block::of_length(&sweep.rows, 0, block_rows);
             let mut losses = vec![0.0; families.len()];
             for range in blocks_of(span, block_rows) {
-                block.read(&sweep.rows, range, &frame.shift);
-                block.clear_absent(&sweep.rows);
-                let observed = observed(&block, frame);
+                let observed = observed(sweep, &mut block, range);
                 let parts = losses.chunks_mut(UNCHECKED_POINTS).enumerate();
                 for (first, losses) in parts.map(|(part, losses)| (part * UNCHECKED_POINTS, losses))
                 {
@@ -67,8 +62,26 @@ impl WithFamilies for Batch<'_> {
     }
 }
 
-/// The block's other columns in the frame's units, for the rows that count.
-fn observed(block: &Block, frame: &Frame) -> Observed {
+/// Each point's family, and their lines end to end as the kernels take them.
+pub(super) fn prepare<F: Family>(
+    sweep: &Sweep<'_>,
+    points: &[f64],
+    family_at: impl Fn(&[f64]) -> F,
+) -> (Vec<F>, Vec<f64>) {
+    let (mut families, mut lines) = (Vec::new(), Vec::with_capacity(points.len()));
+    for point in points.chunks(sweep.frame.predictors() + 1 + F::AUXILIARIES) {
+        families.push(family_at(sweep.auxiliaries(point)));
+        lines.push(point[0]);
+        lines.extend(Point::coefficients(sweep.frame, point));
+    }
+    (families, lines)
+}
+
+/// Reads a block, and gives its other columns in the frame's units.
+pub(super) fn observed(sweep: &Sweep<'_>, block: &mut Block, range: Range<usize>) -> Observed {
+    let frame = sweep.frame;
+    block.read(&sweep.rows, range, &frame.shift);
+    block.clear_absent(&sweep.rows);
     let (side, mut observed) = (&block.side, Observed::absent(block.panel.padded_rows()));
     for (row, &weight) in side.weights().iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
         observed.y[row] = (side.response()[row] - frame.centre) * frame.response_scale;
@@ -80,7 +93,13 @@ fn observed(block: &Block, frame: &Frame) -> Observed {
 }
 
 #[repr(align(64))]
-struct Predictors([[f64; BLOCK_ROWS]; LINES]);
+pub(super) struct Predictors(pub [[f64; BLOCK_ROWS]; LINES]);
+
+impl Predictors {
+    pub fn absent() -> Self {
+        Self([[Observed::ABSENT; BLOCK_ROWS]; LINES])
+    }
+}
 
 #[pulp::with_simd(add_losses = arch())]
 #[inline(always)]
@@ -92,7 +111,7 @@ fn add_losses_with<S: Simd, F: Family>(
     block: &Block,
     observed: &Observed,
 ) {
-    let mut predictors = Predictors([[Observed::ABSENT; BLOCK_ROWS]; LINES]);
+    let mut predictors = Predictors::absent();
     for (group, losses) in losses.chunks_mut(LINES).enumerate() {
         let lines = line_group(lines, block.panel.columns() + 1, group);
         combine_lines(simd, &mut predictors.0, &block.panel, &observed.offset, lines);

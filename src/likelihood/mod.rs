@@ -8,6 +8,7 @@ mod factored;
 mod frame;
 mod gradient;
 mod on_statistics;
+mod pointwise;
 mod response;
 mod sweep;
 

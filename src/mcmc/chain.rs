@@ -1,8 +1,5 @@
 //! One chain's state, and what every sampler does with it.
 
-use rand::RngExt;
-use rand_distr::StandardNormal;
-
 use crate::error::Result;
 use crate::runtime::{Job, Random};
 
@@ -100,8 +97,4 @@ impl Chain {
         self.tally = self.tally.plus(step);
         (probability, moves)
     }
-}
-
-pub fn standard_normals(count: usize, scale: f64, random: &mut Random) -> Vec<f64> {
-    (0..count).map(|_| scale * random.sample::<f64, _>(StandardNormal)).collect()
 }

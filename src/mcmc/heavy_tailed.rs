@@ -8,10 +8,9 @@ use std::f64::consts::{PI, TAU};
 use rand::RngExt;
 use rand_distr::ChiSquared;
 
-use super::chain::standard_normals;
 use crate::density::Whitening;
 use crate::numeric::dot;
-use crate::runtime::Random;
+use crate::runtime::{Random, standard_normals};
 
 const FREEDOM: f64 = 4.0;
 

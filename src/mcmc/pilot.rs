@@ -4,7 +4,7 @@ use faer::Mat;
 
 use super::heavy_tailed::{HeavyTailed, Radial};
 use crate::density::{LogDensity, Whitening};
-use crate::diagnostics::tail_shape;
+use crate::diagnostics::Weights;
 use crate::error::Result;
 use crate::numeric::dot;
 use crate::runtime::{Job, Random};
@@ -24,48 +24,10 @@ const MOST_THIN: usize = 16;
 pub const MOST_SHAPE: f64 = 0.5;
 /// The pilot's few points give a noisy shape, and the run itself is judged again.
 const MOST_PILOT_SHAPE: f64 = 0.7;
-/// Weights that all stay below this many times their mean are harmless, whatever their shape.
-const HARMLESS_WEIGHT: f64 = 5.0;
 /// This many standard deviations out, Gaussian proposals all but stop.
 const PROBE_DISTANCE: f64 = 4.0;
 /// A density that is this many times the Gaussian's there has about 0.1% of its mass beyond.
 const PROBE_EXCESS: f64 = 30.0;
-
-/// Importance weights with a mean of one, or all NaN if every one is zero.
-pub struct Weights(Vec<f64>);
-
-impl Weights {
-    pub fn from_logs(logs: &[f64]) -> Self {
-        let largest = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let weights: Vec<f64> = logs.iter().map(|log| (log - largest).exp()).collect();
-        let mean = weights.iter().sum::<f64>() / weights.len() as f64;
-        Self(weights.into_iter().map(|weight| weight / mean).collect())
-    }
-
-    pub fn shape(&self) -> f64 {
-        tail_shape(&self.0)
-    }
-
-    /// Whether weights far larger than those seen are to be expected. A chain would then miss
-    /// their region in most runs, and no diagnostic of its draws could tell.
-    pub fn are_heavy(&self, most_shape: f64) -> bool {
-        self.0.iter().any(|&weight| weight > HARMLESS_WEIGHT) && self.shape() > most_shape
-    }
-
-    /// A chain accepts at the rate of the mean of the smaller of two weights.
-    fn acceptance(&self) -> f64 {
-        let mut sorted = self.0.clone();
-        sorted.sort_unstable_by(|a, b| b.total_cmp(a));
-        let count = sorted.len() as f64;
-        let total: f64 = sorted.iter().enumerate().map(|(larger, w)| larger as f64 * w).sum();
-        (2.0 * total / (count * (count - 1.0))).max(0.0)
-    }
-
-    /// About how many steps make an independent draw.
-    fn correlation_time(&self) -> f64 {
-        (2.0 * dot(&self.0, &self.0) / self.0.len() as f64 - 1.0).max(2.0 / self.acceptance() - 1.0)
-    }
-}
 
 pub struct Pilot {
     pub proposal: HeavyTailed,
@@ -170,8 +132,8 @@ impl Round {
         let gaussian = points.iter().map(|z| -0.5 * dot(z, z) - radial.log_density(z));
         let gaussian = Weights::from_logs(&gaussian.collect::<Vec<_>>());
         let capped: Vec<f64> =
-            self.weights.0.iter().map(|w| w.min((count as f64).sqrt()).ln()).collect();
-        let excess: Vec<f64> = (Weights::from_logs(&capped).0.iter().zip(gaussian.0))
+            self.weights.values.iter().map(|w| w.min((count as f64).sqrt()).ln()).collect();
+        let excess: Vec<f64> = (Weights::from_logs(&capped).values.iter().zip(gaussian.values))
             .map(|(actual, known)| (actual - known) / count as f64)
             .collect();
         let moment = |term: &dyn Fn(&[f64]) -> f64| -> f64 {
@@ -189,7 +151,7 @@ impl Round {
         let moved: Vec<_> = points.iter().map(|z| refitted.locate(&fit.place(z))).collect();
         let cost = |candidate: &Radial| -> f64 {
             let ratio = |z, moved| (radial.log_density(z) - candidate.log_density(moved)).exp();
-            (points.iter().zip(&moved).zip(&self.weights.0))
+            (points.iter().zip(&moved).zip(&self.weights.values))
                 .map(|((z, moved), weight)| weight * weight * ratio(z, moved))
                 .sum()
         };

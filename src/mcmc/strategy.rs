@@ -1,6 +1,6 @@
 //! Which sampler runs first, and which takes over when one fails.
 
-use super::chain::{Chain, standard_normals};
+use super::chain::Chain;
 use super::independence::Independence;
 use super::nuts::Nuts;
 use super::pilot::Pilot;
@@ -10,7 +10,7 @@ use super::walk::{Moves, Proposal};
 use super::warm_up::{Mixing, WarmedUp, burn_in, learn_steps};
 use crate::density::{LogDensity, Whitening};
 use crate::error::{Error, Result};
-use crate::runtime::{Job, Random, stream};
+use crate::runtime::{Job, Random, standard_normals, stream};
 
 /// How many times its first length a run may take: with another sampler to follow, and without.
 const SHORT_BUDGET: usize = 4;

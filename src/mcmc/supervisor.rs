@@ -2,9 +2,9 @@
 
 use super::chain::{Chain, Method, Sampler, Tally};
 use super::landmarks::Landmarks;
-use super::pilot::{MOST_SHAPE, Weights};
+use super::pilot::MOST_SHAPE;
 use crate::density::LogDensity;
-use crate::diagnostics::{Diagnosis, diagnose};
+use crate::diagnostics::{Diagnosis, Weights, diagnose};
 use crate::error::Result;
 use crate::runtime::Job;
 

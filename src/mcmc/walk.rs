@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use rand::RngExt;
 
-use super::chain::{Chain, Method, Sampler, standard_normals};
+use super::chain::{Chain, Method, Sampler};
 use crate::density::{LogDensity, Whitening};
 use crate::error::Result;
 use crate::numeric::dot;
-use crate::runtime::Job;
+use crate::runtime::{Job, standard_normals};
 
 /// Steps of nearly one length waste none on tiny moves (Yang and Rodríguez, 2013). Nor do they
 /// make the rare leaps between modes that would hide how poorly a chain mixes.

@@ -7,7 +7,7 @@ use crate::likelihood::Evaluation;
 use crate::numeric::{Triangle, dot};
 
 /// The spread of the sum that [`Joint::Simplex`] divides by. It does not affect the shares.
-const SUM_SCALE: f64 = 0.05;
+pub const SUM_SCALE: f64 = 0.05;
 
 pub enum Joint {
     Independent,

@@ -8,8 +8,8 @@ mod joint;
 mod posterior;
 mod prior;
 
-pub use joint::Joint;
-pub use posterior::{Hints, Sampled};
+pub use joint::{Joint, SUM_SCALE};
+pub use posterior::{Features, Hints};
 pub use prior::{Parameter, Shape};
 
 use crate::error::Result;

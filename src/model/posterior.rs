@@ -1,13 +1,12 @@
-//! A model's posterior as a density of its free variables, and the sampling of it.
+//! A model's posterior as a density of its free variables, and the easier ones that samplers get.
 
 use faer::{Col, Mat};
 
 use super::guide::Mode;
 use super::{Joint, Model};
-use crate::density::{LogDensity, Transform, Transformed, Unfunnelled};
+use crate::density::{LogDensity, Transform, Transformed, Unfunnelled, Whitening};
 use crate::error::Result;
 use crate::likelihood::{Factored, OnStatistics, Order, Sweep};
-use crate::mcmc::{Choice, Plan, Run, sample_near};
 use crate::numeric::dot;
 use crate::runtime::Job;
 
@@ -30,13 +29,23 @@ pub struct Hints {
     pub origin: Vec<f64>,
 }
 
-pub struct Sampled {
-    /// Its draws are of the free parameters, with the intercept at zero.
-    pub run: Run,
-    /// The first parameter itself, in each draw.
-    pub levels: Vec<f64>,
-    /// The variables at each mode that was found.
+/// The posterior in variables that have no bounds, funnel or heavy tails.
+pub struct Landscape<'a> {
+    /// It reports the free parameters, with the intercept at zero.
+    pub density: &'a dyn LogDensity,
+    /// At each mode, the largest first.
+    pub fits: Vec<Whitening>,
+    /// The first parameter itself, at a point.
+    pub level: &'a (dyn Fn(&[f64]) -> f64 + Sync),
+    pub features: Features,
+}
+
+#[derive(Clone)]
+pub struct Features {
+    /// The model's variables at each mode.
     pub modes: Vec<Vec<f64>>,
+    /// Whether the intercept and the coefficients are linear in the density's variables.
+    pub linear: bool,
 }
 
 enum Likelihood<'a> {
@@ -54,7 +63,12 @@ struct Posterior<'a> {
 }
 
 impl Model<'_> {
-    pub fn sample(&self, hints: &Hints, choice: Choice, plan: Plan, job: &Job) -> Result<Sampled> {
+    pub fn survey<T>(
+        &self,
+        hints: &Hints,
+        job: &Job,
+        explore: impl FnOnce(&Landscape<'_>) -> Result<T>,
+    ) -> Result<T> {
         let modes = self.modes(&hints.starts, hints.least_sigma, job)?;
         let (best, free) = (&modes[0], self.free());
         let likelihood = match self.swept() {
@@ -96,19 +110,27 @@ impl Model<'_> {
         let density = Transformed { inner: unbounded.simplest(), transforms };
         let fits: Vec<_> = fits.iter().map(|fit| density.carry(fit)).collect();
 
-        let run = sample_near(density.simplest(), &fits, choice, plan, job)?;
         let level = |point: &[f64]| match (posterior.free[0], &unfunnelled) {
             (0, None) => unbounded.transforms[0].apply(density.transforms[0].apply(point[0]).value).value,
             (0, Some(one)) => one.apply(&unbounded.apply(&density.apply(point))).0[0],
             _ => 0.0,
         } * self.parameters[0].unit;
-        let levels = run.points.chunks(posterior.free.len()).map(level).collect();
-        Ok(Sampled { run, levels, modes: modes.iter().map(|mode| mode.point.clone()).collect() })
+        let straight = |k: usize| {
+            unbounded.transforms[k] == Transform::Identity
+                && density.transforms[k] == Transform::Identity
+        };
+        let mut lines =
+            (0..posterior.free.len()).filter(|&k| !self.parameters[posterior.free[k]].logarithmic);
+        let features = Features {
+            modes: modes.iter().map(|mode| mode.point.clone()).collect(),
+            linear: unfunnelled.is_none() && lines.all(straight),
+        };
+        explore(&Landscape { density: density.simplest(), fits, level: &level, features })
     }
 }
 
 impl Posterior<'_> {
-    /// With few rows to spare, sigma may be near zero, and holds the coefficients ever tighter there.
+    /// With few rows to spare, sigma may be near zero, where it holds the coefficients tight.
     fn unfunnelled(&self, job: &Job) -> Result<Option<Unfunnelled<'_>>> {
         let (model, point) = (self.model, self.template);
         let Some(sigma) = model.free_sigma() else { return Ok(None) };

@@ -184,6 +184,18 @@ impl<S: Simd> Lanes<S> {
     }
 }
 
+#[pulp::with_simd(exp_in_place = arch())]
+#[inline(always)]
+pub fn exp_in_place_with<S: Simd>(simd: S, values: &mut [f64]) {
+    let (vectors, rest) = S::as_mut_simd_f64s(values);
+    for vector in vectors {
+        *vector = Lanes::new(simd, *vector).exp().raw;
+    }
+    for value in rest {
+        *value = Lanes::splat(simd, *value).exp().values()[0];
+    }
+}
+
 /// The `exp`, `ln` and `ln_1p` of one value, by the vector code.
 #[pulp::with_simd(exp_and_logs = arch())]
 #[inline(always)]

@@ -16,7 +16,7 @@ mod triangle;
 
 pub use dense::Dense;
 pub use double::{Double, dot_double};
-pub use elementary::exp_and_logs;
+pub use elementary::{exp_and_logs, exp_in_place};
 pub use lanes::{Lanes, Real, arch};
 pub use panel::Panel;
 pub use prefetch::{Prefetcher, Runs, Stretch, prefetch};

@@ -7,4 +7,4 @@ mod team;
 
 pub use job::{BLOCK_ROWS, Job, Progress, blocks, blocks_of};
 pub use pool::Pool;
-pub use random::{Random, stream};
+pub use random::{Random, standard_normals, stream};

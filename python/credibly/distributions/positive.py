@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from credibly.distributions.base import Parametric
+from credibly.distributions.base import Parametric, read_parameter
+from credibly.distributions.conjugate import Conjugate
+from credibly.distributions.discrete import NegativeBinomial
+from credibly.distributions.observed import Events, common_shape
 from credibly.distributions.real import Cauchy, Normal, StudentT, Symmetric
 from credibly.numeric import Array, Generator, special
 
@@ -123,11 +126,32 @@ class Exponential(Positive):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Gamma(Positive):
+class Gamma(Positive, Conjugate[Events]):
     """A density in proportion to `x ** (shape - 1) * exp(-rate * x)`."""
 
     shape: Any
     rate: Any
+
+    def update(self, *, counts: Any, exposure: Any = None) -> "Gamma":
+        """The posterior of a Poisson rate, after `counts` events in all of `exposure`.
+
+        Arrays broadcast, with a posterior for each entry. A lone count's exposure defaults to one.
+        """
+        updated: Gamma = self._after(Events.read(counts, exposure))
+        return updated
+
+    def predictive(self, exposure: Any = 1.0) -> NegativeBinomial:
+        """The distribution of the count in a new `exposure`."""
+        exposure = read_parameter(exposure, "exposure", positive=True)
+        common_shape(rate=self._mean(), exposure=exposure)
+        return NegativeBinomial.computed(self._mean() * exposure, 1 / self.shape)
+
+    def _given(self, data: Events) -> "Gamma":
+        return Gamma(self.shape + data.counts, self.rate + data.exposure)
+
+    def _reciprocal_moments(self) -> tuple[Any, Any]:
+        reciprocal = InverseGamma(self.shape, self.rate)
+        return reciprocal._mean(), reciprocal._sd()
 
     def _mean(self) -> Any:
         return self.shape / self.rate
@@ -213,15 +237,14 @@ class RootInverseGamma(Positive):
             return np.sqrt(self.scale) / special().poch(np.maximum(self.shape - 0.5, 0), 0.5)
 
     def _sd(self) -> Any:
-        if self.shape <= 1:
-            return np.inf
         # The log of E[sigma²] / E[sigma]². Its series takes over where the difference cancels.
-        excess = self.shape - 1
-        if excess < 300:
-            log_ratio = np.log(special().poch(excess + 0.5, 0.5) ** 2 / excess)
-        else:
-            log_ratio = 1 / (4 * excess) - 1 / (96 * excess**3)
-        return self._mean() * np.sqrt(np.expm1(log_ratio))
+        excess = np.where(self.shape > 1, self.shape - 1, 1.0)
+        log_ratio = np.where(
+            excess < 300,
+            np.log(special().poch(excess + 0.5, 0.5) ** 2 / excess),
+            1 / (4 * excess) - 1 / (96 * excess**3),
+        )
+        return np.where(self.shape > 1, self._mean() * np.sqrt(np.expm1(log_ratio)), np.inf)
 
     def _mode(self) -> Any:
         return np.sqrt(self.scale / (self.shape + 0.5))

@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from credibly.distributions.base import (
     Distribution,
-    Parameters,
     Parametric,
     read_parameter,
-    show_parameter,
 )
+from credibly.distributions.bounded import Bounded
 from credibly.distributions.positive import Gamma
 from credibly.distributions.proportions import Dirichlet
-from credibly.distributions.real import Symmetric, Uniform
+from credibly.distributions.real import Symmetric
 from credibly.errors import InputError, counted
 from credibly.inputs.options import positive_number
 from credibly.numeric import Array
@@ -50,7 +49,7 @@ def positive_share(prior: Distribution) -> float:
     """How much of a prior lies above zero."""
     if isinstance(prior, Symmetric):
         return float(prior.cdf(2 * prior.loc))
-    return 1 - float(prior.cdf(0.0)) if isinstance(prior, Uniform) else 1.0
+    return 1 - float(prior.cdf(0.0)) if isinstance(prior, Bounded) else 1.0
 
 
 def _single(value: object, label: str) -> Parametric:
@@ -164,62 +163,3 @@ def _by_column(values: Any, names: Sequence[str], label: str) -> list[Any]:
             f"but there are {counted(len(names), 'predictor')}."
         )
     return list(values)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class NormalInverseGamma(Parameters):
-    """The conjugate prior of a Gaussian regression.
-
-    Sigma squared is `InverseGamma(shape, scale)`. Given sigma, the intercept and coefficients
-    are Normal about `mean`, with precision matrix `precision / sigma ** 2`.
-
-    Parameters
-    ----------
-    mean : float or array
-        One value for all parameters or one for each, the intercept first.
-    precision : float, array or matrix
-        Likewise, or a symmetric positive definite matrix.
-    shape, scale : float
-    """
-
-    mean: Any
-    precision: Any
-    shape: Any
-    scale: Any
-    _signed: ClassVar[tuple[str, ...]] = ("mean", "precision")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, most in ("mean", 1), ("precision", 2), ("shape", 0), ("scale", 0):
-            if np.ndim(getattr(self, name)) > most:
-                raise InputError(f"NormalInverseGamma's {name} has too many dimensions.")
-        self._precision_factor(len(np.atleast_1d(self.precision)))
-
-    def _precision_factor(self, size: int) -> Array:
-        """The lower Cholesky factor of the precision."""
-        precision = self.precision
-        if np.ndim(precision) < 2:
-            if np.all(precision > 0):
-                return np.diag(np.broadcast_to(np.sqrt(precision), size))
-        elif precision.shape == (size, size):
-            scales = np.sqrt(np.abs(np.diag(precision)))
-            try:
-                if np.all(np.abs(precision - precision.T) <= 1e-8 * np.outer(scales, scales)):
-                    return np.asarray(np.linalg.cholesky(precision), dtype=np.float64)
-            except np.linalg.LinAlgError:
-                pass
-        raise InputError(
-            "NormalInverseGamma's precision must be positive, or a symmetric positive definite "
-            f"matrix, not {show_parameter(precision)}."
-        )
-
-    def mean_and_factor(self, size: int) -> tuple[Array, Array]:
-        """For `size` parameters, the mean and the lower Cholesky factor of the precision."""
-        for name in "mean", "precision":
-            values = getattr(self, name)
-            if np.ndim(values) and len(values) != size:
-                raise InputError(
-                    f"NormalInverseGamma's {name} has length {len(values)}, but the model has "
-                    f"{counted(size, 'parameter')}. Any intercept counts, and comes first."
-                )
-        return np.broadcast_to(self.mean, size).copy(), self._precision_factor(size)

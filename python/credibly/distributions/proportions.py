@@ -1,25 +1,55 @@
 """Distributions of a proportion, and of proportions that sum to one."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credibly.distributions.base import Parameters, Parametric, check_draw_count, number_or_array
+from credibly.distributions.base import number_or_array
+from credibly.distributions.compound import BetaBinomial, DirichletMultinomial, Parts
+from credibly.distributions.conjugate import Conjugate, Learner
+from credibly.distributions.observed import (
+    Successes,
+    common_shape,
+    log_multinomial_beta,
+    read_counts,
+)
 from credibly.errors import InputError, UndefinedError
-from credibly.inputs.options import fixed_seed, whole_number
-from credibly.inputs.table import read_table
+from credibly.inputs.options import whole_number
 from credibly.numeric import Array, Generator, special
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 SUM_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Beta(Parametric):
+class Beta(Conjugate[Successes]):
     """A density in proportion to `x ** (a - 1) * (1 - x) ** (b - 1)`, between 0 and 1."""
 
     a: Any
     b: Any
+
+    def update(self, *, successes: Any, trials: Any) -> "Beta":
+        """The posterior of a probability. Arrays broadcast, with a posterior for each entry."""
+        updated: Beta = self._after(Successes.read(successes, trials))
+        return updated
+
+    def predictive(self, trials: Any = 1) -> BetaBinomial:
+        """The distribution of the successes in new `trials`."""
+        trials = read_counts(trials, "trials")
+        common_shape(probability=self._mean(), trials=trials)
+        return BetaBinomial.computed(trials, self.a, self.b)
+
+    def _given(self, data: Successes) -> "Beta":
+        return Beta(self.a + data.successes, self.b + (data.trials - data.successes))
+
+    def _reciprocal_moments(self) -> tuple[Any, Any]:
+        excess = np.maximum(self.a - 1, 0)
+        return 1 + self.b / excess, np.sqrt(
+            self.b * (excess + self.b) / np.maximum(self.a - 2, 0)
+        ) / excess
 
     @property
     def support(self) -> tuple[Any, Any]:
@@ -58,10 +88,10 @@ class Beta(Parametric):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dirichlet(Parameters):
+class Dirichlet(Learner[Array], Parts):
     """Proportions that sum to one, with a density in proportion to `prod(x ** (alpha - 1))`.
 
-    They lie along the last axis of `alpha`. Moments and intervals are of each proportion alone.
+    They lie along the last axis of `alpha`.
     """
 
     alpha: Any
@@ -71,22 +101,46 @@ class Dirichlet(Parameters):
         if np.shape(self.alpha)[-1:] < (2,):
             raise InputError(f"Dirichlet's alpha needs two or more entries, not {self.alpha!r}.")
 
+    def update(self, *, counts: Any) -> "Dirichlet":
+        """The posterior of the categories' probabilities, from their counts on the last axis."""
+        updated: Dirichlet = self._after(self._read(read_counts(counts, "counts"), "counts"))
+        return updated
+
+    def predictive(self, trials: Any = 1) -> DirichletMultinomial:
+        """The distribution of the categories' counts in new `trials`."""
+        trials = read_counts(trials, "trials")
+        common_shape(alpha=self.alpha[..., 0], trials=trials)
+        return DirichletMultinomial.computed(trials, self.alpha)
+
+    def _given(self, data: Array) -> "Dirichlet":
+        return Dirichlet(self.alpha + data)
+
     @property
     def marginals(self) -> Beta:
-        """The distribution of each proportion."""
-        # Sums from either end, where a total less each entry would cancel.
-        before, after = np.zeros((2, *self.alpha.shape))
-        before[..., 1:] = np.cumsum(self.alpha[..., :-1], axis=-1)
-        after[..., -2::-1] = np.cumsum(self.alpha[..., :0:-1], axis=-1)
-        return Beta.computed(self.alpha, before + after)
+        found = Beta.computed(self.alpha, self._rest)
+        if self._learnt is None:
+            return found
+        return found._remembering(
+            self.prior.marginals, Successes(self._data, self._data.sum(-1, keepdims=True))
+        )
 
     @property
-    def mean(self) -> Any:
-        return self.marginals.mean
+    def mle(self) -> Any:
+        """Each category's share of all the counts so far."""
+        return self.marginals.mle
 
     @property
-    def sd(self) -> Any:
-        return self.marginals.sd
+    def log_evidence(self) -> Any:
+        """The logarithm of the prior's probability of the total counts so far."""
+        counts = 0 * self.alpha if self._learnt is None else self._data
+        return self.prior.predictive(counts.sum(axis=-1)).logpmf(counts)
+
+    def plot(self, category: int = 0, *, ax: "Axes | None" = None) -> "Axes":
+        """The prior, the likelihood and the posterior of one category's probability."""
+        category = whole_number("category", category, least=0, most=self.alpha.shape[-1] - 1)
+        return self.marginals[..., category].plot(
+            label=f"probability of category {category}", ax=ax
+        )
 
     @property
     def map(self) -> Array:
@@ -96,45 +150,26 @@ class Dirichlet(Parameters):
     def _mode(self, shown: object) -> Array:
         excess, poles = np.maximum(self.alpha - 1, 0), np.sum(self.alpha < 1, axis=-1)
         total = excess.sum(axis=-1, keepdims=True)
-        # Between two proportions, one pole fixes both.
+        # With one pole, the density is unbounded wherever that proportion is zero.
         corner = (poles == 1) & (self.alpha.shape[-1] == 2)
-        if np.any((total[..., 0] == 0) & ~corner):
-            raise UndefinedError(f"{shown!r} has no unique mode. Use its mean or an interval.")
+        if np.any(((total[..., 0] == 0) | (poles > 0)) & ~corner):
+            cause = (
+                "unbounded at 0 and at 1"
+                if np.any(poles > 1)
+                else "level, or unbounded along an edge"
+            )
+            raise UndefinedError(
+                f"{shown!r} has no unique mode: the density is {cause}. Use its mean."
+            )
         inner: Array = excess / np.where(total, total, 1)
         return np.asarray(np.where(corner[..., None], self.alpha >= 1, inner))
 
-    def interval(self, level: float = 0.95) -> Array:
-        """Equal-tailed intervals, with their two ends along a new last axis."""
-        return self.marginals.interval(level)
-
-    def hdi(self, level: float = 0.95) -> Array:
-        """As `interval`, but of the highest density."""
-        return self.marginals.hdi(level)
-
-    def cdf(self, x: Any) -> Any:
-        """For each proportion alone, the probability of at most `x`."""
-        return self.marginals.cdf(x)
-
     def logpdf(self, x: Any) -> Any:
         """The logarithm of the joint density of the proportions along the last axis."""
-        values, functions = read_table(x, "x").values.astype(np.float64), special()
-        if values.shape[-1:] != self.alpha.shape[-1:] or np.isnan(values).any():
-            raise InputError(f"x needs {self.alpha.shape[-1]} proportions along its last axis.")
+        values = self._read(x)
         with np.errstate(invalid="ignore"):
-            terms = functions.xlogy(self.alpha - 1, values) - functions.gammaln(self.alpha)
-            density = terms.sum(axis=-1) + functions.gammaln(self.alpha.sum(axis=-1))
+            density = special().xlogy(self.alpha - 1, values).sum(axis=-1) - log_multinomial_beta(
+                self.alpha
+            )
         possible = (values >= 0).all(axis=-1) & (np.abs(values.sum(axis=-1) - 1) <= SUM_TOLERANCE)
         return number_or_array(np.where(possible & ~np.isnan(density), density, -np.inf))
-
-    def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
-        """`n` independent draws, along the first axis."""
-        size = (whole_number("n", n, least=0), *self.alpha.shape)
-        check_draw_count(size[0] * self.alpha.size)
-        return self._draw(np.random.default_rng(fixed_seed(seed)), size)
-
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
-        # In logarithms, because Gamma draws of a small shape underflow.
-        logs = np.log(generator.standard_gamma(self.alpha + 1, size))
-        logs -= generator.standard_exponential(size) / self.alpha
-        shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
-        return np.asarray(shares / shares.sum(axis=-1, keepdims=True))

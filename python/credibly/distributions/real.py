@@ -1,13 +1,15 @@
-"""Distributions on the real line, or on an interval of it."""
+"""Distributions on the real line."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from credibly.distributions.base import Parametric
-from credibly.errors import InputError, UndefinedError
+from credibly.distributions.base import Parametric, read_parameter
+from credibly.distributions.conjugate import Conjugate
+from credibly.distributions.observed import Measurements, common_shape
+from credibly.errors import UndefinedError
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, Generator, special
 
 
@@ -68,11 +70,26 @@ class Symmetric(Parametric):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Normal(Symmetric):
+class Normal(Symmetric, Conjugate[Measurements]):
     """The Gaussian distribution with mean `loc` and standard deviation `scale`."""
 
     loc: Any = 0.0
     scale: Any = 1.0
+
+    def update(self, values: Any, *, sigma: Any) -> "Normal":
+        """The posterior of a mean, from `values` along the last axis with known noise `sigma`."""
+        updated: Normal = self._after(Measurements.read(values, sigma))
+        return updated
+
+    def predictive(self, sigma: Any) -> "Normal":
+        """The distribution of a new value with noise `sigma`."""
+        sigma = read_parameter(sigma, "sigma", positive=True)
+        common_shape(scale=self.scale, sigma=sigma)
+        return Normal(self.loc, np.hypot(self.scale, sigma))
+
+    def _given(self, data: Measurements) -> "Normal":
+        both = data.with_prior(self.loc, 1 / self.scale)
+        return Normal(both.mean, 1 / both.strength)
 
     def _standard_logpdf(self, z: Array) -> Any:
         return -0.5 * z * z - LOG_ROOT_TWO_PI
@@ -166,39 +183,6 @@ class Laplace(Symmetric):
 
     def _standard_sd(self) -> Any:
         return np.sqrt(2)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Uniform(Parametric):
-    """Equal density between `low` and `high`."""
-
-    low: Any
-    high: Any
-    _signed: ClassVar[tuple[str, ...]] = ("low", "high")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if np.any(self.low >= self.high):
-            raise InputError(f"{self!r} needs its low end below its high end.")
-
-    @property
-    def support(self) -> tuple[Any, Any]:
-        return self.low, self.high
-
-    def _mean(self) -> Any:
-        return (self.low + self.high) / 2
-
-    def _sd(self) -> Any:
-        return (self.high - self.low) / np.sqrt(12)
-
-    def _logpdf(self, x: Array) -> Any:
-        return np.where((x >= self.low) & (x <= self.high), -np.log(self.high - self.low), -np.inf)
-
-    def _cdf(self, x: Array) -> Any:
-        return np.clip((x - self.low) / (self.high - self.low), 0, 1)
-
-    def _quantile(self, probability: Array) -> Any:
-        return self.low + probability * (self.high - self.low)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

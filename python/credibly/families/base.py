@@ -46,9 +46,17 @@ class Family(ABC):
     def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:
         """The distribution of a response. For a binomial one, `mean` is the probability."""
 
+    def row_constant(self, y: Array, trials: Array) -> Array:
+        """The terms of one row's log-likelihood that depend on its response alone."""
+        return np.zeros(1)
+
     def constant(self, rows: Rows) -> float:
-        """The terms of the log-likelihood that depend on the response alone."""
-        return 0.0
+        """Their weighted sum."""
+        return (
+            0.0
+            if self.link != LOG and rows.trials is None
+            else weighted_total(rows, self.row_constant)
+        )
 
     def saturated(self, rows: Rows, auxiliaries: Mapping[str, float]) -> float:
         """The log-likelihood if every row had its own best mean."""

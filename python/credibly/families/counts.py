@@ -41,11 +41,8 @@ class Binomial(Family):
     def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:
         return discrete.Binomial.computed(trials, mean)
 
-    def constant(self, rows: Rows) -> float:
-        def log_ways(y: Array, trials: Array) -> Array:
-            return np.asarray(-np.log1p(trials) - special().betaln(y + 1, trials - y + 1))
-
-        return 0.0 if rows.trials is None else weighted_total(rows, log_ways)
+    def row_constant(self, y: Array, trials: Array) -> Array:
+        return np.asarray(-np.log1p(trials) - special().betaln(y + 1, trials - y + 1))
 
     def saturated(self, rows: Rows, auxiliaries: Mapping[str, float]) -> float:
         return 0.0 if rows.trials is None else super().saturated(rows, auxiliaries)
@@ -123,8 +120,8 @@ class Poisson(Family):
     def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:
         return discrete.Poisson.computed(mean)
 
-    def constant(self, rows: Rows) -> float:
-        return -weighted_total(rows, lambda y, _: special().gammaln(y + 1))
+    def row_constant(self, y: Array, trials: Array) -> Array:
+        return np.asarray(-special().gammaln(y + 1))
 
     def saturated(self, rows: Rows, auxiliaries: Mapping[str, float]) -> float:
         # Unlike the probability, this also holds where the response is no count.

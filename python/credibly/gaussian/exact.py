@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from math import lgamma
 from typing import NamedTuple
 
 import numpy as np
 
 from credibly.distributions.base import Distribution
+from credibly.distributions.normal_inverse_gamma import log_normaliser
 from credibly.distributions.positive import RootInverseGamma
 from credibly.distributions.real import Normal, StudentT
 from credibly.errors import InputError
@@ -147,9 +147,6 @@ class Conjugate(Exact):
 
     @property
     def log_evidence(self) -> float:
-        def log_normaliser(shape: float, scale: float) -> float:
-            return float(lgamma(shape) - shape * np.log(scale))
-
         before = log_normaliser(self.prior_shape, self.prior_scale)
         after = log_normaliser(self.sigma.shape, self.sigma.scale)
         return float(self.spectrum.log_normaliser(ONE)[0] + after - before)

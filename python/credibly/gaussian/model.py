@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.distributions.base import Distribution
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.positive import Gamma, InverseGamma
-from credibly.distributions.prior import NormalInverseGamma, Prior
+from credibly.distributions.prior import Prior
 from credibly.distributions.real import Flat, Normal, Student
 from credibly.errors import InputError
 from credibly.execution import Execution, abandonable

@@ -85,6 +85,8 @@ class SufficientStatistics:
                 f"Statistics of {counted(first.width, 'predictor')} cannot merge "
                 f"with those of {second.width}."
             )
+        if first.expansion != second.expansion:
+            raise InputError("A model with a basis takes rows, not their statistics.")
         if first.has_offset != second.has_offset:
             raise InputError("Statistics with an offset cannot merge with those without one.")
         sums = other._sums

@@ -1,19 +1,57 @@
-"""The default priors, which follow rstanarm's and scale with the data."""
+"""Priors that the data set: the defaults, which follow rstanarm's, and the most probable one."""
 
 from typing import Any
 
+import numpy as np
+
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.positive import Exponential, InverseGamma
 from credibly.distributions.prior import DEFAULT_DF, Prior
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Normal
 from credibly.errors import InputError
+from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY
-from credibly.gaussian.statistics import SufficientStatistics
+from credibly.gaussian.evidence import most_probable
+from credibly.gaussian.statistics import SufficientStatistics, Summarised
+from credibly.inputs.options import choice
 
 WIDTH = 2.5
+# Of a basis function's standard deviation, as a share of the largest from the same predictor.
+LEAST_SPREAD = 0.25
 # The reciprocal of the dispersion is Exponential(1).
 DEFAULT_DISPERSION = InverseGamma(1.0, 1.0)
+
+
+def check_prior(prior: object, family: Family) -> Prior | NormalInverseGamma:
+    if isinstance(prior, NormalInverseGamma) and "sigma" not in family.auxiliaries:
+        raise InputError(
+            f"NormalInverseGamma describes a sigma, and the {family.name} family has none."
+        )
+    if not isinstance(prior, Prior | NormalInverseGamma | None):
+        raise InputError(
+            f"prior must be a Prior or a NormalInverseGamma, not {prior!r}. "
+            "A distribution goes inside one, as in Prior(coef=Normal(0, 1))."
+        )
+    return prior or Prior()
+
+
+def asks_for_evidence(prior: object, family: Family) -> bool:
+    if not isinstance(prior, str):
+        return False
+    choice("A prior given as text", prior, ["evidence"])
+    if family.name != "gaussian":
+        raise InputError(
+            'prior="evidence" is for the Gaussian family. For others, compare() some priors.'
+        )
+    return True
+
+
+def by_evidence(data: Summarised, family: Family, intercept: bool, execution: Execution) -> Prior:
+    return most_probable(
+        data, completed(Prior(), data.statistics, family, intercept), intercept, execution
+    )
 
 
 def completed(
@@ -25,6 +63,14 @@ def completed(
     *means, response_mean = statistics.means.tolist()
     *sds, response_sd = statistics.sds.tolist()
     *constant, constant_response = statistics._constant
+    if (expansion := statistics._schema.expansion) is not None:
+        # A function that the data hardly reach must not get a prior of boundless width.
+        sources = np.array(expansion.sources)
+        floors = [LEAST_SPREAD * np.max(sds, where=sources == one, initial=0) for one in sources]
+        constant = [
+            flat and sd >= floor for flat, sd, floor in zip(constant, sds, floors, strict=True)
+        ]
+        sds = np.maximum(sds, floors).tolist()
     default_intercept = intercept and prior.intercept is None
     if family.link != IDENTITY:
         response_mean, response_sd = 0.0, 1.0

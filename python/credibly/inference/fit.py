@@ -1,5 +1,6 @@
 """Point estimates."""
 
+from dataclasses import replace
 from typing import Any
 
 from credibly.distributions.prior import Prior
@@ -13,6 +14,7 @@ from credibly.gaussian.statistics import (
     check_row_count,
     given_alone,
 )
+from credibly.inference.defaults import asks_for_evidence, by_evidence
 from credibly.inference.estimators import Request, least_squares, optimized
 from credibly.inference.reading import read_data
 from credibly.inputs.options import choice, flag
@@ -27,13 +29,14 @@ def fit(
     y: Any = None,
     *,
     family: str = "gaussian",
-    prior: Prior | None = None,
+    prior: Prior | str | None = None,
     loss: str | float = "squared",
     solver: GradientDescent | None = None,
     intercept: bool = True,
     weights: Any = None,
     offset: Any = None,
     trials: Any = None,
+    basis: Any = None,
     cov: str | None = None,
     cluster: Any = None,
     missing: str = "raise",
@@ -51,9 +54,10 @@ def fit(
         The response. Leave it out beside statistics.
     family : {"gaussian", "binomial", "poisson", "negative_binomial", "student_t"}
         A binomial `y` holds two classes, or successes beside `trials`.
-    prior : Prior, optional
+    prior : Prior or "evidence", optional
         Gives the posterior mode. What is unset is flat. Normal priors give ridge regression,
-        Laplace priors the lasso, and Uniform priors bounds.
+        Laplace priors the lasso, and Uniform priors bounds. "evidence" is ridge regression whose
+        penalty maximises the marginal likelihood.
     loss : {"squared", "absolute", "huber"} or float
         What to minimise for a Gaussian model. A number is a power of the residuals, from 1 up.
     solver : GradientDescent, optional
@@ -66,6 +70,8 @@ def fit(
         A known term of the linear predictor. Predictions then need one too.
     trials : array, int or column name, optional
         How many trials each binomial `y` is the successes of.
+    basis : Polynomial, GaussianBasis, Spline or a dict of them by predictor, optional
+        Fits a curve in each predictor. It is learnt on these rows, and reapplied to new ones.
     cov : {"HC0", "HC1", "HC2", "HC3"}, optional
         Standard errors that are robust to unequal noise.
     cluster : array of labels or column name, optional
@@ -88,12 +94,14 @@ def fit(
     ConvergenceError
         If the solver diverges or runs out of steps. Its `result` is the last estimate.
     """
+    chosen = FAMILIES[choice("family", family, FAMILIES)]
+    from_data = asks_for_evidence(prior, chosen)
     if isinstance(prior, Prior) and prior == Prior():
         prior = None
     request = Request(
-        FAMILIES[choice("family", family, FAMILIES)],
+        chosen,
         flag("intercept", intercept),
-        prior,
+        Prior() if isinstance(prior, str) else prior,
         Loss.read(loss),
         solver,
         read_kind(cov, cluster is not None),
@@ -104,17 +112,31 @@ def fit(
         given_alone(X, family if request.loss is None else "robust", cov=cov)
 
     def prepare(rows: Rows) -> Rows:
-        if prior is None:
+        if prior is None and basis is None:
             check_row_count(len(rows), rows.schema.width + intercept, PRIOR_REMEDY)
         return request.family.prepared(rows, request.robust is not None)
 
     side = {"weights": weights, "offset": offset, "cluster": cluster}
     data, rows = read_data(
-        X, y, request.family, request.intercept, missing, request.execution, prepare, trials, **side
+        X,
+        y,
+        request.family,
+        request.intercept,
+        missing,
+        request.execution,
+        prepare,
+        trials,
+        basis,
+        **side,
     )
     if prior is None:
         check_row_count(
             data.statistics.n_rows, data.statistics._schema.width + intercept, PRIOR_REMEDY
+        )
+
+    if from_data:
+        request = replace(
+            request, prior=by_evidence(data, chosen, request.intercept, request.execution)
         )
 
     result = (least_squares if request.is_least_squares else optimized)(request, data, rows)

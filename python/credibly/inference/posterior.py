@@ -2,21 +2,33 @@
 
 from typing import Any
 
-from credibly.distributions.prior import NormalInverseGamma, Prior
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.prior import Prior
+from credibly.distributions.real import Student
 from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.families import FAMILIES
 from credibly.gaussian.model import check_rows_for, has_exact
-from credibly.inference.defaults import completed
+from credibly.inference.defaults import asks_for_evidence, by_evidence, check_prior, completed
 from credibly.inference.reading import read_data
 from credibly.inputs.options import choice, flag
 from credibly.inputs.rows import Rows
+from credibly.results.approximate import GaussianApproximation, MeanFieldPosterior
 from credibly.results.exact import ExactPosterior
 from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
 from credibly.sampling.plan import Plan
 
-METHODS = ("auto", "exact", "metropolis", "independence", "random_walk", "nuts")
+METHODS = (
+    "auto",
+    "exact",
+    "metropolis",
+    "independence",
+    "random_walk",
+    "nuts",
+    "laplace",
+    "variational",
+)
 # `update` needs the rows again. Up to this size they are copied, so the caller's may change.
 OWNED_BYTES = 1 << 24
 
@@ -26,11 +38,12 @@ def posterior(
     y: Any = None,
     *,
     family: str = "gaussian",
-    prior: Prior | NormalInverseGamma | None = None,
+    prior: Prior | NormalInverseGamma | str | None = None,
     intercept: bool = True,
     weights: Any = None,
     offset: Any = None,
     trials: Any = None,
+    basis: Any = None,
     method: str = "auto",
     draws: int = 1000,
     chains: int = 4,
@@ -46,14 +59,15 @@ def posterior(
 
     Parameters
     ----------
-    prior : Prior or NormalInverseGamma, optional
+    prior : Prior, NormalInverseGamma or "evidence", optional
+        "evidence" picks a Gaussian model's noise and its coefficients' scale from the data.
         What is unset follows rstanarm. With s = sd(y) and m = mean(y) for Gaussian and Student-t
         models, and s = 1 and m = 0 for others: each slope is Normal(0, 2.5 s / sd(x)), the linear
         predictor at the predictors' means is Normal(m, 2.5 s), sigma is Exponential(1 / s), and
         the dispersion is InverseGamma(1, 1). Student-t's df is Gamma(2, 0.1).
-    method : {"auto", "exact", "metropolis", "independence", "random_walk", "nuts"}
-        "auto" is exact where it can be, and otherwise picks a sampler. "metropolis" picks between
-        the two forms that follow it.
+    method : str
+        "auto" is "exact" where it can be, and otherwise picks "metropolis" or "nuts". "metropolis"
+        picks between "independence" and "random_walk". "laplace" and "variational" approximate.
     draws, chains : int
         The shape of `Posterior.draws`. Under "auto", chains that are too short to pass their check
         get more draws, up to 1,000.
@@ -69,34 +83,55 @@ def posterior(
     SeparationError
         If columns with flat priors predict some rows perfectly.
     ConvergenceError
-        If the chains fail their diagnostics. Its `result` holds the draws.
+        If the chains or the approximation fail their diagnostics. Its `result` holds the draws.
     """
     chosen = FAMILIES[choice("family", family, FAMILIES)]
     plan = Plan.read(choice("method", method, METHODS), chains, draws, seed, check)
     intercept, execution = flag("intercept", intercept), Execution(threads, progress)
-    if not isinstance(prior, Prior | NormalInverseGamma | None):
-        raise InputError(
-            f"prior must be a Prior or a NormalInverseGamma, not {prior!r}. "
-            "A distribution goes inside one, as in Prior(coef=Normal(0, 1))."
-        )
+    from_data = asks_for_evidence(prior, chosen)
+    given = check_prior(None if from_data else prior, chosen)
 
     def prepare(rows: Rows) -> Rows:
         owned = family != "gaussian" and rows.x.nbytes + rows.y.nbytes <= OWNED_BYTES
         return chosen.prepared(rows.copied() if owned else rows, False)
 
     data, _ = read_data(
-        X, y, chosen, intercept, missing, execution, prepare, trials, weights=weights, offset=offset
+        X,
+        y,
+        chosen,
+        intercept,
+        missing,
+        execution,
+        prepare,
+        trials,
+        basis,
+        weights=weights,
+        offset=offset,
     )
-    if not isinstance(prior, NormalInverseGamma):
-        check_rows_for(prior or Prior(), data.statistics, intercept)
-        prior = completed(prior or Prior(), data.statistics, chosen, intercept)
-    exact = family == "gaussian" and has_exact(prior, data.statistics.names, intercept)
+    if from_data:
+        given = by_evidence(data, chosen, intercept, execution)
+    elif isinstance(given, Prior):
+        check_rows_for(given, data.statistics, intercept)
+        given = completed(given, data.statistics, chosen, intercept)
+    exact = family == "gaussian" and has_exact(given, data.statistics.names, intercept)
+    return _kind(method, given, exact)._of(
+        data, data.kept, chosen, given, intercept, plan, execution
+    )
+
+
+def _kind(method: str, prior: Prior | NormalInverseGamma, exact: bool) -> type[Posterior]:
     if exact and method in ("auto", "exact"):
-        return ExactPosterior._of(data, data.kept, chosen, prior, intercept, plan, execution)
+        return ExactPosterior
     if method == "exact":
         raise InputError(
             "There is no exact posterior for this model. One needs the Gaussian family, and Normal "
             "or Flat priors on the coefficients and the intercept, which may also be StudentT or "
             'Cauchy. Use method="auto".'
         )
-    return SampledPosterior._of(data, data.kept, chosen, prior, intercept, plan, execution)
+    if (
+        method == "variational"
+        and exact
+        and not isinstance(getattr(prior, "intercept", None), Student)
+    ):
+        return MeanFieldPosterior
+    return GaussianApproximation if method in ("laplace", "variational") else SampledPosterior

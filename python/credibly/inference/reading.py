@@ -26,15 +26,17 @@ def read_data(
     execution: Execution,
     prepare: Callable[[Rows], Rows],
     trials: Any,
+    basis: Any,
     **side: Any,
 ) -> tuple[Summarised, Rows | None]:
     """The statistics, and the rows unless only statistics were given."""
     side, rows = side | family.trial_argument(trials), None
     if isinstance(X, SufficientStatistics):
-        data = given_alone(X, family.name, y=y, **side)
+        data = given_alone(X, family.name, y=y, basis=basis, **side)
     else:
         labelled = family.name == "binomial" and trials is None
         rows = prepare(read_rows(X, y, missing, None, labelled, **side))
+        rows = rows if basis is None else rows.expanded(basis)
         data = summarise(rows, intercept, execution)
     check_row_count(data.statistics.n_rows, 1, PRIOR_REMEDY)
     if not (data.statistics._schema.width or intercept):

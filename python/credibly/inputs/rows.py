@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly.errors import InputError
+from credibly.inputs.expansion import Expansion
 from credibly.inputs.faults import check_counts, check_finite, check_weights, missing_rows
 from credibly.inputs.groups import read_groups, read_labels
 from credibly.inputs.options import choice
@@ -32,6 +33,8 @@ class Rows:
     cluster: Array | None = None
     dropped: NDArray[np.bool_] | None = None
     """Rows left out for a missing value. They stay in place, with weight zero."""
+    given: Array | None = None
+    """A copy of the predictors that a basis made `x` from."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -75,6 +78,33 @@ class Rows:
         }
         return {label: values for label, values in named.items() if values is not None}
 
+    def expanded(self, basis: Any) -> "Rows":
+        """With the columns of `basis`, which may be learnt already."""
+        schema, counts = self.schema, self.counts
+        if self.weights is not None:
+            check_weights(self.weights, DROP_ADVICE)
+        check_finite(self.x, "X", schema.columns, counts, DROP_ADVICE)
+        if not isinstance(basis, Expansion):
+            if not counts.any():
+                raise InputError("There are no rows to learn the basis from.")
+            basis = Expansion.learn(basis, self.x, counts, schema.names, schema.columns is not None)
+        return replace(
+            self, schema=schema.expanded(basis), x=basis(self.x, counts), given=self.x.copy()
+        )
+
+    def as_new(self, chosen: Any) -> "NewRows":
+        """Some of the rows, as ones to predict."""
+        return NewRows(self.x, self.offset, self.weights, self.trials).take(chosen)
+
+    def only(self, row: int) -> "Rows":
+        x, offset, weights, trials = self.as_new(slice(row, row + 1))
+        return Rows(self.schema, x, self.y[row : row + 1], weights, offset, trials)
+
+    def without(self, row: int) -> "Rows":
+        weights = np.ones(len(self)) if self.weights is None else self.weights.copy()
+        weights[row] = 0
+        return replace(self, weights=weights)
+
     def copied(self) -> "Rows":
         """Rows that later changes to the caller's arrays cannot reach."""
         arrays = {
@@ -82,19 +112,21 @@ class Rows:
         }
         return replace(self, **{name: value.copy() for name, value in arrays.items()})  # type: ignore[arg-type]
 
-    def followed_by(self, more: "Rows") -> "Rows":
-        """New arrays that hold both. Only weights and dropped rows may be in just one."""
+    def followed_by(self, *more: "Rows") -> "Rows":
+        """New arrays that hold them all. Only weights and dropped rows may be in just some."""
 
         def joined(name: str, absent: Any) -> Any:
-            parts = [(getattr(rows, name), len(rows)) for rows in (self, more)]
+            parts = [(getattr(rows, name), len(rows)) for rows in (self, *more)]
             if all(values is None for values, _ in parts):
                 return None
             return np.concatenate(
                 [np.full(n, absent) if values is None else values for values, n in parts]
             )
 
-        schema = replace(self.schema, weighted=self.schema.weighted or more.schema.weighted)
-        arrays = {name: joined(name, 1.0) for name in ("x", "y", "weights", "offset", "trials")}
+        schema = replace(self.schema, weighted=any(rows.schema.weighted for rows in (self, *more)))
+        arrays = {
+            name: joined(name, 1.0) for name in ("x", "y", "weights", "offset", "trials", "given")
+        }
         return Rows(schema, **arrays, dropped=joined("dropped", False))
 
     def explain_failure(self) -> NoReturn:
@@ -125,13 +157,13 @@ def read_rows(
     if known is None:
         predictors, given = read_predictors(x, named_columns(x, "X"), side)
     else:
-        predictors, given = known.read(x, side)
+        predictors, given = known.given.read(x, side)
     response, labels = read_labels(y, "y") if labelled else (read_vector(y, "y"), None)
     tables = {"X": predictors, "y": response} | _read_side(given, len(predictors.values))
     check_aligned(tables)
     schema = Schema(
         width=predictors.values.shape[1],
-        columns=predictors.names if known is None else known.columns,
+        columns=predictors.names if known is None else known.given.columns,
         response=response.names[0] if response.names else None,
         weighted="weights" in given,
         has_offset="offset" in given,
@@ -147,10 +179,10 @@ def read_rows(
         arrays = {label: values.view() for label, values in arrays.items()}
     rows = Rows(schema, **arrays, dropped=None)
     if missing == "drop":
-        return _drop_missing(rows)
-    if rows.cluster is not None:
+        rows = _drop_missing(rows)
+    elif rows.cluster is not None:
         check_finite(rows.cluster, "cluster", None, rows.counts, DROP_ADVICE)
-    return rows
+    return rows if known is None or known.expansion is None else rows.expanded(known.expansion)
 
 
 def _read_side(given: dict[str, Any], length: int) -> dict[str, Table]:
@@ -184,9 +216,32 @@ class NewRows(NamedTuple):
     weights: Array | None = None
     trials: Array | None = None
 
+    def take(self, chosen: Any) -> "NewRows":
+        return NewRows(self.x[chosen], *(None if one is None else one[chosen] for one in self[1:]))
+
+    def noise(self, by_weight: bool) -> Array:
+        """Each row's multiple of sigma. The weights count only if they are precisions."""
+        if self.weights is None or not by_weight:
+            return np.ones(len(self.x))
+        return np.asarray(1 / np.sqrt(self.weights, dtype=np.float64))
+
+
+def read_predictor_rows(x: Any, **side: Any) -> Rows:
+    """Rows that have no response yet, as copies with every value checked."""
+    predictors, given = read_predictors(x, named_columns(x, "X"), side)
+    schema = Schema(predictors.values.shape[1], predictors.names, has_offset="offset" in given)
+    new = _checked(schema, predictors, given)
+    if not len(new.x):
+        raise InputError("X has no rows.")
+    return Rows(schema, new.x, np.zeros(len(new.x)), new.weights, new.offset, new.trials).copied()
+
 
 def read_new_rows(schema: Schema, x: Any, **side: Any) -> NewRows:
-    predictors, given = schema.read(x, side)
+    rows = _checked(schema.given, *schema.given.read(x, side))
+    return rows if schema.expansion is None else rows._replace(x=schema.expansion(rows.x))
+
+
+def _checked(schema: Schema, predictors: Table, given: dict[str, Any]) -> NewRows:
     tables = {"X": predictors} | _read_side(given, len(predictors.values))
     check_aligned(tables)
     for label, table in tables.items():

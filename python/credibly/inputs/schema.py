@@ -1,11 +1,12 @@
 """What a model remembers about its columns, to read new rows the same way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from credibly.errors import InputError, counted
+from credibly.inputs.expansion import Expansion
 from credibly.inputs.table import (
     NamedColumns,
     Table,
@@ -32,10 +33,34 @@ class Schema:
     """The labels of failure and of success, if the response has two classes."""
     side_columns: tuple[tuple[str, str], ...] = ()
     """The arguments that were given as column names, such as `("offset", "exposure")`."""
+    expansion: Expansion | None = None
+    """The bases that make the columns, if any do. `width` and `columns` describe what they make."""
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.columns or tuple(f"x{column}" for column in range(self.width))
+
+    @property
+    def given(self) -> "Schema":
+        """The schema of the predictors as the user gives them."""
+        if self.expansion is None:
+            return self
+        inputs = self.expansion.inputs
+        return replace(
+            self,
+            width=len(inputs),
+            columns=inputs if self.expansion.named else None,
+            expansion=None,
+        )
+
+    def expanded(self, expansion: Expansion) -> "Schema":
+        if len(expansion.names) > MOST_COLUMNS:
+            raise InputError(
+                f"The basis makes {len(expansion.names):,} columns. The limit is {MOST_COLUMNS:,}."
+            )
+        return replace(
+            self, width=len(expansion.names), columns=expansion.names, expansion=expansion
+        )
 
     def read(self, x: Any, side: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
         """New predictors in the order of the old, and the arguments beside them."""

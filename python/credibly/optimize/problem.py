@@ -9,10 +9,11 @@ import numpy as np
 
 from credibly import _core
 from credibly.distributions.base import Parametric
+from credibly.distributions.bounded import TruncatedNormal, Uniform
 from credibly.distributions.positive import Exponential, Gamma, Half, InverseGamma
 from credibly.distributions.prior import Prior
 from credibly.distributions.proportions import Beta
-from credibly.distributions.real import Flat, Laplace, Normal, Student, Uniform
+from credibly.distributions.real import Flat, Laplace, Normal, Student
 from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.gaussian.design import Aliasing, line_through
@@ -43,7 +44,7 @@ class Parameter(NamedTuple):
         match prior._whole if isinstance(prior, Half) else prior:
             case None | Flat() | Uniform():
                 return cls("flat", (), low, high, unit)
-            case Normal(loc, scale):
+            case Normal(loc, scale) | TruncatedNormal(loc, scale):
                 return cls("normal", (loc, scale), low, high, unit)
             case Student() as student:
                 return cls(

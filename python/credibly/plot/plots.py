@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credibly.errors import InputError
-from credibly.inputs.options import whole_number
+from credibly.families.links import IDENTITY
+from credibly.inputs.options import fixed_seed, whole_number
 from credibly.plot import draws
 from credibly.plot.descent import draw_history, draw_path
 from credibly.plot.response import draw_response
+from credibly.plot.simulations import draw_data_sets, draw_prior_curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,8 +19,10 @@ if TYPE_CHECKING:
     from credibly.results.beliefs import Beliefs
     from credibly.results.fit import Fit
     from credibly.results.posterior import Posterior
+    from credibly.results.prior_predictive import PriorPredictive
 
 USUAL_PANELS, USUAL_PAIRS, USUAL_LINES = 12, 6, 60
+MOST_SIMULATED_ROWS = 20_000
 
 
 def position(chosen: str | int, names: tuple[str, ...], noun: str) -> int:
@@ -60,7 +64,7 @@ class Plots:
         span : (float, float), optional
             Where to draw the line. By default, a little beyond the data.
         """
-        column = position(predictor, self._result._schema.names, "predictor")
+        column = position(predictor, self._result._schema.given.names, "predictor")
         return draw_response(self._result, column, level, span, ax)
 
 
@@ -144,5 +148,41 @@ class DrawPlots:
 class PosteriorPlots(Plots, DrawPlots):
     """The plots of a regression's posterior."""
 
+    _result: "Posterior"
+
     def __init__(self, result: "Posterior") -> None:
         self._result = self._beliefs = result
+
+    def predictive_check(
+        self, *, draws: int = 50, seed: int | None = 0, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The histogram of the response, among those of `draws` simulated data sets."""
+        result = self._result
+        rows, generator = result._all_rows("The plot"), np.random.default_rng(fixed_seed(seed))
+        chosen = rows.sample(MOST_SIMULATED_ROWS)
+        simulated = result._simulated(rows.as_new(chosen), whole_number("draws", draws), generator)
+        name, discrete = result._schema.response or "y", result._family.link != IDENTITY
+        return draw_data_sets(simulated, rows.y[chosen], discrete, name, ax)
+
+
+class PriorPlots:
+    """What a prior expects. Each plot shows its first `draws`."""
+
+    def __init__(self, result: "PriorPredictive") -> None:
+        self._result = result
+
+    def curves(
+        self, predictor: str | int = 0, *, draws: int = 50, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The mean response against one predictor, with the others at their means."""
+        column = position(predictor, self._result._rows.schema.given.names, "predictor")
+        return draw_prior_curves(self._result, column, whole_number("draws", draws), ax)
+
+    def responses(self, *, draws: int = 50, ax: "Axes | None" = None) -> "Axes":
+        """The histogram of each simulated data set."""
+        rows, ensemble = self._result._rows, self._result._ensemble
+        picks = np.arange(min(whole_number("draws", draws), len(ensemble.lines)))
+        simulated = ensemble.responses(
+            rows.as_new(rows.sample(MOST_SIMULATED_ROWS)), picks, np.random.default_rng(0)
+        )
+        return draw_data_sets(simulated, None, ensemble.family.link != IDENTITY, "y", ax)

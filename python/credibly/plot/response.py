@@ -24,21 +24,20 @@ GRID_POINTS = 200
 def draw_response(
     result: "Result", column: int, level: float, span: Any, ax: "Axes | None"
 ) -> "Axes":
-    schema, statistics = result._schema, result._statistics
+    schema, statistics, means = result._schema.given, result._statistics, _means(result)
     tail_probability(level)
     x, y, seen = _points(result, column)
     if span is None:
-        centre, sd = statistics.means[column], statistics.sds[column]
-        low, high = seen or (centre - 2 * sd, centre + 2 * sd)
+        low, high = seen or means[column] + np.array([-2, 2]) * statistics.sds[column]
         margin = 0.05 * (high - low) or 0.5
         span = low - margin, high + margin
     limits = read_parameter(span, "span", positive=False)
     if np.shape(limits) != (2,):
         raise InputError(f"span must be two numbers, not {span!r}.")
     along = np.linspace(limits[0], limits[1], GRID_POINTS)
-    grid = np.tile(statistics.means[:-1], (GRID_POINTS, 1))
+    grid = np.tile(means, (GRID_POINTS, 1))
     grid[:, column] = along
-    if result._aliasing is not None and result._aliasing.broken_by(grid).any():
+    if result._aliasing is not None and result._aliasing.broken_by(result.design(grid)).any():
         raise InputError(
             f"{schema.names[column]!r} cannot vary while the other columns stay fixed, because "
             "it is constant or depends on them. Plot another predictor."
@@ -67,6 +66,11 @@ def draw_response(
     return ax
 
 
+def _means(result: "Result") -> Array:
+    expansion = result._schema.expansion
+    return result._statistics.means[:-1] if expansion is None else np.array(expansion.means)
+
+
 def _bands(result: "Result") -> list[tuple[bool, str, float]]:
     bands = [(False, "the mean", 0.4)]
     link, schema = result._family.link, result._schema
@@ -78,7 +82,7 @@ def _bands(result: "Result") -> list[tuple[bool, str, float]]:
 
 
 def _response_label(result: "Result") -> str:
-    schema, link = result._schema, result._family.link
+    schema, link = result._schema.given, result._family.link
     text = schema.response or "y"
     if link == IDENTITY:
         return (
@@ -96,24 +100,25 @@ def _response_label(result: "Result") -> str:
 def _points(result: "Result", column: int) -> tuple[Array, Array, tuple[float, float] | None]:
     """A sample of the rows, on the scale of the line, and the column's range."""
     link = result._family.link
-    others = np.where(np.arange(len(result.coef)) == column, 0.0, result.coef)
     share = min(MOST_POINTS / result.n_rows, 1.0)
     generator = np.random.default_rng(0)
     xs, ys, ends = [np.empty(0)], [np.empty(0)], []
     for kept in result._kept:
         rows = kept.get("the plot")
-        counted = np.flatnonzero(rows.counts)
+        counted, given = np.flatnonzero(rows.counts), rows.x if rows.given is None else rows.given
         if len(counted):
-            ends += [float(end(rows.x[counted, column])) for end in (np.min, np.max)]
+            ends += [float(end(given[counted, column])) for end in (np.min, np.max)]
         picked = np.sort(generator.choice(counted, round(share * len(counted)), replace=False))
         y = rows.y[picked] / (1.0 if rows.trials is None else rows.trials[picked])
         if link == IDENTITY:
+            held = np.tile(_means(result), (len(picked), 1))
+            held[:, column] = given[picked, column]
             y = (
                 rows.net_response(picked)
-                - (rows.x[picked] - result._statistics.means[:-1]) @ others
+                - (rows.x[picked] - result.design(held)) @ result._line[1:, 0]
             )
         elif link == LOG and rows.offset is not None:
             y = y / np.exp(rows.offset[picked])
-        xs.append(rows.x[picked, column])
+        xs.append(given[picked, column])
         ys.append(y)
     return np.concatenate(xs), np.concatenate(ys), (min(ends), max(ends)) if ends else None

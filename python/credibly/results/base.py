@@ -15,6 +15,7 @@ from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.gaussian.design import Aliasing
 from credibly.gaussian.statistics import SufficientStatistics
+from credibly.inputs.basis import Recurrence
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.options import flag, fraction
 from credibly.inputs.rows import NewRows, read_new_rows
@@ -92,6 +93,20 @@ class Result(ABC):
             raise UndefinedError("Only a binomial model without trials has classes.")
         return self._schema.classes
 
+    def design(self, X: Any) -> Array:
+        """The columns that `coef` multiplies, for each row of `X`: any basis's functions."""
+        return np.array(read_new_rows(self._schema, X).x, dtype=np.float64)
+
+    @property
+    def polynomial(self) -> "np.polynomial.Polynomial":
+        """The linear predictor in powers of the one predictor, under a `Polynomial` basis."""
+        parts = () if self._schema.expansion is None else self._schema.expansion.parts
+        if len(parts) != 1 or not isinstance(parts[0], Recurrence):
+            raise UndefinedError("Only a model of one predictor under Polynomial(degree) has this.")
+        x = np.polynomial.Polynomial([0.0, 1.0])
+        terms = zip(self.coef.tolist(), parts[0].terms(x), strict=True)
+        return sum((coef * term for coef, term in terms), 0 * x + self.intercept)
+
     def predict(self, X: Any, *, offset: Any = None, trials: Any = None) -> Array:
         """The mean response for each row of `X`. Named columns are matched by name.
 
@@ -134,6 +149,12 @@ class Result(ABC):
         trials : array or int, optional
             For a binomial model. A new observation needs them if the model was fitted with them.
         """
+        return self._predictive(*self._new_rows(X, noise, offset, weights, trials), bool(noise))
+
+    def _new_rows(
+        self, X: Any, noise: bool, offset: Any, weights: Any, trials: Any
+    ) -> tuple[NewRows, Array]:
+        """The rows, and each one's multiple of sigma: infinity if nothing is known of the row."""
         side = self._family.trial_argument(trials)
         if self.family != "gaussian" and weights is not None:
             raise InputError(f"Weights do not change the noise of a {self.family} observation.")
@@ -142,12 +163,10 @@ class Result(ABC):
         rows = read_new_rows(self._schema, X, offset=offset, **side)
         if noise and self._schema.has_trials and rows.trials is None:
             raise InputError("A new count of successes needs its number of trials. Pass trials=.")
-        multiple = np.full(len(rows.x), float(noise))
-        if rows.weights is not None:
-            multiple /= np.sqrt(rows.weights, dtype=np.float64)
+        multiple = rows.noise(True) * noise
         if self._aliasing is not None:
             multiple[self._aliasing.broken_by(rows.x)] = np.inf
-        return self._predictive(rows, multiple, bool(noise))
+        return rows, multiple
 
     def _expected(self, rows: NewRows) -> Array:
         """The mean response for one trial."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from credibly.distributions.base import Distribution, read_parameter
-from credibly.errors import InputError, UndefinedError
+from credibly.errors import ConvergenceError, InputError, UndefinedError
 from credibly.inputs.options import fraction, whole_number
 from credibly.numeric import Array
 from credibly.results.diagnostics import Diagnostics
@@ -24,7 +24,7 @@ class Beliefs(ABC):
     @property
     @abstractmethod
     def method(self) -> str:
-        """How it was computed: "exact", "metropolis" or "nuts"."""
+        """How it was computed: "exact", "metropolis", "nuts", "laplace" or "variational"."""
 
     @property
     @abstractmethod
@@ -135,3 +135,25 @@ class Beliefs(ABC):
             [number(mean, sd), number(sd), *(number(end, sd) for end in ends)]
             for mean, sd, ends in zip(self.mean, self.sd, self.interval(level), strict=True)
         ]
+
+    def _need_convergence(self, quantity: str) -> None:
+        if not self.diagnostics.converged:
+            raise UndefinedError(
+                f"There is no {quantity} from draws that failed their check: "
+                f"{self.diagnostics.failure}."
+            )
+
+    def _check(self, remedy: str) -> None:
+        """Raise unless the diagnostics pass. `remedy` is for a hard distribution."""
+        diagnostics = self.diagnostics
+        if not diagnostics.converged:
+            subject = (
+                "The approximation is poor"
+                if diagnostics._is_approximate
+                else "The chains did not converge"
+            )
+            raise ConvergenceError(
+                f"{subject}: {diagnostics.failure}. {diagnostics._remedy(remedy)} The draws are on "
+                "the error's .result, which check=False returns.",
+                self,
+            )

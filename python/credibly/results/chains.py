@@ -7,14 +7,11 @@ import numpy as np
 
 from credibly.distributions.base import Distribution
 from credibly.distributions.empirical import Marginal, moments
-from credibly.errors import ConvergenceError, UndefinedError, counted
+from credibly.errors import UndefinedError, counted
 from credibly.execution import Execution
 from credibly.numeric import Array, read_only
 from credibly.results.beliefs import Beliefs
 from credibly.results.diagnostics import Diagnostics
-
-# Chains that disagree by this much are in different places, and more draws will not help.
-APART = 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,28 +89,9 @@ class FromChains(Beliefs):
     def _chain_notes(self) -> list[str]:
         *failure, sampler = self.diagnostics._notes()
         chains, draws, _ = self.draws.shape
-        notes = [*failure, f"{counted(chains, 'chain')} of {counted(draws, 'draw')} by {sampler}"]
-        if np.any(self._chains.tail_powers[self._present] <= 3):
-            notes.append("Tails this heavy have infinite moments. Use the median and the interval.")
-        return notes
+        made = f"{counted(chains, 'chain')} of {counted(draws, 'draw')} by {sampler}"
+        return [*failure, made, *self._tail_notes()]
 
-    def _check(self, remedy: str) -> None:
-        """Raise unless the chains converged. `remedy` is for a hard distribution."""
-        diagnostics = self.diagnostics
-        if diagnostics.converged:
-            return
-        if diagnostics._fault == "too short":
-            remedy = "Ask for more draws."
-        elif diagnostics._fault == "at edge":
-            remedy = (
-                "The distribution may be improper. Give each parameter a proper, narrower prior."
-            )
-        elif diagnostics._fault == "missed tails":
-            remedy = 'Use method="auto" or "nuts".'
-        elif diagnostics._fault == "missed mode" or np.nanmax(diagnostics.r_hat) > APART:
-            remedy = f"The distribution may have separate modes, or be improper. {remedy}"
-        raise ConvergenceError(
-            f"The chains did not converge: {diagnostics.failure}. {remedy} Their draws are on the "
-            "error's .result, which check=False returns.",
-            self,
-        )
+    def _tail_notes(self) -> list[str]:
+        heavy = bool(np.any(self._chains.tail_powers <= 3))
+        return ["Tails this heavy have infinite moments. Use the median and the interval."] * heavy

@@ -9,6 +9,7 @@ from credibly import _core
 from credibly.execution import Execution
 from credibly.numeric import Array, read_only
 from credibly.results.summary import Summary, number
+from credibly.sampling.importance import MOST_PARETO_K
 
 SAMPLERS = {
     "exact": "independent draws from the exact posterior",
@@ -16,7 +17,11 @@ SAMPLERS = {
     "random_walk": "random-walk Metropolis",
     "custom": "Metropolis-Hastings with your proposal",
     "nuts": "NUTS",
+    "laplace": "Laplace's approximation",
+    "variational": "variational Bayes",
 }
+# Chains that disagree by this much are in different places, and more draws will not help.
+APART = 1.1
 HEADINGS = ["bulk ESS", "tail ESS", "R-hat"]
 
 
@@ -35,13 +40,13 @@ class Diagnostics:
     """The Monte Carlo standard error of the draws' mean."""
     mcse_sd: Array
     sampler: str = "exact"
-    """What ran: "independence", "random_walk", "custom", "nuts" or "exact"."""
+    """What ran: "independence", "random_walk", "custom", "nuts", or a method with no chains."""
     acceptance: float = 1.0
     divergences: int = 0
     thin: int = 1
     """How many steps apart the draws are."""
     pareto_k: float = nan
-    """The tail shape of independent proposals' importance weights."""
+    """The tail shape of the importance weights of independent proposals or an approximation."""
     _fault: str | None = None
     _steps: int = 0
 
@@ -70,6 +75,12 @@ class Diagnostics:
         match self._fault:
             case None:
                 return None
+            case "poor fit":
+                return f"its Pareto k is {self.pareto_k:.2f}, above {MOST_PARETO_K}"
+            case "several modes":
+                return "the posterior has several modes"
+            case "unfinished":
+                return "the evidence lower bound did not reach its maximum"
             case "divergent":
                 return f"{self.divergences:,} of {self._steps:,} NUTS trajectories diverged"
             case "missed tails":
@@ -95,6 +106,21 @@ class Diagnostics:
             )
         return ", and ".join(faults)
 
+    @property
+    def _is_approximate(self) -> bool:
+        return self.sampler in ("laplace", "variational")
+
+    def _remedy(self, otherwise: str) -> str:
+        if self._is_approximate or self._fault == "missed tails":
+            return 'Use method="auto".'
+        if self._fault == "too short":
+            return "Ask for more draws."
+        if self._fault == "at edge":
+            return "The distribution may be improper. Give each parameter a proper, narrower prior."
+        if self._fault == "missed mode" or np.nanmax(self.r_hat) > APART:
+            return f"The distribution may have separate modes, or be improper. {otherwise}"
+        return otherwise
+
     def _cells(self) -> list[list[str]]:
         return [
             ["-"] * 3 if np.isnan(r_hat) else [f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"]
@@ -103,7 +129,11 @@ class Diagnostics:
 
     def _notes(self) -> list[str]:
         text = SAMPLERS[self.sampler]
-        if self.sampler != "exact":
+        if self._is_approximate:
+            text += f"; Pareto k {self.pareto_k:.2f}"
+            if self.converged and self.pareto_k > MOST_PARETO_K:
+                text += ", but no weight is large enough to matter"
+        elif self.sampler != "exact":
             text += f"; acceptance {self.acceptance:.2f}"
         if self.sampler == "nuts":
             text += f"; divergences {self.divergences:,}"

@@ -6,20 +6,24 @@ from functools import cached_property
 import numpy as np
 
 from credibly.distributions.base import Distribution, check_draw_count
-from credibly.distributions.prior import NormalInverseGamma, Prior
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.prior import Prior
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.gaussian.design import line_through
-from credibly.gaussian.exact import Linear
+from credibly.gaussian.exact import Exact, Linear
+from credibly.gaussian.leave_out import leave_out
 from credibly.gaussian.model import Solved, solve
 from credibly.gaussian.statistics import Summarised
 from credibly.inputs.kept import KeptRows
-from credibly.inputs.rows import NewRows
+from credibly.inputs.rows import NewRows, Rows
 from credibly.numeric import Array, norm, read_only
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
+from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.importance import Integral
 from credibly.sampling.plan import Plan
 
 
@@ -41,11 +45,12 @@ class ExactPosterior(Posterior):
         execution: Execution,
     ) -> "ExactPosterior":
         solved = solve(data, prior, intercept, execution)
+        solved = solved._replace(exact=cls._described(solved.exact))
         check_draw_count(plan.chains * plan.draws * (solved.coordinates.size + 1))
         # Integrating now raises any fault of the posterior where the user asked for it.
         if not np.isfinite(solved.exact.moments.mean).all():
             raise InputError("The posterior is out of float64's range. Change the units of X or y.")
-        return cls(
+        result = cls(
             data.statistics,
             family,
             intercept,
@@ -56,6 +61,19 @@ class ExactPosterior(Posterior):
             plan,
             solved,
         )
+
+        if plan.check and plan.method == "variational":
+            result._check("")
+        return result
+
+    @classmethod
+    def _described(cls, exact: Exact) -> Exact:
+        """The distribution that the result's members describe."""
+        return exact
+
+    @property
+    def _truth(self) -> Exact:
+        return self._solved.exact
 
     @property
     def method(self) -> str:
@@ -100,24 +118,49 @@ class ExactPosterior(Posterior):
     @cached_property
     def draws(self) -> Array:
         """Independent draws, of shape (chain, draw, parameter)."""
-        chains, draws, seed = self._plan.chains, self._plan.draws, self._plan.seed
-        parameters, sigma = self._solved.exact.draw(np.random.default_rng(seed), chains * draws)
+        parameters, sigma = self._drawn
         user = self._solved.coordinates.to_user(parameters.T).T
         table = np.column_stack([user, *[sigma] * len(self._auxiliaries)])
-        return read_only(table.reshape(chains, draws, -1))
+        return read_only(table.reshape(self._plan.chains, self._plan.draws, -1))
+
+    @property
+    def _drawn(self) -> tuple[Array, Array]:
+        plan = self._plan
+        return self._solved.exact.draw(np.random.default_rng(plan.seed), plan.chains * plan.draws)
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        (parameters, sigma), origin = self._drawn, self._solved.coordinates.origin
+        lines = np.pad(parameters, [(0, 0), (1 - self._has_intercept, 0)])
+        return Ensemble(lines, origin, {"sigma": sigma}, self._family, self._execution)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
         return Diagnostics.of_exact(self.names, self._present, self.draws, self._execution)
 
     @property
-    def log_evidence(self) -> float:
-        if self._solved.improper:
-            raise UndefinedError(
-                f"There is no evidence under an improper prior, and {self._solved.improper[0]!r} "
-                "has a flat one. Give every parameter a proper prior."
-            )
-        return self._solved.exact.log_evidence
+    def _improper(self) -> tuple[str, ...]:
+        return self._solved.improper
+
+    @property
+    def _evidence(self) -> Integral:
+        return Integral(self._truth.log_evidence, 0.0)
+
+    def _leave_out(self, rows: Rows) -> Array:
+        counted = np.flatnonzero(rows.counts)
+        table = np.full((len(counted), 3), np.nan)
+        for part in self._execution.chunks("leaving out", len(counted), len(self.names) // 8 + 8):
+            some, y = rows.as_new(counted[part]), rows.y[counted[part]].astype(np.float64)
+            linear = self._linear(some, some.noise(True))
+            table[part, 0] = leave_out(self._truth, linear, y)
+            table[part, 1] = self._truth.marginal(linear).logpdf(y)
+        return table
+
+    def _refitted(self, data: Summarised) -> Posterior:
+        plan = self._plan._replace(method="exact")
+        return ExactPosterior._of(
+            data, (), self._family, self.prior, self._has_intercept, plan, self._execution
+        )
 
     def _marginal(self, index: int) -> Distribution:
         size = self._solved.coordinates.size
@@ -158,6 +201,9 @@ class ExactPosterior(Posterior):
         return self._solved.exact.marginal(Linear(design, zeros, zeros, self._execution))
 
     def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
+        return self._solved.exact.marginal(self._linear(rows, noise))
+
+    def _linear(self, rows: NewRows, noise: Array) -> Linear:
         offset = np.zeros(len(noise)) if rows.offset is None else rows.offset.astype(np.float64)
         design = self._solved.coordinates.design(rows.x)
-        return self._solved.exact.marginal(Linear(design, offset, noise, self._execution))
+        return Linear(design, offset, noise, self._execution)

@@ -1,21 +1,41 @@
 """The result of Bayesian regression."""
 
+import warnings
 from abc import abstractmethod
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from credibly.distributions.prior import NormalInverseGamma, Prior
+import numpy as np
+
+from credibly.distributions.base import check_draw_count
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.prior import Prior
 from credibly.distributions.proportions import Dirichlet
+from credibly.errors import CrediblyWarning, InputError, UndefinedError, counted, warn
 from credibly.execution import Execution
 from credibly.families.base import Family
-from credibly.gaussian.statistics import SufficientStatistics, Summarised, given_alone, summarise
+from credibly.families.links import IDENTITY
+from credibly.gaussian.statistics import (
+    SufficientStatistics,
+    Summarised,
+    check_row_count,
+    given_alone,
+    summarise,
+)
 from credibly.inputs.kept import KeptRows
-from credibly.inputs.rows import read_rows
+from credibly.inputs.options import fixed_seed, flag, whole_number
+from credibly.inputs.rows import NewRows, Rows, read_rows
+from credibly.numeric import Array, Generator, read_only
 from credibly.plot.plots import PosteriorPlots
 from credibly.results.base import Result
 from credibly.results.beliefs import Beliefs
+from credibly.results.checks import PredictiveCheck, measure, read_statistics
+from credibly.results.loo import Loo
 from credibly.results.summary import Summary, interval_headings
+from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.importance import Integral
 from credibly.sampling.plan import Plan
 
 
@@ -44,8 +64,165 @@ class Posterior(Result, Beliefs):
 
     @property
     @abstractmethod
+    def _improper(self) -> tuple[str, ...]:
+        """The parameters that have a flat prior."""
+
+    @property
+    @abstractmethod
+    def _evidence(self) -> Integral: ...
+
+    @property
+    @abstractmethod
+    def _ensemble(self) -> Ensemble: ...
+
+    @abstractmethod
+    def _leave_out(self, rows: Rows) -> Array:
+        """For each row that counts: its log density without it, or NaN if that needs a refit; its
+        log density with it; and any Pareto shape."""
+
+    @abstractmethod
+    def _refitted(self, data: Summarised) -> "Posterior":
+        """The same model of other rows."""
+
+    @property
     def log_evidence(self) -> float:
         """The logarithm of the marginal likelihood of all rows so far."""
+        return self._proper_evidence.log_value
+
+    @property
+    def log_evidence_error(self) -> float:
+        """Its Monte Carlo standard error, which is zero where it is exact."""
+        return self._proper_evidence.error
+
+    @property
+    def _proper_evidence(self) -> Integral:
+        for name in self._improper:
+            raise UndefinedError(
+                f"There is no evidence under an improper prior, and {name!r} has a flat one. "
+                "Give every parameter a proper prior."
+            )
+        return self._evidence
+
+    @property
+    def elbo(self) -> Array:
+        """The evidence lower bound after each step of `method="variational"`."""
+        raise UndefinedError('Only method="variational" has an evidence lower bound.')
+
+    def _all_rows(self, purpose: str) -> Rows:
+        if not self._kept:
+            raise UndefinedError(f"{purpose} needs the rows, and some came only as statistics.")
+        first, *rest = (kept.get(purpose) for kept in self._kept)
+        return first.followed_by(*rest) if rest else first
+
+    def loo(self, *, refit: bool = True) -> Loo:
+        """Leave-one-out cross-validation: in closed form for an exact posterior, and otherwise by
+        Pareto-smoothed importance sampling. Rows for which that is unreliable are left out in
+        earnest, at the cost of one fit each, unless `refit` is False."""
+        if not flag("refit", refit):
+            rough = self._rough_loo
+            if rough.unreliable:
+                warn(
+                    f"{counted(len(rough.unreliable), 'row')} needed a refit for a reliable score."
+                )
+            return rough
+        return self._full_loo
+
+    @cached_property
+    def _rough_loo(self) -> Loo:
+        without, within, shapes = read_only(self._leave_out(self._all_rows("loo")).T.copy())
+        return Loo(without, within, shapes, ())
+
+    @cached_property
+    def _full_loo(self) -> Loo:
+        rough, rows = self._rough_loo, self._all_rows("loo")
+        pointwise, counted_rows, places = (
+            rough.pointwise.copy(),
+            np.flatnonzero(rows.counts),
+            rough.unreliable,
+        )
+        with closing(self._execution.progress_bar()) as bar:
+            for done, place in enumerate(places):
+                bar.report("refitting", done, len(places))
+                pointwise[place] = self._score_without(rows, int(counted_rows[place]))
+        return replace(rough, pointwise=read_only(pointwise), refitted=places)
+
+    def _score_without(self, rows: Rows, row: int) -> float:
+        try:
+            data = summarise(rows.without(row), self._has_intercept, self._execution)
+            check_row_count(data.statistics.n_rows, 1, "")
+            with warnings.catch_warnings(action="ignore", category=CrediblyWarning):
+                others = self._refitted(data)
+            if len(others.aliased) > len(self.aliased):
+                raise InputError("It alone fixes a coefficient that has a flat prior.")
+        except InputError as error:
+            raise UndefinedError(f"The other rows cannot predict row {row}. {error}") from error
+        return float(others._leave_out(rows.only(row))[0, 1])
+
+    def simulate(
+        self,
+        X: Any = None,
+        *,
+        draws: int = 200,
+        offset: Any = None,
+        weights: Any = None,
+        trials: Any = None,
+        seed: int | None = None,
+    ) -> Array:
+        """Whole data sets, as draws by rows, each from one draw of the parameters.
+
+        By default they are of the training rows that count. The rest is as in `predictive`.
+        """
+        if X is None:
+            if not (offset is None and weights is None and trials is None):
+                raise InputError(
+                    "offset, weights and trials go with X. The training rows have their own."
+                )
+            trained = self._all_rows("simulate")
+            rows = trained.as_new(trained.counts)
+        else:
+            rows, noise = self._new_rows(X, True, offset, weights, trials)
+            for row in np.flatnonzero(np.isinf(noise)):
+                raise UndefinedError(
+                    f"Row {row} depends on a coefficient that the data do not fix."
+                )
+        return self._simulated(
+            rows, whole_number("draws", draws), np.random.default_rng(fixed_seed(seed))
+        )
+
+    def _simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
+        check_draw_count(count * max(len(rows.x), 1))
+        return self._ensemble.responses(
+            rows, generator.integers(len(self._ensemble.lines), size=count), generator
+        )
+
+    def predictive_check(
+        self, statistics: Any = None, *, draws: int = 1000, seed: int | None = None
+    ) -> PredictiveCheck:
+        """Compare statistics of the response with those of `draws` simulated data sets.
+
+        `statistics` is a function from the responses to one number, or a dict of them by name.
+        """
+        rows, generator = (
+            self._all_rows("predictive_check"),
+            np.random.default_rng(fixed_seed(seed)),
+        )
+        chosen = read_statistics(
+            statistics, self._family.link != IDENTITY, self._schema.classes is not None
+        )
+        new, observed = (
+            rows.as_new(rows.counts),
+            measure(chosen, rows.y[rows.counts].astype(np.float64)),
+        )
+        replicated = [
+            measure(chosen, y)
+            for part in self._execution.chunks(
+                "simulating", whole_number("draws", draws), len(new.x) // 8
+            )
+            for y in self._simulated(new, part.stop - part.start, generator)
+        ]
+        return PredictiveCheck(
+            tuple(chosen), read_only(np.array(observed)), read_only(np.array(replicated))
+        )
 
     @cached_property
     def _present(self) -> list[int]:

@@ -2,36 +2,56 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from credibly import _core
 from credibly.distributions.base import Distribution, check_draw_count
-from credibly.distributions.discrete import Binomial
 from credibly.distributions.empirical import moments
-from credibly.distributions.prior import NormalInverseGamma, Prior
-from credibly.errors import UndefinedError
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.prior import Prior
+from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
-from credibly.families import simulated
 from credibly.families.base import Family
-from credibly.families.links import IDENTITY, LOGIT
-from credibly.gaussian.design import Coordinates, line_through
+from credibly.families.links import IDENTITY
+from credibly.gaussian.design import line_through
 from credibly.gaussian.statistics import Summarised
 from credibly.inputs.kept import KeptRows
-from credibly.inputs.rows import NewRows
-from credibly.numeric import Array, read_only
+from credibly.inputs.rows import NewRows, Rows
+from credibly.numeric import LOG_ROOT_TWO_PI, Array, read_only
 from credibly.results.chains import Chains, FromChains
 from credibly.results.diagnostics import HEADINGS, Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
+from credibly.sampling.constants import log_constant
+from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.importance import Gaussian, Integral, by_bridge, by_importance
 from credibly.sampling.plan import Plan
-from credibly.sampling.regression import Setting, sample_regression
+from credibly.sampling.regression import Setting, set_up
 
 REMEDY = (
     "The data may say too little about some parameter. Try narrower priors, priors with lighter "
     "tails, or one that keeps any sigma away from zero, such as an InverseGamma."
 )
+
+
+class Drawn(NamedTuple):
+    draws: Array
+    """Of the free parameters, by chain and draw."""
+    levels: Array
+    """Each draw's linear predictor at the problem's origin, less its centre."""
+    points: Array
+    fit: Gaussian
+    """The draws and a fit to them, in the samplers' variables."""
+    modes: list[list[float]]
+    diagnostics: Diagnostics
+    log_weights: Array | None = None
+    """For an approximation: what makes its draws the posterior's, the integral that such weights
+    give, any variational bounds, and whether the coefficients are exactly Normal under it."""
+    integral: Integral | None = None
+    history: Array = np.zeros(0)
+    linear: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +60,7 @@ class SampledPosterior(FromChains, Posterior):
 
     _chains: Chains
     _setting: Setting
-    _levels: Array
+    _drawn: Drawn
 
     @classmethod
     def _of(
@@ -56,32 +76,25 @@ class SampledPosterior(FromChains, Posterior):
         statistics = data.statistics
         check_draw_count(plan.chains * plan.draws * (len(statistics.names) + 3))
         rows = None if family.name == "gaussian" else kept[0].get("sampling")
-        setting, run, levels = sample_regression(
-            data, rows, family, prior, intercept, plan, execution
-        )
-        problem, free = setting.problem, setting.free
-        # Known auxiliaries have no name, but the columns left out keep theirs.
-        shown = [*range(1 - intercept, 1 + problem.width), *(j for j in free if j > problem.width)]
-        names = tuple(("intercept", *statistics.names, *family.auxiliaries)[j] for j in shown)
-        present = np.searchsorted(shown, free).tolist()
-        draws = np.zeros((*run.draws.shape[:2], len(shown)))
-        draws[..., present] = run.draws
-        bounds = [
-            (max(one.low, 0.0) if j > problem.width else one.low, one.high)
-            for j, one in enumerate(problem.parameters)
-        ]
-        if problem.simplex:
-            bounds[1 : 1 + problem.width] = [(0.0, 1.0)] * problem.width
-        if problem.origin.any():
-            bounds[0] = -np.inf, np.inf
+        setting = set_up(data, rows, family, prior, intercept, execution)
+        try:
+            drawn = cls._draw(setting, rows, plan)
+        except _core.NotFinite:
+            raise InputError(
+                "The posterior density is zero or out of float64's range wherever the search "
+                "began. Check that the priors allow what the data show, and the units of X and y."
+            ) from None
+        shown, tails = setting.shown, setting.tails
+        powers = np.where(np.isin(shown, setting.free), tails.powers[shown], np.inf)
         chains = Chains(
-            draws,
-            Diagnostics.of_run(names, present, run),
-            [bounds[j] for j in shown],
-            np.where(np.isin(shown, free), setting.tails.powers[shown], np.inf),
-            setting.tails.signs[shown],
+            setting.spread(drawn.draws),
+            drawn.diagnostics,
+            setting.bounds,
+            powers,
+            tails.signs[shown],
         )
-        aliasing = setting.task.aliasing
+        aliasing, setting = setting.task.aliasing, setting.kept(drawn.modes, execution)
+        drawn = drawn._replace(draws=chains.draws)
         result = cls(
             statistics,
             family,
@@ -93,11 +106,26 @@ class SampledPosterior(FromChains, Posterior):
             plan,
             chains,
             setting,
-            levels,
+            drawn,
         )
         if plan.check:
             result._check(REMEDY)
         return result
+
+    @classmethod
+    def _draw(cls, setting: Setting, rows: Rows | None, plan: Plan) -> Drawn:
+        run, fit, points, levels = _core.sample_model(
+            setting.problem, rows, setting.hints, plan.method, plan, setting.task.execution
+        )
+        diagnostics = Diagnostics.of_run(setting.names, setting.present, run)
+        return Drawn(
+            run.draws,
+            levels,
+            points.reshape(run.draws.shape),
+            Gaussian(fit.centre, fit.root),
+            fit.modes,
+            diagnostics,
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -114,14 +142,9 @@ class SampledPosterior(FromChains, Posterior):
 
     @cached_property
     def map(self) -> Array:
-        rows = None if self.family == "gaussian" else self._kept[0].get("map")
-        problem, values = self._setting.problem, self._setting.mode(rows)
+        problem, values = self._setting.problem, self._setting.mode(self._swept_rows("map"))
         auxiliaries = values[[j for j in self._setting.free if j > problem.width]]
         return read_only(np.append(problem.params(values[None])[0], auxiliaries))
-
-    @property
-    def log_evidence(self) -> float:
-        raise UndefinedError("Only an exact posterior has its evidence.")
 
     def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
         if not (np.isfinite(self.coef).all() and np.isfinite(self.intercept)):
@@ -134,68 +157,101 @@ class SampledPosterior(FromChains, Posterior):
         title = f"{self._family.title}, posterior"
         return self._tabulate(title, level, HEADINGS, self._chain_notes(), [])
 
+    def _swept_rows(self, purpose: str) -> Rows | None:
+        return None if self.family == "gaussian" else self._kept[0].get(purpose)
+
     @cached_property
-    def _lines(self) -> Array:
-        """For each draw, the linear predictor at the origin and then the coefficients."""
-        return np.column_stack(
-            [self._levels, self._columns[self._has_intercept :][: self._schema.width].T]
-        )
+    def _ensemble(self) -> Ensemble:
+        problem, levels = self._setting.problem, self._drawn.levels
+        coef, others = np.split(self._columns[self._has_intercept :], [problem.width])
+        drawn = iter(others)
+        auxiliaries = {
+            name: next(drawn) if one.low < one.high else np.full(len(levels), one.low)
+            for name, one in zip(
+                self._family.auxiliaries, problem.parameters[1 + problem.width :], strict=True
+            )
+        }
+        lines = np.column_stack([problem.centre + levels, coef.T])
+        return Ensemble(lines, problem.origin, auxiliaries, self._family, self._execution)
 
     @cached_property
     def _line(self) -> Array:
-        mean = moments(self._lines.T)[0]
-        return line_through((mean[0], 0.0), self._setting.problem.origin, mean[1:])
+        mean = moments(self._ensemble.lines.T)[0]
+        return line_through((mean[0], 0.0), self._ensemble.origin, mean[1:])
 
     def _expected(self, rows: NewRows) -> Array:
-        link, origin = self._family.link, self._setting.problem.origin.tolist()
-        if link == IDENTITY:
-            return super()._expected(rows)
-        return _core.mean_response(
-            self._lines, origin, link.name, rows.x, rows.offset, self._execution
+        return (
+            super()._expected(rows)
+            if self._family.link == IDENTITY
+            else self._ensemble.expected(rows)
         )
 
     def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
-        problem, link, count = self._setting.problem, self._family.link, len(noise)
-        offset, trials = (
-            np.full(count, absent) if values is None else values.astype(np.float64)
-            for values, absent in [(rows.offset, 0.0), (rows.trials, 1.0)]
+        return self._ensemble.predictive(rows, noise, observed)
+
+    @property
+    def _improper(self) -> tuple[str, ...]:
+        setting = self._setting
+        every = ("intercept", *self._schema.names, *self._family.auxiliaries)
+        flat = (j for j in setting.free if setting.problem.parameters[j].is_flat)
+        return tuple(every[j] for j in flat if setting.problem.conjugate is None)
+
+    @cached_property
+    def _log_constant(self) -> float:
+        return log_constant(self._setting, self._family, self._swept_rows("the evidence"))
+
+    def _integrate(self) -> Integral:
+        """Of the core's density."""
+        setting, rows, drawn = self._setting, self._swept_rows("the evidence"), self._drawn
+
+        def log_density(points: Array) -> Array:
+            return _core.score_points(
+                setting.problem, rows, setting.hints, points, self._execution
+            )[0]
+
+        generator = np.random.default_rng([self._plan.seed, 1])
+        return by_bridge(drawn.points, drawn.fit, log_density, generator, self._execution)
+
+    @cached_property
+    def _evidence(self) -> Integral:
+        self._need_convergence("evidence")
+        found = self._integrate()
+        return Integral(found.log_value + self._log_constant, found.error)
+
+    def _leave_out(self, rows: Rows) -> Array:
+        self._need_convergence("leave-one-out score")
+        problem, ensemble, drawn = self._setting.problem, self._ensemble, self._drawn
+        values = np.column_stack(
+            [drawn.levels, ensemble.lines[:, 1:], *ensemble.auxiliaries.values()]
         )
-        unknown, discrete = np.isinf(noise), observed and link != IDENTITY
-        found: Distribution
-        if discrete and link == LOGIT and np.all(trials <= 1):
-            # A mixture of single trials is a single trial.
-            found = Binomial.computed(trials, self._expected(rows))
+        log_weights, efficiency = np.zeros(len(values)), 1.0
+        if drawn.log_weights is None:
+            efficiency = float(
+                np.nanmean((self._moments[1] / self.diagnostics.mcse_mean) ** 2)
+            ) / len(values)
         else:
-            columns = iter(self._columns[self._has_intercept + problem.width :])
-            auxiliaries = {
-                name: next(columns) if one.low < one.high else np.full(len(self._levels), one.low)
-                for name, one in zip(
-                    self._family.auxiliaries, problem.parameters[1 + problem.width :], strict=True
-                )
-            }
-            kind = (
-                simulated.SimulatedCount
-                if discrete
-                else simulated.SimulatedObservation
-                if observed
-                else simulated.SimulatedMean
-            )
-            design, noise = (
-                Coordinates(True, problem.origin).design(rows.x),
-                np.where(unknown, 1.0, noise),
-            )
-            found = kind(
-                design,
-                offset,
-                trials,
-                noise,
-                self._lines,
-                auxiliaries,
-                self._family,
-                self._execution,
-            )
-        if not unknown.any():
-            return found
-        return (simulated.PartlyUnknownCount if discrete else simulated.PartlyUnknown)(
-            found, unknown
+            log_weights = drawn.log_weights - by_importance(drawn.log_weights).log_value
+        table = _core.leave_one_out(
+            problem, rows, values, log_weights.tolist(), efficiency, self._execution
+        )[rows.counts]
+        new, y = rows.as_new(rows.counts), rows.y[rows.counts].astype(np.float64)
+        weights, trials = (
+            np.ones(len(y)) if one is None else one.astype(np.float64)
+            for one in (new.weights, new.trials)
+        )
+        constants = self._family.row_constant(y, trials)
+        if self._family.link == IDENTITY:
+            constants = constants - np.log(problem.unit) - LOG_ROOT_TWO_PI
+        constants = (
+            constants + 0.5 * np.log(weights) if self.family == "gaussian" else constants * weights
+        )
+        table[:, :2] += constants[:, None]
+        return table
+
+    def _refitted(self, data: Summarised) -> Posterior:
+        """Always by chains: an approximation is no better for the rows that strain it."""
+        method = "auto" if self._plan.method in ("laplace", "variational") else self._plan.method
+        plan = self._plan._replace(method=method, check=True)
+        return SampledPosterior._of(
+            data, data.kept, self._family, self.prior, self._has_intercept, plan, self._execution
         )

@@ -14,6 +14,7 @@ from credibly.results.chains import Chains, FromChains
 from credibly.results.diagnostics import HEADINGS
 from credibly.results.summary import Summary, interval_headings
 from credibly.sampling.density import Density
+from credibly.sampling.importance import Gaussian, Integral, by_bridge
 from credibly.sampling.layout import Layout
 
 # The search for the mode starts from the best of this many draws.
@@ -42,14 +43,7 @@ class Samples(FromChains):
         """The mode near the best draws. It is searched for on first use, by calling the density."""
         from scipy.optimize import minimize
 
-        density, draws = self._density, self._columns.T
-        if density is None or self.diagnostics.sampler == "custom":
-            cause = (
-                "pickling left it out" if density is None else "only your proposal can move in it"
-            )
-            raise UndefinedError(f"The search for the mode needs the density, and {cause}.")
-        if not np.isclose(density.at(draws[0]), self._first_value, rtol=1e-12, atol=1e-9):
-            raise InputError("log_density has changed since it was sampled, and map needs it.")
+        density, draws = self._unchanged_density("map"), self._columns.T
         start = max(draws[:: -(-len(draws) // TRIED_DRAWS)], key=density.at)
         low, high = np.nextafter(np.transpose(density.bounds), start)
         scales = np.linalg.qr((draws - self.mean) / len(draws) ** 0.5, mode="r")
@@ -70,6 +64,42 @@ class Samples(FromChains):
                 "The search for the mode did not reach one. The density may be unbounded."
             )
         return read_only(place(found.x))
+
+    @property
+    def log_evidence(self) -> float:
+        """The logarithm of the integral of `exp(log_density)`, by bridge sampling on first use."""
+        return self._evidence.log_value
+
+    @property
+    def log_evidence_error(self) -> float:
+        """Its Monte Carlo standard error."""
+        return self._evidence.error
+
+    @cached_property
+    def _evidence(self) -> Integral:
+        density, rough = (
+            self._unchanged_density("log_evidence"),
+            Gaussian(self.mean, np.diag(self.sd)),
+        )
+        self._need_convergence("evidence")
+
+        def log_density(points: Array) -> Array:
+            return np.array([density.at(point) for point in points])
+
+        return by_bridge(self.draws, rough, log_density, np.random.default_rng(0), self._execution)
+
+    def _unchanged_density(self, purpose: str) -> Density:
+        density = self._density
+        if density is None or self.diagnostics.sampler == "custom":
+            cause = (
+                "pickling left it out" if density is None else "only your proposal can move in it"
+            )
+            raise UndefinedError(f"{purpose} needs the density, and {cause}.")
+        if not np.isclose(density.at(self.draws[0, 0]), self._first_value, rtol=1e-12, atol=1e-9):
+            raise InputError(
+                f"log_density has changed since it was sampled, and {purpose} needs it."
+            )
+        return density
 
     @property
     def plot(self) -> DrawPlots:

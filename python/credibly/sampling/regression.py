@@ -1,12 +1,12 @@
-"""Puts a regression and its priors to the core's samplers."""
+"""Puts a regression and its priors in the form that the core's samplers take."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from credibly import _core
-from credibly.distributions.prior import DEFAULT_DF, NormalInverseGamma, Prior
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.prior import DEFAULT_DF, Prior
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Normal
 from credibly.errors import InputError, UndefinedError
@@ -26,7 +26,6 @@ from credibly.optimize.likelihood import (
 )
 from credibly.optimize.problem import Parameter, Problem, Task
 from credibly.optimize.student import student_starts
-from credibly.sampling.plan import Plan
 from credibly.sampling.tails import Tails, find_tails
 
 # Where columns can fit every row, the search for a mode keeps sigma above this share of sd(y).
@@ -45,7 +44,7 @@ class Hints(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """A posterior as the core takes it. It holds no rows."""
+    """A posterior as the core takes it."""
 
     task: Task
     problem: Problem
@@ -53,10 +52,53 @@ class Setting:
     """The same, with the limits on the auxiliaries that a search for the mode needs."""
     starts: list[Array]
     tails: Tails
+    hints: Hints
+    family: Family
 
     @property
     def free(self) -> list[int]:
         return [j for j, one in enumerate(self.problem.parameters) if one.low < one.high]
+
+    @property
+    def shown(self) -> list[int]:
+        """The parameters that have names. Known auxiliaries have none, but columns left out do."""
+        width = self.problem.width
+        return [*range(1 - self.task.intercept, 1 + width), *(j for j in self.free if j > width)]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        every = ("intercept", *self.task.statistics.names, *self.family.auxiliaries)
+        return tuple(every[j] for j in self.shown)
+
+    @property
+    def present(self) -> list[int]:
+        """Where the free parameters are among `names`."""
+        return list(np.searchsorted(self.shown, self.free).tolist())
+
+    @property
+    def bounds(self) -> list[tuple[float, float]]:
+        """For each of `names`."""
+        problem = self.problem
+        bounds = [
+            (max(one.low, 0.0) if j > problem.width else one.low, one.high)
+            for j, one in enumerate(problem.parameters)
+        ]
+        if problem.simplex:
+            bounds[1 : 1 + problem.width] = [(0.0, 1.0)] * problem.width
+        if problem.origin.any():
+            bounds[0] = -np.inf, np.inf
+        return [bounds[j] for j in self.shown]
+
+    def spread(self, draws: Array) -> Array:
+        """Draws of the free parameters, with zeros for the columns left out."""
+        named = np.zeros((*draws.shape[:-1], len(self.shown)))
+        named[..., self.present] = draws
+        return named
+
+    def kept(self, modes: list[list[float]], execution: Execution) -> "Setting":
+        """With no rows, and with the modes that were found as its first starts."""
+        task = replace(self.task, rows=None, least_squares=None, execution=execution)
+        return replace(self, task=task, starts=[*map(np.array, modes), *self.starts])
 
     def mode(self, rows: Rows | None) -> Array:
         """The values at the posterior's highest point."""
@@ -77,22 +119,14 @@ class Setting:
         )
 
 
-class Drawn(NamedTuple):
-    setting: Setting
-    run: _core.Run
-    levels: Array
-    """Each draw's linear predictor at the problem's origin."""
-
-
-def sample_regression(
+def set_up(
     data: Summarised,
     rows: Rows | None,
     family: Family,
     prior: Prior | NormalInverseGamma,
     intercept: bool,
-    plan: Plan,
     execution: Execution,
-) -> Drawn:
+) -> Setting:
     """`prior` leaves nothing unset. A Gaussian model takes no rows."""
     separate = prior if isinstance(prior, Prior) else _stand_in(family, intercept)
     aliasing = flat_aliasing(data, separate, intercept, execution)
@@ -127,18 +161,7 @@ def sample_regression(
     tails = find_tails(task, family, problem)
     has_walls = family.link != IDENTITY and any(j <= problem.width for j in tails.heavy)
     hints = Hints([problem.inside(start) for start in starts], least_sigma, tails.heavy, has_walls)
-    try:
-        run, levels, modes = _core.sample_model(
-            problem, rows, hints, plan.method, plan, task.execution
-        )
-    except _core.NotFinite:
-        raise InputError(
-            "The posterior density is zero or out of float64's range wherever the search began. "
-            "Check that the priors allow what the data show, and the units of X and y."
-        ) from None
-    task = replace(task, rows=None, least_squares=None, execution=execution)
-    setting = Setting(task, problem, limited, [*map(np.array, modes), *starts], tails)
-    return Drawn(setting, run, problem.centre + levels)
+    return Setting(task, problem, limited, starts, tails, hints, family)
 
 
 def _search(task: Task, family: Family) -> tuple[Problem, list[Array]]:
@@ -176,10 +199,6 @@ def _search(task: Task, family: Family) -> tuple[Problem, list[Array]]:
 
 def _stand_in(family: Family, intercept: bool) -> Prior:
     """Separate priors that give the conjugate one its coordinates, and are then taken away."""
-    if "sigma" not in family.auxiliaries:
-        raise InputError(
-            f"NormalInverseGamma describes a sigma, and the {family.name} family has none."
-        )
     df = DEFAULT_DF if "df" in family.auxiliaries else None
     return Prior(intercept=Normal() if intercept else None, coef=Normal(), df=df)
 

@@ -1,0 +1,168 @@
+"""The Uniform distribution, and the truncated Normal that measurements make of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from credibly.distributions.base import Distribution, Parametric, read_parameter
+from credibly.distributions.conjugate import Conjugate
+from credibly.distributions.contrast import Difference
+from credibly.distributions.inversion import invert
+from credibly.distributions.observed import Measurements, common_shape
+from credibly.distributions.real import Normal
+from credibly.errors import InputError
+from credibly.numeric import Array, legendre_rule
+
+# A density this far below its peak, in logarithm, adds nothing to an integral.
+NEGLIGIBLE = 50.0
+NODES = 64
+
+
+class Bounded(Conjugate[Measurements]):
+    """A belief about a Normal mean that lies between `low` and `high`."""
+
+    low: Any
+    high: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if np.any(self.low >= self.high):
+            raise InputError(f"{self!r} needs its low end below its high end.")
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return self.low, self.high
+
+    def update(self, values: Any, *, sigma: Any) -> "Bounded":
+        """The posterior of a mean, from `values` along the last axis with known noise `sigma`."""
+        updated: Bounded = self._after(Measurements.read(values, sigma))
+        return updated
+
+    def predictive(self, sigma: Any) -> Distribution:
+        """The distribution of a new value with noise `sigma`."""
+        noise = Normal(0.0, read_parameter(sigma, "sigma", positive=True))
+        common_shape(low=np.empty(self.batch_shape, bool), sigma=noise.scale)
+        return Blurred(self, noise)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Uniform(Bounded):
+    """Equal density between `low` and `high`."""
+
+    low: Any
+    high: Any
+    _signed: ClassVar[tuple[str, ...]] = ("low", "high")
+
+    def _given(self, data: Measurements) -> Parametric:
+        if not np.all(data.count):
+            return Uniform(self.low + 0 * data.mean, self.high)
+        return TruncatedNormal.computed(data.mean, 1 / data.strength, self.low, self.high)
+
+    def _mean(self) -> Any:
+        return (self.low + self.high) / 2
+
+    def _sd(self) -> Any:
+        return (self.high - self.low) / np.sqrt(12)
+
+    def _logpdf(self, x: Array) -> Any:
+        return np.where((x >= self.low) & (x <= self.high), -np.log(self.high - self.low), -np.inf)
+
+    def _cdf(self, x: Array) -> Any:
+        return np.clip((x - self.low) / (self.high - self.low), 0, 1)
+
+    def _quantile(self, probability: Array) -> Any:
+        return self.low + probability * (self.high - self.low)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TruncatedNormal(Bounded):
+    """`Normal(loc, scale)`, given that it lies between `low` and `high`.
+
+    It is integrated in scales from its mode. The usual formulas cancel when `loc` is far outside.
+    """
+
+    loc: Any
+    scale: Any
+    low: Any
+    high: Any
+    _signed: ClassVar[tuple[str, ...]] = ("loc", "low", "high")
+
+    def _given(self, data: Measurements) -> Parametric:
+        both = data.with_prior(self.loc, 1 / self.scale)
+        return TruncatedNormal.computed(both.mean, 1 / both.strength, self.low, self.high)
+
+    def _mode(self) -> Any:
+        return np.clip(self.loc, self.low, self.high)
+
+    def _log_height(self, t: Any) -> Any:
+        return -t * ((self._mode() - self.loc) / self.scale + t / 2)
+
+    @cached_property
+    def _reach(self) -> tuple[Any, Any]:
+        slope = np.abs(self._mode() - self.loc) / self.scale
+        most = 2 * NEGLIGIBLE / (slope + np.hypot(slope, np.sqrt(2 * NEGLIGIBLE)))
+        low, high = (
+            np.clip((end - self._mode()) / self.scale, -most, most) for end in self.support
+        )
+        return low, high
+
+    def _masses(self, high: Any) -> tuple[Array, Array]:
+        """Nodes from the low end up to `high`, along a first axis, and the mass at each."""
+        low, high = np.broadcast_arrays(self._reach[0], high)
+        nodes, weights = (one.reshape(-1, *[1] * low.ndim) for one in legendre_rule(NODES))
+        t = low + (high - low) * nodes
+        return t, (high - low) * weights * np.exp(self._log_height(t))
+
+    @cached_property
+    def _moments(self) -> tuple[Any, Any, Any]:
+        """The total mass, and the mean and standard deviation in scales from the mode."""
+        t, masses = self._masses(self._reach[1])
+        mean = np.average(t, axis=0, weights=masses)
+        return (
+            masses.sum(axis=0),
+            mean,
+            np.sqrt(np.average((t - mean) ** 2, axis=0, weights=masses)),
+        )
+
+    def _mean(self) -> Any:
+        return np.clip(self._mode() + self.scale * self._moments[1], self.low, self.high)
+
+    def _sd(self) -> Any:
+        return self.scale * self._moments[2]
+
+    def _logpdf(self, x: Array) -> Any:
+        density = self._log_height((x - self._mode()) / self.scale) - np.log(
+            self.scale * self._moments[0]
+        )
+        return np.where((x >= self.low) & (x <= self.high), density, -np.inf)
+
+    def _share_below(self, t: Array) -> Array:
+        return np.asarray(self._masses(np.clip(t, *self._reach))[1].sum(axis=0) / self._moments[0])
+
+    def _cdf(self, x: Array) -> Any:
+        return np.minimum(self._share_below((x - self._mode()) / self.scale), 1)
+
+    def _quantile(self, probability: Array) -> Any:
+        probability = np.broadcast_to(
+            probability, np.broadcast_shapes(probability.shape, self.batch_shape)
+        )
+        _, mean, sd = self._moments
+        t = invert(self._share_below, np.clip(probability, 1e-20, 1 - 1e-14), mean, sd, whole=False)
+        found = np.clip(self._mode() + self.scale * t, self.low, self.high)
+        return np.where(probability == 0, self.low, np.where(probability == 1, self.high, found))
+
+
+class Blurred(Difference):
+    """A bounded mean plus Normal noise."""
+
+    first: Bounded
+    second: Normal
+
+    def _logpdf(self, x: Array) -> Any:
+        """The evidence of one measurement, which stays accurate far into the tails."""
+        sigma = self.second.scale
+        one = Measurements(1.0, np.where(np.isinf(x), 0.0, x), 1 / sigma, 0.0, np.log(sigma))
+        evidence = self.first._given(one)._remembering(self.first, one).log_evidence
+        return np.where(np.isinf(x), -np.inf, evidence)

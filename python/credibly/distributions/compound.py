@@ -1,0 +1,160 @@
+"""Counts of successes, and of categories, whose probabilities are themselves uncertain."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credibly.distributions.base import Parameters, check_draw_count, number_or_array
+from credibly.distributions.discrete import Count
+from credibly.distributions.observed import common_shape, log_multinomial_beta
+from credibly.errors import InputError
+from credibly.inputs.options import fixed_seed, whole_number
+from credibly.inputs.table import read_table
+from credibly.numeric import Array, Generator, chunks, special
+
+# The distribution function is a sum over the counts.
+MOST_SUMMED_TRIALS = 10**7
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BetaBinomial(Count):
+    trials: Any
+    a: Any
+    b: Any
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, self.trials
+
+    def _mean(self) -> Any:
+        return self.trials * (self.a / (self.a + self.b))
+
+    def _sd(self) -> Any:
+        total = self.a + self.b
+        return np.sqrt(self._mean() * (self.b / total) * (total + self.trials) / (total + 1))
+
+    def _log_probability(self, count: Array) -> Any:
+        failures, betaln = self.trials - count, special().betaln
+        ways = -np.log1p(self.trials) - betaln(count + 1, failures + 1)
+        return ways + betaln(self.a + count, self.b + failures) - betaln(self.a, self.b)
+
+    def _accumulate(self, x: Array, term: Any) -> Any:
+        """The sum of `term(count, its probability, the probability up to it)` over the counts."""
+        shape, most = (
+            np.broadcast_shapes(x.shape, self.batch_shape),
+            int(np.max(self.trials, initial=0)),
+        )
+        if most > MOST_SUMMED_TRIALS:
+            raise InputError(
+                f"Quantiles and cdf take up to {MOST_SUMMED_TRIALS:,} trials, not {most:,}."
+            )
+        total, below = np.zeros(shape), np.zeros(self.batch_shape)
+        for part in chunks(most + 1, total.size):
+            counts = np.arange(part.start, part.stop, dtype=float).reshape(-1, *[1] * len(shape))
+            chances = np.exp(self._logpdf(counts))
+            running = below + np.cumsum(chances, axis=0)
+            total, below = total + term(counts, chances, running).sum(axis=0), running[-1]
+        return total
+
+    def _up_to(self, count: Array) -> Any:
+        return np.minimum(self._accumulate(count, lambda k, chances, _: chances * (k <= count)), 1)
+
+    def _quantile(self, probability: Array) -> Any:
+        # The allowance keeps rounding from passing over a count whose probability is exact.
+        found = self._accumulate(
+            probability, lambda _, __, running: running < probability * (1 - 1e-13)
+        )
+        return np.where(probability == 1, self.trials, np.minimum(found, self.trials))
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        trials = np.asarray(self.trials, dtype=np.int64)
+        return generator.binomial(trials, generator.beta(self.a, self.b, size)).astype(float)
+
+
+class Parts(Parameters, ABC):
+    """Parts of a whole, along the last axis. Moments and intervals are of each part alone."""
+
+    alpha: Any
+
+    @property
+    @abstractmethod
+    def marginals(self) -> Any:
+        """The distribution of each part."""
+
+    @property
+    def _rest(self) -> Array:
+        """The sum of the other entries of `alpha`, from either end so that nothing cancels."""
+        before, after = np.zeros((2, *self.alpha.shape))
+        before[..., 1:] = np.cumsum(self.alpha[..., :-1], axis=-1)
+        after[..., -2::-1] = np.cumsum(self.alpha[..., :0:-1], axis=-1)
+        return np.asarray(before + after)
+
+    @property
+    def mean(self) -> Any:
+        return self.marginals.mean
+
+    @property
+    def sd(self) -> Any:
+        return self.marginals.sd
+
+    def interval(self, level: float = 0.95) -> Any:
+        """Equal-tailed intervals, with their two ends along a new last axis."""
+        return self.marginals.interval(level)
+
+    def hdi(self, level: float = 0.95) -> Any:
+        """As `interval`, but of the highest density."""
+        return self.marginals.hdi(level)
+
+    def cdf(self, x: Any) -> Any:
+        """For each part alone, the probability of at most `x`."""
+        return self.marginals.cdf(x)
+
+    def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
+        """`n` independent draws, along the first axis."""
+        size = (whole_number("n", n, least=0), *self.marginals.batch_shape)
+        check_draw_count(int(np.prod(size, dtype=object)))
+        return self._draw(np.random.default_rng(fixed_seed(seed)), size)
+
+    def _read(self, x: Any, label: str = "x") -> Array:
+        values = read_table(x, label).values.astype(np.float64)
+        if values.shape[-1:] != self.alpha.shape[-1:] or np.isnan(values).any():
+            raise InputError(f"{label} needs {self.alpha.shape[-1]} numbers along its last axis.")
+        common_shape(alpha=self.alpha, values=values)
+        return values
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
+        """Dirichlet shares. In logarithms, because Gamma draws of a small shape underflow."""
+        logs = np.log(generator.standard_gamma(self.alpha + 1, size))
+        logs -= generator.standard_exponential(size) / self.alpha
+        shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
+        return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DirichletMultinomial(Parts):
+    trials: Any
+    alpha: Any
+
+    @property
+    def marginals(self) -> BetaBinomial:
+        return BetaBinomial.computed(np.expand_dims(self.trials, -1), self.alpha, self._rest)
+
+    def logpmf(self, x: Any) -> Any:
+        """The logarithm of the joint probability of the counts along the last axis."""
+        counts = self._read(x)
+        possible = np.all((counts >= 0) & (counts == np.floor(counts)), axis=-1)
+        possible = possible & (counts.sum(axis=-1) == self.trials)
+        counts, size = np.where(possible[..., None], counts, 0), counts.shape[-1]
+        ways = -log_multinomial_beta(counts + 1) - np.log(
+            np.expand_dims(self.trials, -1) + np.arange(1, size)
+        ).sum(-1)
+        chance = ways + log_multinomial_beta(self.alpha + counts) - log_multinomial_beta(self.alpha)
+        return number_or_array(np.where(possible, chance, -np.inf))
+
+    logpdf = logpmf
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
+        trials = np.asarray(self.trials, dtype=np.int64)
+        return generator.multinomial(trials, super()._draw(generator, size)).astype(float)

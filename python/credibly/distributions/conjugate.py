@@ -1,0 +1,122 @@
+"""What the distributions that learn from data in closed form have in common."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from credibly.distributions.base import Distribution, Parametric, number_or_array
+from credibly.distributions.contrast import Difference, Lift, expected_excess
+from credibly.distributions.observed import Observed, common_shape
+from credibly.errors import InputError, UndefinedError
+from credibly.inputs.options import flag
+from credibly.plot.update import draw_update
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Data = TypeVar("Data")
+Summary = TypeVar("Summary", bound=Observed)
+
+
+class Learner(Generic[Data]):
+    """A distribution that remembers its first prior and a summary of all its data since."""
+
+    _learnt: tuple[Any, Any] | None = None
+
+    @property
+    def prior(self) -> Any:
+        """The distribution before any update."""
+        return self if self._learnt is None else self._learnt[0]
+
+    @property
+    def _data(self) -> Data:
+        if self._learnt is None:
+            raise UndefinedError(f"{self!r} has seen no data. Call update() first.")
+        data: Data = self._learnt[1]
+        return data
+
+    @abstractmethod
+    def _given(self, data: Data) -> Any:
+        """The posterior, with this as the prior."""
+
+    def _after(self, data: Any) -> Any:
+        """Each update starts again from the first prior, so that many equal one."""
+        data = data if self._learnt is None else self._learnt[1] + data
+        return self.prior._given(data)._remembering(self.prior, data)
+
+    def _remembering(self, prior: Any, data: Data) -> Self:
+        object.__setattr__(self, "_learnt", (prior, data))
+        return self
+
+
+def defined_estimate(estimate: Any) -> Any:
+    if np.isnan(estimate).any():
+        raise UndefinedError("With no data there is no maximum-likelihood estimate.")
+    return number_or_array(estimate)
+
+
+class Conjugate(Learner[Summary], Parametric):
+    """A distribution of one unknown number, or an array of them."""
+
+    def _after(self, data: Summary) -> Any:
+        common_shape(prior=np.empty(self.batch_shape, bool), data=np.empty(data.shape, bool))
+        return super()._after(data)
+
+    def __getitem__(self, index: Any) -> Self:
+        some = super().__getitem__(index)
+        if self._learnt is None:
+            return some
+        prior, shape = self.prior, self.batch_shape
+        values = (np.broadcast_to(one, shape)[index] for one in prior._parameters().values())
+        return some._remembering(prior.computed(*values), self._data.at(shape, index))
+
+    @property
+    def mle(self) -> Any:
+        """The maximum-likelihood estimate from all the data so far, which ignores the prior."""
+        with np.errstate(invalid="ignore"):
+            return defined_estimate(np.broadcast_to(self._data.mle, self.batch_shape))
+
+    @property
+    def log_evidence(self) -> Any:
+        """The log marginal likelihood of all the data so far. For counts, of their totals."""
+        if self._learnt is None:
+            return self._spread(0.0)
+        # Bayes's rule holds at any value.
+        value = np.asarray(self._mean())
+        with np.errstate(all="ignore"):
+            return self._spread(
+                self._data.log_likelihood(value) + self.prior._logpdf(value) - self._logpdf(value)
+            )
+
+    def plot(self, *, label: str = "value", ax: "Axes | None" = None) -> "Axes":
+        """The prior, the likelihood and the posterior. `label` names the horizontal axis."""
+        if self.batch_shape:
+            raise InputError(
+                "This is an array of distributions. Plot one, as in posterior[0].plot()."
+            )
+        if self._learnt is None:
+            return draw_update(self, None, None, label, ax)
+        return draw_update(self.prior, self._data.log_likelihood, self, label, ax)
+
+    def probability_above(self, other: Distribution) -> Any:
+        """The probability that this exceeds `other`, which is independent of it."""
+        return Difference(self._rival(other), self).cdf(0.0)
+
+    def lift(self, other: Distribution, *, relative: bool = True) -> Distribution:
+        """The distribution of `self / other - 1` or, if not `relative`, of `self - other`."""
+        return (Lift if flag("relative", relative) else Difference)(self, self._rival(other))
+
+    def expected_loss(self, other: Distribution) -> Any:
+        """The mean of `max(other - self, 0)`: what choosing this one is expected to give up."""
+        return number_or_array(expected_excess(self._rival(other), self))
+
+    def _rival(self, other: object) -> Parametric:
+        if not isinstance(other, Conjugate):
+            raise InputError(
+                f"Compare with another Beta, Gamma or Normal distribution, not {other!r:.80}."
+            )
+        common_shape(
+            first=np.empty(self.batch_shape, bool), second=np.empty(other.batch_shape, bool)
+        )
+        return other

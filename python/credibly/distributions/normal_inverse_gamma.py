@@ -1,0 +1,180 @@
+"""The conjugate prior of a Normal mean, or of a regression, together with its unknown noise."""
+
+from dataclasses import dataclass
+from math import lgamma
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from credibly.distributions.base import Parameters, number_or_array, show_parameter
+from credibly.distributions.conjugate import Learner, defined_estimate
+from credibly.distributions.observed import Measurements, common_shape
+from credibly.distributions.positive import RootInverseGamma
+from credibly.distributions.real import StudentT
+from credibly.errors import InputError, counted
+from credibly.numeric import LOG_ROOT_TWO_PI, Array
+from credibly.plot.update import draw_update
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def log_normaliser(shape: Any, scale: Any) -> Any:
+    """The logarithm of an inverse-gamma density's divisor."""
+    return np.vectorize(lgamma)(shape) - shape * np.log(scale)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NormalInverseGamma(Learner[Measurements], Parameters):
+    """The conjugate prior of a Gaussian regression, or of one Normal mean.
+
+    Sigma squared is `InverseGamma(shape, scale)`. Given sigma, the intercept and coefficients
+    are Normal about `mean`, with precision matrix `precision / sigma ** 2`.
+
+    Outside a regression, vectors broadcast as separate problems. Moments, intervals and draws are
+    then of the Normal mean, and `sigma` is the distribution of the noise.
+
+    Parameters
+    ----------
+    mean : float or array
+        One value for all parameters or one for each, the intercept first.
+    precision : float, array or matrix
+        Likewise, or a symmetric positive definite matrix.
+    shape, scale : float
+    """
+
+    mean: Any
+    precision: Any
+    shape: Any
+    scale: Any
+    _signed: ClassVar[tuple[str, ...]] = ("mean", "precision")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, most in ("mean", 1), ("precision", 2), ("shape", 1), ("scale", 1):
+            if np.ndim(getattr(self, name)) > most:
+                raise InputError(f"NormalInverseGamma's {name} has too many dimensions.")
+        self._precision_factor(len(np.atleast_1d(self.precision)))
+
+    def update(self, values: Any) -> "NormalInverseGamma":
+        """The posterior of a Normal mean and its noise, from `values` along the last axis."""
+        data = Measurements.read(values)
+        if len(common_shape(prior=self._marginal.loc * self._marginal.scale, rows=data.mean)) > 1:
+            raise InputError("values must be a vector, or a matrix with a row for each problem.")
+        updated: NormalInverseGamma = self._after(data)
+        return updated
+
+    def _given(self, data: Measurements) -> "NormalInverseGamma":
+        both = data.with_prior(self.mean, np.sqrt(self.precision))
+        with np.errstate(over="ignore"):
+            scale = self.scale + both.misfit**2 / 2
+        return NormalInverseGamma(
+            both.mean, self.precision + data.count, self.shape + data.count / 2, scale
+        )
+
+    def _student(self, noise: float) -> StudentT:
+        if np.ndim(self.precision) == 2:
+            raise InputError(
+                "A precision matrix describes a regression. Use posterior(X, y, prior=)."
+            )
+        common_shape(**self._parameters())
+        spread = np.sqrt(self.scale / self.shape * (noise + 1 / self.precision))
+        return StudentT.computed(2 * self.shape, self.mean, spread)
+
+    @property
+    def _marginal(self) -> StudentT:
+        return self._student(0.0)
+
+    def predictive(self) -> StudentT:
+        """The distribution of a new value."""
+        return self._student(1.0)
+
+    @property
+    def sigma(self) -> RootInverseGamma:
+        """The distribution of the noise's standard deviation."""
+        return RootInverseGamma(self.shape, self.scale)
+
+    @property
+    def sd(self) -> Any:
+        return self._marginal.sd
+
+    @property
+    def map(self) -> Any:
+        return self._marginal.map
+
+    @property
+    def mle(self) -> Any:
+        """The mean of all the values so far."""
+        return defined_estimate(self._data.mle)
+
+    @property
+    def sigma_mle(self) -> Any:
+        """Their standard deviation, which divides by their count."""
+        return defined_estimate(
+            0 * self._data.mle + self._data.misfit / max(self._data.count, 1) ** 0.5
+        )
+
+    def interval(self, level: float = 0.95) -> Array:
+        return self._marginal.interval(level)
+
+    hdi = interval
+
+    def logpdf(self, x: Any) -> Any:
+        return self._marginal.logpdf(x)
+
+    def cdf(self, x: Any) -> Any:
+        return self._marginal.cdf(x)
+
+    def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
+        return self._marginal.sample(n, seed=seed)
+
+    @property
+    def log_evidence(self) -> Any:
+        """The logarithm of the prior's density of all the values so far."""
+        prior, count = self.prior, 0.0 if self._learnt is None else self._data.count
+        noise = log_normaliser(self.shape, self.scale) - log_normaliser(prior.shape, prior.scale)
+        return number_or_array(
+            noise + 0.5 * np.log(prior.precision / self.precision) - count * LOG_ROOT_TWO_PI
+        )
+
+    def plot(self, *, label: str = "mean", ax: "Axes | None" = None) -> "Axes":
+        """The mean's prior, posterior, and likelihood with sigma averaged over, together."""
+        prior, posterior = self.prior._marginal, self._marginal
+        if posterior.batch_shape:
+            raise InputError("This is an array of distributions, and a plot shows one.")
+        if self._learnt is None:
+            return draw_update(prior, None, None, label, ax)
+        return draw_update(
+            prior, lambda x: posterior.logpdf(x) - prior.logpdf(x), posterior, label, ax
+        )
+
+    def _precision_factor(self, size: int) -> Array:
+        """The lower Cholesky factor of the precision."""
+        precision = self.precision
+        if np.ndim(precision) < 2:
+            if np.all(precision > 0):
+                return np.diag(np.broadcast_to(np.sqrt(precision), size))
+        elif precision.shape == (size, size):
+            scales = np.sqrt(np.abs(np.diag(precision)))
+            try:
+                if np.all(np.abs(precision - precision.T) <= 1e-8 * np.outer(scales, scales)):
+                    return np.asarray(np.linalg.cholesky(precision), dtype=np.float64)
+            except np.linalg.LinAlgError:
+                pass
+        raise InputError(
+            "NormalInverseGamma's precision must be positive, or a symmetric positive definite "
+            f"matrix, not {show_parameter(precision)}."
+        )
+
+    def mean_and_factor(self, size: int) -> tuple[Array, Array]:
+        """For `size` parameters, the mean and the lower Cholesky factor of the precision."""
+        if np.ndim(self.shape) or np.ndim(self.scale):
+            raise InputError("A regression has one sigma, so shape and scale must be numbers.")
+        for name in "mean", "precision":
+            values = getattr(self, name)
+            if np.ndim(values) and len(values) != size:
+                raise InputError(
+                    f"NormalInverseGamma's {name} has length {len(values)}, but the model has "
+                    f"{counted(size, 'parameter')}. Any intercept counts, and comes first."
+                )
+        return np.broadcast_to(self.mean, size).copy(), self._precision_factor(size)

@@ -1,0 +1,173 @@
+"""What conjugate priors need to know of their data. Each kind adds to its own."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from credibly.distributions.base import read_parameter
+from credibly.distributions.discrete import Binomial, Poisson
+from credibly.errors import InputError
+from credibly.numeric import LOG_ROOT_TWO_PI, Array, norm, special
+
+
+def read_counts(value: Any, label: str) -> Any:
+    counts = read_parameter(value, label, positive=False)
+    if np.any(bad := (counts < 0) | (counts != np.floor(counts))):
+        raise InputError(
+            f"{label} must be whole and not negative, not {np.extract(bad, counts)[0]:g}."
+        )
+    return counts
+
+
+def common_shape(**arrays: Any) -> tuple[int, ...]:
+    shapes = {name: np.shape(value) for name, value in arrays.items()}
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        raise InputError(f"These shapes do not broadcast together: {shapes}.") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Observed(ABC):
+    @abstractmethod
+    def __add__(self, other: Self) -> Self: ...
+
+    @property
+    @abstractmethod
+    def mle(self) -> Any:
+        """NaN where there are no data."""
+
+    @abstractmethod
+    def log_likelihood(self, value: Any) -> Any: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return common_shape(**vars(self))
+
+    def at(self, shape: tuple[int, ...], index: Any) -> Self:
+        """Some entries, once broadcast to `shape`."""
+        return type(self)(
+            *(np.broadcast_to(getattr(self, f.name), shape)[index] for f in fields(self))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Successes(Observed):
+    successes: Any
+    trials: Any
+
+    @classmethod
+    def read(cls, successes: Any, trials: Any) -> "Successes":
+        found = cls(read_counts(successes, "successes"), read_counts(trials, "trials"))
+        some, all_ = (np.broadcast_to(one, found.shape) for one in (found.successes, found.trials))
+        if np.any(bad := some > all_):
+            raise InputError(
+                f"There cannot be {some[bad][0]:.15g} successes in {all_[bad][0]:.15g} trials."
+            )
+        return found
+
+    def __add__(self, other: "Successes") -> "Successes":
+        return Successes(self.successes + other.successes, self.trials + other.trials)
+
+    @property
+    def mle(self) -> Any:
+        return np.divide(self.successes, self.trials)
+
+    def log_likelihood(self, value: Any) -> Any:
+        return Binomial.computed(self.trials, value)._logpdf(np.asarray(self.successes))
+
+
+@dataclass(frozen=True, eq=False)
+class Events(Observed):
+    counts: Any
+    exposure: Any
+
+    @classmethod
+    def read(cls, counts: Any, exposure: Any) -> "Events":
+        counts = read_counts(counts, "counts")
+        if exposure is None and np.ndim(counts):
+            raise InputError(
+                "Are these counts of one rate, or of one rate each? For one rate, pass "
+                "counts=sum(counts) and exposure=len(counts). For one each, pass their exposure."
+            )
+        found = cls(
+            counts, read_parameter(1.0 if exposure is None else exposure, "exposure", False)
+        )
+        if np.any(np.broadcast_to(found.exposure, found.shape) < 0) or np.any(
+            (found.exposure == 0) & (counts > 0)
+        ):
+            raise InputError("exposure must be above zero, or be zero beside a count of zero.")
+        return found
+
+    def __add__(self, other: "Events") -> "Events":
+        return Events(self.counts + other.counts, self.exposure + other.exposure)
+
+    @property
+    def mle(self) -> Any:
+        return np.divide(self.counts, self.exposure)
+
+    def log_likelihood(self, value: Any) -> Any:
+        return Poisson.computed(value * self.exposure)._logpdf(np.asarray(self.counts))
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements(Observed):
+    """Normal values, each with the noise `sigma` times its own known multiple."""
+
+    count: Any
+    mean: Any
+    strength: Any
+    """The root of the sum of the multiples' inverse squares."""
+    misfit: Any
+    """The norm of the deviations from the mean, each over its multiple."""
+    log_multiples: Any
+
+    @classmethod
+    def read(cls, values: Any, multiples: Any = 1.0) -> "Measurements":
+        """The values of one distribution lie along the last axis."""
+        values = np.atleast_1d(read_parameter(values, "values", positive=False))
+        multiples = read_parameter(multiples, "sigma", positive=True)
+        shape = common_shape(values=values, sigma=multiples)
+        if shape[-1] != values.shape[-1]:
+            raise InputError(
+                "sigma runs along the values. For one in each row, give it a last axis of one."
+            )
+        if not shape[-1]:
+            return cls(0.0, np.zeros(shape[:-1]), 0.0, 0.0, 0.0)
+        values, inverse = np.broadcast_to(values, shape), np.broadcast_to(1 / multiples, shape)
+        strength, deviations = norm(inverse), values - values[..., :1]
+        shift = np.sum((inverse / strength[..., None]) ** 2 * deviations, axis=-1, keepdims=True)
+        mean, misfit = (values[..., :1] + shift)[..., 0], norm((deviations - shift) * inverse)
+        return cls(float(shape[-1]), mean, strength, misfit, -np.log(inverse).sum(axis=-1))
+
+    def __add__(self, other: "Measurements") -> "Measurements":
+        strength, gap = np.hypot(self.strength, other.strength), other.mean - self.mean
+        own, added = (one.strength / np.where(strength > 0, strength, 1) for one in (self, other))
+        return Measurements(
+            self.count + other.count,
+            # From the stronger side, so that a vague one's distance costs no digits.
+            np.where(own >= added, self.mean + added**2 * gap, other.mean - own**2 * gap),
+            strength,
+            np.hypot(np.hypot(self.misfit, other.misfit), gap * own * other.strength),
+            self.log_multiples + other.log_multiples,
+        )
+
+    def with_prior(self, mean: Any, strength: Any) -> "Measurements":
+        """A Normal prior on the mean acts as a measurement that is not counted."""
+        return self + Measurements(0.0, mean, strength, 0.0, 0.0)
+
+    @property
+    def mle(self) -> Any:
+        return np.where(self.count > 0, self.mean, np.nan)
+
+    def log_likelihood(self, value: Any) -> Any:
+        squares = self.misfit**2 + (self.strength * (value - self.mean)) ** 2
+        return -0.5 * squares - self.log_multiples - self.count * LOG_ROOT_TWO_PI
+
+
+def log_multinomial_beta(alpha: Array) -> Any:
+    """The logarithm of a Dirichlet density's divisor, along the last axis."""
+    # As a product of two-part ones, which `betaln` finds without cancelling.
+    return special().betaln(np.cumsum(alpha[..., :-1], axis=-1), alpha[..., 1:]).sum(axis=-1)

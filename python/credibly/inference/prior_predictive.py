@@ -1,0 +1,152 @@
+"""Simulates data from a prior."""
+
+from typing import Any
+
+import numpy as np
+
+from credibly.distributions.base import Parametric, check_draw_count
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.prior import DEFAULT_DF, Prior, positive_share
+from credibly.distributions.proportions import Dirichlet
+from credibly.distributions.real import Flat, Symmetric
+from credibly.errors import InputError, UndefinedError
+from credibly.execution import Execution
+from credibly.families import FAMILIES
+from credibly.families.base import Family
+from credibly.families.links import IDENTITY
+from credibly.gaussian.design import Coordinates
+from credibly.gaussian.statistics import summarise
+from credibly.inference.defaults import check_prior, completed
+from credibly.inputs.options import choice, fixed_seed, flag, whole_number
+from credibly.inputs.rows import read_predictor_rows
+from credibly.numeric import Array, Generator, read_only
+from credibly.results.prior_predictive import PriorPredictive
+from credibly.sampling.ensemble import Ensemble
+
+
+def prior_predictive(
+    X: Any,
+    *,
+    family: str = "gaussian",
+    prior: Prior | NormalInverseGamma | None = None,
+    intercept: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    basis: Any = None,
+    draws: int = 1000,
+    seed: int | None = None,
+) -> PriorPredictive:
+    """Simulate responses for the rows of `X` from the prior alone, to see what it expects.
+
+    The arguments are those of `posterior`. The default priors of Gaussian and Student-t models
+    scale with the response, so those families need all of `intercept`, `coef` and `sigma`.
+    """
+    chosen, intercept = FAMILIES[choice("family", family, FAMILIES)], flag("intercept", intercept)
+    if family != "gaussian" and weights is not None:
+        raise InputError(f"Weights do not change the noise of a {family} observation.")
+    rows = read_predictor_rows(X, weights=weights, offset=offset, **chosen.trial_argument(trials))
+    rows = rows if basis is None else rows.expanded(basis)
+    names, count, seed = rows.schema.names, whole_number("draws", draws), fixed_seed(seed)
+    check_draw_count(count * (len(names) + 3))
+    generator, execution, prior = (
+        np.random.default_rng(seed),
+        Execution(),
+        check_prior(prior, chosen),
+    )
+    if isinstance(prior, NormalInverseGamma):
+        (lines, auxiliaries), origin = (
+            _conjugate_draws(prior, chosen, intercept, len(names), count, generator),
+            np.zeros(len(names)),
+        )
+    else:
+        given = prior.for_columns(names, intercept)
+        if chosen.link == IDENTITY and not (
+            all(given) and prior.sigma and (prior.intercept or not intercept)
+        ):
+            raise InputError(
+                "The default priors scale with the spread of y, and there is no y yet. Give them "
+                "all: prior=Prior(intercept=..., coef=..., sigma=...), or a posterior's .prior."
+            )
+        prior = completed(
+            prior, summarise(rows, intercept, execution).statistics, chosen, intercept
+        )
+        (lines, auxiliaries), origin = (
+            _separate_draws(prior, chosen, intercept, names, count, generator),
+            prior.origin(names),
+        )
+    unknown = [
+        name for name in chosen.auxiliaries if not isinstance(getattr(prior, name, None), float)
+    ]
+    named = Coordinates(True, origin).to_user(lines.T)[1 - intercept :]
+    return PriorPredictive(
+        prior,
+        ("intercept",) * intercept + (*names, *unknown),
+        read_only(np.vstack([named, *(auxiliaries[name] for name in unknown)]).T),
+        Ensemble(lines, origin, auxiliaries, chosen, execution),
+        rows,
+        seed,
+    )
+
+
+def _drawn(
+    prior: Parametric | float | None, count: int, generator: Generator, positive: bool = False
+) -> Array:
+    if not isinstance(prior, Parametric):
+        return np.full(count, prior or 0.0)
+    if isinstance(prior, Flat):
+        raise UndefinedError(
+            "Nothing can be drawn from a flat prior. Give every parameter a proper one, and "
+            "also any constant column, whose default is flat."
+        )
+    if not positive or (share := positive_share(prior)) == 1:
+        return np.asarray(prior._draw(generator, (count,)))
+    upper = share * (1 - generator.random(count))
+    # The mirror image keeps its digits when only a far tail is positive.
+    found = (
+        2 * prior.loc - prior.quantile(upper)
+        if isinstance(prior, Symmetric)
+        else prior.quantile(1 - upper)
+    )
+    return np.asarray(np.abs(found))
+
+
+def _separate_draws(
+    prior: Prior,
+    family: Family,
+    intercept: bool,
+    names: tuple[str, ...],
+    count: int,
+    generator: Generator,
+) -> tuple[Array, dict[str, Array]]:
+    lines = np.column_stack(
+        [
+            _drawn(one, count, generator)
+            for one in (prior.intercept, *prior.for_columns(names, intercept))
+        ]
+    )
+    if isinstance(prior.coef, Dirichlet):
+        lines[:, 1:] = prior.coef._draw(generator, (count, len(names)))
+    return lines, {
+        name: _drawn(getattr(prior, name), count, generator, True) for name in family.auxiliaries
+    }
+
+
+def _conjugate_draws(
+    prior: NormalInverseGamma,
+    family: Family,
+    intercept: bool,
+    width: int,
+    count: int,
+    generator: Generator,
+) -> tuple[Array, dict[str, Array]]:
+    mean, factor = prior.mean_and_factor(intercept + width)
+    auxiliaries = {
+        name: _drawn(prior.sigma if name == "sigma" else DEFAULT_DF, count, generator)
+        for name in family.auxiliaries
+    }
+    moves = (
+        np.linalg.solve(factor.T, generator.standard_normal((len(mean), count)))
+        * auxiliaries["sigma"]
+    )
+    return np.pad(mean + moves.T, [(0, 0), (1 - intercept, 0)]), auxiliaries

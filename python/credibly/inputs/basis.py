@@ -1,0 +1,194 @@
+"""Basis functions, which turn one predictor into the columns of a curve."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from credibly.errors import InputError
+from credibly.inputs.options import positive_number, whole_number
+from credibly.inputs.table import read_table
+from credibly.numeric import Array
+
+MOST_DEGREE, MOST_FUNCTIONS = 50, 5000
+
+
+class Learnt(ABC):
+    """A basis that is fixed to one column's training values."""
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array:
+        """Rows by functions."""
+
+
+class Basis(ABC):
+    _prefix: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """How many columns it makes."""
+
+    @abstractmethod
+    def _learn(self, x: Array) -> Learnt:
+        """From finite values that are not all equal."""
+
+    @property
+    def _needs_spread(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Polynomial(Basis):
+    """Polynomials from degree one up, orthogonal and of variance one on the training rows."""
+
+    degree: int
+    _prefix: ClassVar[str] = "poly"
+
+    def __post_init__(self) -> None:
+        whole_number("degree", self.degree, least=0, most=MOST_DEGREE)
+
+    @property
+    def size(self) -> int:
+        return int(self.degree)
+
+    def _learn(self, x: Array) -> Learnt:
+        low, high = float(x.min()), float(x.max())
+        t = (x - (low / 2 + high / 2)) / (high / 2 - low / 2)
+        if len(np.unique(t)) <= self.size:
+            # Too few values define too few orthogonal polynomials, so Chebyshev's points join them.
+            t = np.append(t, np.cos(np.linspace(0, np.pi, self.size + 1)))
+        centres, sizes, before, now = [], [0.0], np.zeros_like(t), np.ones_like(t)
+        for _ in range(self.size):
+            centres.append(float(np.mean(t * now * now)))
+            after = (t - centres[-1]) * now - sizes[-1] * before
+            sizes.append(float(np.mean(after * after)) ** 0.5)
+            before, now = now, after / sizes[-1]
+        return Recurrence(low / 2 + high / 2, high / 2 - low / 2, tuple(centres), tuple(sizes))
+
+
+@dataclass(frozen=True)
+class Recurrence(Learnt):
+    """Orthogonal polynomials by their three-term recurrence, in a variable between -1 and 1."""
+
+    middle: float
+    half: float
+    centres: tuple[float, ...]
+    sizes: tuple[float, ...]
+
+    def terms(self, x: Any) -> list[Any]:
+        """Each polynomial at `x`, which may itself be a polynomial."""
+        t = (x - self.middle) / self.half
+        found = [0 * t, 0 * t + 1]
+        for degree, centre in enumerate(self.centres):
+            after = (t - centre) * found[-1] - self.sizes[degree] * found[-2]
+            found.append(after / self.sizes[degree + 1])
+        return found[2:]
+
+    def __call__(self, x: Array) -> Array:
+        return np.reshape(self.terms(x), (len(self.centres), len(x))).T
+
+
+@dataclass(frozen=True)
+class GaussianBasis(Basis):
+    """Bumps `exp(-(x - centre) ** 2 / (2 * width ** 2))`.
+
+    Parameters
+    ----------
+    n : int or list of float
+        How many centres to spread evenly from the least training value to the greatest, or the
+        centres themselves.
+    width : float, optional
+        By default, the mean distance between neighbouring centres.
+    """
+
+    n: Any
+    width: float | None = None
+    _prefix: ClassVar[str] = "bump"
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.n):
+            centres = read_table(self.n, "The centres").values
+            if (
+                centres.ndim > 1
+                or not np.isfinite(centres).all()
+                or len(set(centres)) < len(centres)
+            ):
+                raise InputError("The centres must be a list of distinct, finite numbers.")
+            object.__setattr__(self, "n", tuple(centres.tolist()))
+        whole_number("n", len(self.n) if isinstance(self.n, tuple) else self.n, most=MOST_FUNCTIONS)
+        if self.width is not None:
+            positive_number("width", self.width)
+
+    @property
+    def size(self) -> int:
+        return len(self.n) if isinstance(self.n, tuple) else int(self.n)
+
+    @property
+    def _needs_spread(self) -> bool:
+        return not (isinstance(self.n, tuple) and (self.width or self.size > 1))
+
+    def _learn(self, x: Array) -> Learnt:
+        if isinstance(self.n, tuple):
+            centres = np.array(self.n)
+        else:
+            centres = (
+                np.linspace(x.min(), x.max(), self.size)
+                if self.size > 1
+                else np.array([x.min() / 2 + x.max() / 2])
+            )
+        spacing = np.ptp(centres) / (self.size - 1) if self.size > 1 else np.ptp(x) / 2
+        return Bumps(tuple(centres.tolist()), float(self.width or spacing))
+
+
+@dataclass(frozen=True)
+class Bumps(Learnt):
+    centres: tuple[float, ...]
+    width: float
+
+    def __call__(self, x: Array) -> Array:
+        return np.asarray(np.exp(-0.5 * ((x[:, None] - self.centres) / self.width) ** 2))
+
+
+@dataclass(frozen=True)
+class Spline(Basis):
+    """A natural cubic spline of `df` columns, which is straight beyond the training values.
+
+    Its `df + 1` knots are at evenly spaced quantiles. Each coefficient is the curve's height at a
+    knot, less its height at the first.
+    """
+
+    df: int
+    _prefix: ClassVar[str] = "spline"
+
+    def __post_init__(self) -> None:
+        whole_number("df", self.df, most=MOST_FUNCTIONS)
+
+    @property
+    def size(self) -> int:
+        return int(self.df)
+
+    def _learn(self, x: Array) -> Learnt:
+        shares = np.linspace(0, 1, self.size + 1)
+        for values in x, np.unique(x):
+            knots = np.quantile(values, shares)
+            if np.all(np.diff(knots) > 0):
+                return Knots(tuple(knots.tolist()))
+        raise InputError(f"The values are too close together for the knots of {self!r}.")
+
+
+@dataclass(frozen=True)
+class Knots(Learnt):
+    knots: tuple[float, ...]
+
+    def __call__(self, x: Array) -> Array:
+        from scipy.interpolate import CubicSpline
+
+        first, span = self.knots[0], self.knots[-1] - self.knots[0]
+        heights, t = np.eye(len(self.knots))[:, 1:], (x - first) / span
+        spline = CubicSpline((np.array(self.knots) - first) / span, heights, bc_type="natural")
+        inside, beyond = np.clip(t, 0, 1), np.flatnonzero((t < 0) | (t > 1))
+        values = np.asarray(spline(inside))
+        values[beyond] += spline(inside[beyond], 1) * (t - inside)[beyond, None]
+        return values

@@ -1,0 +1,170 @@
+"""Approximate posteriors, each judged by importance weights against the true one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from credibly import _core
+from credibly.distributions.base import Distribution
+from credibly.distributions.real import Normal
+from credibly.gaussian.exact import Conjugate, Exact
+from credibly.gaussian.integrated import UnknownNoise
+from credibly.gaussian.mean_field import MeanField
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array, Generator, read_only
+from credibly.results.diagnostics import Diagnostics
+from credibly.results.exact import ExactPosterior
+from credibly.results.sampled import Drawn, SampledPosterior
+from credibly.results.summary import Summary
+from credibly.sampling.importance import (
+    JUDGING_DRAWS,
+    MOST_PARETO_K,
+    Gaussian,
+    Integral,
+    by_importance,
+)
+from credibly.sampling.plan import Plan
+from credibly.sampling.regression import Setting
+
+# The variational bound takes as many pairs of points as this much work allows, within these limits.
+BOUND_WORK = 1 << 24
+FEWEST_PAIRS, MOST_PAIRS = 64, 4000
+# Nearly equal weights can have a heavy shape too. It is harmless while none has this share of all.
+HARMLESS_SHARE = 0.005
+
+
+def _judged(
+    diagnostics: Diagnostics, method: str, log_weights: Array, fault: str | None
+) -> Diagnostics:
+    shape, largest = _core.judge_weights(log_weights)
+    heavy = shape > MOST_PARETO_K and not largest <= HARMLESS_SHARE * len(log_weights)
+    return replace(
+        diagnostics, sampler=method, pareto_k=shape, _fault="poor fit" if heavy else fault
+    )
+
+
+def _standard_draws(generator: Generator, count: int, size: int) -> Array:
+    """With exactly the standard Normal's mean and covariance, if there are enough of them."""
+    z = generator.standard_normal((count, size))
+    if count < 2 * size:
+        return z
+    z -= z.mean(axis=0)
+    root = np.asarray(np.linalg.cholesky(z.T @ z / (count - 1)), dtype=np.float64)
+    return Gaussian(np.zeros(size), root).locate(z)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianApproximation(SampledPosterior):
+    """A Gaussian in the samplers' variables: Laplace's, or the variational one."""
+
+    @classmethod
+    def _draw(cls, setting: Setting, rows: Rows | None, plan: Plan) -> Drawn:
+        problem, execution, size = setting.problem, setting.task.execution, len(setting.free)
+        pairs = None
+        if plan.method == "variational":
+            work = (size + 8) * (size if rows is None else len(rows))
+            pairs = int(np.clip(BOUND_WORK // work, FEWEST_PAIRS, MOST_PAIRS))
+        fit, history, converged = _core.approximate_model(
+            problem, rows, setting.hints, pairs, plan.seed, execution
+        )
+        gaussian, generator = Gaussian(fit.centre, fit.root), np.random.default_rng(plan.seed)
+        count = plan.chains * plan.draws
+        z = np.vstack(
+            [
+                _standard_draws(generator, count, size),
+                generator.standard_normal((JUDGING_DRAWS, size)),
+            ]
+        )
+        points = gaussian.place(z)
+        log_densities, draws, levels = _core.score_points(
+            problem, rows, setting.hints, points, execution
+        )
+        log_weights, draws = (
+            log_densities - gaussian.log_density(z),
+            draws[:count].reshape(plan.chains, -1, size),
+        )
+        diagnostics = Diagnostics.of_exact(
+            setting.names, setting.present, setting.spread(draws), execution
+        )
+        fault = "several modes" if len(fit.modes) > 1 else None if converged else "unfinished"
+        return Drawn(
+            draws,
+            levels[:count],
+            points[:count],
+            gaussian,
+            fit.modes,
+            _judged(diagnostics, plan.method, log_weights[count:], fault),
+            log_weights[:count],
+            by_importance(log_weights[count:]),
+            np.array(history),
+            fit.linear and count >= 2 * size,
+        )
+
+    @property
+    def method(self) -> str:
+        return self._plan.method
+
+    @cached_property
+    def elbo(self) -> Array:
+        if self.method != "variational":
+            return super().elbo
+        return read_only(self._drawn.history + self._log_constant)
+
+    def _integrate(self) -> Integral:
+        assert self._drawn.integral is not None
+        return self._drawn.integral
+
+    def _marginal(self, index: int) -> Distribution:
+        if self._drawn.linear and index < self._has_intercept + self._schema.width:
+            return Normal.computed(self.mean[index], self.sd[index])
+        return super()._marginal(index)
+
+    def _cells(self, level: float) -> list[list[str]]:
+        return [row[:4] for row in super()._cells(level)]
+
+    def summary(self, level: float = 0.95) -> Summary:
+        title = f"{self._family.title}, approximate posterior"
+        return self._tabulate(title, level, [], self.diagnostics._notes() + self._tail_notes(), [])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeanFieldPosterior(ExactPosterior):
+    """Variational Bayes in closed form. With sigma known, that is the posterior itself."""
+
+    @classmethod
+    def _described(cls, exact: Exact) -> Exact:
+        return MeanField(exact) if isinstance(exact, UnknownNoise | Conjugate) else exact
+
+    @property
+    def _truth(self) -> Exact:
+        exact = self._solved.exact
+        return exact.truth if isinstance(exact, MeanField) else exact
+
+    @property
+    def method(self) -> str:
+        return "variational"
+
+    @cached_property
+    def elbo(self) -> Array:
+        exact = self._solved.exact
+        return read_only(
+            np.array(
+                exact.factors.history if isinstance(exact, MeanField) else [exact.log_evidence]
+            )
+        )
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        exact, log_weights, fault = self._solved.exact, np.zeros(JUDGING_DRAWS), None
+        if isinstance(exact, MeanField):
+            log_weights = exact.log_weights(
+                np.random.default_rng([self._plan.seed, 1]), JUDGING_DRAWS
+            )
+            fault = None if exact.factors.converged else "unfinished"
+        plain = Diagnostics.of_exact(self.names, self._present, self.draws, self._execution)
+        return _judged(plain, "variational", log_weights, fault)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        title = f"{self._family.title}, approximate posterior"
+        return self._tabulate(title, level, [], self.diagnostics._notes(), [])

@@ -1,0 +1,101 @@
+"""Models of the same rows, side by side."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from credibly.errors import UndefinedError, counted
+from credibly.numeric import Array, log_sum_exp
+from credibly.plot.comparison import draw_comparison
+from credibly.results.loo import Loo, total_error
+from credibly.results.summary import Summary, probability
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Make one with `credibly.compare`. Arrays follow `names`, with the best predictor first."""
+
+    names: tuple[str, ...]
+    loos: tuple[Loo, ...]
+    log_evidence: Array
+    """NaN for a model that has none."""
+    log_evidence_error: Array
+    _no_evidence: str | None
+    """Why one of them has none."""
+
+    @property
+    def best(self) -> str:
+        """The model with the highest `elpd`."""
+        return self.names[0]
+
+    @property
+    def elpd(self) -> Array:
+        return np.array([loo.elpd for loo in self.loos])
+
+    @property
+    def elpd_diff(self) -> Array:
+        """Each model's `elpd` less the best one's."""
+        return np.asarray(self.elpd - self.elpd[0])
+
+    @property
+    def diff_se(self) -> Array:
+        """The standard errors of those differences, which pair the rows."""
+        return np.array([total_error(loo.pointwise - self.loos[0].pointwise) for loo in self.loos])
+
+    @property
+    def log_bayes_factors(self) -> Array:
+        """Each model's log evidence less the highest."""
+        if self._no_evidence is not None:
+            raise UndefinedError(self._no_evidence)
+        return np.asarray(self.log_evidence - self.log_evidence.max())
+
+    @property
+    def bayes_factors(self) -> Array:
+        return np.exp(self.log_bayes_factors)
+
+    @property
+    def probabilities(self) -> Array:
+        """Each model's posterior probability, if just one is true and all were equally likely."""
+        return np.exp(self.log_bayes_factors - log_sum_exp(self.log_bayes_factors))
+
+    def summary(self) -> Summary:
+        headings, notes = ["", "elpd", "difference", "its se", "p_loo"], []
+        rows = [
+            [name, *(f"{value:.2f}" for value in (loo.elpd, difference, error, loo.p_loo))]
+            for name, loo, difference, error in zip(
+                self.names, self.loos, self.elpd_diff, self.diff_se, strict=True
+            )
+        ]
+        if self._no_evidence is None:
+            headings += ["log evidence", "Bayes factor", "probability"]
+            for row, *values in zip(
+                rows, self.log_evidence, self.bayes_factors, self.probabilities, strict=True
+            ):
+                row += [f"{values[0]:.2f}", f"{values[1]:.3g}", probability(values[2])]
+            if self.log_evidence_error.any():
+                notes.append(
+                    f"Monte Carlo errors of the log evidences are at most "
+                    f"{self.log_evidence_error.max():.2g}."
+                )
+            notes.append(
+                "Bayes factors depend on the width of the priors, far more than elpd does."
+            )
+        else:
+            notes.append(f"No Bayes factors. {self._no_evidence}")
+        title = f"Models by leave-one-out prediction: {counted(len(self.loos[0].pointwise), 'row')}"
+        return Summary(title, headings, rows, notes)
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """The differences in `elpd` with one and two standard errors, and any probabilities."""
+        texts = None if self._no_evidence else [probability(share) for share in self.probabilities]
+        return draw_comparison(self.names, self.elpd_diff, self.diff_se, texts, ax)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,91 @@
+"""What a prior expects of the data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from credibly.distributions.base import Distribution
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.prior import Prior
+from credibly.errors import counted
+from credibly.inputs.rows import NewRows, Rows
+from credibly.numeric import Array, Generator, read_only
+from credibly.plot.plots import PriorPlots
+from credibly.sampling.ensemble import Ensemble
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PriorPredictive(Distribution):
+    """The distribution of each row's response before any is seen, mixed over draws from the prior.
+    Make one with `credibly.prior_predictive`."""
+
+    prior: Prior | NormalInverseGamma
+    """With its defaults filled in."""
+    names: tuple[str, ...]
+    parameters: Array
+    """The draws from the prior, as draws by `names`."""
+    _ensemble: Ensemble
+    _rows: Rows
+    _seed: int
+
+    @cached_property
+    def draws(self) -> Array:
+        """A whole data set from each draw of the parameters, as draws by rows."""
+        return read_only(
+            self._simulate(np.arange(len(self.parameters)), np.random.default_rng([self._seed, 1]))
+        )
+
+    @property
+    def plot(self) -> PriorPlots:
+        """`plot.curves()` and `plot.responses()`."""
+        return PriorPlots(self)
+
+    def logpmf(self, x: Any) -> Any:
+        """For counts, the logarithm of their probability."""
+        return self.logpdf(x)
+
+    def _simulate(self, picks: Any, generator: Generator) -> Array:
+        return self._ensemble.responses(self._new_rows, picks, generator)
+
+    @cached_property
+    def _new_rows(self) -> NewRows:
+        return self._rows.as_new(slice(None))
+
+    @cached_property
+    def _mixture(self) -> Distribution:
+        rows = self._new_rows
+        return self._ensemble.predictive(
+            rows, rows.noise(self._ensemble.family.name == "gaussian"), True
+        )
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return (len(self._rows),)
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return self._mixture.support
+
+    def _mean(self) -> Any:
+        return self._mixture._mean()
+
+    def _sd(self) -> Any:
+        return self._mixture._sd()
+
+    def _logpdf(self, x: Array) -> Any:
+        return self._mixture._logpdf(x)
+
+    def _cdf(self, x: Array) -> Any:
+        return self._mixture._cdf(x)
+
+    def _quantile(self, probability: Array) -> Any:
+        return self._mixture._quantile(probability)
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self._simulate(generator.integers(len(self.parameters), size=size[0]), generator)
+
+    def __repr__(self) -> str:
+        size = f"{counted(len(self._rows), 'row')}, {counted(len(self.parameters), 'draw')}"
+        return f"<PriorPredictive of {size}>"
