@@ -147,7 +147,16 @@ def test_a_poor_approximation_fails(method):
         _ = caught.value.result.log_evidence
 
 
+@methods
+@pytest.mark.parametrize("seed", range(3))
+def test_a_skewed_posterior_fails_by_its_moments(method, seed):
+    x, prior = np.linspace(-1, 1, 20), cr.Prior(coef=cr.Normal(0, 100))
+    with pytest.raises(cr.ConvergenceError, match="approximation is poor"):
+        cr.posterior(x, x > 0, family="binomial", prior=prior, method=method, seed=seed)
+
+
 def test_independence_fails_where_sigma_and_the_coefficients_interact(rng):
-    X = rng.normal(size=(42, 40))
-    with pytest.raises(cr.ConvergenceError, match="Pareto k"):
-        cr.posterior(X, X[:, 0] + rng.normal(size=42), method="variational", seed=0)
+    X = rng.normal(size=(15, 30))
+    for seed in range(10):
+        with pytest.raises(cr.ConvergenceError, match="approximation is poor"):
+            cr.posterior(X, X[:, 0] + np.sin(np.arange(15)), method="variational", seed=seed)

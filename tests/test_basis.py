@@ -129,6 +129,12 @@ def test_frames_names_and_indicators(curve, rng):
     assert fit.names == ("intercept", "spline(year)[1]", "spline(year)[2]", "treated", "dose")
     assert_allclose(fit.predict(frame[["dose", "treated", "year"]]), fit.fitted)
     assert cr.fit(frame, y, basis=cr.Polynomial(2)).names[3:5] == ("treated", "poly(dose)[1]")
+    numbered = cr.fit(frame.set_axis([1, 2, 3], axis=1), y, basis={1: cr.Spline(2)})
+    assert_allclose(numbered.params, fit.params)
+    post = cr.posterior(
+        frame, y, basis={"year": cr.Spline(2)}, prior=cr.Prior(coef={"year": cr.Normal(0, 3)})
+    )
+    assert post.prior.coef["spline(year)[2]"] == cr.Normal(0, 3)
     ax = fit.plot.fit("year")
     along, adjusted = ax.collections[0].get_offsets().T
     assert_allclose(adjusted - np.interp(along, *ax.lines[0].get_data()), fit.residuals, atol=1e-3)
@@ -146,6 +152,8 @@ def test_frames_names_and_indicators(curve, rng):
             lambda x: cr.fit(np.tile(x, 10**5), np.tile(x, 10**5), basis=cr.GaussianBasis(5000)),
             "limit",
         ),
+        (lambda x: cr.fit(x + 1e9, x**3, basis=cr.Polynomial(3)).polynomial, "cancel"),
+        (lambda x: cr.fit(np.exp(np.arange(40)), np.arange(40), basis=cr.Polynomial(20)), "skewed"),
         (lambda x: cr.Polynomial(10**6), "limit"),
         (lambda x: cr.GaussianBasis([1, 1]), "distinct"),
     ],

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from densities import frozen
@@ -266,6 +267,13 @@ def test_arrays_broadcast():
         (lambda: cr.Beta(1, 1).update(successes=12, trials=10), "12 successes in 10 trials"),
         (lambda: cr.Beta(1, 1).update(successes=0.8, trials=10), "whole"),
         (lambda: cr.Beta([1, 2], 1).update(successes=[1, 2, 3], trials=3), "broadcast"),
+        (
+            lambda: cr.Beta(1, 1).update(
+                successes=pd.Series([1, 2]), trials=pd.Series([9, 5], index=[1, 0])
+            ),
+            "indexes",
+        ),
+        (lambda: cr.Gamma(0.001, 1).lift(cr.Gamma(0.001, 1)), "too near zero"),
         (lambda: cr.Gamma(1, 1).update(counts=-1), "negative"),
         (lambda: cr.Gamma(1, 1).update(counts=1, exposure=0), "exposure"),
         (lambda: cr.Gamma(1, 1).update(counts=[1, 2]), "one rate"),
@@ -324,6 +332,48 @@ def test_two_arms_against_integration(b, a):
             b.mean * second.expect(np.reciprocal, lb=second.ppf(1e-14), ub=second.isf(1e-14)) - 1,
             abs=1e-6,
         )
+    )
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(0.001, 0.001), (0.001, 0.004), (3.001, 0.001), (0.3, 40)]
+)
+def test_shapes_too_small_for_float64(first, second):
+    """A ratio of Gamma variables is a Beta's odds, and a Beta(a, 1) is a power of a uniform."""
+    assert cr.Gamma(first, 2).probability_above(cr.Gamma(second, 3)) == pytest.approx(
+        stats.beta(second, first).cdf(0.6), abs=1e-9
+    )
+    share = first / (first + second)
+    assert cr.Beta(first, 1).probability_above(cr.Beta(second, 1)) == pytest.approx(share, abs=1e-7)
+    assert cr.Beta(1, second).probability_above(cr.Beta(1, first)) == pytest.approx(share, abs=1e-7)
+
+
+@pytest.mark.parametrize("shape", [0.001, 0.02, 0.5])
+def test_the_lift_over_a_baseline_with_no_events(shape):
+    found = cr.Gamma(3 + shape, 100).lift(cr.Gamma(shape, 100)).quantile(0.025)
+    assert stats.beta(shape, 3 + shape).sf(1 / (2 + found)) == pytest.approx(0.025, rel=1e-5)
+
+
+def test_categories_are_not_independent():
+    poll = cr.Dirichlet([1, 1, 1]).update(counts=[40, 45, 15])
+    draws = np.random.default_rng(0).dirichlet(poll.alpha, 10**5)
+    assert poll.probability_above(1, 0) == pytest.approx(
+        np.mean(draws[:, 1] > draws[:, 0]), abs=4.5 * 0.5 / 316
+    )
+    with pytest.raises(cr.InputError, match="not independent"):
+        poll.marginals[1].probability_above(poll.marginals[0])
+
+
+def test_means_with_unknown_noise_compare():
+    b, a = (cr.NormalInverseGamma(0, 1, 2, 1).update(values) for values in (VALUES, VALUES / 2))
+    assert b.probability_above(a) == pytest.approx(
+        integrate.quad(lambda x: a.cdf(x) * np.exp(b.logpdf(x)), -30, 30)[0]
+    )
+
+
+def test_evidence_when_the_mean_rounds_to_one():
+    assert cr.Beta(1e-9, 1e-9).update(successes=10**8, trials=10**8).log_evidence == pytest.approx(
+        -np.log(2), abs=1e-6
     )
 
 

@@ -5,6 +5,7 @@ import warnings
 import arviz
 import numpy as np
 import pytest
+import realdata
 from densities import Grid, log_prior, response
 from monte_carlo import ERRORS
 from numpy.testing import assert_allclose
@@ -223,6 +224,61 @@ def test_an_unreliable_row_is_refitted():
     error = np.sqrt((grid.expect(chances**2) / wanted**2 - 1) / 400)
     assert (post.loo().refitted, post.loo().unreliable) == ((20,), ())
     assert post.loo().pointwise[20] == pytest.approx(np.log(wanted), abs=ERRORS * error)
+
+
+@pytest.mark.parametrize("shift", [8, 20, 50])
+def test_an_outlier_beyond_the_draws_of_its_refit(rng, shift):
+    y = X + rng.normal(size=20) + shift * (np.arange(20) == 4)
+    found = cr.posterior(X, y, method="nuts", seed=0).loo()
+    assert found.refitted == (4,)
+    assert found.pointwise[4] == pytest.approx(
+        cr.posterior(X, y).loo().pointwise[4], abs=ERRORS * 0.05
+    )
+
+
+@pytest.mark.parametrize("shift", [8, 50, 1000])
+@pytest.mark.parametrize("sd", [5.0, np.inf])
+def test_an_outlier_beyond_the_quadrature_of_its_refit(rng, shift, sd):
+    x, weights = 30 * X, 1 + X % 1
+    y = X + rng.normal(size=20) + shift * (np.arange(20) == 4)
+    sigmas = np.geomspace(0.05, 5000, 4000)
+
+    def evidence(rows):
+        roots = np.sqrt(weights[rows])
+        design, target = np.column_stack([roots, roots * x[rows]]), roots * y[rows]
+        precision = design.T @ design / sigmas[:, None, None] ** 2 + np.diag([0, sd**-2])
+        pull = design.T @ target / sigmas[:, None] ** 2
+        means = np.linalg.solve(precision, pull[..., None])[..., 0]
+        logs = stats.norm.logpdf(y[rows], means @ design.T / roots, sigmas[:, None] / roots).sum(1)
+        logs -= (np.linalg.slogdet(precision)[1] + (means[:, 1] / sd) ** 2) / 2
+        return special.logsumexp(logs - sigmas / 10 + np.log(sigmas))
+
+    coef = cr.Normal(0, sd) if np.isfinite(sd) else cr.Flat()
+    prior = cr.Prior(intercept=cr.Flat(), coef=coef, sigma=cr.Exponential(0.1))
+    found = cr.posterior(x, y, weights=weights, prior=prior).loo()
+    assert found.refitted == (4,)
+    expected = evidence(np.arange(20)) - evidence(np.arange(20) != 4)
+    assert found.pointwise[4] == pytest.approx(expected, abs=1e-8)
+    others = cr.posterior(x, y, weights=weights * (np.arange(20) != 4), prior=prior)
+    assert others.predictive(x[4:5], weights=weights[4]).logpdf(y[4]) == pytest.approx(
+        expected, abs=1e-7
+    )
+    sampled = cr.posterior(x, y, weights=weights, prior=prior, method="nuts", seed=0).loo()
+    assert sampled.pointwise[4] == pytest.approx(expected, abs=ERRORS * 0.05)
+
+
+def test_a_close_approximation_needs_no_refits():
+    X, y = realdata.wells()
+    assert (
+        cr.posterior(X[:, :2], y, family="binomial", method="variational", seed=2).loo().refitted
+        == ()
+    )
+
+
+def test_sorted_responses_do_not_hide_other_rows():
+    first, second = (cr.posterior(X, X > 0, weights=np.arange(20) != row) for row in (0, 1))
+    with pytest.raises(cr.InputError, match="different rows"):
+        cr.compare({"a": first, "b": second})
 
 
 def test_what_has_no_score_says_why(data):

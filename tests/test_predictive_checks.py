@@ -76,6 +76,8 @@ def test_other_priors_and_arguments(rng):
     assert stats.kstest(sigma, stats.truncnorm(10, np.inf, -10).cdf).pvalue > 1e-4
     with pytest.raises(cr.InputError, match="no y yet"):
         cr.prior_predictive(x)
+    with pytest.raises(cr.UndefinedError, match="vague"):
+        cr.prior_predictive(x, prior=cr.NormalInverseGamma(0, 1, 0.001, 0.001))
     with pytest.raises(cr.UndefinedError, match="flat"):
         cr.prior_predictive(x, family="poisson", prior=cr.Prior(coef=cr.Flat()))
 

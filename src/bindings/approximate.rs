@@ -119,7 +119,7 @@ pub fn leave_one_out<'py>(
     for draw in values.rows() {
         points.extend(model.in_frame(problem.variables(&draw.to_vec())?));
     }
-    let mut table = vec![[f64::NAN; 3]; sweep.rows.count()];
+    let mut table = vec![[f64::NAN; 4]; sweep.rows.count()];
     run(&execution, 100 * table.len() * log_weights.len(), |job| {
         job.begin("leaving out", table.len());
         let summarise =

@@ -7,6 +7,8 @@ use crate::numeric::{dot, exp_in_place};
 const HARMLESS_WEIGHT: f64 = 5.0;
 /// Weights that differ by less than this share differ by their rounding.
 const EQUAL: f64 = 1e-6;
+/// Fewer weights than this say nothing of their tail.
+const FEWEST: usize = 25;
 
 /// With a mean of one, or all NaN if every one is zero.
 pub struct Weights {
@@ -34,8 +36,10 @@ impl Weights {
         let largest = self.largest();
         match Tail::of(&self.values, efficiency).filter(|_| largest > 1.0 + EQUAL) {
             Some(tail) => (tail.shape, Some(tail)),
-            None if largest <= HARMLESS_WEIGHT => (f64::NEG_INFINITY, None),
             None if self.values.is_empty() => (f64::NAN, None),
+            None if largest <= HARMLESS_WEIGHT && self.values.len() >= FEWEST => {
+                (f64::NEG_INFINITY, None)
+            }
             None => (f64::INFINITY, None),
         }
     }
@@ -67,9 +71,9 @@ impl Weights {
 }
 
 /// From one row's log-likelihood in each draw: the logarithm of its predictive density without it
-/// by Pareto-smoothed importance sampling, the same with it, and the weights' shape. The draws have
-/// `log_weights` of their own, whose exponentials have a mean of one.
-pub fn leave_one_out(log_likelihoods: &[f64], log_weights: &[f64], efficiency: f64) -> [f64; 3] {
+/// by Pareto-smoothed importance sampling, the same with it, the weights' shape, and the largest of
+/// them. The draws have `log_weights` of their own, whose exponentials have a mean of one.
+pub fn leave_one_out(log_likelihoods: &[f64], log_weights: &[f64], efficiency: f64) -> [f64; 4] {
     let weighted = |sign: f64| {
         let logs: Vec<f64> =
             log_weights.iter().zip(log_likelihoods).map(|(w, l)| w + sign * l).collect();
@@ -85,5 +89,10 @@ pub fn leave_one_out(log_likelihoods: &[f64], log_weights: &[f64], efficiency: f
         predicted += change / without.values[k] * log_weights[k].exp();
     }
     let count = log_likelihoods.len() as f64;
-    [(predicted / count).ln_1p() - (total / count).ln_1p() - without.log_mean, with.log_mean, shape]
+    [
+        (predicted / count).ln_1p() - (total / count).ln_1p() - without.log_mean,
+        with.log_mean,
+        shape,
+        largest,
+    ]
 }

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from credibly.distributions.inversion import invert
 from credibly.errors import InputError, UndefinedError
 from credibly.inputs.options import fixed_seed, fraction, tail_probability, whole_number
 from credibly.inputs.table import read_table
@@ -14,7 +15,8 @@ from credibly.numeric import Array, Generator, read_only
 
 # Two gigabytes of float64.
 MOST_DRAWN_VALUES = 1 << 28
-HALVINGS = 36
+# A mode within this share of the tails' probability from a bound counts as on it.
+EDGE = 1e-9
 
 
 def check_draw_count(values: int) -> None:
@@ -138,30 +140,42 @@ class Distribution(ABC):
         """Where the distribution lies, and about how wide it is."""
         return self._mean(), self._sd()
 
-    def _densest(self, level: float) -> tuple[Any, Any]:
-        """Under one mode, the ends have equal density or one is on a bound. This halves the range
-        of the probability below the interval."""
-
-        def ends(below: Array) -> tuple[Array, Array]:
-            top = np.where(below == 1 - level, 1.0, below + level)
-            return self._quantile(below), self._quantile(top)
-
-        least, most = np.zeros(self.batch_shape), np.full(self.batch_shape, 1 - level)
-        for _ in range(HALVINGS):
-            middle = (least + most) / 2
-            left, right = map(self._logpdf, ends(middle))
-            least, most = (
-                np.where(left <= right, middle, least),
-                np.where(left >= right, middle, most),
-            )
-        (low, high), (other_low, other_high) = ends(least), ends(most)
-        # The two differ by rounding, or by one count.
-        other = other_high - other_low < high - low
-        other |= (other_high - other_low == high - low) & (
-            self._logpdf(other_high) > self._logpdf(low)
+    def _span(self, below: Array, level: float) -> tuple[Array, Array]:
+        """The interval that holds `level`, with the probability `below` under it."""
+        return self._quantile(below), self._quantile(
+            np.where(below == 1 - level, 1.0, below + level)
         )
-        other = (other | (most == 1 - level)) & (least > 0) & (other_high < np.inf)
-        return np.where(other, other_low, low), np.where(other, other_high, high)
+
+    def _densest(self, level: float) -> tuple[Any, Any]:
+        """Under one mode, the ends have equal density or one is on a bound."""
+        half = np.full(self.batch_shape, (1 - level) / 2)
+
+        def balance(below: Array) -> Array:
+            """It rises through one half where the ends' densities are equal."""
+            inner = np.clip(np.nan_to_num(below), EDGE * half, (2 - EDGE) * half)
+            left, right = map(self._logpdf, self._span(inner, level))
+            gap = np.where(left == right, 0.0, left - right)
+            return np.where(
+                below <= 0, 0.0, np.where(below >= 2 * half, 1.0, (1 + np.tanh(gap / 8)) / 2)
+            )
+
+        first, last = balance(EDGE * half), balance((2 - EDGE) * half)
+        below = np.select(
+            [first == last, first > 0.5, last < 0.5],
+            [half * (1 - np.sign(first - 0.5)), 0, 2 * half],
+            np.nan,
+        )
+        if np.isnan(below).any():
+            settled = ~np.isnan(below)
+            found = invert(
+                lambda x: np.where(settled, 0.5 + x - half, balance(x)),
+                0.5 + 0 * half,
+                half,
+                half,
+                whole=False,
+            )
+            below = np.where(settled, below, found)
+        return self._span(below, level)
 
     def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._quantile(generator.random(size))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,12 @@ import numpy as np
 from credibly.distributions.base import Parameters, check_draw_count, number_or_array
 from credibly.distributions.discrete import Count
 from credibly.distributions.observed import common_shape, log_multinomial_beta
-from credibly.errors import InputError
+from credibly.errors import InputError, UndefinedError
 from credibly.inputs.options import fixed_seed, whole_number
 from credibly.inputs.table import read_table
 from credibly.numeric import Array, Generator, chunks, special
 
-# The distribution function is a sum over the counts.
-MOST_SUMMED_TRIALS = 10**7
+MOST_SUMMED_COUNTS = 1 << 24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,33 +40,32 @@ class BetaBinomial(Count):
         ways = -np.log1p(self.trials) - betaln(count + 1, failures + 1)
         return ways + betaln(self.a + count, self.b + failures) - betaln(self.a, self.b)
 
-    def _accumulate(self, x: Array, term: Any) -> Any:
-        """The sum of `term(count, its probability, the probability up to it)` over the counts."""
-        shape, most = (
-            np.broadcast_shapes(x.shape, self.batch_shape),
-            int(np.max(self.trials, initial=0)),
-        )
-        if most > MOST_SUMMED_TRIALS:
+    @cached_property
+    def _running(self) -> Array:
+        """The probability up to each count, along the last axis."""
+        most = int(np.max(self.trials, initial=0))
+        if (size := (most + 1) * int(np.prod(self.batch_shape))) > MOST_SUMMED_COUNTS:
             raise InputError(
-                f"Quantiles and cdf take up to {MOST_SUMMED_TRIALS:,} trials, not {most:,}."
+                f"Quantiles and cdf sum over the possible counts. "
+                f"There are {size:,}, and the limit is {MOST_SUMMED_COUNTS:,}."
             )
-        total, below = np.zeros(shape), np.zeros(self.batch_shape)
-        for part in chunks(most + 1, total.size):
-            counts = np.arange(part.start, part.stop, dtype=float).reshape(-1, *[1] * len(shape))
-            chances = np.exp(self._logpdf(counts))
-            running = below + np.cumsum(chances, axis=0)
-            total, below = total + term(counts, chances, running).sum(axis=0), running[-1]
-        return total
+        running, each = np.empty((*self.batch_shape, most + 1)), self[..., None]
+        for part in chunks(most + 1, size // (most + 1)):
+            running[..., part] = np.exp(each._logpdf(np.arange(part.start, part.stop, dtype=float)))
+        return np.cumsum(running, axis=-1, out=running)
 
     def _up_to(self, count: Array) -> Any:
-        return np.minimum(self._accumulate(count, lambda k, chances, _: chances * (k <= count)), 1)
+        places = np.clip(np.nan_to_num(count), 0, self._running.shape[-1] - 1).astype(np.intp)
+        return np.minimum(self._running[(*np.indices(self.batch_shape, sparse=True), places)], 1)
 
     def _quantile(self, probability: Array) -> Any:
         # The allowance keeps rounding from passing over a count whose probability is exact.
-        found = self._accumulate(
-            probability, lambda _, __, running: running < probability * (1 - 1e-13)
-        )
-        return np.where(probability == 1, self.trials, np.minimum(found, self.trials))
+        return super()._quantile(np.where(probability < 1, probability * (1 - 1e-13), 1.0))
+
+    def _densest(self, level: float) -> tuple[Any, Any]:
+        if np.any((self.a < 1) & (self.b < 1) & (self.trials > 1)):
+            raise UndefinedError(f"{self!r} is likeliest at both ends, which make no one interval.")
+        return super()._densest(level)
 
     def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         trials = np.asarray(self.trials, dtype=np.int64)

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from credibly.distributions.base import Distribution, Parametric, number_or_array
-from credibly.distributions.contrast import Difference, Lift, expected_excess
+from credibly.distributions.base import Parametric, number_or_array
 from credibly.distributions.observed import Observed, common_shape
+from credibly.distributions.rivals import Rival
 from credibly.errors import InputError, UndefinedError
-from credibly.inputs.options import flag
 from credibly.plot.update import draw_update
 
 if TYPE_CHECKING:
@@ -56,15 +55,20 @@ def defined_estimate(estimate: Any) -> Any:
     return number_or_array(estimate)
 
 
-class Conjugate(Learner[Summary], Parametric):
+class Conjugate(Learner[Summary], Rival, Parametric):
     """A distribution of one unknown number, or an array of them."""
 
     def _after(self, data: Summary) -> Any:
         common_shape(prior=np.empty(self.batch_shape, bool), data=np.empty(data.shape, bool))
         return super()._after(data)
 
+    @property
+    def _marginal(self) -> Parametric:
+        return self
+
     def __getitem__(self, index: Any) -> Self:
         some = super().__getitem__(index)
+        object.__setattr__(some, "_whole_of", self._whole_of)
         if self._learnt is None:
             return some
         prior, shape = self.prior, self.batch_shape
@@ -82,8 +86,9 @@ class Conjugate(Learner[Summary], Parametric):
         """The log marginal likelihood of all the data so far. For counts, of their totals."""
         if self._learnt is None:
             return self._spread(0.0)
-        # Bayes's rule holds at any value.
-        value = np.asarray(self._mean())
+        # Bayes's rule holds at any value that is not on a bound.
+        low, high = self.support
+        value = np.asarray(np.clip(self._mean(), np.nextafter(low, high), np.nextafter(high, low)))
         with np.errstate(all="ignore"):
             return self._spread(
                 self._data.log_likelihood(value) + self.prior._logpdf(value) - self._logpdf(value)
@@ -98,25 +103,3 @@ class Conjugate(Learner[Summary], Parametric):
         if self._learnt is None:
             return draw_update(self, None, None, label, ax)
         return draw_update(self.prior, self._data.log_likelihood, self, label, ax)
-
-    def probability_above(self, other: Distribution) -> Any:
-        """The probability that this exceeds `other`, which is independent of it."""
-        return Difference(self._rival(other), self).cdf(0.0)
-
-    def lift(self, other: Distribution, *, relative: bool = True) -> Distribution:
-        """The distribution of `self / other - 1` or, if not `relative`, of `self - other`."""
-        return (Lift if flag("relative", relative) else Difference)(self, self._rival(other))
-
-    def expected_loss(self, other: Distribution) -> Any:
-        """The mean of `max(other - self, 0)`: what choosing this one is expected to give up."""
-        return number_or_array(expected_excess(self._rival(other), self))
-
-    def _rival(self, other: object) -> Parametric:
-        if not isinstance(other, Conjugate):
-            raise InputError(
-                f"Compare with another Beta, Gamma or Normal distribution, not {other!r:.80}."
-            )
-        common_shape(
-            first=np.empty(self.batch_shape, bool), second=np.empty(other.batch_shape, bool)
-        )
-        return other

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from credibly.distributions.base import Distribution, Parametric
 from credibly.distributions.inversion import invert
-from credibly.errors import InputError
+from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, Generator, legendre_rule
 
 STEP, REACH = 1 / 16, 3.125
+# Within these distances of zero and of one, a Beta or Gamma density is a plain power.
+TINY, NEAR_ONE = 1e-250, 2.0**-36
 
 
 @cache
@@ -71,8 +73,21 @@ class Difference(Distribution):
         """The sizes of the derivatives of `_first_at` and `_second_at` by `x`."""
         return 1.0, 1.0
 
-    def _width(self, one: Distribution) -> Any:
-        return self._of(one._quantile(np.array(0.75)), one._quantile(np.array(0.25)))
+    @cached_property
+    def _second_is_narrower(self) -> Any:
+        with np.errstate(all="ignore"):
+            first, second = (
+                self._of(one._quantile(np.array(0.75)), one._quantile(np.array(0.25)))
+                for one in (self.first, self.second)
+            )
+        return np.asarray(second <= first)
+
+    def _to_line(self, x: Array) -> Array:
+        """The scale on which quantiles are searched for."""
+        return x
+
+    def _from_line(self, t: Array) -> Array:
+        return t
 
     def _either(self, x: Array, density: bool) -> Any:
         first, second = self.first, self.second
@@ -96,13 +111,16 @@ class Difference(Distribution):
             )
 
         # Each integral stops where the other variable's support does, so it holds no kink.
-        low, high = (self._second_at(end, inner) for end in first.support)
-        over_second = _integrate(second, low, high, of_first) + (not density) * (
-            1 - second._cdf(high)
-        )
-        low, high = (self._first_at(end, inner) for end in second.support)
-        over_first = _integrate(first, low, high, of_second) + (not density) * first._cdf(low)
-        found = np.where(self._width(second) <= self._width(first), over_second, over_first)
+        found = np.zeros(x.shape)
+        if self._second_is_narrower.any():
+            low, high = (self._second_at(end, inner) for end in first.support)
+            found = _integrate(second, low, high, of_first) + (not density) * (
+                1 - second._cdf(high)
+            )
+        if not self._second_is_narrower.all():
+            low, high = (self._first_at(end, inner) for end in second.support)
+            over_first = _integrate(first, low, high, of_second) + (not density) * first._cdf(low)
+            found = np.where(self._second_is_narrower, found, over_first)
         return np.where(np.isnan(inner), (not density) & (x >= self.support[1]), found)
 
     def _cdf(self, x: Array) -> Any:
@@ -121,8 +139,11 @@ class Difference(Distribution):
         above = self._of(
             self.first._quantile((1 + inner) / 2), self.second._quantile((1 - inner) / 2)
         )
-        above = np.minimum(above, 1e300)
-        found = invert(self._cdf, inner, (below + above) / 2, (above - below) / 2, whole=False)
+        below, above = self._to_line(below), self._to_line(above)
+        centre, width = (below + above) / 2, np.fmax((above - below) / 2, 1e-300)
+        found = self._from_line(
+            invert(lambda t: self._cdf(self._from_line(t)), inner, centre, width, whole=False)
+        )
         return np.where(probability == 0, low, np.where(probability == 1, high, found))
 
     def _mean(self) -> Any:
@@ -143,7 +164,17 @@ class Lift(Difference):
             raise InputError(
                 "A relative lift needs Beta or Gamma distributions. Pass relative=False."
             )
+        if np.any(first.cdf(TINY) * second.cdf(TINY) > 1e-9):
+            raise UndefinedError(
+                "Both may be too near zero for float64 to hold their ratio. Pass relative=False."
+            )
         super().__init__(first, second)
+
+    def _to_line(self, x: Array) -> Array:
+        return np.clip(np.log1p(x), -40, 710)
+
+    def _from_line(self, t: Array) -> Array:
+        return np.expm1(t)
 
     def __repr__(self) -> str:
         return f"<distribution of {self.first!r} / {self.second!r} - 1>"
@@ -175,6 +206,30 @@ class Lift(Difference):
         return np.hypot(
             np.hypot(self.first._mean(), self.first._sd()) * sd, self.first._sd() * mean
         )
+
+
+def exceeds(first: Parametric, second: Parametric) -> Any:
+    """The probability that `first` is the greater. Where both crowd so near an edge that float64
+    could not tell them apart, the powers of their densities decide."""
+    with np.errstate(all="ignore"):
+        if not (hasattr(first, "_edge_powers") and hasattr(second, "_edge_powers")):
+            return Difference(second, first)._cdf(np.zeros(()))
+        low, high = (
+            np.array(TINY),
+            np.array(1 - NEAR_ONE if first.support[1] == second.support[1] == 1 else np.inf),
+        )
+
+        def chance(upper: Any, lower: Any) -> Any:
+            """By an integral over `lower`."""
+            (rises, falls), (other_rises, other_falls) = upper._edge_powers, lower._edge_powers
+            at_low = 1 - upper._cdf(low) * other_rises / (rises + other_rises)
+            at_high = (1 - upper._cdf(high)) * other_falls / (falls + other_falls)
+            start = np.broadcast_to(low, np.broadcast_shapes(upper.batch_shape, lower.batch_shape))
+            between = _integrate(lower, start, high, lambda value: 1 - upper._cdf(value))
+            return lower._cdf(low) * at_low + between + (1 - lower._cdf(high)) * at_high
+
+        narrower = Difference(first, second)._second_is_narrower
+        return np.clip(np.where(narrower, chance(first, second), 1 - chance(second, first)), 0, 1)
 
 
 def expected_excess(first: Parametric, second: Parametric) -> Any:

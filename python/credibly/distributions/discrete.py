@@ -10,6 +10,8 @@ from credibly.distributions.base import Distribution, Parametric
 from credibly.distributions.inversion import invert
 from credibly.numeric import Array, Generator, special
 
+HALVINGS = 40
+
 
 class Discrete(Distribution):
     """A distribution of whole numbers from zero up. Its `logpdf` is its `logpmf`."""
@@ -29,6 +31,24 @@ class Discrete(Distribution):
         inner = np.clip(probability, 1e-300, 1 - 1e-13)
         found = invert(self._cdf, inner, *self._guess(), whole=True)
         return np.where(probability == 1, self.support[1], np.where(probability == 0, 0.0, found))
+
+    def _densest(self, level: float) -> tuple[Any, Any]:
+        """Halves the range of the probability below the interval, towards ends that are equally
+        likely. The last intervals tried on its two sides differ by a count, and one is the best."""
+        least, most = np.zeros(self.batch_shape), np.full(self.batch_shape, 1 - level)
+        early, late = np.array(self._span(least, level)), np.array(self._span(most, level))
+        for _ in range(HALVINGS):
+            if np.all(np.abs(late - early).sum(axis=0) <= 1):
+                break
+            middle = (least + most) / 2
+            ends = np.array(self._span(middle, level))
+            rising = self._logpdf(ends[0]) < self._logpdf(ends[1])
+            least, early = np.where(rising, middle, least), np.where(rising, ends, early)
+            most, late = np.where(rising, most, middle), np.where(rising, late, ends)
+        extra = np.ptp(late, axis=0) - np.ptp(early, axis=0)
+        likelier = self._logpdf(late[1]) > self._logpdf(early[0])
+        low, high = np.where((extra < 0) | ((extra == 0) & likelier), late, early)
+        return low, high
 
 
 class Count(Parametric, Discrete):

@@ -9,6 +9,7 @@ import numpy as np
 from credibly.distributions.base import read_parameter
 from credibly.distributions.discrete import Binomial, Poisson
 from credibly.errors import InputError
+from credibly.inputs.table import check_aligned, read_table
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, norm, special
 
 
@@ -19,6 +20,18 @@ def read_counts(value: Any, label: str) -> Any:
             f"{label} must be whole and not negative, not {np.extract(bad, counts)[0]:g}."
         )
     return counts
+
+
+def _check_labels(**arguments: Any) -> None:
+    """Entries pair by position, so two pandas indexes must agree."""
+    tables = {
+        name: read_table(value, name) for name, value in arguments.items() if value is not None
+    }
+    if (
+        len(labelled := {name: one for name, one in tables.items() if one.row_labels is not None})
+        > 1
+    ):
+        check_aligned(labelled)
 
 
 def common_shape(**arrays: Any) -> tuple[int, ...]:
@@ -60,6 +73,7 @@ class Successes(Observed):
 
     @classmethod
     def read(cls, successes: Any, trials: Any) -> "Successes":
+        _check_labels(successes=successes, trials=trials)
         found = cls(read_counts(successes, "successes"), read_counts(trials, "trials"))
         some, all_ = (np.broadcast_to(one, found.shape) for one in (found.successes, found.trials))
         if np.any(bad := some > all_):
@@ -86,6 +100,7 @@ class Events(Observed):
 
     @classmethod
     def read(cls, counts: Any, exposure: Any) -> "Events":
+        _check_labels(counts=counts, exposure=exposure)
         counts = read_counts(counts, "counts")
         if exposure is None and np.ndim(counts):
             raise InputError(
@@ -127,6 +142,7 @@ class Measurements(Observed):
     @classmethod
     def read(cls, values: Any, multiples: Any = 1.0) -> "Measurements":
         """The values of one distribution lie along the last axis."""
+        _check_labels(values=values, sigma=multiples)
         values = np.atleast_1d(read_parameter(values, "values", positive=False))
         multiples = read_parameter(multiples, "sigma", positive=True)
         shape = common_shape(values=values, sigma=multiples)

@@ -149,6 +149,11 @@ class Gamma(Positive, Conjugate[Events]):
     def _given(self, data: Events) -> "Gamma":
         return Gamma(self.shape + data.counts, self.rate + data.exposure)
 
+    @property
+    def _edge_powers(self) -> tuple[Any, Any]:
+        """Of the probability near zero, and near an upper bound that it lacks."""
+        return self.shape, 1.0
+
     def _reciprocal_moments(self) -> tuple[Any, Any]:
         reciprocal = InverseGamma(self.shape, self.rate)
         return reciprocal._mean(), reciprocal._sd()

@@ -45,6 +45,11 @@ class Beta(Conjugate[Successes]):
     def _given(self, data: Successes) -> "Beta":
         return Beta(self.a + data.successes, self.b + (data.trials - data.successes))
 
+    @property
+    def _edge_powers(self) -> tuple[Any, Any]:
+        """Of the probability near zero and near one."""
+        return self.a, self.b
+
     def _reciprocal_moments(self) -> tuple[Any, Any]:
         excess = np.maximum(self.a - 1, 0)
         return 1 + self.b / excess, np.sqrt(
@@ -118,6 +123,7 @@ class Dirichlet(Learner[Array], Parts):
     @property
     def marginals(self) -> Beta:
         found = Beta.computed(self.alpha, self._rest)
+        object.__setattr__(found, "_whole_of", self.alpha)
         if self._learnt is None:
             return found
         return found._remembering(
@@ -135,10 +141,21 @@ class Dirichlet(Learner[Array], Parts):
         counts = 0 * self.alpha if self._learnt is None else self._data
         return self.prior.predictive(counts.sum(axis=-1)).logpmf(counts)
 
+    def probability_above(self, first: int, second: int) -> Any:
+        """The probability that one category is likelier than another, both by position."""
+        shapes = [self.alpha[..., self._category(one)] for one in (first, second)]
+        return number_or_array(special().betainc(shapes[1], shapes[0], 0.5) * (first != second))
+
+    def _category(self, position: int) -> int:
+        return whole_number("category", position, least=0, most=self.alpha.shape[-1] - 1)
+
     def plot(self, category: int = 0, *, ax: "Axes | None" = None) -> "Axes":
         """The prior, the likelihood and the posterior of one category's probability."""
-        category = whole_number("category", category, least=0, most=self.alpha.shape[-1] - 1)
-        return self.marginals[..., category].plot(
+        if self.alpha.ndim > 1:
+            raise InputError(
+                "This is an array of Dirichlets. Plot one, as in .marginals[0, 1].plot()."
+            )
+        return self.marginals[self._category(category)].plot(
             label=f"probability of category {category}", ax=ax
         )
 

@@ -2,17 +2,21 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from credibly.distributions.base import Distribution
 from credibly.distributions.mixture import NormalMixture
+from credibly.distributions.real import Normal
 from credibly.gaussian.exact import Exact, Linear, Moments, draw_given
 from credibly.gaussian.sigma import SigmaPosterior
 from credibly.gaussian.spectrum import Spectrum
-from credibly.numeric import Array, Generator, chunks, norm, read_only
+from credibly.numeric import Array, Generator, chunks, log_sum_exp, norm, read_only
+
+# Beyond this chi-squared distance, a value asks for a sigma that the nodes no longer resolve.
+FAR_TILT = 1e4
 
 
 class Part(NamedTuple):
@@ -21,6 +25,8 @@ class Part(NamedTuple):
     spectrum: Spectrum
     sigmas: Array
     weights: Array
+    source: SigmaPosterior | None = None
+    """What the sigmas stand for, if they are nodes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +64,41 @@ class Components:
         return np.hstack(all_means), np.hstack(all_sds)
 
 
+def tilt(log_terms: Array, log_weights: Array) -> Array:
+    """How far each row's terms move the weights: one more than their chi-squared distance."""
+    shares = log_terms - log_sum_exp(log_terms)[:, None]
+    return np.asarray(np.exp(2 * shares - log_weights).sum(axis=1))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IntegratedMixture(NormalMixture):
+    """Its far tails come from sigmas beyond the nodes, so their densities are integrated anew."""
+
+    components: Components
+
+    def _logpdf(self, x: Array) -> Any:
+        return self._each(self._log_densities, x)
+
+    def _log_densities(self, x: Array, rows: Any) -> Array:
+        terms = self._log_terms(x, rows)
+        found = np.array(log_sum_exp(terms))
+        for far in np.flatnonzero(tilt(terms, np.log(self._weights)) > FAR_TILT):
+            shares = []
+            for part in self.components.parts:
+                given = partial(self._given_sigma, part, x[far], rows[far])
+                mean = part.source.log_mean_of(given) if part.source else given(part.sigmas)[0]
+                shares.append(mean + np.log(part.weights.sum()))
+            found[far] = log_sum_exp(np.array(shares))
+        return found
+
+    def _given_sigma(self, part: Part, x: float, row: int, sigmas: Array) -> Array:
+        # The likeliest sigma goes first, to set the units.
+        sigmas = np.append(part.sigmas[np.argmax(part.weights)], sigmas)
+        nodes = Part(part.spectrum, sigmas, np.ones(len(sigmas)))
+        normals = Normal.computed(*Components((nodes,), self.components.linear)([row]))
+        return np.asarray(normals._logpdf(np.asarray(x))[0, 1:])
+
+
 class Mixed(Exact):
     """A posterior that is Normal given the variables that a quadrature integrates over."""
 
@@ -79,7 +120,7 @@ class Mixed(Exact):
             unbounded = (design[rows] @ moments.unbounded).any(axis=1)
             spread[rows] = np.where(unbounded, np.inf, norm(design[rows] @ self._compact_root))
         noise = linear.noise * np.where(linear.noise > 0, typical, 0.0)
-        return NormalMixture(
+        return IntegratedMixture(
             Components(self.parts, linear),
             read_only(np.asarray(linear.design @ moments.mean + linear.offset)),
             read_only(np.asarray(np.hypot(spread.reshape(noise.shape), noise))),
@@ -114,7 +155,7 @@ class UnknownNoise(Mixed):
     def parts(self) -> tuple[Part, ...]:
         nodes, weights = self.sigma.quadrature.compressed
         matters = weights > 1e-16
-        return (Part(self.spectrum, self.sigma.at(nodes[matters]), weights[matters]),)
+        return (Part(self.spectrum, self.sigma.at(nodes[matters]), weights[matters], self.sigma),)
 
     @cached_property
     def moments(self) -> Moments:

@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.distributions.real import Normal, StudentT
 from credibly.gaussian.exact import ONE, Conjugate, Exact, KnownNoise, Linear
-from credibly.gaussian.integrated import Components, Mixed, Part
+from credibly.gaussian.integrated import Components, Mixed, Part, tilt
 from credibly.numeric import Array, chunks, log_sum_exp, norm
 
 # One less a leverage, or a share of the squares, has too few digits below this.
@@ -52,8 +52,6 @@ def _mixed(parts: tuple[Part, ...], linear: Linear, y: Array) -> Array:
         kept, log_weights = usable @ components.weights, np.log(components.weights)
         terms = np.where(usable, log_weights - logs, -np.inf)
         total = log_sum_exp(terms)
-        tilt = np.exp(2 * (terms - total[:, None]) - log_weights).sum(axis=1)
-        found[rows] = np.where(
-            (kept > 1 - MOST_LOST_WEIGHT) & (tilt < MOST_TILT), np.log(kept) - total, np.nan
-        )
+        near = tilt(terms, log_weights) < MOST_TILT
+        found[rows] = np.where((kept > 1 - MOST_LOST_WEIGHT) & near, np.log(kept) - total, np.nan)
     return found

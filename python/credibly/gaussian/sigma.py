@@ -10,7 +10,7 @@ from credibly.distributions.base import Distribution
 from credibly.distributions.prior import positive_share
 from credibly.distributions.real import Flat
 from credibly.errors import InputError
-from credibly.gaussian.quadrature import NEGLIGIBLE, Quadrature, maximise
+from credibly.gaussian.quadrature import NEGLIGIBLE, LogDensity, Quadrature, maximise
 from credibly.gaussian.spectrum import Spectrum
 from credibly.numeric import Array, chunks, norm
 
@@ -99,6 +99,13 @@ class SigmaPosterior(Distribution):
         """The log evidence, if the priors are proper. The prior's positive part is renormalised."""
         kept = positive_share(self.prior)
         return float(self.quadrature.log_integral + np.log(self.unit) - np.log(kept))
+
+    def log_mean_of(self, log_function: LogDensity) -> float:
+        """The log of a function's mean, by a quadrature of its own, since it may be steep."""
+        tilted = Quadrature.of(
+            lambda x: self._log_joint(self.at(x)) + x + log_function(self.at(x)), self._edges
+        )
+        return tilted.log_integral - self.quadrature.log_integral
 
     def joint_mode(self) -> tuple[float, float]:
         """Sigma at the mode of all parameters, and the log density there up to a constant."""

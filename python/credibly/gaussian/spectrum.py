@@ -39,6 +39,8 @@ class Spectrum:
     flat: int
     strength: Array
     signal: Array
+    log_flat_volume: float
+    """The log of the volume that a unit cube of the flat directions takes in the parameters."""
 
     @classmethod
     def of(cls, likelihood: Likelihood, flat: NDArray[np.bool_], prior_root: Array) -> "Spectrum":
@@ -48,16 +50,17 @@ class Spectrum:
         """
         count = int(flat.sum())
         design, target = likelihood.factor @ prior_root, likelihood.target
-        flat_basis = np.zeros((len(flat), count))
+        flat_basis, log_volume = np.zeros((len(flat), count)), 0.0
         if count:
             rotation, triangle = np.linalg.qr(likelihood.factor[:, flat], mode="complete")
             design, target = rotation.T @ design, rotation.T @ target
             flat_basis[flat] = np.linalg.inv(triangle[:count])
+            log_volume = -float(np.log(np.abs(np.diag(triangle))).sum())
         left, strength, right = _singular_values(design[count:])
         proper_basis = (prior_root - flat_basis @ design[:count]) @ right
         base = likelihood.centre + flat_basis @ target[:count]
         basis = np.hstack([flat_basis, proper_basis])
-        return cls(likelihood, base, basis, count, strength, left.T @ target[count:])
+        return cls(likelihood, base, basis, count, strength, left.T @ target[count:], log_volume)
 
     @property
     def residual_freedom(self) -> int:
@@ -88,14 +91,12 @@ class Spectrum:
         """What `log_marginal` would be with no misfit."""
         likelihood = self.likelihood
         constant = 0.5 * likelihood.log_weight - (likelihood.count - self.flat) * LOG_ROOT_TWO_PI
+        constant += self.log_flat_volume
         log_volume = np.log(np.hypot(sigma[:, None], self.strength)).sum(axis=1)
         return np.asarray(constant - log_volume - self.residual_freedom * np.log(sigma))
 
     def log_marginal(self, sigma: Array) -> Array:
-        """The log-likelihood of sigma, with the other parameters integrated out.
-
-        Flat directions leave a constant out.
-        """
+        """The log-likelihood of sigma, with the other parameters integrated out."""
         return np.asarray(self.log_normaliser(sigma) - 0.5 * self.misfit(sigma))
 
     def log_profile(self, sigma: Array) -> Array:

@@ -25,7 +25,7 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
     InputError
         If the models differ in their rows or responses, whose scores cannot be compared.
     """
-    if not isinstance(models, Mapping) or len(models) < 2:
+    if not isinstance(models, Mapping) or len(set(map(str, models))) < max(len(models), 2):
         raise InputError(
             'compare takes two or more posteriors by name, as in {"a": post_a, "b": post_b}.'
         )
@@ -39,6 +39,11 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
         for key, cause in DIFFERENCES.items():
             if key in expected and key in found and not np.array_equal(expected[key], found[key]):
                 raise InputError(f"{first!r} and {name!r} cannot be compared: {cause}.")
+        # Equal responses can hide that other rows were dropped, as when they are sorted.
+        if len(expected["rows"]) == len(found["rows"]) and np.any(
+            expected["rows"] != found["rows"]
+        ):
+            raise InputError(f"{first!r} and {name!r} cannot be compared: they use different rows.")
     loos = {name: model.loo() for name, model in models.items()}
     ranked = sorted(models, key=lambda name: -loos[name].elpd)
     evidence, reason = np.full((2, len(ranked)), np.nan), None
@@ -71,6 +76,7 @@ def _target(model: Posterior) -> dict[str, Any]:
         "y": rows.y[counts],
         "continuous": model._family.link == IDENTITY,
     }
+    target["rows"] = counts
     ones = np.ones(model.n_rows)
     # Gaussian weights are part of the model, as precisions.
     target["weights"] = (

@@ -1,5 +1,7 @@
 """Priors that the data set: the defaults, which follow rstanarm's, and the most probable one."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from credibly.families.links import IDENTITY
 from credibly.gaussian.evidence import most_probable
 from credibly.gaussian.statistics import SufficientStatistics, Summarised
 from credibly.inputs.options import choice
+from credibly.inputs.schema import Schema
 
 WIDTH = 2.5
 # Of a basis function's standard deviation, as a share of the largest from the same predictor.
@@ -35,6 +38,21 @@ def check_prior(prior: object, family: Family) -> Prior | NormalInverseGamma:
             "A distribution goes inside one, as in Prior(coef=Normal(0, 1))."
         )
     return prior or Prior()
+
+
+def for_basis(prior: Prior, schema: Schema) -> Prior:
+    """A prior that names a predictor applies to each of its basis functions."""
+    expansion, given = schema.expansion, prior.coef
+    if expansion is None or not isinstance(given, Mapping):
+        return prior
+    pairs = zip(
+        expansion.names, (expansion.inputs[source] for source in expansion.sources), strict=True
+    )
+    shared = {column: given[name] for column, name in pairs if name in given}
+    return replace(
+        prior,
+        coef=shared | {name: one for name, one in given.items() if name not in expansion.inputs},
+    )
 
 
 def asks_for_evidence(prior: object, family: Family) -> bool:

@@ -14,7 +14,7 @@ from credibly.gaussian.statistics import (
     check_row_count,
     given_alone,
 )
-from credibly.inference.defaults import asks_for_evidence, by_evidence
+from credibly.inference.defaults import asks_for_evidence, by_evidence, for_basis
 from credibly.inference.estimators import Request, least_squares, optimized
 from credibly.inference.reading import read_data
 from credibly.inputs.options import choice, flag
@@ -138,6 +138,8 @@ def fit(
         request = replace(
             request, prior=by_evidence(data, chosen, request.intercept, request.execution)
         )
+    elif request.prior is not None and basis is not None:
+        request = replace(request, prior=for_basis(request.prior, data.statistics._schema))
 
     result = (least_squares if request.is_least_squares else optimized)(request, data, rows)
     if check and result._failure is not None:

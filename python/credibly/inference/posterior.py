@@ -9,7 +9,13 @@ from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.families import FAMILIES
 from credibly.gaussian.model import check_rows_for, has_exact
-from credibly.inference.defaults import asks_for_evidence, by_evidence, check_prior, completed
+from credibly.inference.defaults import (
+    asks_for_evidence,
+    by_evidence,
+    check_prior,
+    completed,
+    for_basis,
+)
 from credibly.inference.reading import read_data
 from credibly.inputs.options import choice, flag
 from credibly.inputs.rows import Rows
@@ -111,6 +117,7 @@ def posterior(
     if from_data:
         given = by_evidence(data, chosen, intercept, execution)
     elif isinstance(given, Prior):
+        given = for_basis(given, data.statistics._schema)
         check_rows_for(given, data.statistics, intercept)
         given = completed(given, data.statistics, chosen, intercept)
     exact = family == "gaussian" and has_exact(given, data.statistics.names, intercept)

@@ -16,12 +16,15 @@ from credibly.families.base import Family
 from credibly.families.links import IDENTITY
 from credibly.gaussian.design import Coordinates
 from credibly.gaussian.statistics import summarise
-from credibly.inference.defaults import check_prior, completed
+from credibly.inference.defaults import check_prior, completed, for_basis
 from credibly.inputs.options import choice, fixed_seed, flag, whole_number
-from credibly.inputs.rows import read_predictor_rows
+from credibly.inputs.rows import Rows, read_predictor_rows
 from credibly.numeric import Array, Generator, read_only
 from credibly.results.prior_predictive import PriorPredictive
 from credibly.sampling.ensemble import Ensemble
+
+# Beyond this, squares overflow.
+WIDEST = 1e150
 
 
 def prior_predictive(
@@ -49,31 +52,24 @@ def prior_predictive(
     rows = rows if basis is None else rows.expanded(basis)
     names, count, seed = rows.schema.names, whole_number("draws", draws), fixed_seed(seed)
     check_draw_count(count * (len(names) + 3))
-    generator, execution, prior = (
-        np.random.default_rng(seed),
-        Execution(),
-        check_prior(prior, chosen),
-    )
-    if isinstance(prior, NormalInverseGamma):
-        (lines, auxiliaries), origin = (
-            _conjugate_draws(prior, chosen, intercept, len(names), count, generator),
-            np.zeros(len(names)),
-        )
-    else:
-        given = prior.for_columns(names, intercept)
-        if chosen.link == IDENTITY and not (
-            all(given) and prior.sigma and (prior.intercept or not intercept)
-        ):
-            raise InputError(
-                "The default priors scale with the spread of y, and there is no y yet. Give them "
-                "all: prior=Prior(intercept=..., coef=..., sigma=...), or a posterior's .prior."
+    generator, execution = np.random.default_rng(seed), Execution()
+    prior, origin = check_prior(prior, chosen), np.zeros(len(names))
+    with np.errstate(all="ignore"):
+        if isinstance(prior, NormalInverseGamma):
+            lines, auxiliaries = _conjugate_draws(
+                prior, chosen, intercept, len(names), count, generator
             )
-        prior = completed(
-            prior, summarise(rows, intercept, execution).statistics, chosen, intercept
-        )
-        (lines, auxiliaries), origin = (
-            _separate_draws(prior, chosen, intercept, names, count, generator),
-            prior.origin(names),
+        else:
+            prior = _whole_prior(for_basis(prior, rows.schema), rows, chosen, intercept)
+            lines, auxiliaries = _separate_draws(prior, chosen, intercept, names, count, generator)
+            origin = prior.origin(names)
+    if not (
+        np.all(np.abs(lines) < WIDEST)
+        and all(np.all((one > 1 / WIDEST) & (one < WIDEST)) for one in auxiliaries.values())
+    ):
+        raise UndefinedError(
+            "The prior is so vague that its draws span hundreds of orders of magnitude, beyond "
+            "what float64 can simulate from. Give the noise a narrower one."
         )
     unknown = [
         name for name in chosen.auxiliaries if not isinstance(getattr(prior, name, None), float)
@@ -87,6 +83,20 @@ def prior_predictive(
         rows,
         seed,
     )
+
+
+def _whole_prior(prior: Prior, rows: Rows, family: Family, intercept: bool) -> Prior:
+    given = [
+        *prior.for_columns(rows.schema.names, intercept),
+        prior.sigma,
+        prior.intercept or not intercept,
+    ]
+    if family.link == IDENTITY and not all(given):
+        raise InputError(
+            "The default priors scale with the spread of y, and there is no y yet. Give them "
+            "all: prior=Prior(intercept=..., coef=..., sigma=...), or a posterior's .prior."
+        )
+    return completed(prior, summarise(rows, intercept, Execution()).statistics, family, intercept)
 
 
 def _drawn(

@@ -12,6 +12,7 @@ from credibly.inputs.table import read_table
 from credibly.numeric import Array
 
 MOST_DEGREE, MOST_FUNCTIONS = 50, 5000
+LEAST_ORTHOGONAL = 1e-3
 
 
 class Learnt(ABC):
@@ -60,11 +61,18 @@ class Polynomial(Basis):
             # Too few values define too few orthogonal polynomials, so Chebyshev's points join them.
             t = np.append(t, np.cos(np.linspace(0, np.pi, self.size + 1)))
         centres, sizes, before, now = [], [0.0], np.zeros_like(t), np.ones_like(t)
+        terms: list[Array] = []
         for _ in range(self.size):
             centres.append(float(np.mean(t * now * now)))
             after = (t - centres[-1]) * now - sizes[-1] * before
             sizes.append(float(np.mean(after * after)) ** 0.5)
             before, now = now, after / sizes[-1]
+            terms.append(now)
+        if any(abs(np.mean(term * now)) > LEAST_ORTHOGONAL for term in terms[:-1]):
+            raise InputError(
+                f"The values are too skewed for {self!r}: at the remote ones, rounding would "
+                "decide the curve. Lower the degree, take logarithms, or use a Spline."
+            )
         return Recurrence(low / 2 + high / 2, high / 2 - low / 2, tuple(centres), tuple(sizes))
 
 
@@ -108,7 +116,7 @@ class GaussianBasis(Basis):
     _prefix: ClassVar[str] = "bump"
 
     def __post_init__(self) -> None:
-        if np.ndim(self.n):
+        if np.iterable(self.n) and not isinstance(self.n, str):
             centres = read_table(self.n, "The centres").values
             if (
                 centres.ndim > 1

@@ -93,9 +93,10 @@ def _by_predictor(basis: Any, inputs: tuple[str, ...]) -> list[Basis | None]:
         )
     chosen: list[Basis | None] = [None] * len(inputs)
     for key, one in basis.items():
-        if key not in inputs and key not in range(len(inputs)):
+        # A frame's integer labels have become text, and go before positions.
+        if str(key) not in inputs and key not in range(len(inputs)):
             raise InputError(
                 f"basis names {key!r}, which is no predictor. They are {inputs!r:.300}."
             )
-        chosen[inputs.index(key) if key in inputs else int(key)] = one
+        chosen[inputs.index(str(key)) if str(key) in inputs else int(key)] = one
     return chosen

@@ -74,6 +74,8 @@ def draw_prior_curves(
     )
     grid = NewRows(held if schema.expansion is None else schema.expansion(held))
     curves = result._ensemble.means(grid, slice(count))
+    if link == LOG:
+        curves = np.clip(curves, 1e-100, 1e100)
     ax = axes(ax)
     ax.plot(along, curves.T, color=MODEL_COLOUR, alpha=0.35, linewidth=0.9)
     if link == LOG:

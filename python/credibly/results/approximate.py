@@ -7,17 +7,19 @@ import numpy as np
 
 from credibly import _core
 from credibly.distributions.base import Distribution
+from credibly.distributions.empirical import moments
 from credibly.distributions.real import Normal
 from credibly.gaussian.exact import Conjugate, Exact
 from credibly.gaussian.integrated import UnknownNoise
 from credibly.gaussian.mean_field import MeanField
 from credibly.inputs.rows import Rows
-from credibly.numeric import Array, Generator, read_only
+from credibly.numeric import Array, Generator, log_sum_exp, read_only
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.exact import ExactPosterior
 from credibly.results.sampled import Drawn, SampledPosterior
 from credibly.results.summary import Summary
 from credibly.sampling.importance import (
+    HARMLESS_SHARE,
     JUDGING_DRAWS,
     MOST_PARETO_K,
     Gaussian,
@@ -30,8 +32,8 @@ from credibly.sampling.regression import Setting
 # The variational bound takes as many pairs of points as this much work allows, within these limits.
 BOUND_WORK = 1 << 24
 FEWEST_PAIRS, MOST_PAIRS = 64, 4000
-# Nearly equal weights can have a heavy shape too. It is harmless while none has this share of all.
-HARMLESS_SHARE = 0.005
+# A mean may miss by this many standard deviations, and a standard deviation by this factor.
+MOST_SHIFT, MOST_RATIO = 0.5, 1.25
 
 
 def _judged(
@@ -42,6 +44,19 @@ def _judged(
     return replace(
         diagnostics, sampler=method, pareto_k=shape, _fault="poor fit" if heavy else fault
     )
+
+
+def _misses(own: tuple[Array, Array], true: tuple[Array, Array]) -> bool:
+    """Whether some means and standard deviations are far from the true ones."""
+    with np.errstate(all="ignore"):
+        shifts, ratios = np.abs(own[0] - true[0]) / own[1], np.abs(np.log(true[1] / own[1]))
+    return bool(np.any(shifts > MOST_SHIFT) or np.any(ratios > np.log(MOST_RATIO)))
+
+
+def _weighted_moments(points: Array, log_weights: Array) -> tuple[Array, Array]:
+    weights = np.exp(log_weights - log_sum_exp(log_weights))
+    mean = weights @ points
+    return mean, np.sqrt(weights @ (points - mean) ** 2)
 
 
 def _standard_draws(generator: Generator, count: int, size: int) -> Array:
@@ -88,6 +103,9 @@ class GaussianApproximation(SampledPosterior):
             setting.names, setting.present, setting.spread(draws), execution
         )
         fault = "several modes" if len(fit.modes) > 1 else None if converged else "unfinished"
+        moved = points[count:] - gaussian.centre
+        if _misses(moments(moved.T), _weighted_moments(moved, log_weights[count:])):
+            fault = fault or "wrong moments"
         return Drawn(
             draws,
             levels[:count],
@@ -162,6 +180,10 @@ class MeanFieldPosterior(ExactPosterior):
                 np.random.default_rng([self._plan.seed, 1]), JUDGING_DRAWS
             )
             fault = None if exact.factors.converged else "unfinished"
+            noise = [
+                (np.array(one.mean), np.array(one.sd)) for one in (exact.sigma, exact.truth.sigma)
+            ]
+            fault = fault or ("wrong moments" if _misses(*noise) else None)
         plain = Diagnostics.of_exact(self.names, self._present, self.draws, self._execution)
         return _judged(plain, "variational", log_weights, fault)
 

@@ -20,8 +20,10 @@ from credibly.inputs.kept import KeptRows
 from credibly.inputs.options import flag, fraction
 from credibly.inputs.rows import NewRows, read_new_rows
 from credibly.inputs.schema import Schema
-from credibly.numeric import Array, read_only
+from credibly.numeric import EPSILON, Array, read_only
 from credibly.results.summary import Summary
+
+POWER_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +107,18 @@ class Result(ABC):
             raise UndefinedError("Only a model of one predictor under Polynomial(degree) has this.")
         x = np.polynomial.Polynomial([0.0, 1.0])
         terms = zip(self.coef.tolist(), parts[0].terms(x), strict=True)
-        return sum((coef * term for coef, term in terms), 0 * x + self.intercept)
+        powers = sum((coef * term for coef, term in terms), 0 * x + self.intercept)
+        largest = np.polynomial.Polynomial(np.abs(powers.coef))(
+            abs(parts[0].middle) + parts[0].half
+        )
+        if not EPSILON * largest <= POWER_TOLERANCE * (
+            abs(self.intercept) + np.abs(self.coef).sum()
+        ):
+            raise UndefinedError(
+                "So far from zero, powers of the predictor cancel beyond float64's digits. Use "
+                "predict(), or centre the predictor."
+            )
+        return powers
 
     def predict(self, X: Any, *, offset: Any = None, trials: Any = None) -> Array:
         """The mean response for each row of `X`. Named columns are matched by name.

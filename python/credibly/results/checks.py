@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def _skewness(y: Array) -> Any:
 
 STATISTICS: dict[str, Statistic] = {
     "mean": np.mean,
-    "sd": lambda y: moments(y)[1],
+    "sd": lambda y: float(moments(y)[1]),
     "skewness": _skewness,
     "min": np.min,
     "max": np.max,
@@ -45,8 +46,10 @@ def read_statistics(given: Any, discrete: bool, binary: bool) -> Mapping[str, St
 def measure(statistics: Mapping[str, Statistic], y: Array) -> list[float]:
     values = [function(y.copy()) for function in statistics.values()]
     for name, value in zip(statistics, values, strict=True):
-        if np.ndim(value) or value is None or np.isnan(value):
-            raise InputError(f"The statistic {name!r} must give one number, not {value!r:.80}.")
+        if not (isinstance(value, Real | np.bool_) and np.isfinite(float(value))):
+            raise InputError(
+                f"The statistic {name!r} must give one finite number, not {value!r:.80}."
+            )
     return [float(value) for value in values]
 
 

@@ -77,6 +77,8 @@ class Diagnostics:
                 return None
             case "poor fit":
                 return f"its Pareto k is {self.pareto_k:.2f}, above {MOST_PARETO_K}"
+            case "wrong moments":
+                return "some parameter's mean or spread is far from the posterior's"
             case "several modes":
                 return "the posterior has several modes"
             case "unfinished":

@@ -13,6 +13,7 @@ from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.gaussian.design import line_through
 from credibly.gaussian.exact import Exact, Linear
+from credibly.gaussian.integrated import Mixed
 from credibly.gaussian.leave_out import leave_out
 from credibly.gaussian.model import Solved, solve
 from credibly.gaussian.statistics import Summarised
@@ -148,13 +149,20 @@ class ExactPosterior(Posterior):
 
     def _leave_out(self, rows: Rows) -> Array:
         counted = np.flatnonzero(rows.counts)
-        table = np.full((len(counted), 3), np.nan)
+        table = np.full((len(counted), 4), np.nan)
         for part in self._execution.chunks("leaving out", len(counted), len(self.names) // 8 + 8):
             some, y = rows.as_new(counted[part]), rows.y[counted[part]].astype(np.float64)
             linear = self._linear(some, some.noise(True))
             table[part, 0] = leave_out(self._truth, linear, y)
             table[part, 1] = self._truth.marginal(linear).logpdf(y)
+        table[:, 3] = np.isnan(table[:, 0])
         return table
+
+    def _score_by(self, others: Posterior, row: Rows) -> float:
+        """An outlier's density lies beyond the others' nodes. It is also a ratio of evidences."""
+        if isinstance(self._truth, Mixed):
+            return self._evidence.log_value - others._evidence.log_value
+        return super()._score_by(others, row)
 
     def _refitted(self, data: Summarised) -> Posterior:
         plan = self._plan._replace(method="exact")

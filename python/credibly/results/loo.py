@@ -1,13 +1,20 @@
 """Leave-one-out cross-validation."""
 
-from dataclasses import dataclass
+import warnings
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from credibly.errors import counted
-from credibly.numeric import Array
+from credibly.errors import CrediblyWarning, InputError, UndefinedError, counted
+from credibly.gaussian.statistics import check_row_count, summarise
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array, read_only
 from credibly.results.summary import Summary
-from credibly.sampling.importance import MOST_PARETO_K
+
+if TYPE_CHECKING:
+    from credibly.results.posterior import Posterior
 
 
 def total_error(terms: Array) -> float:
@@ -27,6 +34,8 @@ class Loo:
     """The tail shape of each row's importance weights, or NaN where a formula took their place."""
     refitted: tuple[int, ...]
     """The positions of the rows that were left out in earnest, since the shortcut failed."""
+    unreliable: tuple[int, ...]
+    """The positions of the rows that needed that, and did not get it."""
 
     @property
     def elpd(self) -> float:
@@ -43,12 +52,6 @@ class Loo:
         """The effective number of parameters."""
         return float(np.sum(self.in_sample - self.pointwise))
 
-    @property
-    def unreliable(self) -> tuple[int, ...]:
-        """The positions of the rows that needed a refit and did not get one."""
-        needed = np.flatnonzero((self.pareto_k > MOST_PARETO_K) | np.isnan(self.pointwise))
-        return tuple(np.setdiff1d(needed, self.refitted).tolist())
-
     def summary(self) -> Summary:
         rows = [["elpd", f"{self.elpd:.2f}", f"{self.se:.2f}"], ["p_loo", f"{self.p_loo:.2f}", "-"]]
         notes = ["in closed form"]
@@ -63,3 +66,33 @@ class Loo:
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+
+def without_refits(posterior: "Posterior") -> Loo:
+    pointwise, in_sample, shapes, doubtful = read_only(
+        posterior._leave_out(posterior._all_rows("loo")).T.copy()
+    )
+    return Loo(pointwise, in_sample, shapes, (), tuple(np.flatnonzero(doubtful).tolist()))
+
+
+def with_refits(posterior: "Posterior", rough: Loo) -> Loo:
+    rows, pointwise = posterior._all_rows("loo"), rough.pointwise.copy()
+    counted_rows = np.flatnonzero(rows.counts)
+    with closing(posterior._execution.progress_bar()) as bar:
+        for done, place in enumerate(rough.unreliable):
+            bar.report("refitting", done, len(rough.unreliable))
+            pointwise[place] = _score_without(posterior, rows, int(counted_rows[place]))
+    return replace(rough, pointwise=read_only(pointwise), refitted=rough.unreliable, unreliable=())
+
+
+def _score_without(posterior: "Posterior", rows: Rows, row: int) -> float:
+    try:
+        data = summarise(rows.without(row), posterior._has_intercept, posterior._execution)
+        check_row_count(data.statistics.n_rows, 1, "")
+        with warnings.catch_warnings(action="ignore", category=CrediblyWarning):
+            others = posterior._refitted(data)
+        if len(others.aliased) > len(posterior.aliased):
+            raise InputError("It alone fixes a coefficient that has a flat prior.")
+        return posterior._score_by(others, rows.only(row))
+    except InputError as error:
+        raise UndefinedError(f"The other rows cannot predict row {row}. {error}") from error

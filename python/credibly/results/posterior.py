@@ -1,9 +1,7 @@
 """The result of Bayesian regression."""
 
-import warnings
 from abc import abstractmethod
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,14 +11,13 @@ from credibly.distributions.base import check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.prior import Prior
 from credibly.distributions.proportions import Dirichlet
-from credibly.errors import CrediblyWarning, InputError, UndefinedError, counted, warn
+from credibly.errors import InputError, UndefinedError, counted, warn
 from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY
 from credibly.gaussian.statistics import (
     SufficientStatistics,
     Summarised,
-    check_row_count,
     given_alone,
     summarise,
 )
@@ -32,7 +29,7 @@ from credibly.plot.plots import PosteriorPlots
 from credibly.results.base import Result
 from credibly.results.beliefs import Beliefs
 from credibly.results.checks import PredictiveCheck, measure, read_statistics
-from credibly.results.loo import Loo
+from credibly.results.loo import Loo, with_refits, without_refits
 from credibly.results.summary import Summary, interval_headings
 from credibly.sampling.ensemble import Ensemble
 from credibly.sampling.importance import Integral
@@ -77,8 +74,8 @@ class Posterior(Result, Beliefs):
 
     @abstractmethod
     def _leave_out(self, rows: Rows) -> Array:
-        """For each row that counts: its log density without it, or NaN if that needs a refit; its
-        log density with it; and any Pareto shape."""
+        """For each row that counts: its log density without it and with it, any Pareto shape, and
+        whether it needs a refit."""
 
     @abstractmethod
     def _refitted(self, data: Summarised) -> "Posterior":
@@ -129,34 +126,15 @@ class Posterior(Result, Beliefs):
 
     @cached_property
     def _rough_loo(self) -> Loo:
-        without, within, shapes = read_only(self._leave_out(self._all_rows("loo")).T.copy())
-        return Loo(without, within, shapes, ())
+        return without_refits(self)
 
     @cached_property
     def _full_loo(self) -> Loo:
-        rough, rows = self._rough_loo, self._all_rows("loo")
-        pointwise, counted_rows, places = (
-            rough.pointwise.copy(),
-            np.flatnonzero(rows.counts),
-            rough.unreliable,
-        )
-        with closing(self._execution.progress_bar()) as bar:
-            for done, place in enumerate(places):
-                bar.report("refitting", done, len(places))
-                pointwise[place] = self._score_without(rows, int(counted_rows[place]))
-        return replace(rough, pointwise=read_only(pointwise), refitted=places)
+        return with_refits(self, self._rough_loo)
 
-    def _score_without(self, rows: Rows, row: int) -> float:
-        try:
-            data = summarise(rows.without(row), self._has_intercept, self._execution)
-            check_row_count(data.statistics.n_rows, 1, "")
-            with warnings.catch_warnings(action="ignore", category=CrediblyWarning):
-                others = self._refitted(data)
-            if len(others.aliased) > len(self.aliased):
-                raise InputError("It alone fixes a coefficient that has a flat prior.")
-        except InputError as error:
-            raise UndefinedError(f"The other rows cannot predict row {row}. {error}") from error
-        return float(others._leave_out(rows.only(row))[0, 1])
+    def _score_by(self, others: "Posterior", row: Rows) -> float:
+        """The log density of one row under the posterior of all the others."""
+        return float(others._leave_out(row)[0, 1])
 
     def simulate(
         self,

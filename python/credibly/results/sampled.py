@@ -26,7 +26,14 @@ from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
 from credibly.sampling.constants import log_constant
 from credibly.sampling.ensemble import Ensemble
-from credibly.sampling.importance import Gaussian, Integral, by_bridge, by_importance
+from credibly.sampling.importance import (
+    HARMLESS_SHARE,
+    MOST_PARETO_K,
+    Gaussian,
+    Integral,
+    by_bridge,
+    by_importance,
+)
 from credibly.sampling.plan import Plan
 from credibly.sampling.regression import Setting, set_up
 
@@ -34,6 +41,9 @@ REMEDY = (
     "The data may say too little about some parameter. Try narrower priors, priors with lighter "
     "tails, or one that keeps any sigma away from zero, such as an InverseGamma."
 )
+# A mean of the likelihood over draws will do with the first relative error. Beyond the second, even
+# that error is understated.
+FAIR_ERROR, TRUSTED_ERROR = 0.05, 0.15
 
 
 class Drawn(NamedTuple):
@@ -246,7 +256,27 @@ class SampledPosterior(FromChains, Posterior):
             constants + 0.5 * np.log(weights) if self.family == "gaussian" else constants * weights
         )
         table[:, :2] += constants[:, None]
+        shapes, largest = table[:, 2], table[:, 3] / len(values)
+        # Every row inherits an approximation's own tail, which has passed its check.
+        inherited = (
+            0.0
+            if drawn.log_weights is None
+            else max(HARMLESS_SHARE, 2 * np.exp(log_weights.max()) / len(values))
+        )
+        table[:, 3] = (shapes == np.inf) | ((shapes > MOST_PARETO_K) & (largest > inherited))
         return table
+
+    def _score_by(self, others: Posterior, row: Rows) -> float:
+        """An outlier's density lies beyond the others' draws. It is also a ratio of evidences."""
+        logs = others._ensemble.log_densities(row.as_new(slice(None)), row.y)[0]
+        if self.family != "gaussian" and row.weights is not None:
+            logs = logs * row.weights[0]
+        error = by_importance(logs).error if np.isfinite(logs.max()) else np.inf
+        if error > FAIR_ERROR:
+            whole, rest = self._evidence, others._evidence
+            if error > min(np.hypot(whole.error, rest.error), TRUSTED_ERROR):
+                return whole.log_value - rest.log_value
+        return super()._score_by(others, row)
 
     def _refitted(self, data: Summarised) -> Posterior:
         """Always by chains: an approximation is no better for the rows that strain it."""

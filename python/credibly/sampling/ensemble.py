@@ -76,6 +76,14 @@ class Ensemble:
             .T
         )
 
+    def log_densities(self, rows: NewRows, y: Array) -> Array:
+        """Of the responses `y` under every draw, as rows by draws."""
+        some = self._at(
+            simulated.SimulatedObservation, rows, rows.noise(self.family.name == "gaussian")
+        )
+        with np.errstate(all="ignore"):
+            return np.asarray(some._components(slice(None))._logpdf(y[:, None].astype(np.float64)))
+
     def responses(self, rows: NewRows, picks: Any, generator: Generator) -> Array:
         """A whole data set from each of some draws, as draws by rows."""
         check_draw_count(len(picks) * len(rows.x))

@@ -12,6 +12,8 @@ from credibly.numeric import LOG_ROOT_TWO_PI, Array, Generator, log_sum_exp
 
 # Above this Pareto shape, no practical number of draws makes importance sampling reliable.
 MOST_PARETO_K = 0.7
+# Nearly equal weights can have a heavy shape too. It is harmless while none has this share of all.
+HARMLESS_SHARE = 0.005
 # How many fresh draws judge an approximation.
 JUDGING_DRAWS = 4000
 MOST_BRIDGE_STEPS = 1000
