@@ -138,7 +138,10 @@ pub fn singular_values<'py>(
     matrix: PyReadonlyArray2<'py, f64>,
 ) -> PyResult<(Table<'py>, Vector<'py>, Table<'py>)> {
     let py = matrix.py();
-    let matrix = matrix_from_numpy(&matrix);
+    let matrix = matrix.as_array();
+    let entries = matrix.as_standard_layout();
+    let entries = entries.as_slice().expect("the standard layout is contiguous");
+    let matrix = MatRef::from_row_major_slice(entries, matrix.nrows(), matrix.ncols());
     let svd = py.detach(|| matrix.svd()).map_err(|_| crate::error::Error::NotFinite)?;
     let values = PyArray1::from_iter(py, svd.S().column_vector().iter().copied());
     Ok((matrix_to_numpy(py, svd.U()), values, matrix_to_numpy(py, svd.V())))

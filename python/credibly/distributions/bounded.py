@@ -1,5 +1,6 @@
 """The Uniform distribution, and the truncated Normal that measurements make of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -8,7 +9,7 @@ import numpy as np
 
 from credibly.distributions.base import Distribution, Parametric, read_parameter
 from credibly.distributions.conjugate import Conjugate
-from credibly.distributions.contrast import Difference
+from credibly.distributions.contrast import Difference, average, nodes_of
 from credibly.distributions.inversion import invert
 from credibly.distributions.observed import Measurements, common_shape
 from credibly.distributions.real import Normal
@@ -159,6 +160,18 @@ class Blurred(Difference):
 
     first: Bounded
     second: Normal
+
+    @cached_property
+    def _nodes(self) -> Any:
+        """The noise has no bounds, so these serve for every value. They are slow to find."""
+        return nodes_of(self.first, np.zeros(self.batch_shape), 1.0)
+
+    def _over_first(self, low: Array, high: Array, function: Callable[[Array], Any]) -> Any:
+        return average(
+            function(
+                self._nodes.reshape(-1, *[1] * (low.ndim + 1 - self._nodes.ndim), *self.batch_shape)
+            )
+        )
 
     def _logpdf(self, x: Array) -> Any:
         """The evidence of one measurement, which stays accurate far into the tails."""

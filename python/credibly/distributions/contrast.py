@@ -31,14 +31,21 @@ def _along(values: Array, dimensions: int) -> Array:
     return values.reshape(-1, *[1] * dimensions)
 
 
+def nodes_of(over: Distribution, first: Array, share: Any) -> Any:
+    """Quantiles, along a new first axis, that cover `share` of probability from `first` on."""
+    probabilities = first + share * _along(_rule()[0], first.ndim)
+    return over._quantile(np.clip(probabilities, 1e-300, 1 - 1e-16))
+
+
+def average(at_nodes: Array) -> Any:
+    return np.tensordot(_rule()[1], np.where(np.isfinite(at_nodes), at_nodes, 0), 1)
+
+
 def _integrate(over: Distribution, low: Any, high: Any, function: Callable[[Array], Any]) -> Any:
     """The integral of `function` under the density of `over`, from `low` to `high`."""
-    (nodes, weights), first, last = _rule(), over._cdf(low), over._cdf(high)
+    first, last = over._cdf(low), over._cdf(high)
     first, share = np.broadcast_arrays(first, last - first)
-    values = function(
-        over._quantile(np.clip(first + share * _along(nodes, first.ndim), 1e-300, 1 - 1e-16))
-    )
-    return share * np.tensordot(weights, np.where(np.isfinite(values), values, 0), 1)
+    return share * average(function(nodes_of(over, first, share)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,6 +96,9 @@ class Difference(Distribution):
     def _from_line(self, t: Array) -> Array:
         return t
 
+    def _over_first(self, low: Array, high: Array, function: Callable[[Array], Any]) -> Any:
+        return _integrate(self.first, low, high, function)
+
     def _either(self, x: Array, density: bool) -> Any:
         first, second = self.first, self.second
         x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.batch_shape))
@@ -119,7 +129,7 @@ class Difference(Distribution):
             )
         if not self._second_is_narrower.all():
             low, high = (self._first_at(end, inner) for end in second.support)
-            over_first = _integrate(first, low, high, of_second) + (not density) * first._cdf(low)
+            over_first = self._over_first(low, high, of_second) + (not density) * first._cdf(low)
             found = np.where(self._second_is_narrower, found, over_first)
         return np.where(np.isnan(inner), (not density) & (x >= self.support[1]), found)
 
