@@ -167,11 +167,8 @@ class Blurred(Difference):
         return nodes_of(self.first, np.zeros(self.batch_shape), 1.0)
 
     def _over_first(self, low: Array, high: Array, function: Callable[[Array], Any]) -> Any:
-        return average(
-            function(
-                self._nodes.reshape(-1, *[1] * (low.ndim + 1 - self._nodes.ndim), *self.batch_shape)
-            )
-        )
+        axes_of_values = tuple(range(1, 1 + low.ndim - len(self.batch_shape)))
+        return average(function(np.expand_dims(self._nodes, axes_of_values)))
 
     def _logpdf(self, x: Array) -> Any:
         """The evidence of one measurement, which stays accurate far into the tails."""
