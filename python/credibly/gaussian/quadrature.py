@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.numeric import Array, log_sum_exp
+from credibly.numeric import Array, legendre_rule, log_sum_exp
 
 ORDER = 16
 # A panel is integrated to rounding error once it is this narrow and this level in log density.
@@ -22,25 +22,20 @@ FLOOR = -1e200
 LogDensity = Callable[[Array], Array]
 
 
-@cache
-def _legendre_rule() -> tuple[Array, Array]:
-    return np.polynomial.legendre.leggauss(ORDER)
-
-
 def _points(starts: Array, widths: Array) -> Array:
-    return starts[:, None] + widths[:, None] * (_legendre_rule()[0] + 1) / 2
+    return starts[:, None] + widths[:, None] * legendre_rule(ORDER)[0]
 
 
 @cache
 def _to_series() -> Array:
-    """Takes values at the nodes, times the rule's weights, to Legendre coefficients."""
-    terms = np.polynomial.legendre.legvander(_legendre_rule()[0], ORDER - 1)
+    """Takes values at the nodes, times their weights over (-1, 1), to Legendre coefficients."""
+    terms = np.polynomial.legendre.legvander(2 * legendre_rule(ORDER)[0] - 1, ORDER - 1)
     return np.asarray(terms * (np.arange(ORDER) + 0.5), dtype=np.float64)
 
 
 def _is_rough(values: Array, widths: Array) -> NDArray[np.bool_]:
     """Which panels are too wide, too steep, or not yet a polynomial in their log density."""
-    last_terms = np.abs((values * _legendre_rule()[1]) @ _to_series()[:, -2:]).max(axis=1)
+    last_terms = np.abs((values * 2 * legendre_rule(ORDER)[1]) @ _to_series()[:, -2:]).max(axis=1)
     # The rounding noise of a log-likelihood grows with its size, and no split removes it.
     uneven = last_terms > 1e-8 + 1e-13 * np.abs(values).max(axis=1)
     return np.asarray((widths > WIDEST_PANEL) | (np.ptp(values, axis=1) > STEEPEST_PANEL) | uneven)
@@ -96,7 +91,7 @@ class Quadrature:
 
     @cached_property
     def _log_masses(self) -> Array:
-        return np.ravel(self.log_values + np.log(self.widths[:, None] * _legendre_rule()[1] / 2))
+        return np.ravel(self.log_values + np.log(self.widths[:, None] * legendre_rule(ORDER)[1]))
 
     @cached_property
     def log_integral(self) -> float:

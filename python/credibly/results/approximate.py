@@ -10,10 +10,10 @@ from credibly.distributions.base import Distribution
 from credibly.distributions.empirical import moments
 from credibly.distributions.real import Normal
 from credibly.gaussian.exact import Conjugate, Exact
-from credibly.gaussian.integrated import UnknownNoise
+from credibly.gaussian.integrated import UnknownNoise, centred
 from credibly.gaussian.mean_field import MeanField
 from credibly.inputs.rows import Rows
-from credibly.numeric import Array, Generator, log_sum_exp, read_only
+from credibly.numeric import Array, Generator, log_sum_exp, norm, read_only
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.exact import ExactPosterior
 from credibly.results.sampled import Drawn, SampledPosterior
@@ -54,9 +54,8 @@ def _misses(own: tuple[Array, Array], true: tuple[Array, Array]) -> bool:
 
 
 def _weighted_moments(points: Array, log_weights: Array) -> tuple[Array, Array]:
-    weights = np.exp(log_weights - log_sum_exp(log_weights))
-    mean = weights @ points
-    return mean, np.sqrt(weights @ (points - mean) ** 2)
+    mean, root = centred(points, np.exp(log_weights - log_sum_exp(log_weights)))
+    return mean, norm(root)
 
 
 def _standard_draws(generator: Generator, count: int, size: int) -> Array:
