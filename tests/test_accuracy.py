@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import credibly as cr
 from credibly import _core
 from credibly.execution import Execution
-from credibly.inputs.rows import read_rows
+from credibly.inputs.reading import first_source, read_rows
 
 ROWS, COLUMNS = 8000, 10
 
@@ -27,7 +27,9 @@ def problem(gap=1.0, noise=1.0, rows=ROWS, columns=COLUMNS, seed=0):
 
 def path(X, y):
     """Whether the products were in double-double, and whether the residuals were refined."""
-    double, refinements = _core.accumulate(read_rows(X, y, "raise"), True, Execution())[3]
+    double, refinements = _core.accumulate(
+        read_rows(first_source(X, y, {}), y, "raise"), True, Execution()
+    )[3]
     return double, refinements > 0
 
 

@@ -142,7 +142,7 @@ BIG = 2**60
         ([[0.5, BIG], [1.5, BIG + 1], [0.0, 3]], [1, 2, 4], {}, "column 1.*merge"),
         (pd.DataFrame({"a": [0.5, 1, 2], "t": np.arange(3) + BIG}), [1, 2, 4], {}, "'t'.*merge"),
         (np.arange(3) * 1000 + BIG, [1, 2, 4], {}, "move"),
-        (pd.DataFrame({"make": ["a", "b", "c"]}), [1, 2, 4], {}, "'make'"),
+        ([1, 2, 4], pd.Series(["a", "b", "c"], name="make"), {}, "'make'.*text"),
         (pd.DataFrame(np.eye(3)[:, :2], columns=["a", "a"]), [1, 2, 4], {}, "'a'"),
         (pd.Series([1, 2, 3]), pd.Series([1, 2, 4], index=[2, 1, 0]), {}, "indexes of X and y"),
         (

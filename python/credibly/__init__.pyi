@@ -24,6 +24,7 @@ from .errors import (
     ConvergenceError as ConvergenceError,
     CrediblyError as CrediblyError,
     CrediblyWarning as CrediblyWarning,
+    FileError as FileError,
     InputError as InputError,
     MissingExtraError as MissingExtraError,
     SeparationError as SeparationError,
@@ -45,3 +46,4 @@ from .results.loo import Loo as Loo
 from .results.posterior import Posterior as Posterior
 from .results.prior_predictive import PriorPredictive as PriorPredictive
 from .results.samples import Samples as Samples
+from .storage.archive import load as load

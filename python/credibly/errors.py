@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from importlib import import_module
 from types import FrameType
 from typing import Any
 
@@ -34,6 +35,10 @@ class ConvergenceError(CrediblyError, RuntimeError):
         self.result = result
 
 
+class FileError(InputError):
+    """A file is not a saved result that this version can read."""
+
+
 class MissingExtraError(CrediblyError, ImportError):
     """A feature needs an optional dependency that is not installed."""
 
@@ -49,6 +54,16 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("credibly."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, CrediblyWarning, stacklevel=level)
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """An optional dependency's module."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'This needs {module}. Run `pip install ".[{extra}]"` in a clone of credibly.'
+        ) from error
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::run::run;
-use crate::data::{self, Element, Linear, Matrix, Rows};
+use crate::data::{self, Columns, Element, Linear, Matrix, Predictors, Rows};
 use crate::numeric::Double;
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
@@ -16,11 +16,22 @@ pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 pub type Table<'py> = Bound<'py, PyArray2<f64>>;
 
 /// A view of a 1-D or 2-D array. The numpy crate's own views need aligned, whole-element strides.
-pub fn view<'a>(array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
+fn view<'a>(array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
+    // SAFETY: the array is borrowed for as long as the view lasts.
+    unsafe { unbound_view(array) }
+}
+
+/// # Safety
+/// The caller must hold a reference to `array` for all of `'a`.
+unsafe fn unbound_view<'a>(array: &Array<'_>) -> PyResult<Matrix<'a>> {
     let (start, element) = if let Ok(array) = array.cast::<PyArrayDyn<f64>>() {
         (array.data().cast(), Element::F64)
+    } else if let Ok(array) = array.cast::<PyArrayDyn<f32>>() {
+        (array.data().cast(), Element::F32)
+    } else if let Ok(array) = array.cast::<PyArrayDyn<i64>>() {
+        (array.data().cast(), Element::I64)
     } else {
-        (array.cast::<PyArrayDyn<f32>>()?.data().cast(), Element::F32)
+        (array.cast::<PyArrayDyn<bool>>()?.data().cast(), Element::Bool)
     };
     let (shape, strides) = match (array.shape(), array.strides()) {
         (&[rows], &[stride]) => ([rows, 1], [stride, 0]),
@@ -28,13 +39,46 @@ pub fn view<'a>(array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
         _ => return Err(PyValueError::new_err("expected one or two dimensions")),
     };
     // SAFETY: NumPy guarantees that this shape and these strides address the array's elements,
-    // and the borrowed reference keeps its buffer alive. As with NumPy's own routines, a thread
+    // and the caller's reference keeps its buffer alive. As with NumPy's own routines, a thread
     // that writes meanwhile changes the values read, and no address is derived from a value.
     Ok(unsafe { Matrix::from_raw(start, shape, strides, element) })
 }
 
+/// An array of predictors, or the chunks of Python's `Columns`.
+pub enum PredictorArrays<'py> {
+    Array(Array<'py>),
+    Frame { columns: Columns<'py>, _chunks: Vec<Vec<Array<'py>>> },
+}
+
+impl<'py> FromPyObject<'_, 'py> for PredictorArrays<'py> {
+    type Error = PyErr;
+
+    fn extract(value: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if let Ok(array) = value.cast::<PyUntypedArray>() {
+            return Ok(Self::Array(array.to_owned()));
+        }
+        let chunks: Vec<Vec<Array<'py>>> = value.getattr("chunks")?.extract()?;
+        let views = chunks.iter().map(|column| {
+            // SAFETY: the arrays are kept beside their views, which only `view` lends out.
+            column.iter().map(|chunk| unsafe { unbound_view(chunk) }).collect()
+        });
+        let columns = Columns::new(&views.collect::<PyResult<Vec<_>>>()?)
+            .ok_or_else(|| PyValueError::new_err("expected columns of one length"))?;
+        Ok(Self::Frame { columns, _chunks: chunks })
+    }
+}
+
+impl PredictorArrays<'_> {
+    pub fn view(&self) -> PyResult<Predictors<'_>> {
+        match self {
+            Self::Array(array) => view(array).map(Predictors::Array),
+            Self::Frame { columns, .. } => Ok(Predictors::Frame(columns)),
+        }
+    }
+}
+
 /// A view of one column that must be as long as `x`.
-fn column_beside<'a>(x: &Matrix<'_>, array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
+fn column_beside<'a>(x: &Predictors<'_>, array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
     let column = view(array)?;
     if (column.rows(), column.columns()) != (x.rows(), 1) {
         return Err(PyValueError::new_err("expected one value for each row"));
@@ -43,7 +87,7 @@ fn column_beside<'a>(x: &Matrix<'_>, array: &'a Array<'_>) -> PyResult<Matrix<'a
 }
 
 pub fn optional_column<'a>(
-    x: &Matrix<'_>,
+    x: &Predictors<'_>,
     array: &'a Option<Array<'_>>,
 ) -> PyResult<Option<Matrix<'a>>> {
     array.as_ref().map(|array| column_beside(x, array)).transpose()
@@ -52,7 +96,7 @@ pub fn optional_column<'a>(
 /// The arrays of Python's `Rows`.
 #[derive(FromPyObject)]
 pub struct RowArrays<'py> {
-    x: Array<'py>,
+    x: PredictorArrays<'py>,
     y: Array<'py>,
     weights: Option<Array<'py>>,
     offset: Option<Array<'py>>,
@@ -61,7 +105,7 @@ pub struct RowArrays<'py> {
 
 impl RowArrays<'_> {
     pub fn view(&self) -> PyResult<Rows<'_>> {
-        let x = view(&self.x)?;
+        let x = self.x.view()?;
         Ok(Rows {
             x,
             y: column_beside(&x, &self.y)?,
@@ -108,12 +152,12 @@ pub fn line_from_numpy(line: &PyReadonlyArray2<'_, f64>, columns: usize) -> PyRe
 #[pyfunction]
 pub fn evaluate_linear<'py>(
     line: PyReadonlyArray2<'py, f64>,
-    x: Array<'py>,
+    x: PredictorArrays<'py>,
     offset: Option<Array<'py>>,
     response: Option<Array<'py>>,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<Vector<'py>> {
-    let x = view(&x)?;
+    let x = x.view()?;
     let (offset, response) = (optional_column(&x, &offset)?, optional_column(&x, &response)?);
     let line = line_from_numpy(&line, x.columns())?;
     let output = PyArray1::zeros(execution.py(), x.rows(), false);

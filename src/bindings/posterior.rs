@@ -5,7 +5,7 @@ use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Array, RowArrays, Vector, optional_column, view};
+use super::arrays::{Array, PredictorArrays, RowArrays, Vector, optional_column};
 use super::chains::{PlanFields, PyRun};
 use super::model::Problem;
 use super::run::run;
@@ -112,7 +112,7 @@ pub fn mean_response<'py>(
     lines: PyReadonlyArray2<'py, f64>,
     origin: Vec<f64>,
     link: &str,
-    x: Array<'py>,
+    x: PredictorArrays<'py>,
     offset: Option<Array<'py>>,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<Vector<'py>> {
@@ -121,7 +121,7 @@ pub fn mean_response<'py>(
         "logit" => Link::Logit,
         _ => return Err(PyValueError::new_err("no such link")),
     };
-    let x = view(&x)?;
+    let x = x.view()?;
     let offset = optional_column(&x, &offset)?;
     if origin.len() != x.columns() || lines.as_array().ncols() != 1 + x.columns() {
         return Err(PyValueError::new_err("expected a level and one coefficient a column"));

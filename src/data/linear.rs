@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::Matrix;
+use super::{Matrix, Predictors};
 use crate::error::Result;
 use crate::numeric::{Double, Lanes, Panel, arch};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
@@ -20,30 +20,29 @@ impl Linear {
     /// Writes the function plus `offset` less `response` for each row, rounding only once.
     pub fn evaluate(
         &self,
-        x: &Matrix<'_>,
+        x: &Predictors<'_>,
         offset: Option<Matrix<'_>>,
         response: Option<Matrix<'_>>,
         output: &mut [f64],
         job: &Job,
     ) -> Result<()> {
         let mut coef = self.coef.clone();
-        let mut sources = vec![*x];
+        let mut sources = Vec::new();
         for (column, sign) in [(offset, 1.0), (response, -1.0)] {
             if let Some(column) = column {
                 sources.push(column);
                 coef.push(sign.into());
             }
         }
-        let zeros = vec![0.0; coef.len()];
+        let zeros = vec![0.0; x.columns()];
         job.fill(output, |span: Range<usize>, output| {
             let mut panel = Panel::new(span.len().min(BLOCK_ROWS), coef.len());
             for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
                 job.check()?;
                 panel.set_rows(range.len());
-                let mut first = 0;
-                for source in &sources {
-                    source.read(range.clone(), &zeros[..source.columns()], &mut panel, first);
-                    first += source.columns();
+                x.read(range.clone(), &zeros, &mut panel);
+                for (index, source) in sources.iter().enumerate() {
+                    source.read(range.clone(), &[0.0], &mut panel, x.columns() + index);
                 }
                 let (mut hi, mut lo) =
                     ([self.constant.hi; BLOCK_ROWS], [self.constant.lo; BLOCK_ROWS]);
@@ -88,8 +87,8 @@ mod tests {
         let x: Vec<f64> = (0..300).flat_map(|row| [1e15 + row as f64, 1e15]).collect();
         let line = Linear { constant: 0.25.into(), coef: vec![1025.0.into(), (-1025.0).into()] };
         let mut output = vec![0.0; 300];
-        line.evaluate(&Matrix::from_rows(&x, 2), None, None, &mut output, &Job::sequential())
-            .unwrap();
+        let x = Predictors::Array(Matrix::from_rows(&x, 2));
+        line.evaluate(&x, None, None, &mut output, &Job::sequential()).unwrap();
         assert!(output.iter().enumerate().all(|(row, &value)| value == 0.25 + 1025.0 * row as f64));
     }
 }

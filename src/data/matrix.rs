@@ -1,4 +1,4 @@
-//! A read-only view of float64 or float32 values at any strides and alignment.
+//! A read-only view of numbers at any strides and alignment.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -12,13 +12,18 @@ use crate::numeric::{Panel, Runs, arch, prefetch};
 pub enum Element {
     F64,
     F32,
+    /// Rounded to float64.
+    I64,
+    /// Zero or one.
+    Bool,
 }
 
 impl Element {
     fn bytes(self) -> isize {
         match self {
-            Self::F64 => 8,
+            Self::F64 | Self::I64 => 8,
             Self::F32 => 4,
+            Self::Bool => 1,
         }
     }
 }
@@ -66,6 +71,11 @@ impl<'a> Matrix<'a> {
         self.shape[1]
     }
 
+    pub(super) fn slice(&self, rows: Range<usize>) -> Self {
+        assert!(rows.start <= rows.end && rows.end <= self.rows());
+        Self { start: self.address(rows.start, 0), shape: [rows.len(), self.columns()], ..*self }
+    }
+
     #[inline(always)]
     fn address(&self, row: usize, column: usize) -> *const u8 {
         self.start
@@ -89,6 +99,8 @@ impl<'a> Matrix<'a> {
             match self.element {
                 Element::F64 => value_at::<f64>(address),
                 Element::F32 => value_at::<f32>(address),
+                Element::I64 => value_at::<Whole>(address),
+                Element::Bool => value_at::<Truth>(address),
             }
         }
     }
@@ -158,6 +170,7 @@ impl<'a> Matrix<'a> {
     ) -> (usize, u64) {
         #[cfg(target_arch = "x86_64")]
         if let pulp::Arch::V3(simd) = arch()
+            && matches!(self.element, Element::F64 | Element::F32)
             && self.strides[1] == self.element.bytes()
         {
             let row = |index: usize| self.address(row(index), 0);
@@ -169,20 +182,48 @@ impl<'a> Matrix<'a> {
         (0, 0)
     }
 
+    /// Fills `output` down one column from `place`, less `shift`. Returns a hash if `hashing`.
+    #[inline(always)]
+    pub(super) fn copy_column(
+        &self,
+        place: (usize, usize),
+        shift: f64,
+        hashing: bool,
+        output: &mut [f64],
+    ) -> u64 {
+        assert!(place.0 + output.len() <= self.rows() && place.1 < self.columns());
+        assert!(output.len() <= ROW_KEYS.len());
+        let start = self.address(place.0, place.1);
+        // SAFETY: these rows of this column are within the shape.
+        unsafe {
+            // Constant strides let the compiler vectorise.
+            match (self.element, self.strides[0]) {
+                (Element::F64, 8) => copy::<f64>(start, 8, shift, hashing, output),
+                (Element::F32, 4) => copy::<f32>(start, 4, shift, hashing, output),
+                (Element::I64, 8) => copy::<Whole>(start, 8, shift, hashing, output),
+                (Element::Bool, 1) => copy::<Truth>(start, 1, shift, hashing, output),
+                (Element::F64, stride) => copy::<f64>(start, stride, shift, hashing, output),
+                (Element::F32, stride) => copy::<f32>(start, stride, shift, hashing, output),
+                (Element::I64, stride) => copy::<Whole>(start, stride, shift, hashing, output),
+                (Element::Bool, stride) => copy::<Truth>(start, stride, shift, hashing, output),
+            }
+        }
+    }
+
     /// Where `rows`, or those of them that exist, lie in memory.
     #[inline]
-    pub fn runs(&self, rows: Range<usize>) -> Runs {
+    pub fn runs(&self, rows: Range<usize>) -> Runs<'static> {
         let count = rows.end.min(self.rows()).saturating_sub(rows.start);
         let start = self.address(rows.start, 0);
         let size = self.element.bytes();
         let row_bytes = self.columns() * size as usize;
         match self.strides {
             [stride, _] if stride == row_bytes as isize => {
-                Runs { start, bytes: count * row_bytes, count: 1, stride: 0 }
+                Runs::strided(start, count * row_bytes, 1, 0)
             }
-            [stride, step] if step == size => Runs { start, bytes: row_bytes, count, stride },
+            [stride, step] if step == size => Runs::strided(start, row_bytes, count, stride),
             [step, stride] if step == size => {
-                Runs { start, bytes: count * size as usize, count: self.columns(), stride }
+                Runs::strided(start, count * size as usize, self.columns(), stride)
             }
             _ => Runs::NONE,
         }
@@ -208,6 +249,26 @@ impl<'a> RowSlices<'a> {
     }
 }
 
+#[repr(transparent)]
+struct Whole(i64);
+
+impl From<Whole> for f64 {
+    #[inline(always)]
+    fn from(value: Whole) -> Self {
+        value.0 as f64
+    }
+}
+
+#[repr(transparent)]
+struct Truth(u8);
+
+impl From<Truth> for f64 {
+    #[inline(always)]
+    fn from(value: Truth) -> Self {
+        f64::from(value.0.min(1))
+    }
+}
+
 /// # Safety
 /// A `T` must be readable at `address`.
 #[inline(always)]
@@ -216,8 +277,29 @@ unsafe fn value_at<T: Into<f64>>(address: *const u8) -> f64 {
     unsafe { address.cast::<T>().read_unaligned() }.into()
 }
 
+/// # Safety
+/// A `T` must be readable at `start` and each `stride` after it, once for each output.
+#[inline(always)]
+unsafe fn copy<T: Into<f64>>(
+    start: *const u8,
+    stride: isize,
+    shift: f64,
+    hashing: bool,
+    output: &mut [f64],
+) -> u64 {
+    let mut hash = 0u64;
+    for (index, (output, &key)) in output.iter_mut().zip(&ROW_KEYS).enumerate() {
+        // SAFETY: the caller's promise.
+        let value = unsafe { value_at::<T>(start.offset(index as isize * stride)) };
+        if hashing {
+            hash = hash.wrapping_add(keyed_product(value, key));
+        }
+        *output = value - shift;
+    }
+    hash
+}
+
 /// `rows` is the matrix's row for the panel's first, and how many of the panel's to skip.
-/// [`Matrix::read`] has checked the indices.
 #[pulp::with_simd(read_columns = arch())]
 #[inline(always)]
 fn read_columns_with<S: Simd>(
@@ -229,45 +311,11 @@ fn read_columns_with<S: Simd>(
     panel: &mut Panel,
     first: usize,
 ) -> u64 {
-    /// # Safety
-    /// A `T` must be readable at `start` and each `stride` after it, once for each output.
-    #[inline(always)]
-    unsafe fn copy<T: Into<f64>>(
-        start: *const u8,
-        stride: isize,
-        shift: f64,
-        hashing: bool,
-        output: &mut [f64],
-    ) -> u64 {
-        let mut hash = 0u64;
-        for (index, (output, &key)) in output.iter_mut().zip(&ROW_KEYS).enumerate() {
-            // SAFETY: the caller's promise.
-            let value = unsafe { value_at::<T>(start.offset(index as isize * stride)) };
-            if hashing {
-                hash = hash.wrapping_add(keyed_product(value, key));
-            }
-            *output = value - shift;
-        }
-        hash
-    }
-
     let ((first_row, skip), rows) = (rows, panel.rows());
-    assert!(rows <= ROW_KEYS.len());
     let mut hash = 0;
     for (column, &shift) in shift.iter().enumerate() {
-        let start = matrix.address(first_row + skip, column);
         let output = &mut panel.column_mut(first + column)[skip..rows];
-        // SAFETY: these rows of this column are within the matrix's shape.
-        let column_hash = unsafe {
-            // Constant strides let the compiler vectorise.
-            match (matrix.element, matrix.strides[0]) {
-                (Element::F64, 8) => copy::<f64>(start, 8, shift, hashing, output),
-                (Element::F32, 4) => copy::<f32>(start, 4, shift, hashing, output),
-                (Element::F64, stride) => copy::<f64>(start, stride, shift, hashing, output),
-                (Element::F32, stride) => copy::<f32>(start, stride, shift, hashing, output),
-            }
-        };
-        hash = mix(hash ^ column_hash);
+        hash = mix(hash ^ matrix.copy_column((first_row + skip, column), shift, hashing, output));
     }
     hash
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::fingerprint::mix;
-use super::{Fingerprint, Matrix};
+use super::{Fingerprint, Matrix, Predictors};
 use crate::numeric::Panel;
 use crate::runtime::BLOCK_ROWS;
 
@@ -18,7 +18,7 @@ const TRIALS: usize = 3;
 /// Predictors, with single columns of the same length beside them.
 #[derive(Clone, Copy, Debug)]
 pub struct Rows<'a> {
-    pub x: Matrix<'a>,
+    pub x: Predictors<'a>,
     pub y: Matrix<'a>,
     pub weights: Option<Matrix<'a>>,
     pub offset: Option<Matrix<'a>>,
@@ -27,7 +27,7 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(x: Matrix<'a>, y: Matrix<'a>) -> Self {
-        Self { x, y, weights: None, offset: None, trials: None }
+        Self { x: Predictors::Array(x), y, weights: None, offset: None, trials: None }
     }
 
     /// The single columns that are present, with their places in a [`Side`].
@@ -176,7 +176,7 @@ impl Block {
         self.set_rows(range.len());
         let shift = &shift[..rows.predictors()];
         let mut hash = mix(range.start as u64)
-            ^ rows.x.read_hashing::<HASH>(range.clone(), shift, &mut self.panel, 0);
+            ^ rows.x.read_hashing::<HASH>(range.clone(), shift, &mut self.panel);
         for (place, column) in rows.side() {
             hash = mix(hash)
                 ^ column.read_hashing::<HASH>(range.clone(), &[0.0], &mut self.side.0, place);

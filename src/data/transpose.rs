@@ -39,6 +39,7 @@ pub unsafe fn read<const HASH: bool>(
         match element {
             Element::F64 => transpose::<false, HASH>(row, rows, shift, output.as_mut_ptr(), stride),
             Element::F32 => transpose::<true, HASH>(row, rows, shift, output.as_mut_ptr(), stride),
+            Element::I64 | Element::Bool => unreachable!("only floats are transposed"),
         }
     };
     (rows, hash)

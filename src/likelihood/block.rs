@@ -95,7 +95,7 @@ impl Scratch {
         family: &F,
         frame: &Frame,
         point: &Point,
-        next: Runs,
+        next: Runs<'_>,
     ) -> Totals {
         combine(&mut self.columns.predictor, &self.block.panel, point.constant, &point.coef, next);
         self.fill_terms(family, frame)
@@ -116,7 +116,7 @@ impl Scratch {
         sums: &mut Products,
         frame: &Frame,
         sign: f64,
-        next: Runs,
+        next: Runs<'_>,
         job: &Job,
     ) -> Result<()> {
         let panel = &mut self.block.panel;

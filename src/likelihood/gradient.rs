@@ -25,7 +25,7 @@ pub struct Piece<'a> {
     rows: [&'a [f64]; PIECE_ROWS],
     ahead: [*const u8; PIECE_ROWS / 2],
     /// The next rows, for a panel's two products to fetch.
-    halves: [Runs; 2],
+    halves: [Runs<'a>; 2],
 }
 
 impl<'a> Piece<'a> {
@@ -69,7 +69,7 @@ impl<'a> Piece<'a> {
             self.refer(slices, indices.iter().copied(), ahead.iter().step_by(2).copied());
         } else {
             rows.x.fetch(ahead);
-            rows.x.gather(indices, &self.sweep.frame.shift, &mut self.scratch.block.panel, 0);
+            rows.x.gather(indices, &self.sweep.frame.shift, &mut self.scratch.block.panel);
             self.scratch.block.clear_absent(rows);
         }
     }

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use crate::data::Matrix;
+use crate::data::{Matrix, Predictors};
 use crate::error::Result;
 use crate::numeric::products::{LINES, combine_lines, line_group};
 use crate::numeric::{Lanes, Panel, arch};
@@ -27,7 +27,7 @@ pub struct Lines<'a> {
 impl Lines<'_> {
     pub fn average(
         &self,
-        x: &Matrix<'_>,
+        x: &Predictors<'_>,
         offset: Option<Matrix<'_>>,
         output: &mut [f64],
         job: &Job,
@@ -40,7 +40,7 @@ impl Lines<'_> {
             for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
                 panel.set_rows(range.len());
                 offsets.set_rows(range.len());
-                x.read(range.clone(), self.origin, &mut panel, 0);
+                x.read(range.clone(), self.origin, &mut panel);
                 offset.inspect(|offset| offset.read(range, &[0.0], &mut offsets, 0));
                 let mut sums = [0.0; BLOCK_ROWS];
                 for lines in self.values.chunks(UNCHECKED_LINES * length) {

@@ -19,7 +19,7 @@ pub fn add_gram_with<S: Simd>(
     simd: S,
     gram: &mut Triangle<f64>,
     panel: &Panel,
-    next: Runs,
+    next: Runs<'_>,
     job: &Job,
 ) -> Result<()> {
     let columns = panel.columns();

@@ -4,23 +4,45 @@
 
 const LINE_BYTES: usize = 64;
 
-/// `count` runs of adjacent bytes, `stride` apart.
+/// `count` runs of adjacent bytes, `stride` apart or at the addresses that follow.
 #[derive(Clone, Copy)]
-pub struct Runs {
+pub struct Runs<'a> {
     pub start: *const u8,
-    pub bytes: usize,
-    pub count: usize,
-    pub stride: isize,
+    bytes: usize,
+    count: usize,
+    stride: isize,
+    /// For scattered runs: this one's base address, then those of the others.
+    bases: &'a [usize],
 }
 
-impl Runs {
-    pub const NONE: Self = Self { start: std::ptr::null(), bytes: 0, count: 0, stride: 0 };
+impl<'a> Runs<'a> {
+    pub const NONE: Self = Self::strided(std::ptr::null(), 0, 0, 0);
+
+    pub const fn strided(start: *const u8, bytes: usize, count: usize, stride: isize) -> Self {
+        Self { start, bytes, count, stride, bases: &[] }
+    }
+
+    /// A run at `offset` bytes from each of `bases`.
+    pub fn scattered(bases: &'a [usize], offset: usize, bytes: usize) -> Self {
+        let start = std::ptr::without_provenance(bases[0] + offset);
+        Self { start, bytes, count: bases.len(), stride: 0, bases }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        if let [base, next, ..] = *self.bases {
+            (self.stride, self.bases) = (next.wrapping_sub(base) as isize, &self.bases[1..]);
+        }
+        self.start = self.start.wrapping_offset(self.stride);
+        self.count -= 1;
+    }
 
     /// Asks for all of it at once.
     #[inline]
-    pub fn fetch(self) {
-        for run in 0..self.count {
-            let start = self.start.wrapping_offset(run as isize * self.stride);
+    pub fn fetch(mut self) {
+        while self.count > 0 {
+            let start = self.start;
+            self.advance();
             let misalignment = start.addr() % LINE_BYTES;
             for position in (0..misalignment + self.bytes).step_by(LINE_BYTES) {
                 prefetch(start.wrapping_sub(misalignment).wrapping_add(position));
@@ -30,8 +52,8 @@ impl Runs {
 }
 
 /// Shares runs out among the loops of a kernel.
-pub struct Prefetcher {
-    runs: Runs,
+pub struct Prefetcher<'a> {
+    runs: Runs<'a>,
     runs_per_loop: usize,
     loop_bytes: usize,
     step_bytes: usize,
@@ -44,9 +66,9 @@ pub struct Stretch {
     step_bytes: usize,
 }
 
-impl Prefetcher {
+impl<'a> Prefetcher<'a> {
     #[inline(always)]
-    pub fn new(runs: Runs, loops: usize, iterations: usize) -> Self {
+    pub fn new(runs: Runs<'a>, loops: usize, iterations: usize) -> Self {
         let (loops, iterations) = (loops.max(1), iterations.max(1));
         let loops_per_run = (loops / runs.count.max(1)).max(1);
         let step_bytes = runs.bytes.div_ceil(loops_per_run * iterations);
@@ -75,8 +97,7 @@ impl Prefetcher {
 
     #[inline(always)]
     fn next_run(&mut self) {
-        self.runs.start = self.runs.start.wrapping_offset(self.runs.stride);
-        self.runs.count -= 1;
+        self.runs.advance();
         self.position = 0;
     }
 }

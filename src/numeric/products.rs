@@ -15,7 +15,7 @@ pub fn combine_with<S: Simd>(
     panel: &Panel,
     constant: f64,
     coef: &[f64],
-    next: Runs,
+    next: Runs<'_>,
 ) {
     /// Independent sums enough to keep the multipliers busy.
     const HELD: usize = 8;
@@ -62,7 +62,7 @@ pub fn add_inner_products_with<S: Simd>(
     sums: &mut [f64],
     panel: &Panel,
     vector: &[f64],
-    next: Runs,
+    next: Runs<'_>,
 ) {
     let pairs = S::as_simd_f64s(&vector[..panel.padded_rows()]).0.as_chunks::<2>().0;
     let mut next = Prefetcher::new(next, sums.len().div_ceil(4), 2 * pairs.len());

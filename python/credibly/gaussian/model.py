@@ -86,7 +86,7 @@ def _solve_independent(
     normal = NormalPriors(likelihood, flat, scales, sigma)
     exact: Exact
     if intercept and isinstance(priors[0], Student):
-        exact = StudentIntercept(priors[0], partial(NormalPriors.with_intercept_scale, normal))
+        exact = StudentIntercept(priors[0], normal)
     else:
         exact = normal.posterior()
     improper = [name for name, is_flat in zip(names, flat, strict=True) if is_flat]
@@ -110,7 +110,8 @@ class NormalPriors:
             return UnknownNoise(spectrum, self.sigma)
         return KnownNoise(spectrum, self.sigma)
 
-    def with_intercept_scale(self, scale: float) -> KnownNoise | UnknownNoise:
+    def __call__(self, scale: float) -> KnownNoise | UnknownNoise:
+        """The posterior with this scale for the intercept's prior."""
         return replace(self, scales=np.concatenate([[scale], self.scales[1:]])).posterior()
 
 

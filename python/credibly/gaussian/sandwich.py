@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from credibly import _core
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.gaussian.design import Coordinates
@@ -35,6 +36,19 @@ class Whitening:
     root: Array
     """A row for each of the coordinates' parameters."""
     execution: Execution
+
+    @classmethod
+    def of(
+        cls, sums: _core.Statistics, root: Array, intercept: bool, execution: Execution
+    ) -> "Whitening":
+        """For least squares, whose solution has this `root`."""
+        if not intercept:
+            return cls(Coordinates(False, np.zeros(len(root))), root, execution)
+        means, remainders = sums.means[:-1].T
+        top = np.concatenate([[sums.weight**-0.5], -remainders @ root])
+        return cls(
+            Coordinates(True, means), np.vstack([top, np.pad(root, ((0, 0), (1, 0)))]), execution
+        )
 
     def chunks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
         """The whitened rows, as zeros where they do not count."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,12 @@ from credibly import _core
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.inputs.kept import KeptRows
-from credibly.inputs.rows import Rows, read_rows
+from credibly.inputs.reading import first_source, read_rows, with_terms
+from credibly.inputs.rows import Rows
 from credibly.inputs.schema import Schema
 from credibly.numeric import EPSILON, Array, read_only
+
+LEARNT_PARTS = ("expansion", "kinds", "derived_response", "derived_offset")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +45,10 @@ class SufficientStatistics:
         progress: bool | None = None,
     ) -> "SufficientStatistics":
         """The statistics of some rows, however few. The arguments are those of `fit`."""
-        rows = read_rows(X, y, missing, weights=weights, offset=offset)
+        source = first_source(X, y, {"weights": weights, "offset": offset})
+        if source.formula is not None and not source.formula.intercept:
+            raise InputError("The statistics of a formula need its intercept.")
+        rows = with_terms(read_rows(source, y, missing), source, None, True)
         return summarise(rows, True, Execution(threads, progress)).statistics
 
     @property
@@ -80,13 +87,16 @@ class SufficientStatistics:
         if not isinstance(other, SufficientStatistics):
             return NotImplemented
         first, second = self._schema, other._schema
+        if any(getattr(first, name) != getattr(second, name) for name in LEARNT_PARTS):
+            raise InputError(
+                "The statistics differ in their levels, terms, basis or types of column, so they "
+                "cannot merge. Give the rows themselves, in one frame or to Posterior.update."
+            )
         if first.width != second.width:
             raise InputError(
                 f"Statistics of {counted(first.width, 'predictor')} cannot merge "
                 f"with those of {second.width}."
             )
-        if first.expansion != second.expansion:
-            raise InputError("A model with a basis takes rows, not their statistics.")
         if first.has_offset != second.has_offset:
             raise InputError("Statistics with an offset cannot merge with those without one.")
         sums = other._sums
@@ -102,6 +112,12 @@ class SufficientStatistics:
         return SufficientStatistics(
             self._sums.merge(sums), schema, self.n_dropped + other.n_dropped
         )
+
+    def save(self, path: "str | PathLike[str]") -> None:
+        """Write them to one file, atomically, for `credibly.load`."""
+        from credibly.storage.archive import save
+
+        save(self, path, False)
 
     def __radd__(self, other: int) -> "SufficientStatistics":
         """Lets `sum` start from zero."""

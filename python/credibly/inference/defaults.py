@@ -40,18 +40,16 @@ def check_prior(prior: object, family: Family) -> Prior | NormalInverseGamma:
     return prior or Prior()
 
 
-def for_basis(prior: Prior, schema: Schema) -> Prior:
-    """A prior that names a predictor applies to each of its basis functions."""
+def for_terms(prior: Prior, schema: Schema) -> Prior:
+    """A prior that names a term applies to each of its columns: its levels, or its functions."""
     expansion, given = schema.expansion, prior.coef
     if expansion is None or not isinstance(given, Mapping):
         return prior
-    pairs = zip(
-        expansion.names, (expansion.inputs[source] for source in expansion.sources), strict=True
-    )
-    shared = {column: given[name] for column, name in pairs if name in given}
+    pairs = zip(expansion.names, expansion.sources, strict=True)
+    shared = {column: given[term.name] for column, term in pairs if term.name in given}
+    terms = {term.name for term in expansion.terms} - set(expansion.names)
     return replace(
-        prior,
-        coef=shared | {name: one for name, one in given.items() if name not in expansion.inputs},
+        prior, coef=shared | {name: one for name, one in given.items() if name not in terms}
     )
 
 
@@ -83,8 +81,10 @@ def completed(
     *constant, constant_response = statistics._constant
     if (expansion := statistics._schema.expansion) is not None:
         # A function that the data hardly reach must not get a prior of boundless width.
-        sources = np.array(expansion.sources)
-        floors = [LEAST_SPREAD * np.max(sds, where=sources == one, initial=0) for one in sources]
+        floors, first = list[float](), 0
+        for term in expansion.terms:
+            largest = max(sds[first : (first := first + term.size)], default=0.0)
+            floors += [LEAST_SPREAD * largest * term.from_basis] * term.size
         constant = [
             flat and sd >= floor for flat, sd, floor in zip(constant, sds, floors, strict=True)
         ]

@@ -7,18 +7,15 @@ from credibly.distributions.prior import Prior
 from credibly.errors import ConvergenceError
 from credibly.execution import Execution
 from credibly.families import FAMILIES
-from credibly.gaussian.model import PRIOR_REMEDY
 from credibly.gaussian.sandwich import read_kind
 from credibly.gaussian.statistics import (
     SufficientStatistics,
-    check_row_count,
     given_alone,
 )
-from credibly.inference.defaults import asks_for_evidence, by_evidence, for_basis
+from credibly.inference.defaults import asks_for_evidence, by_evidence, for_terms
 from credibly.inference.estimators import Request, least_squares, optimized
 from credibly.inference.reading import read_data
 from credibly.inputs.options import choice, flag
-from credibly.inputs.rows import Rows
 from credibly.optimize.descent import GradientDescent
 from credibly.optimize.losses import Loss
 from credibly.results.fit import Fit
@@ -48,10 +45,11 @@ def fit(
 
     Parameters
     ----------
-    X : array, data frame or SufficientStatistics
-        Rows by predictors. A vector is one predictor.
-    y : array
-        The response. Leave it out beside statistics.
+    X : array, data frame, formula or SufficientStatistics
+        Rows by predictors. A vector is one predictor. A frame may hold labels and dates too.
+    y : array or data frame
+        The response or, after a formula such as "y ~ x + C(group)", the frame that it reads. Leave
+        it out beside statistics.
     family : {"gaussian", "binomial", "poisson", "negative_binomial", "student_t"}
         A binomial `y` holds two classes, or successes beside `trials`.
     prior : Prior or "evidence", optional
@@ -111,35 +109,29 @@ def fit(
     if isinstance(X, SufficientStatistics):
         given_alone(X, family if request.loss is None else "robust", cov=cov)
 
-    def prepare(rows: Rows) -> Rows:
-        if prior is None and basis is None:
-            check_row_count(len(rows), rows.schema.width + intercept, PRIOR_REMEDY)
-        return request.family.prepared(rows, request.robust is not None)
-
-    side = {"weights": weights, "offset": offset, "cluster": cluster}
-    data, rows = read_data(
+    data, rows, intercept = read_data(
         X,
         y,
-        request.family,
+        chosen,
         request.intercept,
         missing,
         request.execution,
-        prepare,
-        trials,
-        basis,
-        **side,
+        trials=trials,
+        basis=basis,
+        flat=prior is None,
+        robust=request.robust is not None,
+        weights=weights,
+        offset=offset,
+        cluster=cluster,
     )
-    if prior is None:
-        check_row_count(
-            data.statistics.n_rows, data.statistics._schema.width + intercept, PRIOR_REMEDY
-        )
-
+    if intercept != request.intercept:
+        request = replace(request, intercept=intercept)
     if from_data:
         request = replace(
             request, prior=by_evidence(data, chosen, request.intercept, request.execution)
         )
-    elif request.prior is not None and basis is not None:
-        request = replace(request, prior=for_basis(request.prior, data.statistics._schema))
+    elif request.prior is not None:
+        request = replace(request, prior=for_terms(request.prior, data.statistics._schema))
 
     result = (least_squares if request.is_least_squares else optimized)(request, data, rows)
     if check and result._failure is not None:

@@ -14,11 +14,10 @@ from credibly.inference.defaults import (
     by_evidence,
     check_prior,
     completed,
-    for_basis,
+    for_terms,
 )
 from credibly.inference.reading import read_data
 from credibly.inputs.options import choice, flag
-from credibly.inputs.rows import Rows
 from credibly.results.approximate import GaussianApproximation, MeanFieldPosterior
 from credibly.results.exact import ExactPosterior
 from credibly.results.posterior import Posterior
@@ -97,27 +96,23 @@ def posterior(
     from_data = asks_for_evidence(prior, chosen)
     given = check_prior(None if from_data else prior, chosen)
 
-    def prepare(rows: Rows) -> Rows:
-        owned = family != "gaussian" and rows.x.nbytes + rows.y.nbytes <= OWNED_BYTES
-        return chosen.prepared(rows.copied() if owned else rows, False)
-
-    data, _ = read_data(
+    data, _, intercept = read_data(
         X,
         y,
         chosen,
         intercept,
         missing,
         execution,
-        prepare,
-        trials,
-        basis,
+        trials=trials,
+        basis=basis,
+        owned_bytes=OWNED_BYTES * (family != "gaussian"),
         weights=weights,
         offset=offset,
     )
     if from_data:
         given = by_evidence(data, chosen, intercept, execution)
     elif isinstance(given, Prior):
-        given = for_basis(given, data.statistics._schema)
+        given = for_terms(given, data.statistics._schema)
         check_rows_for(given, data.statistics, intercept)
         given = completed(given, data.statistics, chosen, intercept)
     exact = family == "gaussian" and has_exact(given, data.statistics.names, intercept)

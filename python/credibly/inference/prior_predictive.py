@@ -16,9 +16,10 @@ from credibly.families.base import Family
 from credibly.families.links import IDENTITY
 from credibly.gaussian.design import Coordinates
 from credibly.gaussian.statistics import summarise
-from credibly.inference.defaults import check_prior, completed, for_basis
+from credibly.inference.defaults import check_prior, completed, for_terms
 from credibly.inputs.options import choice, fixed_seed, flag, whole_number
-from credibly.inputs.rows import Rows, read_predictor_rows
+from credibly.inputs.reading import read_predictor_rows
+from credibly.inputs.rows import Rows
 from credibly.numeric import Array, Generator, read_only
 from credibly.results.prior_predictive import PriorPredictive
 from credibly.sampling.ensemble import Ensemble
@@ -29,6 +30,7 @@ WIDEST = 1e150
 
 def prior_predictive(
     X: Any,
+    data: Any = None,
     *,
     family: str = "gaussian",
     prior: Prior | NormalInverseGamma | None = None,
@@ -42,14 +44,17 @@ def prior_predictive(
 ) -> PriorPredictive:
     """Simulate responses for the rows of `X` from the prior alone, to see what it expects.
 
-    The arguments are those of `posterior`. The default priors of Gaussian and Student-t models
+    The arguments are those of `posterior`, and `data` is a formula's frame. A formula may start
+    at its "~". The default priors of Gaussian and Student-t models
     scale with the response, so those families need all of `intercept`, `coef` and `sigma`.
     """
     chosen, intercept = FAMILIES[choice("family", family, FAMILIES)], flag("intercept", intercept)
     if family != "gaussian" and weights is not None:
         raise InputError(f"Weights do not change the noise of a {family} observation.")
-    rows = read_predictor_rows(X, weights=weights, offset=offset, **chosen.trial_argument(trials))
-    rows = rows if basis is None else rows.expanded(basis)
+    if data is not None and not isinstance(X, str):
+        raise InputError("A prior needs no response. Pass X alone, or a formula and its frame.")
+    side = {"weights": weights, "offset": offset} | chosen.trial_argument(trials)
+    rows, intercept = read_predictor_rows(X, data, basis, intercept, **side)
     names, count, seed = rows.schema.names, whole_number("draws", draws), fixed_seed(seed)
     check_draw_count(count * (len(names) + 3))
     generator, execution = np.random.default_rng(seed), Execution()
@@ -60,7 +65,7 @@ def prior_predictive(
                 prior, chosen, intercept, len(names), count, generator
             )
         else:
-            prior = _whole_prior(for_basis(prior, rows.schema), rows, chosen, intercept)
+            prior = _whole_prior(for_terms(prior, rows.schema), rows, chosen, intercept)
             lines, auxiliaries = _separate_draws(prior, chosen, intercept, names, count, generator)
             origin = prior.origin(names)
     if not (

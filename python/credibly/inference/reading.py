@@ -1,6 +1,5 @@
 """Reads the data of `fit` and `posterior`."""
 
-from collections.abc import Callable
 from typing import Any
 
 from credibly.errors import InputError
@@ -14,7 +13,8 @@ from credibly.gaussian.statistics import (
     given_alone,
     summarise,
 )
-from credibly.inputs.rows import Rows, read_rows
+from credibly.inputs.reading import first_source, read_rows, with_terms
+from credibly.inputs.rows import Rows
 
 
 def read_data(
@@ -24,21 +24,34 @@ def read_data(
     intercept: bool,
     missing: str,
     execution: Execution,
-    prepare: Callable[[Rows], Rows],
+    *,
     trials: Any,
     basis: Any,
+    flat: bool = False,
+    robust: bool = False,
+    owned_bytes: int = 0,
     **side: Any,
-) -> tuple[Summarised, Rows | None]:
-    """The statistics, and the rows unless only statistics were given."""
+) -> tuple[Summarised, Rows | None, bool]:
+    """The statistics, the rows unless only statistics were given, and whether the model has an
+    intercept. A `flat` model needs a row for each parameter.
+
+    Rows within `owned_bytes` are copied.
+    """
     side, rows = side | family.trial_argument(trials), None
     if isinstance(X, SufficientStatistics):
         data = given_alone(X, family.name, y=y, basis=basis, **side)
     else:
-        labelled = family.name == "binomial" and trials is None
-        rows = prepare(read_rows(X, y, missing, None, labelled, **side))
-        rows = rows if basis is None else rows.expanded(basis)
+        source = first_source(X, y, side)
+        intercept = intercept and (source.formula is None or source.formula.intercept)
+        rows = read_rows(source, y, missing, family.name == "binomial" and trials is None)
+        check_row_count(len(rows), 1, PRIOR_REMEDY)
+        rows = rows.copied() if rows.x.nbytes + rows.y.nbytes <= owned_bytes else rows
+        rows = with_terms(family.prepared(rows, robust), source, basis, intercept)
+        if flat:
+            check_row_count(len(rows), rows.schema.width + intercept, PRIOR_REMEDY)
         data = summarise(rows, intercept, execution)
-    check_row_count(data.statistics.n_rows, 1, PRIOR_REMEDY)
-    if not (data.statistics._schema.width or intercept):
+    size = data.statistics._schema.width + intercept
+    check_row_count(data.statistics.n_rows, size if flat else 1, PRIOR_REMEDY)
+    if not size:
         raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
-    return data, rows
+    return data, rows, intercept

@@ -49,7 +49,7 @@ def real_array(value: Any, label: str) -> Array:
         raise InputError(f"The rows of {label} differ in length.") from error
     listed = isinstance(value, list | tuple)
     # NumPy turns a mixed list into one type, which would hide its text or round its integers.
-    if listed and (array.dtype.kind in "US" or (array.dtype.kind == "f" and _is_large(array))):
+    if listed and (array.dtype.kind in "US" or (array.dtype.kind == "f" and is_large(array))):
         array = np.array(value, dtype=object)
     return _converted(array, label)
 
@@ -70,18 +70,23 @@ def _converted(array: NDArray[Any], label: str) -> Array:
         return _from_objects(array, label)
     if kind not in "biuf":
         held = _KINDS.get(kind, "text")
-        raise InputError(f"{label} holds {held}, and a regression needs real numbers. Convert it.")
-    if kind in "iu" and _is_large(array):
+        raise InputError(
+            f"{label} holds {held}, and an array must hold real numbers. Predictors that are "
+            "labels or dates go in a data frame, or in a dict of columns."
+        )
+    if kind in "iu" and is_large(array):
         for name, column in _columns(array, label):
             _check_integers(np.unique(column).tolist(), name)
     with np.errstate(over="ignore"):
         return array.astype(np.float64)
 
 
-def _is_large(array: NDArray[Any]) -> bool:
-    return array.dtype.itemsize >= 8 and bool(
-        (array > EXACT_INTEGERS - 1).any() or (array < 1 - EXACT_INTEGERS).any()
-    )
+def is_large(array: NDArray[Any]) -> bool:
+    if array.dtype.itemsize < 8 or not array.size:
+        return False
+    # These two skip NaN.
+    highest, lowest = np.fmax.reduce(array, axis=None), np.fmin.reduce(array, axis=None)
+    return bool(highest >= EXACT_INTEGERS or lowest <= -EXACT_INTEGERS)
 
 
 def _columns(array: NDArray[Any], label: str) -> list[tuple[str, NDArray[Any]]]:
@@ -99,7 +104,7 @@ def _from_objects(array: NDArray[Any], label: str) -> Array:
             result[index] = np.nan if item is None else float(item)
         except OverflowError as error:
             raise InputError(f"{place(label, index)} is too large for float64.") from error
-    if _is_large(result):
+    if is_large(result):
         for name, column in _columns(array, label):
             _check_integers(sorted({int(v) for v in column if isinstance(v, Integral)}), name)
     return result

@@ -20,7 +20,14 @@ class Learnt(ABC):
 
     @abstractmethod
     def __call__(self, x: Array) -> Array:
-        """Rows by functions."""
+        """Rows by functions, in a new array."""
+
+    def covers(self, x: Array) -> Any:
+        """Which values it has functions for."""
+        return np.isfinite(x)
+
+    def refusal(self, value: float, place: str) -> InputError:
+        return InputError(f"{place} is {value:g}, which the basis does not cover.")
 
 
 class Basis(ABC):
@@ -54,7 +61,7 @@ class Polynomial(Basis):
     def size(self) -> int:
         return int(self.degree)
 
-    def _learn(self, x: Array) -> Learnt:
+    def _learn(self, x: Array) -> "Recurrence":
         low, high = float(x.min()), float(x.max())
         t = (x - (low / 2 + high / 2)) / (high / 2 - low / 2)
         if len(np.unique(t)) <= self.size:
@@ -84,6 +91,7 @@ class Recurrence(Learnt):
     half: float
     centres: tuple[float, ...]
     sizes: tuple[float, ...]
+    divisor: float = 1.0
 
     def terms(self, x: Any) -> list[Any]:
         """Each polynomial at `x`, which may itself be a polynomial."""
@@ -92,7 +100,7 @@ class Recurrence(Learnt):
         for degree, centre in enumerate(self.centres):
             after = (t - centre) * found[-1] - self.sizes[degree] * found[-2]
             found.append(after / self.sizes[degree + 1])
-        return found[2:]
+        return [term / self.divisor for term in found[2:]]
 
     def __call__(self, x: Array) -> Array:
         return np.reshape(self.terms(x), (len(self.centres), len(x))).T

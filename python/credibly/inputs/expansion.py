@@ -1,18 +1,37 @@
-"""Applies bases to the predictors that a user gives, to make a model's columns."""
+"""Makes a model's columns from the predictors that a user gives: by terms, levels and bases."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from credibly.errors import InputError
-from credibly.inputs.basis import Basis, Learnt
+from credibly.inputs.basis import Learnt
+from credibly.inputs.kinds import Kind
+from credibly.inputs.table import COPIED_BYTES
 from credibly.numeric import Array, chunks
+
+if TYPE_CHECKING:
+    from credibly.inputs.expression import Column, Expression
 
 # Four gigabytes of float64.
 MOST_EXPANDED_VALUES = 1 << 29
+
+
+class Factor(NamedTuple):
+    value: "Expression"
+    coding: Learnt | None
+    """None leaves the value as it is."""
+
+
+class Term(NamedTuple):
+    """Its columns are all products of its factors' columns, the first factor varying fastest."""
+
+    name: str
+    factors: tuple[Factor, ...]
+    size: int
+    from_basis: bool
 
 
 @dataclass(frozen=True)
@@ -21,82 +40,65 @@ class Expansion:
     """The names of the predictors as they are given."""
     named: bool
     """Whether those names are the user's own."""
-    parts: tuple[Learnt | None, ...]
-    """For each of them. None leaves it as it is."""
+    terms: tuple[Term, ...]
     names: tuple[str, ...]
-    sources: tuple[int, ...]
-    """Each column's name, and the predictor that it is made from."""
-    means: tuple[float, ...]
-    """Of the predictors as they are given."""
+    """Of the columns that it makes."""
+    typical: tuple[float, ...] = field(compare=False)
+    """Each predictor's mean, or its commonest level."""
+    ranges: tuple[tuple[float, float], ...] = field(compare=False)
 
-    @classmethod
-    def learn(
-        cls, basis: Any, x: Array, counts: NDArray[np.bool_], inputs: tuple[str, ...], named: bool
-    ) -> "Expansion":
-        """From the rows that count, whose values are finite."""
-        parts: list[Learnt | None] = []
-        names, sources, means = [], [], []
-        for column, (name, one) in enumerate(
-            zip(inputs, _by_predictor(basis, inputs), strict=True)
-        ):
-            values = x[counts, column].astype(np.float64)
-            means.append(float(values.mean()))
-            indicator = np.all((values == values.min()) | (values == values.max()))
-            if one is None or (indicator and one is basis and len(inputs) > 1):
-                parts.append(None)
-                names.append(name)
-                sources.append(column)
-                continue
-            if one._needs_spread and values.min() == values.max():
-                raise InputError(f"{one!r} needs values that differ, but {name!r} is constant.")
-            parts.append(one._learn(values))
-            names += [f"{one._prefix}({name})[{k}]" for k in range(1, one.size + 1)]
-            sources += [column] * one.size
-        if len(set(names)) < len(names):
-            raise InputError("A column has the name of one that the basis makes. Rename it.")
-        return cls(inputs, named, tuple(parts), tuple(names), tuple(sources), tuple(means))
+    @property
+    def sources(self) -> list[Term]:
+        """The term of each column."""
+        return [term for term in self.terms for _ in range(term.size)]
 
-    def __call__(self, x: Array, counts: NDArray[np.bool_] | None = None) -> Array:
-        """The model's columns. Rows that do not count may hold anything."""
+    def __call__(self, x: Array, kinds: Sequence[Kind], counts: Any = True) -> Array:
+        """The model's columns. A row that does not count may hold anything, and may give NaN."""
         if len(x) * len(self.names) > MOST_EXPANDED_VALUES:
+            widest = max(self.terms, key=lambda term: term.size)
             raise InputError(
-                f"The basis would make {len(x):,} rows of {len(self.names):,} columns, and the "
-                f"limit is {MOST_EXPANDED_VALUES:,} values. Use fewer functions or rows."
+                f"The model would have {len(x):,} rows of {len(self.names):,} columns, "
+                f"{widest.size:,} of them from {widest.name!r}. The limit is "
+                f"{MOST_EXPANDED_VALUES:,} values. Use fewer levels, functions or rows."
             )
-        columns = np.empty((len(x), len(self.names)))
-        for rows in chunks(len(x), len(self.names) // 8):
-            given = x[rows].astype(np.float64)
-            if counts is not None:
-                given[~counts[rows]] = self.means
-            with np.errstate(all="ignore"):
-                made = [
-                    v[:, None] if part is None else part(v)
-                    for part, v in zip(self.parts, given.T, strict=True)
-                ]
-            columns[rows] = np.hstack(made)
-            for row in np.flatnonzero(~np.isfinite(columns[rows]).all(axis=1)):
-                raise InputError(f"Row {rows.start + row} is so far out that the basis overflows.")
-        return columns
+        # Small arrays are in the order that small inputs are copied to, so they give the same bits.
+        small = 8 * len(x) * len(self.names) <= COPIED_BYTES
+        made = np.empty((len(x), len(self.names)), order="C" if small else "F")
+        counts = np.broadcast_to(counts, len(x))
+        for rows in chunks(len(x), len(self.names) // 32 + 2):
+            given, first = by_name(x[rows], self.inputs, kinds), 0
+            for term in self.terms:
+                block = made[rows, first : (first := first + term.size)]
+                with np.errstate(all="ignore"):
+                    _fill(block, term, given, counts[rows], rows.start)
+        return made
 
 
-def _by_predictor(basis: Any, inputs: tuple[str, ...]) -> list[Basis | None]:
-    if isinstance(basis, Basis) and inputs:
-        return [basis] * len(inputs)
-    if not (
-        isinstance(basis, Mapping)
-        and inputs
-        and all(isinstance(one, Basis) for one in basis.values())
-    ):
-        raise InputError(
-            "basis must be Polynomial(degree), GaussianBasis(n) or Spline(df), or a dict of them "
-            f"by predictor, and X must have a column for it. It is {basis!r:.100}."
+def by_name(x: Array, names: Sequence[str], kinds: Sequence[Kind]) -> "dict[str, Column]":
+    from credibly.inputs.expression import Column
+
+    columns = map(Column, np.asarray(x, dtype=np.float64).T, kinds)
+    return dict(zip(names, columns, strict=True))
+
+
+def _fill(
+    block: Array, term: Term, given: "Mapping[str, Column]", counts: Any, first_row: int
+) -> None:
+    product = None
+    for expression, coding in term.factors:
+        values = expression(given, counts, first_row)
+        columns = values[:, None]
+        if coding is not None:
+            outside = ~coding.covers(values)
+            for index in np.flatnonzero(outside & counts):
+                raise coding.refusal(values[index], f"{expression.text}, row {first_row + index}")
+            columns = coding(values)
+            columns[outside] = np.nan
+        product = (
+            columns
+            if product is None
+            else (columns.T[:, None] * product.T).reshape(-1, len(values)).T
         )
-    chosen: list[Basis | None] = [None] * len(inputs)
-    for key, one in basis.items():
-        # A frame's integer labels have become text, and go before positions.
-        if str(key) not in inputs and key not in range(len(inputs)):
-            raise InputError(
-                f"basis names {key!r}, which is no predictor. They are {inputs!r:.300}."
-            )
-        chosen[inputs.index(str(key)) if str(key) in inputs else int(key)] = one
-    return chosen
+    block[:] = product
+    for index in np.flatnonzero(~np.isfinite(block).all(axis=1) & counts):
+        raise InputError(f"Row {first_row + index} is so far out that {term.name!r} overflows.")

@@ -12,6 +12,10 @@ class KeptRows:
     def __init__(self, rows: Rows | None, fingerprint: int, execution: Execution) -> None:
         self._rows, self._fingerprint, self._execution = rows, fingerprint, execution
 
+    @classmethod
+    def of(cls, rows: Rows, execution: Execution) -> "KeptRows":
+        return cls(rows, _core.fingerprint(rows, execution), execution)
+
     def _intact(self) -> Rows | None:
         rows = self._rows
         if rows is None or _core.fingerprint(rows, self._execution) != self._fingerprint:

@@ -1,127 +1,58 @@
-"""Arrays, records, series and data frames as numbers with their names and index."""
+"""Arrays, series and data frames as numbers with their names and index."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from credibly.errors import InputError, counted
 from credibly.inputs.arrays import real_array
+from credibly.inputs.kinds import NUMBERS, Kind, Labels
+from credibly.inputs.series import as_series, read_numbers, series_names
 from credibly.numeric import Array
+
+if TYPE_CHECKING:
+    from credibly.inputs.frames import Frame
+
+# Copying this much takes microseconds, and frees the result from the caller's arrays.
+COPIED_BYTES = 1 << 20
 
 
 class Table(NamedTuple):
     values: Array
     names: tuple[str, ...] | None = None
     row_labels: Any = None
+    kinds: tuple[Kind | Labels, ...] | None = None
+    """None if all the columns are numbers. Otherwise `values` is an array of our own."""
 
 
-class NamedColumns:
-    """A data frame or an array of records, whose columns are converted only when asked for."""
-
-    def __init__(self, source: Any, keys: Sequence[Any], label: str, row_labels: Any) -> None:
-        self._source, self._label, self._row_labels = source, label, row_labels
-        self._keys = {str(key): key for key in keys}
-        self.names = tuple(self._keys)
-        _refuse_repeats(keys, label)
-
-    def column(self, name: str) -> Any:
-        """One column as the user holds it."""
-        key = self._key(name)
-        if isinstance(self._source, np.ndarray):
-            return self._source[key]
-        return self._source.get_column(key).to_native()
-
-    def table(self, names: Sequence[str]) -> Table:
-        keys = [self._key(name) for name in names]
-        if not isinstance(self._source, np.ndarray) and keys and keys == self._source.columns:
-            import narwhals as nw
-
-            if set(self._source.schema.dtypes()) in ({nw.Float64()}, {nw.Float32()}):
-                values = real_array(self._source.to_numpy(), self._label)
-                return Table(values, tuple(names), self._row_labels)
-        values = np.empty((len(self._source), len(names)), order="F")
-        for position, name in enumerate(names):
-            label = f"{self._label}, column {name!r}"
-            values[:, position] = read_vector(self.column(name), label).values
-        return Table(values, tuple(names), self._row_labels)
-
-    def _key(self, name: str) -> Any:
-        if name not in self._keys:
-            shown = ", ".join(map(repr, self.names[:12])) + (", ..." * (len(self.names) > 12))
-            raise InputError(f"{self._label} has no column {name!r}. It has {shown}.")
-        return self._keys[name]
-
-
-def _refuse_repeats(keys: Sequence[Any], label: str) -> None:
-    for name, count in Counter(map(str, keys)).items():
-        if count > 1:
-            raise InputError(f"{label} has {count} columns named {name!r}. Rename them.")
-
-
-def named_columns(value: Any, label: str) -> NamedColumns | None:
+def as_frame(value: Any, label: str) -> "Frame | None":
     """`value` by its column names, if it has any."""
     if isinstance(value, np.ndarray):
-        names = value.dtype.names
-        return None if names is None else NamedColumns(np.atleast_1d(value), names, label, None)
-    if not hasattr(value, "columns"):
+        if value.dtype.names is None:
+            return None
+    elif not (hasattr(type(value), "columns") or isinstance(value, Mapping)):
         return None
-    import narwhals as nw
+    from credibly.inputs.frames import Frame
 
-    try:
-        frame = nw.from_native(value, eager_only=True)
-    except (TypeError, nw.exceptions.DuplicateError) as error:
-        raise InputError(f"{label} cannot be read as a data frame in memory: {error}") from error
-    return NamedColumns(frame, frame.columns, label, nw.maybe_get_index(frame))
-
-
-def as_series(value: Any) -> Any:
-    """`value` as a narwhals series, if it is a series of some data frame library."""
-    if isinstance(value, np.ndarray | list | tuple | float | int):
-        return None
-    import narwhals as nw
-
-    series = nw.from_native(value, series_only=True, pass_through=True)
-    return series if isinstance(series, nw.Series) else None
+    return Frame(value, label)
 
 
 def read_table(value: Any, label: str) -> Table:
-    """All of `value`, in the shape that it came in."""
-    columns = named_columns(value, label)
-    if columns is not None:
-        return columns.table(columns.names)
+    """All of `value`, which must be numbers, in the shape that it came in."""
+    if type(value) is Table:
+        return value
+    if (frame := as_frame(value, label)) is not None:
+        table = frame.table(frame.names, [NUMBERS] * len(frame.names))
+        return table._replace(values=np.asarray(table.values))
     series = as_series(value)
     if series is None:
         return Table(real_array(value, label))
     import narwhals as nw
 
-    return Table(_series_values(series, label), series_names(series), nw.maybe_get_index(series))
-
-
-def series_names(series: Any) -> tuple[str] | None:
-    return None if series.name in (None, "") else (str(series.name),)
-
-
-def _series_values(series: Any, label: str) -> Array:
-    import narwhals as nw
-
-    kind = series.dtype
-    if not (kind.is_numeric() or kind in (nw.Boolean, nw.Object, nw.Unknown)):
-        raise InputError(f"{label} is of type {kind}, and a regression needs numbers. Convert it.")
-    absent = series.is_null().to_numpy()
-    if not absent.any():
-        return _numbers(series, label)
-    values = np.full(len(series), np.nan)
-    values[~absent] = _numbers(series.drop_nulls(), label)
-    return values
-
-
-def _numbers(series: Any, label: str) -> Array:
-    import narwhals as nw
-
-    too_wide = series.dtype in (nw.Int128, nw.UInt128)
-    return real_array(series.to_list() if too_wide else series.to_numpy(), label)
+    names = series_names(series)
+    values = read_numbers(series, label if names is None else f"{label} ({names[0]!r})")
+    return Table(values, names, nw.maybe_get_index(series))
 
 
 def read_vector(value: Any, label: str) -> Table:
@@ -143,8 +74,8 @@ def as_matrix(table: Table, label: str) -> Array:
     return values if values.ndim == 2 else values.reshape(-1, 1)
 
 
-def check_aligned(tables: dict[str, Table]) -> None:
-    """Rows are paired by position, so lengths must agree, and so must any pandas indexes."""
+def check_aligned(tables: dict[str, Table]) -> Any:
+    """Rows are paired by position, so lengths and any pandas indexes must agree. Returns that."""
     (first, reference), *others = tables.items()
     indexed = None if reference.row_labels is None else first
     for label, table in others:
@@ -161,3 +92,4 @@ def check_aligned(tables: dict[str, Table]) -> None:
                 "together. Align them, or pass .to_numpy() to pair the rows by position."
             )
         indexed = label
+    return None if indexed is None else tables[indexed].row_labels

@@ -1,25 +1,22 @@
 """What all plots share: their axes, their colours, and labels that stay as typed."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
-from credibly.errors import MissingExtraError
+from credibly.errors import import_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MODEL_COLOUR = "C0"
 DATA_COLOUR = "0.25"
+GUIDE_COLOUR = "0.7"
+MOST_POINTS = 5000
 
 
 def _pyplot() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise MissingExtraError(
-            'Plots need matplotlib. Run `pip install ".[plot]"` in a clone of credibly, '
-            "or `pip install matplotlib`."
-        ) from error
-    return pyplot
+    import_extra("matplotlib", "plot")
+    return import_extra("matplotlib.pyplot", "plot")
 
 
 def axes(ax: "Axes | None") -> "Axes":
@@ -37,3 +34,24 @@ def label(ax: "Axes", x: str, y: str) -> None:
     """Label the axes. Dollar signs in a name are not mathematics."""
     ax.set_xlabel(x, parse_math=False, usetex=False)
     ax.set_ylabel(y, parse_math=False, usetex=False)
+
+
+def dots(ax: "Axes", x: Any, y: Any, text: str) -> Any:
+    """Rows of data, fainter if they are many."""
+    size, alpha = (16, 0.8) if len(x) < 500 else (5, 0.3)
+    return ax.scatter(
+        x, y, s=size, color=DATA_COLOUR, alpha=alpha, linewidths=0, label=text, zorder=2
+    )
+
+
+def legend(ax: "Axes", place: Any = "best", title: str | None = None) -> None:
+    """Of all that has a label, shown as typed. matplotlib's own skips a leading underscore."""
+    artists: list[Any] = [*ax.collections, *ax.lines, *ax.containers]
+    named = [
+        one for one in artists if not re.fullmatch(r"_(child\d+|nolegend_)", str(one.get_label()))
+    ]
+    box = ax.legend(named, [" "] * len(named), loc=place, title=title, fontsize="small")
+    for text, one in zip(box.get_texts(), named, strict=True):
+        text.set_text(one.get_label())
+    for text in box.get_title(), *box.get_texts():
+        text.set(parse_math=False, usetex=False)

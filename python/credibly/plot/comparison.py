@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from credibly.numeric import Array
-from credibly.plot.canvas import MODEL_COLOUR, grid, label
+from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, grid, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +20,7 @@ def draw_comparison(
 ) -> "Axes":
     places = np.arange(len(names))
     ax = ax if ax is not None else grid(1, 1, (6.4, 1.4 + 0.32 * len(names)))[0, 0]
-    ax.axvline(0, color="0.7", linewidth=0.8)
+    ax.axvline(0, color=GUIDE_COLOUR, linewidth=0.8)
     for multiple, width in (2, 1.2), (1, 4):
         ax.hlines(
             places,

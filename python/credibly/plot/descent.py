@@ -7,7 +7,7 @@ import numpy as np
 from credibly import _core
 from credibly.errors import InputError
 from credibly.numeric import Array
-from credibly.plot.canvas import axes, label
+from credibly.plot.canvas import axes, label, legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,12 +69,11 @@ def _costs(fit: "Fit", pair: tuple[int, int], points: Array) -> Array:
     values[:, np.add(pair, first)] = points
     if fit._has_intercept and 0 in pair:
         values[:, 0] += values[:, 1 : 1 + problem.width] @ problem.origin - problem.centre
-    rows = None if problem.kind[0] == "gaussian" else fit._rows("the cost's contours")
+    rows = None if problem.kind[0] == "gaussian" else fit._all_rows("the cost's contours")
     return problem.costs(_core.cost(problem, rows, values, fit._execution))
 
 
 def _with_legend(ax: "Axes", name: str | None) -> "Axes":
     if name is not None:
-        for text in ax.legend().get_texts():
-            text.set_parse_math(False)
+        legend(ax)
     return ax

@@ -4,12 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credibly.errors import InputError
+from credibly.errors import InputError, UndefinedError
 from credibly.families.links import IDENTITY
-from credibly.inputs.options import fixed_seed, whole_number
+from credibly.inputs.options import fixed_seed, fraction, whole_number
 from credibly.plot import draws
+from credibly.plot.calibration import draw_calibration
 from credibly.plot.descent import draw_history, draw_path
-from credibly.plot.response import draw_response
+from credibly.plot.residuals import draw_leverage, draw_quantiles, draw_residuals
+from credibly.plot.response import draw_effect, draw_response, response_label
 from credibly.plot.simulations import draw_data_sets, draw_prior_curves
 
 if TYPE_CHECKING:
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 USUAL_PANELS, USUAL_PAIRS, USUAL_LINES = 12, 6, 60
 MOST_SIMULATED_ROWS = 20_000
+# Averaging a probability over 4,000 draws for this many rows takes about half a second.
+MOST_AVERAGED_ROWS = 50_000
 
 
 def position(chosen: str | int, names: tuple[str, ...], noun: str) -> int:
@@ -52,8 +56,8 @@ class Plots:
     ) -> "Axes":
         """The data, the fitted line, and bands for the mean and for a new observation.
 
-        Other predictors are held at their means. For a continuous response, the points are moved
-        along the fit to match, and any offset is subtracted.
+        Other predictors are held at their means or commonest levels. For a continuous response,
+        the points are moved along the fit to match, and any offset is subtracted.
 
         Parameters
         ----------
@@ -64,8 +68,144 @@ class Plots:
         span : (float, float), optional
             Where to draw the line. By default, a little beyond the data.
         """
-        column = position(predictor, self._result._schema.given.names, "predictor")
-        return draw_response(self._result, column, level, span, ax)
+        return draw_response(
+            self._result, self._column(predictor), fraction("level", level), span, ax
+        )
+
+    def _column(self, predictor: str | int) -> int:
+        return position(predictor, self._result._schema.given.names, "predictor")
+
+    def effect(
+        self,
+        predictor: str | int = 0,
+        *,
+        by: str | int | None = None,
+        at: dict[str, Any] | None = None,
+        level: float = 0.95,
+        span: tuple[Any, Any] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """The mean response as one predictor varies, with its bands. It is `fit` without the data.
+
+        Parameters
+        ----------
+        by : str or int, optional
+            A categorical predictor, each of whose levels gets a curve.
+        at : dict, optional
+            Where to hold other predictors, instead of at their means or commonest levels.
+        """
+        columns = self._column(predictor), None if by is None else self._column(by)
+        return draw_effect(self._result, columns, at, fraction("level", level), span, ax)
+
+    def coefficients(
+        self, names: Any = None, *, level: float = 0.95, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The coefficients with their intervals. `names` picks some, by column or by term.
+
+        By default the intercept is left out. Of more than 60, the 60 that stand out most are shown.
+        """
+        result, first = self._result, int(self._result._has_intercept)
+        columns, expansion = result._schema.names, result._schema.expansion
+        terms = columns if expansion is None else tuple(term.name for term in expansion.sources)
+        chosen = list(range(len(columns)))
+        if names is not None:
+            chosen = []
+            for name in [names] if isinstance(names, str) or not np.iterable(names) else names:
+                whole = [j for j, term in enumerate(terms) if term == name]
+                chosen += whole or [position(name, columns, "coefficient")]
+        chosen = [j for j in chosen if j not in result.aliased]
+        if not chosen:
+            raise InputError("There are no coefficients to plot.")
+        shares = (fraction("level", level), 0.5) if result._has_intervals else ()
+        intervals = [result.interval(share)[first:] for share in shares]
+        text = "coefficient" + f", with 50% and {100 * level:g}% intervals" * bool(shares)
+        if names is None and len(chosen) > USUAL_LINES:
+            text += f"\n(the {USUAL_LINES} of {len(chosen):,} that stand out most)"
+            with np.errstate(all="ignore"):
+                unit = (
+                    np.ptp(intervals[0][chosen], axis=1)
+                    if shares
+                    else 1 / result._statistics.sds[chosen]
+                )
+                order = np.argsort(-np.abs(result.coef[chosen]) / unit)
+            chosen = [chosen[k] for k in np.sort(order[:USUAL_LINES])]
+        shown = [columns[j] for j in chosen]
+        return draws.draw_intervals(
+            shown, result.coef[chosen], [one[chosen] for one in intervals], text, ax
+        )
+
+    def residuals(self, predictor: str | int | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """The residuals against the fitted values or one predictor, with their means in bins.
+
+        A trend shows a missing term, and a funnel unequal noise. Those of counts and classes are
+        quantile residuals, which are standard Normal if the model is right.
+        """
+        column = None if predictor is None else self._column(predictor)
+        return draw_residuals(self._result._influence(), column, ax)
+
+    def qq(self, *, level: float = 0.95, ax: "Axes | None" = None) -> "Axes":
+        """Sorted residuals against Normal quantiles. In any family, a right model gives a line."""
+        return draw_quantiles(self._result._influence(), fraction("level", level), ax)
+
+    def leverage(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Studentised residuals against leverage. The three most influential rows are named."""
+        return draw_leverage(self._result._influence(), ax)
+
+    def predictive_check(
+        self, *, draws: int = 50, seed: int | None = 0, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The histogram of the response, among those of `draws` simulated data sets.
+
+        A posterior simulates each from a draw of its own, and a fit all from its estimate.
+        """
+        result = self._result
+        rows, generator = result._all_rows("The plot"), np.random.default_rng(fixed_seed(seed))
+        chosen = rows.sample(MOST_SIMULATED_ROWS)
+        simulated = result._simulated(rows.as_new(chosen), whole_number("draws", draws), generator)
+        name, discrete = result._schema.response or "y", result._family.link != IDENTITY
+        return draw_data_sets(simulated, rows.y[chosen], discrete, name, ax)
+
+    def calibration(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        bins: int = 10,
+        level: float = 0.95,
+        ax: "Axes | None" = None,
+        **side: Any,
+    ) -> "Axes":
+        """How often the event happened, against its predicted probability, in up to `bins` groups.
+
+        By default it uses the training rows. Other rows are a fairer test: give them as to
+        `Posterior.update`, with any `weights`, `offset`, `trials` or `missing`.
+        """
+        result = self._result
+        if result.family != "binomial":
+            raise UndefinedError("Only a binomial model has probabilities to calibrate.")
+        if X is None and (side or y is not None):
+            raise InputError("y and the arguments beside it go with X.")
+        rows = result._all_rows("The plot") if X is None else result._further_rows(X, y, **side)
+        rows.check()
+        chosen = rows.sample(MOST_AVERAGED_ROWS if isinstance(self, DrawPlots) else len(rows))
+        if not len(chosen):
+            raise InputError("There are no rows to plot.")
+        new, count = rows.as_new(chosen), int(rows.counts.sum())
+        trials, weights = (
+            np.ones(len(chosen)) if one is None else one for one in (new.trials, new.weights)
+        )
+        text = (
+            f"{len(chosen):,} of " * (len(chosen) < count)
+            + f"{count:,} {'training' if X is None else 'new'} rows"
+        )
+        return draw_calibration(
+            result._expected(new),
+            (rows.y[chosen], trials, weights),
+            whole_number("bins", bins, least=2),
+            fraction("level", level),
+            (response_label(result), text),
+            ax,
+        )
 
 
 class FitPlots(Plots):
@@ -152,17 +292,6 @@ class PosteriorPlots(Plots, DrawPlots):
 
     def __init__(self, result: "Posterior") -> None:
         self._result = self._beliefs = result
-
-    def predictive_check(
-        self, *, draws: int = 50, seed: int | None = 0, ax: "Axes | None" = None
-    ) -> "Axes":
-        """The histogram of the response, among those of `draws` simulated data sets."""
-        result = self._result
-        rows, generator = result._all_rows("The plot"), np.random.default_rng(fixed_seed(seed))
-        chosen = rows.sample(MOST_SIMULATED_ROWS)
-        simulated = result._simulated(rows.as_new(chosen), whole_number("draws", draws), generator)
-        name, discrete = result._schema.response or "y", result._family.link != IDENTITY
-        return draw_data_sets(simulated, rows.y[chosen], discrete, name, ax)
 
 
 class PriorPlots:

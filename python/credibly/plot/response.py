@@ -1,74 +1,174 @@
 """The response against one predictor, with the fitted line and its bands."""
 
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credibly.distributions.base import read_parameter
 from credibly.errors import InputError, UndefinedError
 from credibly.families.links import IDENTITY, LOG
-from credibly.inputs.options import tail_probability
+from credibly.inputs.rows import NewRows
 from credibly.numeric import Array
-from credibly.plot.canvas import DATA_COLOUR, MODEL_COLOUR, axes, label
+from credibly.plot.canvas import MODEL_COLOUR, MOST_POINTS, axes, dots, legend
+from credibly.plot.predictors import Predictor, given_column, read_values, varied
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from credibly.results.base import Result
 
-MOST_POINTS = 5000
-GRID_POINTS = 200
+# As many as matplotlib has colours by default.
+MOST_GROUPS = 10
 
 
 def draw_response(
     result: "Result", column: int, level: float, span: Any, ax: "Axes | None"
 ) -> "Axes":
-    schema, statistics, means = result._schema.given, result._statistics, _means(result)
-    tail_probability(level)
-    x, y, seen = _points(result, column)
-    if span is None:
-        low, high = seen or means[column] + np.array([-2, 2]) * statistics.sds[column]
-        margin = 0.05 * (high - low) or 0.5
-        span = low - margin, high + margin
-    limits = read_parameter(span, "span", positive=False)
-    if np.shape(limits) != (2,):
-        raise InputError(f"span must be two numbers, not {span!r}.")
-    along = np.linspace(limits[0], limits[1], GRID_POINTS)
-    grid = np.tile(means, (GRID_POINTS, 1))
-    grid[:, column] = along
-    if result._aliasing is not None and result._aliasing.broken_by(result.design(grid)).any():
-        raise InputError(
-            f"{schema.names[column]!r} cannot vary while the other columns stay fixed, because "
-            "it is constant or depends on them. Plot another predictor."
-        )
-    offset = 0.0 if schema.has_offset else None
-
+    predictor, held = Predictor.of(result._schema, column), _typical(result)
+    along = _along(result, column, span)
+    curves = list(_curves(result, column, along, [("fit", held)]))
+    x, y = _points(result, column, held)
     ax = axes(ax)
     if len(x):
         shown = "data" if len(x) == result.n_rows else f"{len(x):,} of {result.n_rows:,} rows"
-        size, alpha = (16, 0.8) if len(x) < 500 else (5, 0.3)
-        ax.scatter(
-            x, y, s=size, color=DATA_COLOUR, alpha=alpha, linewidths=0, label=shown, zorder=2
+        dots(ax, predictor.placed(x, jitter=True), y, shown)
+    _draw(ax, result, predictor, curves, level, observed=True)
+    others = "other predictors " + ("at typical values" if result.levels else "at their means")
+    if result._schema.given.width > 1:
+        predictor.label(
+            ax,
+            response_label(result)
+            + (f", {others}" if result._family.link == IDENTITY else f"\n(line: {others})"),
         )
-    ax.plot(along, result.predict(grid, offset=offset), color=MODEL_COLOUR, label="fit", zorder=3)
-    for noise, text, alpha in _bands(result):
-        weight = statistics._mean_weight if result.family == "gaussian" else None
-        # A penalised fit has no bands, and a loss has none for an observation.
-        with suppress(UndefinedError):
-            ends = result.predictive(grid, noise, offset=offset, weights=weight).interval(level)
-            text = f"{100 * level:g}% for {text}"
-            ax.fill_between(
-                along, *ends.T, color=MODEL_COLOUR, alpha=alpha, linewidth=0, label=text
-            )
-    label(ax, schema.names[column], _response_label(result))
-    ax.legend(loc="best")
+    else:
+        predictor.label(ax, response_label(result))
+    legend(ax)
     return ax
 
 
-def _means(result: "Result") -> Array:
+def draw_effect(
+    result: "Result",
+    columns: tuple[int, int | None],
+    at: Any,
+    level: float,
+    span: Any,
+    ax: "Axes | None",
+) -> "Axes":
+    """`columns` are those of the axis and of the groups."""
+    schema, held, (column, by) = result._schema, _typical(result), columns
+    if at is not None:
+        if not isinstance(at, Mapping) or len(values := read_values(schema, at, "at")) != 1:
+            raise InputError("at must be a dict with one value for each predictor that it names.")
+        held[[schema.given.names.index(name) for name in at]] = values[0]
+    groups = [("fit", held)]
+    if by is not None:
+        name, levels = schema.given.names[by], schema.input_kinds[by].levels
+        if by == column or not 0 < len(levels) <= MOST_GROUPS:
+            raise InputError(
+                f"by must be another predictor, of up to {MOST_GROUPS} levels. For other curves, "
+                f"draw on the same ax with at={{{name!r}: ...}}."
+            )
+        groups = list(
+            zip(levels, varied(held, by, np.arange(len(levels), dtype=np.float64)), strict=True)
+        )
+    elif at:
+        groups = [(", ".join(f"{name} = {value}" for name, value in at.items()), held)]
+    predictor = Predictor.of(schema, column)
+    curves = list(_curves(result, column, _along(result, column, span), groups))
+    ax = axes(ax)
+    _draw(ax, result, predictor, curves, level, observed=by is None and not at)
+    banded = by is not None or bool(at)
+    predictor.label(
+        ax,
+        response_label(result)
+        + f", with {100 * level:g}% for the mean" * (banded and result._has_intervals),
+    )
+    legend(ax, title=None if by is None else schema.given.names[by])
+    return ax
+
+
+def _typical(result: "Result") -> Array:
     expansion = result._schema.expansion
-    return result._statistics.means[:-1] if expansion is None else np.array(expansion.means)
+    return np.array(result._statistics.means[:-1] if expansion is None else expansion.typical)
+
+
+def _along(result: "Result", column: int, span: Any) -> Array:
+    schema, statistics = result._schema, result._statistics
+    predictor = Predictor.of(schema, column)
+    if span is not None:
+        limits = read_values(schema, {predictor.name: span}, "span")
+        if predictor.levels or len(limits) != 2:
+            raise InputError(f"span must be two numbers or dates, not {span!r}.")
+        return predictor.along(*limits[:, 0])
+    ends = [] if schema.expansion is None else list(schema.expansion.ranges[column])
+    for kept in result._kept:
+        rows = kept.get("the plot")
+        if len(values := given_column(rows, column)[rows.counts]):
+            ends += [float(values.min()), float(values.max())]
+    ends = ends or list(statistics.means[column] + np.array([-2, 2]) * statistics.sds[column])
+    # A formula's functions may not exist beyond the data.
+    margin = 0.0 if schema.formula and schema.expansion else 0.05 * float(np.ptp(ends)) or 0.5
+    return predictor.along(min(ends) - margin, max(ends) + margin)
+
+
+def _curves(
+    result: "Result", column: int, along: Array, groups: list[tuple[str, Array]]
+) -> Iterator[tuple[str, Array, NewRows]]:
+    """For each group that has any: its name, where the data fix the model, and the rows there."""
+    schema, drawn = result._schema, False
+    least = 1 if schema.input_kinds[column].levels else len(along)
+    for name, held in groups:
+        x = schema.expand(varied(held, column, along))
+        fixed = (
+            np.ones(len(x), dtype=bool)
+            if result._aliasing is None
+            else ~result._aliasing.broken_by(x)
+        )
+        if fixed.sum() >= least:
+            drawn = True
+            yield name, along[fixed], NewRows(x[fixed])
+    if not drawn:
+        raise InputError(
+            f"{schema.given.names[column]!r} cannot vary while the other columns stay fixed, "
+            "because it is constant or depends on them. Plot another predictor."
+        )
+
+
+def _draw(
+    ax: "Axes",
+    result: "Result",
+    predictor: Predictor,
+    curves: list[tuple[str, Array, NewRows]],
+    level: float,
+    observed: bool,
+) -> None:
+    """With `observed`, there is one curve, and it also has a band for a new observation."""
+    precise = result.family == "gaussian"
+    for index, (name, along, rows) in enumerate(curves):
+        if predictor.levels:
+            along = along + 0.6 * ((index + 0.5) / len(curves) - 0.5)
+        x = predictor.placed(along)
+        (line,) = ax.plot(
+            x,
+            result._expected(rows),
+            "o" if predictor.levels else "-",
+            label=name,
+            zorder=4,
+            markerfacecolor="white",
+            color=MODEL_COLOUR if observed else None,
+        )
+        for noise, text, alpha in _bands(result) if observed else [(False, "", 0.2)]:
+            multiple = np.full(len(x), noise * result._statistics._mean_weight ** (-0.5 * precise))
+            # A penalised fit has no bands, and a loss has none for an observation.
+            with suppress(UndefinedError):
+                ends = result._predictive(rows, multiple, noise).interval(level).T
+                style: dict[str, Any] = {"color": line.get_color()}
+                style |= {"label": f"{100 * level:g}% for {text}"} if text else {}
+                if predictor.levels:
+                    ax.vlines(x, *ends, linewidth=1.2 if noise else 3.5, zorder=3, **style)
+                else:
+                    ax.fill_between(x, *ends, alpha=alpha, linewidth=0, **style)
 
 
 def _bands(result: "Result") -> list[tuple[bool, str, float]]:
@@ -81,44 +181,33 @@ def _bands(result: "Result") -> list[tuple[bool, str, float]]:
     return bands
 
 
-def _response_label(result: "Result") -> str:
-    schema, link = result._schema.given, result._family.link
+def response_label(result: "Result") -> str:
+    schema, link = result._schema, result._family.link
     text = schema.response or "y"
     if link == IDENTITY:
-        return (
-            text
-            + " less its offset" * schema.has_offset
-            + ", other predictors at their means" * (schema.width > 1)
-        )
+        return text + " less its offset" * schema.has_offset
     if link == LOG:
-        text += " per unit of exposure" * schema.has_offset
-    else:
-        text = f"{text} per trial" if schema.classes is None else f"P({text} = {schema.classes[1]})"
-    return text + "\n(line: other predictors at their means)" * (schema.width > 1)
+        return text + " per unit of exposure" * schema.has_offset
+    return f"{text} per trial" if schema.classes is None else f"P({text} = {schema.classes[1]})"
 
 
-def _points(result: "Result", column: int) -> tuple[Array, Array, tuple[float, float] | None]:
-    """A sample of the rows, on the scale of the line, and the column's range."""
+def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
+    """A sample of the rows, on the scale of the line."""
     link = result._family.link
     share = min(MOST_POINTS / result.n_rows, 1.0)
     generator = np.random.default_rng(0)
-    xs, ys, ends = [np.empty(0)], [np.empty(0)], []
+    xs, ys = [np.empty(0)], [np.empty(0)]
     for kept in result._kept:
         rows = kept.get("the plot")
-        counted, given = np.flatnonzero(rows.counts), rows.x if rows.given is None else rows.given
-        if len(counted):
-            ends += [float(end(given[counted, column])) for end in (np.min, np.max)]
+        counted = np.flatnonzero(rows.counts)
         picked = np.sort(generator.choice(counted, round(share * len(counted)), replace=False))
+        x = given_column(rows, column)[picked]
         y = rows.y[picked] / (1.0 if rows.trials is None else rows.trials[picked])
         if link == IDENTITY:
-            held = np.tile(_means(result), (len(picked), 1))
-            held[:, column] = given[picked, column]
-            y = (
-                rows.net_response(picked)
-                - (rows.x[picked] - result.design(held)) @ result._line[1:, 0]
-            )
+            moves = rows.x[picked] - result._schema.expand(varied(held, column, x))
+            y = rows.net_response(picked) - moves @ result._line[1:, 0]
         elif link == LOG and rows.offset is not None:
             y = y / np.exp(rows.offset[picked])
-        xs.append(given[picked, column])
+        xs.append(x)
         ys.append(y)
-    return np.concatenate(xs), np.concatenate(ys), (min(ends), max(ends)) if ends else None
+    return np.concatenate(xs), np.concatenate(ys)

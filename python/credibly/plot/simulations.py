@@ -8,6 +8,7 @@ from credibly.families.links import IDENTITY, LOG
 from credibly.inputs.rows import NewRows
 from credibly.numeric import Array
 from credibly.plot.canvas import MODEL_COLOUR, axes, label
+from credibly.plot.predictors import Predictor, varied
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from credibly.results.prior_predictive import PriorPredictive
 
 MOST_BINS = 30
-GRID_POINTS = 200
 
 
 def draw_data_sets(
@@ -68,23 +68,22 @@ def draw_prior_curves(
 ) -> "Axes":
     rows, link = result._rows, result._ensemble.family.link
     given, schema = rows.x if rows.given is None else rows.given, rows.schema
-    held = np.tile(given.mean(axis=0, dtype=np.float64), (GRID_POINTS, 1))
-    along = held[:, column] = np.linspace(
-        given[:, column].min(), given[:, column].max(), GRID_POINTS
+    held = (
+        given.mean(axis=0, dtype=np.float64)
+        if schema.expansion is None
+        else np.array(schema.expansion.typical)
     )
-    grid = NewRows(held if schema.expansion is None else schema.expansion(held))
+    predictor = Predictor.of(schema, column)
+    along = predictor.along(given[:, column].min(), given[:, column].max())
+    grid = NewRows(schema.expand(varied(held, column, along)))
     curves = result._ensemble.means(grid, slice(count))
     if link == LOG:
         curves = np.clip(curves, 1e-100, 1e100)
     ax = axes(ax)
-    ax.plot(along, curves.T, color=MODEL_COLOUR, alpha=0.35, linewidth=0.9)
+    ax.plot(predictor.placed(along), curves.T, color=MODEL_COLOUR, alpha=0.35, linewidth=0.9)
     if link == LOG:
         ax.set_yscale("log")
     text = "mean response" if link == IDENTITY else "mean count" if link == LOG else "probability"
     text += " with no offset" * schema.has_offset + f", in {len(curves)} prior draws"
-    label(
-        ax,
-        schema.given.names[column],
-        text + "\n(other predictors at their means)" * (given.shape[1] > 1),
-    )
+    predictor.label(ax, text + "\n(other predictors at typical values)" * (given.shape[1] > 1))
     return ax

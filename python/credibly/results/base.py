@@ -1,15 +1,17 @@
 """What a fit and a posterior share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.distributions.base import Distribution
+from credibly.distributions.base import Distribution, check_draw_count
 from credibly.errors import InputError, UndefinedError, counted
 from credibly.execution import Execution
 from credibly.families.base import Family
@@ -18,10 +20,16 @@ from credibly.gaussian.statistics import SufficientStatistics
 from credibly.inputs.basis import Recurrence
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.options import flag, fraction
-from credibly.inputs.rows import NewRows, read_new_rows
+from credibly.inputs.reading import later_source, read_new_rows, read_rows, with_known_terms
+from credibly.inputs.rows import NewRows, Rows
 from credibly.inputs.schema import Schema
-from credibly.numeric import EPSILON, Array, read_only
+from credibly.numeric import EPSILON, Array, Generator, read_only
+from credibly.results.notes import describe
 from credibly.results.summary import Summary
+
+if TYPE_CHECKING:
+    from credibly.results.influence import Influence
+    from credibly.sampling.ensemble import Ensemble
 
 POWER_TOLERANCE = 1e-6
 
@@ -33,7 +41,7 @@ class Result(ABC):
     _has_intercept: bool
     _aliasing: Aliasing | None
     _kept: tuple[KeptRows, ...]
-    """The training rows, in batches. There are none if any came as statistics."""
+    """The training rows, in batches. None if any came as statistics, or were not saved."""
     _execution: Execution
     _noun: ClassVar[str]
 
@@ -45,6 +53,19 @@ class Result(ABC):
     @abstractmethod
     def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         """`noise` is each row's multiple of sigma, or infinity if nothing is known of the row."""
+
+    @property
+    @abstractmethod
+    def _noise_estimates(self) -> Mapping[str, float]:
+        """One value for each of the auxiliary parameters."""
+
+    @property
+    @abstractmethod
+    def _ensemble(self) -> "Ensemble": ...
+
+    if TYPE_CHECKING:
+        # A posterior inherits it from `Beliefs`, which a real method here would hide.
+        def interval(self, level: float = 0.95) -> Array: ...
 
     @abstractmethod
     def summary(self, level: float = 0.95) -> Summary:
@@ -89,6 +110,21 @@ class Result(ABC):
         return self._family.name
 
     @property
+    def formula(self) -> str | None:
+        return self._schema.formula
+
+    @property
+    def response(self) -> str | None:
+        """The name of what is modelled and predicted, such as "log(price)"."""
+        return self._schema.response
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The levels that the model has seen, by categorical column."""
+        pairs = zip(self._schema.given.names, self._schema.input_kinds, strict=True)
+        return {name: kind.levels for name, kind in pairs if kind.levels}
+
+    @property
     def classes(self) -> tuple[Any, ...]:
         """The labels of failure and of success. Probabilities are those of the second."""
         if self._schema.classes is None:
@@ -96,21 +132,21 @@ class Result(ABC):
         return self._schema.classes
 
     def design(self, X: Any) -> Array:
-        """The columns that `coef` multiplies, for each row of `X`: any basis's functions."""
+        """The columns that `coef` multiplies, for each row of `X`: dummies, products and so on."""
         return np.array(read_new_rows(self._schema, X).x, dtype=np.float64)
 
     @property
     def polynomial(self) -> "np.polynomial.Polynomial":
         """The linear predictor in powers of the one predictor, under a `Polynomial` basis."""
-        parts = () if self._schema.expansion is None else self._schema.expansion.parts
-        if len(parts) != 1 or not isinstance(parts[0], Recurrence):
+        terms = () if self._schema.expansion is None else self._schema.expansion.terms
+        factors = [factor for term in terms for factor in term.factors]
+        curve = factors[0].coding if len(factors) == 1 and factors[0].value.tree.column else None
+        if not isinstance(curve, Recurrence):
             raise UndefinedError("Only a model of one predictor under Polynomial(degree) has this.")
         x = np.polynomial.Polynomial([0.0, 1.0])
-        terms = zip(self.coef.tolist(), parts[0].terms(x), strict=True)
-        powers = sum((coef * term for coef, term in terms), 0 * x + self.intercept)
-        largest = np.polynomial.Polynomial(np.abs(powers.coef))(
-            abs(parts[0].middle) + parts[0].half
-        )
+        pairs = zip(self.coef.tolist(), curve.terms(x), strict=True)
+        powers = sum((coef * term for coef, term in pairs), 0 * x + self.intercept)
+        largest = np.polynomial.Polynomial(np.abs(powers.coef))(abs(curve.middle) + curve.half)
         if not EPSILON * largest <= POWER_TOLERANCE * (
             abs(self.intercept) + np.abs(self.coef).sum()
         ):
@@ -124,6 +160,7 @@ class Result(ABC):
         """The mean response for each row of `X`. Named columns are matched by name.
 
         For a binomial model it is the probability of success, times `trials` if they are given.
+        It is on the scale of `response`: a formula's `log(price)` is predicted, not `price`.
         """
         rows = read_new_rows(self._schema, X, offset=offset, **self._family.trial_argument(trials))
         mean = self._expected(rows)
@@ -163,6 +200,60 @@ class Result(ABC):
             For a binomial model. A new observation needs them if the model was fitted with them.
         """
         return self._predictive(*self._new_rows(X, noise, offset, weights, trials), bool(noise))
+
+    def save(self, path: "str | PathLike[str]", *, rows: bool = False) -> None:
+        """Write the result to one file, for `credibly.load`. An earlier file stays whole until the
+        new one is complete.
+
+        The training rows are stored only with `rows=True`. Residuals, `loo` and the like need them.
+        """
+        from credibly.storage.archive import save
+
+        save(self, path, rows)
+
+    @property
+    def _has_intervals(self) -> bool:
+        return True
+
+    def _need_rows(self, purpose: str) -> None:
+        if not self._kept:
+            raise UndefinedError(
+                f"{purpose} needs the training rows, and this result does not hold them: it came "
+                "from statistics, from scikit-learn, or from a file saved without rows=True."
+            )
+
+    def _all_rows(self, purpose: str) -> Rows:
+        self._need_rows(purpose)
+        first, *rest = (kept.get(purpose) for kept in self._kept)
+        return first.followed_by(*rest) if rest else first
+
+    def _further_rows(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        trials: Any = None,
+        missing: str = "raise",
+    ) -> Rows:
+        """Rows with a response, read as the training rows were."""
+        schema, family = self._schema, self._family
+        side = {"weights": weights, "offset": offset} | family.trial_argument(trials)
+        rows = read_rows(later_source(X, side, schema), y, missing, schema.classes is not None)
+        return with_known_terms(family.prepared_like(rows, schema), schema)
+
+    def _influence(self) -> "Influence":
+        from credibly.results.influence import Influence
+
+        return Influence(self, self._all_rows("The plot"))
+
+    def _simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
+        check_draw_count(count * max(len(rows.x), 1))
+        ensemble = self._ensemble
+        return ensemble.responses(
+            rows, generator.integers(len(ensemble.lines), size=count), generator
+        )
 
     def _new_rows(
         self, X: Any, noise: bool, offset: Any, weights: Any, trials: Any
@@ -224,6 +315,7 @@ class Result(ABC):
             title += f" of {self._schema.response}"
         if self._schema.classes not in (None, (0, 1)):
             notes = [*notes, "The odds are those of {1!r} against {0!r}.".format(*self.classes)]
+        notes = [*notes, *describe(self._schema, self.family)]
         return Summary(f"{title}: {self._describe_rows()}", ["", *headings], rows, notes)
 
     def __repr__(self) -> str:

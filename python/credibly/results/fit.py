@@ -4,20 +4,23 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from credibly import _core
-from credibly.errors import InputError, UndefinedError, counted
+from credibly.errors import UndefinedError, counted
 from credibly.gaussian.sandwich import Sandwich, Whitening
 from credibly.inputs.options import tail_probability
 from credibly.inputs.rows import Rows
 from credibly.numeric import Array, chunks, norm, read_only, special
 from credibly.optimize.problem import Estimate
-from credibly.plot.plots import FitPlots
 from credibly.results.base import Result
 from credibly.results.summary import Summary, interval_headings, number, probability
+
+if TYPE_CHECKING:
+    from credibly.plot.plots import FitPlots
+    from credibly.sampling.ensemble import Ensemble
 
 FAILURES = {
     "out of steps": "ran out of steps",
@@ -174,18 +177,20 @@ class Fit(Result):
     @cached_property
     def fitted(self) -> Array:
         """The mean response, for each row that was not dropped."""
-        rows = self._rows("fitted")
+        rows = self._all_rows("fitted")
         return read_only(rows.without_dropped(self._fitted(rows)))
 
     @cached_property
     def residuals(self) -> Array:
         """The response less the fitted value, for each row that was not dropped."""
-        rows = self._rows("residuals")
+        rows = self._all_rows("residuals")
         return read_only(rows.without_dropped(self._residuals(rows)))
 
     @property
-    def plot(self) -> FitPlots:
+    def plot(self) -> "FitPlots":
         """The plots of this fit, such as `plot.fit()`."""
+        from credibly.plot.plots import FitPlots
+
         return FitPlots(self)
 
     def summary(self, level: float = 0.95) -> Summary:
@@ -237,10 +242,20 @@ class Fit(Result):
             errors[part] = norm(coordinates.design(x[part]) @ self._root)
         return errors
 
-    def _rows(self, purpose: str) -> Rows:
-        if not self._kept:
-            raise InputError(f"{purpose} needs the rows, but this fit came from statistics alone.")
-        return self._kept[0].get(purpose)
+    @property
+    def _has_intervals(self) -> bool:
+        return self._no_errors is None
+
+    @property
+    def _ensemble(self) -> "Ensemble":
+        """The estimate as a single draw."""
+        from credibly.sampling.ensemble import Ensemble
+
+        noise = {name: np.array([value]) for name, value in self._noise_estimates.items()}
+        if np.isnan(noise.get("sigma", 0.0)):
+            raise UndefinedError("With no rows to spare, the fit says nothing of the noise.")
+        origin = np.zeros(self._schema.width)
+        return Ensemble(self._line.T[:1], origin, noise, self._family, self._execution)
 
     def _fitted(self, rows: Rows) -> Array:
         linear = _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)

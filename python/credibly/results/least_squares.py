@@ -1,5 +1,6 @@
 """The result of least squares."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +12,6 @@ import numpy as np
 from credibly.distributions.base import Distribution
 from credibly.distributions.real import StudentT
 from credibly.errors import UndefinedError
-from credibly.gaussian.design import Coordinates
 from credibly.gaussian.sandwich import Whitening, sandwich
 from credibly.inputs.rows import NewRows, Rows
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, norm, read_only, special
@@ -128,7 +128,7 @@ class LeastSquaresFit(Fit):
     @cached_property
     def leverage(self) -> Array:
         """The diagonal of the hat matrix, for each row that was not dropped."""
-        rows = self._rows("leverage")
+        rows = self._all_rows("leverage")
         return read_only(rows.without_dropped(self._whitening.leverage(rows, rows.weights)))
 
     @cached_property
@@ -137,7 +137,7 @@ class LeastSquaresFit(Fit):
         self._need_spare_rows("Cook's distance")
         if not self.sigma:
             raise UndefinedError("Cook's distance is undefined for a perfect fit.")
-        rows = self._rows("cooks_distance")
+        rows = self._all_rows("cooks_distance")
         weights = 1.0 if rows.weights is None else rows.without_dropped(rows.weights)
         leverage = self.leverage
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -171,16 +171,12 @@ class LeastSquaresFit(Fit):
 
     @cached_property
     def _whitening(self) -> Whitening:
-        root, sums = self._solution.root, self._statistics._sums
-        if not self._has_intercept:
-            return Whitening(Coordinates(False, np.zeros(len(root))), root, self._execution)
-        means, remainders = sums.means[:-1].T
-        top = np.concatenate([[sums.weight**-0.5], -remainders @ root])
-        return Whitening(
-            Coordinates(True, means),
-            np.vstack([top, np.pad(root, ((0, 0), (1, 0)))]),
-            self._execution,
-        )
+        sums, root = self._statistics._sums, self._solution.root
+        return Whitening.of(sums, root, self._has_intercept, self._execution)
+
+    @property
+    def _noise_estimates(self) -> Mapping[str, float]:
+        return {"sigma": self.sigma}
 
     @property
     def _classical_root(self) -> Array:

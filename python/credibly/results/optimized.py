@@ -1,5 +1,6 @@
 """The result of maximum likelihood, of a posterior mode, or of a loss other than squares."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from credibly.optimize.losses import Loss
 from credibly.optimize.problem import Estimate
 from credibly.results.fit import Fit
 from credibly.results.summary import number
+from credibly.sampling.ensemble import Ensemble
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +40,16 @@ class OptimizedFit(Fit):
     @cached_property
     def _line(self) -> Array:
         return self._estimate.problem.line(self._estimate.values)
+
+    @property
+    def _noise_estimates(self) -> Mapping[str, float]:
+        return self.auxiliaries
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        if self._loss is not None:
+            raise UndefinedError("A loss does not describe the noise, so nothing can be simulated.")
+        return super()._ensemble
 
     def _auxiliary(self, name: str) -> float:
         if name not in self.auxiliaries:

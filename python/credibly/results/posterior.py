@@ -1,13 +1,13 @@
 """The result of Bayesian regression."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from credibly.distributions.base import check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.prior import Prior
 from credibly.distributions.proportions import Dirichlet
@@ -23,17 +23,18 @@ from credibly.gaussian.statistics import (
 )
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.options import fixed_seed, flag, whole_number
-from credibly.inputs.rows import NewRows, Rows, read_rows
-from credibly.numeric import Array, Generator, read_only
-from credibly.plot.plots import PosteriorPlots
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array, read_only
 from credibly.results.base import Result
 from credibly.results.beliefs import Beliefs
 from credibly.results.checks import PredictiveCheck, measure, read_statistics
 from credibly.results.loo import Loo, with_refits, without_refits
 from credibly.results.summary import Summary, interval_headings
-from credibly.sampling.ensemble import Ensemble
 from credibly.sampling.importance import Integral
 from credibly.sampling.plan import Plan
+
+if TYPE_CHECKING:
+    from credibly.plot.plots import PosteriorPlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,10 +69,6 @@ class Posterior(Result, Beliefs):
     @abstractmethod
     def _evidence(self) -> Integral: ...
 
-    @property
-    @abstractmethod
-    def _ensemble(self) -> Ensemble: ...
-
     @abstractmethod
     def _leave_out(self, rows: Rows) -> Array:
         """For each row that counts: its log density without it and with it, any Pareto shape, and
@@ -105,11 +102,9 @@ class Posterior(Result, Beliefs):
         """The evidence lower bound after each step of `method="variational"`."""
         raise UndefinedError('Only method="variational" has an evidence lower bound.')
 
-    def _all_rows(self, purpose: str) -> Rows:
-        if not self._kept:
-            raise UndefinedError(f"{purpose} needs the rows, and some came only as statistics.")
-        first, *rest = (kept.get(purpose) for kept in self._kept)
-        return first.followed_by(*rest) if rest else first
+    @property
+    def _noise_estimates(self) -> Mapping[str, float]:
+        return {name: float(np.median(one)) for name, one in self._ensemble.auxiliaries.items()}
 
     def loo(self, *, refit: bool = True) -> Loo:
         """Leave-one-out cross-validation: in closed form for an exact posterior, and otherwise by
@@ -167,12 +162,6 @@ class Posterior(Result, Beliefs):
             rows, whole_number("draws", draws), np.random.default_rng(fixed_seed(seed))
         )
 
-    def _simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
-        check_draw_count(count * max(len(rows.x), 1))
-        return self._ensemble.responses(
-            rows, generator.integers(len(self._ensemble.lines), size=count), generator
-        )
-
     def predictive_check(
         self, statistics: Any = None, *, draws: int = 1000, seed: int | None = None
     ) -> PredictiveCheck:
@@ -218,29 +207,42 @@ class Posterior(Result, Beliefs):
     ) -> "Posterior":
         """The posterior after more rows. It equals one fit on all the rows under `prior`.
 
+        A formula's model takes one frame, which holds the response too.
         A Gaussian model also takes `SufficientStatistics`, and never reads its earlier rows again.
         Any other is sampled afresh, on a copy of all the rows.
         """
         family, intercept, execution = self._family, self._has_intercept, self._execution
-        side = {"weights": weights, "offset": offset} | family.trial_argument(trials)
+        side = {"weights": weights, "offset": offset, "trials": trials}
         if isinstance(X, SufficientStatistics):
             more = given_alone(X, family.name, y=y, **side)
         else:
-            rows = read_rows(X, y, missing, self._schema, self._schema.classes is not None, **side)
-            rows = family.prepared_like(rows, self._schema)
+            rows = self._further_rows(X, y, missing=missing, **side)
             more = summarise(rows, intercept, execution)
         if family.name == "gaussian":
             data = given_alone(self._statistics + more.statistics, family.name)
             kept = self._kept + more.kept if self._kept and more.kept else ()
         else:
-            data = summarise(self._kept[0].get("update").followed_by(rows), intercept, execution)
+            data = summarise(self._all_rows("update").followed_by(rows), intercept, execution)
             kept = data.kept
         return self._of(data, kept, family, self.prior, intercept, self._plan, execution)
 
     @property
-    def plot(self) -> PosteriorPlots:
+    def plot(self) -> "PosteriorPlots":
         """The plots of this posterior, such as `plot.fit()` and `plot.trace()`."""
+        from credibly.plot.plots import PosteriorPlots
+
         return PosteriorPlots(self)
+
+    def to_arviz(self, *, pointwise: bool | None = None) -> Any:
+        """The draws for ArviZ: an `InferenceData` before its version 1, and a `DataTree` since.
+
+        The variables are `intercept`, `coef` along the dimension `term`, and any auxiliaries.
+        `pointwise` adds each row's response, log-likelihood and predictions as `y`, for ArviZ's
+        `loo` and predictive plots. By default it does so up to 50 million draws times rows.
+        """
+        from credibly.interop.arviz import from_posterior
+
+        return from_posterior(self, pointwise)
 
     def _tabulate(
         self, title: str, level: float, headings: list[str], first: list[str], last: list[str]

@@ -168,7 +168,7 @@ class SampledPosterior(FromChains, Posterior):
         return self._tabulate(title, level, HEADINGS, self._chain_notes(), [])
 
     def _swept_rows(self, purpose: str) -> Rows | None:
-        return None if self.family == "gaussian" else self._kept[0].get(purpose)
+        return None if self.family == "gaussian" else self._all_rows(purpose)
 
     @cached_property
     def _ensemble(self) -> Ensemble:
@@ -269,8 +269,6 @@ class SampledPosterior(FromChains, Posterior):
     def _score_by(self, others: Posterior, row: Rows) -> float:
         """An outlier's density lies beyond the others' draws. It is also a ratio of evidences."""
         logs = others._ensemble.log_densities(row.as_new(slice(None)), row.y)[0]
-        if self.family != "gaussian" and row.weights is not None:
-            logs = logs * row.weights[0]
         error = by_importance(logs).error if np.isfinite(logs.max()) else np.inf
         if error > FAIR_ERROR:
             whole, rest = self._evidence, others._evidence

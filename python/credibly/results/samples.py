@@ -2,20 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from credibly.errors import InputError, UndefinedError, counted
 from credibly.execution import Execution
 from credibly.numeric import Array, read_only
-from credibly.plot.plots import DrawPlots
 from credibly.results.chains import Chains, FromChains
 from credibly.results.diagnostics import HEADINGS
 from credibly.results.summary import Summary, interval_headings
 from credibly.sampling.density import Density
 from credibly.sampling.importance import Gaussian, Integral, by_bridge
 from credibly.sampling.layout import Layout
+
+if TYPE_CHECKING:
+    from credibly.plot.plots import DrawPlots
 
 # The search for the mode starts from the best of this many draws.
 TRIED_DRAWS = 100
@@ -29,7 +32,7 @@ class Samples(FromChains):
     _layout: Layout
     _execution: Execution
     _density: Density | None
-    """None once pickled, because few functions can be."""
+    """None once saved or pickled, because few functions can be."""
     _first_value: float
     """The log density at the first draw, which shows whether the function has changed since."""
 
@@ -92,7 +95,9 @@ class Samples(FromChains):
         density = self._density
         if density is None or self.diagnostics.sampler == "custom":
             cause = (
-                "pickling left it out" if density is None else "only your proposal can move in it"
+                "saving or pickling left it out"
+                if density is None
+                else "only your proposal can move in it"
             )
             raise UndefinedError(f"{purpose} needs the density, and {cause}.")
         if not np.isclose(density.at(self.draws[0, 0]), self._first_value, rtol=1e-12, atol=1e-9):
@@ -102,9 +107,23 @@ class Samples(FromChains):
         return density
 
     @property
-    def plot(self) -> DrawPlots:
+    def plot(self) -> "DrawPlots":
         """The plots of the draws, such as `plot.trace()`."""
+        from credibly.plot.plots import DrawPlots
+
         return DrawPlots(self)
+
+    def to_arviz(self) -> Any:
+        """The draws for ArviZ: an `InferenceData` before its version 1, and a `DataTree` since."""
+        from credibly.interop.arviz import from_samples
+
+        return from_samples(self)
+
+    def save(self, path: "str | PathLike[str]") -> None:
+        """Write the draws, but not the density, to one file for `credibly.load`. It is atomic."""
+        from credibly.storage.archive import save
+
+        save(self, path, False)
 
     def summary(self, level: float = 0.95) -> Summary:
         """A table of the parameters, to print or to display in a notebook."""

@@ -77,12 +77,15 @@ class Ensemble:
         )
 
     def log_densities(self, rows: NewRows, y: Array) -> Array:
-        """Of the responses `y` under every draw, as rows by draws."""
+        """Of the responses `y` under every draw, as rows by draws, with the rows' weights."""
         some = self._at(
             simulated.SimulatedObservation, rows, rows.noise(self.family.name == "gaussian")
         )
         with np.errstate(all="ignore"):
-            return np.asarray(some._components(slice(None))._logpdf(y[:, None].astype(np.float64)))
+            logs = some._components(slice(None))._logpdf(y[:, None].astype(np.float64))
+        if rows.weights is not None and self.family.name != "gaussian":
+            logs = logs * rows.weights[:, None]
+        return np.asarray(logs)
 
     def responses(self, rows: NewRows, picks: Any, generator: Generator) -> Array:
         """A whole data set from each of some draws, as draws by rows."""

@@ -1,0 +1,53 @@
+"""A formula's response or offset: one value for each row, computed from a frame."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credibly.errors import InputError
+from credibly.inputs.expansion import by_name
+from credibly.inputs.expression import Expression
+from credibly.inputs.faults import check_finite, missing_rows
+from credibly.inputs.frames import Frame
+from credibly.inputs.kinds import LABELS, NUMBERS, Kind, settle
+from credibly.inputs.table import Table
+from credibly.numeric import Array
+
+
+@dataclass(frozen=True)
+class Derived:
+    value: Expression
+    kinds: tuple[Kind, ...] | None = None
+    """Of the columns that it reads. None until it is learnt."""
+
+    def read(self, frame: Frame) -> "Pending":
+        return Pending(self, frame.table(self.value.tree.names, self.kinds), frame.label)
+
+
+@dataclass(frozen=True, eq=False)
+class Pending:
+    """Its columns, until it is known which rows count."""
+
+    derived: Derived
+    inputs: Table
+    label: str
+
+    @property
+    def gaps(self) -> Table:
+        """NaN in the rows that lack a value, and zero in the others."""
+        values = np.where(missing_rows(self.inputs.values), np.nan, 0.0)
+        return Table(values, (self.derived.value.tree.text,), self.inputs.row_labels)
+
+    def computed(self, counts: Any, advice: str) -> tuple[Array, Derived]:
+        """The values, and the recipe as it has now been learnt."""
+        value, known, names = self.derived.value, self.derived.kinds, self.derived.value.tree.names
+        x, counts = np.asarray(self.inputs.values), np.broadcast_to(counts, len(self.inputs.values))
+        check_finite(x, self.label, names, counts, advice)
+        found = self.inputs.kinds or (NUMBERS,) * len(names)
+        kinds = settle(x, names, found, known, counts, self.label)
+        if value.tree.column is not None and kinds[0].name == LABELS:
+            raise InputError(f"An offset needs numbers, but {names[0]!r} holds labels.")
+        columns = by_name(x, names, kinds)
+        value = value if known else value.learnt(columns, counts)
+        return value(columns, counts).copy(), Derived(value, kinds)

@@ -1,0 +1,273 @@
+"""Reads what the user passes into rows: to fit, or to predict."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from credibly.errors import InputError
+from credibly.inputs.faults import check_counts, check_finite, check_weights, missing_rows
+from credibly.inputs.groups import read_groups, read_labels
+from credibly.inputs.kinds import LABELS, settle
+from credibly.inputs.options import choice
+from credibly.inputs.rows import DROP_ADVICE, NewRows, Rows
+from credibly.inputs.schema import Schema, first_frame, read_predictors
+from credibly.inputs.table import (
+    COPIED_BYTES,
+    Table,
+    as_frame,
+    check_aligned,
+    read_table,
+    read_vector,
+)
+
+if TYPE_CHECKING:
+    from credibly.inputs.derived import Derived
+    from credibly.inputs.formula import Formula
+    from credibly.inputs.frames import Frame
+
+ROW_ADVICE = ", or leave the row out"
+
+
+class Source(NamedTuple):
+    """The predictors and the arguments beside them, with what is known of the model so far."""
+
+    predictors: Table
+    side: dict[str, Any]
+    frame: "Frame | None"
+    schema: Schema
+    formula: "Formula | None" = None
+
+
+def first_source(x: Any, y: Any, side: dict[str, Any]) -> Source:
+    """From `X`, or from a formula and its frame."""
+    if isinstance(x, str):
+        return _formula_source(x, y, side)
+    frame = first_frame(x)
+    predictors, given = read_predictors(x, frame, side)
+    schema = Schema(predictors.values.shape[1], predictors.names, side_columns=_named(side))
+    return Source(predictors, given, frame, schema)
+
+
+def later_source(x: Any, side: dict[str, Any], known: Schema) -> Source:
+    if isinstance(x, str):
+        raise InputError("X is text. The model knows its formula, so pass only the rows.")
+    return Source(*known.read(x, side), known.given)
+
+
+def _named(side: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    return tuple([item for item in side.items() if isinstance(item[1], str)])
+
+
+def _formula_source(text: str, data: Any, side: dict[str, Any]) -> Source:
+    if (frame := as_frame(data, "data")) is None:
+        raise InputError("X is text, so it is a formula. Pass a data frame or a dict after it.")
+    from credibly.inputs.derived import Derived
+    from credibly.inputs.expression import Expression
+    from credibly.inputs.formula import Formula
+
+    formula = Formula.read(text, frame, [name for _, name in _named(side)])
+    response, offsets = formula.response, [one.value_text for one in formula.offsets]
+    if offsets and side.get("offset") is not None:
+        raise InputError("There is an offset in the formula and in offset=. Add them in one place.")
+    total = offsets[0] if len(offsets) == 1 else " + ".join(f"({one})" for one in offsets)
+    predictors, given = read_predictors(data, frame, side, formula.inputs, None, formula.marked)
+    schema = Schema(
+        len(formula.inputs),
+        formula.inputs,
+        None if response is None else response.column or response.text,
+        side_columns=_named(side),
+        formula=formula.text,
+        derived_response=None
+        if response is None or response.column is not None
+        else Derived(Expression(response.text)),
+        derived_offset=Derived(Expression(total)) if offsets else None,
+    )
+    return Source(predictors, given, frame, schema, formula)
+
+
+def read_rows(source: Source, y: Any, missing: str, labelled: bool = False) -> Rows:
+    """Rows to fit, which `with_terms` or `with_known_terms` then completes.
+
+    If `labelled`, the response may be labels. It is then their positions in the schema's `classes`.
+    """
+    choice("missing", missing, ("raise", "drop"))
+    predictors, given, frame, schema, _ = source
+    derived: dict[str, Derived | None] = {"offset": schema.derived_offset}
+    if schema.formula is not None and (y is None or source.formula is not None):
+        if schema.response is None or frame is None:
+            raise InputError("A formula needs a response left of ~, and a frame that holds it.")
+        derived["y"] = schema.derived_response
+        y = frame.column(schema.response) if derived["y"] is None else None
+    elif schema.derived_response is not None:
+        raise InputError(f"The formula computes {schema.response}, so pass one frame and no y.")
+    elif y is None:
+        raise InputError("The response is missing. Pass X and y, or a formula and a frame.")
+    pending = {label: one.read(frame) for label, one in derived.items() if one and frame}
+    labels = None
+    if "y" in pending:
+        response = pending["y"].gaps
+    else:
+        response, labels = read_labels(y, "y") if labelled else (read_vector(y, "y"), None)
+    tables = {"X": predictors, "y": response} | _read_side(given, len(predictors.values))
+    if "offset" in pending:
+        tables["offset"] = pending["offset"].gaps
+    check_aligned(tables)
+    schema = replace(
+        schema,
+        response=schema.response
+        if schema.formula
+        else response.names[0]
+        if response.names
+        else None,
+        weighted="weights" in given,
+        has_offset="offset" in tables,
+        has_trials="trials" in given,
+        classes=labels,
+    )
+    arrays = {label.lower(): table.values for label, table in tables.items()}
+    if predictors.values.nbytes + response.values.nbytes <= COPIED_BYTES:
+        arrays = {label: values.copy() for label, values in arrays.items()}
+    else:
+        # Views of our own keep their shapes if the caller reshapes the originals.
+        arrays = {label: values.view() for label, values in arrays.items()}
+    rows = Rows(schema, **arrays, dropped=None, found=predictors.kinds)
+    if missing == "drop":
+        rows = _drop_missing(rows)
+    elif rows.cluster is not None:
+        check_finite(rows.cluster, "cluster", None, rows.counts, DROP_ADVICE)
+    for label, one in pending.items():
+        _check_some_count(rows, one.derived.kinds is None)
+        values, learnt = one.computed(rows.counts, DROP_ADVICE)
+        if label == "y":
+            rows = replace(rows, y=values, schema=replace(rows.schema, derived_response=learnt))
+        else:
+            rows = replace(rows, offset=values, schema=replace(rows.schema, derived_offset=learnt))
+    return rows
+
+
+def _check_some_count(rows: Rows, learning: bool) -> None:
+    if rows.weights is not None:
+        check_weights(rows.weights, DROP_ADVICE)
+    if learning and not rows.counts.any():
+        raise InputError("There are no rows to learn the model's levels, terms or basis from.")
+
+
+def _settled(rows: Rows, known: Schema | None) -> Rows:
+    """With every predictor checked, and its labels as positions among the levels."""
+    schema, counts = rows.schema, rows.counts
+    _check_some_count(rows, known is None)
+    x = np.asarray(rows.x) if rows.found else rows.x.copy()
+    check_finite(x, schema.label, schema.columns, counts, DROP_ADVICE)
+    if rows.found is not None:
+        kinds = settle(
+            x, schema.names, rows.found, known.kinds if known else None, counts, schema.label
+        )
+        schema = replace(schema, kinds=kinds)
+    return replace(rows, schema=schema, x=x, found=None)
+
+
+def with_terms(rows: Rows, source: Source, basis: Any, intercept: bool) -> Rows:
+    """With the model's own columns, which are learnt from these rows."""
+    formula = source.formula
+    plain = basis is None and (
+        formula is None
+        or all(
+            len(term) == 1 and term[0].column is not None and not term[0].function
+            for term in formula.terms
+        )
+    )
+    if plain and rows.found is None:
+        return rows
+    rows = _settled(rows, None)
+    if plain and all(kind.name != LABELS for kind in rows.schema.input_kinds):
+        return rows
+    from credibly.inputs.terms import learn_expansion
+
+    expansion = learn_expansion(rows.x, rows.counts, rows.schema, basis, formula, intercept)
+    return _expanded(rows, rows.schema.expanded(expansion))
+
+
+def with_known_terms(rows: Rows, known: Schema) -> Rows:
+    if rows.found is not None or known.expansion is not None:
+        rows = _settled(rows, known)
+    return (
+        rows if known.expansion is None else _expanded(rows, rows.schema.expanded(known.expansion))
+    )
+
+
+def _expanded(rows: Rows, schema: Schema) -> Rows:
+    return replace(rows, schema=schema, x=schema.expand(rows.x, rows.counts), given=rows.x)
+
+
+def _read_side(given: dict[str, Any], length: int) -> dict[str, Table]:
+    tables = {}
+    for label, value in given.items():
+        if label == "cluster":
+            tables[label] = read_groups(value, label)
+        elif np.isscalar(value):
+            tables[label] = Table(np.broadcast_to(read_table(value, label).values, length))
+        else:
+            tables[label] = read_vector(value, label)
+    return tables
+
+
+def _drop_missing(rows: Rows) -> Rows:
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    dropped = np.isnan(weights)
+    for values in rows.arrays().values():
+        dropped |= missing_rows(values)
+    if not dropped.any():
+        return rows
+    check_weights(np.where(np.isnan(weights), 0.0, weights))
+    return replace(rows, weights=np.where(dropped, 0.0, weights), dropped=dropped)
+
+
+def read_predictor_rows(
+    x: Any, data: Any, basis: Any, intercept: bool, **side: Any
+) -> tuple[Rows, bool]:
+    """Rows that have no response yet, as copies with every value checked, and whether the model
+    has an intercept."""
+    source = first_source(x, data, side)
+    intercept = intercept and (source.formula is None or source.formula.intercept)
+    if not len(source.predictors.values):
+        raise InputError("X has no rows.")
+    new = _checked(source, True)
+    schema = replace(source.schema, has_offset=new.offset is not None)
+    rows = Rows(
+        schema,
+        new.x,
+        np.zeros(len(new.x)),
+        new.weights,
+        new.offset,
+        new.trials,
+        found=source.predictors.kinds,
+    )
+    return with_terms(rows.copied(), source, basis, intercept), intercept
+
+
+def read_new_rows(schema: Schema, x: Any, **side: Any) -> NewRows:
+    """Only if `side` has an `offset`, if only None, do the rows need one."""
+    source = later_source(x, side, schema)
+    rows, found = _checked(source, "offset" in side), source.predictors.kinds
+    if found is not None:
+        settle(rows.x, source.schema.names, found, schema.input_kinds, True, schema.label)
+    return rows._replace(x=schema.expand(rows.x))
+
+
+def _checked(source: Source, with_offset: bool) -> NewRows:
+    predictors, given, frame, schema, _ = source
+    tables = {"X": predictors} | _read_side(given, len(predictors.values))
+    check_aligned(tables)
+    for label, table in tables.items():
+        place = schema.label if label == "X" else label
+        check_finite(table.values, place, schema.columns, advice=ROW_ADVICE)
+    rows = NewRows(**{label.lower(): table.values for label, table in tables.items()})
+    if with_offset and frame is not None and schema.derived_offset is not None:
+        rows = rows._replace(offset=schema.derived_offset.read(frame).computed(True, ROW_ADVICE)[0])
+    if rows.weights is not None and (rows.weights <= 0).any():
+        row = int(np.argmax(rows.weights <= 0))
+        raise InputError(f"The weight of new row {row} is a precision, so it must be positive.")
+    if rows.trials is not None:
+        check_counts(rows.trials, "trials")
+    return rows

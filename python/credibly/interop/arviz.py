@@ -1,0 +1,91 @@
+"""Draws in ArviZ's containers: `InferenceData` before version 1, and a `DataTree` since."""
+
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credibly import _core
+from credibly.errors import InputError, import_extra, warn
+from credibly.inputs.options import flag
+from credibly.numeric import Array
+
+if TYPE_CHECKING:
+    from credibly.results.posterior import Posterior
+    from credibly.results.samples import Samples
+
+# Draws times rows. Each of the two groups that hold them then takes up to 400 MB.
+USUAL_VALUES = 50_000_000
+
+
+def _container(
+    groups: dict[str, dict[str, Any]], dims: dict[str, list[str]], coords: dict[str, Any]
+) -> Any:
+    arviz = import_extra("arviz", "arviz")
+    if arviz.__version__.startswith("0."):
+        data = arviz.from_dict(**groups, dims=dims, coords=coords)
+    else:
+        data = arviz.from_dict(groups, dims=dims, coords=coords, sample_dims=["chain", "draw"])
+    data.posterior.attrs.update(
+        inference_library="credibly", inference_library_version=_core.__version__
+    )
+    return data
+
+
+def from_samples(samples: "Samples") -> Any:
+    draws, layout = samples.draws.copy(), samples._layout
+    variables = (
+        dict(zip(layout.names, np.moveaxis(draws, -1, 0), strict=True))
+        if layout.shapes is None
+        else layout.unpack(draws)
+    )
+    # xarray keeps these for itself, but any text can be a coordinate.
+    if any(name in ("chain", "draw", "", ".", "..") or "/" in name for name in variables):
+        coords = {"parameter": list(layout.names)}
+        return _container({"posterior": {"value": draws}}, {"value": ["parameter"]}, coords)
+    return _container({"posterior": variables}, {}, {})
+
+
+def from_posterior(result: "Posterior", pointwise: bool | None) -> Any:
+    import_extra("arviz", "arviz")
+    first, width, draws = int(result._has_intercept), result._schema.width, result.draws
+    columns = [j for j in result._present if first <= j < first + width]
+    others = [j for j in result._present if j >= first + width]
+    posterior = {"intercept": draws[..., 0].copy()} if first else {}
+    posterior |= {"coef": draws[..., columns]} if columns else {}
+    posterior |= {result.names[j]: draws[..., j].copy() for j in others}
+    groups: dict[str, dict[str, Any]] = {"posterior": posterior}
+    dims, coords = {"coef": ["term"]}, dict[str, Any](term=[result.names[j] for j in columns])
+    if _wants_rows(result, pointwise):
+        rows = result._all_rows("to_arviz(pointwise=True)")
+        coords["row"], dims["y"] = np.flatnonzero(rows.counts), ["row"]
+        new, y = rows.as_new(rows.counts), rows.y[rows.counts].astype(np.float64)
+        count, ensemble = prod(draws.shape[:2]), result._ensemble
+        generator = np.random.default_rng([result._plan.seed, 2])
+        simulated: Any = ensemble.responses(new, np.arange(count), generator)
+        logs: Array = np.empty((count, len(y)))
+        for part in result._execution.chunks("scoring rows", len(y), count):
+            logs[:, part] = ensemble.log_densities(new.take(part), y[part]).T
+        if result._family.link.name != "identity" and simulated.max() < 2**53:
+            # ArviZ tells counts by their type.
+            simulated, y = simulated.astype(np.int64), y.astype(np.int64)
+        groups["observed_data"] = {"y": y}
+        for group, values in ("log_likelihood", logs), ("posterior_predictive", simulated):
+            groups[group] = {"y": values.reshape(*draws.shape[:2], -1)}
+    return _container(groups, dims, coords)
+
+
+def _wants_rows(result: "Posterior", pointwise: bool | None) -> bool:
+    if pointwise is not None:
+        return flag("pointwise", pointwise)
+    try:
+        result._need_rows("ArviZ's loo")
+        if (size := prod(result.draws.shape[:2]) * result.n_rows) > USUAL_VALUES:
+            raise InputError(
+                f"They would take {16e-9 * size:,.1f} GB, and loo() needs none of that. "
+                "pointwise=True makes them anyway."
+            )
+    except InputError as error:
+        warn(f"Left out: the log-likelihood and the predictions of each row. {error}")
+        return False
+    return True

@@ -1,0 +1,153 @@
+"""Plots of how the training rows depart from the model."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credibly.numeric import Array, special
+from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, MOST_POINTS, axes, dots, label, legend
+from credibly.plot.predictors import Predictor, given_column
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from credibly.results.influence import Influence
+
+# However many rows there are, this many of the most extreme are drawn.
+EXTREMES = 25
+MOST_BINS = 20
+NAMED_ROWS = 3
+
+
+def _shown(*sizes: Array) -> tuple[Any, str]:
+    """A sample of the rows with those that are largest in any way, and what to call them."""
+    count = len(sizes[0])
+    if count <= MOST_POINTS:
+        return np.arange(count), "rows"
+    sample = np.random.default_rng(0).choice(count, MOST_POINTS, replace=False)
+    largest = [np.argpartition(size, -EXTREMES)[-EXTREMES:] for size in sizes]
+    return np.unique(
+        np.concatenate([sample, *largest])
+    ), f"{MOST_POINTS:,} of {count:,} rows, and the extremes"
+
+
+def equal_bins(values: Array, most: int = MOST_BINS) -> Any:
+    """Each value's bin. The bins hold about equal numbers, and equal values stay together."""
+    count = int(np.clip(np.sqrt(len(values)) / 2, 2, most))
+    edges = np.unique(np.quantile(values, np.linspace(0, 1, count + 1)[1:-1]))
+    bins = np.searchsorted(edges, values)
+    return (np.cumsum(np.bincount(bins) > 0) - 1)[bins]
+
+
+def draw_residuals(found: "Influence", column: int | None, ax: "Axes | None") -> "Axes":
+    result, schema = found.result, found.rows.schema
+    if column is None:
+        x = found.fitted
+        predictor = Predictor(
+            "fitted probability"
+            if result.family == "binomial"
+            else f"fitted {schema.response or 'y'}"
+        )
+    else:
+        x, predictor = given_column(found.rows, column)[found.index], Predictor.of(schema, column)
+    y = found.residuals if found.is_continuous else found.scores
+    bins = x.astype(np.intp) if predictor.levels else equal_bins(x)
+    sizes = np.maximum(np.bincount(bins), 1)
+    centres, means = (np.bincount(bins, values) / sizes for values in (x, y))
+    errors = 2 * y.std() / np.sqrt(sizes)
+
+    ax, (shown, text) = axes(ax), _shown(np.abs(y))
+    ax.axhline(0, color=GUIDE_COLOUR, linewidth=0.8)
+    dots(ax, predictor.placed(x[shown], jitter=True), y[shown], text)
+    ax.errorbar(
+        predictor.placed(centres),
+        means,
+        errors,
+        fmt="o" if predictor.levels else "o-",
+        color=MODEL_COLOUR,
+        markersize=4,
+        zorder=3,
+        label="mean, with two standard errors",
+    )
+    weighted = result.family == "gaussian" and schema.weighted
+    predictor.label(
+        ax, "weighted " * weighted + "residual" if found.is_continuous else "quantile residual"
+    )
+    legend(ax)
+    return ax
+
+
+def draw_quantiles(found: "Influence", level: float, ax: "Axes | None") -> "Axes":
+    scores, normal = np.sort(found.scores), special().ndtri
+    count = len(scores)
+    ranks = np.arange(count)
+    if count > MOST_POINTS:
+        # Even steps along the axis, which in the tails are every row.
+        reach = -normal(0.5 / count)
+        shares = special().ndtr(np.linspace(-reach, reach, MOST_POINTS))
+        ranks = np.unique((shares * count).astype(np.intp))
+    expected = normal((ranks + 0.5) / count)
+    some = np.unique(np.linspace(0, len(ranks) - 1, 200).astype(np.intp))
+    ends = [
+        normal(special().betaincinv(ranks[some] + 1, count - ranks[some], end))
+        for end in ((1 - level) / 2, (1 + level) / 2)
+    ]
+    ax = axes(ax)
+    text = "rows" if len(ranks) == count else f"{len(ranks):,} quantiles of {count:,} rows"
+    dots(ax, expected, scores[ranks], text).set_alpha(0.8)
+    ax.plot(expected[[0, -1]], expected[[0, -1]], color=MODEL_COLOUR, linewidth=1)
+    ax.fill_between(
+        expected[some],
+        *ends,
+        color=MODEL_COLOUR,
+        alpha=0.2,
+        linewidth=0,
+        label=f"{100 * level:g}% for each, if the model is right",
+    )
+    gaussian = found.result.family == "gaussian"
+    label(ax, "Normal quantile", "standardised residual" if gaussian else "quantile residual")
+    legend(ax, "upper left")
+    return ax
+
+
+def draw_leverage(found: "Influence", ax: "Axes | None") -> "Axes":
+    leverage = found.leverage
+    # A row of leverage one is fitted exactly, whatever it holds.
+    spare = np.where(leverage < 1, 1 - leverage, np.inf)
+    residuals, rank = found.pearson / np.sqrt(spare), leverage.sum()
+    distances = residuals**2 * leverage / (rank * spare)
+    ax, (shown, text) = axes(ax), _shown(leverage, np.abs(residuals), distances)
+    ax.axhline(0, color=GUIDE_COLOUR, linewidth=0.8)
+    dots(ax, leverage[shown], residuals[shown], text)
+    named = shown[np.argsort(distances[shown])[-NAMED_ROWS:]]
+    # Labels are stacked in the order of their points, so that neighbours do not overlap.
+    for row, lift in zip(named, np.argsort(np.argsort(residuals[named])) - 1, strict=True):
+        ax.annotate(
+            f"row {found.index[row]}",
+            (leverage[row], residuals[row]),
+            (-14, 11 * lift),
+            textcoords="offset points",
+            size="small",
+            ha="right",
+            va="center",
+            arrowprops={
+                "arrowstyle": "-",
+                "color": MODEL_COLOUR,
+                "linewidth": 0.6,
+                "relpos": (1, 0.5),
+            },
+        )
+    right, top = 1.15 * leverage.max(), 1.25 * np.abs(residuals).max() or 1.0
+    along = np.linspace(0, min(right, 1), 200)[1:]
+    for distance, style in (0.5, ":"), (1, "--"):
+        edge = np.sqrt(distance * rank * (1 - along) / along)
+        if edge.min() < top:
+            sides = np.r_[along, np.nan, along], np.r_[edge, np.nan, -edge]
+            ax.plot(
+                *sides, style, color=MODEL_COLOUR, linewidth=1, label=f"Cook's distance {distance}"
+            )
+    ax.set(xlim=(0, right), ylim=(-top, top))
+    ax.locator_params(axis="x", nbins=6)
+    label(ax, "leverage", "studentised residual")
+    legend(ax)
+    return ax

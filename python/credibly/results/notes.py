@@ -1,0 +1,34 @@
+"""What a summary says about how the table was read."""
+
+from credibly.inputs.kinds import DATES, DURATIONS, INSTANTS
+from credibly.inputs.schema import Schema
+
+MOST_NAMED = 12
+
+
+def describe(schema: Schema, family: str) -> list[str]:
+    if schema.kinds is None and schema.formula is None:
+        return []
+    from credibly.inputs.codings import Dummies
+
+    notes = [] if schema.formula is None else [f"Formula: {schema.formula}"]
+    baselines = {
+        f"{coding.levels[coding.baseline]} for {value.tree.column or value.text}": None
+        for term in (() if schema.expansion is None else schema.expansion.terms)
+        for value, coding in term.factors
+        if isinstance(coding, Dummies) and coding.baseline is not None
+    }
+    if baselines:
+        notes.append(f"Baselines: {_listed(list(baselines))}")
+    pairs = list(zip(schema.given.names, schema.input_kinds, strict=True))
+    for kinds, unit in ((DATES, INSTANTS), "days since 1970-01-01"), ((DURATIONS,), "days"):
+        if names := [name for name, kind in pairs if kind in kinds]:
+            notes.append(f"In {unit}: {_listed(names)}")
+    if schema.derived_response is not None and family != "binomial":
+        columns = " or ".join(schema.derived_response.value.tree.names)
+        notes.append(f"Predictions are of {schema.response}, not of {columns}.")
+    return notes
+
+
+def _listed(items: list[str]) -> str:
+    return "; ".join(items[:MOST_NAMED]) + "; ..." * (len(items) > MOST_NAMED)

@@ -1,0 +1,293 @@
+"""Estimators for scikit-learn's pipelines, cross-validation and searches.
+
+Each calls `credibly.fit` or `credibly.posterior`, whose arguments it takes. `result_` holds what
+that returns, without the training rows.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly.errors import InputError, import_extra
+from credibly.gaussian.statistics import SufficientStatistics
+from credibly.inference.fit import fit
+from credibly.inference.posterior import posterior
+from credibly.inputs.expansion import MOST_EXPANDED_VALUES
+from credibly.inputs.table import Table
+from credibly.numeric import Array
+
+import_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils.metaestimators import available_if  # noqa: E402
+from sklearn.utils.multiclass import type_of_target  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["BayesianClassifier", "BayesianRegressor", "Classifier", "Regressor"]
+
+_READING: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class _Estimator(BaseEstimator, ABC):
+    @abstractmethod
+    def _call(self, X: Any, y: Any = None, weights: Any = None) -> Any: ...
+
+    def _dense(self, X: Any) -> Table:
+        """With its names, for priors and summaries."""
+        if not isinstance(X, np.ndarray):
+            if X.shape[0] * X.shape[1] > MOST_EXPANDED_VALUES:
+                raise InputError(
+                    f"X is sparse and {X.shape[0]:,} by {X.shape[1]:,}. credibly makes it dense, "
+                    f"up to {MOST_EXPANDED_VALUES:,} values."
+                )
+            X = X.toarray()
+        names = getattr(self, "feature_names_in_", None)
+        return Table(X, None if names is None else tuple(names))
+
+    def _new(self, X: Any) -> Table:
+        check_is_fitted(self)
+        return self._dense(validate_data(self, X, reset=False, **_READING))
+
+    def _forget(self) -> None:
+        """A fit that fails must not leave the last one to answer for it."""
+        for name in "_result", "statistics_":
+            self.__dict__.pop(name, None)
+
+    def _fit(self, X: Any, y: Any, weights: Any) -> Any:
+        if weights is not None and not np.any(weights := np.asarray(weights)):
+            raise InputError("Every weight is zero, so there are no rows to fit.")
+        self._result = replace(self._call(self._dense(X), y, weights=weights), _kept=())
+        return self._result
+
+    @property
+    def result_(self) -> Any:
+        check_is_fitted(self)
+        if "_result" not in vars(self):
+            self._result = self._call(self.statistics_)
+        return self._result
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_result" in vars(self) or "statistics_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class _Regressor(RegressorMixin, _Estimator):
+    def _is_exact(self) -> bool:
+        """Whether the statistics of the rows are all that a fit needs."""
+        return bool(self.family == "gaussian" and getattr(self, "loss", "squared") == "squared")
+
+    def _regress(self, X: Any, y: Any, weights: Any) -> Self:
+        self._forget()
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_READING)
+        result = self._fit(X, y, weights)
+        if self._is_exact():
+            self.statistics_: SufficientStatistics = result._statistics
+        return self
+
+    def _add(self, X: Any, y: Any, weights: Any) -> Self:
+        first = "statistics_" not in vars(self)
+        X, y = validate_data(self, X, y, reset=first, y_numeric=True, **_READING)
+        more = SufficientStatistics.from_data(self._dense(X), y, weights)
+        # The solve waits until it is needed, so early batches may be too small for one.
+        self.statistics_ = more if first else self.statistics_ + more
+        self.__dict__.pop("_result", None)
+        return self
+
+    @property
+    def coef_(self) -> Array:
+        return np.array(self.result_.coef)
+
+    @property
+    def intercept_(self) -> float:
+        return float(self.result_.intercept)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean response and, with `return_std`, the standard deviation of a new observation."""
+        rows = self._new(X)
+        mean = self.result_.predict(rows)
+        return (mean, np.array(self.result_.predictive(rows).sd)) if return_std else mean
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family in ("poisson", "negative_binomial")
+        return tags
+
+
+class _Classifier(ClassifierMixin, _Estimator):
+    def _classify(self, X: Any, y: Any, weights: Any) -> Self:
+        self._forget()
+        X, y = validate_data(self, X, y, **_READING)
+        if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
+            raise InputError(f"Only binary classification is supported. The type of y is {kind}.")
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        given = np.asarray(weights)
+        counted = codes[given != 0] if given.shape == codes.shape else codes
+        if len(np.unique(counted)) == 1:
+            raise InputError("y holds only one class in the rows that count. It needs two.")
+        self._fit(X, codes, weights)
+        return self
+
+    @property
+    def coef_(self) -> Array:
+        return np.array([self.result_.coef])
+
+    @property
+    def intercept_(self) -> Array:
+        return np.array([self.result_.intercept])
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`, as rows by classes."""
+        rows = self._new(X)
+        second = self.result_.predict(rows)
+        return np.column_stack([1 - second, second])
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The likelier class and, with `return_std`, the standard deviation of its probability."""
+        rows = self._new(X)
+        labels: NDArray[Any] = self.classes_[(self.result_.predict(rows) > 0.5).astype(np.intp)]
+        if return_std:
+            return labels, np.array(self.result_.predictive(rows, noise=False).sd)
+        return labels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _seed(random_state: Any) -> Any:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    return random_state
+
+
+class Regressor(_Regressor):
+    """`credibly.fit` for a numeric response. By default, least squares."""
+
+    def __init__(
+        self,
+        *,
+        family: str = "gaussian",
+        prior: Any = None,
+        loss: str | float = "squared",
+        solver: Any = None,
+        fit_intercept: bool = True,
+        threads: int | None = None,
+    ) -> None:
+        self.family, self.prior, self.loss, self.solver = family, prior, loss, solver
+        self.fit_intercept, self.threads = fit_intercept, threads
+
+    def _is_exact(self) -> bool:
+        return super()._is_exact() and self.solver is None
+
+    def _call(self, X: Any, y: Any = None, weights: Any = None) -> Any:
+        return fit(X, y, weights=weights, **_options(self))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._regress(X, y, sample_weight)
+
+    @available_if(_is_exact)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The result is that of one fit on them all."""
+        return self._add(X, y, sample_weight)
+
+
+class BayesianRegressor(_Regressor):
+    """`credibly.posterior` for a numeric response.
+
+    Its `weights` are those of `posterior`. They are not `sample_weight`, which promises to act as
+    repeated rows.
+    """
+
+    def __init__(
+        self,
+        *,
+        family: str = "gaussian",
+        prior: Any = None,
+        method: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        fit_intercept: bool = True,
+        random_state: Any = None,
+        threads: int | None = None,
+    ) -> None:
+        self.family, self.prior, self.method = family, prior, method
+        self.draws, self.chains, self.random_state = draws, chains, random_state
+        self.fit_intercept, self.threads = fit_intercept, threads
+
+    def _call(self, X: Any, y: Any = None, weights: Any = None) -> Any:
+        return posterior(X, y, weights=weights, **_options(self))
+
+    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+        return self._regress(X, y, weights)
+
+    @available_if(_Regressor._is_exact)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+        """Add rows. The result is that of one fit on them all, default priors included."""
+        return self._add(X, y, weights)
+
+
+class Classifier(_Classifier):
+    """Logistic regression by `credibly.fit`. Unlike scikit-learn's, it has no default penalty."""
+
+    def __init__(
+        self,
+        *,
+        prior: Any = None,
+        solver: Any = None,
+        fit_intercept: bool = True,
+        threads: int | None = None,
+    ) -> None:
+        self.prior, self.solver = prior, solver
+        self.fit_intercept, self.threads = fit_intercept, threads
+
+    def _call(self, X: Any, y: Any = None, weights: Any = None) -> Any:
+        return fit(X, y, weights=weights, family="binomial", **_options(self))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._classify(X, y, sample_weight)
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds of the second of `classes_`."""
+        rows = self._new(X)
+        return np.asarray(self.result_.predict_linear(rows))
+
+
+class BayesianClassifier(_Classifier):
+    """Logistic regression by `credibly.posterior`. Probabilities are averaged over the draws."""
+
+    def __init__(
+        self,
+        *,
+        prior: Any = None,
+        method: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        fit_intercept: bool = True,
+        random_state: Any = None,
+        threads: int | None = None,
+    ) -> None:
+        self.prior, self.method, self.draws, self.chains = prior, method, draws, chains
+        self.fit_intercept, self.random_state, self.threads = fit_intercept, random_state, threads
+
+    def _call(self, X: Any, y: Any = None, weights: Any = None) -> Any:
+        return posterior(X, y, weights=weights, family="binomial", **_options(self))
+
+    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+        return self._classify(X, y, weights)
+
+
+def _options(estimator: _Estimator) -> dict[str, Any]:
+    """Its parameters, by the names that credibly has for them."""
+    options: dict[str, Any] = estimator.get_params(deep=False)
+    options["intercept"] = options.pop("fit_intercept")
+    if "random_state" in options:
+        options["seed"] = _seed(options.pop("random_state"))
+    return options

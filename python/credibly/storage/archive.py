@@ -1,0 +1,131 @@
+"""The file: a zip of one JSON document, a summary and NumPy arrays. See `docs/files.md`."""
+
+import io
+import json
+import os
+import secrets
+import zipfile
+from contextlib import suppress
+from functools import cache, partial
+from math import prod
+from pathlib import Path
+from stat import S_IMODE
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly import _core
+from credibly.errors import FileError, InputError
+from credibly.gaussian.statistics import SufficientStatistics
+from credibly.inputs.options import flag
+from credibly.results.base import Result
+from credibly.storage.codec import Encoder, decode
+from credibly.storage.records import RESULTS
+
+VERSION = 1
+DOCUMENT = "credibly.json"
+DTYPES = ("<f8", "<f4", "<i8", "|b1")
+
+
+def save(result: Any, path: str | os.PathLike[str], rows: bool) -> None:
+    if flag("rows", rows):
+        result._need_rows("save(rows=True)")
+    encoder = Encoder(rows)
+    document = {"format": "credibly", "version": VERSION, "written_by": _core.__version__}
+    texts = {DOCUMENT: json.dumps(document | {"result": encoder(result)}, ensure_ascii=False)}
+    texts["summary.txt"] = f"{_summary(result)}\n"
+
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise InputError(f"{os.fspath(path)!r} exists, and is not a file.")
+    mode = S_IMODE(target.stat().st_mode) if target.exists() else None
+    scratch = target.with_name(f".{secrets.token_hex(8)}.credibly")
+    try:
+        with open(scratch, "xb", opener=partial(os.open, mode=mode or 0o666)) as file:
+            _write(file, texts, encoder.arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if mode is not None:
+            scratch.chmod(mode)
+        scratch.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def _summary(result: Any) -> str:
+    return repr(result) if isinstance(result, SufficientStatistics) else str(result.summary())
+
+
+def _write(file: BinaryIO, texts: dict[str, str], arrays: dict[str, NDArray[Any]]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, text in texts.items():
+            with archive.open(name, "w") as member:
+                member.write(text.encode("utf-8", "backslashreplace"))
+        for name, array in arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a fit, a posterior, samples or statistics that `save` wrote. A file runs no code.
+
+    Raises
+    ------
+    FileError
+        If the file is not credibly's, is damaged, or is of a newer format.
+    """
+    name = repr(os.fspath(path))
+    with open(path, "rb") as file:
+        # The name of a zip's first member starts at its byte 30.
+        start = file.read(30 + len(DOCUMENT))
+        if not (
+            start.startswith(b"PK\3\4"[: len(start)]) and DOCUMENT.encode().startswith(start[30:])
+        ):
+            raise FileError(f"{name} was not saved by credibly.")
+        try:
+            return _read(file, name)
+        except FileError:
+            raise
+        # Altered contents can fail in any of the classes that they are read into.
+        except Exception as error:
+            cause = "is cut short or damaged" if start else "is empty"
+            detail = f" {error}" if isinstance(error, InputError) else ""
+            raise FileError(f"{name} {cause}, so it cannot be loaded.{detail}") from error
+
+
+def _read(file: BinaryIO, name: str) -> Any:
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        if sum(one.file_size for one in members) > os.fstat(file.fileno()).st_size or any(
+            one.compress_type != zipfile.ZIP_STORED for one in members
+        ):
+            raise InputError("credibly never compresses a file, and reads none that is.")
+        document = json.loads(archive.read(DOCUMENT))
+        if document["version"] > VERSION:
+            raise FileError(
+                f"{name} is of format {document['version']}, and this credibly reads up to format "
+                f"{VERSION}. Upgrade to credibly {document.get('written_by')!s:.40} or later."
+            )
+        if document["version"] != VERSION or document["result"]["type"] not in RESULTS:
+            raise InputError("It holds no result.")
+        result = decode(document["result"], cache(lambda member: _array(archive.read(member))))
+    # Parts that do not fit together should fail now, and not in the user's hands.
+    _summary(result)
+    if isinstance(result, Result) and (expansion := result._schema.expansion) is not None:
+        result._schema.expand(np.array([expansion.typical]), counts=False)
+    return result
+
+
+def _array(data: bytes) -> NDArray[Any]:
+    """NumPy's own reader would allocate whatever the header asks for."""
+    stream = io.BytesIO(data)
+    np.lib.format.read_magic(stream)
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.str not in DTYPES or prod(shape) * dtype.itemsize != len(data) - stream.tell():
+        raise InputError("An array is not of the type or the size that it should be.")
+    flat = np.frombuffer(data, dtype, offset=stream.tell())
+    return flat.reshape(shape, order="F" if fortran else "C")

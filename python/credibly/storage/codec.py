@@ -1,0 +1,125 @@
+"""Turns a result into JSON values and arrays, and back."""
+
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import cache
+from inspect import signature
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly import _core
+from credibly.distributions.prior import FrozenMapping
+from credibly.errors import InputError
+from credibly.execution import Execution
+from credibly.families import FAMILIES
+from credibly.families.base import Family
+from credibly.inputs.columns import Columns
+from credibly.inputs.kept import KeptRows
+from credibly.storage.records import RECORDS, UNSAVED
+
+_TAGS = {kind: (tag, fields.split()) for tag, (kind, fields) in RECORDS.items()}
+_SUMS = ("totals", "anchor", "scale", "mean", "gram")
+# What each type that is not a record makes of its "value".
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "float": float,
+    "float64": np.float64,
+    "list": list,
+    "mapping": lambda pairs: FrozenMapping(dict(pairs)),
+    "family": FAMILIES.__getitem__,
+    "kept": lambda rows: KeptRows.of(rows, Execution()),
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    "duration": lambda parts: timedelta(*parts),
+    "decimal": Decimal,
+}
+
+
+class Encoder:
+    def __init__(self, with_rows: bool) -> None:
+        self.arrays: dict[str, NDArray[Any]] = {}
+        self._with_rows = with_rows
+        # Holding each value keeps its id from being reused.
+        self._done: dict[int, tuple[Any, Any]] = {}
+
+    def __call__(self, value: Any) -> Any:
+        if value is None or type(value) in (bool, int, str):
+            return value
+        if type(value) is float:
+            return value if isfinite(value) else {"type": "float", "value": repr(value)}
+        if id(value) not in self._done:
+            self._done[id(value)] = value, self._compound(value)
+        return self._done[id(value)][1]
+
+    def _compound(self, value: Any) -> Any:
+        if type(value) in _TAGS:
+            tag, names = _TAGS[type(value)]
+            saved = (
+                () if name == "_kept" and not self._with_rows else getattr(value, name)
+                for name in names
+            )
+            return self._record(tag, names, saved)
+        if isinstance(value, _core.Statistics):
+            return self._record("sums", _SUMS, value.__getnewargs__())
+        if type(value) is tuple:
+            return [self(item) for item in value]
+        if isinstance(value, np.generic) and not isinstance(value, np.float64):
+            return self(value.item())
+        tag, inner = self._simple(value)
+        return {"type": tag, "value": self(inner)}
+
+    def _record(self, tag: str, names: Any, values: Any) -> dict[str, Any]:
+        pairs = zip(names, values, strict=True)
+        return {"type": tag} | {name.lstrip("_"): self(value) for name, value in pairs}
+
+    def _simple(self, value: Any) -> tuple[str, Any]:
+        match value:
+            case np.ndarray() | Columns():
+                name = f"{len(self.arrays)}.npy"
+                array = np.asarray(value)
+                # The order in memory decides the last bits of products.
+                self.arrays[name] = array if array.flags.forc else array.copy(order="K")
+                return "array", name
+            case np.float64():
+                return "float64", float(value)
+            case list():
+                return "list", tuple(value)
+            case FrozenMapping():
+                return "mapping", tuple(value.items())
+            case Family():
+                return "family", value.name
+            case KeptRows():
+                return "kept", value.get("save(rows=True)")
+            case date():
+                return "datetime" if isinstance(value, datetime) else "date", value.isoformat()
+            case timedelta():
+                return "duration", (value.days, value.seconds, value.microseconds)
+            case Decimal():
+                return "decimal", str(value)
+        raise InputError(f"{value!r:.80}, a {type(value).__name__}, cannot be saved.")
+
+
+def decode(value: Any, array: Callable[[str], NDArray[Any]]) -> Any:
+    """Whatever it raises means that the file is not as `Encoder` wrote it."""
+    if isinstance(value, list):
+        return tuple(decode(item, array) for item in value)
+    if not isinstance(value, dict):
+        return value
+    tag, parts = value["type"], {name: decode(item, array) for name, item in value.items()}
+    if tag == "array":
+        return array(parts["value"])
+    if tag in _READERS:
+        return _READERS[tag](parts["value"])
+    if tag == "sums":
+        return _core.Statistics(*(parts[name] for name in _SUMS))
+    kind = RECORDS[tag][0]
+    saved = {name: parts[name.lstrip("_")] for name in _TAGS[kind][1]}
+    return kind(**saved, **{name: UNSAVED[name] for name in _arguments(kind) if name not in saved})
+
+
+@cache
+def _arguments(kind: type) -> tuple[str, ...]:
+    return tuple(signature(kind).parameters)

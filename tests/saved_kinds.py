@@ -1,0 +1,98 @@
+"""One small result of each kind, and what a user can read from it.
+
+Run this file after a change of format, to write that format's fixtures into `saved/`. Those of
+earlier formats stay as they are.
+"""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+import credibly as cr
+
+FOLDER = Path(__file__).parent / "saved"
+ROW = np.arange(24)
+TABLE = {
+    "<b>$x$": np.sin(ROW) + 2,
+    "z`\"é'": np.cos(3.0 * ROW),
+    "g": np.array(["a", "ß", "c"])[ROW % 3],
+    "day": np.datetime64("2024-01-01") + ROW * ROW % 17,
+    "y": np.sin(ROW) + 3 + ROW % 3 + np.cos(7.0 * ROW) / 2,
+    "n": ROW * 7 % 5 + ROW % 3 * ROW % 7,
+    "won": np.array(["no", "yes"])[ROW * ROW % 7 % 2],
+    "w": 1.0 + ROW % 4,
+}
+X, Z = "`<b>$x$`", "`z\\`\"é'`"
+SHORT = {"draws": 40, "chains": 2, "seed": 0, "check": False}
+EVERY_PRIOR = cr.Prior(
+    intercept=cr.Cauchy(0, 9),
+    coef=[
+        cr.Laplace(0, 2), cr.Uniform(-9, 9), cr.TruncatedNormal(0, 2, -5, 5), cr.HalfNormal(2),
+        cr.HalfStudentT(4, 2), cr.Beta(2, 2), cr.Gamma(2, 1), cr.Flat(),
+    ],
+    sigma=cr.HalfCauchy(1),
+)  # fmt: skip
+
+
+def fit(formula, **options):
+    return lambda: cr.fit(formula, TABLE, **options)
+
+
+def posterior(formula, **options):
+    return lambda: cr.posterior(formula, TABLE, **SHORT, **options)
+
+
+KINDS = {
+    "least_squares": fit(f"log(y) ~ g * scale({X}) + day + poly({Z}, 2)", weights="w", cov="HC3"),
+    "aliased": fit(f"y ~ bs({X}, 4) + {Z} + I(2 * {Z}) + poly(w, 2, raw=True)", cluster="g"),
+    "descent": fit(f"y ~ {X}", solver=cr.GradientDescent(keep_path=True, seed=0)),
+    "logistic": fit(f"won ~ {X} + C(n > 3)", family="binomial"),
+    "negative_binomial": fit("n ~ g + offset(log(w))", family="negative_binomial"),
+    "huber": fit(f"y ~ {X} + {Z}", loss="huber", basis={"<b>$x$": cr.GaussianBasis(2)}),
+    "exact": posterior(f"y ~ g + {X}", basis=cr.Spline(2)),
+    "known_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=0.5)),
+    "conjugate": posterior(f"y ~ {X}", prior=cr.NormalInverseGamma(0, 0.1, 2, 1)),
+    "student_intercept": posterior(f"y ~ {X}", prior=cr.Prior(intercept=cr.StudentT(30, 0, 9))),
+    "mean_field": posterior(
+        f"y ~ {X}",
+        method="variational",
+        prior=cr.Prior(sigma=cr.NormalInverseGamma(0, 1, 2, 1).sigma),
+    ),
+    "sampled": posterior(f"won ~ {X} + g", family="binomial"),
+    "sampled_gaussian": posterior(f"y ~ poly({X}, 3) + g + {Z} + w + n", prior=EVERY_PRIOR),
+    "simplex": posterior(f"y ~ {X} + w", prior=cr.Prior(coef=cr.Dirichlet([1, 2]))),
+    "laplace": posterior(f"n ~ {X}", family="negative_binomial", method="laplace"),
+    "samples": lambda: cr.sample(
+        lambda p: -0.5 * (p["a"] ** 2 + p["b"] @ p["b"]), {"a": 0.0, "b": [0.0, 1.0]}, **SHORT
+    ),
+    "statistics": lambda: cr.SufficientStatistics.from_data(f"y ~ g + {X}", TABLE),
+}
+WITH_ROWS = ("least_squares", "exact", "sampled")
+
+
+def readings(result):
+    """Its names, and its numbers by what they are."""
+    if isinstance(result, cr.SufficientStatistics):
+        result = cr.fit(result)
+    found = {"interval": result.interval(), "cov": result.cov}
+    if not isinstance(result, cr.Samples):
+        new = {name: values[:3] for name, values in TABLE.items()}
+        found |= {"coef": result.coef, "mean": result.predict(new)}
+        for noise in False, True:
+            with suppress(cr.UndefinedError):
+                found[f"predictive, noise={noise}"] = result.predictive(new, noise).interval()
+    return list(result.names), {name: values.tolist() for name, values in found.items()}
+
+
+if __name__ == "__main__":
+    from credibly.storage.archive import VERSION
+
+    folder, expected = FOLDER / f"format-{VERSION}", {}
+    folder.mkdir()
+    for kind, make in KINDS.items():
+        result = make()
+        result.save(folder / f"{kind}.credibly", **({"rows": True} if kind in WITH_ROWS else {}))
+        expected[kind] = readings(result)
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")

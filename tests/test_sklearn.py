@@ -1,0 +1,141 @@
+"""The estimators, inside scikit-learn's machinery."""
+
+import pickle
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from realdata import frame
+from sklearn import linear_model
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils.estimator_checks import check_estimator
+
+import credibly as cr
+from credibly.sklearn import BayesianClassifier, BayesianRegressor, Classifier, Regressor
+
+RIDGE = cr.Prior(coef=cr.Normal(0, 1))
+pytestmark = pytest.mark.filterwarnings("ignore::credibly.CrediblyWarning")
+
+
+@pytest.mark.parametrize(
+    ("estimator", "refusals"),
+    [
+        (Regressor(), ["Too few rows"]),
+        (Regressor(prior=RIDGE), []),
+        (BayesianRegressor(), ["The data are noise-free"]),
+        (BayesianRegressor(prior=cr.Prior(coef=cr.Normal(0, 9), sigma=cr.InverseGamma(2, 1))), []),
+        (Classifier(), ["Too few rows", "omplete separation"]),
+        (Classifier(prior=RIDGE), []),
+        (BayesianClassifier(), []),
+    ],
+    ids=str,
+)
+def test_every_check_passes_or_meets_a_documented_refusal(estimator, refusals):
+    outcomes = check_estimator(estimator, on_fail=None, on_skip=None)
+    assert sum(one["status"] == "passed" for one in outcomes) > 40
+    for error in (one["exception"] for one in outcomes if one["status"] == "failed"):
+        cause = error if isinstance(error, cr.CrediblyError) else error.__cause__
+        assert isinstance(cause, cr.InputError), error
+        assert any(text in str(cause) for text in refusals), error
+
+
+@pytest.mark.parametrize(
+    ("ours", "peer", "response", "tolerance"),
+    [
+        (Regressor(), linear_model.LinearRegression(tol=1e-12), "salary", 1e-7),
+        (BayesianRegressor(), linear_model.LinearRegression(), "salary", 0.01),
+        (Classifier(), linear_model.LogisticRegression(C=np.inf, tol=1e-10), "discipline", 1e-5),
+        (
+            BayesianClassifier(random_state=0),
+            linear_model.LogisticRegression(C=np.inf),
+            "discipline",
+            0.1,
+        ),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_cross_validation_after_a_default_encoder(ours, peer, response, tolerance):
+    table, folds = frame("carData", "Salaries"), KFold(3, shuffle=True, random_state=0)
+    method = "predict" if response == "salary" else "predict_proba"
+    found, expected = (
+        cross_val_predict(
+            make_pipeline(OneHotEncoder(), one),
+            table[["rank", "sex"]],
+            table[response],
+            cv=folds,
+            method=method,
+        )
+        for one in (ours, peer)
+    )
+    assert_allclose(found, expected, rtol=tolerance)
+
+
+def test_a_search_over_priors_in_other_processes():
+    table = frame("carData", "Salaries")
+    steps = make_column_transformer((OneHotEncoder(), ["rank"]), ("passthrough", ["yrs.service"]))
+    priors = [cr.Prior(coef=cr.Normal(0, scale)) for scale in (1, 1e5)]
+    searches = [
+        GridSearchCV(
+            make_pipeline(steps, BayesianRegressor()),
+            {"bayesianregressor__prior": priors},
+            n_jobs=jobs,
+        ).fit(table, table["salary"])
+        for jobs in (1, 2)
+    ]
+    assert [one.best_index_ for one in searches] == [1, 1]
+    assert_allclose(*(one.cv_results_["mean_test_score"] for one in searches))
+
+
+def test_results_return_from_other_processes():
+    table = frame("datasets", "warpbreaks")
+    with get_context("spawn").Pool(1) as pool:
+        post = pool.apply(cr.posterior, ("breaks ~ wool * tension", table))
+    assert_array_equal(
+        post.predict(table), cr.posterior("breaks ~ wool * tension", table).predict(table)
+    )
+
+
+@pytest.mark.parametrize("kind", [Regressor, BayesianRegressor])
+def test_partial_fit_equals_one_fit(data, kind):
+    X, y = pd.DataFrame(data[0], columns=list("abc")), data[1]
+    whole, batched = kind().fit(X, y), kind()
+    for part in np.split(np.arange(40), [1, 2, 25]):
+        batched.partial_fit(X.iloc[part], y[part])
+    continued = kind().fit(X[:9], y[:9]).partial_fit(X[9:], y[9:])
+    for one in batched, continued:
+        assert_allclose(one.predict(X, return_std=True), whole.predict(X, return_std=True))
+    assert batched.result_.names[1:4] == ("a", "b", "c")
+    assert not hasattr(kind(family="poisson"), "partial_fit")
+    assert not hasattr(Regressor(loss="huber"), "partial_fit")
+
+
+def test_return_std_is_that_of_a_new_observation(data):
+    X, y = data
+    found = (
+        BayesianRegressor(prior="evidence", fit_intercept=False)
+        .fit(X, y)
+        .predict(X, return_std=True)
+    )
+    vague = dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
+    peer = linear_model.BayesianRidge(fit_intercept=False, tol=1e-13, **vague).fit(X, y)
+    assert_allclose(found, peer.predict(X, return_std=True), rtol=1e-6)
+    labels, spread = BayesianClassifier(random_state=0).fit(X, y > -13).predict(X, return_std=True)
+    post = cr.posterior(X, y > -13, family="binomial", seed=0)
+    assert_array_equal(labels, post.predict_class(X))
+    assert_allclose(spread, post.predictive(X, noise=False).sd)
+
+
+def test_an_estimator_keeps_no_rows_and_no_stale_fit(data):
+    X, y = data
+    estimator = Regressor().fit(X, y)
+    assert y[1:3].tobytes() not in pickle.dumps(estimator)
+    with pytest.raises(cr.InputError):
+        estimator.fit(X[:2], y[:2])
+    with pytest.raises(NotFittedError):
+        estimator.predict(X)
