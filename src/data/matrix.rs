@@ -255,7 +255,12 @@ struct Whole(i64);
 impl From<Whole> for f64 {
     #[inline(always)]
     fn from(value: Whole) -> Self {
-        value.0 as f64
+        // As `value.0 as f64`, which has no vector instruction before AVX-512. Each half goes into
+        // the fraction of a float of known exponent, and only their sum is rounded.
+        let bits = value.0 as u64 ^ (1 << 63);
+        let high = f64::from_bits(0x4530_0000_0000_0000 | (bits >> 32));
+        let low = f64::from_bits(0x4330_0000_0000_0000 | (bits & 0xffff_ffff));
+        (high - f64::from_bits(0x4530_0000_8010_0000)) + low
     }
 }
 
@@ -323,6 +328,13 @@ fn read_columns_with<S: Simd>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn integers_convert_as_a_cast_does() {
+        for value in [0, 1, -1, 1 << 32, -(1 << 32) - 7, (1 << 53) + 1, i64::MAX, i64::MIN] {
+            assert_eq!(f64::from(Whole(value)), value as f64);
+        }
+    }
 
     #[test]
     fn every_shape_of_block_is_read_exactly() {

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly.errors import InputError
-from credibly.numeric import Array
+from credibly.numeric import Array, chunks
 
 READABLE = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -84,9 +84,13 @@ def _converted(array: NDArray[Any], label: str) -> Array:
 def is_large(array: NDArray[Any]) -> bool:
     if array.dtype.itemsize < 8 or not array.size:
         return False
-    # These two skip NaN.
-    highest, lowest = np.fmax.reduce(array, axis=None), np.fmin.reduce(array, axis=None)
-    return bool(highest >= EXACT_INTEGERS or lowest <= -EXACT_INTEGERS)
+    if array.dtype.kind == "f":
+        return bool((np.abs(array) >= EXACT_INTEGERS).any())
+    # The second pass over each part finds it in cache.
+    parts = (
+        (array[rows] for rows in chunks(len(array), 4 * array[0].size)) if array.ndim else [array]
+    )
+    return any(part.max() >= EXACT_INTEGERS or part.min() <= -EXACT_INTEGERS for part in parts)
 
 
 def _columns(array: NDArray[Any], label: str) -> list[tuple[str, NDArray[Any]]]:

@@ -7,6 +7,15 @@ from numpy.typing import NDArray
 
 from credibly.numeric import Array
 
+# Copying this much takes microseconds, and frees the result from the caller's arrays.
+COPIED_BYTES = 1 << 20
+
+
+def new_matrix(rows: int, columns: int) -> Array:
+    """To fill by columns. A small one is in the order that small inputs are copied to, so that
+    the same numbers give the same bits."""
+    return np.empty((rows, columns), order="C" if 8 * rows * columns <= COPIED_BYTES else "F")
+
 
 class Columns:
     """The core reads the chunks in place. Indexing gives the float64 array of some rows."""
@@ -39,7 +48,7 @@ class Columns:
         return values
 
     def copy(self) -> Array:
-        values = np.empty(self.shape, order="F")
+        values = new_matrix(*self.shape)
         for column, chunks in zip(values.T, self.chunks, strict=True):
             np.concatenate(chunks, out=column)
         return values

@@ -8,8 +8,8 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.inputs.basis import Learnt
+from credibly.inputs.columns import new_matrix
 from credibly.inputs.kinds import Kind
-from credibly.inputs.table import COPIED_BYTES
 from credibly.numeric import Array, chunks
 
 if TYPE_CHECKING:
@@ -61,9 +61,7 @@ class Expansion:
                 f"{widest.size:,} of them from {widest.name!r}. The limit is "
                 f"{MOST_EXPANDED_VALUES:,} values. Use fewer levels, functions or rows."
             )
-        # Small arrays are in the order that small inputs are copied to, so they give the same bits.
-        small = 8 * len(x) * len(self.names) <= COPIED_BYTES
-        made = np.empty((len(x), len(self.names)), order="C" if small else "F")
+        made = new_matrix(len(x), len(self.names))
         counts = np.broadcast_to(counts, len(x))
         for rows in chunks(len(x), len(self.names) // 32 + 2):
             given, first = by_name(x[rows], self.inputs, kinds), 0

@@ -8,11 +8,11 @@ from typing import Any, cast
 import numpy as np
 
 from credibly.errors import InputError
-from credibly.inputs.arrays import real_array
-from credibly.inputs.columns import Columns
+from credibly.inputs.arrays import READABLE, real_array
+from credibly.inputs.columns import COPIED_BYTES, Columns
 from credibly.inputs.kinds import LABELS, NUMBERS, Kind, Labels
-from credibly.inputs.series import as_series, chunks_in_place, conform, read_column
-from credibly.inputs.table import COPIED_BYTES, Table, check_aligned
+from credibly.inputs.series import chunks_in_place, conform, read_column
+from credibly.inputs.table import Table, check_aligned
 from credibly.inputs.text import folded
 from credibly.numeric import Array
 
@@ -40,6 +40,8 @@ class Frame:
                 raise InputError(message) from error
             keys, self._length = self._frame.columns, len(self._frame)
             self.row_labels = nw.maybe_get_index(self._frame)
+            if self._frame.implementation.value in ("pandas", "polars", "pyarrow"):
+                self._columns = value
         self._keys = {str(key): key for key in keys}
         self.names = tuple(self._keys)
         for name, count in Counter(map(str, keys)).items():
@@ -70,9 +72,11 @@ class Frame:
     def column(self, name: str) -> Any:
         """One column as the user holds it."""
         key = self.key(name)
-        if self._frame is None:
-            return self._columns[key]
-        return self._frame.get_column(key).to_native()
+        return (
+            self._columns[key]
+            if self._columns is not None
+            else self._frame.get_column(key).to_native()
+        )
 
     def key(self, name: str) -> Any:
         if name not in self._keys:
@@ -98,13 +102,13 @@ class Frame:
         if plain and (block := self._block(keys, small)) is not None:
             return Table(block, names, self.row_labels)
         chunks, found = [], list[Kind | Labels]()
-        for index, (name, key) in enumerate(zip(names, keys, strict=True)):
-            label, parts = f"{self.label}, column {name!r}", None
+        for index, name in enumerate(names):
+            label, column, parts = f"{self.label}, column {name!r}", self.column(name), None
             kind: Kind | Labels = NUMBERS
             if self._frame is not None and name not in marked:
-                parts = chunks_in_place(self._frame.get_column(key))
+                parts = chunks_in_place(column)
             if parts is None:
-                values, kind = read_column(self.column(name), label, name in marked)
+                values, kind = read_column(column, label, name in marked)
                 parts = [values]
             if kinds is not None and name not in marked and kind != kinds[index]:
                 conform(np.concatenate(parts), kind, kinds[index], label)
@@ -122,17 +126,12 @@ class Frame:
         return Table(values, names, self.row_labels, None if numeric else tuple(found))
 
     def _block(self, keys: list[Any], small: bool) -> Array | None:
-        """The whole frame at once, if it is of floats and either small or an array's wrapper."""
-        if self._frame is None or not keys or keys != self._frame.columns:
+        """The whole of a pandas frame of floats, if it is small or pandas holds it as one array."""
+        native = self._columns
+        if not (hasattr(native, "iloc") and keys and keys == list(self._keys.values())):
             return None
-        import narwhals as nw
-
-        if not small:
-            first = chunks_in_place(as_series(self.column(str(keys[0]))))
-            if first is None or first[0].flags.contiguous:
-                return None
-        if set(self._frame.schema.dtypes()) not in ({nw.Float64()}, {nw.Float32()}):
+        if len(types := set(native.dtypes)) > 1 or types.pop() not in READABLE:
             return None
-        native = self._frame.to_native()
-        wrapped = self._frame.implementation.is_pandas() and not small
-        return real_array(native.to_numpy() if wrapped else self._frame.to_numpy(), self.label)
+        if not small and len({id(native[key].values.base) for key in keys}) > 1:
+            return None
+        return real_array(native.to_numpy(), self.label)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from credibly.errors import InputError
+from credibly.inputs.columns import COPIED_BYTES
 from credibly.inputs.faults import check_counts, check_finite, check_weights, missing_rows
 from credibly.inputs.groups import read_groups, read_labels
 from credibly.inputs.kinds import LABELS, settle
@@ -13,7 +14,6 @@ from credibly.inputs.options import choice
 from credibly.inputs.rows import DROP_ADVICE, NewRows, Rows
 from credibly.inputs.schema import Schema, first_frame, read_predictors
 from credibly.inputs.table import (
-    COPIED_BYTES,
     Table,
     as_frame,
     check_aligned,

@@ -32,27 +32,33 @@ def series_names(series: Any) -> tuple[str] | None:
     return None if series.name in (None, "") else (str(series.name),)
 
 
-def chunks_in_place(series: Any) -> list[NDArray[Any]] | None:
-    """The series' own memory, if the core can read that."""
-    import narwhals as nw
+def chunks_in_place(native: Any) -> list[NDArray[Any]] | None:
+    """A series' own memory, if the core can read that.
 
-    native, library = series.to_native(), series.implementation
-    if library.is_pandas():
+    It asks the libraries directly, because wrapping each column costs more than a small fit.
+    """
+    library = type(native).__module__.partition(".")[0]
+    if library == "pandas":
         if not (isinstance(native.dtype, np.dtype) and native.dtype in (*READABLE, np.int64, bool)):
             return None
-        chunks = [native.to_numpy()]
-    elif library.is_polars() or library.is_pyarrow():
-        if series.dtype not in (nw.Float64, nw.Float32, nw.Int64) or series.null_count():
+        chunks = [native.values]
+    elif library == "polars":
+        if str(native.dtype) not in ("Float64", "Float32", "Int64") or native.null_count():
             return None
-        count = native.n_chunks() if library.is_polars() else native.num_chunks
-        if count <= 1 or count * LEAST_CHUNK > len(series):
-            chunks = [series.to_numpy()]
-        else:
-            parts = native.get_chunks() if library.is_polars() else native.chunks
-            chunks = [part.to_numpy() for part in parts]
+        chunks = _listed(native, native.n_chunks(), native.get_chunks)
+    elif library == "pyarrow":
+        if str(native.type) not in ("double", "float", "int64") or native.null_count:
+            return None
+        chunks = _listed(native, native.num_chunks, native.iterchunks)
     else:
         return None
     return None if chunks[0].dtype.kind == "i" and any(map(is_large, chunks)) else chunks
+
+
+def _listed(native: Any, count: int, parts: Any) -> list[NDArray[Any]]:
+    if count <= 1 or count * LEAST_CHUNK > len(native):
+        return [native.to_numpy()]
+    return [part.to_numpy() for part in parts()]
 
 
 def declared_order(value: Any) -> Sequence[Any] | None:
@@ -181,7 +187,7 @@ def conform(values: Array, found: Kind | Labels, wanted: Kind, label: str) -> No
 
 
 def read_numbers(series: Any, label: str) -> Array:
-    chunks = chunks_in_place(series)
+    chunks = chunks_in_place(series.to_native())
     if chunks is not None:
         return real_array(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), label)
     values, found = read_column(series.to_native(), label)

@@ -14,9 +14,6 @@ from credibly.numeric import Array
 if TYPE_CHECKING:
     from credibly.inputs.frames import Frame
 
-# Copying this much takes microseconds, and frees the result from the caller's arrays.
-COPIED_BYTES = 1 << 20
-
 
 class Table(NamedTuple):
     values: Array
