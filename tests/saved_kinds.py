@@ -18,7 +18,7 @@ TABLE = {
     "<b>$x$": np.sin(ROW) + 2,
     "z`\"é'": np.cos(3.0 * ROW),
     "g": np.array(["a", "ß", "c"])[ROW % 3],
-    "day": np.datetime64("2024-01-01") + ROW * ROW % 17,
+    "day": np.datetime64("2024-01-01") + (ROW * ROW % 17).astype("m8[D]"),
     "y": np.sin(ROW) + 3 + ROW % 3 + np.cos(7.0 * ROW) / 2,
     "n": ROW * 7 % 5 + ROW % 3 * ROW % 7,
     "won": np.array(["no", "yes"])[ROW * ROW % 7 % 2],

@@ -224,6 +224,12 @@ def test_too_many_levels_or_values_are_refused():
         cr.fit("y ~ C(a) * C(b)", frame)
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "log(y) ~ x", "y ~ C(x)"])
+def test_an_empty_column_is_named(formula):
+    with pytest.raises(cr.InputError, match="'x' is missing in every row"):
+        cr.fit(formula, pl.DataFrame({"x": [None] * 3, "y": [1, 2, 3]}), missing="drop")
+
+
 def test_arrays_cannot_stand_in_for_labels(table):
     with pytest.raises(cr.InputError, match="by name"):
         cr.fit(table[0], table[2]).predict(np.zeros((1, 6)))

@@ -45,6 +45,7 @@ def read_data(
         intercept = intercept and (source.formula is None or source.formula.intercept)
         rows = read_rows(source, y, missing, family.name == "binomial" and trials is None)
         check_row_count(len(rows), 1, PRIOR_REMEDY)
+        rows.refuse_empty_column()
         rows = rows.copied() if rows.x.nbytes + rows.y.nbytes <= owned_bytes else rows
         rows = with_terms(family.prepared(rows, robust), source, basis, intercept)
         if flat:

@@ -150,6 +150,7 @@ def _check_some_count(rows: Rows, learning: bool) -> None:
     if rows.weights is not None:
         check_weights(rows.weights, DROP_ADVICE)
     if learning and not rows.counts.any():
+        rows.refuse_empty_column()
         raise InputError("There are no rows to learn the model's levels, terms or basis from.")
 
 

@@ -122,6 +122,15 @@ class Rows:
                 values, labels.get(label, label), self.schema.columns, self.counts, DROP_ADVICE
             )
 
+    def refuse_empty_column(self) -> None:
+        """Raise if one column is why every row was dropped."""
+        if self.dropped is None or not self.dropped.all():
+            return
+        columns = {f"Column {name!r}": self.x[:, j] for j, name in enumerate(self.schema.names)}
+        for label, values in (columns | {self.schema.response or "y": self.y}).items():
+            if np.isnan(values).all():
+                raise InputError(f"{label} is missing in every row, so there are no rows to fit.")
+
     def explain_failure(self) -> NoReturn:
         """Raise for the value that made the sums over these rows NaN or infinite."""
         self.check()

@@ -182,7 +182,7 @@ def conform(values: Array, found: Kind | Labels, wanted: Kind, label: str) -> No
     if found == wanted or np.isnan(values).all():
         return
     if isinstance(found, Labels):
-        raise InputError(f"{label} must hold {wanted.name}, but holds {found.explain(values)}")
+        raise InputError(f"{label} must hold {wanted.name}. It holds {found.explain(values)}")
     raise InputError(f"{label} must hold {wanted.name}, but holds {found.name}. Convert it.")
 
 

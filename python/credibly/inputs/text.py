@@ -48,7 +48,8 @@ def label_text(label: object) -> str:
 
 def folded(text: str) -> str:
     """Without what a reader would not see as a difference."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().strip("\ufeff\u200b").split())
+    plain = unicodedata.normalize("NFC", text).casefold().strip("\0\ufeff\u200b")
+    return " ".join(plain.split())
 
 
 def check_spelling(labels: Sequence[str], rows: Sequence[int], place: str) -> None:
