@@ -41,6 +41,24 @@ print(1e3 * (time.perf_counter() - start))
 """
 
 
+STREAM = """
+import resource, sys, time
+import numpy as np, credibly as cr
+
+rng, coef, seconds = np.random.default_rng(0), np.linspace(-1, 1, 20), 0.0
+total = 0
+for chunk in range(int(sys.argv[1]) // 10**5):
+    X = rng.random((10**5, 20)) + chunk
+    y = X @ coef + rng.standard_normal(len(X))
+    start = time.perf_counter()
+    total += cr.SufficientStatistics.from_data(X, y)
+    seconds += time.perf_counter() - start
+fit = cr.fit(total)
+assert fit.n_rows == int(sys.argv[1]) and np.all(np.abs(fit.coef - coef) < 5 * fit.stderr[1:])
+print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6)
+"""
+
+
 def measure(code, *arguments):
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return [float(word) for word in subprocess.check_output(command).split()]
@@ -68,6 +86,17 @@ def test_memory(benchmark, limit, verb, rows, columns):
         ((added, 0.1 * held + 30) for added, held in results), key=lambda pair: pair[0] / pair[1]
     )
     limit(f"Memory added by {verb}, {size(rows, columns)}, worst layout", added, most, "MB")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's units of memory")
+def test_a_stream(benchmark, limit, monkeypatch):
+    """Generated chunks of 100,000 rows, whose means drift. The time leaves out generating them."""
+    # Idle BLAS threads would spin after each product that makes a response.
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    (tenth, _), (whole, peak) = benchmark.pedantic(lambda: [measure(STREAM, 10**k) for k in (7, 8)])
+    limit(f"Stream of {size(10**8, 20)}: peak memory of the process", peak, 500, "MB")
+    limit(f"Stream of {size(10**8, 20)}: time", whole, None, "s")
+    limit("The same, over the time of a tenth of the rows", whole / tenth, 12, "")
 
 
 def test_import_time(benchmark, limit):

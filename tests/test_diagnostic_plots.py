@@ -130,6 +130,22 @@ def test_effects_are_predictions_at_the_values_held(rng):
             fit.plot.effect("day", **options)
 
 
+def test_numbers_that_the_model_takes_as_levels(rng):
+    table = {
+        "x": rng.normal(size=90),
+        "k": [2, 10, 33] * 30,
+        "t": [True, False] * 45,
+        "y": rng.normal(size=90),
+    }
+    fit = cr.fit("y ~ x * t + C(k) + k:x", table)
+    ax = fit.plot.effect("k", by="t", at={"x": 1})
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["2", "10", "33"]
+    assert_allclose(ax.lines[1].get_ydata(), fit.predict({"k": [2, 10, 33], "t": True, "x": 1}))
+    assert_allclose(fit.plot.residuals("k").lines[1].get_xdata().astype(float), [0, 1, 2])
+    fit = cr.fit("y ~ x + I(k == 10)", table)
+    assert np.ptp(fit.plot.effect("k").lines[0].get_ydata()) == pytest.approx(abs(fit.coef[1]))
+
+
 def test_calibration_on_new_rows(rng):
     frame, y = simulate("binomial", 2000, rng)
     fit = cr.fit(frame[:1000], y[:1000], family="binomial")

@@ -1,6 +1,7 @@
 """Formulas, against statsmodels on real data, and what they refuse."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -186,7 +187,8 @@ def test_labels_in_strings_may_hold_anything(table):
     assert fit.names[1:] == (
         """C(g, "it's (a")[T.`|~]""",
         """C(g, "it's (a")[T.c]""",
-        "x:I(g == '`|~')",
+        "x:I(g == '`|~')[False]",
+        "x:I(g == '`|~')[True]",
     )
 
 
@@ -233,7 +235,8 @@ def test_labels_in_strings_may_hold_anything(table):
         ("y ~ bs(g, 4)", "labels"),
         ("y ~ I(g < 'b')", "only be compared"),
         ("y ~ I(g == 'A')", "Did you mean 'a'"),
-        ("y ~ I(x == 'a')", "neither labels nor dates"),
+        ("y ~ I(x == 'a')", "cannot compare"),
+        ("y ~ C(g, Sum)", "contrast Sum"),
         ("y ~ C(g, 'd')", "reference.*'d'"),
         ("y ~ C(g, levels=['a', 'b'])", "leave out 'c'"),
         ("y ~ log(x - 5)", r"log\(x - 5\) has no finite value in row \d+, where 'x' is"),
@@ -302,6 +305,35 @@ def test_a_basis_applies_to_a_formulas_plain_columns(table):
     assert_allclose(fit.fitted, cr.fit("y ~ poly(x, 2) * h", table).fitted)
     curve = cr.fit("y ~ poly(x, 2)", table).polynomial
     assert_allclose(curve.coef, np.polyfit(table.x, table.y, 2)[::-1])
+
+
+@pytest.mark.parametrize(
+    "terms", ["t / x", "t:x", "0 + t + x", "g:t", "I(z > 5):x", "t * I(t * x)"]
+)
+@pytest.mark.parametrize("dtype", [bool, object, "boolean"])
+def test_booleans_are_factors_as_in_statsmodels(table, terms, dtype):
+    table["t"] = table.h == "p"
+    with warnings.catch_warnings(action="ignore"):
+        peer = smf.ols(f"y ~ {terms}", table).fit()
+        fit = cr.fit(f"y ~ {terms}", table.astype({"t": dtype}))
+    assert set(map(factors_of, fit.names)) == set(map(factors_of, peer.params.index))
+    assert_allclose(fit.predict(table.astype({"t": int})), peer.fittedvalues)
+
+
+def test_dates_as_levels_and_in_comparisons(table):
+    table["day"] = pd.to_datetime(table["x"] // 5, unit="D")
+    assert cr.fit("y ~ C(day) + day:z", table).names[1] == "C(day)[T.1970-01-02]"
+    with pytest.raises(cr.InputError, match="cannot compare with 2020"):
+        cr.fit("y ~ I(day > 2020)", table)
+
+
+def test_an_update_needs_the_column_of_weights(table):
+    post = cr.posterior("y ~ x", table, weights="z")
+    with pytest.raises(cr.InputError, match="weights from the column 'z'"):
+        post.update(table[["x", "y"]])
+    assert_array_equal(
+        post.update(table[["x", "y"]], weights=table.z).mean, post.update(table).mean
+    )
 
 
 def test_small_models(table):

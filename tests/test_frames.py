@@ -136,6 +136,9 @@ def saved(cells):
         ([f"{k * 997} km" for k in range(30)], "units"),
         (["01/02/2024", "13/02/2024", "14/02/2024"], "dates or times as text"),
         (["2 Jan 2024", "3 Feb 2024", "3 Feb 2024"], "dates or times as text"),
+        (["01/2015", "02/2015", "02/2015"], "dates"),
+        (["2020-Jan-05", "Wed, 01 Jan 2020", "January 5th, 2020"], "dates"),
+        (["kr 150", "CAD 120", "~120"], "numbers as text"),
         (["Audi", "BMW", "audi", "BMW"], r"'Audi' \(row 0\) and 'audi' \(row 2\).*case"),
         (["Audi", "BMW", "Audi ", "BMW"], "'Audi '.*spaces"),
         (["Citro\xebn", "Citroe\u0308n", "BMW"], "accents"),
@@ -160,6 +163,22 @@ def test_a_missing_mark_is_dropped_or_named_and_never_a_level(read, cells):
             cr.fit("y ~ x", frame, missing="drop")
     else:
         assert cr.fit("y ~ x", frame, missing="drop").n_dropped == 1
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["Market 10", "Decile 20"], ["18-24", "25-34", "65+"], ["2 doors", "4 doors"], ["None", "A4"]],
+)
+def test_labels_that_only_resemble_numbers(labels):
+    assert cr.fit({"g": labels * 2}, np.arange(2 * len(labels)) ** 2).levels["g"] == tuple(
+        sorted(labels)
+    )
+
+
+def test_a_column_named_by_a_number_is_not_taken_for_a_row():
+    frame = pd.DataFrame({0: [1.0, 2, 3, 4], 1: [2, 4.1, 5.9, 8]})
+    fit = cr.fit(frame[0], frame[1])
+    assert_array_equal(fit.predict(frame[0]), fit.fitted)
 
 
 def test_text_is_named_in_every_role():
@@ -188,7 +207,7 @@ def test_a_level_that_does_not_count_is_unseen(make, how):
     assert post.names == ("intercept", "g[T.c]", "sigma")
     for call in post.predict, post.update:
         with pytest.raises(cr.InputError, match="row 1 is 'AAA', a level that the model has not"):
-            call(make({"g": ["b", "AAA"], "y": [1, 2]}))
+            call(make({"g": ["b", "AAA"], "y": [1, 2], "w": [1, 1]}))
     with pytest.raises(cr.InputError, match="Did you mean 'b'"):
         post.predict({"g": "B "})
     assert post.update(frame, missing="drop").n_rows == 8

@@ -88,7 +88,7 @@ def test_statistics_merge_in_any_order_and_by_name(data):
     for merged in sum(parts), parts[1] + parts[0] + pickle.loads(pickle.dumps(parts[2])):
         assert_allclose(cr.fit(merged).interval(), whole.interval(), rtol=1e-13)
         assert_allclose(merged.sds, np.column_stack([X, y]).std(axis=0, ddof=1))
-    with pytest.raises(cr.InputError, match="needs the rows"):
+    with pytest.raises(cr.InputError, match="needs the training rows"):
         _ = cr.fit(sum(parts)).residuals
     with pytest.raises(cr.InputError, match="3 predictors cannot merge"):
         _ = parts[1] + cr.SufficientStatistics.from_data(X[:, :2], y)

@@ -131,6 +131,12 @@ def test_return_std_is_that_of_a_new_observation(data):
     assert_allclose(spread, post.predictive(X, noise=False).sd)
 
 
+def test_return_std_ignores_the_units_of_the_weights(data):
+    X, y = data
+    found = [Regressor().fit(X, y, np.full(40, w)).predict(X, return_std=True) for w in (1, 100)]
+    assert_allclose(*found)
+
+
 def test_an_estimator_keeps_no_rows_and_no_stale_fit(data):
     X, y = data
     estimator = Regressor().fit(X, y)

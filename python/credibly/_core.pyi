@@ -1,7 +1,7 @@
 from typing import Any, Self, final
 
 from credibly.execution import Execution
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import Rows, RowSet
 from credibly.numeric import Array
 from credibly.optimize.descent import Schedule
 from credibly.optimize.problem import Problem
@@ -29,6 +29,7 @@ __all__ = [
     "evaluate_density",
     "evaluate_linear",
     "fingerprint",
+    "join_shares",
     "judge_weights",
     "leave_one_out",
     "mean_response",
@@ -37,6 +38,7 @@ __all__ = [
     "sample_density",
     "sample_model",
     "score_points",
+    "share",
     "singular_values",
 ]
 __version__: str
@@ -111,14 +113,14 @@ class GaussianFit:
 
 def approximate_model(
     problem: Problem,
-    rows: Rows | None,
+    rows: RowSet | None,
     hints: Hints,
     pairs: int | None,
     seed: int,
     execution: Execution,
 ) -> tuple[GaussianFit, list[float], bool]: ...
 def score_points(
-    problem: Problem, rows: Rows | None, hints: Hints, points: Array, execution: Execution
+    problem: Problem, rows: RowSet | None, hints: Hints, points: Array, execution: Execution
 ) -> tuple[Array, Array, Array]: ...
 def judge_weights(log_weights: Array) -> tuple[float, float]: ...
 def leave_one_out(
@@ -130,7 +132,12 @@ def leave_one_out(
     execution: Execution,
 ) -> Array: ...
 def sample_model(
-    problem: Problem, rows: Rows | None, hints: Hints, method: str, plan: Plan, execution: Execution
+    problem: Problem,
+    rows: RowSet | None,
+    hints: Hints,
+    method: str,
+    plan: Plan,
+    execution: Execution,
 ) -> tuple[Run, GaussianFit, Array, Array]: ...
 def sample_density(
     callbacks: Callbacks,
@@ -152,7 +159,7 @@ def mean_response(
     execution: Execution,
 ) -> Array: ...
 def cost(
-    problem: Problem, rows: Rows | None, points: Array, execution: Execution
+    problem: Problem, rows: RowSet | None, points: Array, execution: Execution
 ) -> list[float]: ...
 def descend(
     problem: Problem,
@@ -162,11 +169,19 @@ def descend(
     execution: Execution,
 ) -> Outcome: ...
 def newton(
-    problem: Problem, rows: Rows | None, start: list[float], tolerance: float, execution: Execution
+    problem: Problem,
+    rows: RowSet | None,
+    start: list[float],
+    tolerance: float,
+    execution: Execution,
 ) -> Outcome: ...
 def row_derivatives(
-    problem: Problem, rows: Rows | None, values: list[float], execution: Execution
+    problem: Problem, rows: Rows, values: list[float], execution: Execution
 ) -> Array: ...
+def share(
+    problem: Problem, rows: Rows, name: str, points: Array, execution: Execution
+) -> Array: ...
+def join_shares(name: str, left: Array, right: Array) -> Array: ...
 def elementary(values: list[float]) -> list[list[float]]: ...
 def accumulate(
     rows: Rows, intercept: bool, execution: Execution

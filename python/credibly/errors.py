@@ -35,6 +35,10 @@ class ConvergenceError(CrediblyError, RuntimeError):
         self.result = result
 
 
+class ClassError(InputError):
+    """A binomial response holds a label that is neither of the model's classes."""
+
+
 class FileError(InputError):
     """A file is not a saved result that this version can read."""
 

@@ -3,7 +3,8 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -14,6 +15,18 @@ MOST_THREADS = 1024
 QUIET_SECONDS = 1.5
 
 Value = TypeVar("Value")
+
+_CONFINED = ContextVar("confined", default=False)
+
+
+@contextmanager
+def confined() -> Iterator[None]:
+    """Keep all work on this thread, with no progress bar, because a scheduler owns the cores."""
+    token = _CONFINED.set(True)
+    try:
+        yield
+    finally:
+        _CONFINED.reset(token)
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,10 @@ class Execution:
         if self.progress is not None:
             flag("progress", self.progress)
 
+    @property
+    def is_confined(self) -> bool:
+        return _CONFINED.get()
+
     def timed(self) -> "Execution":
         return Execution(self.threads, self.progress, time.monotonic())
 
@@ -43,7 +60,9 @@ class Execution:
                 yield part
 
     def progress_bar(self) -> "ProgressBar":
-        return ProgressBar(self.progress, self.started or time.monotonic())
+        return ProgressBar(
+            False if self.is_confined else self.progress, self.started or time.monotonic()
+        )
 
 
 def abandonable(work: Callable[[], Value]) -> Value:

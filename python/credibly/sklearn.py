@@ -111,8 +111,12 @@ class _Regressor(RegressorMixin, _Estimator):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean response and, with `return_std`, the standard deviation of a new observation."""
         rows = self._new(X)
-        mean = self.result_.predict(rows)
-        return (mean, np.array(self.result_.predictive(rows).sd)) if return_std else mean
+        result = self.result_
+        if not return_std:
+            return result.predict(rows)
+        # At weight one, the noise would depend on the units of the weights.
+        weight = result._statistics._mean_weight if self.family == "gaussian" else None
+        return result.predict(rows), np.array(result.predictive(rows, weights=weight).sd)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,6 +11,7 @@ use super::arrays::{RowArrays, Table, Vector};
 use super::model::Problem;
 use super::posterior::{HintFields, PyFit};
 use super::run::run;
+use super::scattered::AnyRows;
 use crate::diagnostics::Weights;
 use crate::runtime::stream;
 use crate::variational::{Optimum, maximise_bound};
@@ -18,16 +19,17 @@ use crate::variational::{Optimum, maximise_bound};
 /// The fit at the mode or, given some `pairs` of points, the variational one. With it come the
 /// history of the bound, and whether that converged.
 #[pyfunction]
-pub fn approximate_model(
-    problem: Problem<'_>,
-    rows: Option<RowArrays<'_>>,
+pub fn approximate_model<'py>(
+    problem: Problem<'py>,
+    rows: Bound<'py, PyAny>,
     hints: HintFields,
     pairs: Option<usize>,
     seed: u64,
     execution: Bound<'_, PyAny>,
 ) -> PyResult<(PyFit, Vec<f64>, bool)> {
+    let rows = AnyRows::read(&rows, &problem)?;
     let (model, hints) = (problem.model(&rows)?.summarised(), hints.read(&problem)?);
-    let (optimum, features) = run(&execution, usize::MAX, |job| {
+    let (optimum, features) = rows.run(&execution, usize::MAX, |job| {
         model.survey(&hints, job, |landscape| {
             let (density, fit) = (landscape.density, &landscape.fits[0]);
             let optimum = match pairs {
@@ -46,12 +48,13 @@ pub fn approximate_model(
 #[pyfunction]
 pub fn score_points<'py>(
     problem: Problem<'py>,
-    rows: Option<RowArrays<'py>>,
+    rows: Bound<'py, PyAny>,
     hints: HintFields,
     points: PyReadonlyArray2<'py, f64>,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<(Vector<'py>, Table<'py>, Vector<'py>)> {
     const BATCH: usize = 512;
+    let rows = AnyRows::read(&rows, &problem)?;
     let (model, hints) = (problem.model(&rows)?.summarised(), hints.read(&problem)?);
     let (count, size) = points.as_array().dim();
     if size != model.free().len() {
@@ -59,10 +62,10 @@ pub fn score_points<'py>(
     }
     let points: Vec<f64> = points.as_array().iter().copied().collect();
     let mut batches: Vec<_> = points
-        .chunks(BATCH * size)
+        .chunks(if rows.is_scattered() { count.max(1) } else { BATCH } * size)
         .map(|points| (points, Vec::new(), Vec::new(), Vec::new()))
         .collect();
-    run(&execution, usize::MAX, |job| {
+    rows.run(&execution, usize::MAX, |job| {
         model.survey(&hints, job, |landscape| {
             job.begin("scoring", count);
             job.in_groups(&mut batches, |group| {
@@ -105,12 +108,13 @@ pub fn judge_weights(log_weights: PyReadonlyArray1<'_, f64>) -> (f64, f64) {
 #[pyfunction]
 pub fn leave_one_out<'py>(
     problem: Problem<'py>,
-    rows: Option<RowArrays<'py>>,
+    rows: RowArrays<'py>,
     values: PyReadonlyArray2<'py, f64>,
     log_weights: Vec<f64>,
     efficiency: f64,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<Table<'py>> {
+    let rows = AnyRows::Here(rows);
     let (model, values) = (problem.model(&rows)?, values.as_array());
     let sweep = model.sweep().filter(|_| values.nrows() == log_weights.len() && !values.is_empty());
     let sweep =

@@ -9,6 +9,7 @@ mod model;
 mod optimize;
 mod posterior;
 mod run;
+mod scattered;
 mod statistics;
 
 use pyo3::prelude::*;
@@ -42,6 +43,8 @@ mod _core {
     use super::posterior::{PyFit, mean_response, sample_model};
     #[pymodule_export]
     use super::run::NotFinite;
+    #[pymodule_export]
+    use super::scattered::{join_shares, share};
     #[pymodule_export]
     use super::statistics::{PySolution, PyStatistics, accumulate};
 }

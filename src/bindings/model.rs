@@ -7,9 +7,11 @@ use pyo3::prelude::*;
 
 use super::arrays::{RowArrays, Table, matrix_from_numpy};
 use super::run::run;
+use super::scattered::AnyRows;
 use super::statistics::PyStatistics;
+use crate::data::{Matrix, Rows};
 use crate::family::{Kind, MOST_AUXILIARIES};
-use crate::likelihood::{Frame, Order, Sweep};
+use crate::likelihood::{Frame, Order, Scattered, Sweep};
 use crate::model::{Joint, Model, Parameter, Shape};
 use crate::optimize::{Objective, kinks};
 
@@ -31,6 +33,7 @@ struct Fields<'py> {
 }
 
 pub struct Problem<'py> {
+    pub object: Bound<'py, PyAny>,
     kind: Kind,
     sums: Bound<'py, PyStatistics>,
     frame: Frame,
@@ -86,6 +89,7 @@ impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
         let scale =
             parameters[1..=width].iter().map(|parameter| parameter.unit * response_scale).collect();
         Ok(Self {
+            object: object.to_owned(),
             kind,
             sums,
             frame: Frame { shift, scale, centre, response_scale },
@@ -117,14 +121,21 @@ fn parameter(
 }
 
 impl Problem<'_> {
-    pub fn model<'a>(&'a self, rows: &'a Option<RowArrays<'_>>) -> PyResult<Model<'a>> {
+    pub fn model<'a>(&'a self, rows: &'a AnyRows<'_>) -> PyResult<Model<'a>> {
         let (statistics, frame) = (&self.sums.get().0, &self.frame);
-        let rows = rows.as_ref().map(RowArrays::view).transpose()?;
+        let (rows, scattered) = match rows {
+            AnyRows::Absent => (None, None),
+            AnyRows::Here(arrays) => (Some(arrays.view()?), None),
+            AnyRows::Scattered(parts) => {
+                let [x, y] = [frame.predictors(), 1].map(Matrix::without_rows);
+                (Some(Rows::new(x, y)), Some(parts as &dyn Scattered))
+            }
+        };
         if rows.map_or(self.kind != Kind::Gaussian, |rows| rows.predictors() != frame.predictors())
         {
             return Err(PyValueError::new_err("the problem needs its own rows"));
         }
-        let sweep = rows.map(|rows| Sweep { kind: self.kind, rows, frame, statistics });
+        let sweep = rows.map(|rows| Sweep { kind: self.kind, rows, frame, statistics, scattered });
         Ok(Model::new(statistics, frame, sweep, &self.origin, &self.parameters, &self.joint))
     }
 
@@ -167,12 +178,13 @@ impl Problem<'_> {
 
 /// The loss of the rows plus the priors' penalty, at each row of `points`.
 #[pyfunction]
-pub fn cost(
-    problem: Problem<'_>,
-    rows: Option<RowArrays<'_>>,
+pub fn cost<'py>(
+    problem: Problem<'py>,
+    rows: Bound<'py, PyAny>,
     points: PyReadonlyArray2<'_, f64>,
     execution: Bound<'_, PyAny>,
 ) -> PyResult<Vec<f64>> {
+    let rows = AnyRows::read(&rows, &problem)?;
     let model = problem.model(&rows)?.summarised();
     let points = points.as_array();
     let points: Vec<_> = points
@@ -180,7 +192,7 @@ pub fn cost(
         .into_iter()
         .map(|row| problem.variables(&row.to_vec()))
         .collect::<PyResult<_>>()?;
-    run(&execution, problem.hessian_cost() * points.len(), |job| {
+    rows.run(&execution, problem.hessian_cost() * points.len(), |job| {
         job.begin("costs", points.len());
         let cost = |point: &Vec<f64>| {
             job.check()?;
@@ -196,12 +208,13 @@ pub fn cost(
 #[pyfunction]
 pub fn row_derivatives<'py>(
     problem: Problem<'py>,
-    rows: Option<RowArrays<'py>>,
+    rows: RowArrays<'py>,
     values: Vec<f64>,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<Table<'py>> {
+    let rows = AnyRows::Here(rows);
     let model = problem.model(&rows)?;
-    let sweep = model.sweep().ok_or_else(|| PyValueError::new_err("expected rows"))?;
+    let sweep = model.sweep().expect("there are rows");
     let point = model.in_frame(problem.variables(&values)?);
     let mut table = vec![[0.0; 2 + MOST_AUXILIARIES]; sweep.rows.count()];
     run(&execution, problem.hessian_cost(), |job| sweep.row_derivatives(&point, &mut table, job))?;

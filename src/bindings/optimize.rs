@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use super::arrays::{RowArrays, matrix_to_numpy};
 use super::model::Problem;
 use super::run::run;
+use super::scattered::AnyRows;
 use crate::optimize::{self, Curvature, Descent, Outcome, Status};
 
 /// See [`Outcome`]. Everything is in the user's units but the auxiliaries' rows of `root`, which
@@ -62,16 +63,18 @@ impl PyOutcome {
 const USUAL_STEPS: usize = 8;
 
 #[pyfunction]
-pub fn newton(
-    problem: Problem<'_>,
-    rows: Option<RowArrays<'_>>,
+pub fn newton<'py>(
+    problem: Problem<'py>,
+    rows: Bound<'py, PyAny>,
     start: Vec<f64>,
     tolerance: f64,
     execution: Bound<'_, PyAny>,
 ) -> PyResult<PyOutcome> {
+    let rows = AnyRows::read(&rows, &problem)?;
     let (model, start) = (problem.model(&rows)?.summarised(), problem.variables(&start)?);
     let cost = USUAL_STEPS * problem.hessian_cost();
-    let outcome = run(&execution, cost, |job| optimize::newton(&model, &start, tolerance, job))?;
+    let outcome =
+        rows.run(&execution, cost, |job| optimize::newton(&model, &start, tolerance, job))?;
     Ok(PyOutcome::new(execution.py(), &problem, outcome))
 }
 
@@ -116,6 +119,7 @@ pub fn descend(
         seed,
         keep_path,
     };
+    let rows = rows.map_or(AnyRows::Absent, AnyRows::Here);
     let (model, start) = (problem.model(&rows)?, problem.variables(&start)?);
     // Batches need the whole gradient only as a check and a correction, so statistics will do.
     let model = if batch_size.is_some() { model.summarised() } else { model };

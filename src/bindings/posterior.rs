@@ -5,10 +5,11 @@ use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Array, PredictorArrays, RowArrays, Vector, optional_column};
+use super::arrays::{Array, PredictorArrays, Vector, optional_column};
 use super::chains::{PlanFields, PyRun};
 use super::model::Problem;
 use super::run::run;
+use super::scattered::AnyRows;
 use crate::density::Whitening;
 use crate::likelihood::{Lines, Link};
 use crate::mcmc::{Choice, Plan, sample_near};
@@ -70,13 +71,15 @@ impl PyFit {
 #[pyfunction]
 pub fn sample_model<'py>(
     problem: Problem<'py>,
-    rows: Option<RowArrays<'py>>,
+    rows: Bound<'py, PyAny>,
     hints: HintFields,
     method: &str,
     plan: PlanFields,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<(PyRun, PyFit, Vector<'py>, Vector<'py>)> {
+    let rows = AnyRows::read(&rows, &problem)?;
     let choice = match method {
+        _ if rows.is_scattered() => Choice::InFewCalls,
         "auto" => Choice::Auto,
         "metropolis" => Choice::Metropolis,
         "independence" => Choice::Independence,
@@ -87,7 +90,7 @@ pub fn sample_model<'py>(
     let model = problem.model(&rows)?.summarised();
     let plan = Plan { has_walls: hints.has_walls, ..plan.plan()? };
     let hints = hints.read(&problem)?;
-    let (mut found, levels, fit, features) = run(&execution, usize::MAX, |job| {
+    let (mut found, levels, fit, features) = rows.run(&execution, usize::MAX, |job| {
         model.survey(&hints, job, |landscape| {
             let found = sample_near(landscape.density, &landscape.fits, choice, plan, job)?;
             let levels = found.points.chunks(found.diagnoses.len()).map(landscape.level).collect();

@@ -35,7 +35,7 @@ pub fn run<T: Send>(
     work: impl FnOnce(&Job) -> Result<T> + Send,
 ) -> PyResult<T> {
     let py = execution.py();
-    if cost < QUICK_WORK {
+    if cost < QUICK_WORK || execution.getattr("is_confined")?.extract()? {
         return Ok(py.detach(|| work(&Job::sequential()))?);
     }
     let threads = match execution.getattr("threads")?.extract()? {

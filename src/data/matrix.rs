@@ -63,6 +63,10 @@ impl<'a> Matrix<'a> {
         unsafe { Self::from_raw(values.as_ptr().cast(), shape, strides, Element::F64) }
     }
 
+    pub fn without_rows(columns: usize) -> Self {
+        Self { shape: [0, columns], ..Self::from_rows(&[], 1) }
+    }
+
     pub fn rows(&self) -> usize {
         self.shape[0]
     }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::Sweep;
 use super::block::{Point, add_to};
+use super::{Pass, Sweep};
 use crate::data::Block;
 use crate::error::Result;
 use crate::family::{Family, Observed, WithFamilies};
@@ -21,6 +21,9 @@ const UNCHECKED_POINTS: usize = 64;
 impl Sweep<'_> {
     /// The loss at each of `points`, which lie end to end.
     pub fn losses(&self, points: &[f64], job: &Job) -> Result<Vec<f64>> {
+        if let Some(parts) = self.scattered {
+            return Ok(parts.pass(Pass::Losses, points)?.iter().map(|loss| loss.hi).collect());
+        }
         self.kind.with(Batch { sweep: self, points, job })
     }
 }

@@ -47,6 +47,14 @@ impl Totals {
         add_to(&mut self.cross, &other.cross);
         add_to(&mut self.auxiliary_curvature, &other.auxiliary_curvature);
     }
+
+    pub fn entries(&mut self) -> impl Iterator<Item = &mut f64> {
+        [&mut self.loss, &mut self.slope, &mut self.curvature]
+            .into_iter()
+            .chain(&mut self.auxiliary_slope)
+            .chain(&mut self.cross)
+            .chain(&mut self.auxiliary_curvature)
+    }
 }
 
 pub fn add_to(sums: &mut [f64], terms: &[f64]) {

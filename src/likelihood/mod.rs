@@ -10,6 +10,7 @@ mod gradient;
 mod on_statistics;
 mod pointwise;
 mod response;
+mod scattered;
 mod sweep;
 
 pub use factored::Factored;
@@ -17,6 +18,7 @@ pub use frame::Frame;
 pub use gradient::{AHEAD_ROWS, PIECE_ROWS, PartialGradient, Piece};
 pub use on_statistics::OnStatistics;
 pub use response::{Lines, Link};
+pub use scattered::{Pass, Scattered};
 pub use sweep::{Recession, Sweep};
 
 use crate::numeric::{Double, Triangle};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::block::{Point, Products, Scratch, Totals, add_to};
-use super::{Evaluation, Frame, Order, Piece};
+use super::{Evaluation, Frame, Order, Pass, Piece, Scattered};
 use crate::data::Rows;
 use crate::error::Result;
 use crate::family::{Family, Kind, MOST_AUXILIARIES, WithFamily};
@@ -18,6 +18,8 @@ pub struct Sweep<'a> {
     pub frame: &'a Frame,
     /// Of the same rows.
     pub statistics: &'a Statistics,
+    /// If the rows are elsewhere, `rows` is empty. Only whole passes are then possible.
+    pub scattered: Option<&'a dyn Scattered>,
 }
 
 /// How a direction of the parameters moves the rows' linear predictors.
@@ -44,10 +46,19 @@ impl<'a> Sweep<'a> {
     }
 
     pub fn evaluate(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
-        let task = WholePass { sweep: self, point: Point::new(self.frame, point), order, job };
-        let sums = self.kind.at(self.auxiliaries(point), task)?;
+        let sums = match self.scattered {
+            Some(parts) => {
+                Sums::from_share(&parts.pass(Pass::Sums(order), point)?, self.frame.predictors())
+            }
+            None => self.sums(point, order, job)?,
+        };
         let gradient = self.gradient(&sums.totals, &sums.gradient);
         Ok(Evaluation { value: sums.totals.loss, gradient, hessian: self.hessian(sums, order) })
+    }
+
+    pub(super) fn sums(&self, point: &[f64], order: Order, job: &Job) -> Result<Sums> {
+        let task = WholePass { sweep: self, point: Point::new(self.frame, point), order, job };
+        self.kind.at(self.auxiliaries(point), task)
     }
 
     pub(super) fn gradient(&self, totals: &Totals, products: &[f64]) -> Vec<f64> {
@@ -106,6 +117,9 @@ impl<'a> Sweep<'a> {
     /// `None` for families whose estimates are always finite.
     pub fn recession(&self, direction: &[f64], job: &Job) -> Result<Option<Recession>> {
         let Some(escape) = self.kind.escape() else { return Ok(None) };
+        if let Some(parts) = self.scattered {
+            return Ok(Some(Recession::from_share(&parts.pass(Pass::Recession, direction)?)));
+        }
         let direction = Point::new(self.frame, direction);
         let spreads = self.typical_spreads();
         let terms = direction.coef.iter().zip(&spreads).map(|(coef, spread)| (coef * spread).abs());
@@ -190,7 +204,7 @@ impl Products {
     }
 }
 
-struct Sums {
+pub(super) struct Sums {
     totals: Totals,
     gradient: Vec<f64>,
     cross: [Vec<f64>; MOST_AUXILIARIES],
@@ -207,6 +221,28 @@ impl Sums {
             gradient: zeros,
             products: None,
         }
+    }
+
+    /// All but the products.
+    fn entries(&mut self) -> impl Iterator<Item = &mut f64> {
+        self.totals.entries().chain(&mut self.gradient).chain(self.cross.iter_mut().flatten())
+    }
+
+    pub(super) fn into_share(mut self) -> Vec<Double> {
+        let mut share: Vec<Double> = self.entries().map(|entry| (*entry).into()).collect();
+        if let Some([positive, negative]) = &self.products {
+            let net = |i, j| positive.get(i, j) - negative.get(i, j);
+            share.extend(Triangle::from_fn(self.gradient.len() + 1, net).packed());
+        }
+        share
+    }
+
+    fn from_share(share: &[Double], predictors: usize) -> Self {
+        let (mut sums, mut values) = (Self::zeros(predictors), share.iter().copied());
+        sums.entries().zip(&mut values).for_each(|(entry, value)| *entry = value.hi);
+        sums.products = Triangle::from_packed(predictors + 1, values.collect())
+            .map(|net| [Products::Precise(net), Products::Plain(Triangle::zeros(0))]);
+        sums
     }
 
     fn plus(mut self, other: Self) -> Self {

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::runtime::Job;
 
 /// Of one chain at once: enough to make a pass over the rows cheap beside its arithmetic.
-const BATCH: usize = 256;
+pub const BATCH: usize = 256;
 /// Draws' worth of steps that a chain takes from its start before any are kept.
 const WARM_UP_DRAWS: usize = 20;
 /// Of one chain: more would not show the tail any better.
@@ -22,6 +22,8 @@ pub struct Independence<'a> {
     pub density: &'a dyn LogDensity,
     pub proposal: HeavyTailed,
     pub thin: usize,
+    /// The steps of each chain that are scored at once. It changes no draw.
+    pub batch: usize,
 }
 
 impl Independence<'_> {
@@ -44,8 +46,8 @@ impl Sampler for Independence<'_> {
         let (HeavyTailed { fit, radial }, size) = (&self.proposal, self.density.dimension());
         let mut log_proposals: Vec<f64> =
             chains.iter().map(|chain| radial.log_density(&fit.locate(&chain.point))).collect();
-        for first in (0..draws * thin).step_by(BATCH) {
-            let steps = first..(first + BATCH).min(draws * thin);
+        for first in (0..draws * thin).step_by(self.batch) {
+            let steps = first..(first + self.batch).min(draws * thin);
             let (mut points, mut chances) = (Vec::new(), Vec::new());
             for chain in chains.iter_mut() {
                 for _ in steps.clone() {

@@ -1,7 +1,7 @@
 //! Which sampler runs first, and which takes over when one fails.
 
 use super::chain::Chain;
-use super::independence::Independence;
+use super::independence::{BATCH, Independence};
 use super::nuts::Nuts;
 use super::pilot::Pilot;
 use super::scout::scout;
@@ -21,6 +21,8 @@ const MOST_WALKED_VARIABLES: usize = 30;
 /// Chains start this many of the fit's standard deviations apart.
 const DISPERSION: f64 = 2.0;
 const MOST_START_TRIALS: usize = 60;
+/// 32 MB of proposals.
+const MOST_VALUES_IN_A_CALL: usize = 1 << 22;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Choice {
@@ -28,6 +30,8 @@ pub enum Choice {
     /// Either form of Metropolis-Hastings.
     Metropolis,
     Independence,
+    /// Independent proposals, for a density whose every call is costly however few its points.
+    InFewCalls,
     RandomWalk,
     Nuts,
 }
@@ -47,9 +51,9 @@ pub fn sample_near(
     }
     disperse(&mut supervisor, fits, job)?;
     let fit = &fits[0];
-    let forced = choice == Choice::Independence;
+    let forced = matches!(choice, Choice::Independence | Choice::InFewCalls);
     if forced || (fits.len() == 1 && matches!(choice, Choice::Auto | Choice::Metropolis)) {
-        let run = independence(&mut supervisor, fit, forced, &mut random, job)?;
+        let run = independence(&mut supervisor, fit, choice, &mut random, job)?;
         if let Some(run) = run.filter(|run| forced || is_final(run)) {
             return Ok(run);
         }
@@ -87,7 +91,7 @@ pub fn sample_from(
     let warmed = learn_steps(density, &rough, &mut supervisor.chains, job)?;
     if let (Moves::Shaped(fit), Mixing::Settled) = (&warmed.walk.moves, warmed.mixing)
         && let Some(run) =
-            independence(&mut supervisor, fit, false, &mut random, job)?.filter(is_final)
+            independence(&mut supervisor, fit, Choice::Auto, &mut random, job)?.filter(is_final)
     {
         return Ok(run);
     }
@@ -131,16 +135,25 @@ fn begin<'a>(
 fn disperse(supervisor: &mut Supervisor<'_>, fits: &[Whitening], job: &Job) -> Result<()> {
     let size = supervisor.density.dimension();
     let allowance = 100.0 + 10.0 * DISPERSION.powi(2) * size as f64;
-    for (chain, fit) in supervisor.chains.iter_mut().zip(fits.iter().cycle()) {
-        for trial in 0..MOST_START_TRIALS {
-            let scale = DISPERSION * 0.7f64.powi(trial as i32);
-            let point = fit.place(&standard_normals(size, scale, &mut chain.random));
-            let log_density = supervisor.density.at_each(&point, job)?[0];
-            if log_density > chain.log_density - allowance {
-                (chain.point, chain.log_density) = (point, log_density);
-                break;
-            }
+    let mut waiting: Vec<_> = supervisor.chains.iter_mut().zip(fits.iter().cycle()).collect();
+    for trial in 0..MOST_START_TRIALS {
+        if waiting.is_empty() {
+            break;
         }
+        let scale = DISPERSION * 0.7f64.powi(trial as i32);
+        let points: Vec<f64> = waiting
+            .iter_mut()
+            .flat_map(|(chain, fit)| fit.place(&standard_normals(size, scale, &mut chain.random)))
+            .collect();
+        let mut scored = points.chunks(size).zip(supervisor.density.at_each(&points, job)?);
+        waiting.retain_mut(|(chain, _)| {
+            let (point, log_density) = scored.next().expect("each chain has a point");
+            let likely = log_density > chain.log_density - allowance;
+            if likely {
+                (chain.point, chain.log_density) = (point.to_vec(), log_density);
+            }
+            !likely
+        });
     }
     Ok(())
 }
@@ -154,19 +167,24 @@ fn is_final(run: &Run) -> bool {
 fn independence(
     supervisor: &mut Supervisor<'_>,
     fit: &Whitening,
-    forced: bool,
+    choice: Choice,
     random: &mut Random,
     job: &Job,
 ) -> Result<Option<Run>> {
     let pilot = Pilot::run(supervisor.density, fit, random, job)?;
-    if !(forced || pilot.is_good()) {
-        return Ok(None);
-    }
+    let size = supervisor.chains.len() * supervisor.density.dimension();
+    let (budget, batch) = match (choice, pilot.is_good()) {
+        (Choice::Independence, _) => (FULL_BUDGET, BATCH),
+        (Choice::InFewCalls, good) => {
+            (if good { SHORT_BUDGET } else { 1 }, BATCH.max(MOST_VALUES_IN_A_CALL / size))
+        }
+        (_, true) => (SHORT_BUDGET, BATCH),
+        (_, false) => return Ok(None),
+    };
     let Pilot { proposal, thin, misses_tails, .. } = pilot;
-    let sampler = Independence { density: supervisor.density, proposal, thin };
+    let sampler = Independence { density: supervisor.density, proposal, thin, batch };
     sampler.warm_up(&mut supervisor.chains, job)?;
-    let mut run =
-        supervisor.attempt(&sampler, if forced { FULL_BUDGET } else { SHORT_BUDGET }, job)?;
+    let mut run = supervisor.attempt(&sampler, budget, job)?;
     run.fault = run.fault.or(misses_tails.then_some(Fault::MissedTails));
     Ok(Some(run))
 }

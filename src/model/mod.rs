@@ -158,7 +158,9 @@ impl Objective for Model<'_> {
 
     fn has_costly_hessian(&self) -> bool {
         let cost = self.statistics.totals.count as usize * self.parameters.len().pow(2);
-        matches!(self.kind(), Kind::Binomial | Kind::Poisson) && cost >= COSTLY_HESSIAN
+        // Among partitions, the passes that quasi-Newton steps add cost more than they save.
+        let here = self.sweep.as_ref().is_some_and(|sweep| sweep.scattered.is_none());
+        here && matches!(self.kind(), Kind::Binomial | Kind::Poisson) && cost >= COSTLY_HESSIAN
     }
 
     fn is_quadratic(&self) -> bool {
@@ -189,7 +191,9 @@ impl Objective for Model<'_> {
         let step = self.in_frame(step);
         // Without weights, no row's move exceeds the norm of all of them.
         let bound = self.frame.norm_bound(self.statistics, &step);
-        if sweep.rows.weights.is_none() && bound < 0.5 {
+        let totals = &self.statistics.totals;
+        let unweighted = totals.weight.hi == totals.count as f64 && totals.log_weight == 0.0;
+        if unweighted && bound < 0.5 {
             return Ok(Outlook::Finite);
         }
         let moves = sweep.recession(&step, job)?.expect("the family has an escape");

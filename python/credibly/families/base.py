@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from credibly.distributions.base import Parametric
 from credibly.errors import InputError
 from credibly.families.links import IDENTITY, LOG, Link
-from credibly.inputs.rows import Rows
+from credibly.inputs.reading import later_source, read_rows, with_known_terms
+from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.schema import Schema
 from credibly.numeric import Array, chunks
 
@@ -32,9 +34,22 @@ class Family(ABC):
         """The rows with a response that the core can use. NaN and infinity are left to its pass."""
         return rows
 
-    def prepared_like(self, rows: Rows, known: Schema) -> Rows:
+    def prepared_like(self, rows: Rows, known: Schema, robust: bool) -> Rows:
         """As `prepared`, for rows that add to those of `known`."""
-        return self.prepared(rows, False)
+        return self.prepared(rows, robust)
+
+    def further_rows(
+        self,
+        known: Schema,
+        x: Any,
+        y: Any,
+        missing: str,
+        side: dict[str, Any],
+        robust: bool = False,
+    ) -> Rows:
+        """Rows with a response, read as those of `known` were."""
+        rows = read_rows(later_source(x, side, known), y, missing, known.classes is not None)
+        return with_known_terms(self.prepared_like(rows, known, robust), known)
 
     def bounded_mean(self, linear: Array) -> Array:
         """The inverse link, kept finite so that `observation` gives a distribution."""
@@ -50,15 +65,15 @@ class Family(ABC):
         """The terms of one row's log-likelihood that depend on its response alone."""
         return np.zeros(1)
 
-    def constant(self, rows: Rows) -> float:
+    def constant(self, rows: RowSet) -> float:
         """Their weighted sum."""
         return (
             0.0
-            if self.link != LOG and rows.trials is None
+            if self.link != LOG and not rows.schema.has_trials
             else weighted_total(rows, self.row_constant)
         )
 
-    def saturated(self, rows: Rows, auxiliaries: Mapping[str, float]) -> float:
+    def saturated(self, rows: RowSet, auxiliaries: Mapping[str, float]) -> float:
         """The log-likelihood if every row had its own best mean."""
 
         def log_density(y: Array, trials: Array) -> Array:
@@ -67,8 +82,12 @@ class Family(ABC):
         return weighted_total(rows, log_density)
 
 
-def weighted_total(rows: Rows, term: Any) -> float:
+def weighted_total(rows: RowSet, term: Any) -> float:
     """The sum of `weight * term(y, trials)` over the rows that count."""
+    return rows.reduce(partial(_weighted_total, term))
+
+
+def _weighted_total(term: Any, rows: Rows) -> float:
     total, counts = 0.0, rows.counts
     for part in chunks(len(rows), 4):
         y, weights, trials = (

@@ -8,11 +8,11 @@ import numpy as np
 
 from credibly.distributions import discrete
 from credibly.distributions.base import Parametric
-from credibly.errors import InputError, SeparationError
+from credibly.errors import ClassError, InputError, SeparationError
 from credibly.families.base import Family, weighted_total
 from credibly.families.links import LOG, LOGIT
 from credibly.inputs.faults import check_counts
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.schema import Schema
 from credibly.numeric import Array, special
 
@@ -26,7 +26,7 @@ class Binomial(Family):
     def prepared(self, rows: Rows, robust: bool) -> Rows:
         return _two_classes(rows) if rows.trials is None else _successes(rows, rows.trials)
 
-    def prepared_like(self, rows: Rows, known: Schema) -> Rows:
+    def prepared_like(self, rows: Rows, known: Schema, robust: bool) -> Rows:
         if known.has_trials != (rows.trials is not None):
             raise InputError(
                 f"The model was fitted with{'' if known.has_trials else 'out'} trials, "
@@ -44,8 +44,8 @@ class Binomial(Family):
     def row_constant(self, y: Array, trials: Array) -> Array:
         return np.asarray(-np.log1p(trials) - special().betaln(y + 1, trials - y + 1))
 
-    def saturated(self, rows: Rows, auxiliaries: Mapping[str, float]) -> float:
-        return 0.0 if rows.trials is None else super().saturated(rows, auxiliaries)
+    def saturated(self, rows: RowSet, auxiliaries: Mapping[str, float]) -> float:
+        return super().saturated(rows, auxiliaries) if rows.schema.has_trials else 0.0
 
 
 def _successes(rows: Rows, trials: Array) -> Rows:
@@ -66,10 +66,17 @@ def _successes(rows: Rows, trials: Array) -> Rows:
     )
 
 
+def _is_zero_or_one(rows: Rows) -> bool:
+    y = rows.y
+    return rows.schema.classes is None and np.count_nonzero(y == 0) + np.count_nonzero(
+        y == 1
+    ) == len(y)
+
+
 def _two_classes(rows: Rows) -> Rows:
     """The response as 0 and 1, and their labels in the schema."""
     y, labels = rows.y, rows.schema.classes
-    if labels is None and np.count_nonzero(y == 0) + np.count_nonzero(y == 1) == len(y):
+    if _is_zero_or_one(rows):
         return replace(rows, schema=replace(rows.schema, classes=(0, 1)))
     codes = np.unique(y[rows.counts & np.isfinite(y)]).tolist()
     found = codes if labels is None else [labels[int(code)] for code in codes]
@@ -100,10 +107,12 @@ def _two_classes(rows: Rows) -> Rows:
 def _known_classes(rows: Rows, classes: tuple[Any, ...]) -> Rows:
     """The response as 0 and 1, although these rows may hold only one of `classes`."""
     y, labels, success = rows.y, rows.schema.classes, np.inf
+    if classes == (0, 1) and _is_zero_or_one(rows):
+        return replace(rows, schema=replace(rows.schema, classes=classes))
     for code in np.unique(y[rows.counts & np.isfinite(y)]).tolist():
         label = code if labels is None else labels[int(code)]
         if label not in classes:
-            raise InputError(f"y holds {label!r:.100}, but the model's classes are {classes!r}.")
+            raise ClassError(f"y holds {label!r:.100}, but the model's classes are {classes!r}.")
         success = code if label == classes[1] else success
     coded = np.where(np.isfinite(y), y == success, y)
     return replace(rows, y=coded, schema=replace(rows.schema, classes=classes))
@@ -123,7 +132,7 @@ class Poisson(Family):
     def row_constant(self, y: Array, trials: Array) -> Array:
         return np.asarray(-special().gammaln(y + 1))
 
-    def saturated(self, rows: Rows, auxiliaries: Mapping[str, float]) -> float:
+    def saturated(self, rows: RowSet, auxiliaries: Mapping[str, float]) -> float:
         # Unlike the probability, this also holds where the response is no count.
         return weighted_total(rows, lambda y, _: discrete.Poisson.computed(y)._log_probability(y))
 

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.numeric import Array, legendre_rule, log_sum_exp
+from credibly.numeric import Array, gauss_rule, legendre_rule, log_sum_exp
 
 ORDER = 16
 # A panel is integrated to rounding error once it is this narrow and this level in log density.
@@ -107,22 +107,13 @@ class Quadrature:
     def compressed(self) -> tuple[Array, Array]:
         """Few nodes and weights that integrate smooth functions as well as all of them do.
 
-        For a narrow density this is its own Gaussian rule, by Lanczos's method (Golub and
-        Welsch, 1969).
+        For a narrow density this is its own Gaussian rule.
         """
         centre = self.weights @ self.nodes
         spread = np.sqrt(self.weights @ (self.nodes - centre) ** 2)
         if spread > 0.12 or np.ptp(self.nodes) > 40 * spread:
             return self.nodes, self.weights
-        standard = (self.nodes - centre) / spread
-        basis = np.sqrt(self.weights)[:, None]
-        for _ in range(ORDER - 1):
-            vector = standard * basis[:, -1]
-            for _ in range(2):
-                vector -= basis @ (basis.T @ vector)
-            basis = np.column_stack([basis, vector / np.linalg.norm(vector)])
-        nodes, vectors = np.linalg.eigh(basis.T @ (standard[:, None] * basis))
-        return centre + spread * nodes, vectors[0] ** 2 / (vectors[0] @ vectors[0])
+        return gauss_rule(self.nodes, self.weights, ORDER)
 
     @cached_property
     def _series(self) -> tuple[Array, Array, Array]:

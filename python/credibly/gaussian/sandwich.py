@@ -1,7 +1,9 @@
 """Leverage and robust covariances, from rows whitened by a root of the inverse information."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.gaussian.design import Coordinates
 from credibly.inputs.options import choice
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import Rows, RowSet
+from credibly.inputs.text import label_text
 from credibly.numeric import Array, norm
 
 # The power of 1 - leverage that divides each squared score.
@@ -82,63 +85,96 @@ class Sandwich:
         return f"Standard errors are robust within {self.clusters:,} clusters ({self.kind})."
 
 
+class Derivatives(NamedTuple):
+    scores: Array
+    """Of each row's term, by its linear predictor."""
+    information: Array | None
+    auxiliary: tuple[Array, Array] | None = None
+    """The rows' scores for other parameters, and those parameters' rows of the root."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Meat:
+    """The whitened scores of some rows, in multiples of `unit`."""
+
+    unit: float
+    sums: Array
+    """Their products with themselves or, if they are in clusters, each one's total."""
+    groups: Sequence[Any] | None
+
+    def __add__(self, other: "_Meat") -> "_Meat":
+        unit = max(self.unit, other.unit)
+        shares = [one.unit / unit if unit else 0.0 for one in (self, other)]
+        if self.groups is None or other.groups is None:
+            return _Meat(unit, self.sums * shares[0] ** 2 + other.sums * shares[1] ** 2, None)
+        places: dict[str, int] = {}
+        rows = [
+            places.setdefault(label_text(k), len(places)) for k in (*self.groups, *other.groups)
+        ]
+        totals = np.zeros((len(places), self.sums.shape[1]))
+        np.add.at(totals, rows, np.vstack([self.sums * shares[0], other.sums * shares[1]]))
+        return _Meat(unit, totals, list(places))
+
+
 def sandwich(
     whitening: Whitening,
-    rows: Rows,
-    scores: Array,
-    information: Array | None,
+    rows: RowSet,
+    count: int,
+    derivatives: Callable[[Rows], Derivatives],
     kind: str,
-    auxiliary: tuple[Array, Array] | None = None,
 ) -> Sandwich:
-    """The covariance from each row's score, the derivative of its term by its linear predictor.
+    """The covariance from the scores of `count` rows.
 
-    `auxiliary` holds the rows' scores for other parameters, and those parameters' rows of the
-    root. The corrections are MacKinnon and White's (1985). Clusters add the factor G / (G - 1).
+    The corrections are MacKinnon and White's (1985). Clusters add the factor G / (G - 1).
     """
-    counts = rows.counts
-    count, rank = int(counts.sum()), whitening.root.shape[1]
+    rank = whitening.root.shape[1]
     if count <= rank:
         raise InputError(f"Robust errors need more rows than the {counted(rank, 'parameter')}.")
-    factors = np.ones(len(rows))
+    meat = rows.reduce(partial(_meat, whitening, derivatives, kind))
+    products, clusters = meat.sums, None if meat.groups is None else len(meat.groups)
+    correction = (count - (clusters is not None)) / (count - rank) if kind == "HC1" else 1.0
+    if clusters is not None:
+        if clusters < 2:
+            raise InputError("Clustered errors need at least two clusters, and there is one.")
+        products, correction = products.T @ products, correction * clusters / (clusters - 1)
+    values, vectors = np.linalg.eigh(products)
+    half = vectors * np.sqrt(np.maximum(values, 0) * correction)
+    return Sandwich(half * meat.unit, kind, clusters)
+
+
+def _meat(
+    whitening: Whitening, derivatives: Callable[[Rows], Derivatives], kind: str, rows: Rows
+) -> _Meat:
+    (scores, information, auxiliary), counts = derivatives(rows), rows.counts
+    factors, rank = np.ones(len(rows)), whitening.root.shape[1]
     if LEVERAGE_POWERS[kind]:
         leverage = whitening.leverage(rows, information)
-        if leverage.max() == 1:
+        if leverage.max(initial=0) == 1:
             raise InputError(
                 f"{kind} is undefined, because row {leverage.argmax()} has leverage 1, to ten "
                 'digits: it alone fixes a coefficient. Use cov="HC1", or leave that row out.'
             )
         factors /= (1 - leverage) ** (LEVERAGE_POWERS[kind] / 2)
     # Whitened rows scale as one over the root of the information, which may be of any size.
-    typical = 1.0 if information is None else float(information.max()) ** 0.5
+    typical = 1.0 if information is None else float(information.max(initial=0)) ** 0.5 or 1.0
     scores = np.where(counts, scores, 0.0)
-    unit = float(norm(scores)) / typical or 1.0
+    unit = float(norm(scores)) / typical or float(auxiliary is not None and counts.any())
 
     def whitened_scores() -> Iterator[tuple[slice, Array]]:
-        for part, whitened in whitening.chunks(rows):
+        for part, whitened in whitening.chunks(rows) if unit else ():
             whitened *= scores[part, None] / unit
             if auxiliary is not None:
                 whitened += auxiliary[0][part] @ auxiliary[1] / unit
             yield part, whitened * factors[part, None]
 
-    clusters = None
-    if rows.cluster is None:
-        meat = np.zeros((rank, rank))
+    if rows.cluster is None or rows.groups is None:
+        products = np.zeros((rank, rank))
         for _, whitened in whitened_scores():
-            meat += whitened.T @ whitened
-        correction = count / (count - rank) if kind == "HC1" else 1.0
-    else:
-        groups = np.zeros(len(rows), dtype=np.intp)
-        labels, groups[counts] = np.unique(rows.cluster[counts], return_inverse=True)
-        clusters = len(labels)
-        if clusters < 2:
-            raise InputError("Clustered errors need at least two clusters, and there is one.")
-        totals = np.zeros((clusters, rank))
-        for part, whitened in whitened_scores():
-            np.add.at(totals, groups[part], whitened)
-        meat = totals.T @ totals
-        correction = (
-            clusters / (clusters - 1) * ((count - 1) / (count - rank) if kind == "HC1" else 1)
-        )
-    values, vectors = np.linalg.eigh(meat)
-    half = vectors * np.sqrt(np.maximum(values, 0) * correction)
-    return Sandwich(half * unit, kind, clusters)
+            products += whitened.T @ whitened
+        return _Meat(unit, products, None)
+    places = np.zeros(len(rows), dtype=np.intp)
+    codes, places[counts] = np.unique(rows.cluster[counts], return_inverse=True)
+    totals = np.zeros((len(codes), rank))
+    for part, whitened in whitened_scores():
+        np.add.at(totals, places[part], whitened)
+    return _Meat(unit, totals, [rows.groups.labels[int(code)] for code in codes])

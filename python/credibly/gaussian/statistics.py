@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from credibly import _core
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.inputs.kept import KeptRows
-from credibly.inputs.reading import first_source, read_rows, with_terms
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.schema import Schema
 from credibly.numeric import EPSILON, Array, read_only
+
+if TYPE_CHECKING:
+    from credibly.interop.dask.partitions import Partitions
 
 LEARNT_PARTS = ("expansion", "kinds", "derived_response", "derived_offset")
 
@@ -36,20 +38,24 @@ class SufficientStatistics:
     def from_data(
         cls,
         X: Any,
-        y: Any,
+        y: Any = None,
         weights: Any = None,
         *,
         offset: Any = None,
+        like: Any = None,
         missing: str = "raise",
         threads: int | None = None,
         progress: bool | None = None,
     ) -> "SufficientStatistics":
-        """The statistics of some rows, however few. The arguments are those of `fit`."""
-        source = first_source(X, y, {"weights": weights, "offset": offset})
-        if source.formula is not None and not source.formula.intercept:
-            raise InputError("The statistics of a formula need its intercept.")
-        rows = with_terms(read_rows(source, y, missing), source, None, True)
-        return summarise(rows, True, Execution(threads, progress)).statistics
+        """The statistics of some rows, however few. The other arguments are those of `fit`.
+
+        `like` is earlier statistics or a result, whose levels and transforms these then share.
+        The rows of a formula's model are then one frame.
+        """
+        from credibly.inference.reading import read_statistics
+
+        side = {"weights": weights, "offset": offset}
+        return read_statistics(X, y, side, like, missing, Execution(threads, progress))
 
     @property
     def n_rows(self) -> int:
@@ -87,10 +93,14 @@ class SufficientStatistics:
         if not isinstance(other, SufficientStatistics):
             return NotImplemented
         first, second = self._schema, other._schema
+        # With no rows, a chunk may have had no way to know its columns.
+        if not (self.n_rows and other.n_rows):
+            some = self if self.n_rows else other
+            return replace(some, n_dropped=self.n_dropped + other.n_dropped)
         if any(getattr(first, name) != getattr(second, name) for name in LEARNT_PARTS):
             raise InputError(
                 "The statistics differ in their levels, terms, basis or types of column, so they "
-                "cannot merge. Give the rows themselves, in one frame or to Posterior.update."
+                "cannot merge. Make the later ones with from_data(..., like=first)."
             )
         if first.width != second.width:
             raise InputError(
@@ -134,10 +144,14 @@ class Summarised(NamedTuple):
     """The least-squares fit on all columns, if it came with the statistics."""
     kept: tuple[KeptRows, ...]
     """The rows themselves, unless only their statistics were given."""
+    rows: RowSet | None = None
+    """The same, for work that follows at once and so need not check them again."""
 
 
-def summarise(rows: Rows, intercept: bool, execution: Execution) -> Summarised:
+def summarise(rows: RowSet, intercept: bool, execution: Execution) -> Summarised:
     """Read the rows, as many times as their conditioning calls for."""
+    if not isinstance(rows, Rows):
+        return cast("Partitions", rows).summarised(intercept, execution)
     try:
         sums, solution, fingerprint, _ = _core.accumulate(rows, intercept, execution)
     except _core.NotFinite:
@@ -145,7 +159,7 @@ def summarise(rows: Rows, intercept: bool, execution: Execution) -> Summarised:
     if sums is None:
         rows.explain_failure()
     statistics = SufficientStatistics(sums, rows.schema, rows.dropped_count)
-    return Summarised(statistics, solution, (KeptRows(rows, fingerprint, execution),))
+    return Summarised(statistics, solution, (KeptRows(rows, fingerprint, execution),), rows)
 
 
 def given_alone(statistics: SufficientStatistics, family: str, **arguments: object) -> Summarised:

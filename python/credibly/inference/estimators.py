@@ -16,7 +16,7 @@ from credibly.families.links import IDENTITY
 from credibly.gaussian.design import Aliasing
 from credibly.gaussian.model import check_rows_for, flat_aliasing
 from credibly.gaussian.statistics import Summarised, regress
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import RowSet
 from credibly.optimize.descent import GradientDescent, descend
 from credibly.optimize.likelihood import (
     has_priors,
@@ -70,7 +70,20 @@ class Request:
 
     @property
     def is_least_squares(self) -> bool:
-        return self.family.name == "gaussian" and self.loss is None and self.prior is None
+        return self.needs_only_statistics and self.prior is None
+
+    @property
+    def needs_only_statistics(self) -> bool:
+        return self.family.name == "gaussian" and self.loss is None
+
+    def check_for_partitions(self) -> None:
+        if self.solver and not (self.needs_only_statistics and self.solver.batch_size is None):
+            raise InputError(
+                "With Dask, gradient descent would take a pass over the partitions for each of "
+                "its many steps. Use the default solver."
+            )
+        if self.loss is not None and (self.loss.power or 1) > 2:
+            raise InputError("A loss of a power above 2 does not work with Dask.")
 
     def remedy(self, result: Fit) -> str:
         ending = "The last estimate is the error's .result, which check=False returns."
@@ -86,9 +99,11 @@ class Request:
         return f"Raise learning_rate or max_epochs, or leave the rate unset. {ending}"
 
 
-def _task(request: Request, data: Summarised, rows: Rows | None) -> Task:
+def _task(request: Request, data: Summarised, rows: RowSet | None) -> Task:
     """The rows with a prior that leaves nothing unset, and without the flat columns that repeat."""
     statistics, intercept, prior = data.statistics, request.intercept, request.prior or Prior()
+    if rows is not None and rows.is_scattered and request.needs_only_statistics:
+        rows = None
     prior.for_auxiliaries(request.family.auxiliaries)
     coef = [one or Flat() for one in prior.for_columns(statistics.names, intercept)]
     prior = replace(prior, intercept=(prior.intercept or Flat()) if intercept else None, coef=coef)
@@ -104,7 +119,7 @@ def _task(request: Request, data: Summarised, rows: Rows | None) -> Task:
     )
 
 
-def least_squares(request: Request, data: Summarised, rows: Rows | None) -> Fit:
+def least_squares(request: Request, data: Summarised, rows: RowSet | None) -> Fit:
     statistics, intercept = data.statistics, request.intercept
     columns = list(range(statistics._schema.width))
     found = regress(data, columns, intercept, request.execution)
@@ -193,7 +208,7 @@ def _maximise(task: Task, family: Family) -> Estimate:
     return plain_counts(task, family)
 
 
-def optimized(request: Request, data: Summarised, rows: Rows | None) -> Fit:
+def optimized(request: Request, data: Summarised, rows: RowSet | None) -> Fit:
     family, loss, task = request.family, request.loss, _task(request, data, rows)
     penalised = has_priors(task.prior)
     no_errors = PENALISED if penalised else None if loss is None else loss.no_errors(task)

@@ -16,6 +16,7 @@ from credibly.inference.defaults import asks_for_evidence, by_evidence, for_term
 from credibly.inference.estimators import Request, least_squares, optimized
 from credibly.inference.reading import read_data
 from credibly.inputs.options import choice, flag
+from credibly.inputs.table import is_dask
 from credibly.optimize.descent import GradientDescent
 from credibly.optimize.losses import Loss
 from credibly.results.fit import Fit
@@ -47,6 +48,7 @@ def fit(
     ----------
     X : array, data frame, formula or SufficientStatistics
         Rows by predictors. A vector is one predictor. A frame may hold labels and dates too.
+        Dask arrays and frames are read by partition, on the active scheduler.
     y : array or data frame
         The response or, after a formula such as "y ~ x + C(group)", the frame that it reads. Leave
         it out beside statistics.
@@ -109,7 +111,9 @@ def fit(
     if isinstance(X, SufficientStatistics):
         given_alone(X, family if request.loss is None else "robust", cov=cov)
 
-    data, rows, intercept = read_data(
+    if is_dask(X, y, weights, offset, trials, cluster):
+        request.check_for_partitions()
+    data, intercept = read_data(
         X,
         y,
         chosen,
@@ -120,6 +124,7 @@ def fit(
         basis=basis,
         flat=prior is None,
         robust=request.robust is not None,
+        wants_sample=not request.needs_only_statistics,
         weights=weights,
         offset=offset,
         cluster=cluster,
@@ -133,7 +138,7 @@ def fit(
     elif request.prior is not None:
         request = replace(request, prior=for_terms(request.prior, data.statistics._schema))
 
-    result = (least_squares if request.is_least_squares else optimized)(request, data, rows)
+    result = (least_squares if request.is_least_squares else optimized)(request, data, data.rows)
     if check and result._failure is not None:
         raise ConvergenceError(f"No estimate: {result._failure}. {request.remedy(result)}", result)
     return result

@@ -18,6 +18,7 @@ from credibly.inference.defaults import (
 )
 from credibly.inference.reading import read_data
 from credibly.inputs.options import choice, flag
+from credibly.inputs.table import is_dask
 from credibly.results.approximate import GaussianApproximation, MeanFieldPosterior
 from credibly.results.exact import ExactPosterior
 from credibly.results.posterior import Posterior
@@ -96,7 +97,9 @@ def posterior(
     from_data = asks_for_evidence(prior, chosen)
     given = check_prior(None if from_data else prior, chosen)
 
-    data, _, intercept = read_data(
+    if family != "gaussian" and is_dask(X, y, weights, offset, trials):
+        plan.check_for_partitions()
+    data, intercept = read_data(
         X,
         y,
         chosen,
@@ -105,6 +108,7 @@ def posterior(
         execution,
         trials=trials,
         basis=basis,
+        wants_sample=family != "gaussian",
         owned_bytes=OWNED_BYTES * (family != "gaussian"),
         weights=weights,
         offset=offset,

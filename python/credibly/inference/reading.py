@@ -1,9 +1,11 @@
 """Reads the data of `fit` and `posterior`."""
 
+from functools import partial
 from typing import Any
 
 from credibly.errors import InputError
 from credibly.execution import Execution
+from credibly.families import FAMILIES
 from credibly.families.base import Family
 from credibly.gaussian.model import PRIOR_REMEDY
 from credibly.gaussian.statistics import (
@@ -14,7 +16,8 @@ from credibly.gaussian.statistics import (
     summarise,
 )
 from credibly.inputs.reading import first_source, read_rows, with_terms
-from credibly.inputs.rows import Rows
+from credibly.inputs.schema import Schema
+from credibly.inputs.table import is_dask
 
 
 def read_data(
@@ -29,17 +32,33 @@ def read_data(
     basis: Any,
     flat: bool = False,
     robust: bool = False,
+    wants_sample: bool = False,
     owned_bytes: int = 0,
     **side: Any,
-) -> tuple[Summarised, Rows | None, bool]:
-    """The statistics, the rows unless only statistics were given, and whether the model has an
-    intercept. A `flat` model needs a row for each parameter.
+) -> tuple[Summarised, bool]:
+    """The statistics with any rows, and whether the model has an intercept.
 
-    Rows within `owned_bytes` are copied.
+    A `flat` model needs a row for each parameter. Rows within `owned_bytes` are copied. Rows in
+    partitions come with a sample if the solver `wants_sample`.
     """
-    side, rows = side | family.trial_argument(trials), None
+    side = side | family.trial_argument(trials)
     if isinstance(X, SufficientStatistics):
         data = given_alone(X, family.name, y=y, basis=basis, **side)
+    elif is_dask(X, y, *side.values()):
+        from credibly.interop.dask.reading import read_first
+
+        data, intercept = read_first(
+            X,
+            y,
+            side,
+            family,
+            basis=basis,
+            intercept=intercept,
+            missing=missing,
+            robust=robust,
+            wants_sample=wants_sample,
+            execution=execution,
+        )
     else:
         source = first_source(X, y, side)
         intercept = intercept and (source.formula is None or source.formula.intercept)
@@ -55,4 +74,38 @@ def read_data(
     check_row_count(data.statistics.n_rows, size if flat else 1, PRIOR_REMEDY)
     if not size:
         raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
-    return data, rows, intercept
+    return data, intercept
+
+
+def read_statistics(
+    X: Any, y: Any, side: dict[str, Any], like: Any, missing: str, execution: Execution
+) -> SufficientStatistics:
+    """For `SufficientStatistics.from_data`."""
+    family = FAMILIES["gaussian"]
+    if like is not None:
+        schema = getattr(like, "_schema", None)
+        if not isinstance(schema, Schema) or getattr(like, "family", "gaussian") != "gaussian":
+            raise InputError(f"like must be statistics or a Gaussian result, not {like!r:.80}.")
+        if isinstance(X, str) and " ".join(X.strip().splitlines()) == schema.formula:
+            X, y = y, None
+        read: Any = partial(family.further_rows, schema)
+        if is_dask(X, y, *side.values()):
+            from credibly.interop.dask.reading import read_further
+
+            read = partial(read_further, schema, family)
+        return summarise(read(X, y, missing, side), True, execution).statistics
+    if is_dask(X, y, *side.values()):
+        data, intercept = read_data(
+            X, y, family, True, missing, execution, trials=None, basis=None, **side
+        )
+    else:
+        source = first_source(X, y, side)
+        intercept, rows = (
+            source.formula is None or source.formula.intercept,
+            read_rows(source, y, missing),
+        )
+        rows = with_terms(rows, source, None, True) if rows.counts.any() else rows
+        data = summarise(rows, True, execution)
+    if not intercept:
+        raise InputError("The statistics of a formula need its intercept.")
+    return data.statistics

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,8 +40,8 @@ class Basis(ABC):
         """How many columns it makes."""
 
     @abstractmethod
-    def _learn(self, x: Array) -> Learnt:
-        """From finite values that are not all equal."""
+    def _learn(self, x: Array, weights: Array | None) -> Learnt:
+        """From finite values that are not all equal, and how many rows each stands for."""
 
     @property
     def _needs_spread(self) -> bool:
@@ -61,21 +62,23 @@ class Polynomial(Basis):
     def size(self) -> int:
         return int(self.degree)
 
-    def _learn(self, x: Array) -> "Recurrence":
+    def _learn(self, x: Array, weights: Array | None) -> "Recurrence":
         low, high = float(x.min()), float(x.max())
         t = (x - (low / 2 + high / 2)) / (high / 2 - low / 2)
         if len(np.unique(t)) <= self.size:
             # Too few values define too few orthogonal polynomials, so Chebyshev's points join them.
             t = np.append(t, np.cos(np.linspace(0, np.pi, self.size + 1)))
+            weights = None if weights is None else np.append(weights, np.ones(self.size + 1))
+        mean = partial(np.average, weights=weights)
         centres, sizes, before, now = [], [0.0], np.zeros_like(t), np.ones_like(t)
         terms: list[Array] = []
         for _ in range(self.size):
-            centres.append(float(np.mean(t * now * now)))
+            centres.append(float(mean(t * now * now)))
             after = (t - centres[-1]) * now - sizes[-1] * before
-            sizes.append(float(np.mean(after * after)) ** 0.5)
+            sizes.append(float(mean(after * after)) ** 0.5)
             before, now = now, after / sizes[-1]
             terms.append(now)
-        if any(abs(np.mean(term * now)) > LEAST_ORTHOGONAL for term in terms[:-1]):
+        if any(abs(mean(term * now)) > LEAST_ORTHOGONAL for term in terms[:-1]):
             raise InputError(
                 f"The values are too skewed for {self!r}: at the remote ones, rounding would "
                 "decide the curve. Lower the degree, take logarithms, or use a Spline."
@@ -145,7 +148,7 @@ class GaussianBasis(Basis):
     def _needs_spread(self) -> bool:
         return not (isinstance(self.n, tuple) and (self.width or self.size > 1))
 
-    def _learn(self, x: Array) -> Learnt:
+    def _learn(self, x: Array, weights: Array | None) -> Learnt:
         if isinstance(self.n, tuple):
             centres = np.array(self.n)
         else:
@@ -185,7 +188,7 @@ class Spline(Basis):
     def size(self) -> int:
         return int(self.df)
 
-    def _learn(self, x: Array) -> Learnt:
+    def _learn(self, x: Array, weights: Array | None) -> Learnt:
         shares = np.linspace(0, 1, self.size + 1)
         for values in x, np.unique(x):
             knots = np.quantile(values, shares)

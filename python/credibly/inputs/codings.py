@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.inputs.basis import MOST_DEGREE, MOST_FUNCTIONS, Learnt, Polynomial
-from credibly.inputs.kinds import LABELS, Kind, check_level_count, unseen
+from credibly.inputs.kinds import DATES, INSTANTS, LABELS, Kind, as_times, check_level_count, unseen
 from credibly.inputs.options import flag, whole_number
 from credibly.inputs.text import label_text
 from credibly.numeric import Array
@@ -27,22 +27,21 @@ class Dummies(Learnt):
         """`kind` is the column's, if `x` is one."""
         values = np.unique(x)
         check_level_count(len(values), name)
-        labelled = kind is not None and kind.name == LABELS
-        found = {
-            kind.levels[int(value)] if kind and labelled else label_text(value): value
-            for value in values.tolist()
-        }
-
-        def spelt(label: Any) -> str:
-            return label_text(label if labelled or not isinstance(label, bool) else int(label))
-
+        texts = [label_text(value) for value in values.tolist()]
+        if kind is not None and kind.name == LABELS:
+            texts = [kind.levels[int(value)] for value in values]
+        elif kind in (DATES, INSTANTS):
+            texts = [label_text(one) for one in as_times(values)]
+        found = dict(zip(texts, values.tolist(), strict=True))
         levels = list(found)
         if "levels" in options:
-            order = list(dict.fromkeys(map(spelt, np.array(options["levels"], object).ravel())))
+            order = list(
+                dict.fromkeys(map(label_text, np.array(options["levels"], object).ravel()))
+            )
             for level in found.keys() - order:
                 raise InputError(f"The levels of {name} leave out {level!r}, which is in the data.")
             levels = [level for level in order if level in found]
-        baseline = spelt(options.get("reference", levels[0]))
+        baseline = label_text(options.get("reference", levels[0]))
         if baseline not in found:
             raise unseen(baseline, levels, f"The reference of {name}")
         return cls(tuple(found[level] for level in levels), tuple(levels), levels.index(baseline))
@@ -97,16 +96,20 @@ class BSplines(Learnt):
         )
 
 
-def learn_poly(x: Array, degree: Any = 1, raw: Any = False) -> tuple[Learnt, int]:
+def learn_poly(
+    x: Array, weights: Array | None, degree: Any = 1, raw: Any = False
+) -> tuple[Learnt, int]:
     """The coding and its number of columns. As in R, orthogonal columns are of length one."""
     degree = whole_number("The degree of poly()", degree, most=MOST_DEGREE)
     if flag("raw", raw):
         return Powers(degree), degree
-    return replace(Polynomial(degree)._learn(x), divisor=len(x) ** 0.5), degree
+    count = len(x) if weights is None else float(weights.sum())
+    return replace(Polynomial(degree)._learn(x, weights), divisor=count**0.5), degree
 
 
 def learn_bs(
     x: Array,
+    weights: Array | None,
     df: Any = None,
     knots: Any = None,
     degree: Any = 3,
@@ -122,6 +125,8 @@ def learn_bs(
     inner = knots if isinstance(knots, list) else [] if knots is None else [knots]
     if df is not None:
         count = whole_number("The df of bs()", df, least=degree, most=MOST_FUNCTIONS) - degree
+        if count and weights is not None:
+            raise InputError("Quantiles are not exact across partitions. Give bs() knots, not df.")
         shares = np.linspace(0, 1, count + 2)[1:-1]
         inner = np.quantile(x, shares).tolist()
         # Ties would put a knot on a bound, or so many in one place that the curve breaks.

@@ -11,6 +11,7 @@ from credibly.inputs.expression import Expression
 from credibly.inputs.faults import check_finite, missing_rows
 from credibly.inputs.frames import Frame
 from credibly.inputs.kinds import LABELS, NUMBERS, Kind, settle
+from credibly.inputs.survey import InMemory, with_transforms
 from credibly.inputs.table import Table
 from credibly.numeric import Array
 
@@ -49,5 +50,5 @@ class Pending:
         if value.tree.column is not None and kinds[0].name == LABELS:
             raise InputError(f"An offset needs numbers, but {names[0]!r} holds labels.")
         columns = by_name(x, names, kinds)
-        value = value if known else value.learnt(columns, counts)
+        value = with_transforms([value], InMemory(columns, counts))[0]
         return value(columns, counts).copy(), Derived(value, kinds)

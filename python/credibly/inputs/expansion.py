@@ -1,7 +1,7 @@
 """Makes a model's columns from the predictors that a user gives: by terms, levels and bases."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from credibly.numeric import Array, chunks
 
 if TYPE_CHECKING:
     from credibly.inputs.expression import Column, Expression
+    from credibly.inputs.survey import Extent
 
 # Four gigabytes of float64.
 MOST_EXPANDED_VALUES = 1 << 29
@@ -43,9 +44,13 @@ class Expansion:
     terms: tuple[Term, ...]
     names: tuple[str, ...]
     """Of the columns that it makes."""
-    typical: tuple[float, ...] = field(compare=False)
+    typical: tuple[float, ...] = field(default=(), compare=False)
     """Each predictor's mean, or its commonest level."""
-    ranges: tuple[tuple[float, float], ...] = field(compare=False)
+    ranges: tuple[tuple[float, float], ...] = field(default=(), compare=False)
+
+    def over(self, extents: "Sequence[Extent]") -> "Expansion":
+        typical = tuple(one.typical for one in extents)
+        return replace(self, typical=typical, ranges=tuple((one.low, one.high) for one in extents))
 
     @property
     def sources(self) -> list[Term]:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly.errors import InputError
-from credibly.inputs.kinds import DATES, LABELS, Kind, as_days, unseen
+from credibly.inputs.kinds import DATES, INSTANTS, LABELS, Kind, as_days, unseen
 from credibly.inputs.syntax import ELEMENTWISE, LEARNT, OPERATORS, Tree
 from credibly.inputs.text import label_text
-from credibly.numeric import Array, norm
+from credibly.numeric import Array
 
 
 class Column(NamedTuple):
@@ -42,49 +42,44 @@ class Expression:
     def __getstate__(self) -> dict[str, Any]:
         return {"text": self.text, "moments": self.moments}
 
-    def learnt(self, columns: Mapping[str, Column], counts: Any) -> "Expression":
-        """With its transforms fixed to the rows that count."""
-        evaluation = _Evaluation(self.tree, columns, [], counts)
-        evaluation.run()
-        return Expression(self.text, tuple(evaluation.moments))
+    @property
+    def unlearnt(self) -> str | None:
+        """The name of its first transform that has no moments yet."""
+        waiting = self.tree.transforms[len(self.moments) :]
+        return ast.unparse(waiting[0].func) if waiting else None
+
+    def so_far(self, columns: Mapping[str, Column], counts: Any) -> Array:
+        """Its values or, if it has an unlearnt transform, that one's argument."""
+        tree = self.tree
+        node = tree.transforms[len(self.moments)].args[0] if self.unlearnt else tree.root
+        return self._values(node, columns, counts, 0)
 
     def __call__(self, columns: Mapping[str, Column], counts: Any, first_row: int = 0) -> Array:
         """A row that does not count is NaN if some step has no value there."""
-        values = _Evaluation(self.tree, columns, list(self.moments), None).run()
-        _check_finite(values, self.tree, columns, counts, first_row)
+        return self._values(self.tree.root, columns, counts, first_row)
+
+    def _values(
+        self, node: ast.expr, columns: Mapping[str, Column], counts: Any, first_row: int
+    ) -> Array:
+        if self.tree.column is not None:
+            values = columns[self.tree.column].values
+        else:
+            with np.errstate(all="ignore"):
+                values = np.asarray(_Evaluation(self, columns).number(node))
+        if not values.ndim:
+            raise InputError(f"{self.text} reads no column, or centres a constant.")
+        for index in np.flatnonzero(~np.isfinite(values) & counts):
+            shown = (f"{name!r} is {columns[name].values[index]:g}" for name in self.tree.names[:5])
+            raise InputError(
+                f"{self.text} has no finite value in row {first_row + index}, where "
+                f"{', '.join(shown)}. Change the expression, or leave the row out."
+            )
         return values
 
 
-def _check_finite(
-    values: Array, tree: Tree, columns: Mapping[str, Column], counts: Any, first_row: int = 0
-) -> None:
-    for index in np.flatnonzero(~np.isfinite(values) & counts):
-        shown = (f"{name!r} is {columns[name].values[index]:g}" for name in tree.names[:5])
-        raise InputError(
-            f"{tree.text} has no finite value in row {first_row + index}, where "
-            f"{', '.join(shown)}. Change the expression, or leave the row out."
-        )
-
-
 class _Evaluation:
-    def __init__(
-        self,
-        tree: Tree,
-        columns: Mapping[str, Column],
-        moments: list[tuple[float, float]],
-        counts: Any,
-    ) -> None:
-        """With `counts`, it learns `moments` from those rows."""
-        self._tree, self._columns, self._counts = tree, columns, counts
-        self.moments, self._used = moments, 0
-
-    def run(self) -> Array:
-        if not self._tree.names:
-            raise InputError(f"{self._tree.text} reads no column.")
-        if (name := self._tree.column) is not None:
-            return self._columns[name].values
-        with np.errstate(all="ignore"):
-            return np.asarray(self._number(self._tree.root))
+    def __init__(self, expression: Expression, columns: Mapping[str, Column]) -> None:
+        self._tree, self._moments, self._columns = expression.tree, expression.moments, columns
 
     def _operand(self, node: ast.expr) -> Column | str | None:
         """The column or the string that a node names."""
@@ -93,7 +88,7 @@ class _Evaluation:
         meaning = self._tree.words.meanings[node.id]
         return self._columns[meaning] if node.id[0] == "v" else meaning
 
-    def _number(self, node: ast.expr) -> Any:
+    def number(self, node: ast.expr) -> Any:
         match node:
             case ast.Name(id=placeholder):
                 found = self._operand(node)
@@ -106,20 +101,21 @@ class _Evaluation:
             case ast.Constant(value=int() | float() as number):
                 return np.float64(number)
             case ast.UnaryOp(op, operand):
-                return _apply(OPERATORS[type(op)], self._number(operand))
+                return _apply(OPERATORS[type(op)], self.number(operand))
             case ast.BinOp(left, op, right):
-                return _apply(OPERATORS[type(op)], self._number(left), self._number(right))
+                return _apply(OPERATORS[type(op)], self.number(left), self.number(right))
             case ast.BoolOp(op, values):
                 return reduce(
-                    lambda a, b: _apply(OPERATORS[type(op)], a, b), map(self._number, values)
+                    lambda a, b: _apply(OPERATORS[type(op)], a, b), map(self.number, values)
                 )
             case ast.Compare(left, ops, rights):
                 pairs = zip(ops, pairwise([left, *rights]), strict=True)
                 return reduce(np.multiply, [self._compared(op, *pair) for op, pair in pairs])
             case ast.Call(ast.Name(name), [argument]) if name in LEARNT:
-                return self._standardised(self._number(argument), name == "scale")
+                mean, spread = self._moments[self._tree.transforms.index(node)]
+                return (self.number(argument) - mean) / spread
             case ast.Call(ast.Name(name), arguments):
-                return _apply(ELEMENTWISE[name], *map(self._number, arguments))
+                return _apply(ELEMENTWISE[name], *map(self.number, arguments))
         raise AssertionError("The tree has been checked.")
 
     def _compared(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Any:
@@ -132,14 +128,19 @@ class _Evaluation:
             labelled = isinstance(column, Column) and column.kind.name == LABELS
             if labelled and not isinstance(op, ast.Eq | ast.NotEq):
                 break
-            if labelled or isinstance(self._operand(second), str):
+            dated = isinstance(column, Column) and column.kind in (DATES, INSTANTS)
+            if (
+                labelled
+                or isinstance(self._operand(second), str)
+                or (dated and isinstance(second, ast.Constant))
+            ):
                 pair = self._coded(first), self._beside(first, self._tree.literal(second))
                 return _apply(test, *pair[::sign])
-        return _apply(test, self._number(left), self._number(right))
+        return _apply(test, self.number(left), self.number(right))
 
     def _coded(self, node: ast.expr) -> Any:
         found = self._operand(node)
-        return found.values if isinstance(found, Column) else self._number(node)
+        return found.values if isinstance(found, Column) else self.number(node)
 
     def _beside(self, node: ast.expr, literal: Any) -> float:
         """A literal in the terms of the column that it is compared with."""
@@ -149,31 +150,16 @@ class _Evaluation:
             if (label := label_text(literal)) not in kind.levels:
                 raise unseen(label, kind.levels, f"A label in {self._tree.text}")
             return kind.levels.index(label)
-        if isinstance(literal, int | float):
+        if isinstance(literal, int | float) and kind not in (DATES, INSTANTS):
             return literal
         if kind == DATES and isinstance(literal, str):
             with suppress(ValueError):
                 if (moment := datetime.fromisoformat(literal)).tzinfo is None:
                     return float(as_days(np.array([moment], "M8[us]"))[0])
         raise InputError(
-            f"{self._tree.text} compares {literal!r:.60} with what is neither labels nor dates "
-            "without a time zone. A date is written '2024-12-31'."
+            f"{self._tree.text} cannot compare with {literal!r:.60}. Numbers go with numbers, "
+            "a quoted level with labels, and '2024-12-31' with dates that have no time zone."
         )
-
-    def _standardised(self, values: Array, scaled: bool) -> Array:
-        if self._counts is not None:
-            if not np.ndim(values):
-                raise InputError(f"{self._tree.text} centres a constant.")
-            _check_finite(values, self._tree, self._columns, self._counts)
-            counted = values[self._counts]
-            if scaled and counted.min() == counted.max():
-                raise InputError(f"{self._tree.text} scales values that are all the same.")
-            mean = float(counted.mean())
-            spread = float(norm(counted - mean)) / (len(counted) - 1) ** 0.5 if scaled else 1.0
-            self.moments.append((mean, spread))
-        mean, spread = self.moments[self._used]
-        self._used += 1
-        return (values - mean) / spread
 
 
 def _apply(function: Any, *arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """Reads a formula into its terms. formulaic does the algebra, and never sees a name or a value."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -73,6 +74,8 @@ class Formula:
     terms: tuple[tuple[Tree, ...], ...]
     offsets: tuple[Tree, ...]
     intercept: bool
+    booleans: frozenset[str]
+    """The texts of the factors that are true or false, and so have those two levels."""
 
     @classmethod
     def read(cls, text: str, frame: Frame, taken: Collection[str]) -> "Formula":
@@ -80,6 +83,10 @@ class Formula:
         words = Words()
         hidden = words.hide(text, inside=False)
         for name in words.names:
+            if name not in frame.names and re.fullmatch(r"Sum|Poly|Helmert|Diff|contr\..*", name):
+                raise InputError(
+                    f"The contrast {name} is not supported. C() has only treatment coding."
+                )
             frame.key(name)
         rest = [words.for_name(name) for name in frame.names if name not in taken]
         try:
@@ -131,6 +138,11 @@ class Formula:
             tuple(term for term in terms if term not in offsets),
             tuple(one for (one,) in offsets),
             len(terms) < len(right),
+            frozenset(
+                one.text
+                for one in {one for term in terms for one in term}
+                if _is_boolean(one, frame)
+            ),
         )
 
     @property
@@ -183,6 +195,12 @@ class Formula:
             ]
             for term in matrix.model_spec.structure[intercept:]
         ]
+
+
+def _is_boolean(tree: Tree, frame: Frame) -> bool:
+    if tree.column is None:
+        return tree.function in (None, "C") and tree.is_comparison
+    return tree.function is None and frame.is_boolean(tree.column)
 
 
 def _response(terms: list[tuple[Tree, ...]]) -> Tree:

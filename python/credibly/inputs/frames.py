@@ -11,7 +11,7 @@ from credibly.errors import InputError
 from credibly.inputs.arrays import READABLE, real_array
 from credibly.inputs.columns import COPIED_BYTES, Columns
 from credibly.inputs.kinds import LABELS, NUMBERS, Kind, Labels
-from credibly.inputs.series import chunks_in_place, conform, read_column
+from credibly.inputs.series import as_series, chunks_in_place, conform, is_missing, read_column
 from credibly.inputs.table import Table, check_aligned
 from credibly.inputs.text import folded
 from credibly.numeric import Array
@@ -76,6 +76,19 @@ class Frame:
             self._columns[key]
             if self._columns is not None
             else self._frame.get_column(key).to_native()
+        )
+
+    def is_boolean(self, name: str) -> bool:
+        column = self.column(name)
+        if (series := as_series(column)) is not None:
+            if series.dtype.is_boolean() or str(series.dtype) != "Object":
+                return bool(series.dtype.is_boolean())
+        elif getattr(column, "dtype", object) != np.dtype(object):
+            return bool(column.dtype == np.dtype(bool))
+        # Missing values make a column of objects.
+        present = (one for one in column if not is_missing(one))
+        return isinstance(next(present, None), bool | np.bool_) and all(
+            isinstance(one, bool | np.bool_) for one in present
         )
 
     def key(self, name: str) -> Any:

@@ -12,18 +12,18 @@ from credibly.inputs.text import check_spelling
 
 
 def read_groups(value: Any, label: str) -> Table:
-    """Each row's group as a number, or NaN where its label is missing."""
+    """Each row's group as a number, or NaN where its label is missing. Its kind has the labels."""
     value = _one_column(value, label)
     table, labels = _encode(value, label)
     if as_series(value) is not None and declared_order(value) is None:
         _check_text(table, labels, label)
-    return table
+    return table._replace(kinds=(Labels(labels),))
 
 
 def _check_text(table: Table, labels: list[Any], place: str) -> None:
     if labels and all(isinstance(one, str) for one in labels):
-        found, rows, _ = Labels(labels).census(table.values, True)
-        check_spelling([labels[code] for code in found], rows, place)
+        census = Labels(labels).census(table.values)
+        check_spelling(census.labels, census.rows, place)
 
 
 def read_labels(value: Any, label: str) -> tuple[Table, tuple[Any, ...] | None]:

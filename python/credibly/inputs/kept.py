@@ -3,11 +3,13 @@
 from credibly import _core
 from credibly.errors import InputError
 from credibly.execution import Execution
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import Rows, RowSet
 
 
 class KeptRows:
     """The caller's own arrays, handed out only while they are as they were."""
+
+    in_memory = True
 
     def __init__(self, rows: Rows | None, fingerprint: int, execution: Execution) -> None:
         self._rows, self._fingerprint, self._execution = rows, fingerprint, execution
@@ -30,6 +32,10 @@ class KeptRows:
                 "Ask for it before changing them, or fit on a copy."
             )
         return rows
+
+    def whole(self, purpose: str) -> RowSet:
+        """The rows, wherever they are."""
+        return self.get(purpose)
 
     # A fingerprint depends on the memory layout, which pickling may change.
     def __getstate__(self) -> tuple[Rows | None, Execution]:

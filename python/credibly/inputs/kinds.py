@@ -1,7 +1,10 @@
 """What a column's floats stand for: numbers, days, or the positions of labels."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,38 +39,17 @@ class Labels:
     marked: bool = False
     """Whether the user has said that these are categories."""
 
-    def census(self, codes: Array, counts: Any) -> tuple[Any, list[int], list[int]]:
-        """The codes in the rows that count, each one's first row, and its number of rows."""
+    def census(self, codes: Array, counts: Any = True) -> "Census":
         rows = np.flatnonzero(counts & ~np.isnan(codes))[::-1]
         present, firsts = codes[rows].astype(np.intp), np.zeros(len(self.labels), dtype=np.intp)
         firsts[present] = rows
         tally = np.bincount(present, minlength=len(self.labels))
         found = np.flatnonzero(tally)
         found = found[np.argsort(firsts[found])]
-        return found, firsts[found].tolist(), tally[found].tolist()
-
-    def sample(self, codes: Array, counts: Any = True) -> tuple[list[str], list[int], list[int]]:
-        """The texts, first rows and tallies of the labels. Of very many, only those that tell."""
-        found, rows, tally = self.census(codes, counts)
-        kept = list(range(min(len(found), MOST_LEVELS + 1)))
-        if len(kept) < len(found):
-            later = range(len(kept), len(found))
-            kept += [k for k in later if not str(self.labels[found[k]])[-1:].isdigit()][:10]
-        texts = [label_text(self.labels[found[k]]) for k in kept]
-        return texts, [rows[k] for k in kept], [tally[k] for k in kept]
-
-    def learn(self, codes: Array, counts: Any, place: str) -> Kind:
-        found = self.census(codes, counts)[0]
-        if not self.marked and (len(found) <= MOST_LEVELS or misread(*self.sample(codes, counts))):
-            check_categories(*self.sample(codes, counts), place)
-        check_level_count(len(found), place)
-        labels = [self.labels[code] for code in found]
-        ranks = {label: rank for rank, label in enumerate(self.order)}
-        try:
-            labels.sort(key=lambda label: ranks.get(label, label))
-        except TypeError:
-            labels.sort(key=label_text)
-        return Kind(LABELS, tuple(dict.fromkeys(map(label_text, labels))))
+        labels = [self.labels[code] for code in found.tolist()]
+        return Census(
+            labels, firsts[found].tolist(), tally[found].tolist(), list(self.order), self.marked
+        )
 
     def as_levels(self, codes: Array, levels: tuple[str, ...], counts: Any, place: str) -> Array:
         """Each row's position among `levels`. NaN where it has none, in a row that may."""
@@ -78,11 +60,58 @@ class Labels:
             raise unseen(label_text(self.labels[int(codes[row])]), levels, f"{place}, row {row}")
         return np.asarray(recoded)
 
-    def explain(self, codes: Array) -> str:
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """The labels in the rows that count, as they first appear."""
+
+    labels: list[Any]
+    rows: Sequence[Any]
+    """Where each first appears."""
+    tally: list[int]
+    order: list[Any]
+    marked: bool
+
+    def __add__(self, other: "Census") -> "Census":
+        """An order that differs between the two was not the user's."""
+        rows, tally = dict[Any, Any](), Counter[Any]()
+        for one in self, other:
+            for label, row, count in zip(one.labels, one.rows, one.tally, strict=True):
+                rows.setdefault(label, row)
+                tally[label] += count
+        order = self.order if self.order == other.order else []
+        return Census(list(rows), list(rows.values()), list(tally.values()), order, self.marked)
+
+    @cached_property
+    def _telling(self) -> tuple[list[str], list[Any], list[int]]:
+        """The texts, first rows and tallies. Of very many labels, the first and any that differ."""
+        kept = list(range(min(len(self.labels), MOST_LEVELS + 1)))
+        later = range(len(kept), len(self.labels))
+        kept += islice((k for k in later if not str(self.labels[k])[-1:].isdigit()), 10)
+        texts = [label_text(self.labels[k]) for k in kept]
+        return texts, [self.rows[k] for k in kept], [self.tally[k] for k in kept]
+
+    def bounded(self, place: str) -> "Census":
+        """Itself, unless the labels are too many."""
+        if len(self.labels) > MOST_LEVELS and not self.marked and misread(*self._telling):
+            check_categories(*self._telling, place)
+        check_level_count(len(self.labels), place)
+        return self
+
+    def kind(self, place: str) -> Kind:
+        if not self.bounded(place).marked:
+            check_categories(*self._telling, place)
+        ranks = {label: rank for rank, label in enumerate(self.order)}
+        try:
+            labels = sorted(self.labels, key=lambda label: ranks.get(label, label))
+        except TypeError:
+            labels = sorted(self.labels, key=label_text)
+        return Kind(LABELS, tuple(dict.fromkeys(map(label_text, labels))))
+
+    def explain(self) -> str:
         """What a column holds that should have held numbers."""
-        texts, rows, tally = self.sample(codes)
-        found = misread(texts, rows, tally)
-        return found or f"text, such as {texts[0]!r:.60} in row {rows[0]}, and not numbers."
+        first = f"{label_text(self.labels[0])!r:.60} in row {self.rows[0]}"
+        return misread(*self._telling) or f"text, such as {first}, and not numbers."
 
 
 def check_level_count(count: int, place: str) -> None:
@@ -106,6 +135,11 @@ def as_days(times: NDArray[Any]) -> Array:
     return np.where(np.isnat(times), np.nan, whole.astype(np.int64) + rest)
 
 
+def as_times(days: Array) -> NDArray[Any]:
+    """The dates that `as_days` gives these for, to the microsecond."""
+    return np.round(days * 86400e6).astype("M8[us]")
+
+
 def settle(
     values: Array,
     names: Sequence[str],
@@ -122,15 +156,19 @@ def settle(
     for index, (name, one) in enumerate(zip(names, found, strict=True)):
         column, place = values[:, index], f"{label}, column {name!r}"
         if isinstance(one, Labels):
-            kinds.append(known[index] if known else one.learn(column, counts, place))
+            kinds.append(known[index] if known else one.census(column, counts).kind(place))
             column[:] = one.as_levels(column, kinds[-1].levels, counts, place)
             continue
         kinds.append(one)
-        if not known and one in (DATES, INSTANTS):
-            days = column[counts]
-            if 0 < TOLERABLE_ROUNDING * np.ptp(days) < np.spacing(np.abs(days).max()) / 2:
-                raise InputError(
-                    f"{place} spans only {np.ptp(days) * 86400:.2g} seconds, too little for days "
-                    "since 1970 to hold. Subtract the first time from it."
-                )
+        if not known and one != NUMBERS:
+            check_span(one, column[counts].min(), column[counts].max(), place)
     return tuple(kinds)
+
+
+def check_span(kind: Kind, low: float, high: float, place: str) -> None:
+    rounding = np.spacing(max(-low, high)) / 2
+    if kind in (DATES, INSTANTS) and 0 < TOLERABLE_ROUNDING * (high - low) < rounding:
+        raise InputError(
+            f"{place} spans only {(high - low) * 86400:.2g} seconds, too little for days since "
+            "1970 to hold. Subtract the first time from it."
+        )

@@ -1,5 +1,6 @@
 """Reads what the user passes into rows: to fit, or to predict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.inputs.columns import COPIED_BYTES
+from credibly.inputs.expansion import by_name
 from credibly.inputs.faults import check_counts, check_finite, check_weights, missing_rows
 from credibly.inputs.groups import read_groups, read_labels
-from credibly.inputs.kinds import LABELS, settle
+from credibly.inputs.kinds import LABELS, Kind, settle
 from credibly.inputs.options import choice
 from credibly.inputs.rows import DROP_ADVICE, NewRows, Rows
 from credibly.inputs.schema import Schema, first_frame, read_predictors
@@ -22,7 +24,7 @@ from credibly.inputs.table import (
 )
 
 if TYPE_CHECKING:
-    from credibly.inputs.derived import Derived
+    from credibly.inputs.derived import Derived, Pending
     from credibly.inputs.formula import Formula
     from credibly.inputs.frames import Frame
 
@@ -37,6 +39,19 @@ class Source(NamedTuple):
     frame: "Frame | None"
     schema: Schema
     formula: "Formula | None" = None
+
+    def is_plain(self, basis: Any, kinds: Sequence[Kind] = ()) -> bool:
+        """Whether the model's columns are the predictors as they are."""
+        if self.formula is not None and self.formula.booleans:
+            return False
+        terms = () if self.formula is None else self.formula.terms
+        return (
+            basis is None
+            and all(kind.name != LABELS for kind in kinds)
+            and all(
+                not rest and not one.function and one.column is not None for one, *rest in terms
+            )
+        )
 
 
 def first_source(x: Any, y: Any, side: dict[str, Any]) -> Source:
@@ -91,8 +106,29 @@ def read_rows(source: Source, y: Any, missing: str, labelled: bool = False) -> R
 
     If `labelled`, the response may be labels. It is then their positions in the schema's `classes`.
     """
+    rows, pending = read_unsettled(source, y, missing, labelled)
+    for label, one in pending.items():
+        if one.derived.kinds is None and not rows.counts.any():
+            continue
+        values, learnt = one.computed(rows.counts, DROP_ADVICE)
+        if label == "y":
+            rows = replace(rows, y=values, schema=replace(rows.schema, derived_response=learnt))
+        else:
+            rows = replace(rows, offset=values, schema=replace(rows.schema, derived_offset=learnt))
+    return rows
+
+
+def read_unsettled(
+    source: Source, y: Any, missing: str, labelled: bool
+) -> tuple[Rows, "dict[str, Pending]"]:
+    """The rows, with zeros for a response or offset that a formula computes, and its columns."""
     choice("missing", missing, ("raise", "drop"))
     predictors, given, frame, schema, _ = source
+    if "weights" not in given and (name := dict(schema.side_columns).get("weights")) is not None:
+        raise InputError(
+            f"The model takes its weights from the column {name!r}, which these rows lack. "
+            "Add it, or pass weights=."
+        )
     derived: dict[str, Derived | None] = {"offset": schema.derived_offset}
     if schema.formula is not None and (y is None or source.formula is not None):
         if schema.response is None or frame is None:
@@ -131,33 +167,24 @@ def read_rows(source: Source, y: Any, missing: str, labelled: bool = False) -> R
     else:
         # Views of our own keep their shapes if the caller reshapes the originals.
         arrays = {label: values.view() for label, values in arrays.items()}
-    rows = Rows(schema, **arrays, dropped=None, found=predictors.kinds)
+    groups: Any = tables["cluster"].kinds if "cluster" in tables else [None]
+    rows = Rows(schema, **arrays, dropped=None, found=predictors.kinds, groups=groups[0])
     if missing == "drop":
         rows = _drop_missing(rows)
     elif rows.cluster is not None:
         check_finite(rows.cluster, "cluster", None, rows.counts, DROP_ADVICE)
-    for label, one in pending.items():
-        _check_some_count(rows, one.derived.kinds is None)
-        values, learnt = one.computed(rows.counts, DROP_ADVICE)
-        if label == "y":
-            rows = replace(rows, y=values, schema=replace(rows.schema, derived_response=learnt))
-        else:
-            rows = replace(rows, offset=values, schema=replace(rows.schema, derived_offset=learnt))
-    return rows
-
-
-def _check_some_count(rows: Rows, learning: bool) -> None:
-    if rows.weights is not None:
+    if rows.weights is not None and (pending or rows.found):
         check_weights(rows.weights, DROP_ADVICE)
-    if learning and not rows.counts.any():
-        rows.refuse_empty_column()
-        raise InputError("There are no rows to learn the model's levels, terms or basis from.")
+    return rows, pending
 
 
 def _settled(rows: Rows, known: Schema | None) -> Rows:
     """With every predictor checked, and its labels as positions among the levels."""
     schema, counts = rows.schema, rows.counts
-    _check_some_count(rows, known is None)
+    if rows.weights is not None:
+        check_weights(rows.weights, DROP_ADVICE)
+    if known is None and not counts.any():
+        raise InputError("There are no rows to learn the model's levels, terms or basis from.")
     x = np.asarray(rows.x) if rows.found else rows.x.copy()
     check_finite(x, schema.label, schema.columns, counts, DROP_ADVICE)
     if rows.found is not None:
@@ -170,23 +197,18 @@ def _settled(rows: Rows, known: Schema | None) -> Rows:
 
 def with_terms(rows: Rows, source: Source, basis: Any, intercept: bool) -> Rows:
     """With the model's own columns, which are learnt from these rows."""
-    formula = source.formula
-    plain = basis is None and (
-        formula is None
-        or all(
-            len(term) == 1 and term[0].column is not None and not term[0].function
-            for term in formula.terms
-        )
-    )
-    if plain and rows.found is None:
+    if source.is_plain(basis) and rows.found is None:
         return rows
     rows = _settled(rows, None)
-    if plain and all(kind.name != LABELS for kind in rows.schema.input_kinds):
+    schema, kinds = rows.schema, rows.schema.input_kinds
+    if source.is_plain(basis, kinds):
         return rows
+    from credibly.inputs.survey import InMemory, extents
     from credibly.inputs.terms import learn_expansion
 
-    expansion = learn_expansion(rows.x, rows.counts, rows.schema, basis, formula, intercept)
-    return _expanded(rows, rows.schema.expanded(expansion))
+    survey = InMemory(by_name(rows.x, schema.names, kinds), rows.counts)
+    expansion = learn_expansion(survey, schema, basis, source.formula, intercept)
+    return _expanded(rows, schema.expanded(expansion.over(extents(rows.x, kinds, rows.counts))))
 
 
 def with_known_terms(rows: Rows, known: Schema) -> Rows:

@@ -1,7 +1,8 @@
 """The rows of a regression: to fit, or to predict."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,28 @@ from credibly.inputs.schema import Schema
 from credibly.numeric import Array
 
 DROP_ADVICE = ', or pass missing="drop" to leave such rows out'
+
+
+Value = TypeVar("Value")
+
+
+class RowSet(Protocol):
+    """Rows that may be in partitions elsewhere, so that they can only be summarised."""
+
+    is_scattered: ClassVar[bool]
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def __len__(self) -> int: ...
+
+    def reduce(
+        self, function: "Callable[[Rows], Value]", combine: Callable[[Value, Value], Value] = ...
+    ) -> Value:
+        """`function` of each part, joined by `combine`. By default they are added."""
+
+    def sampled(self, most: int, predictors: bool = True) -> "RowSet":
+        """Up to `most` rows that count, in one part. Without `predictors`, `x` has no columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +55,9 @@ class Rows:
     """A copy of the predictors that `x` was made from, if it is not those."""
     found: tuple[Kind | Labels, ...] | None = None
     """What `x` holds, until its levels are settled. None if it is all numbers."""
+    groups: Labels | None = None
+    """What the numbers in `cluster` stand for."""
+    is_scattered: ClassVar[bool] = False
 
     def __len__(self) -> int:
         return len(self.y)
@@ -60,10 +86,22 @@ class Rows:
         )
         return picks if counted is None else counted[picks]
 
-    def net_response(self, indices: NDArray[np.intp]) -> Array:
-        """The response less any offset, in some rows."""
-        response = self.y[indices].astype(np.float64)
-        return response if self.offset is None else response - self.offset[indices]
+    def reduce(self, function: "Callable[[Rows], Value]", combine: Any = None) -> Value:
+        return function(self)
+
+    def sampled(self, most: int, predictors: bool = True) -> "Rows":
+        chosen = self.sample(most)
+        x = self.x[chosen] if predictors else np.empty((len(chosen), 0))
+        beside = (
+            None if one is None else one[chosen] for one in (self.weights, self.offset, self.trials)
+        )
+        return Rows(self.schema, x, self.y[chosen], *beside)  # type: ignore[arg-type]
+
+    @property
+    def net_response(self) -> Array:
+        """The response less any offset."""
+        response = self.y.astype(np.float64)
+        return response if self.offset is None else response - self.offset
 
     def arrays(self) -> dict[str, Array]:
         named = {
@@ -108,7 +146,7 @@ class Rows:
         arrays = {
             name: joined(name, 1.0) for name in ("x", "y", "weights", "offset", "trials", "given")
         }
-        return Rows(schema, **arrays, dropped=joined("dropped", False))
+        return Rows(schema, **arrays, dropped=joined("dropped", False), found=None, groups=None)
 
     def check(self) -> None:
         """Raise for the first value that cannot be used."""

@@ -94,7 +94,14 @@ class Schema:
     def _frame(self, x: Any) -> "Frame | None":
         names = self.given.columns
         series = as_series(x) if names else None
-        if series is not None and set(names or ()) <= set(map(str, getattr(x, "index", ()))):
+        # An index of numbers may hold a lone predictor's name by chance.
+        several = len(names or ()) > 1
+        labels = (
+            getattr(x, "index", ())
+            if series is not None and (several or len(x) <= MOST_COLUMNS)
+            else ()
+        )
+        if names and set(names) <= {str(one) for one in labels if several or isinstance(one, str)}:
             # One row of a pandas frame.
             x = x.to_frame().T.infer_objects()
         frame = as_frame(x, self.label)

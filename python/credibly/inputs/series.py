@@ -77,7 +77,7 @@ def declared_order(value: Any) -> Sequence[Any] | None:
     return list(getattr(native.dtype, "categories", ())) if hasattr(native, "iloc") else ()
 
 
-def _is_missing(label: object) -> bool:
+def is_missing(label: object) -> bool:
     # NaN does not equal itself, and pandas's NA will not say whether it does.
     same = label == label
     return label is None or not isinstance(same, bool | np.bool_) or not same
@@ -101,7 +101,7 @@ def encode(value: Any, label: str) -> tuple[Array, list[Any]]:
         table = dict.fromkeys(items, np.nan)
     except TypeError as error:
         raise InputError(f"{label} needs one label a row, but holds lists.") from error
-    labels = [one for one in table if type(one) is str or not _is_missing(one)]
+    labels = [one for one in table if type(one) is str or not is_missing(one)]
     table.update(zip(labels, range(len(labels)), strict=True))
     codes[~absent] = np.fromiter(map(table.__getitem__, items), np.float64, len(items))
     return codes, labels
@@ -153,7 +153,7 @@ def _present(value: Any, series: Any, label: str) -> tuple[Any, NDArray[Any] | N
     if present.dtype.kind == "O":
         if any(issubclass(kind, str) for kind in set(map(type, present))):
             return None, None, zoned
-        gaps = np.fromiter(map(_is_missing, present), bool, len(present))
+        gaps = np.fromiter(map(is_missing, present), bool, len(present))
         absent = absent.copy()
         absent[~absent], present = gaps, present[~gaps]
     return absent, None if present.dtype.kind in "UT" else present, zoned
@@ -182,7 +182,9 @@ def conform(values: Array, found: Kind | Labels, wanted: Kind, label: str) -> No
     if found == wanted or np.isnan(values).all():
         return
     if isinstance(found, Labels):
-        raise InputError(f"{label} must hold {wanted.name}. It holds {found.explain(values)}")
+        raise InputError(
+            f"{label} must hold {wanted.name}. It holds {found.census(values).explain()}"
+        )
     raise InputError(f"{label} must hold {wanted.name}, but holds {found.name}. Convert it.")
 
 

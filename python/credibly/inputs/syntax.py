@@ -176,6 +176,8 @@ class Tree:
 
     def __init__(self, text: str) -> None:
         self.words, self._text = Words(), text
+        self.transforms: list[ast.Call] = []
+        """Each `center` and `scale`, after any that are inside it."""
         hidden = self.words.hide(text, inside=True)
         if hidden.count("(") > MOST_NODES or len(re.findall(r"[-+*/%]|not", hidden)) > MOST_NODES:
             raise InputError(f"{text!r:.100} has more than {MOST_NODES} operations, the limit.")
@@ -202,6 +204,16 @@ class Tree:
     def column(self) -> str | None:
         """The column's name, if `root` is nothing else."""
         return self.names[0] if isinstance(self.root, ast.Name) and self.names else None
+
+    @property
+    def is_comparison(self) -> bool:
+        """Whether its value is true or false."""
+        node = self.root
+        while isinstance(node, ast.Call) and _called(node) == "I":
+            node = node.args[0]
+        return isinstance(node, ast.Compare | ast.BoolOp) or isinstance(
+            getattr(node, "op", None), ast.Not
+        )
 
     def _refusal(self, node: ast.AST, reason: str = "is not allowed in a formula") -> InputError:
         part = self.words.show(ast.unparse(node))
@@ -241,6 +253,8 @@ class Tree:
                 raise self._refusal(node)
         for child in children:
             self._check(child)
+        if isinstance(node, ast.Call) and _called(node) in LEARNT:
+            self.transforms.append(node)
 
     def _options(self, call: ast.Call) -> dict[str, Any]:
         allowed = OUTERMOST[_called(call)]

@@ -23,6 +23,11 @@ class Table(NamedTuple):
     """None if all the columns are numbers. Otherwise `values` is an array of our own."""
 
 
+def is_dask(*values: Any) -> bool:
+    """Whether any is a Dask array, data frame or series."""
+    return any(hasattr(type(value), "to_delayed") for value in values)
+
+
 def as_frame(value: Any, label: str) -> "Frame | None":
     """`value` by its column names, if it has any."""
     if isinstance(value, np.ndarray):

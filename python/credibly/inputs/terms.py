@@ -1,7 +1,7 @@
 """Learns a model's terms from its training rows."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from credibly.errors import InputError, warn
-from credibly.inputs.basis import Basis
+from credibly.inputs.basis import MOST_DEGREE, Basis, Spline
 from credibly.inputs.codings import Dummies, learn_bs, learn_poly
-from credibly.inputs.expansion import Expansion, Factor, Term, by_name
-from credibly.inputs.expression import Column, Expression
-from credibly.inputs.kinds import LABELS
+from credibly.inputs.expansion import Expansion, Factor, Term
+from credibly.inputs.expression import Expression
+from credibly.inputs.kinds import LABELS, Kind
+from credibly.inputs.options import whole_number
 from credibly.inputs.schema import MOST_COLUMNS, Schema
+from credibly.inputs.survey import Points, Request, Survey, with_transforms
 from credibly.inputs.syntax import Tree, quoted
 from credibly.numeric import Array
 
@@ -44,19 +46,15 @@ class Named(NamedTuple):
 
 
 def learn_expansion(
-    x: Array, counts: Any, schema: Schema, basis: Any, formula: "Formula | None", intercept: bool
+    survey: Survey, schema: Schema, basis: Any, formula: "Formula | None", intercept: bool
 ) -> Expansion:
-    """From the rows that count, whose values are finite."""
     inputs = schema.names
-    given = by_name(x, inputs, schema.input_kinds)
     terms: Sequence[tuple[Tree, ...]] = (
         [(Tree(quoted(name)),) for name in inputs] if formula is None else formula.terms
     )
     trees = {tree.text: tree for term in terms for tree in term}
-    bases = _by_predictor(
-        basis, given, counts, [tree for tree in trees.values() if not tree.function]
-    )
-    factors = {text: _learn(tree, given, counts, bases) for text, tree in trees.items()}
+    booleans = frozenset[str]() if formula is None else formula.booleans
+    factors = dict(zip(trees, _factors(list(trees.values()), survey, basis, booleans), strict=True))
     spans = _spans(
         terms, [text for text, one in factors.items() if one.has_levels], formula, intercept
     )
@@ -86,17 +84,7 @@ def learn_expansion(
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"Two of the model's columns would be named {name!r}. Rename one.")
-    typical, ranges = [], []
-    for values, kind in given.values():
-        counted = values[counts]
-        labelled = kind.name == LABELS
-        typical.append(
-            float(np.bincount(counted.astype(np.intp)).argmax() if labelled else counted.mean())
-        )
-        ranges.append((float(counted.min()), float(counted.max())))
-    return Expansion(
-        inputs, schema.columns is not None, tuple(made), tuple(names), tuple(typical), tuple(ranges)
-    )
+    return Expansion(inputs, schema.columns is not None, tuple(made), tuple(names))
 
 
 def _spans(
@@ -124,54 +112,82 @@ def _check_sizes(terms: list[Term]) -> None:
         warn(f"Left out: {empty!r:.300}. A factor of one level has no effect to fit.")
 
 
-def _learn(
-    tree: Tree, given: Mapping[str, Column], counts: Any, bases: Mapping[str, Basis]
+def _factors(
+    trees: list[Tree], survey: Survey, basis: Any, booleans: frozenset[str]
+) -> Iterator[Named]:
+    kinds = survey.kinds
+    bases = _by_predictor(
+        basis, kinds, [tree for tree in trees if not tree.function and tree.text not in booleans]
+    )
+    if not survey.has_quantiles and any(isinstance(one, Spline) for one in bases.values()):
+        raise InputError(
+            "A Spline's knots are quantiles, which are not exact across partitions. Use "
+            "GaussianBasis, or bs(x, knots=[...]) in a formula."
+        )
+    values = with_transforms((Expression(tree.value_text) for tree in trees), survey)
+    requests = {}
+    for tree, value in zip(trees, values, strict=True):
+        labelled = tree.column is not None and kinds[tree.column].name == LABELS
+        if labelled and tree.function not in (None, "C"):
+            raise InputError(f"{tree.text} needs numbers, but {tree.column!r} holds labels.")
+        if not labelled and tree.text not in booleans and (tree.function or tree.text in bases):
+            degree = getattr(bases.get(tree.text), "degree", tree.options.get("degree", 2))
+            size = max(whole_number("degree", degree, least=0, most=MOST_DEGREE), 2) + 1
+            requests[tree.text] = Request(value, None if tree.function == "C" else size)
+    answers = iter(survey.points(list(requests.values())))
+    # One basis for several predictors leaves their indicators alone.
+    spares_indicators = isinstance(basis, Basis) and len(kinds) > 1
+    for tree, value in zip(trees, values, strict=True):
+        kind = None if tree.column is None else kinds[tree.column]
+        points = next(answers) if tree.text in requests else None
+        if tree.text in booleans:
+            kind = Kind(LABELS, ("False", "True"))
+        one = bases.get(tree.text)
+        if one and points and spares_indicators and _is_indicator(points.values):
+            one = points = None
+        yield _named(tree, value, kind, one, points)
+
+
+def _is_indicator(values: Array) -> bool:
+    return bool(np.all((values == values.min()) | (values == values.max())))
+
+
+def _named(
+    tree: Tree, value: Expression, kind: Kind | None, basis: Basis | None, points: Points | None
 ) -> Named:
-    value = Expression(tree.value_text).learnt(given, counts)
-    values = value(given, counts)[counts]
-    kind = None if tree.column is None else given[tree.column].kind
     name = tree.text if tree.function or tree.column is None else tree.column
-    labelled, basis = kind is not None and kind.name == LABELS, bases.get(tree.text)
-    if tree.function == "C" or (labelled and not tree.function):
-        return Named(Factor(value, Dummies.learn(values, kind, name, tree.options)), name, [])
-    if not (tree.function or basis):
+    if kind is not None and kind.name == LABELS:
+        points = Points(np.arange(len(kind.levels), dtype=np.float64))
+    if points is None:
         return Named(Factor(value, None), name, [name])
-    if labelled:
-        raise InputError(f"{name} needs numbers, but {tree.column!r} holds labels.")
-    if (basis is None or basis._needs_spread) and values.min() == values.max():
+    if tree.function in (None, "C") and basis is None:
+        return Named(
+            Factor(value, Dummies.learn(points.values, kind, name, tree.options)), name, []
+        )
+    if (basis is None or basis._needs_spread) and points.values.min() == points.values.max():
         raise InputError(
             f"{basis or name} needs values that differ, "
             f"but {tree.column or value.text!r} is constant."
         )
     if basis is not None:
         columns = [f"{basis._prefix}({name})[{k}]" for k in range(1, basis.size + 1)]
-        return Named(Factor(value, basis._learn(values)), name, columns, True)
-    coding, size = (learn_poly if tree.function == "poly" else learn_bs)(values, **tree.options)
+        return Named(Factor(value, basis._learn(*points)), name, columns, True)
+    coding, size = (learn_poly if tree.function == "poly" else learn_bs)(*points, **tree.options)
     return Named(Factor(value, coding), name, [f"{name}[{k}]" for k in range(1, size + 1)])
 
 
-def _by_predictor(
-    basis: Any, given: Mapping[str, Column], counts: Any, trees: list[Tree]
-) -> dict[str, Basis]:
+def _by_predictor(basis: Any, kinds: Mapping[str, Kind], trees: list[Tree]) -> dict[str, Basis]:
     """By the text of each factor that has one. Only a column of numbers on its own can."""
     if basis is None:
         return {}
-    inputs = tuple(given)
+    inputs = tuple(kinds)
     plain = {
         tree.column: tree.text
         for tree in trees
-        if tree.column is not None and given[tree.column].kind.name != LABELS
+        if tree.column is not None and kinds[tree.column].name != LABELS
     }
     if isinstance(basis, Basis) and plain:
-
-        def is_indicator(values: Array) -> bool:
-            return bool(np.all((values == values.min()) | (values == values.max())))
-
-        return {
-            text: basis
-            for name, text in plain.items()
-            if len(inputs) == 1 or not is_indicator(given[name].values[counts])
-        }
+        return dict.fromkeys(plain.values(), basis)
     if not (
         isinstance(basis, Mapping)
         and plain

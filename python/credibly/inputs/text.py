@@ -19,18 +19,29 @@ MISSING_MARKS = frozenset(
 MANY_LABELS = 20
 
 _DIGITS = r"[.,]?\d[\d.,'\u2019_\s]*(?:e[-+]?\d+)?"
-_MONEY = r"(?:[a-z]{0,2}[$€£¥₹₩₽]|usd|eur|gbp|chf)?\s*"
-_SIGN = r"[-+\u2212]?"
-_NUMBER = rf"\(?{_SIGN}{_MONEY}{_SIGN}{_DIGITS}{_MONEY}[-%)]?|{_SIGN}inf"
-_MEASURE = rf"{_SIGN}{_MONEY}{_DIGITS}([^\d\s.,][^\d]{{0,11}}\d?)"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"\d{1,2}:\d\d.*"
-_DATE = (
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{{2,4}}|\d{{4}}-(?:0\d|1[0-2])"
-    rf"|\d{{4}}年\d\d?月\d\d?日|\d\d?\.?[- ]?{_MONTH}[-, ]*\d{{2,4}}"
-    rf"|{_MONTH}[- ](?:\d\d?,? )?\d{{2,4}})"
-    rf"(?:[t, ]+{_CLOCK})?|{_CLOCK}"
+_MONEY = (
+    r"(?:[a-z]{0,2}[$€£¥₹₩₽]|(?:usd|eur|gbp|chf|cad|aud|nzd|jpy|cny|inr|sek|nok|dkk|pln|brl|mxn|zar"
+    r"|kr|rs|zł)\.?)?\s*"
 )
+_SIGN = r"[-+\u2212]?"
+_NUMBER = rf"[(~<>≈]?\s*{_SIGN}{_MONEY}{_SIGN}{_DIGITS}{_MONEY}[-%)]?|{_SIGN}inf"
+_MEASURE = rf"{_SIGN}{_MONEY}{_DIGITS}([^\d\s.,][^\d]{{0,11}}\d?)"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_CLOCK = r"\d{1,2}:\d\d.*"
+_DATES = (
+    rf"\d{{4}}[-/.](?:\d\d?|{_MONTH})[-/.]\d\d?",
+    r"\d\d?[-/.] ?\d\d?[-/.] ?\d{2,4}",
+    r"\d{4}[-/](?:0\d|1[0-2])|\d\d?[-/](?:19|20)\d\d",
+    r"\d{4}年\d\d?月\d\d?日",
+    rf"{_DAY}[-/ ]?{_MONTH}[-/, ]*\d{{2,4}}",
+    rf"{_MONTH}[- ](?:{_DAY},? )?\d{{2,4}}",
+)
+_DATE = rf"{_WEEKDAY}(?:{'|'.join(_DATES)})(?:[t, ]+{_CLOCK})?|{_CLOCK}"
 _UNLESS = "If these are categories, say so: C(...) in a formula, or a categorical type."
 
 
@@ -52,10 +63,10 @@ def folded(text: str) -> str:
     return " ".join(plain.split())
 
 
-def check_spelling(labels: Sequence[str], rows: Sequence[int], place: str) -> None:
+def check_spelling(labels: Sequence[str], rows: Sequence[object], place: str) -> None:
     """Refuse a mark for a missing value, and two spellings of one label.
 
-    `rows` holds a row in which each label is.
+    `rows` says where each label first appears, in that order.
     """
     seen: dict[str, int] = {}
     for index, label in enumerate(labels):
@@ -73,7 +84,7 @@ def check_spelling(labels: Sequence[str], rows: Sequence[int], place: str) -> No
             )
 
 
-def misread(labels: Sequence[str], rows: Sequence[int], counts: Sequence[int]) -> str | None:
+def misread(labels: Sequence[str], rows: Sequence[object], counts: Sequence[int]) -> str | None:
     """If most of the text is numbers or dates, what it is and how to put it right.
 
     `counts` holds how many rows have each label.
@@ -99,7 +110,7 @@ def misread(labels: Sequence[str], rows: Sequence[int], counts: Sequence[int]) -
             f"numbers as text, such as {cell(odd)}. Read the file with its decimal and thousands "
             "marks, and take off any units."
         )
-    stray = min(set(range(len(labels))) - set(numbers), key=lambda index: rows[index], default=None)
+    stray = min(set(range(len(labels))) - set(numbers), default=None)
     if stray is not None:
         return f"numbers, but also the text {cell(stray)}. Correct it, or make it a missing value."
     return f"numbers as text, such as {cell(numbers[0])}. Convert them."
@@ -110,7 +121,7 @@ def _is_plain_number(text: str) -> bool:
 
 
 def check_categories(
-    labels: Sequence[str], rows: Sequence[int], counts: Sequence[int], place: str
+    labels: Sequence[str], rows: Sequence[object], counts: Sequence[int], place: str
 ) -> None:
     """Refuse text that is likelier to be a mistake than categories."""
     if (fault := misread(labels, rows, counts)) is not None:

@@ -12,6 +12,7 @@ from credibly.distributions.base import read_parameter
 from credibly.distributions.real import Flat
 from credibly.errors import InputError
 from credibly.inputs.options import fixed_seed, flag, positive_number, whole_number
+from credibly.inputs.rows import Rows
 from credibly.optimize.problem import Estimate, Problem, Task
 
 FULL_BATCH_TOLERANCE = 1e-8
@@ -103,6 +104,7 @@ def descend(
 ) -> Estimate:
     """Start from a flat line at `level`. The two units are those of a standardised response."""
     statistics, rows = task.statistics, task.rows
+    assert rows is None or isinstance(rows, Rows)
     batch_size = solver.batch_size
     if batch_size is not None and rows is None:
         raise InputError("Batches need the rows, so batch_size cannot go with statistics.")

@@ -1,6 +1,7 @@
 """Maximum likelihood and posterior modes: where each family starts, and its limiting cases."""
 
 from dataclasses import replace
+from functools import partial
 from math import inf, log
 
 import numpy as np
@@ -11,6 +12,7 @@ from credibly.distributions.real import Flat
 from credibly.errors import warn
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOG
+from credibly.inputs.rows import Rows
 from credibly.numeric import EPSILON, LOG_ROOT_TWO_PI, Array, log_sum_exp
 from credibly.optimize.losses import least_squares_start
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
@@ -25,18 +27,19 @@ def null_level(task: Task, family: Family) -> float:
     rows, mean = task.rows, float(task.statistics.means[-1])
     if not task.intercept or family.link == IDENTITY or rows is None:
         return mean if task.intercept else 0.0
-    trials: float
-    if rows.offset is None and rows.trials is None:
-        successes, trials, offsets = (
-            mean * task.statistics.n_rows,
-            task.statistics.n_rows,
-            np.zeros(1),
-        )
-    else:
-        sample = rows.sample(10_000)
-        successes = float(rows.y[sample].sum())
-        trials = len(sample) if rows.trials is None else float(rows.trials[sample].sum())
-        offsets = np.zeros(1) if rows.offset is None else rows.offset[sample].astype(np.float64)
+    count, schema = task.statistics.n_rows, rows.schema
+    if schema.has_offset or schema.has_trials:
+        return rows.sampled(10_000, False).reduce(partial(_sampled_level, family))
+    return _level(family, mean * count, count, np.zeros(1))
+
+
+def _sampled_level(family: Family, rows: Rows) -> float:
+    trials = len(rows) if rows.trials is None else float(rows.trials.sum())
+    offsets = np.zeros(1) if rows.offset is None else rows.offset.astype(np.float64)
+    return _level(family, float(rows.y.sum()), trials, offsets)
+
+
+def _level(family: Family, successes: float, trials: float, offsets: Array) -> float:
     if family.link == LOG:
         return log((successes or 0.5) / trials) - float(log_sum_exp(offsets)) + log(len(offsets))
     return log((successes + 0.5) / (max(trials - successes, 0) + 0.5)) - float(offsets.mean())
@@ -62,9 +65,9 @@ def _discriminant_start(
 ) -> Array:
     """Fisher's discriminant, which the least-squares fit gives for free. It saves about two
     passes, unless the classes are lopsided or nearly separate, when it overshoots."""
-    statistics, rows = task.statistics, task.rows
+    statistics, schema = task.statistics, task.statistics._schema
     share, noise = statistics.means[-1], found.residual_norm**2 / problem.sums.weight
-    plain = task.intercept and rows is not None and rows.offset is None and rows.trials is None
+    plain = task.intercept and not (schema.has_offset or schema.has_trials)
     if not (plain and 0.1 < share < 0.9 and noise > 0.4 * share * (1 - share)):
         return otherwise
     level = log(share / (1 - share)) - (0.5 - share) * (1 / noise - 1 / (share * (1 - share)))
@@ -87,18 +90,20 @@ def negative_binomial_problem(task: Task, typical_mean: float) -> Problem:
     return task.problem(("negative_binomial", ()), [dispersion])
 
 
+def _overdispersion(line: Array, rows: Rows) -> tuple[float, float]:
+    """A typical mean about a Poisson fit, and the dispersion by the method of moments."""
+    linear = line[0] + rows.x @ line[1:] + (0 if rows.offset is None else rows.offset)
+    y, mean = rows.y.astype(np.float64), np.exp(np.minimum(linear, 300))
+    return max(float(mean.mean()), 1.0), np.sum((y - mean) ** 2 - y) / max(np.sum(mean**2), 1e-300)
+
+
 def maximise_negative_binomial(task: Task, family: Family) -> Estimate:
     poisson, rows = plain_counts(task, family), task.rows
     if poisson.separated:
         return poisson
     assert rows is not None
-    sample, line = rows.sample(10_000), poisson.problem.line(poisson.values)[:, 0]
-    linear = (
-        line[0] + rows.x[sample] @ line[1:] + (0 if rows.offset is None else rows.offset[sample])
-    )
-    y, mean = rows.y[sample].astype(np.float64), np.exp(np.minimum(linear, 300))
-    typical = max(float(mean.mean()), 1.0)
-    by_moments = np.sum((y - mean) ** 2 - y) / max(np.sum(mean**2), 1e-300)
+    line = poisson.problem.line(poisson.values)[:, 0]
+    typical, by_moments = rows.sampled(10_000).reduce(partial(_overdispersion, line))
     problem = negative_binomial_problem(task, typical)
     dispersion = problem.parameters[-1]
     found = task.newton(

@@ -1,6 +1,7 @@
 """Losses that are not likelihoods: powers of the residual, and Huber's."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from math import erf, exp, inf, pi, sqrt
 from numbers import Real
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from credibly import _core
 from credibly.errors import InputError
+from credibly.execution import Execution
 from credibly.gaussian.statistics import regress
 from credibly.inputs.rows import Rows
 from credibly.numeric import EPSILON, Array
@@ -85,20 +87,17 @@ class Residuals:
 
     def __init__(self, task: Task) -> None:
         assert task.rows is not None
-        indices = task.rows.sample(SAMPLED_ROWS)
-        self.rows: Rows = task.rows
-        self._x, self._y = task.rows.x[indices], task.rows.net_response(indices)
+        self.rows, self.sample = task.rows, task.rows.sampled(SAMPLED_ROWS)
         self._execution = task.execution
-        self.centre = float(np.median(self._y)) if task.intercept else 0.0
-        self.spread = _typical(self._y - self.centre) or float(task.statistics.sds[-1])
+        self.centre, spread, offset = self.sample.reduce(partial(_response_scales, task.intercept))
+        self.spread = spread or float(task.statistics.sds[-1])
         self.resolution = 64 * EPSILON * (abs(self.centre) + self.spread or 1.0)
         """Smaller residuals may be the rounding of the response."""
-        offset = 0.0 if task.rows.offset is None else float(np.abs(task.rows.offset[indices]).max())
         self.finest = 64 * EPSILON * (self.spread + offset or 1.0)
         """The core subtracts the centre exactly, so it resolves residuals down to this."""
 
     def sizes(self, line: Array) -> Array:
-        return np.abs(_core.evaluate_linear(line, self._x, None, self._y, self._execution))
+        return np.abs(self.sample.reduce(partial(excess, line, self._execution)))
 
     def scale(self, estimate: Estimate) -> float:
         """A robust estimate of the noise's standard deviation, above zero."""
@@ -113,8 +112,17 @@ class Residuals:
         return max(typical / NORMAL_MEDIAN, self.resolution)
 
 
-def _typical(values: Array) -> float:
-    return float(np.median(np.abs(values))) or float(np.mean(np.abs(values)))
+def excess(line: Array, execution: Execution, rows: Rows) -> Array:
+    """How far a line lies above each row."""
+    return _core.evaluate_linear(line, rows.x, rows.offset, rows.y, execution)
+
+
+def _response_scales(intercept: bool, rows: Rows) -> tuple[float, float, float]:
+    """The centre of the response, its usual distance from there, and the largest offset."""
+    centre = float(np.median(rows.net_response)) if intercept else 0.0
+    sizes = np.abs(rows.net_response - centre)
+    offset = 0.0 if rows.offset is None else float(np.abs(rows.offset).max())
+    return centre, float(np.median(sizes)) or float(np.mean(sizes)), offset
 
 
 def least_squares_start(task: Task, problem: Problem, auxiliaries: list[float]) -> Array:
@@ -173,6 +181,7 @@ def _high_power(task: Task, residuals: Residuals, power: float) -> Estimate:
     Far from its minimum a high power sees only the worst row, so it starts from a lower one's.
     """
     rows = residuals.rows
+    assert isinstance(rows, Rows)
     problem = _power_problem(task, power, 1.0, residuals.centre)
     values = (
         least_squares_start(task, problem, [])
@@ -181,10 +190,7 @@ def _high_power(task: Task, residuals: Residuals, power: float) -> Estimate:
     )
     stages: list[Estimate] = []
     for _ in range(MOST_RESCALINGS):
-        excess = _core.evaluate_linear(
-            problem.line(values), rows.x, rows.offset, rows.y, task.execution
-        )
-        sizes = np.abs(excess[rows.counts])
+        sizes = np.abs(excess(problem.line(values), task.execution, rows)[rows.counts])
         largest = max(float(sizes.max()), residuals.resolution)
         if stages:
             problem = replace(problem, error_length=_error_length(sizes / problem.unit, power))

@@ -18,7 +18,7 @@ from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.gaussian.design import Aliasing, line_through
 from credibly.gaussian.statistics import SufficientStatistics, Summarised
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import Rows, RowSet
 from credibly.numeric import Array
 
 # In standard errors. The step of this length is still taken, and leaves about its square.
@@ -224,7 +224,7 @@ class Task:
     """The data and the priors that every problem of one fit shares."""
 
     statistics: SufficientStatistics
-    rows: Rows | None
+    rows: RowSet | None
     intercept: bool
     prior: Prior
     """With Flat() for the intercept and the coefficients that were unset."""
@@ -259,7 +259,9 @@ class Task:
         shift = origin = np.zeros(len(names))
         if self.intercept:
             # A median from the column itself keeps indicators exact, and ignores outliers.
-            shift = means if self.rows is None else _median_row(self.rows)
+            shift = (
+                means if self.rows is None else self.rows.sampled(SAMPLED_ROWS).reduce(_median_row)
+            )
             origin = shift if isinstance(self.prior.intercept, Flat) else self.prior.origin(names)
         if not isinstance(self.prior.intercept, Flat):
             centre = 0.0
@@ -290,5 +292,5 @@ class Task:
 
 
 def _median_row(rows: Rows) -> Array:
-    sample = np.sort(rows.x[rows.sample(SAMPLED_ROWS)], axis=0)
+    sample = np.sort(rows.x, axis=0)
     return np.asarray(sample[len(sample) // 2], dtype=np.float64)

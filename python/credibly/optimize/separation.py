@@ -7,6 +7,8 @@ import numpy as np
 
 from credibly.errors import SeparationError
 from credibly.families.base import Family
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array
 from credibly.optimize.likelihood import null_start
 from credibly.optimize.problem import Estimate, Parameter, Task
 
@@ -18,11 +20,12 @@ MOST_REFITS = 8
 def explain_separation(task: Task, family: Family, estimate: Estimate) -> NoReturn:
     rows, statistics = task.rows, task.statistics
     assert rows is not None
-    y = rows.y[rows.counts]
-    trials = 1.0 if rows.trials is None else rows.trials[rows.counts]
-    if not y.any() or (family.name == "binomial" and np.all(y == trials)):
+    successes, failures = rows.reduce(_outcomes).tolist()
+    if not successes or (family.name == "binomial" and not failures):
         classes = rows.schema.classes
-        value = repr(classes[int(y[0])]) if classes else "equal to trials" if y.any() else "0"
+        value = (
+            repr(classes[bool(successes)]) if classes else "equal to trials" if successes else "0"
+        )
         raise SeparationError(
             f"One class: y is {value} in every row, so the estimate is infinite. "
             "A proper prior on the intercept would keep it finite."
@@ -46,6 +49,12 @@ def explain_separation(task: Task, family: Family, estimate: Estimate) -> NoRetu
         names,
         estimate.status == "complete",
     )
+
+
+def _outcomes(rows: Rows) -> Array:
+    """How many rows have a success, and how many a failure."""
+    y, trials = rows.y[rows.counts], 1.0 if rows.trials is None else rows.trials[rows.counts]
+    return np.array([np.count_nonzero(y), np.count_nonzero(y != trials)])
 
 
 def _fewest_columns(task: Task, family: Family, estimate: Estimate) -> list[int]:

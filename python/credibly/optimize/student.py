@@ -1,8 +1,10 @@
 """Student-t regression, whose likelihood has several maxima and may be unbounded."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import inf, log
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +18,13 @@ from credibly.gaussian.statistics import summarise
 from credibly.inputs.rows import Rows
 from credibly.numeric import LOG_ROOT_TWO_PI, Array
 from credibly.optimize.likelihood import better, has_priors, is_free, lowest
-from credibly.optimize.losses import SAMPLED_ROWS, Residuals, least_squares_start, robust_start
+from credibly.optimize.losses import (
+    SAMPLED_ROWS,
+    Residuals,
+    excess,
+    least_squares_start,
+    robust_start,
+)
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
 
 LEAST_DF, FIRST_DF, MOST_DF = 0.05, 4.0, 1e7
@@ -24,6 +32,8 @@ LEAST_DF, FIRST_DF, MOST_DF = 0.05, 4.0, 1e7
 GAUSSIAN_DF = 1e30
 # A row is remote if a predictor is this many of its upper-quartile distances from its median.
 REMOTE = 4.0
+
+Value = TypeVar("Value")
 
 
 class Search(NamedTuple):
@@ -57,10 +67,8 @@ def _search(task: Task) -> Search:
 def student_starts(task: Task) -> tuple[Problem, list[Array]]:
     """The problem, and every start that may lead to a mode of its own."""
     problem, residuals, _, starts = _search(task)
-    if (central := _central_line(task, residuals.rows)) is not None:
+    if (central := _on_sample(_central_line, task, residuals)) is not None:
         starts.append(central.values_in(problem, [residuals.scale(central), FIRST_DF]))
-    # Rows that a line treats as outliers, on either side or on both, may have a line of their own.
-    rows, sample = residuals.rows, residuals.rows.sample(SAMPLED_ROWS)
 
     def collapses(found: Estimate) -> bool:
         """Whether sigma vanishes on a line through more rows than any line can be made to fit."""
@@ -75,16 +83,10 @@ def student_starts(task: Task) -> tuple[Problem, list[Array]]:
             "collapses to zero. Use another family, or say what noise to expect: "
             "Prior(sigma=InverseGamma(shape, scale))."
         )
-    line = problem.line(first.values)
-    excess = _core.evaluate_linear(
-        line, rows.x[sample], None, rows.net_response(sample), task.execution
-    )
-    for measure in excess, -excess, np.abs(excess):
-        chosen = np.sort(sample[np.argsort(measure)[len(sample) // 2 :]])
-        if (other := _line_through(task, rows, chosen)) is not None:
-            sizes = np.sort(residuals.sizes(other.problem.line(other.values)))
-            scale = max(float(sizes[len(sizes) // 3]), 1e-3 * problem.unit)
-            starts.append(other.values_in(problem, [scale, 1.0]))
+    for other in _on_sample(partial(_outlying_lines, problem.line(first.values)), task, residuals):
+        sizes = np.sort(residuals.sizes(other.problem.line(other.values)))
+        scale = max(float(sizes[len(sizes) // 3]), 1e-3 * problem.unit)
+        starts.append(other.values_in(problem, [scale, 1.0]))
     # Rounded responses always allow such spikes at a tiny df, but they say nothing of the noise.
     others = [
         start for start in starts[1:] if not collapses(task.newton(problem, start, tolerance=1.0))
@@ -102,7 +104,7 @@ def maximise_student(task: Task) -> Estimate:
     problem, residuals, rough, starts = _search(task)
     prior = task.prior
     found = lowest([task.newton(problem, start) for start in starts])
-    if (central := _central_line(task, residuals.rows)) is not None:
+    if (central := _on_sample(_central_line, task, residuals)) is not None:
         start = central.values_in(problem, [residuals.scale(central), FIRST_DF])
         # Among many rows, a start that will end ahead is nearly always ahead already.
         trial = np.array(
@@ -146,9 +148,14 @@ def _least_df(task: Task) -> float:
         or not is_free(task.prior.df)
     ):
         return LEAST_DF
-    heaviest = (
-        count if rows.weights is None else float(np.partition(rows.weights, -count)[-count:].sum())
-    )
+    heaviest: float = count
+    if task.statistics._schema.weighted:
+        largest = partial(_largest, count)
+        heaviest = float(
+            rows.reduce(
+                lambda some: largest(some.weights), lambda *both: largest(np.concatenate(both))
+            ).sum()
+        )
     return float(
         np.clip(
             2 * heaviest / max(task.statistics._sums.weight - heaviest, 1e-300),
@@ -156,6 +163,10 @@ def _least_df(task: Task) -> float:
             MOST_DF / 2,
         )
     )
+
+
+def _largest(count: int, weights: Any) -> Array:
+    return np.asarray(weights if len(weights) <= count else np.partition(weights, -count)[-count:])
 
 
 def _rough_line(task: Task) -> Estimate | None:
@@ -167,13 +178,25 @@ def _rough_line(task: Task) -> Estimate | None:
     return robust_start(replace(task, prior=flat, aliasing=aliasing))
 
 
-def _central_line(task: Task, rows: Rows) -> Estimate | None:
+def _on_sample(function: Callable[[Task, Rows], Value], task: Task, residuals: Residuals) -> Value:
+    return residuals.sample.reduce(partial(function, replace(task, rows=None, least_squares=None)))
+
+
+def _central_line(task: Task, sample: Rows) -> Estimate | None:
     """A rough line through a sample without remote rows, which can pull any line to themselves."""
-    sample = rows.sample(SAMPLED_ROWS)
-    distances = np.abs(rows.x[sample] - np.median(rows.x[sample], axis=0))
+    distances = np.abs(sample.x - np.median(sample.x, axis=0))
     usual = np.quantile(distances, 0.75, axis=0)
-    central = sample[np.all((distances <= REMOTE * usual) | (usual == 0), axis=1)]
-    return None if len(central) == task.statistics.n_rows else _line_through(task, rows, central)
+    central = np.flatnonzero(np.all((distances <= REMOTE * usual) | (usual == 0), axis=1))
+    return None if len(central) == task.statistics.n_rows else _line_through(task, sample, central)
+
+
+def _outlying_lines(line: Array, task: Task, sample: Rows) -> list[Estimate]:
+    """Rows that a line treats as outliers, on either side or both, may have a line of their own."""
+    above = excess(line, task.execution, sample)
+    halves = (
+        np.sort(np.argsort(one)[len(sample) // 2 :]) for one in (above, -above, np.abs(above))
+    )
+    return [found for half in halves if (found := _line_through(task, sample, half)) is not None]
 
 
 def _line_through(task: Task, rows: Rows, chosen: NDArray[np.intp]) -> Estimate | None:
@@ -181,7 +204,7 @@ def _line_through(task: Task, rows: Rows, chosen: NDArray[np.intp]) -> Estimate 
     if len(chosen) < 2 * task.free_count:
         return None
     weights = None if rows.weights is None else rows.weights[chosen]
-    subset = Rows(rows.schema, rows.x[chosen], rows.net_response(chosen), weights)
+    subset = Rows(rows.schema, rows.x[chosen], rows.net_response[chosen], weights)
     data = summarise(subset, task.intercept, task.execution)
     return _rough_line(
         replace(task, statistics=data.statistics, rows=subset, least_squares=data.solution)

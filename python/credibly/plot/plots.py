@@ -7,6 +7,7 @@ import numpy as np
 from credibly.errors import InputError, UndefinedError
 from credibly.families.links import IDENTITY
 from credibly.inputs.options import fixed_seed, fraction, whole_number
+from credibly.inputs.rows import Rows
 from credibly.plot import draws
 from credibly.plot.calibration import draw_calibration
 from credibly.plot.descent import draw_history, draw_path
@@ -186,6 +187,8 @@ class Plots:
         if X is None and (side or y is not None):
             raise InputError("y and the arguments beside it go with X.")
         rows = result._all_rows("The plot") if X is None else result._further_rows(X, y, **side)
+        if not isinstance(rows, Rows):
+            raise InputError("The plot needs rows in memory. Compute a sample of them.")
         rows.check()
         chosen = rows.sample(MOST_AVERAGED_ROWS if isinstance(self, DrawPlots) else len(rows))
         if not len(chosen):

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from credibly.errors import InputError
+from credibly.inputs.codings import Dummies
 from credibly.inputs.faults import check_finite
-from credibly.inputs.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, settle
+from credibly.inputs.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, as_times, settle
 from credibly.inputs.rows import Rows
 from credibly.inputs.schema import Schema
 from credibly.inputs.table import as_frame
@@ -24,30 +25,32 @@ MOST_TICKS = 30
 class Predictor(NamedTuple):
     name: str
     kind: Kind = NUMBERS
+    levels: tuple[str, ...] = ()
+    values: tuple[float, ...] = ()
+    """If the model knows only some values of it: their labels, and those values, increasing."""
 
     @classmethod
     def of(cls, schema: Schema, column: int) -> "Predictor":
-        return cls(schema.given.names[column], schema.input_kinds[column])
-
-    @property
-    def levels(self) -> tuple[str, ...]:
-        return self.kind.levels
+        name, kind = schema.given.names[column], schema.input_kinds[column]
+        for term in () if schema.expansion is None else schema.expansion.terms:
+            for value, coding in term.factors:
+                if isinstance(coding, Dummies) and value.tree.column == name:
+                    values, levels = zip(
+                        *sorted(zip(coding.values, coding.levels, strict=True)), strict=True
+                    )
+                    return cls(name, kind, levels, values)
+        return cls(name, kind, kind.levels, tuple(map(float, range(len(kind.levels)))))
 
     def along(self, low: float, high: float) -> Array:
         """The values at which to evaluate a model."""
-        return (
-            np.arange(len(self.levels), dtype=np.float64)
-            if self.levels
-            else np.linspace(low, high, GRID_POINTS)
-        )
+        return np.array(self.values) if self.levels else np.linspace(low, high, GRID_POINTS)
 
     def placed(self, values: Array, jitter: bool = False) -> Any:
         """As matplotlib takes them."""
-        if self.kind in (DATES, INSTANTS):
-            return np.round(values * 86400e6).astype("M8[us]")
-        if self.levels and jitter:
-            return values + np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
-        return values
+        if self.levels:
+            shifts = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
+            return np.searchsorted(self.values, values) + jitter * shifts
+        return as_times(values) if self.kind in (DATES, INSTANTS) else values
 
     def label(self, ax: "Axes", y: str) -> None:
         if self.levels:
@@ -64,6 +67,17 @@ class Predictor(NamedTuple):
 
             ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
         label(ax, self.name + {DURATIONS: " (days)", INSTANTS: " (UTC)"}.get(self.kind, ""), y)
+
+
+def typical_row(schema: Schema, means: Array) -> Array:
+    """The predictors' means or commonest levels. `means` serve if the model has no terms."""
+    if schema.expansion is None:
+        return np.array(means, dtype=np.float64)
+    row = np.array(schema.expansion.typical)
+    for column, value in enumerate(row):
+        if known := Predictor.of(schema, column).values:
+            row[column] = known[np.argmin(np.abs(known - value))]
+    return row
 
 
 def given_column(rows: Rows, column: int) -> Array:

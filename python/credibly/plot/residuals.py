@@ -51,9 +51,10 @@ def draw_residuals(found: "Influence", column: int | None, ax: "Axes | None") ->
     else:
         x, predictor = given_column(found.rows, column)[found.index], Predictor.of(schema, column)
     y = found.residuals if found.is_continuous else found.scores
-    bins = x.astype(np.intp) if predictor.levels else equal_bins(x)
+    bins = predictor.placed(x).astype(np.intp) if predictor.levels else equal_bins(x)
     sizes = np.maximum(np.bincount(bins), 1)
     centres, means = (np.bincount(bins, values) / sizes for values in (x, y))
+    centres = predictor.along(0, 0)[: len(sizes)] if predictor.levels else centres
     errors = 2 * y.std() / np.sqrt(sizes)
 
     ax, (shown, text) = axes(ax), _shown(np.abs(y))
@@ -121,23 +122,24 @@ def draw_leverage(found: "Influence", ax: "Axes | None") -> "Axes":
     dots(ax, leverage[shown], residuals[shown], text)
     named = shown[np.argsort(distances[shown])[-NAMED_ROWS:]]
     # Labels are stacked in the order of their points, so that neighbours do not overlap.
+    right, top = 1.15 * leverage.max(), 1.25 * np.abs(residuals).max() or 1.0
+    side = 1 if leverage[named].min() < 0.3 * right else -1
     for row, lift in zip(named, np.argsort(np.argsort(residuals[named])) - 1, strict=True):
         ax.annotate(
             f"row {found.index[row]}",
             (leverage[row], residuals[row]),
-            (-14, 11 * lift),
+            (14 * side, 11 * lift),
             textcoords="offset points",
             size="small",
-            ha="right",
+            ha="left" if side > 0 else "right",
             va="center",
             arrowprops={
                 "arrowstyle": "-",
                 "color": MODEL_COLOUR,
                 "linewidth": 0.6,
-                "relpos": (1, 0.5),
+                "relpos": (side < 0, 0.5),
             },
         )
-    right, top = 1.15 * leverage.max(), 1.25 * np.abs(residuals).max() or 1.0
     along = np.linspace(0, min(right, 1), 200)[1:]
     for distance, style in (0.5, ":"), (1, "--"):
         edge = np.sqrt(distance * rank * (1 - along) / along)

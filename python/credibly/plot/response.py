@@ -11,7 +11,7 @@ from credibly.families.links import IDENTITY, LOG
 from credibly.inputs.rows import NewRows
 from credibly.numeric import Array
 from credibly.plot.canvas import MODEL_COLOUR, MOST_POINTS, axes, dots, legend
-from credibly.plot.predictors import Predictor, given_column, read_values, varied
+from credibly.plot.predictors import Predictor, given_column, read_values, typical_row, varied
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,15 +63,13 @@ def draw_effect(
         held[[schema.given.names.index(name) for name in at]] = values[0]
     groups = [("fit", held)]
     if by is not None:
-        name, levels = schema.given.names[by], schema.input_kinds[by].levels
+        name, _, levels, codes = Predictor.of(schema, by)
         if by == column or not 0 < len(levels) <= MOST_GROUPS:
             raise InputError(
                 f"by must be another predictor, of up to {MOST_GROUPS} levels. For other curves, "
                 f"draw on the same ax with at={{{name!r}: ...}}."
             )
-        groups = list(
-            zip(levels, varied(held, by, np.arange(len(levels), dtype=np.float64)), strict=True)
-        )
+        groups = list(zip(levels, varied(held, by, np.array(codes)), strict=True))
     elif at:
         groups = [(", ".join(f"{name} = {value}" for name, value in at.items()), held)]
     predictor = Predictor.of(schema, column)
@@ -89,8 +87,7 @@ def draw_effect(
 
 
 def _typical(result: "Result") -> Array:
-    expansion = result._schema.expansion
-    return np.array(result._statistics.means[:-1] if expansion is None else expansion.typical)
+    return typical_row(result._schema, result._statistics.means[:-1])
 
 
 def _along(result: "Result", column: int, span: Any) -> Array:
@@ -102,14 +99,18 @@ def _along(result: "Result", column: int, span: Any) -> Array:
             raise InputError(f"span must be two numbers or dates, not {span!r}.")
         return predictor.along(*limits[:, 0])
     ends = [] if schema.expansion is None else list(schema.expansion.ranges[column])
-    for kept in result._kept:
+    for kept in result._kept_in_memory:
         rows = kept.get("the plot")
         if len(values := given_column(rows, column)[rows.counts]):
             ends += [float(values.min()), float(values.max())]
     ends = ends or list(statistics.means[column] + np.array([-2, 2]) * statistics.sds[column])
     # A formula's functions may not exist beyond the data.
     margin = 0.0 if schema.formula and schema.expansion else 0.05 * float(np.ptp(ends)) or 0.5
-    return predictor.along(min(ends) - margin, max(ends) + margin)
+    along = predictor.along(min(ends) - margin, max(ends) + margin)
+    if margin or predictor.levels or np.ptp(ends) > len(along):
+        return along
+    # A term such as I(k == 10) shows only at a whole number.
+    return np.union1d(along, np.arange(np.ceil(min(ends)), max(ends)))
 
 
 def _curves(
@@ -117,7 +118,7 @@ def _curves(
 ) -> Iterator[tuple[str, Array, NewRows]]:
     """For each group that has any: its name, where the data fix the model, and the rows there."""
     schema, drawn = result._schema, False
-    least = 1 if schema.input_kinds[column].levels else len(along)
+    least = 1 if Predictor.of(schema, column).levels else len(along)
     for name, held in groups:
         x = schema.expand(varied(held, column, along))
         fixed = (
@@ -146,9 +147,9 @@ def _draw(
     """With `observed`, there is one curve, and it also has a band for a new observation."""
     precise = result.family == "gaussian"
     for index, (name, along, rows) in enumerate(curves):
-        if predictor.levels:
-            along = along + 0.6 * ((index + 0.5) / len(curves) - 0.5)
         x = predictor.placed(along)
+        if predictor.levels:
+            x = x + 0.6 * ((index + 0.5) / len(curves) - 0.5)
         (line,) = ax.plot(
             x,
             result._expected(rows),
@@ -197,7 +198,7 @@ def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
     share = min(MOST_POINTS / result.n_rows, 1.0)
     generator = np.random.default_rng(0)
     xs, ys = [np.empty(0)], [np.empty(0)]
-    for kept in result._kept:
+    for kept in result._kept_in_memory:
         rows = kept.get("the plot")
         counted = np.flatnonzero(rows.counts)
         picked = np.sort(generator.choice(counted, round(share * len(counted)), replace=False))
@@ -205,7 +206,7 @@ def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
         y = rows.y[picked] / (1.0 if rows.trials is None else rows.trials[picked])
         if link == IDENTITY:
             moves = rows.x[picked] - result._schema.expand(varied(held, column, x))
-            y = rows.net_response(picked) - moves @ result._line[1:, 0]
+            y = rows.net_response[picked] - moves @ result._line[1:, 0]
         elif link == LOG and rows.offset is not None:
             y = y / np.exp(rows.offset[picked])
         xs.append(x)

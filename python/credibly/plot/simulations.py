@@ -8,7 +8,7 @@ from credibly.families.links import IDENTITY, LOG
 from credibly.inputs.rows import NewRows
 from credibly.numeric import Array
 from credibly.plot.canvas import MODEL_COLOUR, axes, label
-from credibly.plot.predictors import Predictor, varied
+from credibly.plot.predictors import Predictor, typical_row, varied
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,11 +68,7 @@ def draw_prior_curves(
 ) -> "Axes":
     rows, link = result._rows, result._ensemble.family.link
     given, schema = rows.x if rows.given is None else rows.given, rows.schema
-    held = (
-        given.mean(axis=0, dtype=np.float64)
-        if schema.expansion is None
-        else np.array(schema.expansion.typical)
-    )
+    held = typical_row(schema, given.mean(axis=0, dtype=np.float64))
     predictor = Predictor.of(schema, column)
     along = predictor.along(given[:, column].min(), given[:, column].max())
     grid = NewRows(schema.expand(varied(held, column, along)))

@@ -12,7 +12,7 @@ from credibly.distributions.real import Normal
 from credibly.gaussian.exact import Conjugate, Exact
 from credibly.gaussian.integrated import UnknownNoise, centred
 from credibly.gaussian.mean_field import MeanField
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import RowSet
 from credibly.numeric import Array, Generator, log_sum_exp, norm, read_only
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.exact import ExactPosterior
@@ -73,7 +73,7 @@ class GaussianApproximation(SampledPosterior):
     """A Gaussian in the samplers' variables: Laplace's, or the variational one."""
 
     @classmethod
-    def _draw(cls, setting: Setting, rows: Rows | None, plan: Plan) -> Drawn:
+    def _draw(cls, setting: Setting, rows: RowSet | None, plan: Plan) -> Drawn:
         problem, execution, size = setting.problem, setting.task.execution, len(setting.free)
         pairs = None
         if plan.method == "variational":

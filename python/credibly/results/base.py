@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,10 @@ from credibly.gaussian.statistics import SufficientStatistics
 from credibly.inputs.basis import Recurrence
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.options import flag, fraction
-from credibly.inputs.reading import later_source, read_new_rows, read_rows, with_known_terms
-from credibly.inputs.rows import NewRows, Rows
+from credibly.inputs.reading import read_new_rows
+from credibly.inputs.rows import NewRows, Rows, RowSet
 from credibly.inputs.schema import Schema
+from credibly.inputs.table import is_dask
 from credibly.numeric import EPSILON, Array, Generator, read_only
 from credibly.results.notes import describe
 from credibly.results.summary import Summary
@@ -133,6 +134,8 @@ class Result(ABC):
 
     def design(self, X: Any) -> Array:
         """The columns that `coef` multiplies, for each row of `X`: dummies, products and so on."""
+        if is_dask(X):
+            return self._lazily("design", X=X)
         return np.array(read_new_rows(self._schema, X).x, dtype=np.float64)
 
     @property
@@ -161,18 +164,25 @@ class Result(ABC):
 
         For a binomial model it is the probability of success, times `trials` if they are given.
         It is on the scale of `response`: a formula's `log(price)` is predicted, not `price`.
+        For a Dask collection it is a lazy Dask array, as are the other predictions.
         """
+        if is_dask(X):
+            return self._lazily("predict", X=X, offset=offset, trials=trials)
         rows = read_new_rows(self._schema, X, offset=offset, **self._family.trial_argument(trials))
         mean = self._expected(rows)
         return _representable(mean if rows.trials is None else mean * rows.trials)
 
     def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
         """The linear predictor: the log-odds of a binomial model, the log mean of a count."""
+        if is_dask(X):
+            return self._lazily("predict_linear", X=X, offset=offset)
         return self._linear_predictor(read_new_rows(self._schema, X, offset=offset))
 
     def predict_class(self, X: Any, *, offset: Any = None, threshold: float = 0.5) -> NDArray[Any]:
         """The second of `classes` where its probability is above `threshold`, else the first."""
         classes = np.array(self.classes)
+        if is_dask(X):
+            return self._lazily("predict_class", X=X, offset=offset, threshold=threshold)
         return classes[
             (self.predict(X, offset=offset) > fraction("threshold", threshold)).astype(np.intp)
         ]
@@ -199,6 +209,9 @@ class Result(ABC):
         trials : array or int, optional
             For a binomial model. A new observation needs them if the model was fitted with them.
         """
+        if is_dask(X):
+            side = {"offset": offset, "weights": weights, "trials": trials}
+            return cast(Distribution, self._lazily("predictive", X=X, noise=noise, **side))
         return self._predictive(*self._new_rows(X, noise, offset, weights, trials), bool(noise))
 
     def save(self, path: "str | PathLike[str]", *, rows: bool = False) -> None:
@@ -215,7 +228,22 @@ class Result(ABC):
     def _has_intervals(self) -> bool:
         return True
 
+    @property
+    def _kept_in_memory(self) -> tuple[KeptRows, ...]:
+        return self._kept if all(kept.in_memory for kept in self._kept) else ()
+
+    def _whole(self, purpose: str) -> RowSet:
+        """The one batch of rows that a family other than the Gaussian keeps, wherever it is."""
+        if not self._kept:
+            self._need_rows(purpose)
+        return self._kept[0].whole(purpose)
+
     def _need_rows(self, purpose: str) -> None:
+        if self._kept and not self._kept_in_memory:
+            raise UndefinedError(
+                f"{purpose} needs the rows in memory, and those of a Dask collection are never "
+                "gathered. predict() and predictive() work by partition."
+            )
         if not self._kept:
             raise UndefinedError(
                 f"{purpose} needs the training rows, and this result does not hold them: it came "
@@ -236,12 +264,20 @@ class Result(ABC):
         offset: Any = None,
         trials: Any = None,
         missing: str = "raise",
-    ) -> Rows:
+    ) -> RowSet:
         """Rows with a response, read as the training rows were."""
-        schema, family = self._schema, self._family
-        side = {"weights": weights, "offset": offset} | family.trial_argument(trials)
-        rows = read_rows(later_source(X, side, schema), y, missing, schema.classes is not None)
-        return with_known_terms(family.prepared_like(rows, schema), schema)
+        side = {"weights": weights, "offset": offset} | self._family.trial_argument(trials)
+        if is_dask(X, y, *side.values()):
+            from credibly.interop.dask.reading import read_further
+
+            return read_further(self._schema, self._family, X, y, missing, side)
+        return self._family.further_rows(self._schema, X, y, missing, side)
+
+    def _lazily(self, method: str, **arguments: Any) -> Array:
+        """Its Dask array stands in for a NumPy one."""
+        from credibly.interop.dask.prediction import lazily
+
+        return cast(Array, lazily(self, method, arguments))
 
     def _influence(self) -> "Influence":
         from credibly.results.influence import Influence

@@ -143,8 +143,9 @@ class Beliefs(ABC):
                 f"{self.diagnostics.failure}."
             )
 
-    def _check(self, remedy: str) -> None:
-        """Raise unless the diagnostics pass. `remedy` is for a hard distribution."""
+    def _check(self, remedy: str, only: str | None = None) -> None:
+        """Raise unless the diagnostics pass. `remedy` is for a hard distribution, and `only`
+        stands in for any remedy that calls for another sampler."""
         diagnostics = self.diagnostics
         if not diagnostics.converged:
             subject = (
@@ -153,7 +154,7 @@ class Beliefs(ABC):
                 else "The chains did not converge"
             )
             raise ConvergenceError(
-                f"{subject}: {diagnostics.failure}. {diagnostics._remedy(remedy)} The draws are on "
-                "the error's .result, which check=False returns.",
+                f"{subject}: {diagnostics.failure}. {diagnostics._remedy(remedy, only)} "
+                "The draws are on the error's .result, which check=False returns.",
                 self,
             )

@@ -112,7 +112,9 @@ class Diagnostics:
     def _is_approximate(self) -> bool:
         return self.sampler in ("laplace", "variational")
 
-    def _remedy(self, otherwise: str) -> str:
+    def _remedy(self, otherwise: str, only: str | None) -> str:
+        if only and not self._is_approximate and self._fault != "too short":
+            return only
         if self._is_approximate or self._fault == "missed tails":
             return 'Use method="auto".'
         if self._fault == "too short":

@@ -12,8 +12,8 @@ import numpy as np
 from credibly.distributions.base import Distribution
 from credibly.distributions.real import StudentT
 from credibly.errors import UndefinedError
-from credibly.gaussian.sandwich import Whitening, sandwich
-from credibly.inputs.rows import NewRows, Rows
+from credibly.gaussian.sandwich import Derivatives, Whitening, sandwich
+from credibly.inputs.rows import NewRows, Rows, RowSet
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, norm, read_only, special
 from credibly.results.fit import Fit
 from credibly.results.summary import number, probability
@@ -182,11 +182,16 @@ class LeastSquaresFit(Fit):
     def _classical_root(self) -> Array:
         return self.sigma * self._whitening.root
 
-    def _with_robust_errors(self, rows: Rows, kind: str) -> "LeastSquaresFit":
+    def _with_robust_errors(self, rows: RowSet, kind: str) -> "LeastSquaresFit":
+        return replace(
+            self, _sandwich=sandwich(self._whitening, rows, self.n_rows, self._derivatives, kind)
+        )
+
+    def _derivatives(self, rows: Rows) -> Derivatives:
         scores = self._residuals(rows)
         if rows.weights is not None:
             scores = np.where(rows.counts, scores, 0.0) * rows.weights
-        return replace(self, _sandwich=sandwich(self._whitening, rows, scores, rows.weights, kind))
+        return Derivatives(scores, rows.weights)
 
     def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         self._need_spare_rows("A predictive distribution")

@@ -16,8 +16,8 @@ from credibly.errors import UndefinedError
 from credibly.families.links import IDENTITY
 from credibly.families.predictive import predictive
 from credibly.gaussian.design import Coordinates
-from credibly.gaussian.sandwich import Whitening, sandwich
-from credibly.inputs.rows import NewRows, Rows
+from credibly.gaussian.sandwich import Derivatives, Whitening, sandwich
+from credibly.inputs.rows import NewRows, Rows, RowSet
 from credibly.numeric import Array
 from credibly.optimize.losses import Loss
 from credibly.optimize.problem import Estimate
@@ -117,21 +117,24 @@ class OptimizedFit(Fit):
     def _classical_root(self) -> Array:
         return self._whitening.root
 
-    def _with_robust_errors(self, rows: Rows, kind: str) -> "OptimizedFit":
+    def _with_robust_errors(self, rows: RowSet, kind: str) -> "OptimizedFit":
+        # The core's derivatives are by the linear predictor in its own unit.
+        whitening = replace(
+            self._whitening, root=self._whitening.root / self._estimate.problem.unit
+        )
+        return replace(
+            self, _sandwich=sandwich(whitening, rows, self.n_rows, self._derivatives, kind)
+        )
+
+    def _derivatives(self, rows: Rows) -> Derivatives:
         problem, root = self._estimate.problem, self._estimate.root
         assert root is not None
         table = _core.row_derivatives(
             problem, rows, self._estimate.values.tolist(), self._execution
         )
-        curvature, slope, others = (
-            np.maximum(table[:, 0], 0),
-            table[:, 1],
-            root[1 + problem.width :],
-        )
-        # The core's derivatives are by the linear predictor in its own unit.
-        whitening = replace(self._whitening, root=self._whitening.root / problem.unit)
-        auxiliary = table[:, 2 : 2 + len(others)], others
-        return replace(self, _sandwich=sandwich(whitening, rows, slope, curvature, kind, auxiliary))
+        others = root[1 + problem.width :]
+        auxiliary = (table[:, 2 : 2 + len(others)], others) if len(others) else None
+        return Derivatives(table[:, 1], np.maximum(table[:, 0], 0), auxiliary)
 
     def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         errors = np.where(np.isinf(noise), inf, self._linear_errors(rows.x))

@@ -23,7 +23,7 @@ from credibly.gaussian.statistics import (
 )
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.options import fixed_seed, flag, whole_number
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import Rows, RowSet
 from credibly.numeric import Array, read_only
 from credibly.results.base import Result
 from credibly.results.beliefs import Beliefs
@@ -222,7 +222,7 @@ class Posterior(Result, Beliefs):
             data = given_alone(self._statistics + more.statistics, family.name)
             kept = self._kept + more.kept if self._kept and more.kept else ()
         else:
-            data = summarise(self._all_rows("update").followed_by(rows), intercept, execution)
+            data = summarise(_joined(self._whole("update"), rows), intercept, execution)
             kept = data.kept
         return self._of(data, kept, family, self.prior, intercept, self._plan, execution)
 
@@ -274,3 +274,11 @@ class Posterior(Result, Beliefs):
                 shown.append(repr(given))
         cells = [[*row, text] for row, text in zip(cells, shown, strict=True)]
         return self._table(title, [*headings, "prior"], cells, [*first, *notes, *last])
+
+
+def _joined(first: RowSet, second: RowSet) -> RowSet:
+    if isinstance(first, Rows) and isinstance(second, Rows):
+        return first.followed_by(second)
+    from credibly.interop.dask.partitions import Partitions
+
+    return Partitions.joined(first, second)

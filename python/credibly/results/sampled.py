@@ -18,7 +18,7 @@ from credibly.families.links import IDENTITY
 from credibly.gaussian.design import line_through
 from credibly.gaussian.statistics import Summarised
 from credibly.inputs.kept import KeptRows
-from credibly.inputs.rows import NewRows, Rows
+from credibly.inputs.rows import NewRows, Rows, RowSet
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, read_only
 from credibly.results.chains import Chains, FromChains
 from credibly.results.diagnostics import HEADINGS, Diagnostics
@@ -40,6 +40,11 @@ from credibly.sampling.regression import Setting, set_up
 REMEDY = (
     "The data may say too little about some parameter. Try narrower priors, priors with lighter "
     "tails, or one that keeps any sigma away from zero, such as an InverseGamma."
+)
+UNSUITED = (
+    "Independent proposals, the only sampler for rows in partitions, do not suit this posterior: "
+    "it is too far from Gaussian, as when rows are few for the columns or a level is rare. Use "
+    "narrower priors or fewer columns, or compute() the data so that NUTS can take over."
 )
 # A mean of the likelihood over draws will do with the first relative error. Beyond the second, even
 # that error is understated.
@@ -85,7 +90,9 @@ class SampledPosterior(FromChains, Posterior):
     ) -> "SampledPosterior":
         statistics = data.statistics
         check_draw_count(plan.chains * plan.draws * (len(statistics.names) + 3))
-        rows = None if family.name == "gaussian" else kept[0].get("sampling")
+        rows = None if family.name == "gaussian" else data.rows
+        if scattered := rows is not None and rows.is_scattered:
+            plan.check_for_partitions()
         setting = set_up(data, rows, family, prior, intercept, execution)
         try:
             drawn = cls._draw(setting, rows, plan)
@@ -119,11 +126,11 @@ class SampledPosterior(FromChains, Posterior):
             drawn,
         )
         if plan.check:
-            result._check(REMEDY)
+            result._check(REMEDY, UNSUITED if scattered else None)
         return result
 
     @classmethod
-    def _draw(cls, setting: Setting, rows: Rows | None, plan: Plan) -> Drawn:
+    def _draw(cls, setting: Setting, rows: RowSet | None, plan: Plan) -> Drawn:
         run, fit, points, levels = _core.sample_model(
             setting.problem, rows, setting.hints, plan.method, plan, setting.task.execution
         )
@@ -167,8 +174,8 @@ class SampledPosterior(FromChains, Posterior):
         title = f"{self._family.title}, posterior"
         return self._tabulate(title, level, HEADINGS, self._chain_notes(), [])
 
-    def _swept_rows(self, purpose: str) -> Rows | None:
-        return None if self.family == "gaussian" else self._all_rows(purpose)
+    def _swept_rows(self, purpose: str) -> RowSet | None:
+        return None if self.family == "gaussian" else self._whole(purpose)
 
     @cached_property
     def _ensemble(self) -> Ensemble:

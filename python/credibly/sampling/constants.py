@@ -10,12 +10,12 @@ from credibly.distributions.prior import positive_share
 from credibly.distributions.proportions import Dirichlet
 from credibly.families.base import Family
 from credibly.gaussian.quadrature import Quadrature
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import RowSet
 from credibly.numeric import LOG_ROOT_TWO_PI
 from credibly.sampling.regression import Setting
 
 
-def log_constant(setting: Setting, family: Family, rows: Rows | None) -> float:
+def log_constant(setting: Setting, family: Family, rows: RowSet | None) -> float:
     """The log of likelihood times prior, less the core's log density. Flat priors are one."""
     problem, task = setting.problem, setting.task
     prior, values, width = task.prior, setting.starts[0], problem.width

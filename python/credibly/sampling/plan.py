@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from credibly.errors import InputError
 from credibly.inputs.options import fixed_seed, flag, whole_number
 
 MOST_CHAINS = 1024
@@ -25,6 +26,13 @@ class Plan(NamedTuple):
             fixed_seed(seed),
             flag("check", check),
         )
+
+    def check_for_partitions(self) -> None:
+        if self.method in ("nuts", "random_walk", "variational"):
+            raise InputError(
+                f"With Dask, method={self.method!r} would take a pass over the partitions for "
+                'each of its thousands of steps. Use "auto" or "laplace".'
+            )
 
     @property
     def may_lengthen(self) -> bool:

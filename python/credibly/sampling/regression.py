@@ -15,7 +15,7 @@ from credibly.families.base import Family
 from credibly.families.links import IDENTITY
 from credibly.gaussian.model import check_noise, flat_aliasing
 from credibly.gaussian.statistics import Summarised, regress
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import RowSet
 from credibly.numeric import Array
 from credibly.optimize.likelihood import (
     WIDE_DISPERSION,
@@ -100,7 +100,7 @@ class Setting:
         task = replace(self.task, rows=None, least_squares=None, execution=execution)
         return replace(self, task=task, starts=[*map(np.array, modes), *self.starts])
 
-    def mode(self, rows: Rows | None) -> Array:
+    def mode(self, rows: RowSet | None) -> Array:
         """The values at the posterior's highest point."""
         parameters, width = self.problem.parameters, self.problem.width
         if any(one.is_unbounded for one in parameters[: 1 + width]):
@@ -121,7 +121,7 @@ class Setting:
 
 def set_up(
     data: Summarised,
-    rows: Rows | None,
+    rows: RowSet | None,
     family: Family,
     prior: Prior | NormalInverseGamma,
     intercept: bool,

@@ -5,7 +5,7 @@ A finite sample always has moments, so these are worked out from the priors and 
 
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from credibly.errors import InputError, SeparationError, counted
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOG
 from credibly.gaussian.model import flat_aliasing
+from credibly.inputs.rows import Rows
 from credibly.numeric import Array
 from credibly.optimize.likelihood import null_start
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task
@@ -93,12 +94,18 @@ def _ridge(task: Task, problem: Problem, j: int) -> Array | None:
 def _outlier_tails(task: Task, problem: Problem, flat: list[int], df: float, tails: Tails) -> None:
     """A flat coefficient can give up the few rows that it touches as Student-t outliers."""
     assert task.rows is not None
-    weights = task.rows.counts * 1.0 if task.rows.weights is None else task.rows.weights
-    for j in flat:
-        if j and (0 in flat or not problem.origin[j - 1]):
-            power = (df + 1) * float(weights[task.rows.x[:, j - 1] != 0].sum())
+    columns = [j for j in flat if j and (0 in flat or not problem.origin[j - 1])]
+    if columns:
+        touched = task.rows.reduce(
+            lambda rows: np.array([_weight(rows, rows.x[:, j - 1] != 0) for j in columns])
+        )
+        for j, power in zip(columns, ((df + 1) * touched).tolist(), strict=True):
             tails.lower(np.eye(1, len(tails.powers), j)[0], power, two_sided=True)
             tails.heavy.extend([j] * (power <= HEAVY_DF + 1))
+
+
+def _weight(rows: Rows, chosen: Any) -> float:
+    return float(np.sum(chosen if rows.weights is None else rows.weights[chosen]))
 
 
 def _auxiliary_tails(
@@ -119,9 +126,7 @@ def _auxiliary_tails(
         if name == "sigma":
             count = task.statistics.n_rows if rows is None else problem.sums.weight
         elif name == "dispersion" and rows is not None:
-            count = float(
-                np.sum(1.0 * (rows.y > 0) if rows.weights is None else rows.weights[rows.y > 0])
-            )
+            count = rows.reduce(lambda some: _weight(some, some.y > 0))
         power = prior.tail_power + (0 if name == "df" else count - len(flat))
         if power <= 1:
             cause = (

@@ -99,7 +99,10 @@ class Encoder:
                 return "duration", (value.days, value.seconds, value.microseconds)
             case Decimal():
                 return "decimal", str(value)
-        raise InputError(f"{value!r:.80}, a {type(value).__name__}, cannot be saved.")
+        raise InputError(
+            f"{value!r:.80} cannot be saved, because the format has no {type(value).__name__}. "
+            "If it is a class of the response, make the classes text."
+        )
 
 
 def decode(value: Any, array: Callable[[str], NDArray[Any]]) -> Any:

@@ -151,4 +151,5 @@ UNSAVED: dict[str, object] = {
     "rows": None,
     "least_squares": None,
     "found": None,
+    "groups": None,
 }

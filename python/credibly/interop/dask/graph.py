@@ -1,0 +1,151 @@
+"""Cuts a call's arguments into matching partitions, and makes the tasks that run on those."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from dask import delayed
+
+from credibly.errors import InputError, counted
+from credibly.execution import confined
+from credibly.inputs.table import is_dask
+
+# How many results one task of the tree joins.
+BRANCHES = 8
+
+Arguments = dict[str, Any]
+Work = Callable[[Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Arguments by name. Some are the same for every partition, and the others have a part each."""
+
+    common: Arguments
+    parts: dict[str, Sequence[Any]]
+    meta: Arguments
+    """The others, with no rows."""
+    lengths: Sequence[float]
+    """NaN where Dask does not know."""
+
+    @classmethod
+    def of(cls, arguments: Arguments) -> "Split":
+        common = {name: one for name, one in arguments.items() if one is None or np.isscalar(one)}
+        rest = {name: one for name, one in arguments.items() if name not in common}
+        leader, first = next((name, one) for name, one in rest.items() if is_dask(one))
+        lengths = first.chunks[0] if _is_array(first) else (np.nan,) * first.npartitions
+        parts, meta = {}, {}
+        for name, value in rest.items():
+            value = _matched(value, lengths, name, leader)
+            # Optimised apart, collections that share their source would each compute it.
+            optimise = len(rest) == 1 and not _is_array(value)
+            blocks = value.to_delayed(optimize_graph=optimise)
+            parts[name] = blocks.ravel().tolist() if _is_array(value) else blocks
+            meta[name] = (
+                np.empty((0, *value.shape[1:]), value.dtype) if _is_array(value) else value._meta
+            )
+        if len(rest) == 1:
+            lengths = lengths if _is_array(first) else (np.nan,) * len(parts[leader])
+        for name, some in parts.items():
+            if len(some) != len(lengths):
+                raise InputError(
+                    f"{leader} has {counted(len(lengths), 'partition')} but {name} has "
+                    f"{len(some):,}, so their rows cannot be paired. Take both from one collection."
+                )
+        return cls(common, parts, meta, lengths)
+
+    @property
+    def empty(self) -> Arguments:
+        return self.common | self.meta
+
+    def map(self, work: Work) -> list[Any]:
+        """A delayed call of `work` on each partition's arguments."""
+        # As a key of its own, it goes once to each worker.
+        shared = delayed(
+            _Task(work, self.common, tuple(self.parts)), name=_name("work"), traverse=False
+        )
+        starts = np.cumsum([0, *self.lengths]).tolist()
+        return [
+            delayed(_run)(shared, index, starts[index], *parts, dask_key_name=_name("partition"))
+            for index, parts in enumerate(zip(*self.parts.values(), strict=True))
+        ]
+
+
+def _name(kind: str) -> str:
+    return f"credibly-{kind}-{uuid4().hex}"
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(type(value), "chunks")
+
+
+def _matched(value: Any, lengths: Sequence[float], name: str, leader: str) -> Any:
+    """`value` in whole rows, cut as the leader's are where both lengths are known."""
+    if is_dask(value) and not _is_array(value):
+        return value
+    known = not np.isnan(lengths).any()
+    if not is_dask(value):
+        if not (known and isinstance(value, np.ndarray | list)):
+            raise InputError(
+                f"{leader} is in partitions, and {name} cannot be cut to match. Make it a Dask "
+                "collection with the same partitions, or a column of the frame."
+            )
+        import dask.array
+
+        value = dask.array.from_array(np.asanyarray(value), chunks=-1)
+    if not 1 <= value.ndim <= 2 or np.isnan(value.shape[1:]).any():
+        raise InputError(f"{name} must be rows by a known number of columns, not {value.shape}.")
+    if value.numblocks[1:] > (1,):
+        value = value.rechunk({1: -1})
+    if not known or np.isnan(value.shape[0]):
+        return value
+    if value.shape[0] != sum(lengths):
+        raise InputError(
+            f"{leader} has {counted(int(sum(lengths)), 'row')} but {name} has {value.shape[0]:,}. "
+            "They must be of equal length."
+        )
+    return value.rechunk({0: tuple(lengths)})
+
+
+class Partition(dict[str, Any]):
+    """The arguments of one partition."""
+
+    index: int
+
+
+class _Task:
+    def __init__(self, work: Work, common: Arguments, names: tuple[str, ...]) -> None:
+        self.work, self.common, self.names = work, common, names
+
+
+def _run(task: _Task, index: int, start: float, *parts: Any) -> Any:
+    arguments = Partition(task.common | dict(zip(task.names, parts, strict=True)))
+    arguments.index = index
+    try:
+        with confined():
+            return task.work(arguments)
+    except InputError as error:
+        message = f"In partition {index}: {error}"
+        if (row := re.search(r"\b[Rr]ow (\d+)", str(error))) is not None:
+            message += " Rows count from the start of the partition"
+            whole = "" if np.isnan(start) else f", so that is row {int(start) + int(row[1])} of all"
+            message += f"{whole}."
+        error.args = (message,)
+        raise
+
+
+def tree(values: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """One delayed value from many. The order is fixed, so the bits do not depend on the workers."""
+    join = delayed(partial(_joined, combine), name=_name("join"))
+    while len(values) > 1:
+        groups = (values[first : first + BRANCHES] for first in range(0, len(values), BRANCHES))
+        values = [join(*group, dask_key_name=_name("join")) for group in groups]
+    return values[0]
+
+
+def _joined(combine: Callable[[Any, Any], Any], *values: Any) -> Any:
+    return reduce(combine, values)

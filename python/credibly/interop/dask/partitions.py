@@ -1,0 +1,178 @@
+"""The rows of a regression, in partitions that stay where Dask has them."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+from typing import Any, ClassVar, NamedTuple
+
+import dask
+import numpy as np
+
+from credibly import _core
+from credibly.errors import InputError, UndefinedError
+from credibly.execution import Execution
+from credibly.gaussian.statistics import SufficientStatistics, Summarised, summarise
+from credibly.inputs.kept import KeptRows
+from credibly.inputs.kinds import check_span
+from credibly.inputs.rows import Rows, RowSet
+from credibly.inputs.schema import Schema
+from credibly.inputs.survey import Extent, extents
+from credibly.interop.dask.graph import Arguments, Split, tree
+from credibly.numeric import Array
+from credibly.optimize.losses import SAMPLED_ROWS
+
+
+class Batch(NamedTuple):
+    split: Split
+    read: Callable[[Arguments], Rows]
+
+    @classmethod
+    def of(cls, rows: Any) -> "Batch":
+        """From one delayed `Rows`."""
+        return cls(Split({}, {"rows": [rows]}, {}, [np.nan]), operator.itemgetter("rows"))
+
+
+def _then(first: Callable[[Any], Any], second: Callable[[Any], Any], value: Any) -> Any:
+    return second(first(value))
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """A `RowSet`. Every pass reads the partitions afresh, unless the user has persisted them."""
+
+    schema: Schema
+    batches: Sequence[Batch]
+    wants_sample: bool
+    """Whether a solver will need some rows for its start."""
+    length: int = 0
+    sample: Any = None
+    """Known after `summarised`. The sample is a `Rows` that a worker holds."""
+    is_scattered: ClassVar[bool] = True
+
+    @classmethod
+    def joined(cls, *every: RowSet) -> "Partitions":
+        batches: list[Batch] = []
+        for rows in every:
+            alone = None if isinstance(rows, Partitions) else dask.delayed(rows, traverse=False)
+            batches += rows.batches if isinstance(rows, Partitions) else [Batch.of(alone)]
+        weighted = any(rows.schema.weighted for rows in every)
+        return cls(replace(every[0].schema, weighted=weighted), batches, True)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def _each(self, function: Callable[[Rows], Any]) -> list[Any]:
+        calls = (split.map(partial(_then, read, function)) for split, read in self.batches)
+        return [one for some in calls for one in some]
+
+    def reduce(
+        self, function: Callable[[Rows], Any], combine: Callable[[Any, Any], Any] = operator.add
+    ) -> Any:
+        return tree(self._each(function), combine).compute()
+
+    def sampled(self, most: int, predictors: bool = True) -> "Partitions":
+        split, read = Batch.of(self.sample)
+        fewer = partial(_then, read, operator.methodcaller("sampled", most, predictors))
+        return Partitions(self.schema, [Batch(split, fewer)], False)
+
+    def sweep(self, problem: Any, name: str, points: Array) -> Array:
+        """One pass, as the core asks for it."""
+        share = partial(_share, problem, name, points)
+        return np.asarray(self.reduce(share, partial(_core.join_shares, name)))
+
+    def summarised(self, intercept: bool, execution: Execution) -> Summarised:
+        """In one pass, which also draws any sample."""
+        each = self._each(partial(_Summary.of, intercept, self.wants_sample))
+        sample = None
+        total = tree(
+            [one.without_sample() for one in each] if self.wants_sample else each, operator.add
+        )
+        if self.wants_sample:
+            total, sample = dask.persist(total, tree(each, _Summary.pooled).sample)
+        found: _Summary = total.compute()
+        schema, sums = self.schema, found.sums
+        if found.extents and sums.count:
+            for name, kind, one in zip(
+                schema.given.names, schema.input_kinds, found.extents, strict=True
+            ):
+                check_span(kind, one.low, one.high, f"{schema.label}, column {name!r}")
+            if schema.expansion is not None and not schema.expansion.typical:
+                schema = replace(schema, expansion=schema.expansion.over(found.extents))
+        rows = replace(self, schema=schema, length=found.length, sample=sample)
+        solution = (
+            sums.solve(list(range(schema.width)), intercept, execution) if sums.count else None
+        )
+        kept = KeptPartitions(rows, sums, intercept)
+        return Summarised(
+            SufficientStatistics(sums, schema, found.dropped), solution, (kept,), rows
+        )
+
+
+def _share(problem: Any, name: str, points: Array, rows: Rows) -> Array:
+    return _core.share(problem, rows, name, points, Execution())
+
+
+@dataclass(frozen=True, eq=False)
+class _Summary:
+    sums: _core.Statistics
+    length: int
+    dropped: int
+    extents: list[Extent]
+    sample: Any
+
+    @classmethod
+    def of(cls, intercept: bool, wants_sample: bool, rows: Rows) -> "_Summary":
+        sums, schema = summarise(rows, intercept, Execution()).statistics._sums, rows.schema
+        found = []
+        if schema.kinds or schema.expansion:
+            given = rows.x if rows.given is None else rows.given
+            found = extents(given, schema.input_kinds, rows.counts)
+        sample = rows.sampled(SAMPLED_ROWS) if wants_sample else None
+        return cls(sums, len(rows), rows.dropped_count, found, sample)
+
+    def without_sample(self) -> "_Summary":
+        return replace(self, sample=None)
+
+    def __add__(self, other: "_Summary") -> "_Summary":
+        return _Summary(
+            self.sums.merge(other.sums),
+            self.length + other.length,
+            self.dropped + other.dropped,
+            [a + b for a, b in zip(self.extents, other.extents, strict=True)],
+            None,
+        )
+
+    def pooled(self, other: "_Summary") -> "_Summary":
+        """With a sample to which each gives in proportion to its rows."""
+        both = self + other
+        first, second = (
+            one.sample.sampled(ceil(SAMPLED_ROWS * one.sums.count / max(both.sums.count, 1)))
+            for one in (self, other)
+        )
+        return replace(both, sample=first.followed_by(second))
+
+
+class KeptPartitions(KeptRows):
+    """Files can change too. A hash would depend on how a partition lies in a worker's memory, so
+    the statistics are compared instead."""
+
+    in_memory = False
+
+    def __init__(self, rows: Partitions | None, sums: Any = None, intercept: bool = True) -> None:
+        self._partitions, self._sums, self._intercept = rows, sums, intercept
+
+    def whole(self, purpose: str) -> RowSet:
+        if self._partitions is None:
+            raise UndefinedError(f"{purpose} needs the Dask collection, and pickling left it out.")
+        each = partial(_Summary.of, self._intercept, False)
+        found, sums = self._partitions.reduce(each).sums, self._sums
+        if not all(map(np.array_equal, found.__getnewargs__(), sums.__getnewargs__())):
+            raise InputError(
+                f"The Dask collection has changed since the fit, and {purpose} needs it."
+            )
+        return self._partitions
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeptPartitions, (None,)

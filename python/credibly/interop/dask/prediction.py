@@ -1,0 +1,87 @@
+"""Predictions as Dask arrays, with one lazy task for each partition."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter, methodcaller
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from credibly.interop.dask.graph import Arguments, Split
+from credibly.interop.dask.reading import columns_read
+
+Call = Callable[[Any, Arguments], Any]
+
+
+def _stacked(result: Any, call: Call, arguments: Arguments) -> Any:
+    X = arguments["X"]
+    if result._schema.given.columns is not None and hasattr(type(X), "columns"):
+        arguments = arguments | {"X": X[columns_read(result._schema, X, arguments)]}
+    split, work = Split.of(arguments), partial(call, replace(result, _kept=()))
+    # With no rows, it shows the type and the shape, and raises for a missing column now.
+    meta = np.asarray(work(split.empty))
+    blocks = [
+        da.from_delayed(part, (length, *meta.shape[1:]), meta=meta)
+        for part, length in zip(split.map(work), split.lengths, strict=True)
+    ]
+    return da.concatenate(blocks)
+
+
+def lazily(result: Any, method: str, arguments: Arguments) -> Any:
+    """What the result's `method` gives for these arguments."""
+    if method == "predictive":
+        found = LazyPredictive(result, arguments)
+        _ = found.mean
+        return found
+    return _stacked(result, partial(_called, method), arguments)
+
+
+def _called(method: str, result: Any, arguments: Arguments) -> Any:
+    return getattr(result, method)(**arguments)
+
+
+def _asked(question: Any, result: Any, arguments: Arguments) -> Any:
+    others = {name: value for name, value in arguments.items() if name != "values"}
+    distribution = result.predictive(**others)
+    if "values" in arguments:
+        return getattr(distribution, question)(arguments["values"])
+    return np.array(question(distribution))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LazyPredictive:
+    """The predictive distributions of rows in partitions. Each member is a lazy Dask array."""
+
+    _result: Any
+    _arguments: Arguments
+
+    def _ask(self, question: Any, **more: Any) -> Any:
+        return _stacked(self._result, partial(_asked, question), self._arguments | more)
+
+    @property
+    def mean(self) -> Any:
+        return self._ask(attrgetter("mean"))
+
+    @property
+    def sd(self) -> Any:
+        return self._ask(attrgetter("sd"))
+
+    def interval(self, level: float = 0.95) -> Any:
+        return self._ask(methodcaller("interval", level))
+
+    def quantile(self, probability: float) -> Any:
+        return self._ask("quantile", values=probability)
+
+    def cdf(self, values: Any) -> Any:
+        return self._ask("cdf", values=values)
+
+    def logpdf(self, values: Any) -> Any:
+        return self._ask("logpdf", values=values)
+
+    def logpmf(self, values: Any) -> Any:
+        return self._ask("logpmf", values=values)
+
+    def __repr__(self) -> str:
+        return "<Predictive distributions by partition; their members are Dask arrays>"

@@ -1,0 +1,80 @@
+"""Reads Dask collections as the rows of a new model, or as further rows of a known one."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from credibly.errors import ClassError, InputError
+from credibly.execution import Execution
+from credibly.families.base import Family
+from credibly.gaussian.statistics import Summarised
+from credibly.inputs.rows import Rows
+from credibly.inputs.schema import Schema
+from credibly.inputs.table import is_dask
+from credibly.interop.dask.graph import Arguments, Split
+from credibly.interop.dask.learning import agreed_classes, beside, draft, learn
+from credibly.interop.dask.partitions import Batch, Partitions
+
+
+def _read(schema: Schema, family: Family, missing: str, robust: bool, arguments: Arguments) -> Rows:
+    return family.further_rows(
+        schema, arguments["X"], arguments["y"], missing, beside(arguments), robust
+    )
+
+
+def read_first(
+    X: Any,
+    y: Any,
+    side: dict[str, Any],
+    family: Family,
+    *,
+    basis: Any,
+    intercept: bool,
+    missing: str,
+    robust: bool,
+    wants_sample: bool,
+    execution: Execution,
+) -> tuple[Summarised, bool]:
+    """The statistics with the rows, and whether the model has an intercept."""
+    formula = X if isinstance(X, str) else None
+    if formula is not None and not (is_dask(y) and hasattr(type(y), "columns")):
+        raise InputError("With Dask, a formula needs a Dask data frame.")
+    arguments = ({"X": X, "y": y} if formula is None else {"X": y, "y": None}) | side
+    labelled = family.name == "binomial" and side.get("trials") is None
+    source, schema = draft(split := Split.of(arguments), formula, missing, labelled)
+    if formula is not None:
+        split = Split.of(arguments | {"X": y[columns_read(schema, y, side)]})
+    intercept = intercept and (source.formula is None or source.formula.intercept)
+    schema = learn(split, source, schema, basis, intercept, missing, labelled)
+
+    def summarised(classes: Any) -> tuple[Summarised, bool]:
+        known = replace(schema, classes=classes)
+        batch = Batch(split, partial(_read, known, family, missing, robust))
+        return Partitions(known, [batch], wants_sample).summarised(intercept, execution), intercept
+
+    if not labelled:
+        return summarised(None)
+    # Numbers are nearly always 0 and 1, and assuming so saves a pass.
+    if schema.classes is None:
+        try:
+            return summarised((0, 1))
+        except ClassError:
+            if schema.derived_response is not None:
+                raise
+    return summarised(agreed_classes(split, schema, missing, family))
+
+
+def columns_read(schema: Schema, frame: Any, side: dict[str, Any]) -> list[Any]:
+    """Of a frame, those that the model may need, so that Dask reads no others from a file."""
+    names = {*schema.given.names, schema.response, *dict(schema.side_columns).values()}
+    names |= {value for value in side.values() if isinstance(value, str)}
+    for derived in schema.derived_response, schema.derived_offset:
+        names |= set(() if derived is None else derived.value.tree.names)
+    return [key for key in frame.columns if str(key) in names] or list(frame.columns[:1])
+
+
+def read_further(
+    schema: Schema, family: Family, X: Any, y: Any, missing: str, side: dict[str, Any]
+) -> Partitions:
+    split, read = Split.of({"X": X, "y": y} | side), partial(_read, schema, family, missing, False)
+    return Partitions(read(split.empty).schema, [Batch(split, read)], False)

@@ -1,0 +1,264 @@
+"""Dask collections against the same rows in memory."""
+
+import pickle
+import threading
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from partitioned import CASES, CHUNKS, assert_same, make_table
+
+import credibly as cr
+from credibly.interop.dask.partitions import Partitions
+
+
+@pytest.fixture(scope="module")
+def table():
+    return make_table()
+
+
+def split(table):
+    parts = np.split(np.arange(len(table)), np.cumsum(CHUNKS)[:-1])
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_map(lambda part: table.iloc[part], parts, meta=table[:0])
+
+
+def arrays(table, response="y"):
+    X, y = table[["x", "z"]].to_numpy(), table[response].to_numpy()
+    return (X, y), (da.from_array(X, (CHUNKS, 1)), da.from_array(y, 250))
+
+
+@pytest.mark.parametrize(
+    ("verb", "formula", "options"),
+    CASES,
+    ids=lambda one: getattr(one, "__name__", None) or str(one)[:50],
+)
+def test_formulas(table, verb, formula, options):
+    found, expected = (
+        verb(formula, rows, missing="drop", **options) for rows in (split(table), table)
+    )
+    assert_same(found, expected)
+    new = table.dropna()[:50]
+    assert_allclose(found.design(new), expected.design(new), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [
+        ("y", {"intercept": False}),
+        ("y", {"basis": cr.Polynomial(4)}),
+        ("y", {"basis": cr.GaussianBasis(4)}),
+        ("y", {"loss": "huber"}),
+        ("y", {"prior": cr.Prior(coef=cr.Laplace(0, 0.01))}),
+        ("y", {"solver": cr.GradientDescent()}),
+        ("won", {"family": "binomial", "cov": "HC2"}),
+        ("grade", {"family": "binomial"}),
+        ("count", {"family": "poisson", "offset": 0.5}),
+    ],
+    ids=str,
+)
+def test_arrays_in_any_chunks(table, response, options):
+    (X, y), lazy = arrays(table, response)
+    weights = table["w"].to_numpy()
+    assert_same(cr.fit(*lazy, weights=weights, **options), cr.fit(X, y, weights=weights, **options))
+
+
+def test_frames_beside_their_response(table):
+    frame, columns = split(table), ["x", "g", "day", "size"]
+    assert_same(
+        cr.fit(frame[columns], frame["y"], weights=frame["w"], cluster=frame["site"]),
+        cr.fit(table[columns], table["y"], weights=table["w"], cluster=table["site"]),
+    )
+    assert_same(
+        cr.fit(frame[["x"]].values, frame["y"].values),
+        cr.fit(table[["x"]].values, table["y"].values),
+    )
+
+
+@pytest.fixture
+def counted(table):
+    """A frame, and how many times all its partitions have been made."""
+    reads = []
+
+    def read(part):
+        reads.append(threading.get_ident())
+        return table.iloc[part]
+
+    frame = dd.from_map(read, np.array_split(np.arange(len(table)), 4), meta=table[:0])
+    return frame, lambda: len(reads) / 4
+
+
+@pytest.mark.parametrize(
+    ("call", "passes"),
+    [
+        (lambda frame: cr.posterior(frame[["x", "z"]], frame["y"], weights=frame["w"]), 1),
+        (lambda frame: cr.fit("log(w + 1) ~ x * I(z ** 2) + day", frame), 1),
+        (lambda frame: cr.posterior("y ~ x", frame, prior=cr.Prior(coef=cr.Laplace(0, 1))), 1),
+        (lambda frame: cr.fit("y ~ x * g", frame), 2),
+        (lambda frame: cr.fit("y ~ scale(x) + center(z) + g", frame), 3),
+        (lambda frame: cr.fit("y ~ poly(x, 6) + bs(z, knots=[0])", frame), 2),
+        (lambda frame: cr.fit("y ~ x", frame, cov="HC3"), 2),
+    ],
+)
+def test_gaussian_models_take_one_pass_once_their_terms_are_known(counted, call, passes):
+    frame, made = counted
+    call(frame).summary()
+    assert made() == passes
+
+
+def test_a_pass_for_each_newton_step_and_a_few_for_all_draws(counted):
+    frame, made = counted
+    fit = cr.fit("won ~ x + z", frame, family="binomial")
+    assert made() == 1 + len(fit.history) <= 8
+    before = made()
+    post = cr.posterior("won ~ x + z", frame, family="binomial", draws=5000, seed=0)
+    assert post.diagnostics.sampler == "independence"
+    assert made() - before <= 14
+
+
+def test_no_rows_reach_the_client(table, monkeypatch):
+    """Whatever a pass returns is far smaller than a partition, and smaller than the sample."""
+    sizes, large = [], pd.concat([table] * 30, ignore_index=True)
+
+    def recording(*arguments, **options):
+        found = dask.get(*arguments, **options)
+        sizes.append(len(pickle.dumps(found)))
+        return found
+
+    frame = dd.from_pandas(large, npartitions=3)
+    with dask.config.set(scheduler=recording):
+        cr.posterior("y ~ poly(x, 2) + g", frame)
+        cr.fit("y ~ scale(x) + g", frame, cov="HC1")
+    assert 0 < max(sizes) < 5000
+
+
+def test_predictions_are_lazy(table, counted):
+    frame, made = counted
+    fit = cr.fit("won ~ scale(x) + g + offset(z / 9)", table, family="binomial")
+    post = cr.posterior("y ~ x * g", table)
+    asks = [
+        fit.predict,
+        fit.predict_class,
+        fit.predict_linear,
+        fit.design,
+        lambda rows: fit.predictive(rows, noise=False).sd,
+        lambda rows: post.predictive(rows).interval(0.8),
+        lambda rows: post.predictive(rows, weights=2).logpdf(rows["y"]),
+    ]
+    found = [ask(frame) for ask in asks]
+    assert not made()
+    for lazy, ask in zip(found, asks, strict=True):
+        assert_allclose(lazy.compute(), ask(table), rtol=1e-9)
+    assert_array_equal(post.predict(split(table)).compute(), post.predict(table))
+    with pytest.raises(cr.InputError, match="no column 'g'"):
+        post.predictive(frame[["x"]])
+    (X, y), (lazy, _) = arrays(table)
+    assert cr.fit(X, y).predict(lazy).shape == y.shape
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"), [("y ~ x + g", "gaussian"), ("won ~ x + g", "binomial")]
+)
+def test_updates_mix_partitions_and_rows(table, formula, family):
+    first, second, third = table[600:], table[300:600], table[:300]
+    options = {"family": family, "seed": 0}
+    post = cr.posterior(formula, first, **options).update(dd.from_pandas(second, 2)).update(third)
+    whole = cr.posterior(formula, table, prior=post.prior, **options)
+    assert_same(post, whole)
+    assert_allclose(post.map, whole.map, rtol=1e-6)
+    assert post.log_evidence == pytest.approx(
+        whole.log_evidence, abs=1e-6 + 6 * whole.log_evidence_error
+    )
+
+
+def test_statistics(table):
+    first = cr.SufficientStatistics.from_data("y ~ x + g", split(table))
+    more = cr.SufficientStatistics.from_data(split(table), like=first)
+    assert_same(cr.fit(first + more), cr.fit("y ~ x + g", pd.concat([table] * 2)))
+
+
+def test_what_needs_the_rows_says_so(table, tmp_path):
+    X, y = (one.copy() for one in arrays(table, "won")[0])
+    lazy = da.from_delayed(dask.delayed(lambda: X)(), X.shape, float)
+    post = cr.posterior(lazy, y, family="binomial", seed=0)
+    for call in post.loo, post.plot.residuals, lambda: post.save(tmp_path / "model", rows=True):
+        with pytest.raises(cr.UndefinedError, match="never gathered"):
+            call()
+    assert post.plot.fit().lines
+    post.save(tmp_path / "model")
+    assert_array_equal(cr.load(tmp_path / "model").predict(X), post.predict(X))
+    with pytest.raises(cr.UndefinedError, match="pickling"):
+        _ = pickle.loads(pickle.dumps(post)).map
+    X[5, 0] += 1
+    with pytest.raises(cr.InputError, match="changed"):
+        _ = post.map
+
+
+def test_a_bad_value_is_reported_with_its_place(table):
+    X, y = (one.copy() for one in arrays(table)[0])
+    X[410, 1] = np.inf
+    with pytest.raises(
+        cr.InputError, match=r"partition 3: Infinite value in X, column 1, row 9\..*row 410 of all"
+    ):
+        cr.fit(da.from_array(X, (CHUNKS, 2)), y)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "formula", "options", "message"),
+    [
+        ("x", np.nan, "y ~ x", {}, "partition 3: Missing.*column 'x', row 9"),
+        ("x", np.nan, "y ~ x + g", {}, "partition 3: Missing.*column 'x', row 9"),
+        ("w", -1.0, "y ~ x", {"weights": "w"}, "partition 3: Negative weight in row 9"),
+        ("count", -1, "count ~ x", {"family": "poisson"}, "partition 3: y, row 9 is -1"),
+        ("w", -5.0, "y ~ scale(log(w + 1))", {}, "partition 3: .*no finite value in row 9"),
+        ("g", "Late", "y ~ g", {}, r"'Late' \(row 9 of partition 3\) and 'late'"),
+        ("won", 2, "won ~ x", {"family": "binomial"}, "two classes"),
+    ],
+)
+def test_a_bad_cell(table, column, value, formula, options, message):
+    spoilt = table.copy()
+    spoilt.loc[410, column] = value
+    with pytest.raises(cr.InputError, match=message):
+        cr.fit(formula, split(spoilt), **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda d: cr.fit("y ~ bs(x, df=5)", d), r"bs\(\) knots"),
+        (lambda d: cr.fit("y ~ x", d, basis=cr.Spline(3)), "Spline's knots"),
+        (lambda d: cr.fit("y ~ x", d, loss=4), "power above 2"),
+        (lambda d: cr.fit("y ~ x", d, solver=cr.GradientDescent(batch_size=9)), "gradient descent"),
+        (lambda d: cr.posterior("won ~ x", d, family="binomial", method="nuts"), "'nuts'"),
+        (lambda d: cr.fit(d[["x"]], d["y"].repartition(npartitions=2)), "cannot be paired"),
+        (lambda d: cr.fit(d[["x"]], np.zeros(900)), "cannot be cut"),
+        (lambda d: cr.fit(da.ones((5, 2)), da.ones(6)), "equal length"),
+        (lambda d: cr.fit("y ~ x + g", d[d.x > 99]), "no rows"),
+        (lambda d: cr.fit("y ~ x", d[d.x > 99]), "no rows"),
+        (lambda d: cr.fit("I(x > 0) ~ x + z", d, family="binomial"), r"Complete separation.*'x'"),
+        (lambda d: cr.fit("I(x > 99) ~ z", d, family="binomial"), "One class"),
+        (lambda d: cr.fit("won ~ I(won * (x > 2))", d, family="binomial"), "Quasi-complete"),
+    ],
+)
+def test_refusals(table, call, message):
+    with pytest.raises(cr.InputError, match=message):
+        call(split(table))
+
+
+def test_a_posterior_that_the_sampler_does_not_suit(rng):
+    X, y = da.from_array(rng.normal(size=(60, 50)), 30), rng.integers(2, size=60)
+    with pytest.raises(cr.ConvergenceError, match=r"do not suit.*compute\(\)"):
+        cr.posterior(X, y, family="binomial", seed=0)
+
+
+def test_an_interruption_in_a_pass_reaches_the_caller(table, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Partitions, "sweep", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        cr.fit("won ~ x", split(table), family="binomial")
