@@ -61,15 +61,14 @@ def test_least_squares(race, contestant, linear_data):
     assert np.all(np.abs(found[1:] - coef) < 0.01 * stderr)
 
 
-@pytest.mark.contestants("credibly", "dask-glm, Newton", "dask-glm, L-BFGS")
+@pytest.mark.contestants("credibly", "dask-glm, Newton")
 def test_logistic(race, contestant, logistic_data):
-    """The peers' tolerances are the loosest powers of ten that give the answer."""
+    """The tolerance is the loosest power of ten that gives the answer. L-BFGS is far slower."""
     X, with_ones, y, coef, stderr = logistic_data
     peer = {"X": with_ones, "y": y, "family": families.Logistic}
     calls = {
         "credibly": lambda: ours(X, y, stderr, family="binomial"),
         "dask-glm, Newton": lambda: algorithms.newton(**peer, tol=1e-2),
-        "dask-glm, L-BFGS": lambda: algorithms.lbfgs(**peer, tol=10),
     }
     found = race(f"Logistic fit on a cluster, {size(ROWS, COLUMNS)}", 5, calls, once=True)
     assert np.all(np.abs(found[1:] - coef) < 0.01 * stderr)

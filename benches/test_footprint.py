@@ -42,7 +42,7 @@ print(1e3 * (time.perf_counter() - start))
 
 
 STREAM = """
-import resource, sys, time
+import re, sys, time
 import numpy as np, credibly as cr
 
 rng, coef, seconds = np.random.default_rng(0), np.linspace(-1, 1, 20), 0.0
@@ -55,7 +55,7 @@ for chunk in range(int(sys.argv[1]) // 10**5):
     seconds += time.perf_counter() - start
 fit = cr.fit(total)
 assert fit.n_rows == int(sys.argv[1]) and np.all(np.abs(fit.coef - coef) < 5 * fit.stderr[1:])
-print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6)
+print(seconds, int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6)
 """
 
 
@@ -88,7 +88,7 @@ def test_memory(benchmark, limit, verb, rows, columns):
     limit(f"Memory added by {verb}, {size(rows, columns)}, worst layout", added, most, "MB")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's units of memory")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
 def test_a_stream(benchmark, limit, monkeypatch):
     """Generated chunks of 100,000 rows, whose means drift. The time leaves out generating them."""
     # Idle BLAS threads would spin after each product that makes a response.
