@@ -55,7 +55,8 @@ for chunk in range(int(sys.argv[1]) // 10**5):
     seconds += time.perf_counter() - start
 fit = cr.fit(total)
 assert fit.n_rows == int(sys.argv[1]) and np.all(np.abs(fit.coef - coef) < 5 * fit.stderr[1:])
-print(seconds, int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6)
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+print(seconds, int(peak) * 1024 / 1e6)
 """
 
 

@@ -1,10 +1,15 @@
+import os
+
 import matplotlib
 import numpy as np
 import pytest
 from hypothesis import settings
 
 matplotlib.use("Agg")
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+EXAMPLES = int(os.environ.get("CREDIBLY_EXAMPLES", 60))
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=EXAMPLES
+)
 settings.load_profile("seeded")
 
 

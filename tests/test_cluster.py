@@ -73,6 +73,13 @@ def test_arrays_use_one_thread_a_task(client, rng):
         assert not any("credibly" in name for some in names.values() for name in some)
 
 
+def test_arrays_from_a_shuffle_are_refused(files):
+    frame = files[0][["x", "y", "site"]]
+    for moved in frame.shuffle("site"), frame.merge(frame[["site"]], broadcast=False):
+        with pytest.raises(cr.InputError, match="shuffled"):
+            cr.fit(moved[["x"]].values, moved["y"].values)
+
+
 def test_an_error_comes_back_with_its_place(files):
     with pytest.raises(cr.InputError, match=r"partition \d: Missing.*column 'gaps', row \d"):
         cr.fit("y ~ gaps", files[0])

@@ -198,6 +198,25 @@ def test_what_needs_the_rows_says_so(table, tmp_path):
         _ = post.map
 
 
+def test_files_keep_their_partitions_and_their_order_of_classes(table, tmp_path):
+    table = table.assign(answer=pd.Categorical(table["answer"], ["yes", "no"]))
+    for index, part in enumerate(np.array_split(np.arange(len(table)), 9)):
+        table.iloc[part].to_parquet(tmp_path / f"part.{index}.parquet")
+    frame = dd.read_parquet(tmp_path).assign(x=lambda part: 2 * part.x)
+    fit, table = cr.fit("answer ~ x", frame, family="binomial"), frame.compute()
+    assert_same(fit, cr.fit("answer ~ x", table, family="binomial"))
+    assert cr.fit(frame[["x"]], frame[["answer"]], family="binomial").classes == ("yes", "no")
+    assert_allclose(frame.assign(p=fit.predict(frame))["p"].compute(), fit.predict(table))
+
+
+def test_shuffled_frames(table):
+    frame = dd.from_pandas(table, 6).set_index("site")
+    assert_same(cr.fit(frame[["x"]], frame["y"]), cr.fit(table[["x"]], table["y"]))
+    with pytest.raises(cr.InputError, match="shuffled"):
+        cr.fit(frame[["x"]].values, frame["y"].values)
+    assert cr.posterior("won ~ x", frame, family="binomial", seed=0).update(table).n_rows == 1800
+
+
 def test_a_bad_value_is_reported_with_its_place(table):
     X, y = (one.copy() for one in arrays(table)[0])
     X[410, 1] = np.inf

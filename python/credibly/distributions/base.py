@@ -251,5 +251,7 @@ class Parametric(Parameters, Distribution):
 
     def __getitem__(self, index: Any) -> Self:
         """Some of an array of distributions."""
+        # Without parameters nothing else would check the index, and iterating would never end.
+        np.broadcast_to(0, self.batch_shape)[index]
         values = self._parameters().values()
         return self.computed(*(np.broadcast_to(value, self.batch_shape)[index] for value in values))

@@ -108,9 +108,8 @@ class _Meat:
         if self.groups is None or other.groups is None:
             return _Meat(unit, self.sums * shares[0] ** 2 + other.sums * shares[1] ** 2, None)
         places: dict[str, int] = {}
-        rows = [
-            places.setdefault(label_text(k), len(places)) for k in (*self.groups, *other.groups)
-        ]
+        labels = (int(k) if isinstance(k, bool) else k for k in (*self.groups, *other.groups))
+        rows = [places.setdefault(label_text(label), len(places)) for label in labels]
         totals = np.zeros((len(places), self.sums.shape[1]))
         np.add.at(totals, rows, np.vstack([self.sums * shares[0], other.sums * shares[1]]))
         return _Meat(unit, totals, list(places))

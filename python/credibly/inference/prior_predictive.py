@@ -20,6 +20,7 @@ from credibly.inference.defaults import check_prior, completed, for_terms
 from credibly.inputs.options import choice, fixed_seed, flag, whole_number
 from credibly.inputs.reading import read_predictor_rows
 from credibly.inputs.rows import Rows
+from credibly.inputs.table import is_dask
 from credibly.numeric import Array, Generator, read_only
 from credibly.results.prior_predictive import PriorPredictive
 from credibly.sampling.ensemble import Ensemble
@@ -53,6 +54,8 @@ def prior_predictive(
         raise InputError(f"Weights do not change the noise of a {family} observation.")
     if data is not None and not isinstance(X, str):
         raise InputError("A prior needs no response. Pass X alone, or a formula and its frame.")
+    if is_dask(X, data, weights, offset, trials):
+        raise InputError("prior_predictive needs rows in memory. Compute a sample of them.")
     side = {"weights": weights, "offset": offset} | chosen.trial_argument(trials)
     rows, intercept = read_predictor_rows(X, data, basis, intercept, **side)
     names, count, seed = rows.schema.names, whole_number("draws", draws), fixed_seed(seed)

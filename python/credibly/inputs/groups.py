@@ -13,7 +13,7 @@ from credibly.inputs.text import check_spelling
 
 def read_groups(value: Any, label: str) -> Table:
     """Each row's group as a number, or NaN where its label is missing. Its kind has the labels."""
-    value = _one_column(value, label)
+    value = one_column(value, label)
     table, labels = _encode(value, label)
     if as_series(value) is not None and declared_order(value) is None:
         _check_text(table, labels, label)
@@ -32,7 +32,7 @@ def read_labels(value: Any, label: str) -> tuple[Table, tuple[Any, ...] | None]:
         return read_vector(value, label), None
     if isinstance(value, np.ndarray) and value.dtype.kind == "b":
         return read_vector(value, label), (False, True)
-    value = _one_column(value, label)
+    value = one_column(value, label)
     series = as_series(value)
     if series is not None and series.dtype.is_numeric():
         return read_vector(value, label), None
@@ -53,7 +53,7 @@ def read_labels(value: Any, label: str) -> tuple[Table, tuple[Any, ...] | None]:
     return table, tuple(labels[code] for code in order)
 
 
-def _one_column(value: Any, label: str) -> Any:
+def one_column(value: Any, label: str) -> Any:
     frame = as_frame(value, label)
     return frame.column(frame.names[0]) if frame and len(frame.names) == 1 else value
 

@@ -16,10 +16,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.errors import FileError, InputError
+from credibly.distributions.base import check_draw_count
+from credibly.errors import FileError, InputError, UndefinedError
 from credibly.gaussian.statistics import SufficientStatistics
+from credibly.inputs.expansion import by_name
 from credibly.inputs.options import flag
+from credibly.inputs.rows import NewRows
+from credibly.inputs.schema import Schema
 from credibly.results.base import Result
+from credibly.results.posterior import Posterior
+from credibly.results.samples import Samples
+from credibly.sampling.plan import Plan
 from credibly.storage.codec import Encoder, decode
 from credibly.storage.records import RESULTS
 
@@ -113,11 +120,54 @@ def _read(file: BinaryIO, name: str) -> Any:
         if document["version"] != VERSION or document["result"]["type"] not in RESULTS:
             raise InputError("It holds no result.")
         result = decode(document["result"], cache(lambda member: _array(archive.read(member))))
-    # Parts that do not fit together should fail now, and not in the user's hands.
-    _summary(result)
-    if isinstance(result, Result) and (expansion := result._schema.expansion) is not None:
-        result._schema.expand(np.array([expansion.typical]), counts=False)
+    with np.errstate(all="ignore"):
+        _try_out(result)
     return result
+
+
+def _try_out(result: Any) -> None:
+    """Parts that do not fit together should fail now, and not in the user's hands."""
+    if isinstance(result, Posterior):
+        plan = Plan.read(*result._plan)
+        check_draw_count(plan.chains * plan.draws * len(result.names))
+    if not isinstance(result, Samples):
+        statistics = result._statistics if isinstance(result, Result) else result
+        schema = statistics._schema
+        if (
+            not schema.width
+            == len(statistics.means) - 1
+            == len(schema.names)
+            == _check_terms(schema)
+        ):
+            raise InputError("Its columns do not match its numbers.")
+    _summary(result)
+    if isinstance(result, Result):
+        rows = NewRows(result._statistics.means[None, :-1])
+        with suppress(UndefinedError):
+            result._expected(rows)
+            result._predictive(rows, np.ones(1), True).mean  # noqa: B018
+        if result._aliasing is not None:
+            result._aliasing.broken_by(rows.x)
+
+
+def _check_terms(schema: Schema) -> int:
+    """Evaluate every expression once, and return the number of columns that they make."""
+    for derived in schema.derived_response, schema.derived_offset:
+        if derived is not None:
+            names = derived.value.tree.names
+            derived.value(by_name(np.zeros((1, len(names))), names, derived.kinds or ()), False)
+    given = schema.given
+    if (
+        not len(schema.input_kinds)
+        == given.width
+        == len(given.names if given.columns is None else given.columns)
+    ):
+        raise InputError("Its columns do not match their kinds.")
+    if schema.expansion is None:
+        return schema.width
+    if sum(term.size for term in schema.expansion.terms) != len(schema.expansion.names):
+        raise InputError("Its terms do not match its columns.")
+    return schema.expand(np.array([schema.expansion.typical]), counts=False).shape[1]
 
 
 def _array(data: bytes) -> NDArray[Any]:

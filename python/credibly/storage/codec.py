@@ -6,7 +6,8 @@ from decimal import Decimal
 from functools import cache
 from inspect import signature
 from math import isfinite
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,10 @@ from credibly.execution import Execution
 from credibly.families import FAMILIES
 from credibly.families.base import Family
 from credibly.inputs.columns import Columns
+from credibly.inputs.derived import Derived
+from credibly.inputs.expression import Expression
 from credibly.inputs.kept import KeptRows
+from credibly.numeric import Array
 from credibly.storage.records import RECORDS, UNSAVED
 
 _TAGS = {kind: (tag, fields.split()) for tag, (kind, fields) in RECORDS.items()}
@@ -120,9 +124,32 @@ def decode(value: Any, array: Callable[[str], NDArray[Any]]) -> Any:
         return _core.Statistics(*(parts[name] for name in _SUMS))
     kind = RECORDS[tag][0]
     saved = {name: parts[name.lstrip("_")] for name in _TAGS[kind][1]}
-    return kind(**saved, **{name: UNSAVED[name] for name in _arguments(kind) if name not in saved})
+    hints = _hints(kind)
+    for name, part in saved.items():
+        if not _conforms(part, hints[name]):
+            raise InputError(f"The {name.lstrip('_')} of its {tag} is of the wrong type.")
+    unsaved = {name: UNSAVED[name] for name in signature(kind).parameters if name not in saved}
+    return kind(**saved, **unsaved)
 
 
 @cache
-def _arguments(kind: type) -> tuple[str, ...]:
-    return tuple(signature(kind).parameters)
+def _hints(kind: type) -> dict[str, Any]:
+    # Some annotations name classes that their modules import only for the type checker.
+    return get_type_hints(kind, localns={"Derived": Derived, "Expression": Expression})
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return any(_conforms(value, part) for part in parts)
+    if origin is tuple and parts[-1] is not Ellipsis:
+        return (
+            type(value) is tuple and len(value) == len(parts) and all(map(_conforms, value, parts))
+        )
+    if origin in (tuple, list):
+        return isinstance(value, tuple | list) and all(_conforms(item, parts[0]) for item in value)
+    if origin is get_origin(Array):
+        return isinstance(value, np.ndarray)
+    if hint is float:
+        return isinstance(value, float | int)
+    return hint is Any or isinstance(value, origin or hint)

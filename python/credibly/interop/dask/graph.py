@@ -16,6 +16,7 @@ from credibly.inputs.table import is_dask
 
 # How many results one task of the tree joins.
 BRANCHES = 8
+UNORDERED_TASKS = "zpartd|diskshuffle|p2pshuffle|hashjoinp2p"
 
 Arguments = dict[str, Any]
 Work = Callable[[Any], Any]
@@ -38,12 +39,14 @@ class Split:
         rest = {name: one for name, one in arguments.items() if name not in common}
         leader, first = next((name, one) for name, one in rest.items() if is_dask(one))
         lengths = first.chunks[0] if _is_array(first) else (np.nan,) * first.npartitions
+        _refuse_separate_shuffles(rest)
         parts, meta = {}, {}
         for name, value in rest.items():
             value = _matched(value, lengths, name, leader)
-            # Optimised apart, collections that share their source would each compute it.
-            optimise = len(rest) == 1 and not _is_array(value)
-            blocks = value.to_delayed(optimize_graph=optimise)
+            # This reads only the columns in use, and unlike a whole optimisation it keeps the
+            # user's partitions. Done apart, collections that share a source would each compute it.
+            value = value.simplify() if len(rest) == 1 and not _is_array(value) else value
+            blocks = value.to_delayed(optimize_graph=False)
             parts[name] = blocks.ravel().tolist() if _is_array(value) else blocks
             meta[name] = (
                 np.empty((0, *value.shape[1:]), value.dtype) if _is_array(value) else value._meta
@@ -81,6 +84,20 @@ def _name(kind: str) -> str:
 
 def _is_array(value: Any) -> bool:
     return hasattr(type(value), "chunks")
+
+
+def _refuse_separate_shuffles(arguments: Arguments) -> None:
+    """Each array taken from a shuffled frame repeats the shuffle, in an order of its own."""
+    lazy = {name: one for name, one in arguments.items() if is_dask(one)}
+    for name, value in lazy.items():
+        keys = value.dask if len(lazy) > 1 and _is_array(value) else ()
+        if any(
+            re.search(UNORDERED_TASKS, key[0] if type(key) is tuple else str(key)) for key in keys
+        ):
+            raise InputError(
+                f"{name} is an array from a shuffled frame, so its rows may not be in the order of "
+                "the other arguments'. Pass the frame and its columns, or persist() it first."
+            )
 
 
 def _matched(value: Any, lengths: Sequence[float], name: str, leader: str) -> Any:

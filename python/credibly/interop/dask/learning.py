@@ -11,10 +11,12 @@ from credibly.errors import InputError
 from credibly.families.base import Family
 from credibly.inputs.expansion import by_name
 from credibly.inputs.faults import check_finite
+from credibly.inputs.groups import one_column
 from credibly.inputs.kinds import NUMBERS, Census, Kind, Labels, check_level_count, settle
 from credibly.inputs.reading import Source, first_source, later_source, read_rows, read_unsettled
 from credibly.inputs.rows import DROP_ADVICE, Rows
 from credibly.inputs.schema import Schema, first_frame, read_predictors
+from credibly.inputs.series import declared_order
 from credibly.inputs.survey import Points, Request, with_transforms
 from credibly.inputs.table import Table, as_frame
 from credibly.inputs.terms import learn_expansion
@@ -226,17 +228,29 @@ def agreed_classes(
 ) -> tuple[Any, ...] | None:
     """From the labels of all partitions, by the rules for one."""
     each = split.map(partial(_classes, _Reader(schema.given, missing, True, None)))
-    labels: Any = tree(each, lambda a, b: list(dict.fromkeys(a + b))[:MOST_CLASSES]).compute()
-    if not labels:
+    found = tree(each, _pooled_classes).compute()
+    if not found:
         raise InputError("There are no rows to fit.")
-    y = split.meta["y"] if schema.formula is None else split.meta["X"][schema.response]
-    if set(labels) <= set(getattr(y.dtype, "categories", ())):
-        labels = type(y)(labels, dtype=y.dtype)
+    labels: Any = [label for label, _ in found]
+    order, *others = (order for _, order in found)
+    if order and all(other == order for other in others):
+        import pandas as pd
+
+        labels = pd.Categorical(labels, order)
     rows = read_rows(first_source(np.zeros(len(labels)), labels, {}), labels, "raise", True)
     return family.prepared(rows, False).schema.classes
 
 
-def _classes(reader: _Reader, arguments: Arguments) -> list[Any]:
-    rows, _, counts = reader(arguments)
+def _classes(reader: _Reader, arguments: Arguments) -> list[tuple[Any, Any]]:
+    """Each label in the response, with the order that the partition declares."""
+    (rows, _, counts), schema = reader(arguments), reader.schema
     codes = np.unique(rows.y[counts & np.isfinite(rows.y)])[:MOST_CLASSES].tolist()
-    return codes if rows.schema.classes is None else [rows.schema.classes[int(k)] for k in codes]
+    if rows.schema.classes is None:
+        return [(code, None) for code in codes]
+    frame = as_frame(arguments["X"], schema.label) if schema.formula else None
+    y = frame.column(schema.response or "") if frame else one_column(arguments["y"], "y")
+    return [(rows.schema.classes[int(code)], declared_order(y)) for code in codes]
+
+
+def _pooled_classes(first: list[tuple[Any, Any]], second: list[tuple[Any, Any]]) -> Any:
+    return list(dict(first + second).items())[:MOST_CLASSES]

@@ -110,6 +110,20 @@ class Partitions:
         )
 
 
+def _alike(found: _core.Statistics, sums: _core.Statistics) -> bool:
+    """Up to the rounding that another order of the rows would give."""
+    line = np.zeros((len(sums.norms), 2))
+    line[1:, 0] = sums.norms[-1] / np.where(sums.norms[:-1] > 0, sums.norms[:-1], np.inf)
+    line[0, 0] = sums.means[-1, 0] - sums.means[:-1, 0] @ line[1:, 0]
+    first, second = (
+        np.r_[one.count, one.weight, one.norms, one.residual_norm(line)] for one in (found, sums)
+    )
+    moves = np.abs((found.means - sums.means).sum(axis=1)) * sums.weight**0.5
+    return bool(
+        np.allclose(first, second, rtol=1e-13, atol=0) and np.all(moves <= 1e-13 * sums.norms)
+    )
+
+
 def _share(problem: Any, name: str, points: Array, rows: Rows) -> Array:
     return _core.share(problem, rows, name, points, Execution())
 
@@ -168,7 +182,7 @@ class KeptPartitions(KeptRows):
             raise UndefinedError(f"{purpose} needs the Dask collection, and pickling left it out.")
         each = partial(_Summary.of, self._intercept, False)
         found, sums = self._partitions.reduce(each).sums, self._sums
-        if not all(map(np.array_equal, found.__getnewargs__(), sums.__getnewargs__())):
+        if not _alike(found, sums):
             raise InputError(
                 f"The Dask collection has changed since the fit, and {purpose} needs it."
             )

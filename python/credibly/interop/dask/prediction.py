@@ -9,16 +9,15 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from credibly.errors import UndefinedError
 from credibly.interop.dask.graph import Arguments, Split
-from credibly.interop.dask.reading import columns_read
+from credibly.interop.dask.reading import narrowed
 
 Call = Callable[[Any, Arguments], Any]
 
 
 def _stacked(result: Any, call: Call, arguments: Arguments) -> Any:
-    X = arguments["X"]
-    if result._schema.given.columns is not None and hasattr(type(X), "columns"):
-        arguments = arguments | {"X": X[columns_read(result._schema, X, arguments)]}
+    arguments = narrowed(result._schema, arguments)
     split, work = Split.of(arguments), partial(call, replace(result, _kept=()))
     # With no rows, it shows the type and the shape, and raises for a missing column now.
     meta = np.asarray(work(split.empty))
@@ -82,6 +81,9 @@ class LazyPredictive:
 
     def logpmf(self, values: Any) -> Any:
         return self._ask("logpmf", values=values)
+
+    def sample(self, n: int, *, seed: int | None = None) -> Any:
+        raise UndefinedError("Draws are not made by partition. Compute the rows to be simulated.")
 
     def __repr__(self) -> str:
         return "<Predictive distributions by partition; their members are Dask arrays>"

@@ -43,7 +43,7 @@ def read_first(
     labelled = family.name == "binomial" and side.get("trials") is None
     source, schema = draft(split := Split.of(arguments), formula, missing, labelled)
     if formula is not None:
-        split = Split.of(arguments | {"X": y[columns_read(schema, y, side)]})
+        split = Split.of(narrowed(schema, arguments))
     intercept = intercept and (source.formula is None or source.formula.intercept)
     schema = learn(split, source, schema, basis, intercept, missing, labelled)
 
@@ -64,17 +64,22 @@ def read_first(
     return summarised(agreed_classes(split, schema, missing, family))
 
 
-def columns_read(schema: Schema, frame: Any, side: dict[str, Any]) -> list[Any]:
-    """Of a frame, those that the model may need, so that Dask reads no others from a file."""
+def narrowed(schema: Schema, arguments: Arguments) -> Arguments:
+    """With only the columns of a frame that the model may need, so that Dask reads no others."""
+    frame = arguments["X"]
+    if schema.given.columns is None or not (is_dask(frame) and hasattr(type(frame), "columns")):
+        return arguments
     names = {*schema.given.names, schema.response, *dict(schema.side_columns).values()}
-    names |= {value for value in side.values() if isinstance(value, str)}
+    names |= {value for value in arguments.values() if isinstance(value, str)}
     for derived in schema.derived_response, schema.derived_offset:
         names |= set(() if derived is None else derived.value.tree.names)
-    return [key for key in frame.columns if str(key) in names] or list(frame.columns[:1])
+    keys = [key for key in frame.columns if str(key) in names] or list(frame.columns[:1])
+    return arguments | {"X": frame[keys]}
 
 
 def read_further(
     schema: Schema, family: Family, X: Any, y: Any, missing: str, side: dict[str, Any]
 ) -> Partitions:
-    split, read = Split.of({"X": X, "y": y} | side), partial(_read, schema, family, missing, False)
+    split = Split.of(narrowed(schema, {"X": X, "y": y} | side))
+    read = partial(_read, schema, family, missing, False)
     return Partitions(read(split.empty).schema, [Batch(split, read)], False)
