@@ -3,6 +3,7 @@
 import signal
 import time
 
+import dask.array as da
 import numpy as np
 import pytest
 from problems import linear, logistic
@@ -20,6 +21,7 @@ def calls():
     fit = cr.fit(tall[:, :3], tall[:, 3] > 0, family="binomial")
     lasso = cr.Prior(coef=cr.Laplace(0, 0.01), sigma=1)
     rare = X[:2000, 0] > 2
+    table = {"y": tall[: 10**6, 0], "x": tall[: 10**6, 1], "g": np.arange(10**6) % 99}
     return {
         "2,000 columns": lambda: cr.fit(wide, y[:3000]),
         "double-double": lambda: cr.fit(close, y[:3000]),
@@ -32,6 +34,13 @@ def calls():
         "single rows": lambda: cr.fit(X, y, solver=cr.GradientDescent(1, max_epochs=2, tol=None)),
         "independent proposals": lambda: cr.posterior(X[:, :50], y > 0, family="binomial"),
         "NUTS": lambda: cr.posterior(X[:2000, 1:60], rare, family="binomial"),
+        "leave-one-out": lambda: cr.posterior(X[:9000, :9], y[:9000] > 0, family="binomial").loo(),
+        "variational": lambda: cr.posterior(
+            X[:, :9], y > 0, family="binomial", method="variational"
+        ),
+        "a Python density": lambda: cr.sample(lambda x: -0.5 * x @ x, np.zeros(12)),
+        "formula": lambda: cr.fit("y ~ C(g) + bs(x, 9)", table),
+        "Dask": lambda: cr.fit(da.from_array(X, (10**4, -1)), y > 0, family="binomial"),
         "predictive": lambda: fit.predictive(tall[:200_000, :3], trials=20).interval(),
     }
 

@@ -149,16 +149,19 @@ def test_other_tools_can_read_the_names_and_the_arrays(results, path):
     assert_array_equal(line[:, 0], results["least_squares"].params)
 
 
-def test_a_failed_save_leaves_the_earlier_file(results, path, monkeypatch):
+@pytest.mark.skipif(os.name == "nt", reason="uses a POSIX limit on the size of files")
+@pytest.mark.parametrize("room", [0, 100, 9000])
+def test_a_save_that_runs_out_of_room_leaves_the_earlier_file(results, path, room):
+    import resource
+
     results["exact"].save(path)
-    before = path.read_bytes()
-
-    def full(*_, **__):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(np.lib.format, "write_array", full)
-    with pytest.raises(OSError, match=r"No space.*model\.credibly"):
-        results["sampled"].save(path)
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"too large.*model\.credibly"):
+            results["sampled"].save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
 
 

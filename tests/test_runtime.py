@@ -6,10 +6,11 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import credibly as cr
 from credibly.execution import Execution
@@ -49,18 +50,39 @@ def fitted_params(_=None):
     return cr.fit(*problem()).params
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def varied_work(index):
+    X, y = problem()
+    X, y = X[:9000], y[:9000]
+    return [
+        lambda: cr.fit(*problem(), threads=1 + index % 3).params,
+        lambda: cr.fit(X, y > 0, family="binomial", cov="HC1").stderr,
+        lambda: cr.posterior(X[:900, :2], y[:900] > 0, family="binomial", seed=0).mean,
+        lambda: cr.fit("y ~ scale(x) * C(x > 0)", {"x": X[:, 0], "y": y}).params,
+        lambda: cr.sample(lambda x: -0.5 * x @ x, [0.0], seed=0).mean,
+        lambda: shared().predictive(X[:50]).interval(),
+    ][index % 6]()
+
+
+@cache
+def shared():
+    return cr.posterior(*problem())
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_can_fit_after_its_parent():
-    expected = fitted_params()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_array_equal(pool.apply_async(fitted_params).get(timeout=120), expected)
-    assert_array_equal(fitted_params(), expected)
+@pytest.mark.parametrize(
+    "method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
+)
+def test_a_child_process_can_fit_after_its_parent(method):
+    expected = [varied_work(index) for index in range(3)]
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        assert_equal(pool.map_async(varied_work, range(3)).get(timeout=120), expected)
+    assert_array_equal(varied_work(0), expected[0])
 
 
-def test_fits_from_several_python_threads():
-    with ThreadPoolExecutor(4) as executor:
-        assert_array_equal(list(executor.map(fitted_params, range(8))), [fitted_params()] * 8)
+def test_many_python_threads_at_once():
+    with ThreadPoolExecutor(16) as executor:
+        found = list(executor.map(varied_work, range(48)))
+    assert_equal(found, [varied_work(index) for index in range(6)] * 8)
 
 
 def test_the_scalar_path_agrees(tmp_path):

@@ -27,6 +27,7 @@ from .errors import (
     FileError as FileError,
     InputError as InputError,
     MissingExtraError as MissingExtraError,
+    OutOfMemoryError as OutOfMemoryError,
     SeparationError as SeparationError,
     UndefinedError as UndefinedError,
 )

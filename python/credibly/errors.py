@@ -43,6 +43,10 @@ class FileError(InputError):
     """A file is not a saved result that this version can read."""
 
 
+class OutOfMemoryError(CrediblyError, MemoryError):
+    """The process cannot get the memory that some work would need."""
+
+
 class MissingExtraError(CrediblyError, ImportError):
     """A feature needs an optional dependency that is not installed."""
 

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly.errors import OutOfMemoryError
+
 Array: TypeAlias = NDArray[np.float64]
 # In quotes, because `numpy.random` is slow to import.
 Generator: TypeAlias = "np.random.Generator"
@@ -31,6 +33,18 @@ def legendre_rule(count: int) -> tuple[Array, Array]:
     """Gauss's nodes and weights between 0 and 1."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return (nodes + 1) / 2, weights / 2
+
+
+def reserve(values: int, purpose: str) -> None:
+    """Raise unless there is room for this many floats. Running out inside the core would abort."""
+    if values < 1 << 20:
+        return
+    try:
+        np.empty(values)
+    except MemoryError:
+        raise OutOfMemoryError(
+            f"{purpose} would need about {8e-9 * values:.2g} GB, which this process cannot get."
+        ) from None
 
 
 def read_only(array: Array) -> Array:

@@ -11,7 +11,7 @@ from credibly.distributions.inversion import invert
 from credibly.errors import InputError, UndefinedError
 from credibly.inputs.options import fixed_seed, fraction, tail_probability, whole_number
 from credibly.inputs.table import read_table
-from credibly.numeric import Array, Generator, read_only
+from credibly.numeric import Array, Generator, read_only, reserve
 
 # Two gigabytes of float64.
 MOST_DRAWN_VALUES = 1 << 28
@@ -25,6 +25,8 @@ def check_draw_count(values: int) -> None:
             f"The draws would hold {values:,} numbers, and the limit is {MOST_DRAWN_VALUES:,}. "
             "Ask for fewer."
         )
+    # A sampler holds its draws several times over while it judges them.
+    reserve(5 * values, "The draws")
 
 
 def number_or_array(values: Any) -> Any:

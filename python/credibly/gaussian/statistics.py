@@ -13,11 +13,13 @@ from credibly.execution import Execution
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.schema import Schema
-from credibly.numeric import EPSILON, Array, read_only
+from credibly.numeric import EPSILON, Array, read_only, reserve
 
 if TYPE_CHECKING:
     from credibly.interop.dask.partitions import Partitions
 
+# Of columns by columns, at the peak of the hungriest solver.
+HELD_MATRICES = 32
 LEARNT_PARTS = ("expansion", "kinds", "derived_response", "derived_offset")
 
 
@@ -150,6 +152,7 @@ class Summarised(NamedTuple):
 
 def summarise(rows: RowSet, intercept: bool, execution: Execution) -> Summarised:
     """Read the rows, as many times as their conditioning calls for."""
+    _reserve_matrices(rows.schema.width)
     if not isinstance(rows, Rows):
         return cast("Partitions", rows).summarised(intercept, execution)
     try:
@@ -162,6 +165,10 @@ def summarise(rows: RowSet, intercept: bool, execution: Execution) -> Summarised
     return Summarised(statistics, solution, (KeptRows(rows, fingerprint, execution),), rows)
 
 
+def _reserve_matrices(width: int) -> None:
+    reserve(HELD_MATRICES * width * width, f"A model of {width:,} columns")
+
+
 def given_alone(statistics: SufficientStatistics, family: str, **arguments: object) -> Summarised:
     """Statistics that stand in for the rows, so that nothing about rows may come with them."""
     if family != "gaussian":
@@ -169,6 +176,7 @@ def given_alone(statistics: SufficientStatistics, family: str, **arguments: obje
     for name, value in arguments.items():
         if value is not None:
             raise InputError(f"{name} needs the rows, so it cannot go with SufficientStatistics.")
+    _reserve_matrices(statistics._schema.width)
     return Summarised(statistics, None, ())
 
 

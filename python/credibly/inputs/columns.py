@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.numeric import Array
+from credibly.numeric import Array, reserve
 
 # Copying this much takes microseconds, and frees the result from the caller's arrays.
 COPIED_BYTES = 1 << 20
@@ -14,6 +14,7 @@ COPIED_BYTES = 1 << 20
 def new_matrix(rows: int, columns: int) -> Array:
     """To fill by columns. A small one is in the order that small inputs are copied to, so that
     the same numbers give the same bits."""
+    reserve(rows * columns, f"A matrix of {rows:,} rows by {columns:,} columns")
     return np.empty((rows, columns), order="C" if 8 * rows * columns <= COPIED_BYTES else "F")
 
 

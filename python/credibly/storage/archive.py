@@ -95,7 +95,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise FileError(f"{name} was not saved by credibly.")
         try:
             return _read(file, name)
-        except FileError:
+        except (FileError, MemoryError):
             raise
         # Altered contents can fail in any of the classes that they are read into.
         except Exception as error:
