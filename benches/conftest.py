@@ -16,6 +16,7 @@ SETTLING_SECONDS = 0.3
 timings = defaultdict(lambda: defaultdict(list))
 targets = {}
 limits = []
+tables = defaultdict(list)
 
 
 class Limit(NamedTuple):
@@ -65,6 +66,12 @@ def limit():
     return lambda *fields: limits.append(Limit(*fields))
 
 
+@pytest.fixture
+def tabulate():
+    """Adds a row to the table that has these headings."""
+    return lambda headings, *cells: tables[headings].append(cells)
+
+
 def duration(seconds):
     return f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.4g} ms"
 
@@ -87,12 +94,17 @@ def pytest_terminal_summary(terminalreporter):
                 peer,
                 duration(medians[peer]),
                 f"{ratio:.3g}",
-                f"{target:.3g}",
+                "" if target is None else f"{target:.3g}",
+                "" if target is None else "met" if ratio >= target else "MISSED",
             ]
-            write(f"| {' | '.join(cells)} | {'met' if ratio >= target else 'MISSED'} |")
+            write(f"| {' | '.join(cells)} |")
     write("\n| Work | Measured | At most | |\n| --- | ---: | ---: | --- |")
     for work, measured, most, unit in limits:
         cells = [work, f"{measured:.3g} {unit}".strip(), "", ""]
         if most is not None:
             cells[2:] = f"{most:.3g} {unit}".strip(), "met" if measured <= most else "MISSED"
         write(f"| {' | '.join(cells)} |")
+    for headings, rows in tables.items():
+        write(f"\n| {' | '.join(headings)} |\n| --- |{' ---: |' * (len(headings) - 1)}")
+        for cells in rows:
+            write(f"| {' | '.join(cells)} |")

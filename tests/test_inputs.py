@@ -201,6 +201,9 @@ def test_new_rows_are_checked(data, verb):
         result.predict(np.ones((4, 2)))
     with pytest.raises(cr.InputError, match="column 2, row 0"):
         result.predictive([[1, 2, np.nan]])
+    for bad, text in (np.nan, "Missing"), (-np.inf, "Infinite"):
+        with pytest.raises(cr.InputError, match=f"{text}.*column 1, row 1"):
+            result.predict([[1, 2, 3], [1, bad, 3]])
     assert result.predictive(np.empty((0, 3))).interval().shape == (0, 2)
 
 

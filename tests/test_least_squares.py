@@ -205,3 +205,13 @@ def test_a_barely_independent_column_does_not_push_out_a_useful_one(rng, gap):
     assert 2 not in fit.aliased
     assert fit.sigma < 0.012
     assert np.isfinite(fit.predictive(X).interval()).all()
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("cov", ["HC0", "HC3"])
+def test_robust_errors_of_many_rows(rng, cov, intercept):
+    X, weights = rng.normal(size=(20_000, 3)) + 50, rng.uniform(1, 9, 20_000) * 1e30
+    y = X[:, 0] * rng.normal(size=20_000)
+    peer = sm.WLS(y, sm.add_constant(X) if intercept else X, weights).fit(cov_type=cov)
+    fit = cr.fit(X, y, weights=weights, cov=cov, intercept=intercept)
+    assert_allclose(fit.cov, peer.cov_params(), rtol=1e-8)

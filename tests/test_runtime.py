@@ -133,7 +133,7 @@ def test_ctrl_c_stops_an_endless_fit_and_leaves_the_library_usable():
 @pytest.mark.parametrize("progress", [True, False])
 def test_long_loops_outside_the_core_show_the_bar_too(capsys, progress):
     X, y = problem()
-    cr.fit(X, y, cov="HC1", progress=progress)
+    cr.fit(X, y, cluster=np.arange(len(y)) % 9, progress=progress)
     cr.fit(X, y > 0, family="binomial", progress=progress).predictive(X).cdf(0)
     shown = capsys.readouterr().err
     assert ("whitening rows" in shown, "predicting" in shown) == (progress, progress)

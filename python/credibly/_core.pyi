@@ -35,6 +35,7 @@ __all__ = [
     "mean_response",
     "newton",
     "row_derivatives",
+    "row_norms",
     "sample_density",
     "sample_model",
     "score_points",
@@ -189,5 +190,6 @@ def accumulate(
 def evaluate_linear(
     line: Array, x: Array, offset: Array | None, response: Array | None, execution: Execution
 ) -> Array: ...
+def row_norms(lines: Array, origin: list[float], x: Array, execution: Execution) -> Array: ...
 def singular_values(matrix: Array) -> tuple[Array, Array, Array]: ...
 def fingerprint(rows: Rows, execution: Execution) -> int: ...

@@ -168,6 +168,36 @@ pub fn evaluate_linear<'py>(
     Ok(output)
 }
 
+/// For each row of `x`, the norm of the values of `lines`: those at `origin`, then coefficients.
+#[pyfunction]
+pub fn row_norms<'py>(
+    lines: PyReadonlyArray2<'py, f64>,
+    origin: Vec<f64>,
+    x: PredictorArrays<'py>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Vector<'py>> {
+    let x = x.view()?;
+    let lines = lines_from_numpy(&lines, &origin, &x)?;
+    let output = PyArray1::zeros(execution.py(), x.rows(), false);
+    let mut writable = output.readwrite();
+    let norms = writable.as_slice_mut()?;
+    run(&execution, x.rows() * lines.len(), |job| {
+        data::row_norms(&lines, &origin, &x, norms, job)
+    })?;
+    Ok(output)
+}
+
+pub fn lines_from_numpy(
+    lines: &PyReadonlyArray2<'_, f64>,
+    origin: &[f64],
+    x: &Predictors<'_>,
+) -> PyResult<Vec<f64>> {
+    if origin.len() != x.columns() || lines.as_array().ncols() != 1 + x.columns() {
+        return Err(PyValueError::new_err("expected a level and one coefficient a column"));
+    }
+    Ok(lines.as_array().iter().copied().collect())
+}
+
 /// The hash that `accumulate` gives for the same rows.
 #[pyfunction]
 pub fn fingerprint(rows: RowArrays<'_>, execution: Bound<'_, PyAny>) -> PyResult<u64> {

@@ -30,7 +30,7 @@ mod _core {
     #[pymodule_export]
     use super::approximate::{approximate_model, judge_weights, leave_one_out, score_points};
     #[pymodule_export]
-    use super::arrays::{elementary, evaluate_linear, fingerprint, singular_values};
+    use super::arrays::{elementary, evaluate_linear, fingerprint, row_norms, singular_values};
     #[pymodule_export]
     use super::callback::{evaluate_density, sample_density};
     #[pymodule_export]

@@ -5,7 +5,7 @@ use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Array, PredictorArrays, Vector, optional_column};
+use super::arrays::{Array, PredictorArrays, Vector, lines_from_numpy, optional_column};
 use super::chains::{PlanFields, PyRun};
 use super::model::Problem;
 use super::run::run;
@@ -126,10 +126,7 @@ pub fn mean_response<'py>(
     };
     let x = x.view()?;
     let offset = optional_column(&x, &offset)?;
-    if origin.len() != x.columns() || lines.as_array().ncols() != 1 + x.columns() {
-        return Err(PyValueError::new_err("expected a level and one coefficient a column"));
-    }
-    let values: Vec<f64> = lines.as_array().iter().copied().collect();
+    let values = lines_from_numpy(&lines, &origin, &x)?;
     let lines = Lines { values: &values, origin: &origin, link };
     let output = PyArray1::zeros(execution.py(), x.rows(), false);
     let mut writable = output.readwrite();

@@ -6,7 +6,7 @@ use pulp::Simd;
 
 use super::{Matrix, Predictors};
 use crate::error::Result;
-use crate::numeric::{Double, Lanes, Panel, arch};
+use crate::numeric::{Double, Lanes, Panel, Prefetcher, Runs, arch};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
 /// `constant + x coef`.
@@ -44,9 +44,10 @@ impl Linear {
                 for (index, source) in sources.iter().enumerate() {
                     source.read(range.clone(), &[0.0], &mut panel, x.columns() + index);
                 }
+                let next = x.runs(range.end..range.end + BLOCK_ROWS);
                 let (mut hi, mut lo) =
                     ([self.constant.hi; BLOCK_ROWS], [self.constant.lo; BLOCK_ROWS]);
-                add_products(Double { hi: &mut hi[..], lo: &mut lo[..] }, &panel, &coef);
+                add_products(Double { hi: &mut hi[..], lo: &mut lo[..] }, &panel, &coef, next);
                 for (value, (hi, lo)) in output.iter_mut().zip(hi.iter().zip(&lo)) {
                     *value = hi + lo;
                 }
@@ -56,7 +57,8 @@ impl Linear {
     }
 }
 
-/// Adds the panel's first columns times `coef` to `sums`, which it leaves unnormalised.
+/// Adds the panel's first columns times `coef` to `sums`, which it leaves unnormalised, and
+/// meanwhile fetches `next`.
 #[pulp::with_simd(add_products = arch())]
 #[inline(always)]
 pub fn add_products_with<S: Simd>(
@@ -64,12 +66,16 @@ pub fn add_products_with<S: Simd>(
     sums: Double<&mut [f64]>,
     panel: &Panel,
     coef: &[Double],
+    next: Runs<'_>,
 ) {
     let length = panel.padded_rows();
     let (hi, lo) = (&mut sums.hi[..length], &mut sums.lo[..length]);
+    let mut next = Prefetcher::new(next, coef.len(), length / S::F64_LANES);
     for (column, &coef) in coef.iter().enumerate() {
+        let mut next = next.next_loop();
         let (values, coef) = (panel.column(column), Double::splat(simd, coef));
         for index in 0..length / S::F64_LANES {
+            next.step();
             let sum = Double { hi: Lanes::load(simd, hi, index), lo: Lanes::load(simd, lo, index) };
             let sum = sum.accumulate(coef.times(Lanes::load(simd, values, index)));
             sum.hi.store(hi, index);

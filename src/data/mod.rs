@@ -4,6 +4,7 @@ mod columns;
 mod fingerprint;
 mod linear;
 mod matrix;
+mod norms;
 mod predictors;
 mod rows;
 #[cfg(target_arch = "x86_64")]
@@ -13,5 +14,6 @@ pub use columns::Columns;
 pub use fingerprint::{Fingerprint, fingerprint};
 pub use linear::{Linear, add_products};
 pub use matrix::{Element, Matrix, RowSlices};
+pub use norms::row_norms;
 pub use predictors::Predictors;
 pub use rows::{Block, Rows, Side};

@@ -1,6 +1,6 @@
 //! Newton's method, safeguarded by damping and a line search.
 //!
-//! Where a Hessian costs much more than a gradient, BFGS updates of a rough one go first. Only an
+//! Where a Hessian costs much more than a gradient, BFGS updates of the first one go first. Only an
 //! exact Hessian can end the search.
 
 use super::quadratic::{Minimum, Quadratic};
@@ -13,6 +13,8 @@ use crate::runtime::Job;
 
 const MOST_STEPS: usize = 200;
 const MOST_ROUGH_STEPS: usize = 12;
+/// Up to this many, an exact first Hessian costs less than the steps that it saves.
+const FEW_VARIABLES: usize = 40;
 const MOST_IDLE_STEPS: usize = 3;
 /// How many tolerances from the minimum a search may end, once it can get no closer.
 const ROUNDING_ALLOWANCE: f64 = 100.0;
@@ -32,11 +34,13 @@ pub fn newton(
     job: &Job,
 ) -> Result<Outcome> {
     job.begin("Newton steps", 0);
-    let order = if objective.has_costly_hessian() { Order::RoughHessian } else { Order::Hessian };
+    let costly = objective.has_costly_hessian();
+    let order =
+        if costly && start.len() > FEW_VARIABLES { Order::RoughHessian } else { Order::Hessian };
     let here = objective.evaluate(start, order, job)?;
     let history = vec![here.value + kinks(objective.limits(), start)];
     let mut search = Search { objective, job, point: start.to_vec(), here, order, history };
-    if order == Order::RoughHessian {
+    if costly {
         search.approach(tolerance)?;
     }
     search.finish(tolerance)
@@ -74,7 +78,7 @@ impl Search<'_> {
             let rate = proposal.distance / last_distance;
             // If the next step should be the last, its evaluation may as well be the exact one.
             let last = count == MOST_ROUGH_STEPS
-                || (count > 1 && proposal.distance * rate.max(0.05) < 0.5 * tolerance)
+                || (count > 1 && proposal.distance * rate.max(0.01) < 0.5 * tolerance)
                 || (count > 3 && rate > 0.5);
             let order = if last { Order::Hessian } else { Order::Gradient };
             let (start, slopes) = (self.point.clone(), self.here.gradient.clone());

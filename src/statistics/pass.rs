@@ -8,7 +8,7 @@ use super::merge::scale_for;
 use super::{Statistics, Totals};
 use crate::data::{Block, Fingerprint, Rows, add_products};
 use crate::error::{Error, Result};
-use crate::numeric::{Double, Lanes, Panel, Triangle, arch, gram, gram_double};
+use crate::numeric::{Double, Lanes, Panel, Runs, Triangle, arch, gram, gram_double};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
 /// Sums of squares between these keep every later step clear of overflow and underflow.
@@ -276,7 +276,12 @@ fn prepare_double_with<S: Simd>(
         value.hi.store(&mut hi, index);
         value.lo.store(&mut lo, index);
     }
-    add_products(Double { hi: &mut hi[..], lo: &mut lo[..] }, &block.panel, negated_anchor);
+    add_products(
+        Double { hi: &mut hi[..], lo: &mut lo[..] },
+        &block.panel,
+        negated_anchor,
+        Runs::NONE,
+    );
     for (root, weight) in roots.iter_mut().zip(block.side.weights()) {
         *root = weight.sqrt();
     }

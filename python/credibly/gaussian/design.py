@@ -36,6 +36,11 @@ class Coordinates:
         np.subtract(x, self.origin, out=design[:, self.intercept :])
         return design
 
+    def norms(self, x: Array, root: Array, execution: Execution) -> Array:
+        """Of the rows of `design(x) @ root`, without making that."""
+        lines = np.pad(root.T, [(0, 0), (1 - self.intercept, 0)])
+        return _core.row_norms(lines, self.origin.tolist(), x, execution)
+
     def to_user(self, values: Array) -> Array:
         """Parameters, along the first axis, with the intercept at zero instead."""
         values = values.copy()

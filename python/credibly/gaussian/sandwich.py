@@ -1,7 +1,7 @@
 """Leverage and robust covariances, from rows whitened by a root of the inverse information."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from credibly import _core
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.gaussian.design import Coordinates
+from credibly.gaussian.statistics import summarise
 from credibly.inputs.options import choice
 from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.text import label_text
@@ -18,6 +19,8 @@ from credibly.numeric import Array, norm
 
 # The power of 1 - leverage that divides each squared score.
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+# From here, a pass of the core is quicker than whitening every row.
+MANY_ROWS = 10_000
 # Closer to one than this, leverage is one but for rounding.
 FULL_LEVERAGE = 1 - 1e-10
 
@@ -63,11 +66,10 @@ class Whitening:
 
     def leverage(self, rows: Rows, information: Array | None) -> Array:
         """The diagonal of the hat matrix, for rows of the given weight in the information."""
-        leverage = np.empty(len(rows))
-        for part, whitened in self.chunks(rows):
-            if information is not None:
-                whitened *= np.sqrt(information[part, None], dtype=np.float64)
-            leverage[part] = np.einsum("ij,ij->i", whitened, whitened)
+        norms = np.where(rows.counts, self.coordinates.norms(rows.x, self.root, self.execution), 0)
+        leverage = (
+            norms * (1.0 if information is None else np.sqrt(information, dtype=float))
+        ) ** 2
         return np.where(leverage > FULL_LEVERAGE, 1.0, leverage)
 
 
@@ -167,6 +169,11 @@ def _meat(
             yield part, whitened * factors[part, None]
 
     if rows.cluster is None or rows.groups is None:
+        if unit and auxiliary is None and len(rows) >= MANY_ROWS:
+            quick = _by_core(whitening, rows, (scores * factors / float(norm(scores))) ** 2)
+            if quick is not None:
+                quick *= typical
+                return _Meat(unit, quick.T @ quick, None)
         products = np.zeros((rank, rank))
         for _, whitened in whitened_scores():
             products += whitened.T @ whitened
@@ -177,3 +184,20 @@ def _meat(
     for part, whitened in whitened_scores():
         np.add.at(totals, places[part], whitened)
     return _Meat(unit, totals, [rows.groups.labels[int(code)] for code in codes])
+
+
+def _by_core(whitening: Whitening, rows: Rows, weights: Array) -> Array | None:
+    """A root of the whitened rows' weighted products, unless those weights alias more columns."""
+    coordinates, first = whitening.coordinates, int(whitening.coordinates.intercept)
+    weighted = replace(rows, y=np.zeros(len(rows)), offset=None, trials=None, weights=weights)
+    data = summarise(weighted, coordinates.intercept, whitening.execution)
+    sums, solution = data.statistics._sums, data.solution
+    if solution is None or first + len(solution.kept) < np.count_nonzero(
+        whitening.root.any(axis=1)
+    ):
+        return None
+    factor = np.pad(solution.factor, [(first, 0), (first, 0)])
+    if first:
+        high, low = sums.means[:-1].T
+        factor[0] = sums.weight**0.5 * np.r_[1.0, (high - coordinates.origin) + low]
+    return np.asarray(factor @ whitening.root)

@@ -18,7 +18,9 @@ def check_finite(
 ) -> None:
     """Raise for the first NaN or infinity in the rows that count. `advice` is for a NaN."""
     for rows in chunks(len(values), values[:1].size):
-        bad = ~np.isfinite(values[rows])
+        if (finite := np.isfinite(values[rows])).all():
+            continue
+        bad = ~finite
         if counts is not None:
             bad[~counts[rows]] = False
         if not bad.any():

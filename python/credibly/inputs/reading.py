@@ -269,22 +269,29 @@ def read_predictor_rows(
     return with_terms(rows.copied(), source, basis, intercept), intercept
 
 
-def read_new_rows(schema: Schema, x: Any, **side: Any) -> NewRows:
-    """Only if `side` has an `offset`, if only None, do the rows need one."""
+def read_new_rows(schema: Schema, x: Any, linear: bool = False, **side: Any) -> NewRows:
+    """Only if `side` has an `offset`, if only None, do the rows need one.
+
+    If they are for a `linear` function, a bad predictor shows in its value, which saves a pass.
+    """
     source = later_source(x, side, schema)
-    rows, found = _checked(source, "offset" in side), source.predictors.kinds
+    rows, found = (
+        _checked(source, "offset" in side, linear and not (schema.kinds or schema.expansion)),
+        source.predictors.kinds,
+    )
     if found is not None:
         settle(rows.x, source.schema.names, found, schema.input_kinds, True, schema.label)
     return rows._replace(x=schema.expand(rows.x))
 
 
-def _checked(source: Source, with_offset: bool) -> NewRows:
+def _checked(source: Source, with_offset: bool, trust_x: bool = False) -> NewRows:
     predictors, given, frame, schema, _ = source
     tables = {"X": predictors} | _read_side(given, len(predictors.values))
     check_aligned(tables)
     for label, table in tables.items():
         place = schema.label if label == "X" else label
-        check_finite(table.values, place, schema.columns, advice=ROW_ADVICE)
+        if not (trust_x and label == "X"):
+            check_finite(table.values, place, schema.columns, advice=ROW_ADVICE)
     rows = NewRows(**{label.lower(): table.values for label, table in tables.items()})
     if with_offset and frame is not None and schema.derived_offset is not None:
         rows = rows._replace(offset=schema.derived_offset.read(frame).computed(True, ROW_ADVICE)[0])

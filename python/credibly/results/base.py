@@ -18,9 +18,10 @@ from credibly.families.base import Family
 from credibly.gaussian.design import Aliasing
 from credibly.gaussian.statistics import SufficientStatistics
 from credibly.inputs.basis import Recurrence
+from credibly.inputs.faults import check_finite
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.options import flag, fraction
-from credibly.inputs.reading import read_new_rows
+from credibly.inputs.reading import ROW_ADVICE, read_new_rows
 from credibly.inputs.rows import NewRows, Rows, RowSet
 from credibly.inputs.schema import Schema
 from credibly.inputs.table import is_dask
@@ -168,7 +169,13 @@ class Result(ABC):
         """
         if is_dask(X):
             return self._lazily("predict", X=X, offset=offset, trials=trials)
-        rows = read_new_rows(self._schema, X, offset=offset, **self._family.trial_argument(trials))
+        rows = read_new_rows(
+            self._schema,
+            X,
+            self._predicts_by_line,
+            offset=offset,
+            **self._family.trial_argument(trials),
+        )
         mean = self._expected(rows)
         return _representable(mean if rows.trials is None else mean * rows.trials)
 
@@ -176,7 +183,7 @@ class Result(ABC):
         """The linear predictor: the log-odds of a binomial model, the log mean of a count."""
         if is_dask(X):
             return self._lazily("predict_linear", X=X, offset=offset)
-        return self._linear_predictor(read_new_rows(self._schema, X, offset=offset))
+        return self._linear_predictor(read_new_rows(self._schema, X, True, offset=offset))
 
     def predict_class(self, X: Any, *, offset: Any = None, threshold: float = 0.5) -> NDArray[Any]:
         """The second of `classes` where its probability is above `threshold`, else the first."""
@@ -308,6 +315,11 @@ class Result(ABC):
             multiple[self._aliasing.broken_by(rows.x)] = np.inf
         return rows, multiple
 
+    @property
+    def _predicts_by_line(self) -> bool:
+        """Whether `_expected` starts from `_linear_predictor`."""
+        return True
+
     def _expected(self, rows: NewRows) -> Array:
         """The mean response for one trial."""
         return self._mean_response(self._linear_predictor(rows), None)
@@ -318,9 +330,10 @@ class Result(ABC):
         return mean if trials is None else mean * trials
 
     def _linear_predictor(self, rows: NewRows) -> Array:
-        return _representable(
-            _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)
-        )
+        linear = _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)
+        if not np.isfinite(linear).all():
+            check_finite(rows.x, self._schema.label, self._schema.columns, advice=ROW_ADVICE)
+        return _representable(linear)
 
     def _mark_aliased(self, values: Array) -> Array:
         """Put NaN along the first axis for the columns left out, and freeze the array."""

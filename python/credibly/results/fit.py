@@ -13,7 +13,7 @@ from credibly.errors import UndefinedError, counted
 from credibly.gaussian.sandwich import Sandwich, Whitening
 from credibly.inputs.options import tail_probability
 from credibly.inputs.rows import Rows
-from credibly.numeric import Array, chunks, norm, read_only, special
+from credibly.numeric import Array, norm, read_only, special
 from credibly.optimize.problem import Estimate
 from credibly.results.base import Result
 from credibly.results.summary import Summary, interval_headings, number, probability
@@ -237,10 +237,7 @@ class Fit(Result):
     def _linear_errors(self, x: Array) -> Array:
         """The standard error of the linear predictor in each row."""
         self._need_errors()
-        coordinates, errors = self._whitening.coordinates, np.empty(len(x))
-        for part in chunks(*x.shape):
-            errors[part] = norm(coordinates.design(x[part]) @ self._root)
-        return errors
+        return self._whitening.coordinates.norms(x, self._root, self._execution)
 
     @property
     def _has_intervals(self) -> bool:

@@ -196,12 +196,12 @@ class SampledPosterior(FromChains, Posterior):
         mean = moments(self._ensemble.lines.T)[0]
         return line_through((mean[0], 0.0), self._ensemble.origin, mean[1:])
 
+    @property
+    def _predicts_by_line(self) -> bool:
+        return self._family.link == IDENTITY
+
     def _expected(self, rows: NewRows) -> Array:
-        return (
-            super()._expected(rows)
-            if self._family.link == IDENTITY
-            else self._ensemble.expected(rows)
-        )
+        return super()._expected(rows) if self._predicts_by_line else self._ensemble.expected(rows)
 
     def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         return self._ensemble.predictive(rows, noise, observed)

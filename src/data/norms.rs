@@ -1,0 +1,82 @@
+//! The length of each row after a linear map: a prediction's standard error, or a row's leverage.
+
+use pulp::Simd;
+
+use super::Predictors;
+use crate::error::Result;
+use crate::numeric::products::{LINES, combine_lines, line_group};
+use crate::numeric::{Lanes, Panel, arch};
+use crate::runtime::{BLOCK_ROWS, Job, blocks};
+
+/// Lines between checks for cancellation.
+const UNCHECKED_LINES: usize = 64;
+/// Sums of squares between these have lost nothing to overflow or underflow.
+const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..1e280;
+
+/// For each row, the norm of the values of `lines`. Each line is its value at `origin`, and then
+/// its coefficients.
+pub fn row_norms(
+    lines: &[f64],
+    origin: &[f64],
+    x: &Predictors<'_>,
+    output: &mut [f64],
+    job: &Job,
+) -> Result<()> {
+    let length = x.columns() + 1;
+    job.begin("measuring rows", output.len());
+    job.fill(output, |span, output| {
+        let mut panel = Panel::new(span.len().min(BLOCK_ROWS), x.columns());
+        for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
+            panel.set_rows(range.len());
+            x.read(range, origin, &mut panel);
+            let mut squares = [0.0; BLOCK_ROWS];
+            for lines in lines.chunks(UNCHECKED_LINES * length) {
+                job.check()?;
+                add_squares(&mut squares, &panel, lines);
+            }
+            for (row, (norm, square)) in output.iter_mut().zip(squares).enumerate() {
+                let value = |line: &[f64]| {
+                    line[0] + (1..length).map(|j| line[j] * panel.column(j - 1)[row]).sum::<f64>()
+                };
+                *norm = match SAFE_SQUARES.contains(&square) || square.is_nan() {
+                    true => square.sqrt(),
+                    false => lines.chunks(length).map(value).fold(0.0, f64::hypot),
+                };
+            }
+            job.advance(output.len());
+        }
+        Ok(())
+    })
+}
+
+#[pulp::with_simd(add_squares = arch())]
+#[inline(always)]
+fn add_squares_with<S: Simd>(simd: S, squares: &mut [f64], panel: &Panel, lines: &[f64]) {
+    let (length, mut values) = (panel.columns() + 1, [[0.0; BLOCK_ROWS]; LINES]);
+    for (group, present) in lines.chunks(LINES * length).enumerate() {
+        let lines = line_group(lines, length, group);
+        combine_lines(simd, &mut values, panel, &[0.0; BLOCK_ROWS], lines);
+        for values in &values[..present.len() / length] {
+            for index in 0..panel.padded_rows() / S::F64_LANES {
+                let value = Lanes::load(simd, values, index);
+                value.mul_add(value, Lanes::load(simd, squares, index)).store(squares, index);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Matrix;
+
+    #[test]
+    fn norms_hold_at_any_magnitude() {
+        for unit in [1.0, 2f64.powi(700), 2f64.powi(-700)] {
+            let (x, mut found) = (Predictors::Array(Matrix::from_rows(&[2.0, 1.0], 1)), [0.0; 2]);
+            let lines = [3.0 * unit, 0.0, 0.0, 4.0 * unit];
+            row_norms(&lines, &[1.0], &x, &mut found, &Job::sequential()).unwrap();
+            assert_eq!(found, [5.0 * unit, 3.0 * unit]);
+        }
+    }
+}
