@@ -35,7 +35,7 @@ def legendre_rule(count: int) -> tuple[Array, Array]:
     return (nodes + 1) / 2, weights / 2
 
 
-def reserve(values: int, purpose: str) -> None:
+def reserve(values: int, purpose: str, *sizes: int) -> None:
     """Raise unless there is room for this many floats. Running out inside the core would abort."""
     if values < 1 << 20:
         return
@@ -43,7 +43,8 @@ def reserve(values: int, purpose: str) -> None:
         np.empty(values)
     except MemoryError:
         raise OutOfMemoryError(
-            f"{purpose} would need about {8e-9 * values:.2g} GB, which this process cannot get."
+            f"{purpose.format(*sizes)} would need about {8e-9 * values:.2g} GB, which this "
+            "process cannot get."
         ) from None
 
 

@@ -166,7 +166,7 @@ def summarise(rows: RowSet, intercept: bool, execution: Execution) -> Summarised
 
 
 def _reserve_matrices(width: int) -> None:
-    reserve(HELD_MATRICES * width * width, f"A model of {width:,} columns")
+    reserve(HELD_MATRICES * width * width, "A model of {:,} columns", width)
 
 
 def given_alone(statistics: SufficientStatistics, family: str, **arguments: object) -> Summarised:

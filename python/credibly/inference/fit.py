@@ -111,7 +111,7 @@ def fit(
     if isinstance(X, SufficientStatistics):
         given_alone(X, family if request.loss is None else "robust", cov=cov)
 
-    if is_dask(X, y, weights, offset, trials, cluster):
+    if (solver or request.loss) and is_dask(X, y, weights, offset, trials, cluster):
         request.check_for_partitions()
     data, intercept = read_data(
         X,

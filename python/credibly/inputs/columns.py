@@ -14,7 +14,7 @@ COPIED_BYTES = 1 << 20
 def new_matrix(rows: int, columns: int) -> Array:
     """To fill by columns. A small one is in the order that small inputs are copied to, so that
     the same numbers give the same bits."""
-    reserve(rows * columns, f"A matrix of {rows:,} rows by {columns:,} columns")
+    reserve(rows * columns, "A matrix of {:,} rows by {:,} columns", rows, columns)
     return np.empty((rows, columns), order="C" if 8 * rows * columns <= COPIED_BYTES else "F")
 
 

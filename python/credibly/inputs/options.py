@@ -15,7 +15,7 @@ def choice(name: str, value: object, allowed: Collection[str]) -> str:
 
 
 def flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise InputError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 

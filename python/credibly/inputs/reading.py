@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from credibly.inputs.table import (
 )
 
 if TYPE_CHECKING:
-    from credibly.inputs.derived import Derived, Pending
+    from credibly.inputs.derived import Pending
     from credibly.inputs.formula import Formula
     from credibly.inputs.frames import Frame
 
@@ -42,14 +43,13 @@ class Source(NamedTuple):
 
     def is_plain(self, basis: Any, kinds: Sequence[Kind] = ()) -> bool:
         """Whether the model's columns are the predictors as they are."""
-        if self.formula is not None and self.formula.booleans:
+        if basis is not None or (kinds and any(kind.name == LABELS for kind in kinds)):
             return False
-        terms = () if self.formula is None else self.formula.terms
-        return (
-            basis is None
-            and all(kind.name != LABELS for kind in kinds)
+        return self.formula is None or (
+            not self.formula.booleans
             and all(
-                not rest and not one.function and one.column is not None for one, *rest in terms
+                not rest and not one.function and one.column is not None
+                for one, *rest in self.formula.terms
             )
         )
 
@@ -60,8 +60,14 @@ def first_source(x: Any, y: Any, side: dict[str, Any]) -> Source:
         return _formula_source(x, y, side)
     frame = first_frame(x)
     predictors, given = read_predictors(x, frame, side)
-    schema = Schema(predictors.values.shape[1], predictors.names, side_columns=_named(side))
+    schema = _first_schema(predictors.values.shape[1], predictors.names, _named(side))
     return Source(predictors, given, frame, schema)
+
+
+@lru_cache(maxsize=4)
+def _first_schema(width: int, names: tuple[str, ...] | None, side: Any) -> Schema:
+    """Cached for small fits in a loop."""
+    return Schema(width, names, side_columns=side)
 
 
 def later_source(x: Any, side: dict[str, Any], known: Schema) -> Source:
@@ -123,50 +129,43 @@ def read_unsettled(
 ) -> tuple[Rows, "dict[str, Pending]"]:
     """The rows, with zeros for a response or offset that a formula computes, and its columns."""
     choice("missing", missing, ("raise", "drop"))
-    predictors, given, frame, schema, _ = source
+    predictors, given, _, schema, _ = source
     if "weights" not in given and (name := dict(schema.side_columns).get("weights")) is not None:
         raise InputError(
             f"The model takes its weights from the column {name!r}, which these rows lack. "
             "Add it, or pass weights=."
         )
-    derived: dict[str, Derived | None] = {"offset": schema.derived_offset}
-    if schema.formula is not None and (y is None or source.formula is not None):
-        if schema.response is None or frame is None:
-            raise InputError("A formula needs a response left of ~, and a frame that holds it.")
-        derived["y"] = schema.derived_response
-        y = frame.column(schema.response) if derived["y"] is None else None
-    elif schema.derived_response is not None:
-        raise InputError(f"The formula computes {schema.response}, so pass one frame and no y.")
-    elif y is None:
+    y, pending = (y, {}) if schema.formula is None else _formula_parts(source, y)
+    if y is None and "y" not in pending:
         raise InputError("The response is missing. Pass X and y, or a formula and a frame.")
-    pending = {label: one.read(frame) for label, one in derived.items() if one and frame}
     labels = None
     if "y" in pending:
         response = pending["y"].gaps
     else:
         response, labels = read_labels(y, "y") if labelled else (read_vector(y, "y"), None)
-    tables = {"X": predictors, "y": response} | _read_side(given, len(predictors.values))
+    tables = {"X": predictors, "y": response}
+    if given:
+        tables |= _read_side(given, len(predictors.values))
     if "offset" in pending:
         tables["offset"] = pending["offset"].gaps
     check_aligned(tables)
-    schema = replace(
-        schema,
-        response=schema.response
-        if schema.formula
-        else response.names[0]
-        if response.names
-        else None,
-        weighted="weights" in given,
-        has_offset="offset" in tables,
-        has_trials="trials" in given,
-        classes=labels,
-    )
-    arrays = {label.lower(): table.values for label, table in tables.items()}
-    if predictors.values.nbytes + response.values.nbytes <= COPIED_BYTES:
-        arrays = {label: values.copy() for label, values in arrays.items()}
-    else:
-        # Views of our own keep their shapes if the caller reshapes the originals.
-        arrays = {label: values.view() for label, values in arrays.items()}
+    known: dict[str, Any] = {
+        "weighted": "weights" in given,
+        "has_offset": "offset" in tables,
+        "has_trials": "trials" in given,
+        "classes": labels,
+    }
+    if schema.formula is None:
+        known["response"] = response.names[0] if response.names else None
+    # `replace` would take a tenth of a small fit's time.
+    if not known.items() <= vars(schema).items():
+        schema = replace(schema, **known)
+    # Views of our own keep their shapes if the caller reshapes the originals.
+    small = predictors.values.nbytes + response.values.nbytes <= COPIED_BYTES
+    arrays = {
+        label.lower(): one.values.copy() if small else one.values.view()
+        for label, one in tables.items()
+    }
     groups: Any = tables["cluster"].kinds if "cluster" in tables else [None]
     rows = Rows(schema, **arrays, dropped=None, found=predictors.kinds, groups=groups[0])
     if missing == "drop":
@@ -176,6 +175,20 @@ def read_unsettled(
     if rows.weights is not None and (pending or rows.found):
         check_weights(rows.weights, DROP_ADVICE)
     return rows, pending
+
+
+def _formula_parts(source: Source, y: Any) -> "tuple[Any, dict[str, Pending]]":
+    """The response unless it is computed, and the columns of what is."""
+    frame, schema = source.frame, source.schema
+    derived = {"offset": schema.derived_offset}
+    if y is None or source.formula is not None:
+        if schema.response is None or frame is None:
+            raise InputError("A formula needs a response left of ~, and a frame that holds it.")
+        derived["y"] = schema.derived_response
+        y = frame.column(schema.response) if derived["y"] is None else None
+    elif schema.derived_response is not None:
+        raise InputError(f"The formula computes {schema.response}, so pass one frame and no y.")
+    return y, {label: one.read(frame) for label, one in derived.items() if one and frame}
 
 
 def _settled(rows: Rows, known: Schema | None) -> Rows:

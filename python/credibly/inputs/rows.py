@@ -38,9 +38,12 @@ class RowSet(Protocol):
         """Up to `most` rows that count, in one part. Without `predictors`, `x` has no columns."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Rows:
-    """Arrays of equal length. Their values are checked by the pass that first reads them."""
+    """Arrays of equal length. Their values are checked by the pass that first reads them.
+
+    It is never changed, but freezing it would slow a small fit.
+    """
 
     schema: Schema
     x: Array

@@ -14,13 +14,14 @@ from credibly.inputs.arrays import READABLE, is_large, real_array
 from credibly.inputs.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, Labels, as_days
 from credibly.numeric import Array
 
+PLAIN_TYPES = (np.ndarray, list, tuple, float, int)
 # Shorter chunks cost more to list than to copy.
 LEAST_CHUNK = 2048
 
 
 def as_series(value: Any) -> Any:
     """`value` as a narwhals series, if it is a series of some data frame library."""
-    if isinstance(value, np.ndarray | list | tuple | float | int):
+    if isinstance(value, PLAIN_TYPES):
         return None
     import narwhals as nw
 

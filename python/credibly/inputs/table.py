@@ -1,6 +1,7 @@
 """Arrays, series and data frames as numbers with their names and index."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,12 @@ class Table(NamedTuple):
 
 def is_dask(*values: Any) -> bool:
     """Whether any is a Dask array, data frame or series."""
-    return any(hasattr(type(value), "to_delayed") for value in values)
+    return any(map(_is_dask_type, map(type, values)))
+
+
+@lru_cache
+def _is_dask_type(kind: type) -> bool:
+    return hasattr(kind, "to_delayed")
 
 
 def as_frame(value: Any, label: str) -> "Frame | None":
@@ -44,6 +50,8 @@ def read_table(value: Any, label: str) -> Table:
     """All of `value`, which must be numbers, in the shape that it came in."""
     if type(value) is Table:
         return value
+    if type(value) is np.ndarray and value.dtype.names is None:
+        return Table(real_array(value, label))
     if (frame := as_frame(value, label)) is not None:
         table = frame.table(frame.names, [NUMBERS] * len(frame.names))
         return table._replace(values=np.asarray(table.values))

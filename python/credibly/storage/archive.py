@@ -167,7 +167,7 @@ def _check_terms(schema: Schema) -> int:
         return schema.width
     if sum(term.size for term in schema.expansion.terms) != len(schema.expansion.names):
         raise InputError("Its terms do not match its columns.")
-    return schema.expand(np.array([schema.expansion.typical]), counts=False).shape[1]
+    return len(schema.expand(np.array([schema.expansion.typical]), counts=False).T)
 
 
 def _array(data: bytes) -> NDArray[Any]:
