@@ -20,26 +20,26 @@ def run(*command: str | Path) -> None:
 
 
 def install(*requirements: str, python: Path = PYTHON) -> None:
-    """Build the wheel afresh, and install it with `requirements`."""
+    """If the project is among `requirements`, its wheel is built afresh."""
     if not python.exists():
         venv.create(python.parent.parent, with_pip=True)
     run(python, "-m", "pip", "install", "--quiet", "pip>=25.1")
-    run(python, "-m", "pip", "install", "--quiet", ".[all]", *requirements)
+    run(python, "-m", "pip", "install", "--quiet", *requirements)
 
 
 def quickstart(arguments: list[str]) -> None:
-    install()
+    install(".[plot]")
     run(PYTHON, "examples/taxi.py", *arguments)
 
 
 def test(arguments: list[str]) -> None:
-    install("--group=test")
+    install(".[all]", "--group=test")
     run("cargo", "test", "--locked", "--lib")
-    run(PYTHON, "-m", "pytest", *arguments)
+    run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--dist=loadfile", *arguments)
 
 
 def lint(arguments: list[str]) -> None:
-    install("--group=lint")
+    install(".[all]", "--group=lint")
     run("cargo", "fmt", "--check")
     run("cargo", "clippy", "--locked", "--all-targets", "--all-features", "--", "-D", "warnings")
     run(PYTHON, "-m", "ruff", "format", "--check", *arguments)
@@ -48,8 +48,13 @@ def lint(arguments: list[str]) -> None:
     run(PYTHON, "-m", "mypy.stubtest", "credibly._core")
 
 
+def docs(arguments: list[str]) -> None:
+    install("--group=docs")
+    run(PYTHON, "-m", "mkdocs", "build", "--strict", *arguments)
+
+
 def bench(arguments: list[str]) -> None:
-    install("--group=bench")
+    install(".[all]", "--group=bench")
     run(
         PYTHON,
         "-m",
@@ -62,14 +67,14 @@ def bench(arguments: list[str]) -> None:
 
 
 def samplers(arguments: list[str]) -> None:
-    install("--group=samplers", python=SAMPLERS_PYTHON)
+    install(".[plot]", "--group=samplers", python=SAMPLERS_PYTHON)
     # One run of a peer can take a minute.
     options = "--benchmark-quiet", "--benchmark-min-rounds=1"
     run(SAMPLERS_PYTHON, "-m", "pytest", "benches/samplers", *options, *arguments)
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (quickstart, test, lint, bench, samplers)}
+    tasks = {task.__name__: task for task in (quickstart, test, lint, docs, bench, samplers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the task's tool")

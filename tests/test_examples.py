@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+import credibly as cr
+import credibly.errors
+
 ROOT = Path(__file__).parent.parent
 PAGES = [
     path
@@ -82,3 +85,9 @@ def test_the_code_in_the_docs(page):
     for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(compile(block, page.name, "exec"), variables)
     assert "cr" in variables
+
+
+def test_the_reference_has_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    listed = set(re.findall(r"^::: \S+\.(\w+)$", page, re.MULTILINE)) | set(vars(credibly.errors))
+    assert set(cr.__all__) - listed == {"__version__"}

@@ -117,14 +117,24 @@ def test_the_progress_bar(capsys, progress, shown):
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no interval timer")
-def test_ctrl_c_stops_an_endless_fit_and_leaves_the_library_usable():
+@pytest.mark.parametrize(
+    "endless",
+    [
+        lambda X, y: cr.fit(X, y, solver=cr.GradientDescent(max_epochs=10**7, tol=None)),
+        lambda X, y: cr.fit(X, y, solver=cr.GradientDescent(1, max_epochs=10**7, tol=None)),
+        lambda X, y: cr.posterior(X, y > 0, family="binomial", draws=10**6),
+        lambda X, y: cr.posterior(X, y > 0, family="binomial", method="nuts", draws=10**6),
+        lambda X, y: cr.sample(lambda x: -x @ x, np.zeros(9), draws=10**6),
+    ],
+    ids=["descent", "batches", "proposals", "nuts", "density"],
+)
+def test_ctrl_c_stops_an_endless_call_and_leaves_the_library_usable(endless):
     expected = fitted_params()
-    endless = cr.GradientDescent(max_epochs=10**7, tol=None)
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.3)
         with pytest.raises(KeyboardInterrupt):
-            cr.fit(*problem(), solver=endless)
+            endless(*problem())
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert_array_equal(fitted_params(), expected)

@@ -73,12 +73,14 @@ impl Search<'_> {
     /// Quasi-Newton steps, while they make good progress. It leaves an exact Hessian.
     fn approach(&mut self, tolerance: f64) -> Result<()> {
         let mut last_distance = f64::INFINITY;
+        // Hoping for too much from the next step would cost a second exact Hessian.
+        let best_rate = if self.order == Order::Hessian { 0.01 } else { 0.05 };
         for count in 1..=MOST_ROUGH_STEPS {
             let Some(proposal) = self.propose_under(&self.here.hessian, 0.0)? else { break };
             let rate = proposal.distance / last_distance;
             // If the next step should be the last, its evaluation may as well be the exact one.
             let last = count == MOST_ROUGH_STEPS
-                || (count > 1 && proposal.distance * rate.max(0.01) < 0.5 * tolerance)
+                || (count > 1 && proposal.distance * rate.max(best_rate) < 0.5 * tolerance)
                 || (count > 3 && rate > 0.5);
             let order = if last { Order::Hessian } else { Order::Gradient };
             let (start, slopes) = (self.point.clone(), self.here.gradient.clone());

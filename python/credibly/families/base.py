@@ -13,6 +13,7 @@ from credibly.families.links import IDENTITY, LOG, Link
 from credibly.inputs.reading import later_source, read_rows, with_known_terms
 from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.schema import Schema
+from credibly.inputs.table import is_dask
 from credibly.numeric import Array, chunks
 
 LARGEST_LOG_MEAN = 690.0
@@ -50,6 +51,16 @@ class Family(ABC):
         """Rows with a response, read as those of `known` were."""
         rows = read_rows(later_source(x, side, known), y, missing, known.classes is not None)
         return with_known_terms(self.prepared_like(rows, known, robust), known)
+
+    def further_row_set(
+        self, known: Schema, x: Any, y: Any, missing: str, side: dict[str, Any]
+    ) -> RowSet:
+        """As `further_rows`, but Dask's stay in their partitions."""
+        if not is_dask(x, y, *side.values()):
+            return self.further_rows(known, x, y, missing, side)
+        from credibly.interop.dask.reading import read_further
+
+        return read_further(known, self, x, y, missing, side)
 
     def bounded_mean(self, linear: Array) -> Array:
         """The inverse link, kept finite so that `observation` gives a distribution."""

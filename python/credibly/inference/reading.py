@@ -1,6 +1,5 @@
 """Reads the data of `fit` and `posterior`."""
 
-from functools import partial
 from typing import Any
 
 from credibly.errors import InputError
@@ -88,12 +87,9 @@ def read_statistics(
             raise InputError(f"like must be statistics or a Gaussian result, not {like!r:.80}.")
         if isinstance(X, str) and " ".join(X.strip().splitlines()) == schema.formula:
             X, y = y, None
-        read: Any = partial(family.further_rows, schema)
-        if is_dask(X, y, *side.values()):
-            from credibly.interop.dask.reading import read_further
-
-            read = partial(read_further, schema, family)
-        return summarise(read(X, y, missing, side), True, execution).statistics
+        return summarise(
+            family.further_row_set(schema, X, y, missing, side), True, execution
+        ).statistics
     if is_dask(X, y, *side.values()):
         data, intercept = read_data(
             X, y, family, True, missing, execution, trials=None, basis=None, **side

@@ -13,21 +13,16 @@ from numpy.typing import NDArray
 from credibly import _core
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.errors import InputError, UndefinedError, counted
-from credibly.execution import Execution
-from credibly.families.base import Family
-from credibly.gaussian.design import Aliasing
-from credibly.gaussian.statistics import SufficientStatistics
 from credibly.inputs.basis import Recurrence
 from credibly.inputs.faults import check_finite
-from credibly.inputs.kept import KeptRows
 from credibly.inputs.options import flag, fraction
 from credibly.inputs.reading import ROW_ADVICE, read_new_rows
-from credibly.inputs.rows import NewRows, Rows, RowSet
-from credibly.inputs.schema import Schema
+from credibly.inputs.rows import NewRows
 from credibly.inputs.table import is_dask
 from credibly.numeric import EPSILON, Array, Generator, read_only
 from credibly.results.notes import describe
 from credibly.results.summary import Summary
+from credibly.results.trained import Trained
 
 if TYPE_CHECKING:
     from credibly.results.influence import Influence
@@ -37,14 +32,7 @@ POWER_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(ABC):
-    _statistics: SufficientStatistics
-    _family: Family
-    _has_intercept: bool
-    _aliasing: Aliasing | None
-    _kept: tuple[KeptRows, ...]
-    """The training rows, in batches. None if any came as statistics, or were not saved."""
-    _execution: Execution
+class Result(Trained, ABC):
     _noun: ClassVar[str]
 
     @property
@@ -74,10 +62,6 @@ class Result(ABC):
         """A table of the parameters, to print or to display in a notebook."""
 
     @property
-    def _schema(self) -> Schema:
-        return self._statistics._schema
-
-    @property
     def names(self) -> tuple[str, ...]:
         """The parameters' names, in the order of every array of them."""
         return ("intercept",) * self._has_intercept + self._schema.names
@@ -91,47 +75,6 @@ class Result(ABC):
     def coef(self) -> Array:
         """One coefficient for each predictor. Of a posterior, their means."""
         return read_only(self._line[1:, 0].copy())
-
-    @property
-    def aliased(self) -> tuple[int, ...]:
-        """The indices of the columns that were left out because they depend on others."""
-        return () if self._aliasing is None else self._aliasing.columns
-
-    @property
-    def n_rows(self) -> int:
-        """How many rows count: neither dropped nor of weight zero."""
-        return self._statistics.n_rows
-
-    @property
-    def n_dropped(self) -> int:
-        """How many rows `missing="drop"` left out."""
-        return self._statistics.n_dropped
-
-    @property
-    def family(self) -> str:
-        return self._family.name
-
-    @property
-    def formula(self) -> str | None:
-        return self._schema.formula
-
-    @property
-    def response(self) -> str | None:
-        """The name of what is modelled and predicted, such as "log(price)"."""
-        return self._schema.response
-
-    @property
-    def levels(self) -> dict[str, tuple[str, ...]]:
-        """The levels that the model has seen, by categorical column."""
-        pairs = zip(self._schema.given.names, self._schema.input_kinds, strict=True)
-        return {name: kind.levels for name, kind in pairs if kind.levels}
-
-    @property
-    def classes(self) -> tuple[Any, ...]:
-        """The labels of failure and of success. Probabilities are those of the second."""
-        if self._schema.classes is None:
-            raise UndefinedError("Only a binomial model without trials has classes.")
-        return self._schema.classes
 
     def design(self, X: Any) -> Array:
         """The columns that `coef` multiplies, for each row of `X`: dummies, products and so on."""
@@ -234,51 +177,6 @@ class Result(ABC):
     @property
     def _has_intervals(self) -> bool:
         return True
-
-    @property
-    def _kept_in_memory(self) -> tuple[KeptRows, ...]:
-        return self._kept if all(kept.in_memory for kept in self._kept) else ()
-
-    def _whole(self, purpose: str) -> RowSet:
-        """The one batch of rows that a family other than the Gaussian keeps, wherever it is."""
-        if not self._kept:
-            self._need_rows(purpose)
-        return self._kept[0].whole(purpose)
-
-    def _need_rows(self, purpose: str) -> None:
-        if self._kept and not self._kept_in_memory:
-            raise UndefinedError(
-                f"{purpose} needs the rows in memory, and those of a Dask collection are never "
-                "gathered. predict() and predictive() work by partition."
-            )
-        if not self._kept:
-            raise UndefinedError(
-                f"{purpose} needs the training rows, and this result does not hold them: it came "
-                "from statistics, from scikit-learn, or from a file saved without rows=True."
-            )
-
-    def _all_rows(self, purpose: str) -> Rows:
-        self._need_rows(purpose)
-        first, *rest = (kept.get(purpose) for kept in self._kept)
-        return first.followed_by(*rest) if rest else first
-
-    def _further_rows(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        weights: Any = None,
-        offset: Any = None,
-        trials: Any = None,
-        missing: str = "raise",
-    ) -> RowSet:
-        """Rows with a response, read as the training rows were."""
-        side = {"weights": weights, "offset": offset} | self._family.trial_argument(trials)
-        if is_dask(X, y, *side.values()):
-            from credibly.interop.dask.reading import read_further
-
-            return read_further(self._schema, self._family, X, y, missing, side)
-        return self._family.further_rows(self._schema, X, y, missing, side)
 
     def _lazily(self, method: str, **arguments: Any) -> Array:
         """Its Dask array stands in for a NumPy one."""
