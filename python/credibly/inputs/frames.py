@@ -81,8 +81,8 @@ class Frame:
     def is_boolean(self, name: str) -> bool:
         column = self.column(name)
         if (series := as_series(column)) is not None:
-            if series.dtype.is_boolean() or str(series.dtype) != "Object":
-                return bool(series.dtype.is_boolean())
+            if (kind := str(series.dtype)) != "Object":
+                return kind == "Boolean"
         elif getattr(column, "dtype", object) != np.dtype(object):
             return bool(column.dtype == np.dtype(bool))
         # Missing values make a column of objects.
