@@ -24,6 +24,7 @@ from credibly.inputs.options import flag
 from credibly.inputs.rows import NewRows
 from credibly.inputs.schema import Schema
 from credibly.results.base import Result
+from credibly.results.optimized import OptimizedFit
 from credibly.results.posterior import Posterior
 from credibly.results.samples import Samples
 from credibly.sampling.plan import Plan
@@ -140,6 +141,12 @@ def _try_out(result: Any) -> None:
             == _check_terms(schema)
         ):
             raise InputError("Its columns do not match its numbers.")
+    if (
+        isinstance(result, OptimizedFit)
+        and result._loss is None
+        and tuple(result.auxiliaries) != result._family.auxiliaries
+    ):
+        raise InputError("Its parameters are not those of its family.")
     _summary(result)
     if isinstance(result, Result):
         rows = NewRows(result._statistics.means[None, :-1])
