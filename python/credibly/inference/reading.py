@@ -60,7 +60,7 @@ def read_data(
         )
     else:
         source = first_source(X, y, side)
-        intercept = intercept and (source.formula is None or source.formula.intercept)
+        intercept = intercept and source.allows_intercept
         rows = read_rows(source, y, missing, family.name == "binomial" and trials is None)
         check_row_count(len(rows), 1, PRIOR_REMEDY)
         rows.refuse_empty_column()
@@ -96,10 +96,7 @@ def read_statistics(
         )
     else:
         source = first_source(X, y, side)
-        intercept, rows = (
-            source.formula is None or source.formula.intercept,
-            read_rows(source, y, missing),
-        )
+        intercept, rows = source.allows_intercept, read_rows(source, y, missing)
         rows = with_terms(rows, source, None, True) if rows.counts.any() else rows
         data = summarise(rows, True, execution)
     if not intercept:

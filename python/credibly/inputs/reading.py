@@ -41,6 +41,10 @@ class Source(NamedTuple):
     schema: Schema
     formula: "Formula | None" = None
 
+    @property
+    def allows_intercept(self) -> bool:
+        return self.formula is None or self.formula.intercept
+
     def is_plain(self, basis: Any, kinds: Sequence[Kind] = ()) -> bool:
         """Whether the model's columns are the predictors as they are."""
         if basis is not None or (kinds and any(kind.name == LABELS for kind in kinds)):
@@ -265,7 +269,7 @@ def read_predictor_rows(
     """Rows that have no response yet, as copies with every value checked, and whether the model
     has an intercept."""
     source = first_source(x, data, side)
-    intercept = intercept and (source.formula is None or source.formula.intercept)
+    intercept = intercept and source.allows_intercept
     if not len(source.predictors.values):
         raise InputError("X has no rows.")
     new = _checked(source, True)

@@ -74,6 +74,11 @@ class Rows:
         """Which rows have a say in the fit."""
         return np.ones(len(self), dtype=bool) if self.weights is None else self.weights != 0
 
+    @property
+    def as_given(self) -> Array:
+        """The predictors, before any terms were made from them."""
+        return self.x if self.given is None else self.given
+
     def without_dropped(self, values: Array) -> Array:
         return values if self.dropped is None else values[~self.dropped]
 

@@ -9,7 +9,6 @@ from credibly.errors import InputError
 from credibly.inputs.codings import Dummies
 from credibly.inputs.faults import check_finite
 from credibly.inputs.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, as_times, settle
-from credibly.inputs.rows import Rows
 from credibly.inputs.schema import Schema
 from credibly.inputs.table import as_frame
 from credibly.numeric import Array
@@ -78,10 +77,6 @@ def typical_row(schema: Schema, means: Array) -> Array:
         if known := Predictor.of(schema, column).values:
             row[column] = known[np.argmin(np.abs(known - value))]
     return row
-
-
-def given_column(rows: Rows, column: int) -> Array:
-    return (rows.x if rows.given is None else rows.given)[:, column]
 
 
 def read_values(schema: Schema, values: Mapping[str, Any], argument: str) -> Array:

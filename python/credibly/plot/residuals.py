@@ -6,7 +6,7 @@ import numpy as np
 
 from credibly.numeric import Array, special
 from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, MOST_POINTS, axes, dots, label, legend
-from credibly.plot.predictors import Predictor, given_column
+from credibly.plot.predictors import Predictor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,7 +49,7 @@ def draw_residuals(found: "Influence", column: int | None, ax: "Axes | None") ->
             else f"fitted {schema.response or 'y'}"
         )
     else:
-        x, predictor = given_column(found.rows, column)[found.index], Predictor.of(schema, column)
+        x, predictor = found.rows.as_given[:, column][found.index], Predictor.of(schema, column)
     y = found.residuals if found.is_continuous else found.scores
     bins = predictor.placed(x).astype(np.intp) if predictor.levels else equal_bins(x)
     sizes = np.maximum(np.bincount(bins), 1)

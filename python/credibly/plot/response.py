@@ -11,7 +11,7 @@ from credibly.families.links import IDENTITY, LOG
 from credibly.inputs.rows import NewRows
 from credibly.numeric import Array
 from credibly.plot.canvas import MODEL_COLOUR, MOST_POINTS, axes, dots, legend
-from credibly.plot.predictors import Predictor, given_column, read_values, typical_row, varied
+from credibly.plot.predictors import Predictor, read_values, typical_row, varied
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -101,7 +101,7 @@ def _along(result: "Result", column: int, span: Any) -> Array:
     ends = [] if schema.expansion is None else list(schema.expansion.ranges[column])
     for kept in result._kept_in_memory:
         rows = kept.get("the plot")
-        if len(values := given_column(rows, column)[rows.counts]):
+        if len(values := rows.as_given[:, column][rows.counts]):
             ends += [float(values.min()), float(values.max())]
     ends = ends or list(statistics.means[column] + np.array([-2, 2]) * statistics.sds[column])
     # A formula's functions may not exist beyond the data.
@@ -202,7 +202,7 @@ def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
         rows = kept.get("the plot")
         counted = np.flatnonzero(rows.counts)
         picked = np.sort(generator.choice(counted, round(share * len(counted)), replace=False))
-        x = given_column(rows, column)[picked]
+        x = rows.as_given[:, column][picked]
         y = rows.y[picked] / (1.0 if rows.trials is None else rows.trials[picked])
         if link == IDENTITY:
             moves = rows.x[picked] - result._schema.expand(varied(held, column, x))

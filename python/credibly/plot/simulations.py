@@ -67,7 +67,7 @@ def draw_prior_curves(
     result: "PriorPredictive", column: int, count: int, ax: "Axes | None"
 ) -> "Axes":
     rows, link = result._rows, result._ensemble.family.link
-    given, schema = rows.x if rows.given is None else rows.given, rows.schema
+    given, schema = rows.as_given, rows.schema
     held = typical_row(schema, given.mean(axis=0, dtype=np.float64))
     predictor = Predictor.of(schema, column)
     along = predictor.along(given[:, column].min(), given[:, column].max())

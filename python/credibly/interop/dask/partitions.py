@@ -55,8 +55,10 @@ class Partitions:
     def joined(cls, *every: RowSet) -> "Partitions":
         batches: list[Batch] = []
         for rows in every:
-            alone = None if isinstance(rows, Partitions) else dask.delayed(rows, traverse=False)
-            batches += rows.batches if isinstance(rows, Partitions) else [Batch.of(alone)]
+            if isinstance(rows, Partitions):
+                batches += rows.batches
+            else:
+                batches.append(Batch.of(dask.delayed(rows, traverse=False)))
         weighted = any(rows.schema.weighted for rows in every)
         return cls(replace(every[0].schema, weighted=weighted), batches, True)
 
@@ -141,8 +143,7 @@ class _Summary:
         sums, schema = summarise(rows, intercept, Execution()).statistics._sums, rows.schema
         found = []
         if schema.kinds or schema.expansion:
-            given = rows.x if rows.given is None else rows.given
-            found = extents(given, schema.input_kinds, rows.counts)
+            found = extents(rows.as_given, schema.input_kinds, rows.counts)
         sample = rows.sampled(SAMPLED_ROWS) if wants_sample else None
         return cls(sums, len(rows), rows.dropped_count, found, sample)
 

@@ -44,7 +44,7 @@ def read_first(
     source, schema = draft(split := Split.of(arguments), formula, missing, labelled)
     if formula is not None:
         split = Split.of(narrowed(schema, arguments))
-    intercept = intercept and (source.formula is None or source.formula.intercept)
+    intercept = intercept and source.allows_intercept
     schema = learn(split, source, schema, basis, intercept, missing, labelled)
 
     def summarised(classes: Any) -> tuple[Summarised, bool]:
