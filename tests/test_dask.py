@@ -218,7 +218,7 @@ def test_what_needs_the_rows_says_so(table, tmp_path):
 
 
 def test_files_keep_their_partitions_and_their_order_of_classes(table, tmp_path):
-    table = table.assign(answer=pd.Categorical(table["answer"], ["yes", "no"]))
+    table = table.assign(answer=pd.Categorical(table["answer"], ["yes", "no"], ordered=True))
     for index, part in enumerate(np.array_split(np.arange(len(table)), 9)):
         table.iloc[part].to_parquet(tmp_path / f"part.{index}.parquet")
     frame = dd.read_parquet(tmp_path).assign(x=lambda part: 2 * part.x)

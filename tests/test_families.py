@@ -321,12 +321,12 @@ def test_huge_counts(rng, family, intercept):
         (lambda y: pl.Series(np.where(y, "yes", "no"), dtype=pl.Categorical), ("no", "yes")),
         (
             lambda y: pd.Series(
-                pd.Categorical(np.where(y, "dead", "well"), ["well", "ill", "dead"])
+                pd.Categorical(np.where(y, "dead", "well"), ["well", "ill", "dead"], ordered=True)
             ),
             ("well", "dead"),
         ),
         (
-            lambda y: pd.Categorical(np.where(y, "case", "control"), ["control", "case"]),
+            lambda y: pd.Categorical(np.where(y, "case", "control"), ["control", "case"], True),
             ("control", "case"),
         ),
         (lambda y: pd.DataFrame({"y": y}).astype("boolean"), (False, True)),

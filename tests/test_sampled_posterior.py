@@ -261,7 +261,7 @@ def test_an_update_equals_one_fit(rng, family):
 
 def test_an_update_keeps_the_classes(rng):
     X, y = simulated("binomial", rng)
-    labels = pd.Categorical(np.where(y, "alive", "dead"), categories=["dead", "alive"])
+    labels = pd.Categorical(np.where(y, "alive", "dead"), ["dead", "alive"], ordered=True)
     post = sampled(X, labels, "binomial")
     updated = post.update(np.zeros((60, 2)), ["alive"] * 60)
     assert updated.classes == ("dead", "alive")

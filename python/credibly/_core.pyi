@@ -10,6 +10,7 @@ from credibly.sampling.plan import Plan
 from credibly.sampling.regression import Hints
 
 __all__ = [
+    "LARGE_COUNT",
     "LEAST_ESS",
     "MOST_R_HAT",
     "SUM_SCALE",
@@ -43,6 +44,7 @@ __all__ = [
     "singular_values",
 ]
 __version__: str
+LARGE_COUNT: float
 LEAST_ESS: float
 MOST_R_HAT: float
 SUM_SCALE: float
@@ -79,7 +81,8 @@ class Statistics:
     ) -> Self: ...
     def __getnewargs__(self) -> tuple[Any, ...]: ...
     def residual_norm(self, line: Array) -> float: ...
-    def reordered(self, columns: list[int]) -> Statistics: ...
+    def reordered(self, columns: list[int | None]) -> Statistics: ...
+    def recounted(self, count: int, log_weight: float) -> Statistics: ...
     def merge(self, other: Statistics) -> Statistics: ...
     def solve(self, columns: list[int], intercept: bool, execution: Execution) -> Solution: ...
 
@@ -101,7 +104,7 @@ class Run:
     thin: int
     steps: int
     accepted: float
-    divergences: int
+    diverged: list[int]
     pareto_k: float
     fault: str | None
 

@@ -1,5 +1,8 @@
 """Scores of predictions. Each takes the observed values, then the predicted ones."""
 
+import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,78 +10,122 @@ import numpy as np
 from credibly.errors import InputError, UndefinedError
 from credibly.inputs.faults import check_finite, check_weights
 from credibly.inputs.groups import read_labels
-from credibly.inputs.table import Table, check_aligned, read_vector
+from credibly.inputs.table import Table, check_aligned, is_dask, read_vector
 from credibly.numeric import Array, norm
 
 __all__ = ["accuracy", "correlation", "log_loss", "mae", "mse", "r_squared", "rmse", "rss"]
 
+# The observed values, the predicted ones and the weights.
+Given = tuple[Any, Any, Any]
+Values = tuple[Array, Array, Array]
 
-def _read(observed: Any, predicted: Any, weights: Any) -> tuple[Array, Array, Array]:
+
+def _reduce(function: Callable[[Given], Any], given: Given, combine: Any = operator.add) -> Any:
+    """`function` of the arguments or, if they are Dask's, of each partition of them."""
+    if not is_dask(*given):
+        return function(given)
+    from credibly.interop.dask.graph import Split, matched, tree
+
+    split = Split.of(matched(dict(zip(("observed", "predicted", "weights"), given, strict=True))))
+    each = split.map(lambda part: function((part["observed"], part["predicted"], part["weights"])))
+    return tree(each, combine).compute()
+
+
+def _read(given: Given) -> Values:
     """The three as float64, without the rows of weight zero."""
-    given = {"observed": observed, "predicted": predicted}
-    if weights is not None:
-        given["weights"] = weights
+    named = zip(("observed", "predicted", "weights"), given, strict=True)
     tables = {
-        label: value if isinstance(value, Table) else read_vector(value, label)
-        for label, value in given.items()
+        label: read_vector(value, label)
+        for label, value in named
+        if value is not None or label != "weights"
     }
     check_aligned(tables)
     arrays = {label: table.values.astype(np.float64) for label, table in tables.items()}
     weights = arrays.pop("weights", np.ones(len(arrays["observed"])))
     check_weights(weights)
     counts = weights > 0
-    if not counts.any():
-        raise InputError("There are no rows to score.")
     for label, values in arrays.items():
         check_finite(values, label, counts=counts)
     return arrays["observed"][counts], arrays["predicted"][counts], weights[counts]
 
 
-def _deviations(values: Array, weights: Array, label: str, score: str) -> Array:
-    """Weighted deviations from the weighted mean."""
-    shifted = values - values[0]
-    if not shifted.any():
+def _sums(
+    term: Callable[[Array, Array], Any], given: Given, read: Callable[[Given], Values] = _read
+) -> tuple[Any, float]:
+    """The weighted sum of `term(observed, predicted)`, and that of the weights."""
+
+    def sums(part: Given) -> Array:
+        observed, predicted, weights = read(part)
+        return np.array([np.sum(weights * term(observed, predicted)), weights.sum()])
+
+    total, weight = _reduce(sums, given)
+    if not weight:
+        raise InputError("There are no rows to score.")
+    return float(total), float(weight)
+
+
+def _mean(
+    term: Callable[[Array, Array], Any], given: Given, read: Callable[[Given], Values] = _read
+) -> float:
+    return float(operator.truediv(*_sums(term, given, read)))
+
+
+def _norm(term: Callable[[Array, Array], Array], given: Given) -> float:
+    """The root of the weighted sum of squares, which need not themselves fit in float64."""
+
+    def of_part(part: Given) -> Array:
+        observed, predicted, weights = _read(part)
+        return norm(np.sqrt(weights) * term(observed, predicted))
+
+    return float(_reduce(of_part, given, np.hypot))
+
+
+def _deviations(given: Given, side: int, score: str) -> Callable[[Array, Array], Array]:
+    """Of the observed values, or on `side` 1 the predicted ones, from their weighted mean."""
+    # Taking one of the values away first keeps equal ones exactly equal to their mean.
+    first = _reduce(lambda part: _read(part)[side].max(initial=-np.inf), given, max)
+    mean = _mean(lambda *both: both[side] - first, given)
+    if not mean:
+        label = ("observed", "predicted")[side]
         raise UndefinedError(f"{score} is undefined, because the {label} values are all equal.")
-    return np.asarray(np.sqrt(weights) * (shifted - np.average(shifted, weights=weights)))
+    return lambda *both: both[side] - first - mean
 
 
 def mae(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """The mean absolute error."""
-    observed, predicted, weights = _read(observed, predicted, weights)
-    return float(np.average(np.abs(observed - predicted), weights=weights))
+    return _mean(lambda a, b: np.abs(a - b), (observed, predicted, weights))
 
 
 def rss(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """The residual sum of squares."""
-    observed, predicted, weights = _read(observed, predicted, weights)
-    return float(np.sum(weights * (observed - predicted) ** 2))
+    return float(_sums(lambda a, b: (a - b) ** 2, (observed, predicted, weights))[0])
 
 
 def mse(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """The mean squared error."""
-    observed, predicted, weights = _read(observed, predicted, weights)
-    return float(np.average((observed - predicted) ** 2, weights=weights))
+    return _mean(lambda a, b: (a - b) ** 2, (observed, predicted, weights))
 
 
 def rmse(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """The root of the mean squared error."""
-    observed, predicted, weights = _read(observed, predicted, weights)
-    return float(norm(np.sqrt(weights / weights.sum()) * (observed - predicted)))
+    given = observed, predicted, weights
+    return float(_norm(np.subtract, given) / _sums(lambda a, b: 0.0, given)[1] ** 0.5)
 
 
 def r_squared(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """One less the residual sum of squares over the sum of squares about the observed mean."""
-    observed, predicted, weights = _read(observed, predicted, weights)
-    total = norm(_deviations(observed, weights, "observed", "R²"))
-    return float(1 - (norm(np.sqrt(weights) * (observed - predicted)) / total) ** 2)
+    given = observed, predicted, weights
+    total = _norm(_deviations(given, 0, "R²"), given)
+    return 1 - (_norm(np.subtract, given) / total) ** 2
 
 
 def correlation(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """Pearson's correlation."""
-    observed, predicted, weights = _read(observed, predicted, weights)
-    first = _deviations(observed, weights, "observed", "The correlation")
-    second = _deviations(predicted, weights, "predicted", "The correlation")
-    return float(np.clip((first / norm(first)) @ (second / norm(second)), -1, 1))
+    given = observed, predicted, weights
+    first, second = (_deviations(given, side, "The correlation") for side in (0, 1))
+    sizes = _norm(first, given), _norm(second, given)
+    total, _ = _sums(lambda *both: (first(*both) / sizes[0]) * (second(*both) / sizes[1]), given)
+    return float(np.clip(total, -1, 1))
 
 
 def _labels(value: Any, label: str) -> tuple[Table, list[Any]]:
@@ -99,6 +146,12 @@ def _recoded(table: Table, codes: list[float]) -> Table:
 
 def accuracy(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """The share of rows whose predicted label is the observed one."""
+    return _mean(np.equal, (observed, predicted, weights), _read_labels)
+
+
+def _read_labels(given: Given) -> Values:
+    """With equal labels as equal numbers."""
+    observed, predicted, weights = given
     first, first_labels = _labels(observed, "observed")
     second, second_labels = _labels(predicted, "predicted")
     for label in first_labels + second_labels:
@@ -110,8 +163,7 @@ def accuracy(observed: Any, predicted: Any, *, weights: Any = None) -> float:
         raise InputError("One of observed and predicted holds text, and the other does not.")
     positions = {label: float(code) for code, label in enumerate(first_labels)}
     second = _recoded(second, [positions.get(label, -1.0) for label in second_labels])
-    observed, predicted, weights = _read(first, second, weights)
-    return float(np.average(observed == predicted, weights=weights))
+    return _read((first, second, weights))
 
 
 def log_loss(observed: Any, predicted: Any, *, weights: Any = None, classes: Any = None) -> float:
@@ -120,18 +172,29 @@ def log_loss(observed: Any, predicted: Any, *, weights: Any = None, classes: Any
     `predicted` is the probability of the second of `classes`. By default those are 0 and 1, or
     the two observed labels in the order that a model would give them.
     """
-    table, labels = _labels(observed, "observed")
+    labels = _reduce(lambda part: _labels(part[0], "observed")[1], (observed, None, None), _union)
     classes = list(classes) if classes is not None else [0, 1] if set(labels) <= {0, 1} else labels
     if len(classes) != 2 or not set(labels) <= set(classes):
         raise InputError(
             f"Log loss needs two classes, and the labels are {labels!r:.100}. "
             "If one is absent, pass classes=fit.classes."
         )
-    observed, predicted, weights = _read(
-        _recoded(table, [classes.index(one) for one in labels]), predicted, weights
-    )
-    if predicted.min() < 0 or predicted.max() > 1:
+    return _mean(_surprise, (observed, predicted, weights), partial(_read_classes, classes))
+
+
+def _union(first: list[Any], second: list[Any]) -> list[Any]:
+    """Partitions that declare an order each give both classes in it. Other labels are sorted."""
+    longer, both = max(first, second, key=len), {*first, *second}
+    return longer if len(longer) == len(both) else sorted(both)
+
+
+def _read_classes(classes: list[Any], given: Given) -> Values:
+    table, labels = _labels(given[0], "observed")
+    return _read((_recoded(table, [classes.index(one) for one in labels]), *given[1:]))
+
+
+def _surprise(observed: Array, predicted: Array) -> Array:
+    if np.any((predicted < 0) | (predicted > 1)):
         raise InputError("The predicted values must be probabilities, between 0 and 1.")
     with np.errstate(divide="ignore"):
-        logs = np.where(observed, np.log(predicted), np.log1p(-predicted))
-    return float(-np.average(logs, weights=weights))
+        return -np.where(observed, np.log(predicted), np.log1p(-predicted))

@@ -39,7 +39,7 @@ pub struct PyRun {
     thin: usize,
     steps: usize,
     accepted: f64,
-    divergences: usize,
+    diverged: Vec<usize>,
     pareto_k: f64,
     fault: Option<&'static str>,
 }
@@ -61,7 +61,7 @@ impl PyRun {
             thin: run.thin,
             steps: run.tally.steps,
             accepted: run.tally.accepted,
-            divergences: run.tally.divergences,
+            diverged: run.diverged,
             pareto_k: run.pareto_k,
             fault: run.fault.map(|fault| match fault {
                 Fault::Unmixed => "unmixed",

@@ -1,6 +1,6 @@
 //! Calls a user's C function, which needs no GIL.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_long, c_void};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -22,10 +22,15 @@ impl Compiled {
     pub fn new(capsule: &Bound<'_, PyCapsule>, gradient: bool) -> PyResult<Self> {
         // SAFETY: the name is read while the capsule is borrowed, and no Python code runs between.
         let name = capsule.name()?.map(|name| unsafe { name.as_cstr() }.to_owned());
-        let has_data = match (name.as_ref().map_or(&b""[..], |name| name.as_bytes()), gradient) {
-            (b"double (int, double *)", false) | (b"void (int, double *, double *)", true) => false,
-            (b"double (int, double *, void *)", false)
-            | (b"void (int, double *, double *, void *)", true) => true,
+        let mut signature = name.as_deref().unwrap_or_default().to_string_lossy().into_owned();
+        // Where the two are one type, as on Windows, ctypes calls `int` by the name of `long`.
+        if size_of::<c_long>() == size_of::<c_int>() {
+            signature = signature.replace("(long,", "(int,");
+        }
+        let has_data = match (signature.as_str(), gradient) {
+            ("double (int, double *)", false) | ("void (int, double *, double *)", true) => false,
+            ("double (int, double *, void *)", false)
+            | ("void (int, double *, double *, void *)", true) => true,
             _ => return Err(PyValueError::new_err("no such signature")),
         };
         let function = capsule.pointer_checked(name.as_deref())?.as_ptr();

@@ -23,6 +23,8 @@ mod _core {
     #[pymodule_export]
     const SUM_SCALE: f64 = crate::model::SUM_SCALE;
     #[pymodule_export]
+    const LARGE_COUNT: f64 = crate::family::LARGE_COUNT;
+    #[pymodule_export]
     const LEAST_ESS: f64 = crate::mcmc::LEAST_ESS;
     #[pymodule_export]
     const MOST_R_HAT: f64 = crate::mcmc::MOST_R_HAT;

@@ -146,7 +146,7 @@ impl Problem<'_> {
     /// About how many multiplications one Hessian takes.
     pub fn hessian_cost(&self) -> usize {
         (self.sums.get().0.totals.count as usize + self.parameters.len())
-            * (self.parameters.len() + 8).pow(2)
+            .saturating_mul((self.parameters.len() + 8).pow(2))
     }
 
     /// The variables for these parameters, moved within their bounds. The intercept of a
@@ -192,7 +192,7 @@ pub fn cost<'py>(
         .into_iter()
         .map(|row| problem.variables(&row.to_vec()))
         .collect::<PyResult<_>>()?;
-    rows.run(&execution, problem.hessian_cost() * points.len(), |job| {
+    rows.run(&execution, problem.hessian_cost().saturating_mul(points.len()), |job| {
         job.begin("costs", points.len());
         let cost = |point: &Vec<f64>| {
             job.check()?;

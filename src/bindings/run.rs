@@ -1,5 +1,7 @@
 //! Runs work without the GIL, while the calling thread watches for signals and reports progress.
 
+use std::num::NonZero;
+
 use pyo3::create_exception;
 use pyo3::exceptions::{PyArithmeticError, PyKeyboardInterrupt, PyOSError};
 use pyo3::prelude::*;
@@ -28,6 +30,15 @@ pub fn watch(py: Python<'_>, bar: &Py<PyAny>, job: &Job) -> PyResult<()> {
     bar.call_method1(py, "report", (stage, done, total)).map(drop)
 }
 
+/// The cores that this process may use. joblib and batch schedulers share them out among their
+/// workers through `OMP_NUM_THREADS`, whose first number is for the outermost threads.
+fn default_threads() -> std::io::Result<usize> {
+    let allowed = std::env::var("OMP_NUM_THREADS")
+        .ok()
+        .and_then(|text| text.split(',').next()?.trim().parse::<NonZero<usize>>().ok());
+    Ok(std::thread::available_parallelism()?.min(allowed.unwrap_or(NonZero::<usize>::MAX)).get())
+}
+
 /// Runs `work`, of about `cost` multiplications, as Python's `Execution` object asks.
 pub fn run<T: Send>(
     execution: &Bound<'_, PyAny>,
@@ -40,7 +51,7 @@ pub fn run<T: Send>(
     }
     let threads = match execution.getattr("threads")?.extract()? {
         Some(threads) => threads,
-        None => std::thread::available_parallelism()?.get(),
+        None => default_threads()?,
     };
     // Python forks only while it holds the GIL, as we do here.
     let pool =

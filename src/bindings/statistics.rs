@@ -85,9 +85,15 @@ impl PyStatistics {
         Ok(self.0.residual_norm(&line_from_numpy(&line, self.0.predictors())?))
     }
 
-    fn reordered(&self, columns: Vec<usize>) -> PyResult<Self> {
-        self.check_columns(&columns)?;
+    fn reordered(&self, columns: Vec<Option<usize>>) -> PyResult<Self> {
+        self.check_columns(&columns.iter().flatten().copied().collect::<Vec<_>>())?;
         Ok(Self(self.0.reordered(&columns)))
+    }
+
+    /// The same sums as those of `count` rows, for a table whose rows stand for several each.
+    fn recounted(&self, count: u64, log_weight: f64) -> Self {
+        let totals = Totals { count, log_weight, ..self.0.totals };
+        Self(Statistics { totals, ..self.0.clone() })
     }
 
     fn merge(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {

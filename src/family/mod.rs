@@ -13,7 +13,7 @@ mod power;
 mod student_t;
 
 pub use binomial::Binomial;
-pub use poisson::Poisson;
+pub use poisson::{LARGE_COUNT, Poisson};
 
 use pulp::Simd;
 

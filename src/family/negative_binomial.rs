@@ -4,6 +4,7 @@
 
 use pulp::Simd;
 
+use super::poisson::{LARGE_COUNT, has_large_count};
 use super::{Family, Row, Terms};
 use crate::numeric::stirling::{SERIES_START, remainder};
 
@@ -38,7 +39,19 @@ impl Family for NegativeBinomial {
         let (observed, share) = (y + size, (mean + size).recip());
         let (log_observed, log_expected) = ((y * dispersion).ln_1p(), (mean * dispersion).ln_1p());
         let log_ratio = log_observed - log_expected;
-        let loss = y - observed * log_ratio + log_observed * 0.5 - y * row.predictor - gamma[0];
+        let mut misfit = y - observed * log_ratio - y * row.predictor;
+        if has_large_count(y) {
+            // The two logarithms of ratios near one, without the cancelling of a difference.
+            let count = y.at_least(1.0);
+            let (gap, over_mean) = (count - mean, count / mean);
+            let of_sizes = gap * share;
+            let of_sizes = of_sizes.abs().if_below(0.5, of_sizes.ln_1p(), log_ratio);
+            let of_shares = gap * size / (mean * observed);
+            let of_shares =
+                of_shares.abs().if_below(0.5, of_shares.ln_1p(), over_mean.ln() - log_ratio);
+            misfit = y.if_below(LARGE_COUNT, misfit, y * of_shares - of_sizes * size);
+        }
+        let loss = misfit + log_observed * 0.5 - gamma[0];
 
         // The log-likelihood's derivatives by `size`, times `size` and its square.
         let (surprise, fraction) = ((y - mean) * share, y / observed);

@@ -28,7 +28,6 @@ pub struct Tally {
     pub steps: usize,
     /// For NUTS, the sum of the trajectories' mean acceptance probabilities.
     pub accepted: f64,
-    pub divergences: usize,
     pub evaluations: usize,
 }
 
@@ -37,7 +36,6 @@ impl Tally {
         Self {
             steps: self.steps + other.steps,
             accepted: self.accepted + other.accepted,
-            divergences: self.divergences + other.divergences,
             evaluations: self.evaluations + other.evaluations,
         }
     }
@@ -52,6 +50,8 @@ pub struct Chain {
     pub stride: f64,
     /// The draws, end to end.
     pub kept: Vec<f64>,
+    /// For each trajectory that diverged, the position among the draws of the next one kept.
+    pub diverged: Vec<usize>,
     /// Of independent proposals: the logarithms of their importance weights.
     pub log_weights: Vec<f64>,
     pub tally: Tally,
@@ -59,13 +59,13 @@ pub struct Chain {
 
 impl Chain {
     pub fn new(index: usize, random: Random, point: Vec<f64>, log_density: f64) -> Self {
-        let (kept, log_weights, tally) = Default::default();
-        Self { index, random, point, log_density, stride: 1.0, kept, log_weights, tally }
+        let (kept, diverged, log_weights, tally) = Default::default();
+        Self { index, random, point, log_density, stride: 1.0, kept, diverged, log_weights, tally }
     }
 
     /// Forgets all but where it is.
     pub fn clear(&mut self) {
-        (self.kept, self.log_weights, self.tally) = Default::default();
+        (self.kept, self.diverged, self.log_weights, self.tally) = Default::default();
     }
 
     /// Whether the log density has risen from `earlier` by more than it would vary at rest.
@@ -93,7 +93,7 @@ impl Chain {
             self.point.copy_from_slice(point);
             self.log_density = log_density;
         }
-        let step = Tally { steps: 1, accepted: moves.into(), divergences: 0, evaluations: 1 };
+        let step = Tally { steps: 1, accepted: moves.into(), evaluations: 1 };
         self.tally = self.tally.plus(step);
         (probability, moves)
     }

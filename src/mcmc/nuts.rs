@@ -135,11 +135,12 @@ impl Nuts<'_> {
         for step in (1..=draws * thin).take_while(|_| works) {
             let Ok((z, _, stats, progress)) = sampler.expanded_draw() else { break };
             // A trajectory that meets zero density is only cut short, and that biases nothing.
-            let diverged = progress.diverging && last.get()? > f64::NEG_INFINITY;
+            if progress.diverging && last.get()? > f64::NEG_INFINITY {
+                chain.diverged.push(chain.kept.len() / chain.point.len());
+            }
             chain.tally = chain.tally.plus(Tally {
                 steps: 1,
                 accepted: stats.adapt.step_size.mean_tree_accept,
-                divergences: diverged.into(),
                 evaluations: progress.num_steps as usize,
             });
             if step % thin == 0 {

@@ -8,7 +8,7 @@ use super::scout::scout;
 use super::supervisor::{Fault, Plan, Run, Supervisor};
 use super::walk::{Moves, Proposal};
 use super::warm_up::{Mixing, WarmedUp, burn_in, learn_steps};
-use crate::density::{LogDensity, Whitening};
+use crate::density::{LogDensity, Transform, Transformed, Whitening};
 use crate::error::{Error, Result};
 use crate::runtime::{Job, Random, standard_normals, stream};
 
@@ -21,6 +21,9 @@ const MOST_WALKED_VARIABLES: usize = 30;
 /// Chains start this many of the fit's standard deviations apart.
 const DISPERSION: f64 = 2.0;
 const MOST_START_TRIALS: usize = 60;
+/// In interquartile ranges, the distance from the median to the 99.5% quantile is 1.9 for a Normal,
+/// 3.3 for a Laplace, 3.8 for Student's t with 3 degrees of freedom, and 32 for a Cauchy.
+const HEAVY_REACH: f64 = 3.5;
 /// 32 MB of proposals.
 const MOST_VALUES_IN_A_CALL: usize = 1 << 22;
 
@@ -65,7 +68,48 @@ pub fn sample_near(
 }
 
 /// Samples a density of which nothing is known but some points where it is not zero.
+///
+/// Chains pass their checks long before they have been far enough out in a heavy tail, so the
+/// variables whose draws show one are drawn in, and sampled again.
 pub fn sample_from(
+    density: &dyn LogDensity,
+    starts: &[Vec<f64>],
+    has_gradient: bool,
+    plan: Plan,
+    job: &Job,
+) -> Result<Run> {
+    let first = explore(density, starts, has_gradient, plan, job)?;
+    let transforms = stretches(&first.points, density.dimension());
+    if transforms.iter().all(|&one| one == Transform::Identity)
+        || matches!(first.fault, Some(Fault::AtEdge | Fault::MissedMode))
+    {
+        return Ok(first);
+    }
+    let stretched = Transformed { inner: density, transforms };
+    let starts: Vec<_> = starts.iter().map(|start| stretched.invert(start)).collect();
+    let mut run = explore(&stretched, &starts, has_gradient, plan, job)?;
+    run.points = run.points.chunks(density.dimension()).flat_map(|z| stretched.apply(z)).collect();
+    Ok(run)
+}
+
+/// For each variable of some draws: a transform that draws in its tails, if they are heavy.
+fn stretches(points: &[f64], size: usize) -> Vec<Transform> {
+    let stretch = |variable: usize| {
+        let mut values: Vec<f64> = points[variable..].iter().step_by(size).copied().collect();
+        values.sort_unstable_by(f64::total_cmp);
+        let quantile = |share: f64| values[(share * (values.len() - 1) as f64) as usize];
+        let (centre, scale) = (quantile(0.5), quantile(0.75) - quantile(0.25));
+        let reach = (quantile(0.995) - centre).max(centre - quantile(0.005));
+        if scale > 0.0 && reach > HEAVY_REACH * scale {
+            Transform::Stretched { centre, scale }
+        } else {
+            Transform::Identity
+        }
+    };
+    (0..size).map(stretch).collect()
+}
+
+fn explore(
     density: &dyn LogDensity,
     starts: &[Vec<f64>],
     has_gradient: bool,

@@ -56,6 +56,8 @@ pub struct Run {
     pub thin: usize,
     pub diagnoses: Vec<Diagnosis>,
     pub tally: Tally,
+    /// For each divergence, the position of its draw among those of all the chains.
+    pub diverged: Vec<usize>,
     /// The tail shape of the importance weights. NaN unless the proposals were independent.
     pub pareto_k: f64,
     pub fault: Option<Fault>,
@@ -112,6 +114,7 @@ impl<'a> Supervisor<'a> {
             for chain in &mut self.chains {
                 let kept = chain.kept.chunks(size).skip(factor - 1).step_by(factor);
                 chain.kept = kept.flatten().copied().collect();
+                chain.diverged.iter_mut().for_each(|draw| *draw /= factor);
             }
         }
     }
@@ -130,6 +133,10 @@ impl<'a> Supervisor<'a> {
         job.begin("diagnostics", 0);
         let diagnoses = diagnose(&draws, chains.len(), size, job)?;
         let tally = chains.iter().fold(Tally::default(), |sum, chain| sum.plus(chain.tally));
+        let length = chains[0].kept.len() / size;
+        let diverged: Vec<usize> = (chains.iter())
+            .flat_map(|chain| chain.diverged.iter().map(|draw| chain.index * length + draw))
+            .collect();
         let log_weights =
             chains.iter().map(|chain| &chain.log_weights[..]).collect::<Vec<_>>().concat();
         let weights = Weights::from_logs(&log_weights);
@@ -141,7 +148,7 @@ impl<'a> Supervisor<'a> {
             Some(Fault::TooShort)
         } else if at_edge as f64 > MOST_EDGE_SHARE * count {
             Some(Fault::AtEdge)
-        } else if tally.divergences as f64 > MOST_DIVERGENT_SHARE * count && !self.plan.has_walls {
+        } else if diverged.len() as f64 > MOST_DIVERGENT_SHARE * count && !self.plan.has_walls {
             Some(Fault::Divergent)
         } else if weights.are_heavy(MOST_SHAPE) {
             Some(Fault::MissedTails)
@@ -152,6 +159,6 @@ impl<'a> Supervisor<'a> {
                 .hold_a_missed_mode(self.density, chains, job)?
                 .then_some(Fault::MissedMode)
         };
-        Ok(Run { method, points, draws, thin, diagnoses, tally, pareto_k: weights.shape(), fault })
+        Ok(Run { method, points, draws, thin, diagnoses, tally, diverged, pareto_k: weights.shape(), fault })
     }
 }

@@ -157,10 +157,10 @@ impl Objective for Model<'_> {
     }
 
     fn has_costly_hessian(&self) -> bool {
-        let cost = self.statistics.totals.count as usize * self.parameters.len().pow(2);
         // Among partitions, the passes that quasi-Newton steps add cost more than they save.
-        let here = self.sweep.as_ref().is_some_and(|sweep| sweep.scattered.is_none());
-        here && matches!(self.kind(), Kind::Binomial | Kind::Poisson) && cost >= COSTLY_HESSIAN
+        // No rows are here then.
+        let cost = self.rows() * self.parameters.len().pow(2);
+        matches!(self.kind(), Kind::Binomial | Kind::Poisson) && cost >= COSTLY_HESSIAN
     }
 
     fn is_quadratic(&self) -> bool {

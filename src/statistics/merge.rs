@@ -39,15 +39,18 @@ impl Statistics {
         Self { totals, anchor: anchor.iter().map(|value| value.hi).collect(), mean, scale, gram }
     }
 
-    /// The same statistics with the predictors in the order of the permutation `columns`.
-    pub fn reordered(&self, columns: &[usize]) -> Self {
-        let order = [columns, &[self.predictors()]].concat();
+    /// The same statistics with the predictors in the order of `columns`, where `None` stands for
+    /// a new column of zeros.
+    pub fn reordered(&self, columns: &[Option<usize>]) -> Self {
+        let order = [columns, &[Some(self.predictors())]].concat();
         Self {
             totals: self.totals,
-            anchor: columns.iter().map(|&j| self.anchor[j]).collect(),
-            mean: order.iter().map(|&j| self.mean[j]).collect(),
-            scale: order.iter().map(|&j| self.scale[j]).collect(),
-            gram: Triangle::from_fn(order.len(), |i, j| self.gram[(order[i], order[j])]),
+            anchor: columns.iter().map(|j| j.map_or(0.0, |j| self.anchor[j])).collect(),
+            mean: order.iter().map(|j| j.map_or(Double::ZERO, |j| self.mean[j])).collect(),
+            scale: order.iter().map(|j| j.map_or(1.0, |j| self.scale[j])).collect(),
+            gram: Triangle::from_fn(order.len(), |i, j| {
+                order[i].zip(order[j]).map_or(Double::ZERO, |place| self.gram[place])
+            }),
         }
     }
 

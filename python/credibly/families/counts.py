@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly import _core
 from credibly.distributions import discrete
 from credibly.distributions.base import Parametric
 from credibly.errors import ClassError, InputError, SeparationError
@@ -81,15 +82,21 @@ def _two_classes(rows: Rows) -> Rows:
     if _is_zero_or_one(rows):
         return replace(rows, schema=replace(rows.schema, classes=(0, 1)))
     codes = np.unique(y[rows.counts & np.isfinite(y)]).tolist()
+    if labels is not None and len(labels) == 2 and len(codes) == 1:
+        codes = [0, 1]
     found = codes if labels is None else [labels[int(code)] for code in codes]
-    if (
-        any(isinstance(label, float) and not label.is_integer() for label in found)
-        or len(found) > 2
-    ):
+    shown = f"{found[:6]!r:.100}{' and more' * (len(found) > 6)}"
+    numbers = all(isinstance(label, float) for label in found)
+    if numbers and (len(found) > 2 or not all(label.is_integer() for label in found)):
         raise InputError(
-            f"A binomial y needs two classes, but holds {found[:6]!r:.100}"
-            f"{' and more' * (len(found) > 6)}. For counts or proportions, pass the successes "
-            "as y and their totals as trials=."
+            f"A binomial y needs two classes, but holds {shown}. For counts or proportions, pass "
+            "the successes as y and their totals as trials=. For more classes, set one against "
+            "the rest."
+        )
+    if len(found) > 2:
+        raise InputError(
+            f"A binomial y needs two classes, but holds {shown}. Set one against the rest, as in "
+            f"y == {found[-1]!r:.60}, or keep only the rows of two."
         )
     classes: tuple[Any, ...]
     if set(found) <= {0, 1} and found == sorted(found):
@@ -100,7 +107,8 @@ def _two_classes(rows: Rows) -> Rows:
         success = codes[1]
     else:
         raise SeparationError(
-            f"One class: y is {found[0]!r} in every row, so there are no odds to fit."
+            f"One class: y is {found[0]!r} in every row, so there are no odds to fit. For a "
+            "posterior, give y a categorical type that declares both classes."
         )
     coded = np.where(np.isfinite(y), y == success, y)
     return replace(rows, y=coded, schema=replace(rows.schema, classes=classes))
@@ -132,7 +140,11 @@ class Poisson(Family):
         return discrete.Poisson.computed(mean)
 
     def row_constant(self, y: Array, trials: Array) -> Array:
-        return np.asarray(-special().gammaln(y + 1))
+        constant = np.asarray(-special().gammaln(y + 1))
+        # The core gives the loss of a large count from its least.
+        large = y >= _core.LARGE_COUNT
+        constant[large] = discrete.Poisson.computed(y[large])._log_probability(y[large])
+        return constant
 
     def saturated(self, rows: RowSet, auxiliaries: Mapping[str, float]) -> float:
         # Unlike the probability, this also holds where the response is no count.

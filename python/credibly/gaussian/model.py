@@ -24,7 +24,6 @@ from credibly.gaussian.student import StudentIntercept
 from credibly.numeric import Array
 
 QUICK_PARAMETERS = 200
-PRIOR_REMEDY = "give the coefficients a proper prior such as Prior(coef=Normal(0, 1))"
 
 
 class Solved(NamedTuple):
@@ -132,7 +131,8 @@ def check_rows_for(prior: Prior, statistics: SufficientStatistics, intercept: bo
     constant = statistics._constant
     flat = _flat_columns(prior, statistics.names, intercept)
     needed = sum(statistics.n_rows == 1 or not constant[column] for column in flat)
-    check_row_count(statistics.n_rows, needed + isinstance(prior.intercept, Flat), PRIOR_REMEDY)
+    needed += isinstance(prior.intercept, Flat)
+    check_row_count(statistics.n_rows, needed, statistics.n_dropped)
 
 
 def flat_aliasing(

@@ -195,11 +195,13 @@ def regress(
     return solution
 
 
-def check_row_count(rows: int, parameters: int, remedy: str) -> None:
+def check_row_count(rows: int, parameters: int, dropped: int = 0) -> None:
     if rows == 0:
         raise InputError("There are no rows to fit, once those dropped or of weight zero are out.")
     if rows < parameters:
+        cause = f', after missing="drop" dropped {dropped:,}' if dropped else ""
         raise InputError(
-            f"Too few rows: {counted(rows, 'row')} for {counted(parameters, 'parameter')}. "
-            f"Add rows, drop columns, or {remedy}."
+            f"Too few rows: {counted(rows, 'row')} for {counted(parameters, 'parameter')}{cause}. "
+            "Add rows, drop columns, or give the coefficients a proper prior such as "
+            "Prior(coef=Normal(0, 1))."
         )

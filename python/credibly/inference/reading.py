@@ -6,7 +6,6 @@ from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.families import FAMILIES
 from credibly.families.base import Family
-from credibly.gaussian.model import PRIOR_REMEDY
 from credibly.gaussian.statistics import (
     SufficientStatistics,
     Summarised,
@@ -63,15 +62,17 @@ def read_data(
         source = first_source(X, y, side)
         intercept = intercept and source.allows_intercept
         rows = read_rows(source, y, missing, family.name == "binomial" and trials is None)
-        check_row_count(len(rows), 1, PRIOR_REMEDY)
+        check_row_count(len(rows), 1)
         rows.refuse_empty_column()
         rows = rows.copied() if rows.x.nbytes + rows.y.nbytes <= owned_bytes else rows
         rows = with_terms(family.prepared(rows, robust), source, basis, intercept)
         if flat:
-            check_row_count(len(rows), rows.schema.width + intercept, PRIOR_REMEDY)
+            # Before the statistics, which take memory by the square of the columns.
+            count = len(rows) - rows.dropped_count
+            check_row_count(count, rows.schema.width + intercept, rows.dropped_count)
         data = summarise(rows, intercept, execution)
     size = data.statistics._schema.width + intercept
-    check_row_count(data.statistics.n_rows, size if flat else 1, PRIOR_REMEDY)
+    check_row_count(data.statistics.n_rows, size if flat else 1, data.statistics.n_dropped)
     if not size:
         raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
     return data, intercept

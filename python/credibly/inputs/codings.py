@@ -10,7 +10,7 @@ from credibly.errors import InputError
 from credibly.inputs.basis import MOST_DEGREE, MOST_FUNCTIONS, Learnt, Polynomial
 from credibly.inputs.kinds import DATES, INSTANTS, LABELS, Kind, as_times, check_level_count, unseen
 from credibly.inputs.options import flag, whole_number
-from credibly.inputs.text import label_text
+from credibly.inputs.text import label_text, positions_by_text
 from credibly.numeric import Array
 
 
@@ -53,10 +53,20 @@ class Dummies(Learnt):
 
     def __call__(self, x: Array) -> Array:
         shown = [value for k, value in enumerate(self.values) if k != self.baseline]
-        return np.asarray(np.array(shown)[:, None] == x, dtype=np.float64).T
+        return np.asarray(np.array(shown)[:, None] == self.matched(x), dtype=np.float64).T
 
     def covers(self, x: Array) -> Any:
-        return np.isin(x, self.values)
+        return ~np.isnan(self.matched(x))
+
+    def matched(self, x: Array) -> Array:
+        """The value of each row's level, or NaN. A fraction matches in either precision."""
+        if (known := np.isin(x, self.values)).all():
+            return x
+        others, places = np.unique(x[~known], return_inverse=True)
+        positions, matched = positions_by_text(self.levels), x.copy()
+        found = [positions.get(label_text(value), -1) for value in others.tolist()]
+        matched[~known] = np.array([*self.values, np.nan])[found][places]
+        return matched
 
     def refusal(self, value: float, place: str) -> InputError:
         return unseen(label_text(value), self.levels, place)

@@ -123,6 +123,7 @@ class Formula:
                     trees[factor.expr] = Tree(words.show(factor.expr))
             return tuple(trees[factor.expr] for factor in term.factors)
 
+        intercept = _has_intercept(hidden)
         left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
         _check_count(len(right))
         terms = [factors(term) for term in right if str(term) != "1"]
@@ -137,7 +138,7 @@ class Formula:
             response,
             tuple(term for term in terms if term not in offsets),
             tuple(one for (one,) in offsets),
-            len(terms) < len(right),
+            intercept,
             frozenset(
                 one.text
                 for one in {one for term in terms for one in term}
@@ -195,6 +196,37 @@ class Formula:
             ]
             for term in matrix.model_spec.structure[intercept:]
         ]
+
+
+def _has_intercept(hidden: str) -> bool:
+    """As in R, the last 0 or 1 decides, in brackets too, where formulaic would overlook it.
+
+    The same signs show an offset that is subtracted, which the algebra of terms would drop.
+    """
+    intercept, signs, sign, depth = True, [1], 1, 0
+    right = hidden.rpartition("~")[2]
+    for token in re.findall(r"\*\* *\d+|[\w.]+\(?|\S", right):
+        if depth:
+            # Inside a function, everything is arithmetic.
+            depth += (token[-1] in "({") - (token in (")", "}"))
+        elif token in ("+", "-"):
+            sign = -sign if token == "-" else sign
+        else:
+            added, sign = sign * signs[-1] > 0, 1
+            if token == "offset(" and not added:
+                raise InputError(
+                    "An offset cannot be taken away with -. To subtract it from the linear "
+                    "predictor, write + offset(-z)."
+                )
+            if token in ("0", "1"):
+                intercept = added == (token == "1")
+            elif token == "(":
+                signs.append(1 if added else -1)
+            elif token == ")":
+                signs.pop()
+            elif token[-1] in "({":
+                depth = 1
+    return intercept
 
 
 def _is_boolean(tree: Tree, frame: Frame) -> bool:

@@ -9,11 +9,11 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.inputs.arrays import READABLE, real_array
+from credibly.inputs.arrow import readable
 from credibly.inputs.columns import COPIED_BYTES, Columns
 from credibly.inputs.kinds import LABELS, NUMBERS, Kind, Labels
 from credibly.inputs.series import (
     as_series,
-    chunked,
     chunks_in_place,
     conform,
     is_missing,
@@ -40,7 +40,7 @@ class Frame:
         else:
             import narwhals as nw
 
-            value = chunked(value)
+            value = readable(value)
             try:
                 self._frame = nw.from_native(value, eager_only=True)
             except (TypeError, nw.exceptions.DuplicateError) as error:
@@ -151,7 +151,8 @@ class Frame:
         native = self._columns
         if not (hasattr(native, "iloc") and keys and keys == list(self._keys.values())):
             return None
-        if len(types := set(native.dtypes)) > 1 or types.pop() not in READABLE:
+        types = set(native.dtypes)
+        if len(types) > 1 or not isinstance(kind := types.pop(), np.dtype) or kind not in READABLE:
             return None
         if not small and len({id(native[key].values.base) for key in keys}) > 1:
             return None

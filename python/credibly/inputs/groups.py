@@ -6,7 +6,7 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.inputs.kinds import Labels
-from credibly.inputs.series import as_series, declared_order, encode, series_names
+from credibly.inputs.series import as_series, declared_classes, declared_order, encode, series_names
 from credibly.inputs.table import Table, as_frame, read_vector
 from credibly.inputs.text import check_spelling, python_label
 
@@ -28,8 +28,11 @@ def read_labels(value: Any, label: str) -> tuple[Table, tuple[Any, ...] | None]:
     if series is not None and series.dtype.is_numeric():
         return read_vector(value, label), None
     table, labels = _encode(value, label)
-    labels, declared = list(map(python_label, labels)), declared_order(value)
-    categories = {name: rank for rank, name in enumerate(() if declared is None else declared)}
+    labels, (declared, ordered) = list(map(python_label, labels)), declared_classes(value)
+    if len(declared) == 2:
+        # Rows that hold one class can then be read against the other.
+        labels += [label for label in map(python_label, declared) if label not in labels]
+    categories = {name: rank for rank, name in enumerate(declared if ordered else ())}
     try:
         order = sorted(
             range(len(labels)), key=lambda code: categories.get(labels[code], labels[code])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from credibly.errors import InputError
 from credibly.inputs.arrays import TOLERABLE_ROUNDING
-from credibly.inputs.text import check_categories, folded, label_text, misread
+from credibly.inputs.text import check_categories, folded, label_text, misread, positions_by_text
 from credibly.numeric import Array
 
 MOST_LEVELS = 2000
@@ -53,7 +53,7 @@ class Labels:
 
     def as_levels(self, codes: Array, levels: tuple[str, ...], counts: Any, place: str) -> Array:
         """Each row's position among `levels`. NaN where it has none, in a row that may."""
-        positions = {level: position for position, level in enumerate(levels)}
+        positions = positions_by_text(levels)
         table = [positions.get(label_text(label), np.nan) for label in self.labels]
         recoded = np.array([*table, np.nan])[np.nan_to_num(codes, nan=-1).astype(np.intp)]
         for row in np.flatnonzero(np.isnan(recoded) & ~np.isnan(codes) & counts):

@@ -94,7 +94,10 @@ def read_unsettled(
     rows = Rows(schema, **arrays, dropped=None, found=predictors.kinds, groups=groups[0])
     if missing == "drop":
         rows = _drop_missing(rows)
-    elif rows.cluster is not None:
+    # Otherwise the first pass over the rows finds these faults.
+    if pending or rows.found or schema.formula:
+        rows.refuse_empty_row()
+    if rows.cluster is not None:
         check_finite(rows.cluster, "cluster", None, rows.counts, DROP_ADVICE)
     if rows.weights is not None and (pending or rows.found):
         check_weights(rows.weights, DROP_ADVICE)

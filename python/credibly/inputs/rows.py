@@ -154,6 +154,7 @@ class Rows:
 
     def check(self) -> None:
         """Raise for the first value that cannot be used."""
+        self.refuse_empty_row()
         if self.weights is not None:
             check_weights(self.weights, DROP_ADVICE)
         labels = {"X": self.schema.label}
@@ -162,6 +163,15 @@ class Rows:
         for label, values in self.arrays().items():
             check_finite(
                 values, labels.get(label, label), self.schema.columns, self.counts, DROP_ADVICE
+            )
+
+    def refuse_empty_row(self) -> None:
+        """Raise for a row that counts and holds nothing, which is no fault of any one column."""
+        rows = np.flatnonzero(np.isnan(self.y) & self.counts)
+        if self.x.shape[1] and (empty := np.isnan(self.x[rows]).all(axis=1)).any():
+            raise InputError(
+                f"Row {rows[empty.argmax()]} is empty: the response and every predictor are "
+                f"missing, as after a blank line in a file. Remove it{DROP_ADVICE}."
             )
 
     def refuse_empty_column(self) -> None:

@@ -1,6 +1,5 @@
 """One column of any type, from any library, as floats and what they stand for."""
 
-import sys
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from credibly.errors import InputError
 from credibly.inputs.arrays import READABLE, is_large, real_array
+from credibly.inputs.arrow import readable
 from credibly.inputs.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, Labels, as_days
 from credibly.numeric import Array
 
@@ -20,23 +20,13 @@ PLAIN_TYPES = (np.ndarray, list, tuple, float, int)
 LEAST_CHUNK = 2048
 
 
-def chunked(value: Any) -> Any:
-    """pyarrow's batches and arrays as its tables and chunked arrays, which narwhals can read."""
-    if (pa := sys.modules.get("pyarrow")) is not None:
-        if isinstance(value, pa.RecordBatch):
-            return pa.Table.from_batches([value])
-        if isinstance(value, pa.Array):
-            return pa.chunked_array([value])
-    return value
-
-
 def as_series(value: Any) -> Any:
     """`value` as a narwhals series, if it is a series of some data frame library."""
     if isinstance(value, PLAIN_TYPES):
         return None
     import narwhals as nw
 
-    series = nw.from_native(chunked(value), series_only=True, pass_through=True)
+    series = nw.from_native(readable(value), series_only=True, pass_through=True)
     return series if isinstance(series, nw.Series) else None
 
 
@@ -87,6 +77,20 @@ def declared_order(value: Any) -> Sequence[Any] | None:
     if series.implementation.is_pyarrow() and native.type.ordered:
         return list(native.combine_chunks().dictionary.to_pylist())
     return list(getattr(native.dtype, "categories", ())) if hasattr(native, "iloc") else ()
+
+
+def declared_classes(value: Any) -> tuple[Sequence[Any], bool]:
+    """The labels that a categorical type allows, and whether it says that their order matters.
+
+    An unordered type often lists them as they first appeared in some file.
+    """
+    declared = declared_order(value)
+    if declared is None:
+        return (), False
+    native = value if (series := as_series(value)) is None else series.to_native()
+    kind = getattr(native, "dtype", None) or native.type
+    # The enum of polars is always ordered.
+    return list(declared), bool(getattr(kind, "ordered", True))
 
 
 def is_missing(label: object) -> bool:
@@ -173,6 +177,12 @@ def _present(value: Any, series: Any, label: str) -> tuple[Any, NDArray[Any] | N
 
 def _measured(values: NDArray[Any], zoned: bool, label: str) -> tuple[Array, Kind]:
     types = set(map(type, values)) if values.dtype.kind == "O" else set()
+    dtypes = {one.dtype for one in values} if types == {np.timedelta64} else {values.dtype}
+    if any(one.kind == "m" and np.datetime_data(one)[0] in ("M", "Y") for one in dtypes):
+        raise InputError(
+            f"{label} holds durations in months or years, which have no one length in days. "
+            "Pass their number, as with .astype(float)."
+        )
     if types and all(issubclass(kind, timedelta | np.timedelta64) for kind in types):
         values = values.astype("m8[us]")
     elif types and all(issubclass(kind, date | np.datetime64) for kind in types):

@@ -61,6 +61,15 @@ _TOKEN = (
     rf"(?s)Q\(\s*(?P<asked>{_STRING})\s*\)|`(?P<quoted>(?:\\.|[^`\\])*)`|(?P<string>{_STRING})"
     rf"|(?P<number>{_NUMBER})|(?P<word>{_LETTER}+)(?P<use>\s*\(|\s*=(?!=))?|\s+|."
 )
+_GROUP_EFFECTS = (
+    "Group effects such as (1|group) are not supported. For a fixed effect of each group, write "
+    "C(group). For errors that allow for groups, pass cluster= to fit. For a logical or, write "
+    "I(a | b)."
+)
+_PARTS = (
+    "A formula cannot be cut into parts by |, as other packages do for instruments or absorbed "
+    "effects. For a fixed effect of each group, add C(group). For a logical or, write I(a | b)."
+)
 _ADVICE = {
     "cbind": "Put the successes left of ~, and pass trials=.",
     "factor": "Write C(...).",
@@ -100,7 +109,9 @@ class Words:
             )
         parts, computing = [], [inside]
         for token in re.finditer(_TOKEN, text):
-            part = self._hidden(token, computing[-1], text)
+            if token[0] == "|" and not computing[-1]:
+                raise InputError(_GROUP_EFFECTS if len(computing) > 1 else _PARTS)
+            part = self._hidden(token, text)
             if part[-1] in "({":
                 computing.append(computing[-1] or part != "(")
             elif part in ")}" and len(computing) > 1:
@@ -108,7 +119,7 @@ class Words:
             parts.append(part)
         return "".join(parts).strip()
 
-    def _hidden(self, token: re.Match[str], computing: bool, text: str) -> str:
+    def _hidden(self, token: re.Match[str], text: str) -> str:
         word, use, whole = token["word"], (token["use"] or "").strip(), token[0]
         if token["asked"] is not None:
             return f" {self.for_name(_unescaped(token['asked'][1:-1]))} "
@@ -128,11 +139,6 @@ class Words:
             return word + use
         if word is not None:
             return self.for_name(word)
-        if whole == "|" and not computing:
-            raise InputError(
-                "Group effects such as (1|group) are not supported. For a fixed effect of each "
-                "group, write C(group). For errors that allow for groups, pass cluster= to fit."
-            )
         if whole in "`'\"#\\$;@":
             raise InputError(
                 f"{text!r:.200} has a stray {whole} at position {token.start()}. A name that is "

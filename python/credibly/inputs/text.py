@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from datetime import datetime, time
 from decimal import Decimal
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -19,30 +20,17 @@ MISSING_MARKS = frozenset(
 # With fewer labels than this, "2 doors" and "4 doors" are levels, and so is a label in one row.
 MANY_LABELS = 20
 
-_DIGITS = r"[.,]?\d[\d.,'\u2019_\s]*(?:e[-+]?\d+)?"
-_MONEY = (
-    r"(?:[a-z]{0,2}[$€£¥₹₩₽]|(?:usd|eur|gbp|chf|cad|aud|nzd|jpy|cny|inr|sek|nok|dkk|pln|brl|mxn|zar"
-    r"|kr|rs|zł)\.?)?\s*"
+_MONEY = r"(?:[a-z]{0,2}[$€£¥₹₩₽]|usd|eur|gbp|chf|cad|aud|kr)"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|[eyt]|ust|\w+ber)?"
+_FIELD = r"\d{1,4}(?:st|nd|rd|th)?[-/., ]*"
+# Digits with their decimal and thousands marks, and with any sign, currency or percent sign.
+_NUMBER = rf"(?:[-+\u2212(~ ]|{_MONEY})*[.,]?\d[\d.,'\u2019 ]*(?:e[-+]?\d+)?(?:[%) ]|{_MONEY})*"
+# It ends in a time of day, or it is up to three fields: numbers, or the names of a day and a month.
+_DATE = (
+    r"(?:.*[ t])?\d\d?:\d\d.*|\d{1,4}([-/.]) ?\d\d?\1 ?\d{1,4}|\d{4}[-/](?:0\d|1[0-2])|\d{4}年.*"
+    rf"|\d\d?[-/](?:19|20)\d\d|(?:[a-z]+,? )?(?:{_FIELD}{_MONTH}[-/., ]*|{_MONTH}[-/., ]*{_FIELD})"
+    rf"(?:{_FIELD})?"
 )
-_SIGN = r"[-+\u2212]?"
-_NUMBER = rf"[(~<>≈]?\s*{_SIGN}{_MONEY}{_SIGN}{_DIGITS}{_MONEY}[-%)]?|{_SIGN}inf"
-_MEASURE = rf"{_SIGN}{_MONEY}{_DIGITS}([^\d\s.,][^\d]{{0,11}}\d?)"
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
-)
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
-_CLOCK = r"\d{1,2}:\d\d.*"
-_DATES = (
-    rf"\d{{4}}[-/.](?:\d\d?|{_MONTH})[-/.]\d\d?",
-    r"\d\d?[-/.] ?\d\d?[-/.] ?\d{2,4}",
-    r"\d{4}[-/](?:0\d|1[0-2])|\d\d?[-/](?:19|20)\d\d",
-    r"\d{4}年\d\d?月\d\d?日",
-    rf"{_DAY}[-/ ]?{_MONTH}[-/, ]*\d{{2,4}}",
-    rf"{_MONTH}[- ](?:{_DAY},? )?\d{{2,4}}",
-)
-_DATE = rf"{_WEEKDAY}(?:{'|'.join(_DATES)})(?:[t, ]+{_CLOCK})?|{_CLOCK}"
 _UNLESS = "If these are categories, say so: C(...) in a formula, or a categorical type."
 
 
@@ -58,15 +46,29 @@ def label_text(label: object) -> str:
     label = python_label(label)
     if isinstance(label, float | Decimal):
         number = float(label)
-        return str(int(label)) if number.is_integer() and abs(number) < 1e21 else repr(number)
+        if number.is_integer():
+            return str(int(label)) if abs(number) < 1e21 else repr(number)
+        # A float32 of 0.1 is 0.10000000149 once it is widened.
+        single = np.float32(number)
+        return repr(float(str(single)) if float(single) == number else number)
     if isinstance(label, datetime) and label.tzinfo is None and label.time() == time():
         return label.date().isoformat()
     return str(label)
 
 
+def positions_by_text(levels: Sequence[str]) -> dict[str, int]:
+    """Where each label is among a model's levels, whose text may spell a float32 out in full."""
+    widened = {
+        label_text(float(level)): position
+        for position, level in enumerate(levels)
+        if len(level) > 12 and "." in level and _is_plain_number(level)
+    }
+    return widened | {level: position for position, level in enumerate(levels)}
+
+
 def folded(text: str) -> str:
     """Without what a reader would not see as a difference."""
-    plain = unicodedata.normalize("NFC", text).casefold().strip("\0\ufeff\u200b")
+    plain = unicodedata.normalize("NFKC", text).casefold().strip("\0\ufeff\u200b")
     return " ".join(plain.split())
 
 
@@ -86,41 +88,56 @@ def check_spelling(labels: Sequence[str], rows: Sequence[object], place: str) ->
         if (first := seen.setdefault(plain, index)) != index:
             raise InputError(
                 f"{place} holds {labels[first]!r:.80} (row {rows[first]}) and {label!r:.80} (row "
-                f"{rows[index]}), which differ only by case, spaces or the encoding of accents. "
-                f"Give them one spelling. {_UNLESS}"
+                f"{rows[index]}), which differ only by case, spaces, width or the encoding of "
+                f"accents. Give them one spelling. {_UNLESS}"
             )
 
 
 def misread(labels: Sequence[str], rows: Sequence[object], counts: Sequence[int]) -> str | None:
     """If most of the text is numbers or dates, what it is and how to put it right.
 
-    `counts` holds how many rows have each label.
+    Two things that look like numbers are labels: a few with a unit, as in "2 doors" and "4 doors",
+    and a few whole ones beside bins or codes, as in "K", "1", "2" and "3+". `counts` holds how many
+    rows have each label.
     """
-    plain = [folded(label)[:100] for label in labels]
-    real = [index for index, text in enumerate(plain) if text not in MISSING_MARKS]
+    plain = {k: folded(label)[:100] for k, label in enumerate(labels)}
+    plain = {k: text for k, text in plain.items() if text not in MISSING_MARKS}
 
-    def most_match(pattern: str, least: int = 1) -> list[int]:
-        found = [index for index in real if re.fullmatch(pattern, plain[index])]
-        by_rows = 2 * sum(counts[index] for index in found) > sum(counts[index] for index in real)
-        return found * (len(found) >= least and (2 * len(found) > len(real) or by_rows))
+    def are_most(some: Sequence[int]) -> bool:
+        by_rows = 2 * sum(counts[k] for k in some) > sum(counts[k] for k in plain)
+        return by_rows or 2 * len(some) > len(plain)
 
     def cell(index: int) -> str:
         return f"{labels[index]!r:.60} in row {rows[index]}"
 
-    if dates := most_match(_DATE):
+    if are_most(dates := [k for k, text in plain.items() if re.fullmatch(_DATE, text)]):
         return f"dates or times as text, such as {cell(dates[0])}. Parse them with their format."
-    if not (numbers := most_match(_NUMBER) or most_match(_MEASURE, MANY_LABELS)):
+    units = {k: text[m.end() :] for k, text in plain.items() if (m := re.match(_NUMBER, text))}
+    many = len(plain) >= MANY_LABELS
+    unit = mode(units.values()) if many and units else ""
+    if not are_most(numbers := [k for k in units if units[k] == unit]):
         return None
-    odd = next((index for index in numbers if not _is_plain_number(labels[index])), None)
+    odd = next((k for k in numbers if not _is_plain_number(labels[k])), None)
     if odd is not None:
         return (
             f"numbers as text, such as {cell(odd)}. Read the file with its decimal and thousands "
             "marks, and take off any units."
         )
-    stray = min(set(range(len(labels))) - set(numbers), default=None)
-    if stray is not None:
-        return f"numbers, but also the text {cell(stray)}. Correct it, or make it a missing value."
-    return f"numbers as text, such as {cell(numbers[0])}. Convert them."
+    if not (others := sorted(set(range(len(labels))) - set(numbers))):
+        return f"numbers as text, such as {cell(numbers[0])}. Convert them."
+    # A label in one row could be a slip of the hand, and so could any where numbers do not recur.
+    recur = sum(counts) >= 2 * len(labels)
+    if (
+        not many
+        and all(plain[k].isdigit() for k in numbers)
+        and all(k in plain and (_is_bin(plain[k]) or (recur and counts[k] > 1)) for k in others)
+    ):
+        return None
+    return f"numbers, but also the text {cell(others[0])}. Correct it, or make it a missing value."
+
+
+def _is_bin(text: str) -> bool:
+    return bool(re.search(r"\d ?(?:\+|- ?\d|or )|[<>≤≥]=? ?\d", text))
 
 
 def _is_plain_number(text: str) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from credibly.errors import InputError, UndefinedError
 from credibly.families.links import IDENTITY, LOG
 from credibly.inputs.rows import NewRows
+from credibly.inputs.text import label_text
 from credibly.numeric import Array
 from credibly.plot.canvas import MODEL_COLOUR, MOST_POINTS, axes, dots, legend
 from credibly.plot.predictors import Predictor, read_values, typical_row, varied
@@ -61,10 +62,13 @@ def draw_effect(
     groups = [("fit", held)]
     if by is not None:
         name, _, levels, codes = Predictor.of(schema, by)
+        if not levels:
+            codes = _few_values(result, by)
+            levels = tuple(map(label_text, codes))
         if by == column or not 0 < len(levels) <= MOST_GROUPS:
             raise InputError(
-                f"by must be another predictor, of up to {MOST_GROUPS} levels. For other curves, "
-                f"draw on the same ax with at={{{name!r}: ...}}."
+                f"by must be another predictor, of up to {MOST_GROUPS} levels or values. For other "
+                f"curves, draw on the same ax with at={{{name!r}: ...}}."
             )
         groups = list(zip(levels, varied(held, by, np.array(codes)), strict=True))
     elif at:
@@ -79,6 +83,20 @@ def draw_effect(
     predictor.label(ax, text)
     legend(ax, title=None if by is None else schema.given.names[by])
     return ax
+
+
+def _few_values(result: "Result", column: int) -> tuple[float, ...]:
+    """The distinct values of a column of numbers, as far as they can be known."""
+    schema, statistics = result._schema, result._statistics
+    if result._kept_in_memory:
+        rows = result._all_rows("The plot")
+        return tuple(np.unique(rows.as_given[:, column][rows.counts]).tolist())
+    if schema.expansion is not None:
+        low, high = schema.expansion.ranges[column]
+        return (low, high) if (low, high) == (0, 1) else ()
+    # Without the rows, a column of 0 and 1 shows in a variance of p (1 - p).
+    mean, variance = statistics.means[column], statistics._sums.norms[column] ** 2
+    return (0.0, 1.0) if np.isclose(variance / statistics._sums.weight, mean * (1 - mean)) else ()
 
 
 def _typical(result: "Result") -> Array:

@@ -49,13 +49,16 @@ class Diagnostics:
     """The tail shape of the importance weights of independent proposals or an approximation."""
     _fault: str | None = None
     _steps: int = 0
+    _diverged: tuple[int, ...] = ()
+    """For each divergence, the position of its draw among those of all the chains."""
 
     @classmethod
     def of_run(cls, names: tuple[str, ...], present: list[int], run: _core.Run) -> "Diagnostics":
         r_hat, bulk, tail, of_mean, of_sd = _spread(run.diagnoses, present, len(names))
         acceptance = run.accepted / max(run.steps, 1)
-        sampling = run.sampler, acceptance, run.divergences, run.thin, run.pareto_k
-        return cls(names, r_hat, bulk, tail, of_mean, of_sd, *sampling, run.fault, run.steps)
+        sampling = run.sampler, acceptance, len(run.diverged), run.thin, run.pareto_k
+        private = run.fault, run.steps, tuple(run.diverged)
+        return cls(names, r_hat, bulk, tail, of_mean, of_sd, *sampling, *private)
 
     @classmethod
     def of_exact(

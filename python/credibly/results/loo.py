@@ -87,7 +87,7 @@ def with_refits(posterior: "Posterior", rough: Loo) -> Loo:
 def _score_without(posterior: "Posterior", rows: Rows, row: int) -> float:
     try:
         data = summarise(rows.without(row), posterior._has_intercept, posterior._execution)
-        check_row_count(data.statistics.n_rows, 1, "")
+        check_row_count(data.statistics.n_rows, 1)
         with silenced():
             others = posterior._refitted(data)
         if len(others.aliased) > len(posterior.aliased):

@@ -16,7 +16,8 @@ from credibly.numeric import Array
 
 
 def numbers(value: Any, label: str) -> Array:
-    if type(value) is np.ndarray and value.dtype == np.float64:
+    """As an array that the core can read, which a field of packed records is not."""
+    if type(value) is np.ndarray and value.dtype == np.float64 and value.flags.carray:
         return value
     if value is None:
         raise InputError(f"{label} is None, not a number.")

@@ -1,5 +1,6 @@
 """The file: a zip of one JSON document, a summary and NumPy arrays. See `docs/files.md`."""
 
+import errno
 import io
 import json
 import os
@@ -47,21 +48,43 @@ def save(result: Any, path: str | os.PathLike[str], rows: bool) -> None:
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise InputError(f"{os.fspath(path)!r} exists, and is not a file.")
-    mode = S_IMODE(target.stat().st_mode) if target.exists() else None
+    old = target.stat() if target.exists() else None
     scratch = target.with_name(f".{secrets.token_hex(8)}.credibly")
     try:
-        with open(scratch, "xb", opener=partial(os.open, mode=mode or 0o666)) as file:
+        # A rename asks only for the folder's permission, and root is never refused.
+        if old is not None and not (old.st_mode & 0o222 and os.access(target, os.W_OK)):
+            raise PermissionError(errno.EACCES, "The file is read-only")
+        with open(scratch, "xb", opener=partial(os.open, mode=0o600 if old else 0o666)) as file:
             _write(file, texts, encoder.arrays)
             file.flush()
+            if old is not None:
+                _take_over(scratch, old)
             os.fsync(file.fileno())
-        if mode is not None:
-            scratch.chmod(mode)
         scratch.replace(target)
+        _flush_folder(target.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def _take_over(path: Path, old: os.stat_result) -> None:
+    """Give a file the owner, group and permissions of the one that it will replace."""
+    new = path.stat()
+    if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
+        os.chown(path, old.st_uid, old.st_gid)
+    path.chmod(S_IMODE(old.st_mode))
+
+
+def _flush_folder(folder: Path) -> None:
+    """Until then, a power cut can undo a rename. Windows cannot open a folder."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _summary(result: Any) -> str:

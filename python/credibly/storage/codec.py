@@ -25,7 +25,7 @@ from credibly.inputs.expression import Expression
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.schema import Schema
 from credibly.numeric import Array
-from credibly.storage.records import RECORDS, UNSAVED
+from credibly.storage.records import OPTIONAL, RECORDS, UNSAVED
 
 _TAGS = {kind: (tag, fields.split()) for tag, (kind, fields) in RECORDS.items()}
 _SUMS = ("totals", "anchor", "scale", "mean", "gram")
@@ -81,7 +81,9 @@ class Encoder:
 
     def _record(self, tag: str, names: Any, values: Any) -> dict[str, Any]:
         pairs = zip(names, values, strict=True)
-        return {"type": tag} | {name.lstrip("_"): self(value) for name, value in pairs}
+        return {"type": tag} | {
+            name.lstrip("_"): self(value) for name, value in pairs if not _is_implied(name, value)
+        }
 
     def _simple(self, value: Any) -> tuple[str, Any]:
         match value:
@@ -112,6 +114,10 @@ class Encoder:
         )
 
 
+def _is_implied(name: str, value: Any) -> bool:
+    return name in OPTIONAL and type(value) is type(OPTIONAL[name]) and value == OPTIONAL[name]
+
+
 def _with_savable_classes(schema: Schema) -> Schema:
     """As text, if the format has no type for them, such as the intervals of `pandas.cut`."""
     try:
@@ -137,6 +143,7 @@ def decode(value: Any, array: Callable[[str], NDArray[Any]]) -> Any:
     if tag == "sums":
         return _core.Statistics(*(parts[name] for name in _SUMS))
     kind = RECORDS[tag][0]
+    parts = {name.lstrip("_"): default for name, default in OPTIONAL.items()} | parts
     saved = {name: parts[name.lstrip("_")] for name in _TAGS[kind][1]}
     hints = _hints(kind)
     for name, part in saved.items():

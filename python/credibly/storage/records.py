@@ -1,7 +1,8 @@
 """The kinds of record in a saved file, and the class that each is read into.
 
 This table is the format. Nothing outside it can be made from a file, and a change to it, or to
-what a field means, needs a new version with a migration in `archive.py`.
+what a field means, needs a new version with a migration in `archive.py`. The one exception is a
+new field whose default keeps what earlier files meant: it is written only where it differs.
 """
 
 from credibly.distributions import bounded, positive, proportions, real
@@ -128,7 +129,7 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "diagnostics": (
         Diagnostics,
         "names r_hat ess_bulk ess_tail mcse_mean mcse_sd sampler acceptance divergences thin "
-        "pareto_k _fault _steps",
+        "pareto_k _fault _steps _diverged",
     ),
     "layout": (Layout, "names shapes"),
     "drawn": (
@@ -143,6 +144,10 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "hints": (Hints, "starts least_sigma heavy has_walls"),
 }
 
+# The fields that a file may lack, and what they then are.
+OPTIONAL: dict[str, object] = {
+    "_diverged": (),
+}
 # The fields that are not saved, and what they are after loading.
 UNSAVED: dict[str, object] = {
     "_execution": Execution(),

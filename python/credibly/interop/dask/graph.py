@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from dask import delayed
+from dask import compute, delayed
 
 from credibly.errors import InputError, counted
 from credibly.execution import confined
 from credibly.inputs.table import is_dask
+from credibly.interop.dask.pairing import check_indexes, is_array, were_ordered_apart
 
 # How many results one task of the tree joins.
 BRANCHES = 8
-UNORDERED_TASKS = "zpartd|diskshuffle|p2pshuffle|hashjoinp2p"
 
 Arguments = dict[str, Any]
 Work = Callable[[Any], Any]
@@ -32,6 +33,8 @@ class Split:
     """All of them, with no rows."""
     lengths: Sequence[float]
     """NaN where Dask does not know."""
+    by_index: bool = False
+    """Whether the parts' indexes must show that their rows pair."""
 
     @classmethod
     def of(cls, arguments: Arguments) -> "Split":
@@ -47,15 +50,14 @@ class Split:
                     f"{leader} has {counted(count, 'partition')} but {name} has "
                     f"{len(some):,}, so their rows cannot be paired. Take both from one collection."
                 )
-        lengths = first.chunks[0] if _is_array(first) else (np.nan,) * count
-        return cls(common, parts, without_rows(arguments), lengths)
+        lengths = first.chunks[0] if is_array(first) else (np.nan,) * count
+        return cls(common, parts, without_rows(arguments), lengths, were_ordered_apart(lazy))
 
     def map(self, work: Work) -> list[Any]:
         """A delayed call of `work` on each partition's arguments."""
         # As a key of its own, it goes once to each worker.
-        shared = delayed(
-            _Task(work, self.common, tuple(self.parts)), name=_name("work"), traverse=False
-        )
+        task = _Task(work, self.common, tuple(self.parts), self.by_index)
+        shared = delayed(task, name=_name("work"), traverse=False)
         starts = np.cumsum([0, *self.lengths]).tolist()
         return [
             delayed(_run)(shared, index, starts[index], *parts, dask_key_name=_name("partition"))
@@ -66,23 +68,21 @@ class Split:
 def matched(arguments: Arguments) -> Arguments:
     """With all but the single values as Dask collections, cut alike as far as lengths are known."""
     rest = {name: one for name, one in arguments.items() if not (one is None or np.isscalar(one))}
-    leader, first = next((name, one) for name, one in rest.items() if is_dask(one))
-    lengths = first.chunks[0] if _is_array(first) else (np.nan,)
-    _refuse_separate_shuffles(rest)
+    rest, leader, lengths = _with_lengths(rest)
     return arguments | {name: _cut(one, lengths, name, leader) for name, one in rest.items()}
 
 
 def without_rows(arguments: Arguments) -> Arguments:
     """The types and columns of `matched` arguments."""
     return arguments | {
-        name: np.empty((0, *one.shape[1:]), one.dtype) if _is_array(one) else one._meta
+        name: np.empty((0, *one.shape[1:]), one.dtype) if is_array(one) else one._meta
         for name, one in arguments.items()
         if is_dask(one)
     }
 
 
 def _blocks(value: Any, alone: bool) -> Any:
-    if _is_array(value):
+    if is_array(value):
         return value.to_delayed(optimize_graph=False).ravel().tolist()
     # This reads only the columns in use, and unlike a whole optimisation it keeps the user's
     # partitions. Done apart, collections that share a source would each compute it.
@@ -93,27 +93,27 @@ def _name(kind: str) -> str:
     return f"credibly-{kind}-{uuid4().hex}"
 
 
-def _is_array(value: Any) -> bool:
-    return hasattr(type(value), "chunks")
+def _with_lengths(arguments: Arguments) -> tuple[Arguments, str, Sequence[float]]:
+    """The arguments, the one to cut the others by, and the lengths of its partitions.
 
-
-def _refuse_separate_shuffles(arguments: Arguments) -> None:
-    """Each array taken from a shuffled frame repeats the shuffle, in an order of its own."""
+    Dask joins small files in a way of its own for each array that it takes from a frame, so arrays
+    of unknown length beside other collections are measured, in one pass.
+    """
     lazy = {name: one for name, one in arguments.items() if is_dask(one)}
-    for name, value in lazy.items():
-        keys = value.dask if len(lazy) > 1 and _is_array(value) else ()
-        if any(
-            re.search(UNORDERED_TASKS, key[0] if type(key) is tuple else str(key)) for key in keys
-        ):
-            raise InputError(
-                f"{name} is an array from a shuffled frame, so its rows may not be in the order of "
-                "the other arguments'. Pass the frame and its columns, or persist() it first."
-            )
+    unknown = [name for name, one in lazy.items() if is_array(one) and np.isnan(one.shape[:1]).any()]
+    leader, first = next(iter(lazy.items()))
+    if len(lazy) == 1 or not unknown:
+        return arguments, leader, first.chunks[0] if is_array(first) else (np.nan,)
+    measured = arguments | {name: copy(lazy[name]).compute_chunk_sizes() for name in unknown}
+    for name, one in lazy.items():
+        if not is_array(one):
+            return measured, name, compute(*map(delayed(len), _blocks(one, alone=False)))
+    return measured, leader, measured[leader].chunks[0]
 
 
 def _cut(value: Any, lengths: Sequence[float], name: str, leader: str) -> Any:
     """`value` in whole rows, cut as the leader's are where both lengths are known."""
-    if is_dask(value) and not _is_array(value):
+    if is_dask(value) and not is_array(value):
         return value
     known = not np.isnan(lengths).any()
     if not is_dask(value):
@@ -146,13 +146,17 @@ class Partition(dict[str, Any]):
 
 
 class _Task:
-    def __init__(self, work: Work, common: Arguments, names: tuple[str, ...]) -> None:
-        self.work, self.common, self.names = work, common, names
+    """No dataclass, which Dask would take apart."""
+
+    def __init__(self, work: Work, common: Arguments, names: Sequence[str], by_index: bool) -> None:
+        self.work, self.common, self.names, self.by_index = work, common, names, by_index
 
 
 def _run(task: _Task, index: int, start: float, *parts: Any) -> Any:
     arguments = Partition(task.common | dict(zip(task.names, parts, strict=True)))
     arguments.index = index
+    if task.by_index:
+        check_indexes(arguments, index)
     try:
         with confined():
             return task.work(arguments)

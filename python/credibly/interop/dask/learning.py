@@ -16,7 +16,7 @@ from credibly.inputs.kinds import NUMBERS, Census, Kind, Labels, check_level_cou
 from credibly.inputs.reading import read_rows, read_unsettled
 from credibly.inputs.rows import DROP_ADVICE, Rows
 from credibly.inputs.schema import Schema, first_frame, read_predictors
-from credibly.inputs.series import declared_order
+from credibly.inputs.series import declared_classes
 from credibly.inputs.source import Source, first_source, later_source
 from credibly.inputs.survey import Points, Request, with_transforms
 from credibly.inputs.table import Table, as_frame
@@ -226,29 +226,41 @@ def agreed_classes(
 ) -> tuple[Any, ...] | None:
     """From the labels of all partitions, by the rules for one."""
     each = split.map(partial(_classes, _Reader(schema.given, missing, True, None)))
-    found = tree(each, _pooled_classes).compute()
+    found, orders = tree(each, _pooled_classes).compute()
     if not found:
         raise InputError("There are no rows to fit.")
-    labels: Any = [label for label, _ in found]
-    order, *others = (order for _, order in found)
-    if order and all(other == order for other in others):
+    labels: Any = found
+    ranked = {tuple(label for label in order if label in found) for order in orders}
+    if len(ranked := {order for order in ranked if len(order) == len(found)}) > 1:
+        raise InputError(
+            f"The partitions put the classes of y in different orders, {sorted(ranked)!r:.200}, so "
+            "the success is in doubt. Give them one order, or make y text."
+        )
+    if covering := [order for order in orders if set(found) <= set(order)]:
         import pandas as pd
 
-        labels = pd.Categorical(labels, order)
+        labels = pd.Categorical(found, covering[0], ordered=True)
     rows = read_rows(first_source(np.zeros(len(labels)), labels, {}), labels, "raise", True)
     return family.prepared(rows, False).schema.classes
 
 
-def _classes(reader: _Reader, arguments: Arguments) -> list[tuple[Any, Any]]:
-    """Each label in the response, with the order that the partition declares."""
+Classes = tuple[list[Any], list[tuple[Any, ...]]]
+
+
+def _classes(reader: _Reader, arguments: Arguments) -> Classes:
+    """The labels in the response, and the order of any that the partition declares."""
     (rows, _, counts), schema = reader(arguments), reader.schema
     codes = np.unique(rows.y[counts & np.isfinite(rows.y)])[:MOST_CLASSES].tolist()
     if rows.schema.classes is None:
-        return [(code, None) for code in codes]
+        return codes, []
     frame = as_frame(arguments["X"], schema.label) if schema.formula else None
     y = frame.column(schema.response or "") if frame else one_column(arguments["y"], "y")
-    return [(rows.schema.classes[int(code)], declared_order(y)) for code in codes]
+    declared, ordered = declared_classes(y)
+    # Two unordered classes have been sorted, and are there even if no row holds one.
+    order = tuple(declared if ordered else rows.schema.classes if len(declared) == 2 else ())
+    return [rows.schema.classes[int(code)] for code in codes], [order] if order else []
 
 
-def _pooled_classes(first: list[tuple[Any, Any]], second: list[tuple[Any, Any]]) -> Any:
-    return list(dict(first + second).items())[:MOST_CLASSES]
+def _pooled_classes(first: Classes, second: Classes) -> Classes:
+    labels = list(dict.fromkeys(first[0] + second[0]))
+    return labels[:MOST_CLASSES], list(dict.fromkeys(first[1] + second[1]))

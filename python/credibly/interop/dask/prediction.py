@@ -11,6 +11,7 @@ import numpy as np
 
 from credibly.errors import UndefinedError
 from credibly.interop.dask.graph import Arguments
+from credibly.interop.dask.pairing import refuse_shuffled
 from credibly.interop.dask.reading import split_for
 
 Call = Callable[[Any, Arguments], Any]
@@ -29,6 +30,7 @@ def _stacked(result: Any, call: Call, arguments: Arguments) -> Any:
 
 def lazily(result: Any, method: str, arguments: Arguments) -> Any:
     """What the result's `method` gives for these arguments."""
+    refuse_shuffled(arguments["X"])
     if method == "predictive":
         found = LazyPredictive(result, arguments)
         _ = found.mean
