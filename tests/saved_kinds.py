@@ -1,7 +1,7 @@
 """One small result of each kind, and what a user can read from it.
 
-Run this file after a change of format, to write that format's fixtures into `saved/`. Those of
-earlier formats stay as they are.
+Run this file after adding a kind or changing the format, to write the fixtures that `saved/` lacks.
+Those that it has stay as they are.
 """
 
 import json
@@ -49,6 +49,8 @@ KINDS = {
     "aliased": fit(f"y ~ bs({X}, 4) + {Z} + I(2 * {Z}) + poly(w, 2, raw=True)", cluster="g"),
     "descent": fit(f"y ~ {X}", solver=cr.GradientDescent(keep_path=True, seed=0)),
     "logistic": fit(f"won ~ {X} + C(n > 3)", family="binomial"),
+    "set_aside": fit("I(n * (g != 'c') / 2) ~ g", family="poisson", frequencies="w", cov="HC1"),
+    "repeated": posterior(f"y ~ {X}", prior="evidence", weights="<b>$x$", frequencies="w"),
     "negative_binomial": fit("n ~ g + offset(log(w))", family="negative_binomial"),
     "huber": fit(f"y ~ {X} + {Z}", loss="huber", basis={"<b>$x$": cr.GaussianBasis(2)}),
     "exact": posterior(f"y ~ g + {X}", basis=cr.Spline(2)),
@@ -69,7 +71,7 @@ KINDS = {
     ),
     "statistics": lambda: cr.SufficientStatistics.from_data(f"y ~ g + {X}", TABLE),
 }
-WITH_ROWS = ("least_squares", "exact", "sampled")
+WITH_ROWS = ("least_squares", "exact", "sampled", "repeated")
 
 
 def readings(result):
@@ -89,10 +91,12 @@ def readings(result):
 if __name__ == "__main__":
     from credibly.storage.archive import VERSION
 
-    folder, expected = FOLDER / f"format-{VERSION}", {}
-    folder.mkdir()
-    for kind, make in KINDS.items():
-        result = make()
+    folder = FOLDER / f"format-{VERSION}"
+    folder.mkdir(exist_ok=True)
+    record = folder / "expected.json"
+    expected = json.loads(record.read_text()) if record.exists() else {}
+    for kind in (kind for kind in KINDS if kind not in expected):
+        result = KINDS[kind]()
         result.save(folder / f"{kind}.credibly", **({"rows": True} if kind in WITH_ROWS else {}))
         expected[kind] = readings(result)
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    record.write_text(json.dumps(expected) + "\n")

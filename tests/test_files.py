@@ -71,7 +71,7 @@ def test_files_of_every_released_format_open(fixture):
     for name, values in expected.items():
         assert_allclose(found[name], values, rtol=1e-8, atol=1e-12)
     if fixture.stem in WITH_ROWS:
-        assert len(result.plot.residuals().collections[0].get_offsets()) == 24
+        assert len(result.plot.residuals().collections[0].get_offsets()) == result.n_rows
 
 
 def test_the_format_covers_every_field_and_the_fixtures_every_record():

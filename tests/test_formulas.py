@@ -294,7 +294,7 @@ def test_classes_and_trials(table):
     assert_allclose(cr.fit("I(h == 'q') ~ x", table, family="binomial").params, fit.params)
     counts = cr.fit("won ~ . - z - y - h", table, family="binomial", trials="tries")
     assert counts.names == ("intercept", "x", "g[T.b]", "g[T.c]")
-    assert counts.predict(table).sum() == pytest.approx(table["won"].sum())
+    assert counts.predict(table, trials="tries").sum() == pytest.approx(table["won"].sum())
     post = cr.posterior("h ~ x + g", table[:40], family="binomial", seed=0)
     assert post.update(table[40:]).n_rows == 50
 

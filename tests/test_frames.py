@@ -223,9 +223,10 @@ def test_a_level_that_does_not_count_is_unseen(make, how):
     )
     post = cr.posterior("y ~ g", frame, weights="w", missing="drop")
     assert post.names == ("intercept", "g[T.c]", "sigma")
-    for call in post.predict, post.update:
-        with pytest.raises(cr.InputError, match="row 1 is 'AAA', a level that the model has not"):
-            call(make({"g": ["b", "AAA"], "y": [1, 2], "w": [1, 1]}))
+    more = make({"g": ["b", "AAA"], "y": [1, 2], "w": [1, 1]})
+    with pytest.raises(cr.InputError, match="row 1 is 'AAA', a level that the model has not"):
+        post.predict(more)
+    assert post.update(more).names == ("intercept", "g[T.AAA]", "g[T.c]", "sigma")
     with pytest.raises(cr.InputError, match="Did you mean 'b'"):
         post.predict({"g": "B "})
     assert post.update(frame, missing="drop").n_rows == 8

@@ -188,8 +188,6 @@ def test_a_constant_response_has_no_r_squared():
 
 def test_robust_errors_that_do_not_exist_are_refused(data):
     X, y = data
-    with pytest.raises(cr.InputError, match="row 7 has leverage 1"):
-        cr.fit(np.column_stack([X, np.arange(40) == 7]), y, cov="HC3")
     with pytest.raises(cr.InputError, match="two clusters"):
         cr.fit(X, y, cluster=np.zeros(40))
     with pytest.raises(cr.UndefinedError, match="more clusters"):

@@ -455,7 +455,9 @@ def test_a_distant_origin_does_not_look_noise_free(rng):
 def test_many_columns_may_start_to_vary_in_one_update():
     X, y = np.zeros((4, 10)), np.array([1.0, 3, 2, 5])
     X[:3, 0], X[3] = [1, 2, 4], 1
-    post = cr.posterior(X[:3], y[:3]).update(X[3:], y[3:])
+    first = cr.posterior(X[:3], y[:3])
+    assert first.update(X[3:], y[3:]).aliased == ()
+    post = cr.posterior(X[:3], y[:3], prior=first.prior).update(X[3:], y[3:])
     assert post.aliased == tuple(range(2, 10))
     assert_allclose(post.predict(X[3:]), 5)
 

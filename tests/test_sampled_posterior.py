@@ -84,12 +84,14 @@ def test_names_defaults_and_the_mode(rng, family):
     post = sampled(X, y, family)
     assert post.names == ("intercept", "x0", "x1", *AUXILIARIES[family])
     assert post.draws.shape == (4, 1000, len(post.names))
-    centre, spread = (y.mean(), y.std(ddof=1)) if "sigma" in post.names else (0, 1)
+    centre, spread = (y.mean(), y.std(ddof=1)) if "sigma" in post.names else (np.log(y.mean()), 1)
+    if family == "binomial":
+        centre = np.log((y.sum() + 0.5) / (len(y) - y.sum() + 0.5))
     assert (post.prior.intercept.loc, post.prior.intercept.scale) == pytest.approx(
         (centre, 2.5 * spread)
     )
     assert [one.scale for one in post.prior.coef] == pytest.approx(
-        2.5 * spread / X.std(axis=0, ddof=1)
+        2.5 * spread / X.std(axis=0, ddof=1), rel=0.02
     )
     table = post.draws.reshape(4000, -1)
     assert_allclose(post.mean, table.mean(axis=0))

@@ -131,9 +131,9 @@ def test_return_std_is_that_of_a_new_observation(data):
     assert_allclose(spread, post.predictive(X, noise=False).sd)
 
 
-def test_return_std_ignores_the_units_of_the_weights(data):
+def test_return_std_ignores_the_units_of_weights_that_repeat_no_row(data):
     X, y = data
-    found = [Regressor().fit(X, y, np.full(40, w)).predict(X, return_std=True) for w in (1, 100)]
+    found = [Regressor().fit(X, y, np.full(40, w)).predict(X, return_std=True) for w in (1, 0.01)]
     assert_allclose(*found)
 
 

@@ -73,6 +73,20 @@ def norm(values: Array) -> Array:
     return np.asarray(unit * np.sqrt(np.einsum("...i,...i", scaled, scaled)))
 
 
+def quantiles(values: Array, shares: Array, frequencies: Array | None) -> Array:
+    """NumPy's quantiles of the values, each repeated as often as its frequency."""
+    if frequencies is None:
+        return np.asarray(np.quantile(values, shares))
+    order = np.argsort(values)
+    ends = np.cumsum(frequencies[order])
+    ranks = shares * (ends[-1] - 1)
+    below, above = (
+        values[order][np.searchsorted(ends, rank, "right")]
+        for rank in (np.floor(ranks), np.ceil(ranks))
+    )
+    return np.asarray(below + (ranks % 1) * (above - below))
+
+
 def log_sum_exp(values: Array) -> Array:
     """The logarithm of the sum of exponentials, along the last axis."""
     largest = np.max(values, axis=-1)

@@ -11,13 +11,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.errors import InputError, import_extra
+from credibly.errors import InputError, counted, import_extra, warn
 from credibly.gaussian.statistics import SufficientStatistics
 from credibly.inference.fit import fit
 from credibly.inference.posterior import posterior
 from credibly.inputs.expansion import MOST_EXPANDED_VALUES
-from credibly.inputs.table import Table
-from credibly.numeric import Array
+from credibly.inputs.faults import check_weights
+from credibly.inputs.rows import NewRows
+from credibly.inputs.table import Table, check_aligned, read_vector
+from credibly.numeric import Array, chunks, log_sum_exp
 
 import_extra("sklearn", "sklearn")
 
@@ -35,13 +37,13 @@ class _Estimator(BaseEstimator):
     _verb: Callable[..., Any]
     family: str
 
-    def _call(self, X: Any, y: Any = None, weights: Any = None) -> Any:
+    def _call(self, X: Any, y: Any = None, **rows: Any) -> Any:
         """The verb, with the estimator's parameters by the names that credibly has for them."""
         options = self.get_params(deep=False) | {"family": self.family}
         options["intercept"] = options.pop("fit_intercept")
         if "random_state" in options:
             options["seed"] = _seed(options.pop("random_state"))
-        return self._verb(X, y, weights=weights, **options)
+        return self._verb(X, y, **rows, **options)
 
     def _dense(self, X: Any) -> Table:
         """With its names, for priors and summaries."""
@@ -64,11 +66,24 @@ class _Estimator(BaseEstimator):
         for name in "_result", "statistics_":
             self.__dict__.pop(name, None)
 
-    def _fit(self, X: Any, y: Any, weights: Any) -> Any:
-        if weights is not None and not np.any(weights := np.asarray(weights)):
+    def _fit(self, X: Any, y: Any, rows: dict[str, Any]) -> Any:
+        if not all(np.any(one) for one in rows.values() if isinstance(one, np.ndarray)):
             raise InputError("Every weight is zero, so there are no rows to fit.")
-        self._result = replace(self._call(self._dense(X), y, weights=weights), _kept=())
+        self._result = replace(self._call(self._dense(X), y, **rows), _kept=())
         return self._result
+
+    def _predicted(self, X: Any, method: str = "predict") -> Array:
+        """Pipelines need a number for every row, such as one of a level that a fold lacked."""
+        rows, result = self._new(X), self.result_
+        found: Array = getattr(result, method)(rows)
+        if not (unknown := np.isnan(found)).any():
+            return found
+        warn(
+            f"The training rows do not fix {counted(int(unknown.sum()), 'prediction')}, for which "
+            "the coefficients that were left out are taken to be 0."
+        )
+        new = NewRows(rows.values)
+        return np.asarray((result._expected if method == "predict" else result._line_at)(new))
 
     @property
     def result_(self) -> Any:
@@ -91,18 +106,23 @@ class _Regressor(RegressorMixin, _Estimator):
         """Whether the statistics of the rows are all that a fit needs."""
         return self.family == "gaussian"
 
-    def _regress(self, X: Any, y: Any, weights: Any) -> Self:
+    def _regress(self, X: Any, y: Any, sample_weight: Any, weights: Any = None) -> Self:
         self._forget()
+        rows = _weighting(X, y, sample_weight, weights)
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_READING)
-        result = self._fit(X, y, weights)
+        result = self._fit(X, y, self._for_response(y, rows))
         if self._is_exact():
             self.statistics_: SufficientStatistics = result._statistics
         return self
 
-    def _add(self, X: Any, y: Any, weights: Any) -> Self:
-        first = "statistics_" not in vars(self)
+    def _for_response(self, y: Array, rows: dict[str, Any]) -> dict[str, Any]:
+        """The arguments beside the rows, as this response needs them."""
+        return rows
+
+    def _add(self, X: Any, y: Any, sample_weight: Any, weights: Any = None) -> Self:
+        first, rows = "statistics_" not in vars(self), _weighting(X, y, sample_weight, weights)
         X, y = validate_data(self, X, y, reset=first, y_numeric=True, **_READING)
-        more = SufficientStatistics.from_data(self._dense(X), y, weights)
+        more = SufficientStatistics.from_data(self._dense(X), y, **rows)
         # The solve waits until it is needed, so early batches may be too small for one.
         self.statistics_ = more if first else self.statistics_ + more
         self.__dict__.pop("_result", None)
@@ -118,13 +138,8 @@ class _Regressor(RegressorMixin, _Estimator):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean response and, with `return_std`, the standard deviation of a new observation."""
-        rows = self._new(X)
-        result = self.result_
-        if not return_std:
-            return result.predict(rows)
-        # At weight one, the noise would depend on the units of the weights.
-        weight = result._statistics._mean_weight if self.family == "gaussian" else None
-        return result.predict(rows), np.array(result.predictive(rows, weights=weight).sd)
+        mean = self._predicted(X)
+        return (mean, np.array(self.result_.predictive(self._new(X)).sd)) if return_std else mean
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -135,17 +150,18 @@ class _Regressor(RegressorMixin, _Estimator):
 class _Classifier(ClassifierMixin, _Estimator):
     family = "binomial"
 
-    def _classify(self, X: Any, y: Any, weights: Any) -> Self:
+    def _classify(self, X: Any, y: Any, sample_weight: Any, weights: Any = None) -> Self:
         self._forget()
+        rows = _weighting(X, y, sample_weight, weights)
         X, y = validate_data(self, X, y, **_READING)
         if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
             raise InputError(f"Only binary classification is supported. The type of y is {kind}.")
         self.classes_, codes = np.unique(y, return_inverse=True)
-        given = np.asarray(weights)
+        given = np.asarray(rows.get("frequencies", 1) * rows.get("weights", 1))
         counted = codes[given != 0] if given.shape == codes.shape else codes
         if len(np.unique(counted)) == 1:
             raise InputError("y holds only one class in the rows that count. It needs two.")
-        self._fit(X, codes, weights)
+        self._fit(X, codes, rows)
         return self
 
     @property
@@ -158,22 +174,56 @@ class _Classifier(ClassifierMixin, _Estimator):
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, as rows by classes."""
-        rows = self._new(X)
-        second = self.result_.predict(rows)
+        second = self._predicted(X)
         return np.column_stack([1 - second, second])
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of `predict_proba`, with their digits kept for unlikely classes too."""
+        rows, draws = self._new(X), self.result_._ensemble
+        new, found = NewRows(rows.values), np.empty((len(rows.values), 2))
+        for part in chunks(len(found), len(draws.lines)):
+            for code in 0, 1:
+                logs = draws.log_densities(new.take(part), np.full(len(found[part]), code))
+                found[part, code] = log_sum_exp(logs) - np.log(len(draws.lines))
+        return found
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The likelier class and, with `return_std`, the standard deviation of its probability."""
-        rows = self._new(X)
-        labels: NDArray[Any] = self.classes_[(self.result_.predict(rows) > 0.5).astype(np.intp)]
+        above = self._predicted(X) > 0.5
+        labels: NDArray[Any] = self.classes_[above.astype(np.intp)]
         if return_std:
-            return labels, np.array(self.result_.predictive(rows, noise=False).sd)
+            return labels, np.array(self.result_.predictive(self._new(X), noise=False).sd)
         return labels
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _weighting(X: Any, y: Any, sample_weight: Any, weights: Any) -> dict[str, Any]:
+    """The verbs' `frequencies` and `weights`, once any pandas indexes are seen to agree.
+
+    A sample weight stands for that many rows. One of 2.5 makes three, of weight 5/6 each.
+    """
+    given = {"X": X, "y": y, "sample_weight": sample_weight, "weights": weights}
+    indexed = {
+        name: Table(one, None, one.index) for name, one in given.items() if hasattr(one, "iloc")
+    }
+    if indexed:
+        check_aligned(indexed)
+    rows = {} if weights is None else {"weights": _vector(weights, "weights")}
+    if sample_weight is None:
+        return rows
+    check_weights(np.atleast_1d(counts := _vector(sample_weight, "sample_weight")))
+    rows["frequencies"] = np.ceil(counts)
+    if np.any(counts % 1):
+        rows["weights"] = rows.get("weights", 1) * counts / np.maximum(np.ceil(counts), 1)
+    return rows
+
+
+def _vector(values: Any, label: str) -> Any:
+    return values if np.isscalar(values) else read_vector(np.asarray(values), label).values
 
 
 def _seed(random_state: Any) -> Any:
@@ -203,6 +253,16 @@ class Regressor(_Regressor):
     def _is_exact(self) -> bool:
         return super()._is_exact() and self.loss == "squared" and self.solver is None
 
+    def _for_response(self, y: Array, rows: dict[str, Any]) -> dict[str, Any]:
+        """Rates are fitted by quasi-likelihood. Their weights are exposures, not repeats."""
+        if self.family != "poisson" or self.prior is not None or not np.any(y % 1):
+            return rows
+        weights = np.broadcast_to(rows.get("frequencies", 1.0) * rows.get("weights", 1.0), len(y))
+        return {
+            "weights": weights / (weights[weights > 0].mean() if weights.any() else 1),
+            "cov": "HC0",
+        }
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._regress(X, y, sample_weight)
 
@@ -215,8 +275,7 @@ class Regressor(_Regressor):
 class BayesianRegressor(_Regressor):
     """`credibly.posterior` for a numeric response.
 
-    Its `weights` are those of `posterior`. They are not `sample_weight`, which promises to act as
-    repeated rows.
+    Its `weights` are those of `posterior`, and `sample_weight` repeats rows.
     """
 
     _verb = staticmethod(posterior)
@@ -237,13 +296,13 @@ class BayesianRegressor(_Regressor):
         self.draws, self.chains, self.random_state = draws, chains, random_state
         self.fit_intercept, self.threads = fit_intercept, threads
 
-    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
-        return self._regress(X, y, weights)
+    def fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Self:
+        return self._regress(X, y, sample_weight, weights)
 
     @available_if(_Regressor._is_exact)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The result is that of one fit on them all, default priors included."""
-        return self._add(X, y, weights)
+        return self._add(X, y, sample_weight, weights)
 
 
 class Classifier(_Classifier):
@@ -267,8 +326,7 @@ class Classifier(_Classifier):
 
     def decision_function(self, X: Any) -> Array:
         """The log-odds of the second of `classes_`."""
-        rows = self._new(X)
-        return np.asarray(self.result_.predict_linear(rows))
+        return self._predicted(X, "predict_linear")
 
 
 class BayesianClassifier(_Classifier):
@@ -290,5 +348,5 @@ class BayesianClassifier(_Classifier):
         self.prior, self.method, self.draws, self.chains = prior, method, draws, chains
         self.fit_intercept, self.random_state, self.threads = fit_intercept, random_state, threads
 
-    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
-        return self._classify(X, y, weights)
+    def fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Self:
+        return self._classify(X, y, sample_weight, weights)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -46,20 +47,40 @@ class Family(ABC):
         missing: str,
         side: dict[str, Any],
         robust: bool = False,
+        intercept: bool | None = None,
     ) -> Rows:
-        """Rows with a response, read as those of `known` were."""
-        rows = read_rows(later_source(x, side, known), y, missing, known.classes is not None)
-        return with_known_terms(self.prepared_like(rows, known, robust), known)
+        """Rows with a response, read as those of `known` were. Given whether the model has an
+        `intercept`, they may add levels to it."""
+        source = later_source(x, side, known)
+        rows = read_rows(source, y, missing, known.classes is not None)
+        rows = self.prepared_like(rows, known, robust)
+        if intercept is not None and known.expansion is not None:
+            from credibly.inputs.new_levels import with_new_levels
+
+            known = with_new_levels(known, rows, source, intercept)
+        return with_known_terms(rows, known)
 
     def further_row_set(
-        self, known: Schema, x: Any, y: Any, missing: str, side: dict[str, Any]
+        self,
+        known: Schema,
+        x: Any,
+        y: Any,
+        missing: str,
+        side: dict[str, Any],
+        intercept: bool | None = None,
     ) -> RowSet:
-        """As `further_rows`, but Dask's stay in their partitions."""
+        """As `further_rows`, but Dask's stay in their partitions, and add no levels."""
         if not is_dask(x, y, *side.values()):
-            return self.further_rows(known, x, y, missing, side)
+            return self.further_rows(known, x, y, missing, side, False, intercept)
         from credibly.interop.dask.reading import read_further
 
         return read_further(known, self, x, y, missing, side)
+
+    def repeating(self, rows: Rows) -> Rows:
+        """With weights that are all whole numbers as the frequencies that they amount to."""
+        if rows.weights is None or not rows.has_whole_weights:
+            return rows
+        return replace(rows, frequencies=rows.weights.astype(np.float64))
 
     def mean(self, linear: Array) -> Array:
         """For one trial. It is infinite where float64 cannot hold it."""

@@ -8,11 +8,16 @@ import numpy as np
 from credibly.distributions.base import Parametric
 from credibly.distributions.real import Normal, StudentT
 from credibly.families.base import Family
+from credibly.inputs.rows import Rows
 
 
 class Gaussian(Family):
     name, title = "gaussian", "Linear regression"
     auxiliaries = ("sigma",)
+
+    def repeating(self, rows: Rows) -> Rows:
+        """Its weights are precisions."""
+        return rows
 
     def observation(self, mean: Any, auxiliaries: Mapping[str, Any], trials: Any) -> Parametric:
         return Normal.computed(mean, auxiliaries["sigma"])

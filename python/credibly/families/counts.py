@@ -63,11 +63,7 @@ def _successes(rows: Rows, trials: Array) -> Rows:
         raise InputError(
             f"Row {row} has {rows.y[row]:.15g} successes in {trials[row]:.15g} trials."
         )
-    if trials.all():
-        return rows
-    return replace(
-        rows, weights=np.where(trials == 0, 0.0, 1.0 if rows.weights is None else rows.weights)
-    )
+    return rows if trials.all() else rows.leaving_out(trials == 0)
 
 
 def _is_zero_or_one(rows: Rows) -> bool:

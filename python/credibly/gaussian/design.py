@@ -110,7 +110,8 @@ class Aliasing:
         shown = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
         warn(
             f"Left out as aliased: {shown}. Each is constant or a combination of "
-            "other columns, so the data cannot tell its effect apart. Its coefficient is 0."
+            "other columns, so the data cannot tell its effect apart. Its coefficient is 0, and "
+            "a new row that breaks the dependence has no prediction."
         )
 
     def broken_by(self, x: Array) -> NDArray[np.bool_]:

@@ -1,6 +1,6 @@
 """The prior precision and the noise under which a linear model's data are most probable."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,15 +8,126 @@ from credibly.distributions.prior import Prior
 from credibly.distributions.real import Flat, Normal
 from credibly.errors import warn
 from credibly.execution import Execution
+from credibly.gaussian.design import Coordinates
 from credibly.gaussian.exact import KnownNoise
 from credibly.gaussian.model import check_noise, solve
-from credibly.gaussian.quadrature import maximise
+from credibly.gaussian.quadrature import Quadrature, maximise
+from credibly.gaussian.spectrum import Spectrum
 from credibly.gaussian.statistics import Summarised, regress
-from credibly.numeric import Array, norm
+from credibly.inputs.rows import NewRows
+from credibly.numeric import Array, filled, log_sum_exp, norm
 
 # The prior's scale stays within this factor, in logarithm, of where the data can notice it.
 REACH = 14.0
 MOST_STEPS = 500
+GRID_POINTS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The evidence under a flat intercept, as a function of the logarithm of the ratio of the
+    coefficients' prior scale, in multiples of `unit`, to sigma."""
+
+    spectrum: Spectrum
+    coordinates: Coordinates
+    unit: float
+    size: float
+    """The norm of the response about the intercept, which is the unit of `signal` and sigma."""
+    signal: Array
+    rest: float
+    """The square of what no column can fit."""
+    count: int
+    """The rows, less any intercept."""
+
+    @classmethod
+    def of(cls, data: Summarised, intercept: bool, execution: Execution) -> "Evidence":
+        solution = regress(data, intercept, execution)
+        check_noise(data, solution, intercept, Flat())
+        unit = 1 / (float(np.abs(solution.factor).max(initial=0)) or 1.0)
+        trial = Prior(intercept=Flat() if intercept else None, coef=Normal(0, unit), sigma=1.0)
+        exact, coordinates, *_ = solve(data, trial, intercept, execution)
+        assert isinstance(exact, KnownNoise)
+        spectrum, count = exact.spectrum, data.statistics.n_rows - intercept
+        size = float(np.hypot(norm(spectrum.signal), solution.residual_norm))
+        rest = (solution.residual_norm / size) ** 2
+        return cls(spectrum, coordinates, unit, size, spectrum.signal / size, rest, count)
+
+    @property
+    def ends(self) -> Array:
+        strength, closeness = self.spectrum.strength, -0.5 * np.log(self.rest or 1.0)
+        extremes = [strength.max(), strength.min()] if len(strength) else 1
+        return np.asarray(np.array([-REACH, REACH + closeness]) - np.log(extremes))
+
+    @property
+    def grid(self) -> Array:
+        return np.linspace(self.ends[0], self.ends[1], GRID_POINTS)
+
+    def at(self, log_ratios: Array) -> tuple[Array, Array, Array]:
+        """For each ratio: the share of each direction that is left unfitted, the penalised sum of
+        squares, and the log determinant of the responses' covariance over sigma²."""
+        gains = (np.exp(log_ratios)[:, None] * self.spectrum.strength) ** 2
+        unfitted = 1 / (1 + gains)
+        return unfitted, self.rest + unfitted @ self.signal**2, np.log1p(gains).sum(axis=1)
+
+    def profile(self, log_ratios: Array) -> Array:
+        """At the best sigma, up to a constant."""
+        _, squares, log_determinants = self.at(log_ratios)
+        return np.asarray(-0.5 * (self.count * np.log(squares / self.count) + log_determinants))
+
+    def leave_out(self, rows: NewRows, y: Array) -> Array:
+        """Each row's log density under the ratio and sigma that the other rows would choose.
+
+        Taking a row away changes the sum of squares and the determinant by terms in its residual
+        and its leverage, so every row's own evidence is searched at once, on ever finer grids.
+        """
+        spectrum, noise = self.spectrum, rows.noise()
+        design = self.coordinates.design(rows.x) / noise[:, None]
+        flat, informed = np.split(design @ spectrum.basis, [spectrum.flat], axis=1)
+        scores = informed[:, : len(self.signal)] / spectrum.strength
+        centred = (y - filled(rows.offset, 0.0, len(y))) / noise - design @ spectrum.base
+        least_residuals = centred / self.size - scores @ self.signal
+        least_spare = np.maximum(1 - np.sum(flat**2, axis=1) - np.sum(scores**2, axis=1), 0)
+        grid, step = self.grid, float(np.ptp(self.ends)) / (GRID_POINTS - 1)
+        for _ in range(4):
+            unfitted, squares, log_determinants = self.at(grid)
+            residuals = least_residuals[:, None] + scores @ (unfitted * self.signal).T
+            spare = least_spare[:, None] + scores**2 @ unfitted.T
+            variances = (squares - residuals**2 / spare) / (self.count - 1)
+            costs = (self.count - 1) * np.log(variances) + log_determinants + np.log(spare)
+            best = np.arange(len(y)), np.argmin(np.nan_to_num(costs, nan=np.inf), axis=1)
+            step /= 4
+            nearby = np.unique(grid[best[1]])[:, None] + step * np.arange(-4, 5)
+            grid = np.unique(np.clip(nearby, *self.ends))
+        units = self.size * noise / spare[best]
+        spreads = units * np.sqrt(variances[best] * spare[best])
+        return np.asarray(Normal.computed(0.0, spreads)._logpdf(units * residuals[best]))
+
+    def log_occam_factor(self, scale: float, sigma: float) -> float:
+        """The evidence on average over both scales, as a share of that at this `scale` and `sigma`.
+
+        The spreads of the noise and of the linear predictor have Exponential priors, whose mean is
+        the spread of the response.
+        """
+        count, strength = self.count, float(norm(self.spectrum.strength))
+        steps = np.arange(-12, 60) * 0.5 / count**0.5
+
+        def log_likelihood(log_ratios: Array, log_sigmas: Array) -> Array:
+            _, squares, log_determinants = self.at(log_ratios)
+            misfit = squares[:, None] * np.exp(-2 * log_sigmas)
+            return np.asarray(-count * log_sigmas - 0.5 * (misfit + log_determinants[:, None]))
+
+        def over_sigma(log_ratios: Array) -> Array:
+            log_sigmas = 0.5 * np.log(self.at(log_ratios)[1] / count)[:, None] + steps
+            spreads = (
+                log_sigmas + 0.5 * np.log(count),
+                log_sigmas + log_ratios[:, None] + np.log(strength or 1.0),
+            )
+            log_prior = sum(one - np.exp(one) for one in spreads)
+            terms = log_likelihood(log_ratios, log_sigmas) + log_prior
+            return np.asarray(log_sum_exp(terms) + np.log(steps[1] - steps[0]))
+
+        chosen = np.log([scale / (self.unit * sigma)]), np.log([[sigma / self.size]])
+        return Quadrature.of(over_sigma, self.grid).log_integral - log_likelihood(*chosen).item()
 
 
 def most_probable(data: Summarised, default: Prior, intercept: bool, execution: Execution) -> Prior:
@@ -25,33 +136,11 @@ def most_probable(data: Summarised, default: Prior, intercept: bool, execution: 
     That intercept is centred on the data and independent of the slopes, so it hardly matters here.
     But it is proper, which lets evidences be compared.
     """
-    statistics, sums = data.statistics, data.statistics._sums
-    solution = regress(data, intercept, execution)
-    check_noise(solution, statistics.n_rows - intercept - len(solution.kept), Flat())
-    unit = 1 / (float(np.abs(solution.factor).max(initial=0)) or 1.0)
-    trial = Prior(intercept=Flat() if intercept else None, coef=Normal(0, unit), sigma=1.0)
-    exact = solve(data, trial, intercept, execution).exact
-    assert isinstance(exact, KnownNoise)
-    strength, count = exact.spectrum.strength, statistics.n_rows - intercept
-    size = float(np.hypot(norm(exact.spectrum.signal), solution.residual_norm))
-    signal, rest = exact.spectrum.signal / size, (solution.residual_norm / size) ** 2
-
-    def variance_at(log_ratio: Array) -> tuple[Array, Array]:
-        """The best noise for each ratio of the prior's scale to it, and each direction's gain."""
-        gains = (np.exp(log_ratio)[:, None] * strength) ** 2
-        return (rest + np.sum(signal**2 / (1 + gains), axis=1)) / count, gains
-
-    def profile(log_ratio: Array) -> Array:
-        variance, gains = variance_at(log_ratio)
-        return np.asarray(-0.5 * (count * np.log(variance) + np.log1p(gains).sum(axis=1)))
-
-    # The evidence may have several peaks, so a search along that ratio picks the start.
-    closeness = -0.5 * np.log(rest) if rest else 0.0
-    ends = np.array([-REACH, REACH + closeness]) - np.log(
-        [strength.max(), strength.min()] if len(strength) else 1
-    )
-    log_ratio, height = maximise(profile, np.linspace(ends[0], ends[1], 40))
-    at_end = profile(ends) >= height - 1e-9 * (1 + abs(height))
+    statistics, evidence = data.statistics, Evidence.of(data, intercept, execution)
+    strength, signal, ends = evidence.spectrum.strength, evidence.signal, evidence.ends
+    # The evidence may have several peaks, so a search along the ratio picks the start.
+    log_ratio, height = maximise(evidence.profile, evidence.grid)
+    at_end = evidence.profile(ends) >= height - 1e-9 * (1 + abs(height))
     if at_end.any():
         log_ratio = ends[int(at_end.argmax())]
         if len(strength):
@@ -60,9 +149,10 @@ def most_probable(data: Summarised, default: Prior, intercept: bool, execution: 
                 if at_end[0]
                 else "The evidence is highest with no noise, so the curve passes through every row."
             )
-    ratio, variance = float(np.exp(log_ratio)), float(variance_at(np.array([log_ratio]))[0][0])
+    ratio = float(np.exp(log_ratio))
+    variance = float(evidence.at(np.array([log_ratio]))[1][0]) / evidence.count
     level = (
-        (default.intercept.scale / size) ** 2 * sums.weight
+        (default.intercept.scale / evidence.size) ** 2 * statistics._sums.weight
         if isinstance(default.intercept, Normal)
         else 0.0
     )
@@ -70,12 +160,12 @@ def most_probable(data: Summarised, default: Prior, intercept: bool, execution: 
         # MacKay's fixed point. Each direction counts as a parameter as far as the data fix it.
         gains, before = (ratio * strength) ** 2, (ratio, variance)
         fixed, misses = gains / (1 + gains), signal / (1 + gains)
-        variance = (rest + misses @ misses) / (
+        variance = (evidence.rest + misses @ misses) / (
             statistics.n_rows - fixed.sum() - level / (level + variance)
         )
         if not at_end.any():
             ratio = float(norm(fixed * signal / strength)) / (fixed.sum() * variance) ** 0.5
         if np.allclose((ratio, variance), before, rtol=1e-13, atol=0):
             break
-    sigma = size * float(variance) ** 0.5
-    return replace(default, coef=Normal(0.0, unit * ratio * sigma), sigma=sigma)
+    sigma = evidence.size * float(variance) ** 0.5
+    return replace(default, coef=Normal(0.0, evidence.unit * ratio * sigma), sigma=sigma)

@@ -21,6 +21,7 @@ from credibly.gaussian.integrated import UnknownNoise
 from credibly.gaussian.spectrum import Likelihood, Spectrum
 from credibly.gaussian.statistics import SufficientStatistics, Summarised, check_row_count, regress
 from credibly.gaussian.student import StudentIntercept
+from credibly.inputs.rows import Rows
 from credibly.numeric import Array
 
 QUICK_PARAMETERS = 200
@@ -80,7 +81,7 @@ def _solve_independent(
     solution = regress(data, intercept, execution, columns)
     likelihood = _likelihood(statistics, solution, columns, coordinates, centre)
     sigma = prior.sigma or Flat()
-    check_noise(solution, statistics.n_rows - len(likelihood.target), sigma)
+    check_noise(data, solution, intercept, sigma)
     scales = np.array([getattr(one, "scale", 0.0) for one in priors])
     normal = NormalPriors(likelihood, flat, scales, sigma)
     exact: Exact
@@ -170,15 +171,50 @@ def _likelihood(
     return Likelihood(factor, target, centre, solution.residual_norm, sums.count, sums.log_weight)
 
 
-def check_noise(solution: _core.Solution, freedom: int, sigma: Distribution | float) -> None:
+def _is_noise_free(data: Summarised, solution: _core.Solution, intercept: bool) -> bool:
+    spare = data.statistics.n_rows - intercept - len(solution.kept)
+    return spare > 0 and solution.residual_norm <= solution.rounding_norm
+
+
+def repeats_among_few(data: Summarised, intercept: bool, execution: Execution) -> bool:
+    """Whether the columns could fit any distinct rows, and the rows to spare are only repeats."""
+    statistics = data.statistics
+    if intercept + np.count_nonzero(statistics.sds[:-1]) < statistics.n_rows:
+        return False
+    return _is_noise_free(data, regress(data, intercept, execution), intercept)
+
+
+def check_noise(
+    data: Summarised, solution: _core.Solution, intercept: bool, sigma: Distribution | float
+) -> None:
     """With spare rows and no residual, the likelihood grows without bound as sigma shrinks."""
+    spare = data.statistics.n_rows - intercept - len(solution.kept)
     if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
         return
-    if isinstance(sigma, Gamma) and sigma.shape > freedom:
+    if sigma.support[0] > 0 or (isinstance(sigma, Gamma) and sigma.shape > spare):
         return
-    if freedom > 0 and solution.residual_norm <= solution.rounding_norm and sigma.support[0] <= 0:
-        raise InputError(
-            "The data are noise-free: the columns fit y exactly, but for rounding, so the "
-            "posterior of sigma collapses to zero. Use fit() for the exact line, or say what "
-            "noise to expect: Prior(sigma=0.1), or Prior(sigma=InverseGamma(shape, scale))."
-        )
+    if not _is_noise_free(data, solution, intercept):
+        return
+    cause = "The data are noise-free: the columns fit y exactly, but for rounding"
+    remedy = "Use fit() for the exact line"
+    if repeats := _repeats(data, intercept + len(solution.kept)):
+        cause = f"The columns can fit every distinct row, and {repeats} with the very same y"
+        remedy = "Leave the repeats out"
+    raise InputError(
+        f"{cause}, so the posterior of sigma collapses to zero. {remedy}, or say what noise to "
+        "expect: Prior(sigma=0.1), or Prior(sigma=InverseGamma(shape, scale))."
+    )
+
+
+def _repeats(data: Summarised, rank: int) -> str | None:
+    """Which rows repeat others, if no more than `rank` are distinct and the columns are more."""
+    statistics, rows = data.statistics, data.rows
+    if len(statistics.names) < rank:
+        return None
+    if not isinstance(rows, Rows) or rows.frequencies is not None:
+        wide = len(statistics.names) >= statistics.n_rows
+        return f"{statistics.n_rows - rank:,} of the rows repeat others" if wide else None
+    counted = np.flatnonzero(rows.counts)
+    firsts = np.unique(rows.x[counted], axis=0, return_index=True)[1]
+    repeats = np.delete(counted, firsts).tolist()
+    return f"the rows {repeats!r:.200} repeat earlier ones" if len(firsts) <= rank else None

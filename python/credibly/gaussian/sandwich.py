@@ -1,8 +1,9 @@
 """Leverage and robust covariances, from rows whitened by a root of the inverse information."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,11 @@ from credibly import _core
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.gaussian.design import Coordinates
-from credibly.gaussian.statistics import summarise
+from credibly.gaussian.statistics import SufficientStatistics, Summarised, regress, summarise
 from credibly.inputs.options import choice
 from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.text import label_text
-from credibly.numeric import Array, norm
+from credibly.numeric import Array, filled, norm
 
 # The power of 1 - leverage that divides each squared score.
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -23,6 +24,8 @@ LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 MANY_ROWS = 10_000
 # Closer to one than this, leverage is one but for rounding.
 FULL_LEVERAGE = 1 - 1e-10
+# Below these shares, the scores' variance and a parameter's part in a direction may be rounding.
+SINGULAR, NEGLIGIBLE = 1e-6, 1e-5
 
 
 def read_kind(cov: object, clustered: bool) -> str | None:
@@ -79,12 +82,20 @@ class Sandwich:
     """A square root of the covariance of the whitened parameters."""
     kind: str
     clusters: int | None
+    unknown: tuple[int, ...] = ()
+    """The parameters that rest on one row or cluster, whose noise no residual shows."""
 
     @property
     def description(self) -> str:
-        if self.clusters is None:
-            return f"Standard errors are robust to heteroscedasticity ({self.kind})."
-        return f"Standard errors are robust within {self.clusters:,} clusters ({self.kind})."
+        unit, robust = "row", "to heteroscedasticity"
+        if self.clusters is not None:
+            unit, robust = "cluster", f"within {self.clusters:,} clusters"
+        text = f"Standard errors are robust {robust} ({self.kind})."
+        return (
+            f"{text} None exists for a parameter that rests on one {unit}."
+            if self.unknown
+            else text
+        )
 
 
 class Derivatives(NamedTuple):
@@ -110,8 +121,9 @@ class _Meat:
         if self.groups is None or other.groups is None:
             return _Meat(unit, self.sums * shares[0] ** 2 + other.sums * shares[1] ** 2, None)
         places: dict[str, int] = {}
-        labels = (int(k) if isinstance(k, bool) else k for k in (*self.groups, *other.groups))
-        rows = [places.setdefault(label_text(label), len(places)) for label in labels]
+        rows = [
+            places.setdefault(_label_key(k), len(places)) for k in (*self.groups, *other.groups)
+        ]
         totals = np.zeros((len(places), self.sums.shape[1]))
         np.add.at(totals, rows, np.vstack([self.sums * shares[0], other.sums * shares[1]]))
         return _Meat(unit, totals, list(places))
@@ -120,15 +132,16 @@ class _Meat:
 def sandwich(
     whitening: Whitening,
     rows: RowSet,
-    count: int,
+    statistics: SufficientStatistics,
     derivatives: Callable[[Rows], Derivatives],
     kind: str,
+    classical: float,
 ) -> Sandwich:
-    """The covariance from the scores of `count` rows.
+    """The covariance from the rows' scores. `classical` is a whitened parameter's usual error.
 
     The corrections are MacKinnon and White's (1985). Clusters add the factor G / (G - 1).
     """
-    rank = whitening.root.shape[1]
+    rank, count = whitening.root.shape[1], statistics.n_rows
     if count <= rank:
         raise InputError(f"Robust errors need more rows than the {counted(rank, 'parameter')}.")
     meat = rows.reduce(partial(_meat, whitening, derivatives, kind))
@@ -139,8 +152,61 @@ def sandwich(
             raise InputError("Clustered errors need at least two clusters, and there is one.")
         products, correction = products.T @ products, correction * clusters / (clusters - 1)
     values, vectors = np.linalg.eigh(products)
-    half = vectors * np.sqrt(np.maximum(values, 0) * correction)
-    return Sandwich(half * meat.unit, kind, clusters)
+    half = vectors * np.sqrt(np.maximum(values, 0) * correction) * meat.unit
+    # In the scores' unit, the usual eigenvalue is one over the number of rows.
+    if values[0] * count > SINGULAR:
+        return Sandwich(half, kind, clusters)
+    unknown, directions = _resting_on_one(whitening, rows, statistics)
+    # Predictions for that very row or cluster fall back on the model's own error.
+    return Sandwich(np.hstack([half, classical * directions]), kind, clusters, unknown)
+
+
+def _resting_on_one(
+    whitening: Whitening, rows: RowSet, statistics: SufficientStatistics
+) -> tuple[tuple[int, ...], Array]:
+    """The parameters, and the whitened directions, that move the fit of just one row or cluster.
+
+    The fit makes that one's score zero along them, so the sandwich would see no variance there.
+    """
+    own, execution = whitening.coordinates, whitening.execution
+    root = regress(Summarised(statistics, None, ()), own.intercept, execution).root
+    design = Whitening.of(statistics._sums, root, own.intercept, execution)
+    _, sizes, vectors = np.linalg.svd(rows.reduce(partial(_turned_products, design)), False)
+    moves = design.root @ vectors[sizes > FULL_LEVERAGE].T
+    named, every = map(design.coordinates.to_user, (moves, design.root))
+    unknown = np.flatnonzero(norm(named) > NEGLIGIBLE * norm(every))
+    if own.intercept:
+        moves[0] += (own.origin - design.coordinates.origin) @ moves[1:]
+    units = np.where(whitening.root.any(axis=1), norm(whitening.root), 1.0)[:, None]
+    whitened = np.linalg.lstsq(whitening.root / units, moves / units)[0]
+    return tuple(unknown.tolist()), np.asarray(np.linalg.qr(whitened)[0], dtype=np.float64)
+
+
+def _turned_products(design: Whitening, rows: Rows) -> Array:
+    """A matrix that keeps the length of just the directions that lie within one row or cluster.
+
+    For rows it is the products of those of leverage one. For clusters it is all the products, each
+    cluster's turned by an angle of its own, so that a sum over several comes out shorter.
+    """
+    weights, rank = filled(rows.weights, 1.0, len(rows)), design.root.shape[1]
+    if rows.cluster is None or rows.groups is None:
+        alone = design.leverage(rows, rows.single_weights) == 1
+        whitened = design.coordinates.design(rows.x[alone]) @ design.root
+        return np.asarray((whitened.T * weights[alone]) @ whitened)
+    hashes = [
+        blake2b(_label_key(one).encode(errors="replace")).digest() for one in rows.groups.labels
+    ]
+    angles = 2 * np.pi / 2**32 * np.array([int.from_bytes(one[:4]) for one in hashes] or [0])
+    turns = weights * np.exp(1j * angles[np.nan_to_num(rows.cluster).astype(np.intp)])
+    products = np.zeros((2, rank, rank))
+    for part, whitened in design.chunks(rows):
+        products += [(whitened.T * one) @ whitened for one in (turns[part].real, turns[part].imag)]
+    return products.reshape(-1, rank)
+
+
+def _label_key(label: Any) -> str:
+    """The same for a cluster in every partition."""
+    return label_text(int(label) if isinstance(label, bool) else label)
 
 
 def _meat(
@@ -148,14 +214,15 @@ def _meat(
 ) -> _Meat:
     (scores, information, auxiliary), counts = derivatives(rows), rows.counts
     factors, rank = np.ones(len(rows)), whitening.root.shape[1]
+    if rows.frequencies is not None and rows.cluster is None and information is not None:
+        # Each of the equal rows that one stands for has a share of its score and its information.
+        copies = np.maximum(rows.frequencies, 1)
+        scores, information, factors = scores / copies, information / copies, np.sqrt(copies)
+        auxiliary = auxiliary and (auxiliary[0] / copies[:, None], auxiliary[1])
     if LEVERAGE_POWERS[kind]:
-        leverage = whitening.leverage(rows, information)
-        if leverage.max(initial=0) == 1:
-            raise InputError(
-                f"{kind} is undefined, because row {leverage.argmax()} has leverage 1, to ten "
-                'digits: it alone fixes a coefficient. Use cov="HC1", or leave that row out.'
-            )
-        factors /= (1 - leverage) ** (LEVERAGE_POWERS[kind] / 2)
+        spare = 1 - whitening.leverage(rows, information)
+        # A row of leverage one has no residual, but for rounding.
+        factors /= np.where(spare > 0, spare, np.inf) ** (LEVERAGE_POWERS[kind] / 2)
     # Whitened rows scale as one over the root of the information, which may be of any size.
     typical = 1.0 if information is None else float(information.max(initial=0)) ** 0.5 or 1.0
     scores = np.where(counts, scores, 0.0)
@@ -189,7 +256,7 @@ def _meat(
 def _by_core(whitening: Whitening, rows: Rows, weights: Array) -> Array | None:
     """A root of the whitened rows' weighted products, unless those weights alias more columns."""
     coordinates, first = whitening.coordinates, int(whitening.coordinates.intercept)
-    weighted = replace(rows, y=np.zeros(len(rows)), offset=None, trials=None, weights=weights)
+    weighted = Rows(rows.schema, rows.x, np.zeros(len(rows)), weights)
     data = summarise(weighted, coordinates.intercept, whitening.execution)
     sums, solution = data.statistics._sums, data.solution
     if solution is None or first + len(solution.kept) < np.count_nonzero(

@@ -13,7 +13,7 @@ from credibly.execution import Execution
 from credibly.inputs.kept import KeptRows
 from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.schema import Schema
-from credibly.numeric import EPSILON, Array, read_only, reserve
+from credibly.numeric import EPSILON, Array, filled, read_only, reserve
 
 if TYPE_CHECKING:
     from credibly.interop.dask.partitions import Partitions
@@ -43,6 +43,7 @@ class SufficientStatistics:
         y: Any = None,
         weights: Any = None,
         *,
+        frequencies: Any = None,
         offset: Any = None,
         like: Any = None,
         missing: str = "raise",
@@ -56,12 +57,12 @@ class SufficientStatistics:
         """
         from credibly.inference.reading import read_statistics
 
-        side = {"weights": weights, "offset": offset}
+        side = {"weights": weights, "frequencies": frequencies, "offset": offset}
         return read_statistics(X, y, side, like, missing, Execution(threads, progress))
 
     @property
     def n_rows(self) -> int:
-        """How many rows have a weight above zero."""
+        """How many rows have a weight above zero. One of some frequency counts as that many."""
         return self._sums.count
 
     @property
@@ -125,6 +126,15 @@ class SufficientStatistics:
             self._sums.merge(sums), schema, self.n_dropped + other.n_dropped
         )
 
+    def _with_columns_of(self, schema: Schema) -> "SufficientStatistics":
+        """With zeros in the columns of the levels that a model has gained since these rows."""
+        own = self._schema
+        if (own.expansion, own.kinds) == (schema.expansion, schema.kinds):
+            return self
+        places = {name: column for column, name in enumerate(own.names)}
+        sums = self._sums.reordered([places.get(name) for name in schema.names])
+        return replace(self, _sums=sums, _schema=replace(schema, weighted=own.weighted))
+
     def save(self, path: "str | PathLike[str]") -> None:
         """Write them to one file, atomically, for `credibly.load`."""
         from credibly.storage.archive import save
@@ -161,6 +171,10 @@ def summarise(rows: RowSet, intercept: bool, execution: Execution) -> Summarised
         sums = None
     if sums is None:
         rows.explain_failure()
+    if rows.frequencies is not None:
+        counts = rows.counts
+        logs = np.log(filled(rows.single_weights, 1.0, len(rows))[counts])
+        sums = sums.recounted(rows.total, float(rows.frequencies[counts] @ logs))
     statistics = SufficientStatistics(sums, rows.schema, rows.dropped_count)
     return Summarised(statistics, solution, (KeptRows(rows, fingerprint, execution),), rows)
 

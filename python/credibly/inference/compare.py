@@ -48,7 +48,7 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
     evidence, reason = np.full((2, len(ranked)), np.nan), None
     for place, name in enumerate(ranked):
         try:
-            evidence[:, place] = models[name].log_evidence, models[name].log_evidence_error
+            evidence[:, place] = models[name]._fair_log_evidence, models[name].log_evidence_error
         except UndefinedError as error:
             reason = reason or f"In {name!r}: {error}"
     values, errors = read_only(evidence)
@@ -58,29 +58,30 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
 
 
 DIFFERENCES = {
-    "count": 'they were fitted to different numbers of rows. missing="drop" can cause that',
+    "count": 'they were fitted to different numbers of rows. missing="drop" can cause that, and so '
+    "can frequencies or whole-number weights",
     "y": "their responses differ, in value or in order. A transformed response is a different one",
     "continuous": "one gives densities of real numbers, and the other probabilities of counts",
     "trials": "their successes are out of different trials",
+    "frequencies": "their rows are repeated differently, by frequencies or whole-number weights",
     "weights": "their likelihoods weight the rows differently",
 }
 
 
 def _target(model: Posterior) -> dict[str, Any]:
     """What a model's scores are scores of."""
-    rows = model._all_rows("compare")
+    rows = model._repeating_rows("compare")
     counts = rows.counts
     target = {
-        "count": model.n_rows,
+        "count": rows.total,
         "y": rows.y[counts],
         "continuous": model._family.link == IDENTITY,
         "rows": counts,
     }
-    ones = np.ones(model.n_rows)
+    ones, weights = np.ones(np.count_nonzero(counts)), rows.single_weights
+    target["frequencies"] = ones if rows.frequencies is None else rows.frequencies[counts]
     # Gaussian weights are part of the model, as precisions.
-    target["weights"] = (
-        ones if rows.weights is None or model.family == "gaussian" else rows.weights[counts]
-    )
+    target["weights"] = ones if weights is None or model.family == "gaussian" else weights[counts]
     if model.family == "binomial":
         target["trials"] = ones if rows.trials is None else rows.trials[counts]
     return target

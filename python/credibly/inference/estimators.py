@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import inf, log, nan
+from operator import and_, attrgetter, or_
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from credibly import _core
 from credibly.distributions.prior import FrozenMapping, Prior
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat
-from credibly.errors import InputError, warn
+from credibly.errors import InputError, silenced, warn
 from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY
@@ -25,6 +26,7 @@ from credibly.optimize.likelihood import (
     null_level,
     plain_counts,
 )
+from credibly.optimize.limits import set_aside
 from credibly.optimize.losses import Loss, Residuals
 from credibly.optimize.problem import Estimate, Parameter, Task, power_of_two
 from credibly.optimize.separation import explain_separation
@@ -212,9 +214,20 @@ def optimized(request: Request, data: Summarised) -> Fit:
             f"cov and cluster cannot apply. This fit has no standard errors: {no_errors}"
         )
 
-    estimate = _maximise(task, family) if loss is None else loss.minimise(task)
+    size, quasi = _sample_size(request, data), _is_quasi(request, data)
+    estimate, limits = _maximise(task, family) if loss is None else loss.minimise(task), None
+    if not (estimate.converged or penalised or family.link == IDENTITY) and (
+        found := set_aside(task, family)
+    ):
+        data, limits = found
+        # The columns of those levels are now aliased, which the one warning has to explain.
+        with silenced():
+            rows, task = data.rows, _task(request, data)
+        estimate = _maximise(task, family)
     if estimate.separated:
         explain_separation(task, family, estimate)
+    if limits is not None:
+        warn(f"{limits.description} For a finite one, use posterior(), or give fit() a prior.")
     if request.solver is not None:
         estimate = _descend_from_null(request, task, request.solver, estimate)
     near = estimate.converged or estimate.distance <= task.scaled(estimate.problem, NEAR_ENOUGH)
@@ -247,12 +260,40 @@ def optimized(request: Request, data: Summarised) -> Fit:
         _estimated_auxiliaries=0 if family.name == "gaussian" else len(auxiliaries) - known,
         _log_likelihood=log_likelihood,
         _saturated=saturated,
+        _limits=limits,
+        _quasi=quasi,
+        _sample_size=None if size == data.statistics.n_rows else size,
     )
     # A loss is no likelihood, so only the sandwich describes its errors.
     robust = request.robust or (None if loss is None else "HC1")
     if rows is not None and robust is not None and no_errors is None:
         return result._with_robust_errors(rows, robust)
     return result
+
+
+def _sample_size(request: Request, data: Summarised) -> float:
+    """How many rows the likelihood counts. Whole-number weights repeat theirs."""
+    statistics, rows = data.statistics, data.rows
+    if request.family.name == "gaussian" or rows is None or not rows.schema.weighted:
+        return statistics.n_rows
+    if not rows.reduce(attrgetter("has_whole_weights"), and_):
+        return statistics.n_rows
+    size = round(statistics._sums.weight)
+    if request.robust is not None and size != statistics.n_rows:
+        raise InputError(
+            "Beside cov or cluster, whole-number weights are ambiguous, and the two readings give "
+            "different errors. If a weight counts equal rows, pass them as frequencies= instead. "
+            "If they are sampling weights or exposures, pass the weights divided by their mean."
+        )
+    return size
+
+
+def _is_quasi(request: Request, data: Summarised) -> bool:
+    """Whether a Poisson fit's response is not counts, so that it has no likelihood."""
+    allowed = request.robust is not None or request.prior is not None
+    if request.family.name != "poisson" or data.rows is None or not allowed:
+        return False
+    return bool(data.rows.reduce(lambda rows: np.any(rows.y[rows.counts] % 1), or_))
 
 
 def _with_constant(

@@ -9,13 +9,15 @@ from credibly.execution import Execution
 from credibly.families import FAMILIES
 from credibly.gaussian.sandwich import read_kind
 from credibly.gaussian.statistics import SufficientStatistics, given_alone
-from credibly.inference.defaults import asks_for_evidence, by_evidence, for_terms
 from credibly.inference.estimators import Request, least_squares, optimized
-from credibly.inference.reading import read_data
+from credibly.inference.reading import given_data, read_data
 from credibly.inputs.options import choice, flag
 from credibly.inputs.table import is_dask
 from credibly.optimize.descent import GradientDescent
+from credibly.optimize.likelihood import has_priors
 from credibly.optimize.losses import Loss
+from credibly.priors.defaults import resolved
+from credibly.priors.given import asks_for_evidence, for_terms
 from credibly.results.fit import Fit
 
 
@@ -23,12 +25,14 @@ def fit(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     family: str = "gaussian",
     prior: Prior | str | None = None,
     loss: str | float = "squared",
     solver: GradientDescent | None = None,
     intercept: bool = True,
     weights: Any = None,
+    frequencies: Any = None,
     offset: Any = None,
     trials: Any = None,
     basis: Any = None,
@@ -49,6 +53,8 @@ def fit(
     y : array or data frame
         The response or, after a formula such as "y ~ x + C(group)", the frame that it reads. Leave
         it out beside statistics.
+    data : data frame, optional
+        The frame of a formula, by name.
     family : {"gaussian", "binomial", "poisson", "negative_binomial", "student_t"}
         A binomial `y` holds two classes, or successes beside `trials`.
     prior : Prior or "evidence", optional
@@ -63,6 +69,8 @@ def fit(
     weights : array or column name, optional
         Gaussian: precisions, so that a row's noise is `sigma / sqrt(weight)`. Otherwise they
         multiply the log-likelihood or the loss. A row of weight zero counts nowhere.
+    frequencies : array or column name, optional
+        How many equal rows each stands for, in any family. Results are those of the expanded table.
     offset : array or column name, optional
         A known term of the linear predictor. Predictions then need one too.
     trials : array, int or column name, optional
@@ -87,7 +95,8 @@ def fit(
     InputError
         If the data admit no right answer. The message says where and why.
     SeparationError
-        If some columns predict some rows perfectly, so that the estimate is infinite.
+        If some columns predict some rows perfectly, so that the estimate is infinite. A level
+        that does so is set aside instead, with a warning.
     ConvergenceError
         If the solver diverges or runs out of steps. Its `result` is the last estimate.
     """
@@ -105,12 +114,13 @@ def fit(
         Execution(threads, progress),
     )
     flag("check", check)
+    y = given_data(X, y, data)
     if isinstance(X, SufficientStatistics):
         given_alone(X, family if request.loss is None else "robust", cov=cov)
 
-    if (solver or request.loss) and is_dask(X, y, weights, offset, trials, cluster):
+    if (solver or request.loss) and is_dask(X, y, weights, frequencies, offset, trials, cluster):
         request.check_for_partitions()
-    data, intercept = read_data(
+    summarised, intercept = read_data(
         X,
         y,
         chosen,
@@ -120,20 +130,23 @@ def fit(
         trials=trials,
         basis=basis,
         flat=prior is None,
-        robust=request.robust is not None,
+        # Under a prior there are no errors that a response other than counts could make wrong.
+        robust=request.robust is not None or has_priors(request.prior or Prior()),
         wants_sample=not request.needs_only_statistics,
         weights=weights,
+        frequencies=frequencies,
         offset=offset,
         cluster=cluster,
     )
     if intercept != request.intercept:
         request = replace(request, intercept=intercept)
     if from_data:
-        request = replace(request, prior=by_evidence(data, chosen, intercept, request.execution))
+        tuned = resolved("evidence", summarised, chosen, intercept, request.execution)
+        request = replace(request, prior=tuned)
     elif request.prior is not None:
-        request = replace(request, prior=for_terms(request.prior, data.statistics._schema))
+        request = replace(request, prior=for_terms(request.prior, summarised.statistics._schema))
 
-    result = (least_squares if request.is_least_squares else optimized)(request, data)
+    result = (least_squares if request.is_least_squares else optimized)(request, summarised)
     if check and result._failure is not None:
         raise ConvergenceError(f"No estimate: {result._failure}. {request.remedy(result)}", result)
     return result

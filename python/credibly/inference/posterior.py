@@ -9,16 +9,11 @@ from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.families import FAMILIES
 from credibly.gaussian.model import check_rows_for, has_exact
-from credibly.inference.defaults import (
-    asks_for_evidence,
-    by_evidence,
-    check_prior,
-    completed,
-    for_terms,
-)
-from credibly.inference.reading import read_data
+from credibly.inference.reading import given_data, read_data
 from credibly.inputs.options import choice, flag
 from credibly.inputs.table import is_dask
+from credibly.priors.defaults import resolved
+from credibly.priors.given import asks_for_evidence, check_prior, for_terms
 from credibly.results.approximate import GaussianApproximation, MeanFieldPosterior
 from credibly.results.exact import ExactPosterior
 from credibly.results.posterior import Posterior
@@ -43,10 +38,12 @@ def posterior(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     family: str = "gaussian",
     prior: Prior | NormalInverseGamma | str | None = None,
     intercept: bool = True,
     weights: Any = None,
+    frequencies: Any = None,
     offset: Any = None,
     trials: Any = None,
     basis: Any = None,
@@ -67,10 +64,8 @@ def posterior(
     ----------
     prior : Prior, NormalInverseGamma or "evidence", optional
         "evidence" picks a Gaussian model's noise and its coefficients' scale from the data.
-        What is unset follows rstanarm. With s = sd(y) and m = mean(y) for Gaussian and Student-t
-        models, and s = 1 and m = 0 for others: each slope is Normal(0, 2.5 s / sd(x)), the linear
-        predictor at the predictors' means is Normal(m, 2.5 s), sigma is Exponential(1 / s), and
-        the dispersion is InverseGamma(1, 1). Student-t's df is Gamma(2, 0.1).
+        What is unset gets a default that gives way where the data settle a parameter, and keeps
+        it modest where they do not. The summary prints them, and `prior` holds them.
     method : str
         "auto" is "exact" where it can be, and otherwise picks "metropolis" or "nuts". "metropolis"
         picks between "independence" and "random_walk". "laplace" and "variational" approximate.
@@ -95,12 +90,11 @@ def posterior(
     chosen = FAMILIES[choice("family", family, FAMILIES)]
     plan = Plan.read(choice("method", method, METHODS), chains, draws, seed, check)
     intercept, execution = flag("intercept", intercept), Execution(threads, progress)
-    from_data = asks_for_evidence(prior, chosen)
-    given = check_prior(None if from_data else prior, chosen)
-
-    if family != "gaussian" and is_dask(X, y, weights, offset, trials):
+    given = "evidence" if asks_for_evidence(prior, chosen) else check_prior(prior, chosen)
+    y = given_data(X, y, data)
+    if family != "gaussian" and is_dask(X, y, weights, frequencies, offset, trials):
         plan.check_for_partitions()
-    data, intercept = read_data(
+    summarised, intercept = read_data(
         X,
         y,
         chosen,
@@ -112,16 +106,21 @@ def posterior(
         wants_sample=family != "gaussian",
         owned_bytes=OWNED_BYTES * (family != "gaussian"),
         weights=weights,
+        frequencies=frequencies,
         offset=offset,
     )
-    if from_data:
-        given = by_evidence(data, chosen, intercept, execution)
-    elif isinstance(given, Prior):
-        given = for_terms(given, data.statistics._schema)
-        check_rows_for(given, data.statistics, intercept)
-        given = completed(given, data.statistics, chosen, intercept)
-    exact = family == "gaussian" and has_exact(given, data.statistics.names, intercept)
-    return _kind(method, given, exact)._of(data, chosen, given, intercept, plan, execution)
+    if isinstance(given, Prior):
+        statistics = summarised.statistics
+        check_rows_for(for_terms(given, statistics._schema), statistics, intercept)
+    whole: Prior | NormalInverseGamma
+    if isinstance(given, NormalInverseGamma):
+        whole, asked = given, None
+    else:
+        whole, asked = resolved(given, summarised, chosen, intercept, execution), given
+    exact = family == "gaussian" and has_exact(whole, summarised.statistics.names, intercept)
+    return _kind(method, whole, exact)._of(
+        summarised, chosen, whole, intercept, plan, execution, asked
+    )
 
 
 def _kind(method: str, prior: Prior | NormalInverseGamma, exact: bool) -> type[Posterior]:

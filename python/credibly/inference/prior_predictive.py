@@ -16,12 +16,13 @@ from credibly.families.base import Family
 from credibly.families.links import IDENTITY
 from credibly.gaussian.design import Coordinates
 from credibly.gaussian.statistics import summarise
-from credibly.inference.defaults import check_prior, completed, for_terms
 from credibly.inputs.options import choice, fixed_seed, flag, whole_number
 from credibly.inputs.reading import read_predictor_rows
 from credibly.inputs.rows import Rows
 from credibly.inputs.table import is_dask
 from credibly.numeric import Array, Generator, read_only
+from credibly.priors.defaults import completed
+from credibly.priors.given import check_prior, for_terms
 from credibly.results.prior_predictive import PriorPredictive
 from credibly.sampling.ensemble import Ensemble
 
@@ -104,7 +105,8 @@ def _whole_prior(prior: Prior, rows: Rows, family: Family, intercept: bool) -> P
             "The default priors scale with the spread of y, and there is no y yet. Give them "
             "all: prior=Prior(intercept=..., coef=..., sigma=...), or a posterior's .prior."
         )
-    return completed(prior, summarise(rows, intercept, Execution()).statistics, family, intercept)
+    data = summarise(rows, intercept, Execution())
+    return completed(prior, data, family, intercept, Execution(), has_response=False)
 
 
 def _drawn(

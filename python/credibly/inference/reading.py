@@ -19,6 +19,13 @@ from credibly.inputs.source import first_source
 from credibly.inputs.table import is_dask
 
 
+def given_data(X: Any, y: Any, data: Any) -> Any:
+    """What follows `X`, which is a formula's frame whether it came by position or as `data`."""
+    if data is not None and (y is not None or not isinstance(X, str)):
+        raise InputError('data= is the frame of a formula, as in fit("y ~ x", data=frame).')
+    return y if data is None else data
+
+
 def read_data(
     X: Any,
     y: Any,
@@ -68,8 +75,7 @@ def read_data(
         rows = with_terms(family.prepared(rows, robust), source, basis, intercept)
         if flat:
             # Before the statistics, which take memory by the square of the columns.
-            count = len(rows) - rows.dropped_count
-            check_row_count(count, rows.schema.width + intercept, rows.dropped_count)
+            check_row_count(rows.total, rows.schema.width + intercept, rows.dropped_count)
         data = summarise(rows, intercept, execution)
     size = data.statistics._schema.width + intercept
     check_row_count(data.statistics.n_rows, size if flat else 1, data.statistics.n_dropped)

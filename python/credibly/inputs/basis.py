@@ -10,7 +10,7 @@ import numpy as np
 from credibly.errors import InputError
 from credibly.inputs.options import positive_number, whole_number
 from credibly.inputs.table import read_table
-from credibly.numeric import Array
+from credibly.numeric import Array, quantiles
 
 MOST_DEGREE, MOST_FUNCTIONS = 50, 5000
 LEAST_ORTHOGONAL = 1e-3
@@ -190,8 +190,8 @@ class Spline(Basis):
 
     def _learn(self, x: Array, weights: Array | None) -> Learnt:
         shares = np.linspace(0, 1, self.size + 1)
-        for values in x, np.unique(x):
-            knots = np.quantile(values, shares)
+        for values, frequencies in (x, weights), (np.unique(x), None):
+            knots = quantiles(values, shares, frequencies)
             if np.all(np.diff(knots) > 0):
                 return Knots(tuple(knots.tolist()))
         raise InputError(f"The values are too close together for the knots of {self!r}.")

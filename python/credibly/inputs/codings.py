@@ -11,7 +11,7 @@ from credibly.inputs.basis import MOST_DEGREE, MOST_FUNCTIONS, Learnt, Polynomia
 from credibly.inputs.kinds import DATES, INSTANTS, LABELS, Kind, as_times, check_level_count, unseen
 from credibly.inputs.options import flag, whole_number
 from credibly.inputs.text import label_text, positions_by_text
-from credibly.numeric import Array
+from credibly.numeric import Array, quantiles
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,11 @@ class Dummies(Learnt):
 
     def covers(self, x: Array) -> Any:
         return ~np.isnan(self.matched(x))
+
+    def positions(self, x: Array) -> Any:
+        """Of each row's level among `levels`, if it has one."""
+        order = np.argsort(self.values)
+        return order.take(np.searchsorted(self.values, self.matched(x), sorter=order), mode="clip")
 
     def matched(self, x: Array) -> Array:
         """The value of each row's level, or NaN. A fraction matches in either precision."""
@@ -135,10 +140,8 @@ def learn_bs(
     inner = knots if isinstance(knots, list) else [] if knots is None else [knots]
     if df is not None:
         count = whole_number("The df of bs()", df, least=degree, most=MOST_FUNCTIONS) - degree
-        if count and weights is not None:
-            raise InputError("Quantiles are not exact across partitions. Give bs() knots, not df.")
         shares = np.linspace(0, 1, count + 2)[1:-1]
-        inner = np.quantile(x, shares).tolist()
+        inner = quantiles(x, shares, weights).tolist()
         # Ties would put a knot on a bound, or so many in one place that the curve breaks.
         if inner and (
             not x.min() < inner[0] <= inner[-1] < x.max() or max(map(inner.count, inner)) > degree

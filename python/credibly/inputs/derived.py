@@ -40,7 +40,9 @@ class Pending:
         values = np.where(missing_rows(self.inputs.values), np.nan, 0.0)
         return Table(values, (self.derived.value.tree.text,), self.inputs.row_labels)
 
-    def computed(self, counts: Any, advice: str) -> tuple[Array, Derived]:
+    def computed(
+        self, counts: Any, advice: str, frequencies: Array | None = None
+    ) -> tuple[Array, Derived]:
         """The values, and the recipe as it has now been learnt."""
         value, known, names = self.derived.value, self.derived.kinds, self.derived.value.tree.names
         x, counts = np.asarray(self.inputs.values), np.broadcast_to(counts, len(self.inputs.values))
@@ -49,5 +51,5 @@ class Pending:
         if value.tree.column is not None and kinds[0].name == LABELS:
             raise InputError(f"An offset needs numbers, but {names[0]!r} holds labels.")
         columns = by_name(x, names, kinds)
-        value = with_transforms([value], InMemory(columns, counts))[0]
+        value = with_transforms([value], InMemory(columns, counts, frequencies))[0]
         return value(columns, counts).copy(), Derived(value, kinds)

@@ -8,6 +8,7 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.inputs.basis import Learnt
+from credibly.inputs.codings import Dummies
 from credibly.inputs.columns import new_matrix
 from credibly.inputs.kinds import Kind
 from credibly.numeric import Array, chunks
@@ -56,6 +57,12 @@ class Expansion:
     def sources(self) -> list[Term]:
         """The term of each column."""
         return [term for term in self.terms for _ in range(term.size)]
+
+    @property
+    def categorical(self) -> "set[Expression]":
+        """The factors that have levels."""
+        every = (factor for term in self.terms for factor in term.factors)
+        return {value for value, coding in every if isinstance(coding, Dummies)}
 
     def __call__(self, x: Array, kinds: Sequence[Kind], counts: Any = True) -> Array:
         """The model's columns. A row that does not count may hold anything, and may give NaN."""

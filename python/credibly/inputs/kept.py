@@ -24,12 +24,12 @@ class KeptRows:
             return None
         return rows
 
-    def get(self, purpose: str) -> Rows:
+    def get(self, purpose: str, noun: str = "training arrays") -> Rows:
         rows = self._intact()
         if rows is None:
             raise InputError(
-                f"The training arrays have changed since the fit, and {purpose} needs them. "
-                "Ask for it before changing them, or fit on a copy."
+                f"The {noun} have changed since they were read, and {purpose} needs them. "
+                "Ask for it before changing them, or pass a copy."
             )
         return rows
 

@@ -39,11 +39,15 @@ class Labels:
     marked: bool = False
     """Whether the user has said that these are categories."""
 
-    def census(self, codes: Array, counts: Any = True) -> "Census":
+    def census(
+        self, codes: Array, counts: Any = True, frequencies: Array | None = None
+    ) -> "Census":
         rows = np.flatnonzero(counts & ~np.isnan(codes))[::-1]
         present, firsts = codes[rows].astype(np.intp), np.zeros(len(self.labels), dtype=np.intp)
         firsts[present] = rows
-        tally = np.bincount(present, minlength=len(self.labels))
+        tally = np.bincount(
+            present, None if frequencies is None else frequencies[rows], len(self.labels)
+        )
         found = np.flatnonzero(tally)
         found = found[np.argsort(firsts[found])]
         labels = [self.labels[code] for code in found.tolist()]
@@ -147,6 +151,7 @@ def settle(
     known: Sequence[Kind] | None,
     counts: Any,
     label: str,
+    frequencies: Array | None = None,
 ) -> tuple[Kind, ...]:
     """The columns' kinds, learnt from the rows that count unless they are `known`.
 
@@ -156,7 +161,9 @@ def settle(
     for index, (name, one) in enumerate(zip(names, found, strict=True)):
         column, place = values[:, index], f"{label}, column {name!r}"
         if isinstance(one, Labels):
-            kinds.append(known[index] if known else one.census(column, counts).kind(place))
+            kinds.append(
+                known[index] if known else one.census(column, counts, frequencies).kind(place)
+            )
             column[:] = one.as_levels(column, kinds[-1].levels, counts, place)
             continue
         kinds.append(one)

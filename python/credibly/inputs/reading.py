@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credibly.errors import InputError
+from credibly.inputs.arrays import EXACT_INTEGERS
 from credibly.inputs.columns import COPIED_BYTES
 from credibly.inputs.expansion import by_name
 from credibly.inputs.faults import check_counts, check_finite, check_weights, missing_rows
@@ -21,6 +22,7 @@ from credibly.inputs.table import (
     read_table,
     read_vector,
 )
+from credibly.numeric import Array
 
 if TYPE_CHECKING:
     from credibly.inputs.derived import Pending
@@ -37,7 +39,7 @@ def read_rows(source: Source, y: Any, missing: str, labelled: bool = False) -> R
     for label, one in pending.items():
         if one.derived.kinds is None and not rows.counts.any():
             continue
-        values, learnt = one.computed(rows.counts, DROP_ADVICE)
+        values, learnt = one.computed(rows.counts, DROP_ADVICE, rows.frequencies)
         if label == "y":
             rows = replace(rows, y=values, schema=replace(rows.schema, derived_response=learnt))
         else:
@@ -51,11 +53,12 @@ def read_unsettled(
     """The rows, with zeros for a response or offset that a formula computes, and its columns."""
     choice("missing", missing, ("raise", "drop"))
     predictors, given, _, schema, _ = source
-    if "weights" not in given and (name := dict(schema.side_columns).get("weights")) is not None:
-        raise InputError(
-            f"The model takes its weights from the column {name!r}, which these rows lack. "
-            "Add it, or pass weights=."
-        )
+    for argument, name in schema.side_columns:
+        if argument in ("weights", "frequencies") and argument not in given:
+            raise InputError(
+                f"The model takes its {argument} from the column {name!r}, which these rows lack. "
+                f"Add it, or pass {argument}=."
+            )
     y, pending = (y, {}) if schema.formula is None else _formula_parts(source, y)
     if y is None and "y" not in pending:
         raise InputError("The response is missing. Pass X and y, or a formula and a frame.")
@@ -92,6 +95,8 @@ def read_unsettled(
     }
     groups: Any = tables["cluster"].kinds if "cluster" in tables else [None]
     rows = Rows(schema, **arrays, dropped=None, found=predictors.kinds, groups=groups[0])
+    if rows.frequencies is not None:
+        rows = _with_frequencies(rows, rows.frequencies.astype(np.float64), missing)
     if missing == "drop":
         rows = _drop_missing(rows)
     # Otherwise the first pass over the rows finds these faults.
@@ -102,6 +107,19 @@ def read_unsettled(
     if rows.weights is not None and (pending or rows.found):
         check_weights(rows.weights, DROP_ADVICE)
     return rows, pending
+
+
+def _with_frequencies(rows: Rows, frequencies: Array, missing: str) -> Rows:
+    """With weights that include them. A missing one makes its row's weight missing."""
+    absent = np.isnan(frequencies)
+    check_finite(frequencies, "frequencies", None, ~absent | (missing != "drop"), DROP_ADVICE)
+    check_counts(frequencies, "frequencies", advice=" For fractions, pass weights= instead.")
+    if np.nansum(frequencies) > EXACT_INTEGERS:
+        raise InputError("The frequencies add up to more rows than float64 can count.")
+    weights = frequencies
+    if rows.weights is not None:
+        weights = np.where(frequencies == 0, 0.0, rows.weights) * frequencies
+    return replace(rows, weights=weights, frequencies=np.where(absent, 1.0, frequencies))
 
 
 def _formula_parts(source: Source, y: Any) -> "tuple[Any, dict[str, Pending]]":
@@ -128,9 +146,8 @@ def _settled(rows: Rows, known: Schema | None) -> Rows:
     x = np.asarray(rows.x) if rows.found else rows.x.copy()
     check_finite(x, schema.label, schema.columns, counts, DROP_ADVICE)
     if rows.found is not None:
-        kinds = settle(
-            x, schema.names, rows.found, known.kinds if known else None, counts, schema.label
-        )
+        learnt = known.kinds if known else None
+        kinds = settle(x, schema.names, rows.found, learnt, counts, schema.label, rows.frequencies)
         schema = replace(schema, kinds=kinds)
     return replace(rows, schema=schema, x=x, found=None)
 
@@ -146,9 +163,10 @@ def with_terms(rows: Rows, source: Source, basis: Any, intercept: bool) -> Rows:
     from credibly.inputs.survey import InMemory, extents
     from credibly.inputs.terms import learn_expansion
 
-    survey = InMemory(by_name(rows.x, schema.names, kinds), rows.counts)
+    survey = InMemory(by_name(rows.x, schema.names, kinds), rows.counts, rows.frequencies)
     expansion = learn_expansion(survey, schema, basis, source.formula, intercept)
-    return _expanded(rows, schema.expanded(expansion.over(extents(rows.x, kinds, rows.counts))))
+    expansion = expansion.over(extents(rows.x, kinds, rows.counts, rows.frequencies))
+    return _expanded(rows, schema.expanded(expansion))
 
 
 def with_known_terms(rows: Rows, known: Schema) -> Rows:
@@ -157,6 +175,14 @@ def with_known_terms(rows: Rows, known: Schema) -> Rows:
     return (
         rows if known.expansion is None else _expanded(rows, rows.schema.expanded(known.expansion))
     )
+
+
+def with_columns_of(rows: Rows, schema: Schema) -> Rows:
+    """Earlier rows of a model that may since have gained levels."""
+    if (rows.schema.width, rows.schema.kinds) == (schema.width, schema.kinds):
+        return rows
+    grown = replace(schema, weighted=rows.schema.weighted)
+    return _expanded(replace(rows, x=rows.as_given), grown)
 
 
 def _expanded(rows: Rows, schema: Schema) -> Rows:

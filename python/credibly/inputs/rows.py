@@ -11,11 +11,13 @@ from credibly.errors import InputError
 from credibly.inputs.faults import check_finite, check_weights
 from credibly.inputs.kinds import Kind, Labels
 from credibly.inputs.schema import Schema
-from credibly.numeric import Array
+from credibly.numeric import Array, filled
 
 DROP_ADVICE = ', or pass missing="drop" to leave such rows out'
 
 
+# Plots of a table with frequencies use up to this many of the rows that it stands for.
+MOST_REPEATED_ROWS = 1_000_000
 Value = TypeVar("Value")
 
 
@@ -32,6 +34,9 @@ class RowSet(Protocol):
     ) -> Value:
         """`function` of each part, joined by `combine`. By default they are added."""
 
+    def mapped(self, function: "Callable[[Rows], Rows]") -> "RowSet":
+        """With `function` applied to each part. They must be summarised before other use."""
+
     def sampled(self, most: int, predictors: bool = True) -> "RowSet":
         """Up to `most` rows that count, in one part. Without `predictors`, `x` has no columns."""
 
@@ -47,6 +52,7 @@ class Rows:
     x: Array
     y: Array
     weights: Array | None = None
+    """The user's, times any `frequencies`."""
     offset: Array | None = None
     trials: Array | None = None
     cluster: Array | None = None
@@ -58,13 +64,36 @@ class Rows:
     """What `x` holds, until its levels are settled. None if it is all numbers."""
     groups: Labels | None = None
     """What the numbers in `cluster` stand for."""
+    frequencies: Array | None = None
+    """How many equal rows each stands for."""
 
     def __len__(self) -> int:
         return len(self.y)
 
     @property
     def dropped_count(self) -> int:
-        return 0 if self.dropped is None else int(self.dropped.sum())
+        return 0 if self.dropped is None else self.number_of(self.dropped)
+
+    @property
+    def total(self) -> int:
+        """How many rows count."""
+        return len(self) if self.weights is None else self.number_of(self.counts)
+
+    def number_of(self, chosen: NDArray[np.bool_]) -> int:
+        """How many rows some of these stand for."""
+        return int(chosen.sum() if self.frequencies is None else self.frequencies[chosen].sum())
+
+    @property
+    def single_weights(self) -> Array | None:
+        """The weight of one of the equal rows that each stands for."""
+        if self.weights is None or self.frequencies is None:
+            return self.weights
+        return self.weights / np.maximum(self.frequencies, 1)
+
+    @property
+    def has_whole_weights(self) -> bool:
+        weights = self.single_weights
+        return weights is None or bool(np.all(weights == np.floor(weights)))
 
     @property
     def counts(self) -> NDArray[np.bool_]:
@@ -80,26 +109,40 @@ class Rows:
         return values if self.dropped is None else values[~self.dropped]
 
     def sample(self, most: int) -> NDArray[np.intp]:
-        """The indices of up to `most` rows that count, spread over them all."""
-        counted = None if self.weights is None else np.flatnonzero(self.weights)
-        total = len(self) if counted is None else len(counted)
+        """The indices of up to `most` rows that count, spread over them all. One that stands for
+        several may come as often."""
+        counted, total = None if self.weights is None else np.flatnonzero(self.weights), self.total
         picks = np.arange(min(total, most))
         if total > most:
             # One from each stretch. Multiples of the golden ratio fall in step with no period.
-            bounds = np.arange(most + 1) * total // most
+            steps = np.arange(most + 1)
+            bounds = steps * (total // most) + steps * (total % most) // most
             picks = bounds[:-1] + (picks * 0.6180339887 % 1 * np.diff(bounds)).astype(np.intp)
+        if self.frequencies is not None:
+            picks = np.searchsorted(np.cumsum(self.frequencies[counted]), picks, "right")
         return picks if counted is None else counted[picks]
 
     def reduce(self, function: "Callable[[Rows], Value]", combine: Any = None) -> Value:
         return function(self)
 
+    def mapped(self, function: "Callable[[Rows], Rows]") -> "Rows":
+        return function(self)
+
     def sampled(self, most: int, predictors: bool = True) -> "Rows":
         chosen = self.sample(most)
         x = self.x[chosen] if predictors else np.empty((len(chosen), 0))
-        beside = (
-            None if one is None else one[chosen] for one in (self.weights, self.offset, self.trials)
+        weights, offset, trials = (
+            None if one is None else one[chosen]
+            for one in (self.single_weights, self.offset, self.trials)
         )
-        return Rows(self.schema, x, self.y[chosen], *beside)  # type: ignore[arg-type]
+        return Rows(self.schema, x, self.y[chosen], weights, offset, trials)
+
+    def repeated(self, most: int) -> "Rows":
+        """With each row as often as its frequency, or with a sample of `most` of those."""
+        if self.frequencies is None:
+            return self
+        given = None if self.given is None else self.given[self.sample(most)]
+        return replace(self.sampled(most), given=given)
 
     @property
     def net_response(self) -> Array:
@@ -119,16 +162,23 @@ class Rows:
 
     def as_new(self, chosen: Any) -> "NewRows":
         """Some of the rows, as ones to predict."""
-        return NewRows(self.x, self.offset, self.weights, self.trials).take(chosen)
+        return NewRows(self.x, self.offset, self.single_weights, self.trials).take(chosen)
 
     def only(self, row: int) -> "Rows":
         x, offset, weights, trials = self.as_new(slice(row, row + 1))
         return Rows(self.schema, x, self.y[row : row + 1], weights, offset, trials)
 
     def without(self, row: int) -> "Rows":
-        weights = np.ones(len(self)) if self.weights is None else self.weights.copy()
-        weights[row] = 0
-        return replace(self, weights=weights)
+        """With one less of the equal rows that `row` stands for."""
+        fewer = filled(self.frequencies, 1.0, len(self))
+        fewer[row] -= 1
+        return replace(
+            self, weights=filled(self.single_weights, 1.0, len(self)) * fewer, frequencies=fewer
+        )
+
+    def leaving_out(self, chosen: NDArray[np.bool_]) -> "Rows":
+        """With weight zero in some rows."""
+        return replace(self, weights=np.where(chosen, 0.0, filled(self.weights, 1.0, len(self))))
 
     def copied(self) -> "Rows":
         """Rows that later changes to the caller's arrays cannot reach."""
@@ -136,7 +186,7 @@ class Rows:
         return replace(self, **{name: value.copy() for name, value in arrays.items()})
 
     def followed_by(self, *more: "Rows") -> "Rows":
-        """New arrays that hold them all. Only weights and dropped rows may be in just some."""
+        """New arrays that hold them all. Offsets and trials are in all or in none."""
 
         def joined(name: str, absent: Any) -> Any:
             parts = [(getattr(rows, name), len(rows)) for rows in (self, *more)]
@@ -147,9 +197,8 @@ class Rows:
             )
 
         schema = replace(self.schema, weighted=any(rows.schema.weighted for rows in (self, *more)))
-        arrays = {
-            name: joined(name, 1.0) for name in ("x", "y", "weights", "offset", "trials", "given")
-        }
+        names = "x", "y", "weights", "offset", "trials", "given", "frequencies"
+        arrays = {name: joined(name, 1.0) for name in names}
         return Rows(schema, **arrays, dropped=joined("dropped", False), found=None, groups=None)
 
     def check(self) -> None:

@@ -44,6 +44,7 @@ class Survey(Protocol):
 class InMemory:
     columns: Mapping[str, Column]
     counts: Any
+    frequencies: Array | None = None
     has_quantiles = True
 
     @property
@@ -51,7 +52,8 @@ class InMemory:
         return {name: column.kind for name, column in self.columns.items()}
 
     def points(self, requests: Sequence[Request]) -> Iterator[Points]:
-        return (Points(request.values(self.columns, self.counts)) for request in requests)
+        weights = None if self.frequencies is None else self.frequencies[self.counts]
+        return (Points(request.values(self.columns, self.counts), weights) for request in requests)
 
 
 def with_transforms(expressions: Iterable[Expression], survey: Survey) -> list[Expression]:
@@ -84,15 +86,16 @@ class Extent:
     high: float
     total: Any
     """The sum of its values or, for labels, the number of rows of each level."""
-    count: int
+    count: float
 
     @classmethod
-    def of(cls, values: Array, kind: Kind) -> "Extent":
-        total: Any = values.sum(dtype=np.float64)
+    def of(cls, values: Array, kind: Kind, frequencies: Array | None) -> "Extent":
+        total: Any = values.sum(dtype=np.float64) if frequencies is None else values @ frequencies
         if kind.name == LABELS:
-            total = np.bincount(values.astype(np.intp), minlength=len(kind.levels))
+            total = np.bincount(values.astype(np.intp), frequencies, len(kind.levels))
         low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-        return cls(float(low), float(high), total, len(values))
+        count = len(values) if frequencies is None else float(frequencies.sum())
+        return cls(float(low), float(high), total, count)
 
     def __add__(self, other: "Extent") -> "Extent":
         ends = min(self.low, other.low), max(self.high, other.high)
@@ -103,5 +106,8 @@ class Extent:
         return float(self.total.argmax() if np.ndim(self.total) else self.total / self.count)
 
 
-def extents(x: Array, kinds: Sequence[Kind], counts: Any) -> list[Extent]:
-    return [Extent.of(x[:, j][counts], kind) for j, kind in enumerate(kinds)]
+def extents(
+    x: Array, kinds: Sequence[Kind], counts: Any, frequencies: Array | None
+) -> list[Extent]:
+    frequencies = None if frequencies is None else frequencies[counts]
+    return [Extent.of(x[:, j][counts], kind, frequencies) for j, kind in enumerate(kinds)]

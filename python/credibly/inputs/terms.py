@@ -48,13 +48,25 @@ class Named(NamedTuple):
 def learn_expansion(
     survey: Survey, schema: Schema, basis: Any, formula: "Formula | None", intercept: bool
 ) -> Expansion:
-    inputs = schema.names
-    terms: Sequence[tuple[Tree, ...]] = (
-        [(Tree(quoted(name)),) for name in inputs] if formula is None else formula.terms
-    )
+    terms = term_trees(schema.names, formula)
     trees = {tree.text: tree for term in terms for tree in term}
     booleans = frozenset[str]() if formula is None else formula.booleans
     factors = dict(zip(trees, _factors(list(trees.values()), survey, basis, booleans), strict=True))
+    return assemble(schema, terms, factors, formula, intercept)
+
+
+def term_trees(inputs: Sequence[str], formula: "Formula | None") -> Sequence[tuple[Tree, ...]]:
+    return [(Tree(quoted(name)),) for name in inputs] if formula is None else formula.terms
+
+
+def assemble(
+    schema: Schema,
+    terms: Sequence[tuple[Tree, ...]],
+    factors: Mapping[str, Named],
+    formula: "Formula | None",
+    intercept: bool,
+) -> Expansion:
+    """The model's columns, from its learnt `factors` by their text."""
     spans = _spans(
         terms, [text for text, one in factors.items() if one.has_levels], formula, intercept
     )
@@ -84,7 +96,7 @@ def learn_expansion(
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"Two of the model's columns would be named {name!r}. Rename one.")
-    return Expansion(inputs, schema.columns is not None, tuple(made), tuple(names))
+    return Expansion(schema.names, schema.columns is not None, tuple(made), tuple(names))
 
 
 def _spans(
@@ -124,6 +136,9 @@ def _factors(
             "A Spline's knots are quantiles, which are not exact across partitions. Use "
             "GaussianBasis, or bs(x, knots=[...]) in a formula."
         )
+    for options in () if survey.has_quantiles else (tree.options for tree in trees):
+        if options.get("df") not in (None, options.get("degree", 3)):
+            raise InputError("Quantiles are not exact across partitions. Give bs() knots, not df.")
     values = with_transforms((Expression(tree.value_text) for tree in trees), survey)
     requests = {}
     for tree, value in zip(trees, values, strict=True):
@@ -155,25 +170,35 @@ def _is_indicator(values: Array) -> bool:
 def _named(
     tree: Tree, value: Expression, kind: Kind | None, basis: Basis | None, points: Points | None
 ) -> Named:
-    name = tree.text if tree.function or tree.column is None else tree.column
+    name = factor_name(tree)
     if kind is not None and kind.name == LABELS:
         points = Points(np.arange(len(kind.levels), dtype=np.float64))
     if points is None:
-        return Named(Factor(value, None), name, [name])
+        return named_columns(tree, Factor(value, None), 0, None)
     if tree.function in (None, "C") and basis is None:
-        return Named(
-            Factor(value, Dummies.learn(points.values, kind, name, tree.options)), name, []
-        )
+        levels = Dummies.learn(points.values, kind, name, tree.options)
+        return named_columns(tree, Factor(value, levels), 0, None)
     if (basis is None or basis._needs_spread) and points.values.min() == points.values.max():
         raise InputError(
             f"{basis or name} needs values that differ, "
             f"but {tree.column or value.text!r} is constant."
         )
     if basis is not None:
-        columns = [f"{basis._prefix}({name})[{k}]" for k in range(1, basis.size + 1)]
-        return Named(Factor(value, basis._learn(*points)), name, columns, True)
+        return named_columns(tree, Factor(value, basis._learn(*points)), basis.size, type(basis))
     coding, size = (learn_poly if tree.function == "poly" else learn_bs)(*points, **tree.options)
-    return Named(Factor(value, coding), name, [f"{name}[{k}]" for k in range(1, size + 1)])
+    return named_columns(tree, Factor(value, coding), size, None)
+
+
+def factor_name(tree: Tree) -> str:
+    return tree.text if tree.function or tree.column is None else tree.column
+
+
+def named_columns(tree: Tree, factor: Factor, size: int, basis: type[Basis] | None) -> Named:
+    """`size` counts the functions of a curve. Levels are named once their coding is known."""
+    name = factor_name(tree)
+    stem = name if basis is None else f"{basis._prefix}({name})"
+    columns = [name] if factor.coding is None else [f"{stem}[{k}]" for k in range(1, size + 1)]
+    return Named(factor, name, columns, basis is not None)
 
 
 def _by_predictor(basis: Any, kinds: Mapping[str, Kind], trees: list[Tree]) -> dict[str, Basis]:

@@ -72,12 +72,14 @@ def folded(text: str) -> str:
     return " ".join(plain.split())
 
 
-def check_spelling(labels: Sequence[str], rows: Sequence[object], place: str) -> None:
+def check_spelling(
+    labels: Sequence[str], rows: Sequence[object], place: str, levels: Sequence[str] = ()
+) -> None:
     """Refuse a mark for a missing value, and two spellings of one label.
 
-    `rows` says where each label first appears, in that order.
+    `rows` says where each label first appears, in that order. `levels` are those of earlier rows.
     """
-    seen: dict[str, int] = {}
+    seen = {folded(level): f"the model's level {level!r:.80}" for level in levels}
     for index, label in enumerate(labels):
         plain = folded(label)
         if plain in MISSING_MARKS:
@@ -85,11 +87,11 @@ def check_spelling(labels: Sequence[str], rows: Sequence[object], place: str) ->
                 f"{place}, row {rows[index]} is {label!r}, which looks like a missing value. "
                 f"Make it one when you read the file. {_UNLESS}"
             )
-        if (first := seen.setdefault(plain, index)) != index:
+        here = f"{label!r:.80} (row {rows[index]})"
+        if (first := seen.setdefault(plain, here)) != here:
             raise InputError(
-                f"{place} holds {labels[first]!r:.80} (row {rows[first]}) and {label!r:.80} (row "
-                f"{rows[index]}), which differ only by case, spaces, width or the encoding of "
-                f"accents. Give them one spelling. {_UNLESS}"
+                f"{place} holds {first} and {here}, which differ only by case, spaces, width or "
+                f"the encoding of accents. Give them one spelling. {_UNLESS}"
             )
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # Draws times rows. Each of the two groups that hold them then takes up to 400 MB.
 USUAL_VALUES = 50_000_000
+RESERVED = ("chain", "draw", "", ".", "..")
 
 
 def _container(
@@ -32,18 +33,35 @@ def _container(
     return data
 
 
+def _sample_stats(result: "Posterior | Samples") -> dict[str, dict[str, Any]]:
+    """Which draws a trajectory diverged on the way to. Only Markov chains have the group."""
+    if result.method not in ("metropolis", "nuts"):
+        return {}
+    diverging = np.zeros(result.draws.shape[:2], dtype=bool)
+    diverging.flat[list(result.diagnostics._diverged)] = True
+    return {"sample_stats": {"diverging": diverging}}
+
+
+def _response_name(result: "Posterior") -> str:
+    """As near to the response's own as xarray allows."""
+    name = (result.response or "y").replace("/", "\N{DIVISION SLASH}")
+    taken = (*RESERVED, "row", "term", "intercept", "coef", *result._family.auxiliaries)
+    return f"{name} (response)" if name in taken else name
+
+
 def from_samples(samples: "Samples") -> Any:
     draws, layout = samples.draws.copy(), samples._layout
+    stats = _sample_stats(samples)
     variables = (
         dict(zip(layout.names, np.moveaxis(draws, -1, 0), strict=True))
         if layout.shapes is None
         else layout.unpack(draws)
     )
     # xarray keeps these for itself, but any text can be a coordinate.
-    if any(name in ("chain", "draw", "", ".", "..") or "/" in name for name in variables):
+    if any(name in RESERVED or "/" in name for name in variables):
         coords = {"parameter": list(layout.names)}
-        return _container({"posterior": {"value": draws}}, {"value": ["parameter"]}, coords)
-    return _container({"posterior": variables}, {}, {})
+        return _container({"posterior": {"value": draws}} | stats, {"value": ["parameter"]}, coords)
+    return _container({"posterior": variables} | stats, {}, {})
 
 
 def from_posterior(result: "Posterior", pointwise: bool | None) -> Any:
@@ -54,12 +72,13 @@ def from_posterior(result: "Posterior", pointwise: bool | None) -> Any:
     posterior = {"intercept": draws[..., 0].copy()} if first else {}
     posterior |= {"coef": draws[..., columns]} if columns else {}
     posterior |= {result.names[j]: draws[..., j].copy() for j in others}
-    groups: dict[str, dict[str, Any]] = {"posterior": posterior}
+    groups: dict[str, dict[str, Any]] = {"posterior": posterior} | _sample_stats(result)
     dims, coords = {"coef": ["term"]}, dict[str, Any](term=[result.names[j] for j in columns])
     if _wants_rows(result, pointwise):
-        rows = result._all_rows("to_arviz(pointwise=True)")
-        coords["row"], dims["y"] = np.flatnonzero(rows.counts), ["row"]
-        new, y = rows.as_new(rows.counts), rows.y[rows.counts].astype(np.float64)
+        (rows, every), name = result._every_row("to_arviz(pointwise=True)"), _response_name(result)
+        coords["row"] = every if rows.frequencies is None else np.arange(len(every))
+        dims[name] = ["row"]
+        new, y = rows.as_new(every), rows.y[every].astype(np.float64)
         count, ensemble = prod(draws.shape[:2]), result._ensemble
         generator = np.random.default_rng([result._plan.seed, 2])
         simulated: Any = ensemble.data_sets(new, np.arange(count), generator)
@@ -69,9 +88,9 @@ def from_posterior(result: "Posterior", pointwise: bool | None) -> Any:
         if result._family.link.name != "identity" and simulated.max() < 2**53:
             # ArviZ tells counts by their type.
             simulated, y = simulated.astype(np.int64), y.astype(np.int64)
-        groups["observed_data"] = {"y": y}
+        groups["observed_data"] = {name: y}
         for group, values in ("log_likelihood", logs), ("posterior_predictive", simulated):
-            groups[group] = {"y": values.reshape(*draws.shape[:2], -1)}
+            groups[group] = {name: values.reshape(*draws.shape[:2], -1)}
     return _container(groups, dims, coords)
 
 
@@ -79,8 +98,8 @@ def _wants_rows(result: "Posterior", pointwise: bool | None) -> bool:
     if pointwise is not None:
         return flag("pointwise", pointwise)
     try:
-        result._need_rows("ArviZ's loo")
-        if (size := prod(result.draws.shape[:2]) * result.n_rows) > USUAL_VALUES:
+        rows = result._repeating_rows("ArviZ's loo")
+        if (size := prod(result.draws.shape[:2]) * rows.total) > USUAL_VALUES:
             raise InputError(
                 f"They would take {16e-9 * size:,.1f} GB, and loo() needs none of that. "
                 "pointwise=True makes them anyway."

@@ -110,6 +110,13 @@ def descend(
         raise InputError("Batches need the rows, so batch_size cannot go with statistics.")
     if batch_size is not None and rows is not None and batch_size >= len(rows):
         batch_size = None
+    if (
+        batch_size
+        and rows is not None
+        and rows.frequencies is not None
+        and not solver.reduce_variance
+    ):
+        raise InputError("With frequencies, batches need reduce_variance=True.")
     if solver.keep_path and solver.max_epochs * len(problem.parameters) > MOST_PATH_VALUES:
         raise InputError(f"The path could exceed {MOST_PATH_VALUES:,} numbers. Lower max_epochs.")
     if isinstance(task.prior.intercept, Flat):

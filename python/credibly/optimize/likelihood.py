@@ -1,8 +1,10 @@
 """Maximum likelihood and posterior modes: where each family starts, and its limiting cases."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from math import inf, log
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from credibly.distributions.real import Flat
 from credibly.errors import warn
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOG
+from credibly.gaussian.statistics import Summarised
 from credibly.inputs.rows import Rows
 from credibly.numeric import EPSILON, LOG_ROOT_TWO_PI, Array, filled, log_sum_exp
 from credibly.optimize.losses import least_squares_start
@@ -27,21 +30,46 @@ def null_level(task: Task, family: Family) -> float:
     rows, mean = task.rows, float(task.statistics.means[-1])
     if not task.intercept or family.link == IDENTITY or rows is None:
         return mean if task.intercept else 0.0
-    count, schema = task.statistics.n_rows, rows.schema
-    if schema.has_offset or schema.has_trials:
-        return rows.sampled(10_000, False).reduce(partial(_sampled_level, family))
-    return _level(family, mean * count, count, np.zeros(1))
+    if rows.schema.has_offset or rows.schema.has_trials:
+        return _level(family, rows.sampled(10_000, False).reduce(_totals))
+    return overall_level(task.data._replace(rows=rows), family)
 
 
-def _sampled_level(family: Family, rows: Rows) -> float:
-    trials = len(rows) if rows.trials is None else float(rows.trials.sum())
-    return _level(family, float(rows.y.sum()), trials, filled(rows.offset, 0.0, 1))
+def overall_level(data: Summarised, family: Family, has_response: bool = True) -> float:
+    """The same for counts, from all the rows. With no response, it makes a typical mean one, or
+    typical odds even."""
+    statistics, rows = data.statistics, data.rows
+    assert rows is not None
+    weight = statistics._sums.weight
+    if rows.schema.has_offset or rows.schema.has_trials:
+        totals = rows.reduce(_totals, _pooled)
+    else:
+        totals = np.array([statistics.means[-1] * weight, weight, 0.0, log(weight)])
+    if not has_response:
+        totals[0] = totals[1] if family.link == LOG else totals[1] / 2
+    return _level(family, totals)
 
 
-def _level(family: Family, successes: float, trials: float, offsets: Array) -> float:
+def _totals(rows: Rows) -> Array:
+    """The weighted sums of the responses, of the trials and of their offsets, and the logarithm of
+    the sum of the exposures."""
+    y, offset, weights, trials = (
+        filled(one, absent, len(rows))[rows.counts]
+        for one, absent in ((rows.y, 0), (rows.offset, 0), (rows.weights, 1), (rows.trials, 1))
+    )
+    exposure = log_sum_exp(offset + np.log(weights)) if len(y) else -inf
+    return np.array([weights @ y, weights @ trials, (weights * trials) @ offset, exposure])
+
+
+def _pooled(first: Array, second: Array) -> Array:
+    return np.append(first[:3] + second[:3], np.logaddexp(first[3], second[3]))
+
+
+def _level(family: Family, totals: Array) -> float:
+    successes, trials, offsets, log_exposure = totals.tolist()
     if family.link == LOG:
-        return log((successes or 0.5) / trials) - float(log_sum_exp(offsets)) + log(len(offsets))
-    return log((successes + 0.5) / (max(trials - successes, 0) + 0.5)) - float(offsets.mean())
+        return float(log(successes or 0.5) - log_exposure)
+    return float(log((successes + 0.5) / (max(trials - successes, 0) + 0.5)) - offsets / trials)
 
 
 def null_start(task: Task, family: Family, problem: Problem, auxiliaries: list[float]) -> Array:
@@ -166,6 +194,7 @@ def maximise_gaussian(task: Task, family: Family) -> Estimate:
 
 def has_priors(prior: Prior) -> bool:
     """Whether any parameter has a prior other than a flat one or a known value."""
-    coef = prior.coef if isinstance(prior.coef, tuple) else (prior.coef,)
+    coef: Any = tuple(prior.coef.values()) if isinstance(prior.coef, Mapping) else prior.coef
+    coef = coef if isinstance(coef, tuple) else (coef,)
     given = (prior.intercept, *coef, prior.sigma, prior.df, prior.dispersion)
     return not all(is_free(one) or isinstance(one, float) for one in given)

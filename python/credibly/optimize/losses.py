@@ -87,7 +87,7 @@ class Residuals:
     def __init__(self, task: Task) -> None:
         assert task.rows is not None
         self.rows, self.sample = task.rows, task.rows.sampled(SAMPLED_ROWS)
-        self._execution = task.execution
+        self._execution, self._count = task.execution, task.statistics.n_rows
         self.centre, spread, offset = self.sample.reduce(partial(_response_scales, task.intercept))
         self.spread = spread or float(task.statistics.sds[-1])
         self.resolution = 64 * EPSILON * (abs(self.centre) + self.spread or 1.0)
@@ -102,7 +102,7 @@ class Residuals:
         """A robust estimate of the noise's standard deviation, above zero."""
         sizes = np.sort(self.sizes(estimate.problem.line(estimate.values)))
         # A fit that passes through some rows says nothing about their noise.
-        passed = min(estimate.problem.width + 1, len(sizes) - 1) * len(sizes) // len(self.rows)
+        passed = min(estimate.problem.width + 1, len(sizes) - 1) * len(sizes) // self._count
         spare = sizes[passed:]
         median, upper = float(np.median(spare)), float(np.quantile(spare, 0.9))
         # With many ties, most residuals may be zero although the noise is not.

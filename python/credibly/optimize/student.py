@@ -138,7 +138,7 @@ def _least_df(task: Task) -> float:
     if task.statistics._schema.weighted:
         largest = partial(_largest, count)
         weights = rows.reduce(
-            lambda some: largest(some.weights), lambda *both: largest(np.concatenate(both))
+            lambda some: largest(some.single_weights), lambda *both: largest(np.concatenate(both))
         )
         heaviest = float(weights.sum())
     rest = max(task.statistics._sums.weight - heaviest, 1e-300)

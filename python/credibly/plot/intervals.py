@@ -23,7 +23,9 @@ def draw_coefficients(
 ) -> "Axes":
     """Unless some columns are `named`, all of them or those that stand out most."""
     columns = range(result._schema.width) if named is None else named
-    chosen = np.array([j for j in columns if j not in result.aliased])
+    chosen = np.array(
+        [j for j in columns if j not in result.aliased and np.isfinite(result.coef[j])]
+    )
     if not len(chosen):
         raise InputError("There are no coefficients to plot.")
     shares = (level, 0.5) if result._has_intervals else ()

@@ -7,7 +7,7 @@ import numpy as np
 from credibly.errors import InputError, UndefinedError
 from credibly.families.links import IDENTITY
 from credibly.inputs.options import fixed_seed, fraction, whole_number
-from credibly.inputs.rows import Rows
+from credibly.inputs.rows import MOST_REPEATED_ROWS, Rows
 from credibly.plot.calibration import draw_calibration
 from credibly.plot.descent import draw_history, draw_path
 from credibly.plot.draws import draw_densities, draw_pairs, draw_ranks, draw_trace
@@ -147,7 +147,10 @@ class Plots:
         A posterior simulates each from a draw of its own, and a fit all from its estimate.
         """
         result = self._result
-        rows, generator = result._all_rows("The plot"), np.random.default_rng(fixed_seed(seed))
+        rows, generator = (
+            result._repeating_rows("The plot"),
+            np.random.default_rng(fixed_seed(seed)),
+        )
         chosen = rows.sample(MOST_SIMULATED_ROWS)
         simulated = result._simulated(rows.as_new(chosen), whole_number("draws", draws), generator)
         name, discrete = result._schema.response or "y", result._family.link != IDENTITY
@@ -179,6 +182,7 @@ class Plots:
         origin = "training" if X is None else "new"
         most = MOST_AVERAGED_ROWS if isinstance(self, DrawPlots) else None
         bins, level = whole_number("bins", bins, least=2), fraction("level", level)
+        rows = result._family.repeating(rows).repeated(MOST_REPEATED_ROWS)
         return draw_calibration(result, rows, origin, most, bins, level, ax)
 
 

@@ -134,11 +134,8 @@ def _curves(
     least = 1 if Predictor.of(schema, column).levels else len(along)
     for name, held in groups:
         x = schema.expand(varied(held, column, along))
-        fixed = (
-            np.ones(len(x), dtype=bool)
-            if result._aliasing is None
-            else ~result._aliasing.broken_by(x)
-        )
+        unfixed = result._unfixed
+        fixed = np.ones(len(x), dtype=bool) if unfixed is None else ~unfixed.broken_by(x)
         if fixed.sum() >= least:
             drawn = True
             yield name, along[fixed], NewRows(x[fixed])
@@ -209,12 +206,9 @@ def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
     """A sample of the rows, on the scale of the line."""
     link = result._family.link
     share = min(MOST_POINTS / result.n_rows, 1.0)
-    generator = np.random.default_rng(0)
     xs, ys = [np.empty(0)], [np.empty(0)]
-    for kept in result._kept_in_memory:
-        rows = kept.get("the plot")
-        counted = np.flatnonzero(rows.counts)
-        picked = np.sort(generator.choice(counted, round(share * len(counted)), replace=False))
+    for rows in result._batches("the plot"):
+        picked = rows.sample(max(round(share * rows.total), 1))
         x = rows.as_given[:, column][picked]
         y = rows.y[picked] / (1.0 if rows.trials is None else rows.trials[picked])
         if link == IDENTITY:

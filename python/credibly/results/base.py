@@ -1,7 +1,7 @@
 """What a fit and a posterior share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -14,15 +14,16 @@ from credibly import _core
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.errors import InputError, UndefinedError, counted
 from credibly.families.links import IDENTITY
-from credibly.gaussian.design import excess
+from credibly.gaussian.design import Aliasing, excess
 from credibly.inputs.basis import Recurrence
 from credibly.inputs.faults import check_finite
 from credibly.inputs.options import flag, fraction
 from credibly.inputs.reading import ROW_ADVICE, read_new_rows
-from credibly.inputs.rows import NewRows, Rows
+from credibly.inputs.rows import MOST_REPEATED_ROWS, NewRows, Rows
 from credibly.inputs.table import is_dask
 from credibly.numeric import EPSILON, Array, Generator, read_only
 from credibly.results.notes import describe
+from credibly.results.predictive import Predictive
 from credibly.results.summary import Summary
 from credibly.results.trained import Trained
 from credibly.sampling.ensemble import Ensemble
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from credibly.results.influence import Influence
 
 POWER_TOLERANCE = 1e-6
+UNFIXED = "Row {} depends on a coefficient that the data do not fix."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +57,20 @@ class Result(Trained, ABC):
     @abstractmethod
     def _ensemble(self) -> Ensemble: ...
 
+    @abstractmethod
+    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+        """From the distribution of the parameters that `_predictive` averages over."""
+
+    @property
+    def _estimates(self) -> Array:
+        """The constant and the coefficients, as they are reported."""
+        return self._line[:, 0]
+
+    @property
+    def _unfixed(self) -> Aliasing | None:
+        """The dependence among the columns that a new row must keep to have a prediction."""
+        return self._aliasing
+
     if TYPE_CHECKING:
         # A posterior inherits it from `Beliefs`, which a real method here would hide.
         def interval(self, level: float = 0.95) -> Array: ...
@@ -71,12 +87,12 @@ class Result(Trained, ABC):
     @property
     def intercept(self) -> float:
         """The intercept, or 0.0 if the model has none. Of a posterior, its mean."""
-        return float(self._line[0, 0])
+        return float(self._estimates[0])
 
     @cached_property
     def coef(self) -> Array:
         """One coefficient for each predictor. Of a posterior, their means."""
-        return read_only(self._line[1:, 0].copy())
+        return read_only(self._estimates[1:].copy())
 
     def design(self, X: Any) -> Array:
         """The columns that `coef` multiplies, for each row of `X`: dummies, products and so on."""
@@ -110,28 +126,32 @@ class Result(Trained, ABC):
 
         For a binomial model it is the probability of success, times `trials` if they are given.
         It is on the scale of `response`: a formula's `log(price)` is predicted, not `price`.
+        It is NaN for a row that the data do not fix, such as one in a cell that they lack.
         For a Dask collection it is a lazy Dask array, as are the other predictions.
         """
         if is_dask(X):
             return self._lazily("predict", X=X, offset=offset, trials=trials)
-        side = self._family.trial_argument(trials)
-        rows = read_new_rows(self._schema, X, self._predicts_by_line, offset=offset, **side)
-        mean = self._expected(rows)
-        return _representable(mean if rows.trials is None else mean * rows.trials)
+        side = {} if trials is None else self._family.trial_argument(trials)
+        return self._predicted(
+            read_new_rows(self._schema, X, self._predicts_by_line, offset=offset, **side)
+        )
 
     def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
         """The linear predictor: the log-odds of a binomial model, the log mean of a count."""
         if is_dask(X):
             return self._lazily("predict_linear", X=X, offset=offset)
-        return self._linear_predictor(read_new_rows(self._schema, X, True, offset=offset))
+        rows = read_new_rows(self._schema, X, True, offset=offset)
+        return self._where_fixed(rows.x, self._linear_predictor(rows), np.asarray)
 
     def predict_class(self, X: Any, *, offset: Any = None, threshold: float = 0.5) -> NDArray[Any]:
         """The second of `classes` where its probability is above `threshold`, else the first."""
         classes = np.array(self.classes)
         if is_dask(X):
             return self._lazily("predict_class", X=X, offset=offset, threshold=threshold)
-        above = self.predict(X, offset=offset) > fraction("threshold", threshold)
-        return classes[above.astype(np.intp)]
+        probabilities = self.predict(X, offset=offset)
+        if (unknown := np.isnan(probabilities)).any():
+            raise UndefinedError(UNFIXED.format(unknown.argmax()))
+        return classes[(probabilities > fraction("threshold", threshold)).astype(np.intp)]
 
     def predictive(
         self,
@@ -151,14 +171,15 @@ class Result(Trained, ABC):
         offset : array, optional
             Required if the model was fitted with one.
         weights : array or float, optional
-            For a Gaussian model, the precisions of the new observations. By default, one.
+            For a Gaussian model, the precisions of the new observations. By default they are in
+            the frame's own column of weights, or else are the training rows' average.
         trials : array or int, optional
             For a binomial model. A new observation needs them if the model was fitted with them.
         """
         if is_dask(X):
             side = {"offset": offset, "weights": weights, "trials": trials}
             return cast(Distribution, self._lazily("predictive", X=X, noise=noise, **side))
-        return self._predictive(*self._new_rows(X, noise, offset, weights, trials), bool(noise))
+        return Predictive.of(self, *self._new_rows(X, noise, offset, weights, trials), bool(noise))
 
     def save(self, path: "str | PathLike[str]", *, rows: bool = False) -> None:
         """Write the result to one file, for `credibly.load`. An earlier file stays whole until the
@@ -183,7 +204,7 @@ class Result(Trained, ABC):
     def _influence(self) -> "Influence":
         from credibly.results.influence import Influence
 
-        return Influence(self, self._all_rows("The plot"))
+        return Influence(self, self._all_rows("The plot").repeated(MOST_REPEATED_ROWS))
 
     def _simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
         check_draw_count(count * max(len(rows.x), 1))
@@ -194,7 +215,8 @@ class Result(Trained, ABC):
         self, X: Any, noise: bool, offset: Any, weights: Any, trials: Any
     ) -> tuple[NewRows, Array]:
         """The rows, and each one's multiple of sigma: infinity if nothing is known of the row."""
-        side = self._family.trial_argument(trials)
+        # The mean of a binomial model is a probability, whatever columns the frame has.
+        side = self._family.trial_argument(trials) if noise or trials is not None else {}
         if self.family != "gaussian" and weights is not None:
             raise InputError(f"Weights do not change the noise of a {self.family} observation.")
         if flag("noise", noise) and self.family == "gaussian":
@@ -202,10 +224,26 @@ class Result(Trained, ABC):
         rows = read_new_rows(self._schema, X, offset=offset, **side)
         if noise and self._schema.has_trials and rows.trials is None:
             raise InputError("A new count of successes needs its number of trials. Pass trials=.")
+        if "weights" in side and rows.weights is None and self._schema.weighted:
+            rows = rows._replace(weights=np.full(len(rows.x), self._statistics._mean_weight))
         multiple = rows.noise() * noise
-        if self._aliasing is not None:
-            multiple[self._aliasing.broken_by(rows.x)] = np.inf
+        if self._unfixed is not None:
+            multiple[self._unfixed.broken_by(rows.x)] = np.inf
         return rows, multiple
+
+    def _predicted(self, rows: NewRows) -> Array:
+        mean = self._where_fixed(rows.x, self._expected(rows), self._family.mean)
+        mean = mean if rows.trials is None else mean * rows.trials
+        return _representable(mean, np.isinf(mean))
+
+    def _where_fixed(self, x: Array, values: Array, of_linear: Callable[[Array], Array]) -> Array:
+        """`values`, with NaN in the rows that the data do not fix. `of_linear` makes such values
+        from the linear predictor."""
+        return (
+            values
+            if self._unfixed is None
+            else np.where(self._unfixed.broken_by(x), np.nan, values)
+        )
 
     @property
     def _predicts_by_line(self) -> bool:
@@ -232,15 +270,18 @@ class Result(Trained, ABC):
 
     def _linear_predictor(self, rows: NewRows) -> Array:
         linear = self._line_at(rows)
-        if not np.isfinite(linear).all():
+        if (faulty := ~np.isfinite(linear)).any():
             check_finite(rows.x, self._schema.label, self._schema.columns, advice=ROW_ADVICE)
-        return _representable(linear)
+        return _representable(linear, faulty)
 
     def _mark_aliased(self, values: Array) -> Array:
-        """Put NaN along the first axis for the columns left out, and freeze the array."""
-        if self._aliasing is not None:
-            values[np.add(self.aliased, self._has_intercept)] = np.nan
+        """Put NaN along the first axis for the parameters with no error, and freeze the array."""
+        values[self._without_errors] = np.nan
         return read_only(values)
+
+    @property
+    def _without_errors(self) -> list[int]:
+        return [column + self._has_intercept for column in self.aliased]
 
     def _describe_rows(self) -> str:
         text = counted(self.n_rows, "row")
@@ -273,8 +314,7 @@ class Result(Trained, ABC):
         return f"<{self._noun} of {size}; see .summary()>"
 
 
-def _representable(predictions: Array) -> Array:
-    if not np.isfinite(predictions).all():
-        row = int(np.argmin(np.isfinite(predictions)))
-        raise InputError(f"The prediction for row {row} is too large for float64.")
+def _representable(predictions: Array, faulty: NDArray[np.bool_]) -> Array:
+    if faulty.any():
+        raise InputError(f"The prediction for row {faulty.argmax()} is too large for float64.")
     return predictions

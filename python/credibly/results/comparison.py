@@ -22,7 +22,7 @@ class Comparison:
     names: tuple[str, ...]
     loos: tuple[Loo, ...]
     log_evidence: Array
-    """NaN for a model that has none."""
+    """NaN for a model that has none. Under `prior="evidence"` it allows for the tuning."""
     log_evidence_error: Array
     _no_evidence: str | None
     """Why one of them has none."""
@@ -44,7 +44,10 @@ class Comparison:
     @property
     def diff_se(self) -> Array:
         """The standard errors of those differences, which pair the rows."""
-        return np.array([total_error(loo.pointwise - self.loos[0].pointwise) for loo in self.loos])
+        best = self.loos[0]
+        return np.array(
+            [total_error(loo.pointwise - best.pointwise, best.frequencies) for loo in self.loos]
+        )
 
     @property
     def log_bayes_factors(self) -> Array:
@@ -86,7 +89,7 @@ class Comparison:
             )
         else:
             notes.append(f"No Bayes factors. {self._no_evidence}")
-        title = f"Models by leave-one-out prediction: {counted(len(self.loos[0].pointwise), 'row')}"
+        title = f"Models by leave-one-out prediction: {counted(self.loos[0].n_rows, 'row')}"
         return Summary(title, headings, rows, notes)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":

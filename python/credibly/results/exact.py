@@ -18,7 +18,7 @@ from credibly.gaussian.leave_out import leave_out
 from credibly.gaussian.model import Solved, solve
 from credibly.gaussian.statistics import Summarised
 from credibly.inputs.rows import NewRows, Rows
-from credibly.numeric import Array, filled, norm, read_only
+from credibly.numeric import Array, Generator, filled, norm, read_only
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
@@ -42,6 +42,7 @@ class ExactPosterior(Posterior):
         intercept: bool,
         plan: Plan,
         execution: Execution,
+        asked: Prior | str | None = None,
     ) -> "ExactPosterior":
         solved = solve(data, prior, intercept, execution)
         solved = solved._replace(exact=cls._described(solved.exact))
@@ -59,6 +60,7 @@ class ExactPosterior(Posterior):
             prior,
             plan,
             solved,
+            _asked=asked,
         )
         if plan.check and plan.method == "variational":
             result._check("")
@@ -116,19 +118,25 @@ class ExactPosterior(Posterior):
     @cached_property
     def draws(self) -> Array:
         """Independent draws, of shape (chain, draw, parameter)."""
-        parameters, sigma = self._drawn
+        ensemble = self._ensemble
+        parameters, sigma = (
+            ensemble.lines[:, 1 - self._has_intercept :],
+            ensemble.auxiliaries["sigma"],
+        )
         user = self._solved.coordinates.to_user(parameters.T).T
         table = np.column_stack([user, *[sigma] * len(self._auxiliaries)])
         return read_only(table.reshape(self._plan.chains, self._plan.draws, -1))
 
-    @property
-    def _drawn(self) -> tuple[Array, Array]:
-        plan = self._plan
-        return self._solved.exact.draw(np.random.default_rng(plan.seed), plan.chains * plan.draws)
-
     @cached_property
     def _ensemble(self) -> Ensemble:
-        (parameters, sigma), origin = self._drawn, self._solved.coordinates.origin
+        plan = self._plan
+        return self._parameter_draws(np.random.default_rng(plan.seed), plan.chains * plan.draws)
+
+    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+        (parameters, sigma), origin = (
+            self._solved.exact.draw(generator, count),
+            self._solved.coordinates.origin,
+        )
         lines = np.pad(parameters, [(0, 0), (1 - self._has_intercept, 0)])
         return Ensemble(lines, origin, {"sigma": sigma}, self._family, self._execution)
 

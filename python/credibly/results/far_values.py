@@ -5,7 +5,7 @@ drawn. The density is also a ratio of evidences: with the value among the rows, 
 """
 
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,9 @@ class Refitting(Delegating):
     @property
     def _inner(self) -> Distribution:
         return self.mixture
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"posterior": replace(self.posterior, _kept=())}
 
     def logpdf(self, x: Any) -> Any:
         """The logarithm of the density. Values far beyond the draws take a refit of the model."""

@@ -1,6 +1,7 @@
 """What every point estimate offers."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
@@ -11,7 +12,8 @@ import numpy as np
 from credibly.errors import UndefinedError, counted
 from credibly.gaussian.sandwich import Sandwich, Whitening
 from credibly.inputs.options import tail_probability
-from credibly.numeric import Array, norm, read_only, special
+from credibly.inputs.rows import NewRows
+from credibly.numeric import Array, Generator, norm, read_only, special
 from credibly.optimize.problem import Estimate
 from credibly.results.base import Result
 from credibly.results.summary import Summary, interval_headings, number, probability
@@ -87,14 +89,22 @@ class Fit(Result):
     def _counted_parameters(self) -> int:
         return self.rank
 
+    @property
+    def _likelihood_rows(self) -> float:
+        return self.n_rows
+
+    @property
+    def _without_errors(self) -> list[int]:
+        return [*super()._without_errors, *(self._sandwich.unknown if self._sandwich else ())]
+
     @cached_property
     def params(self) -> Array:
         """The intercept, if there is one, and then the coefficients."""
-        return read_only(self._line[1 - self._has_intercept :, 0].copy())
+        return read_only(self._estimates[1 - self._has_intercept :].copy())
 
     @cached_property
     def stderr(self) -> Array:
-        """The standard errors of `params`. NaN for a column that was left out."""
+        """The standard errors of `params`. NaN where there is none, and the summary says why."""
         self._need_errors()
         return self._mark_aliased(norm(self._whitening.coordinates.to_user(self._root)))
 
@@ -136,7 +146,7 @@ class Fit(Result):
     @property
     def rank(self) -> int:
         """How many of `params` were estimated."""
-        return len(self.params) - len(self.aliased)
+        return len(self.params) - (0 if self._aliasing is None else len(self._aliasing.columns))
 
     @property
     def df_residual(self) -> int:
@@ -151,7 +161,7 @@ class Fit(Result):
     @property
     def bic(self) -> float:
         """Schwarz's criterion, counting parameters as `aic` does."""
-        return log(self.n_rows) * self._counted_parameters - 2 * self.log_likelihood
+        return log(self._likelihood_rows) * self._counted_parameters - 2 * self.log_likelihood
 
     @property
     def converged(self) -> bool:
@@ -240,6 +250,17 @@ class Fit(Result):
     @property
     def _has_intervals(self) -> bool:
         return self._no_errors is None
+
+    def _about_estimate(
+        self, generator: Generator, scales: Array, auxiliaries: Mapping[str, Array]
+    ) -> Ensemble:
+        """A draw from the estimate's Normal approximation, times each of `scales`."""
+        origin, first = self._whitening.coordinates.origin, 1 - self._has_intercept
+        lines = np.tile(self._line[:, 0], (len(scales), 1))
+        lines[:, 0] = self._line_at(NewRows(origin[None]))
+        moves = generator.standard_normal((len(scales), self._root.shape[1])) @ self._root.T
+        lines[:, first:] += scales[:, None] * moves
+        return Ensemble(lines, origin, auxiliaries, self._family, self._execution)
 
     @property
     def _ensemble(self) -> Ensemble:

@@ -14,9 +14,10 @@ from credibly.distributions.real import StudentT
 from credibly.errors import UndefinedError
 from credibly.gaussian.sandwich import Derivatives, Whitening, sandwich
 from credibly.inputs.rows import NewRows, Rows, RowSet
-from credibly.numeric import LOG_ROOT_TWO_PI, Array, norm, read_only, special
+from credibly.numeric import LOG_ROOT_TWO_PI, Array, Generator, filled, norm, read_only, special
 from credibly.results.fit import Fit
 from credibly.results.summary import number, probability
+from credibly.sampling.ensemble import Ensemble
 
 
 class FTest(NamedTuple):
@@ -101,6 +102,11 @@ class LeastSquaresFit(Fit):
         effects = self._solution.effects
         if not len(effects) or not (effects.any() or self._solution.residual_norm):
             raise UndefinedError("The F test needs a predictor, and a response that varies.")
+        if (
+            self._sandwich is not None
+            and max(self._sandwich.unknown, default=-1) >= self._has_intercept
+        ):
+            raise UndefinedError("The F test needs an error for every coefficient.")
         if self._sandwich is None:
             distance = float(norm(effects)) / self.sigma if self.sigma else np.inf
         else:
@@ -129,7 +135,7 @@ class LeastSquaresFit(Fit):
     def leverage(self) -> Array:
         """The diagonal of the hat matrix, for each row that was not dropped."""
         rows = self._all_rows("leverage")
-        return read_only(rows.without_dropped(self._whitening.leverage(rows, rows.weights)))
+        return read_only(rows.without_dropped(self._whitening.leverage(rows, rows.single_weights)))
 
     @cached_property
     def cooks_distance(self) -> Array:
@@ -138,7 +144,7 @@ class LeastSquaresFit(Fit):
         if not self.sigma:
             raise UndefinedError("Cook's distance is undefined for a perfect fit.")
         rows = self._all_rows("cooks_distance")
-        weights = 1.0 if rows.weights is None else rows.without_dropped(rows.weights)
+        weights = rows.without_dropped(filled(rows.single_weights, 1.0, len(rows)))
         leverage = self.leverage
         with np.errstate(divide="ignore", invalid="ignore"):
             standard = self.residuals * np.sqrt(weights, dtype=np.float64) / self.sigma
@@ -183,9 +189,10 @@ class LeastSquaresFit(Fit):
         return self.sigma * self._whitening.root
 
     def _with_robust_errors(self, rows: RowSet, kind: str) -> "LeastSquaresFit":
-        return replace(
-            self, _sandwich=sandwich(self._whitening, rows, self.n_rows, self._derivatives, kind)
+        found = sandwich(
+            self._whitening, rows, self._statistics, self._derivatives, kind, self.sigma
         )
+        return replace(self, _sandwich=found)
 
     def _derivatives(self, rows: Rows) -> Derivatives:
         scores = self._residuals(rows)
@@ -198,6 +205,11 @@ class LeastSquaresFit(Fit):
         noise = noise * np.where(np.isinf(noise), 1.0, self.sigma)
         spread = np.hypot(self._linear_errors(rows.x), noise)
         return StudentT.computed(self._test_freedom, self._linear_predictor(rows), spread)
+
+    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+        """One draw of sigma scales all the errors, which makes each of them Student's t."""
+        scales = np.sqrt(self._test_freedom / generator.chisquare(self._test_freedom, count))
+        return self._about_estimate(generator, scales, {"sigma": self.sigma * scales})
 
     def _need_spare_rows(self, subject: str) -> None:
         if not self.df_residual:

@@ -9,16 +9,18 @@ import numpy as np
 from credibly.errors import InputError, UndefinedError, counted, silenced
 from credibly.gaussian.statistics import check_row_count, summarise
 from credibly.inputs.rows import Rows
-from credibly.numeric import Array, read_only
+from credibly.numeric import Array, chunks, filled, read_only
 from credibly.results.summary import Summary
 
 if TYPE_CHECKING:
     from credibly.results.posterior import Posterior
 
 
-def total_error(terms: Array) -> float:
-    """The standard error of a sum over the rows."""
-    return float(np.sqrt(len(terms)) * terms.std(ddof=1)) if len(terms) > 1 else np.nan
+def total_error(terms: Array, frequencies: Array) -> float:
+    """The standard error of a sum of terms, each the total of some equal rows."""
+    count = frequencies.sum()
+    squares = frequencies @ (terms / frequencies - terms.sum() / count) ** 2
+    return float(np.sqrt(squares * count / (count - 1))) if count > 1 else np.nan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +28,7 @@ class Loo:
     """How well the model predicts each row from the others. Arrays cover the rows that count."""
 
     pointwise: Array
-    """The log density of each row under the posterior of the rest."""
+    """The log density of each row under the posterior of the rest, times its frequency."""
     in_sample: Array
     """The same under the posterior of all rows."""
     pareto_k: Array
@@ -35,6 +37,12 @@ class Loo:
     """The positions of the rows that were left out in earnest, since the shortcut failed."""
     unreliable: tuple[int, ...]
     """The positions of the rows that needed that, and did not get it."""
+    frequencies: Array
+    """How many equal rows each stands for. They are left out one at a time."""
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.frequencies.sum())
 
     @property
     def elpd(self) -> float:
@@ -44,7 +52,7 @@ class Loo:
     @property
     def se(self) -> float:
         """The standard error of `elpd`, from the variation among rows."""
-        return total_error(self.pointwise)
+        return total_error(self.pointwise, self.frequencies)
 
     @property
     def p_loo(self) -> float:
@@ -60,7 +68,7 @@ class Loo:
             notes[0] += f"; {counted(len(self.refitted), 'row')} refitted"
         if self.unreliable:
             notes.insert(0, f"NOT RELIABLE: {counted(len(self.unreliable), 'row')} needed a refit.")
-        title = f"Leave-one-out cross-validation: {counted(len(self.pointwise), 'row')}"
+        title = f"Leave-one-out cross-validation: {counted(self.n_rows, 'row')}"
         return Summary(title, ["", "estimate", "se"], rows, notes)
 
     def __repr__(self) -> str:
@@ -68,19 +76,29 @@ class Loo:
 
 
 def without_refits(posterior: "Posterior") -> Loo:
-    pointwise, in_sample, shapes, doubtful = read_only(
-        posterior._leave_out(posterior._all_rows("loo")).T.copy()
-    )
-    return Loo(pointwise, in_sample, shapes, (), tuple(np.flatnonzero(doubtful).tolist()))
+    rows = posterior._repeating_rows("loo")
+    table, counted_rows = posterior._leave_out(rows), np.flatnonzero(rows.counts)
+    if (tuning := posterior._tuning) is not None:
+        for part in chunks(len(counted_rows), rows.schema.width + 100):
+            some = counted_rows[part]
+            with np.errstate(all="ignore"):
+                table[part, 0] = tuning.leave_out(rows.as_new(some), rows.y[some])
+        table[:, 2], table[:, 3] = np.nan, np.isnan(table[:, 0])
+    frequencies = read_only(filled(rows.frequencies, 1.0, len(rows))[counted_rows])
+    table[:, :2] *= frequencies[:, None]
+    pointwise, in_sample, shapes, doubtful = read_only(table.T.copy())
+    unreliable = tuple(np.flatnonzero(doubtful).tolist())
+    return Loo(pointwise, in_sample, shapes, (), unreliable, frequencies)
 
 
 def with_refits(posterior: "Posterior", rough: Loo) -> Loo:
-    rows, pointwise = posterior._all_rows("loo"), rough.pointwise.copy()
+    rows, pointwise = posterior._repeating_rows("loo"), rough.pointwise.copy()
     counted_rows = np.flatnonzero(rows.counts)
     with closing(posterior._execution.progress_bar()) as bar:
         for done, place in enumerate(rough.unreliable):
             bar.report("refitting", done, len(rough.unreliable))
-            pointwise[place] = _score_without(posterior, rows, int(counted_rows[place]))
+            score = _score_without(posterior, rows, int(counted_rows[place]))
+            pointwise[place] = score * rough.frequencies[place]
     return replace(rough, pointwise=read_only(pointwise), refitted=rough.unreliable, unreliable=())
 
 

@@ -1,6 +1,6 @@
 """The result of maximum likelihood, of a posterior mode, or of a loss other than squares."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +18,8 @@ from credibly.families.predictive import predictive
 from credibly.gaussian.design import Coordinates
 from credibly.gaussian.sandwich import Derivatives, Whitening, sandwich
 from credibly.inputs.rows import NewRows, Rows, RowSet
-from credibly.numeric import Array
+from credibly.numeric import Array, Generator
+from credibly.optimize.limits import Limits
 from credibly.optimize.losses import Loss
 from credibly.optimize.problem import Estimate
 from credibly.results.fit import Fit
@@ -36,10 +37,44 @@ class OptimizedFit(Fit):
     _estimated_auxiliaries: int
     _log_likelihood: float
     _saturated: float
+    _limits: Limits | None = None
+    """Any levels that were set aside. The rest describes the fit to the other rows."""
+    _quasi: bool = False
+    """Whether a Poisson fit's response is not counts."""
+    _sample_size: float | None = None
+    """For BIC, if weights that repeat rows or the rows set aside make it more than `n_rows`."""
 
     @cached_property
     def _line(self) -> Array:
         return self._estimate.problem.line(self._estimate.values)
+
+    @property
+    def _estimates(self) -> Array:
+        finite = super()._estimates
+        return finite if self._limits is None else _infinite_at(self._limits.signs, finite)
+
+    @property
+    def aliased(self) -> tuple[int, ...]:
+        return tuple(j for j in super().aliased if np.isfinite(self._estimates[1 + j]))
+
+    @property
+    def _without_errors(self) -> list[int]:
+        return [*super()._without_errors, *np.flatnonzero(np.isinf(self.params)).tolist()]
+
+    def _where_fixed(self, x: Array, values: Array, of_linear: Callable[[Array], Array]) -> Array:
+        values, limits = super()._where_fixed(x, values, of_linear), self._limits
+        if limits is None:
+            return values
+        signs = limits.at(x)
+        if limits.aliasing is not None:
+            signs[limits.aliasing.broken_by(x)] = 0
+        return np.where(signs == 0, values, of_linear(np.copysign(inf, signs)))
+
+    def _fitted(self, rows: Rows) -> Array:
+        if self._limits is None:
+            return super()._fitted(rows)
+        mean = self._family.mean(_infinite_at(self._limits.at(rows.x), self._line_at(rows)))
+        return mean if rows.trials is None else mean * rows.trials
 
     @property
     def _noise_estimates(self) -> Mapping[str, float]:
@@ -49,7 +84,18 @@ class OptimizedFit(Fit):
     def _ensemble(self) -> Ensemble:
         if self._loss is not None:
             raise UndefinedError("A loss does not describe the noise, so nothing can be simulated.")
+        self._refuse_quasi("no distribution to simulate from")
         return super()._ensemble
+
+    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+        known = {name: np.full(count, value) for name, value in self.auxiliaries.items()}
+        return self._about_estimate(generator, np.ones(count), known)
+
+    def _refuse_quasi(self, lack: str) -> None:
+        if self._quasi:
+            raise UndefinedError(
+                f"The response is not counts, so this is a quasi-likelihood, which has {lack}."
+            )
 
     def _auxiliary(self, name: str) -> float:
         if name not in self.auxiliaries:
@@ -85,11 +131,12 @@ class OptimizedFit(Fit):
     def log_likelihood(self) -> float:
         if self._loss is not None:
             raise UndefinedError(f"{self._title} has a loss and no likelihood.")
+        self._refuse_quasi("no log-likelihood, AIC or BIC")
         return self._log_likelihood
 
     @property
     def deviance(self) -> float:
-        log_likelihood = self.log_likelihood
+        log_likelihood = self._log_likelihood if self._quasi else self.log_likelihood
         if self.family == "gaussian":
             return self._statistics._sums.residual_norm(self._line) ** 2
         return max(2 * (self._saturated - log_likelihood), 0.0)
@@ -98,7 +145,14 @@ class OptimizedFit(Fit):
     def _counted_parameters(self) -> int:
         if self._penalised:
             raise UndefinedError("AIC and BIC count free parameters, which a prior restrains.")
-        return self.rank + self._estimated_auxiliaries
+        # An infinite estimate is fitted too.
+        aliasing = self._aliasing if self._limits is None else self._limits.aliasing
+        left_out = 0 if aliasing is None else len(aliasing.columns)
+        return len(self.params) - left_out + self._estimated_auxiliaries
+
+    @property
+    def _likelihood_rows(self) -> float:
+        return self._sample_size or self.n_rows
 
     @property
     def _test_freedom(self) -> float:
@@ -122,9 +176,9 @@ class OptimizedFit(Fit):
         whitening = replace(
             self._whitening, root=self._whitening.root / self._estimate.problem.unit
         )
-        return replace(
-            self, _sandwich=sandwich(whitening, rows, self.n_rows, self._derivatives, kind)
-        )
+        classical = self._estimate.problem.error_length
+        found = sandwich(whitening, rows, self._statistics, self._derivatives, kind, classical)
+        return replace(self, _sandwich=found)
 
     def _derivatives(self, rows: Rows) -> Derivatives:
         problem, root = self._estimate.problem, self._estimate.root
@@ -144,6 +198,8 @@ class OptimizedFit(Fit):
                 "A loss does not describe the noise, so there is no distribution of a new "
                 'observation. Pass noise=False, or fit family="student_t".'
             )
+        if observed:
+            self._refuse_quasi("no distribution of a new observation. Pass noise=False")
         if self.family == "gaussian" or self.auxiliaries.get("df") == inf:
             return Normal.computed(
                 linear, np.hypot(errors, noise * (self.sigma if observed else 1))
@@ -161,7 +217,8 @@ class OptimizedFit(Fit):
     def _title(self) -> str:
         if self._loss is not None:
             return self._loss.title
-        return self._family.title + " (posterior mode)" * self._penalised
+        title = "Quasi-Poisson regression" if self._quasi else self._family.title
+        return title + " (posterior mode)" * self._penalised
 
     def _notes(self) -> list[str]:
         notes = []
@@ -177,11 +234,15 @@ class OptimizedFit(Fit):
         if df.high > df.low == self.auxiliaries.get("df"):
             notes[0] += ", held at its lower limit"
         if self._loss is None:
-            notes.append(f"log-likelihood {self.log_likelihood:.2f}")
             with suppress(UndefinedError):
+                notes.append(f"log-likelihood {self.log_likelihood:.2f}")
                 notes[-1] += f"; AIC {self.aic:.2f}; BIC {self.bic:.2f}"
             if self._family.link != IDENTITY:
                 notes.append(
                     f"deviance {self.deviance:.2f} on {self.df_residual:,} degrees of freedom"
                 )
-        return notes
+        return notes if self._limits is None else [*notes, self._limits.description]
+
+
+def _infinite_at(signs: Array, values: Array) -> Array:
+    return np.where(signs == 0, values, np.copysign(inf, signs))

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -15,20 +15,26 @@ from credibly.errors import InputError, UndefinedError, counted, warn
 from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY
+from credibly.gaussian.design import Aliasing
+from credibly.gaussian.evidence import Evidence
 from credibly.gaussian.statistics import (
     SufficientStatistics,
     Summarised,
     given_alone,
+    regress,
     summarise,
 )
 from credibly.inputs.options import fixed_seed, flag, whole_number
+from credibly.inputs.reading import with_columns_of
 from credibly.inputs.rows import Rows, RowSet
-from credibly.numeric import Array, read_only
-from credibly.results.base import Result
+from credibly.numeric import Array, Generator, read_only
+from credibly.priors.defaults import after_update, resolved
+from credibly.results.base import UNFIXED, Result
 from credibly.results.beliefs import Beliefs
 from credibly.results.checks import PredictiveCheck, measure, read_statistics
 from credibly.results.loo import Loo, with_refits, without_refits
 from credibly.results.summary import Summary, interval_headings
+from credibly.sampling.ensemble import Ensemble
 from credibly.sampling.importance import Integral
 from credibly.sampling.plan import Plan
 
@@ -43,6 +49,8 @@ class Posterior(Result, Beliefs):
     prior: Prior | NormalInverseGamma
     """The prior, with its defaults filled in. It can be given to another fit."""
     _plan: Plan
+    _asked: Prior | str | None = field(default=None, kw_only=True)
+    """The prior as it was given, with its gaps, or "evidence". None holds `prior` fixed."""
     _noun: ClassVar[str] = "Posterior"
 
     @classmethod
@@ -55,6 +63,7 @@ class Posterior(Result, Beliefs):
         intercept: bool,
         plan: Plan,
         execution: Execution,
+        asked: Prior | str | None = None,
     ) -> "Posterior":
         """`prior` leaves nothing unset. Unless the family is Gaussian, the rows are one batch."""
 
@@ -94,6 +103,42 @@ class Posterior(Result, Beliefs):
                 "Give every parameter a proper prior."
             )
         return self._evidence
+
+    @cached_property
+    def _tuning(self) -> Evidence | None:
+        """Under `prior="evidence"`, what the prior was tuned to maximise."""
+        if self._asked != "evidence":
+            return None
+        data = given_alone(self._statistics, self.family)
+        return Evidence.of(data, self._has_intercept, self._execution)
+
+    @property
+    def _fair_log_evidence(self) -> float:
+        """The evidence, less what tuning the prior to these very rows has added to it."""
+        if self._tuning is None:
+            return self.log_evidence
+        prior: Any = self.prior
+        return self.log_evidence + self._tuning.log_occam_factor(prior.coef.scale, prior.sigma)
+
+    @cached_property
+    def _unfixed(self) -> Aliasing | None:
+        """A default prior has no opinion of a combination of levels that the rows lack: what it
+        implies there depends on which levels are the baselines."""
+        statistics, intercept, expansion = (
+            self._statistics,
+            self._has_intercept,
+            self._schema.expansion,
+        )
+        by_default = isinstance(self._asked, Prior) and self._asked.coef is None
+        if not by_default or expansion is None or len(expansion.categorical) < 2:
+            return self._aliasing
+        if intercept + np.count_nonzero(statistics.sds[:-1]) > self.n_rows:
+            return self._aliasing
+        solution = regress(Summarised(statistics, None, ()), intercept, self._execution)
+        return Aliasing.of(statistics, solution, list(range(self._schema.width)), intercept)
+
+    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+        return self._ensemble.take(generator.integers(len(self._ensemble.lines), size=count))
 
     @property
     def elbo(self) -> Array:
@@ -141,21 +186,20 @@ class Posterior(Result, Beliefs):
     ) -> Array:
         """Whole data sets, as draws by rows, each from one draw of the parameters.
 
-        By default they are of the training rows that count. The rest is as in `predictive`.
+        By default they are of the training rows that count, each as often as it is repeated. The
+        rest is as in `predictive`.
         """
         if X is None:
             if not (offset is None and weights is None and trials is None):
                 raise InputError(
                     "offset, weights and trials go with X. The training rows have their own."
                 )
-            trained = self._all_rows("simulate")
-            rows = trained.as_new(trained.counts)
+            trained, chosen = self._every_row("simulate")
+            rows = trained.as_new(chosen)
         else:
             rows, noise = self._new_rows(X, True, offset, weights, trials)
-            for row in np.flatnonzero(np.isinf(noise)):
-                raise UndefinedError(
-                    f"Row {row} depends on a coefficient that the data do not fix."
-                )
+            if np.isinf(noise).any():
+                raise UndefinedError(UNFIXED.format(np.isinf(noise).argmax()))
         return self._simulated(
             rows, whole_number("draws", draws), np.random.default_rng(fixed_seed(seed))
         )
@@ -167,13 +211,13 @@ class Posterior(Result, Beliefs):
 
         `statistics` is a function from the responses to one number, or a dict of them by name.
         """
-        rows = self._all_rows("predictive_check")
+        rows, every = self._every_row("predictive_check")
         generator = np.random.default_rng(fixed_seed(seed))
         chosen = read_statistics(
             statistics, self._family.link != IDENTITY, self._schema.classes is not None
         )
-        new = rows.as_new(rows.counts)
-        observed = measure(chosen, rows.y[rows.counts].astype(np.float64))
+        new = rows.as_new(every)
+        observed = measure(chosen, rows.y[every].astype(np.float64))
         replicated = [
             measure(chosen, y)
             for part in self._execution.chunks(
@@ -195,29 +239,51 @@ class Posterior(Result, Beliefs):
         y: Any = None,
         *,
         weights: Any = None,
+        frequencies: Any = None,
         offset: Any = None,
         trials: Any = None,
         missing: str = "raise",
     ) -> "Posterior":
-        """The posterior after more rows. It equals one fit on all the rows under `prior`.
+        """The posterior after more rows. It equals one fit on all the rows under its own `prior`.
+
+        A default prior stays as it was unless all the rows call for a very different one. A level
+        that is new gets a coefficient, under the prior given for its term or else a default.
 
         A formula's model takes one frame, which holds the response too.
         A Gaussian model also takes `SufficientStatistics`, and never reads its earlier rows again.
         Any other is sampled afresh, on a copy of all the rows.
         """
         family, intercept, execution = self._family, self._has_intercept, self._execution
-        side = {"weights": weights, "offset": offset, "trials": trials}
+        side = {"weights": weights, "frequencies": frequencies, "offset": offset, "trials": trials}
         if isinstance(X, SufficientStatistics):
             more = given_alone(X, family.name, y=y, **side)
         else:
-            rows = self._further_rows(X, y, missing=missing, **side)
+            rows = self._further_rows(X, y, missing=missing, adds_levels=True, **side)
             more = summarise(rows, intercept, execution)
         if family.name == "gaussian":
-            data = given_alone(self._statistics + more.statistics, family.name)
+            earlier = self._statistics
+            if not isinstance(X, SufficientStatistics):
+                earlier = earlier._with_columns_of(rows.schema)
+            data = given_alone(earlier + more.statistics, family.name)
             data = data._replace(kept=self._kept + more.kept if self._kept and more.kept else ())
         else:
-            data = summarise(_joined(self._whole("update"), rows), intercept, execution)
-        return self._of(data, family, self.prior, intercept, self._plan, execution)
+            old = self._whole("update").mapped(partial(with_columns_of, schema=rows.schema))
+            data = summarise(_joined(old, rows), intercept, execution)
+        prior = self._prior_after(data)
+        return self._of(data, family, prior, intercept, self._plan, execution, self._asked)
+
+    def _prior_after(self, data: Summarised) -> Prior | NormalInverseGamma:
+        prior, names = self.prior, self._schema.names
+        if not isinstance(prior, Prior) or not (self._asked or names != data.statistics.names):
+            return prior
+        new = resolved(
+            self._asked or prior, data, self._family, self._has_intercept, self._execution
+        )
+        return (
+            new
+            if self._asked == "evidence"
+            else after_update(prior, names, new, data, self._family)
+        )
 
     @property
     def plot(self) -> "PosteriorPlots":
@@ -230,8 +296,8 @@ class Posterior(Result, Beliefs):
         """The draws for ArviZ: an `InferenceData` before its version 1, and a `DataTree` since.
 
         The variables are `intercept`, `coef` along the dimension `term`, and any auxiliaries.
-        `pointwise` adds each row's response, log-likelihood and predictions as `y`, for ArviZ's
-        `loo` and predictive plots. By default it does so up to 50 million draws times rows.
+        `pointwise` adds each row's response, log-likelihood and predictions under its name, for
+        ArviZ's `loo` and predictive plots. By default it does so up to 50 million draws times rows.
         """
         from credibly.interop.arviz import from_posterior
 

@@ -85,6 +85,7 @@ class SampledPosterior(FromChains, Posterior):
         intercept: bool,
         plan: Plan,
         execution: Execution,
+        asked: Prior | str | None = None,
     ) -> "SampledPosterior":
         statistics = data.statistics
         check_draw_count(plan.chains * plan.draws * (len(statistics.names) + 3))
@@ -122,6 +123,7 @@ class SampledPosterior(FromChains, Posterior):
             chains,
             setting,
             drawn,
+            _asked=asked,
         )
         if plan.check:
             result._check(REMEDY, UNSUITED if scattered else None)
@@ -265,8 +267,9 @@ class SampledPosterior(FromChains, Posterior):
             ) / len(values)
         else:
             log_weights = drawn.log_weights - by_importance(drawn.log_weights).log_value
+        single = replace(rows, weights=rows.single_weights)
         table = _core.leave_one_out(
-            problem, rows, values, log_weights.tolist(), efficiency, self._execution
+            problem, single, values, log_weights.tolist(), efficiency, self._execution
         )[rows.counts]
         new, y = rows.as_new(rows.counts), rows.y[rows.counts].astype(np.float64)
         weights, trials = filled(new.weights, 1.0, len(y)), filled(new.trials, 1.0, len(y))

@@ -1,14 +1,20 @@
 """What a result knows of its training rows, and how it reads more like them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from credibly.errors import UndefinedError
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.gaussian.design import Aliasing
 from credibly.gaussian.statistics import SufficientStatistics
+from credibly.inputs.expansion import MOST_EXPANDED_VALUES
 from credibly.inputs.kept import KeptRows
+from credibly.inputs.reading import with_columns_of
 from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.schema import Schema
 
@@ -34,7 +40,7 @@ class Trained:
 
     @property
     def n_rows(self) -> int:
-        """How many rows count: neither dropped nor of weight zero."""
+        """How many rows count: neither dropped nor of weight zero. Frequencies multiply them."""
         return self._statistics.n_rows
 
     @property
@@ -94,8 +100,25 @@ class Trained:
 
     def _all_rows(self, purpose: str) -> Rows:
         self._need_rows(purpose)
-        first, *rest = (kept.get(purpose) for kept in self._kept)
+        first, *rest = self._batches(purpose)
         return first.followed_by(*rest) if rest else first
+
+    def _batches(self, purpose: str) -> Iterator[Rows]:
+        """The rows in memory, with the columns of any levels that came after them."""
+        return (with_columns_of(kept.get(purpose), self._schema) for kept in self._kept_in_memory)
+
+    def _repeating_rows(self, purpose: str) -> Rows:
+        return self._family.repeating(self._all_rows(purpose))
+
+    def _every_row(self, purpose: str) -> tuple[Rows, NDArray[np.intp]]:
+        """The rows, and the index of each that counts, as often as it is repeated."""
+        rows = self._repeating_rows(purpose)
+        if rows.total * (self._schema.width + 1) > max(MOST_EXPANDED_VALUES, rows.x.nbytes):
+            raise InputError(
+                f"{purpose} needs each of the {rows.total:,} rows that the table stands for, and "
+                "they are too many."
+            )
+        return rows, rows.sample(rows.total)
 
     def _further_rows(
         self,
@@ -103,10 +126,14 @@ class Trained:
         y: Any,
         *,
         weights: Any = None,
+        frequencies: Any = None,
         offset: Any = None,
         trials: Any = None,
         missing: str = "raise",
+        adds_levels: bool = False,
     ) -> RowSet:
         """Rows with a response, read as the training rows were."""
-        side = {"weights": weights, "offset": offset} | self._family.trial_argument(trials)
-        return self._family.further_row_set(self._schema, X, y, missing, side)
+        side = {"weights": weights, "frequencies": frequencies, "offset": offset}
+        side |= self._family.trial_argument(trials)
+        intercept = self._has_intercept if adds_levels else None
+        return self._family.further_row_set(self._schema, X, y, missing, side, intercept)

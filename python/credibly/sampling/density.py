@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from ctypes import c_int, c_long
+from ctypes import c_int, c_long, sizeof
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -197,7 +197,11 @@ def _capsule(function: Any, label: str) -> Any:
             f"{label} must be a function or a scipy.LowLevelCallable, not {function!r:.100}."
         )
     # Where the two are one type, as on Windows, ctypes calls `int` by the name of `long`.
-    signature = function.signature.replace("(long,", "(int,") if c_long is c_int else function.signature
+    signature = (
+        function.signature.replace("(long,", "(int,")
+        if sizeof(c_long) == sizeof(c_int)
+        else function.signature
+    )
     if signature not in SIGNATURES[label]:
         raise InputError(
             f"A compiled {label} needs the signature {' or '.join(map(repr, SIGNATURES[label]))}, "

@@ -1,7 +1,7 @@
 """Draws of a regression's parameters, and the responses that they imply."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +28,10 @@ class Ensemble:
     auxiliaries: Mapping[str, Array]
     family: Family
     execution: Execution
+
+    def take(self, picks: Any) -> "Ensemble":
+        auxiliaries = {name: values[picks] for name, values in self.auxiliaries.items()}
+        return replace(self, lines=self.lines[picks], auxiliaries=auxiliaries)
 
     def expected(self, rows: NewRows) -> Array:
         """The mean response for one trial, under a link other than the identity."""

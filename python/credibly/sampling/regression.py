@@ -214,6 +214,5 @@ def _on_simplex(problem: Problem, start: Array) -> Array:
 
 def _refuse_noise_free(task: Task) -> None:
     solution = regress(task.data, task.intercept, task.execution)
-    spare = task.statistics.n_rows - task.intercept - len(solution.kept)
     assert task.prior.sigma is not None
-    check_noise(solution, spare, task.prior.sigma)
+    check_noise(task.data, solution, task.intercept, task.prior.sigma)

@@ -26,6 +26,7 @@ from credibly.inputs.expression import Expression
 from credibly.inputs.kinds import Kind
 from credibly.inputs.rows import Rows
 from credibly.inputs.schema import Schema
+from credibly.optimize.limits import Limits
 from credibly.optimize.losses import Loss
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task
 from credibly.results.approximate import GaussianApproximation, MeanFieldPosterior
@@ -44,15 +45,16 @@ from credibly.sampling.tails import Tails
 
 _RESULT = "_statistics _family _has_intercept _aliasing _kept"
 _FIT = f"{_RESULT} _estimate _no_errors _sandwich"
-_EXACT = f"{_RESULT} prior _plan _solved"
-_SAMPLED = f"{_RESULT} prior _plan _chains _setting _drawn"
+_EXACT = f"{_RESULT} prior _plan _asked _solved"
+_SAMPLED = f"{_RESULT} prior _plan _asked _chains _setting _drawn"
 
 # In a file, the fields' names have no leading underscore.
 RESULTS: dict[str, tuple[type, str]] = {
     "least_squares_fit": (LeastSquaresFit, f"{_FIT} _solution"),
     "optimized_fit": (
         OptimizedFit,
-        f"{_FIT} _loss _penalised auxiliaries _estimated_auxiliaries _log_likelihood _saturated",
+        f"{_FIT} _loss _penalised auxiliaries _estimated_auxiliaries _log_likelihood _saturated "
+        "_limits _quasi _sample_size",
     ),
     "exact_posterior": (ExactPosterior, _EXACT),
     "mean_field_posterior": (MeanFieldPosterior, _EXACT),
@@ -80,7 +82,7 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "orthogonal_polynomials": (Recurrence, "middle half centres sizes divisor"),
     "bumps": (Bumps, "centres width"),
     "natural_spline": (Knots, "knots"),
-    "rows": (Rows, "schema x y weights offset trials cluster dropped given"),
+    "rows": (Rows, "schema x y weights offset trials cluster dropped given frequencies"),
     # Priors.
     "prior": (Prior, "intercept coef sigma df dispersion intercept_at"),
     "normal_inverse_gamma": (NormalInverseGamma, "mean precision shape scale"),
@@ -103,7 +105,8 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     # Point estimates.
     "aliasing": (Aliasing, "columns combinations centre spread"),
     "least_squares": (LeastSquares, "line root unit_errors effects residual_norm least_norm"),
-    "sandwich": (Sandwich, "whitened_root kind clusters"),
+    "sandwich": (Sandwich, "whitened_root kind clusters unknown"),
+    "limits": (Limits, "directions levels count aliasing"),
     "loss": (Loss, "power"),
     "estimate": (Estimate, "problem values status history distance root step path by_descent"),
     "problem": (
@@ -146,7 +149,13 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
 
 # The fields that a file may lack, and what they then are.
 OPTIONAL: dict[str, object] = {
+    "_asked": None,
     "_diverged": (),
+    "_limits": None,
+    "_quasi": False,
+    "_sample_size": None,
+    "frequencies": None,
+    "unknown": (),
 }
 # The fields that are not saved, and what they are after loading.
 UNSAVED: dict[str, object] = {

@@ -100,7 +100,9 @@ def _with_lengths(arguments: Arguments) -> tuple[Arguments, str, Sequence[float]
     of unknown length beside other collections are measured, in one pass.
     """
     lazy = {name: one for name, one in arguments.items() if is_dask(one)}
-    unknown = [name for name, one in lazy.items() if is_array(one) and np.isnan(one.shape[:1]).any()]
+    unknown = [
+        name for name, one in lazy.items() if is_array(one) and np.isnan(one.shape[:1]).any()
+    ]
     leader, first = next(iter(lazy.items()))
     if len(lazy) == 1 or not unknown:
         return arguments, leader, first.chunks[0] if is_array(first) else (np.nan,)

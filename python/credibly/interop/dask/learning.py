@@ -18,7 +18,7 @@ from credibly.inputs.rows import DROP_ADVICE, Rows
 from credibly.inputs.schema import Schema, first_frame, read_predictors
 from credibly.inputs.series import declared_classes
 from credibly.inputs.source import Source, first_source, later_source
-from credibly.inputs.survey import Points, Request, with_transforms
+from credibly.inputs.survey import InMemory, Points, Request, with_transforms
 from credibly.inputs.table import Table, as_frame
 from credibly.inputs.terms import learn_expansion
 from credibly.interop.dask.graph import Arguments, Partition, Split, tree
@@ -131,14 +131,14 @@ def _agreed_kinds(
 
 
 def _census(reader: _Reader, places: dict[Any, str], arguments: Partition) -> Any:
-    _, tables, counts = reader(arguments)
+    read, tables, counts = reader(arguments)
     if not counts.any():
         return None
     found: dict[Any, Kind | Census] = {}
     for part, table in tables.items():
         for index, one in enumerate(table.found):
             if isinstance(one, Labels):
-                census = one.census(table.values[:, index], counts)
+                census = one.census(table.values[:, index], counts, read.frequencies)
                 rows = [f"{row} of partition {arguments.index}" for row in census.rows]
                 found[part, index] = replace(census.bounded(places[part, index]), rows=rows)
             else:
@@ -194,11 +194,11 @@ def _points(
     requests: Sequence[Request],
     arguments: Arguments,
 ) -> list[Points]:
-    _, tables, counts = reader(arguments)
+    rows, tables, counts = reader(arguments)
     x, names, known = np.asarray(tables[part].values), list(kinds), list(kinds.values())
     settle(x, names, tables[part].found, known, counts, reader.schema.label)
-    columns = by_name(x, names, known)
-    return [_compressed(one, Points(one.values(columns, counts))) for one in requests]
+    found = InMemory(by_name(x, names, known), counts, rows.frequencies).points(requests)
+    return list(map(_compressed, requests, found))
 
 
 def _pooled_points(requests: Sequence[Request], first: list[Points], second: list[Points]) -> Any:

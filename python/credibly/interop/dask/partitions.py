@@ -59,7 +59,7 @@ class Partitions:
             else:
                 batches.append(Batch.of(dask.delayed(rows, traverse=False)))
         weighted = any(rows.schema.weighted for rows in every)
-        return cls(replace(every[0].schema, weighted=weighted), batches, True)
+        return cls(replace(every[-1].schema, weighted=weighted), batches, True)
 
     def __len__(self) -> int:
         return self.length
@@ -72,6 +72,10 @@ class Partitions:
         self, function: Callable[[Rows], Any], combine: Callable[[Any, Any], Any] = operator.add
     ) -> Any:
         return tree(self._each(function), combine).compute()
+
+    def mapped(self, function: Callable[[Rows], Rows]) -> "Partitions":
+        batches = [Batch(split, partial(_then, read, function)) for split, read in self.batches]
+        return replace(self, batches=batches, sample=None)
 
     def sampled(self, most: int, predictors: bool = True) -> "Partitions":
         split, read = Batch.of(self.sample)
@@ -142,7 +146,7 @@ class _Summary:
         sums, schema = summarise(rows, intercept, Execution()).statistics._sums, rows.schema
         found = []
         if schema.kinds or schema.expansion:
-            found = extents(rows.as_given, schema.input_kinds, rows.counts)
+            found = extents(rows.as_given, schema.input_kinds, rows.counts, rows.frequencies)
         sample = rows.sampled(SAMPLED_ROWS) if wants_sample else None
         return cls(sums, len(rows), rows.dropped_count, found, sample)
 

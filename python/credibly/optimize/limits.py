@@ -1,0 +1,155 @@
+"""Levels whose rows are all of one class, or all zero, so that their estimates are infinite.
+
+At the likelihood's supremum such rows are fitted exactly, and have no say in the other parameters.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly import _core
+from credibly.errors import counted
+from credibly.execution import Execution
+from credibly.families.base import Family
+from credibly.families.links import LOG
+from credibly.gaussian.design import Aliasing
+from credibly.gaussian.statistics import Summarised, regress, summarise
+from credibly.inputs.codings import Dummies
+from credibly.inputs.expansion import Factor, by_name
+from credibly.inputs.rows import Rows
+from credibly.inputs.schema import Schema
+from credibly.numeric import Array, filled
+from credibly.optimize.problem import Task
+from credibly.optimize.separation import NEGLIGIBLE
+
+MAX_NAMED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """The directions in which the estimate runs to infinity."""
+
+    directions: Array
+    """An intercept and coefficients in each row. The first that moves a row's fit decides it."""
+    levels: tuple[str, ...]
+    count: int
+    """How many rows were set aside."""
+    aliasing: Aliasing | None
+    """Of all the rows."""
+
+    @property
+    def signs(self) -> Array:
+        """For the intercept and each coefficient: the sign of its infinity, or zero."""
+        return _first_sign(self.directions)
+
+    def at(self, x: Array) -> Array:
+        """For each row, the sign of its infinite linear predictor, or zero."""
+        lines = np.stack([self.directions, np.zeros_like(self.directions)], axis=-1)
+        moves = [_core.evaluate_linear(line, x, None, None, Execution()) for line in lines]
+        return _first_sign(np.round(moves))
+
+    @property
+    def description(self) -> str:
+        named = "; ".join(self.levels[:MAX_NAMED]) + "; ..." * (len(self.levels) > MAX_NAMED)
+        return (
+            f"Set aside: {counted(self.count, 'row')} of {named}. The response never varies there, "
+            "so the estimate for such a level is infinite, and so is any contrast with it."
+        )
+
+
+def _first_sign(values: Array) -> Array:
+    first = np.argmax(values != 0, axis=0)
+    return np.asarray(np.sign(values[first, np.arange(values.shape[1])]))
+
+
+class _Cells(NamedTuple):
+    """The levels of one factor, or the combinations of several that a term crosses."""
+
+    factors: tuple[Factor, ...]
+    codings: tuple[Dummies, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(coding.levels) for coding in self.codings)
+
+    def of_rows(self, rows: Rows) -> NDArray[np.intp]:
+        """Each row's cell. A row that does not count may have any."""
+        given = by_name(rows.as_given, rows.schema.given.names, rows.schema.input_kinds)
+        positions = [
+            coding.positions(factor.value(given, rows.counts))
+            for factor, coding in zip(self.factors, self.codings, strict=True)
+        ]
+        return np.asarray(np.ravel_multi_index(positions, self.shape, mode="clip"))
+
+    def name(self, cell: int) -> str:
+        parts = zip(self.factors, self.codings, np.unravel_index(cell, self.shape), strict=True)
+        return ", ".join(
+            f"{factor.value.tree.column or factor.value.text} = {coding.levels[int(k)]!r:.60}"
+            for factor, coding, k in parts
+        )
+
+
+def _every_cells(schema: Schema) -> list[_Cells]:
+    found = []
+    for term in () if schema.expansion is None else schema.expansion.terms:
+        codings = tuple(one.coding for one in term.factors if isinstance(one.coding, Dummies))
+        if codings and len(codings) == len(term.factors):
+            found.append(_Cells(term.factors, codings))
+    return found
+
+
+def set_aside(task: Task, family: Family) -> tuple[Summarised, Limits] | None:
+    """The other rows, if some levels separate and some rows remain."""
+    every, rows, execution = _every_cells(task.statistics._schema), task.rows, task.execution
+    assert rows is not None
+    rest, directions, names = rows, list[Array](), list[str]()
+    # Without one level's rows, those of another may be all of one class in turn.
+    while every:
+        for cells in every:
+            successes, failures = rest.reduce(partial(_tally, cells))
+            signs = 1.0 * ((successes > 0) & (failures == 0) & (family.link != LOG))
+            signs -= (successes == 0) & (failures > 0)
+            if signs.any():
+                break
+        else:
+            break
+        indicator = summarise(
+            rows.mapped(partial(_as_response, cells, signs)), task.intercept, execution
+        )
+        directions.append(_direction(indicator, task))
+        names += map(cells.name, np.flatnonzero(signs).tolist())
+        rest = rest.mapped(partial(_without, cells, signs))
+    if not directions:
+        return None
+    data = summarise(rest, task.intercept, execution)
+    count = task.statistics.n_rows - data.statistics.n_rows
+    limits = Limits(np.array(directions), tuple(names), count, task.aliasing)
+    return (data, limits) if data.statistics.n_rows else None
+
+
+def _tally(cells: _Cells, rows: Rows) -> Any:
+    """How many rows of each cell have a success or a count above zero, and how many do not."""
+    places, y = cells.of_rows(rows)[rows.counts], rows.y[rows.counts]
+    trials = filled(rows.trials, 1.0, len(rows))[rows.counts]
+    return np.array([np.bincount(places, one, prod(cells.shape)) for one in (y > 0, y < trials)])
+
+
+def _as_response(cells: _Cells, signs: Array, rows: Rows) -> Rows:
+    return replace(rows, y=signs[cells.of_rows(rows)], offset=None, trials=None)
+
+
+def _without(cells: _Cells, signs: Array, rows: Rows) -> Rows:
+    return rows.leaving_out(signs[cells.of_rows(rows)] != 0)
+
+
+def _direction(indicator: Summarised, task: Task) -> Array:
+    """The parameters whose linear predictor is the response, with zeros for mere rounding."""
+    line = regress(indicator, task.intercept, task.execution).line[:, 0]
+    statistics = indicator.statistics
+    sizes = np.abs(line) * np.append(1.0, np.hypot(statistics.means, statistics.sds)[:-1])
+    typical = np.hypot(statistics.means[-1], statistics.sds[-1])
+    return np.where(sizes > NEGLIGIBLE * typical, line, 0.0)

@@ -1,0 +1,1 @@
+"""From the prior that the user gives to one that leaves nothing unset."""

@@ -1,0 +1,169 @@
+"""The priors that the data set. `docs/posterior.md` gives their rules."""
+
+from dataclasses import replace
+from functools import partial
+from math import hypot
+from typing import Any
+
+import numpy as np
+
+from credibly.distributions.base import Parametric
+from credibly.distributions.positive import Exponential, Gamma, InverseGamma
+from credibly.distributions.prior import DEFAULT_DF, Prior
+from credibly.distributions.proportions import Dirichlet
+from credibly.distributions.real import Flat, Normal
+from credibly.errors import InputError
+from credibly.execution import Execution
+from credibly.families.base import Family
+from credibly.families.links import IDENTITY
+from credibly.gaussian.evidence import most_probable
+from credibly.gaussian.model import repeats_among_few
+from credibly.gaussian.statistics import SufficientStatistics, Summarised, regress
+from credibly.inputs.schema import Schema
+from credibly.numeric import Array
+from credibly.optimize.likelihood import overall_level
+from credibly.priors.given import for_terms
+from credibly.priors.spreads import Spreads, own_spreads
+from credibly.priors.widening import widened
+
+WIDTH = 2.5
+# Its square root is half-Normal, so it lets counts be as near to Poisson as they are.
+DEFAULT_DISPERSION = Gamma(0.5, 0.5)
+# An update keeps a default while all the rows would give one within this factor of its scale.
+MAX_DRIFT = 1.5
+
+
+def resolved(
+    given: Prior | str, data: Summarised, family: Family, intercept: bool, execution: Execution
+) -> Prior:
+    """A prior that leaves nothing unset, from the user's own or from "evidence"."""
+    if isinstance(given, str):
+        default = completed(Prior(), data, family, intercept, execution)
+        return most_probable(data, default, intercept, execution)
+    return completed(for_terms(given, data.statistics._schema), data, family, intercept, execution)
+
+
+def completed(
+    prior: Prior,
+    data: Summarised,
+    family: Family,
+    intercept: bool,
+    execution: Execution,
+    has_response: bool = True,
+) -> Prior:
+    """`prior` with a distribution for each parameter that it leaves unset."""
+    statistics, schema = data.statistics, data.statistics._schema
+    given = prior.for_columns(statistics.names, intercept)
+    prior.for_auxiliaries(family.auxiliaries)
+    default_intercept, linked = intercept and prior.intercept is None, family.link != IDENTITY
+    needs_lines = default_intercept or not all(given)
+    level, unit = float(statistics.means[-1]), 1.0
+    if not linked and (needs_lines or prior.sigma is None):
+        unit = _response_spread(statistics, intercept)
+    auxiliaries: dict[str, Any] = {
+        name: getattr(prior, name) or _auxiliary(name, data, family, intercept, unit, execution)
+        for name in family.auxiliaries
+    }
+    if not needs_lines:
+        return replace(prior, coef=_coefficients(prior, schema, given), **auxiliaries)
+
+    if family.name == "gaussian":
+        means, spreads = Spreads.of(data, intercept, execution)
+    else:
+        means, spreads = Spreads.resistant(data, intercept, linked, execution)
+    centres = np.zeros(len(given))
+    if linked:
+        level = overall_level(data, family, has_response)
+        if not intercept:
+            centres = level * _nearest_to_constant(data, execution)
+    # A constant column has no spread to scale by. Flat, it is left out until it varies.
+    lines: list[Any] = [prior.intercept or (Normal(level, WIDTH * unit) if intercept else None)] + [
+        one or (Normal(centre, WIDTH * unit / spread) if spread else Flat())
+        for one, centre, spread in zip(given, centres.tolist(), spreads.tolist(), strict=True)
+    ]
+    at = _by_name(schema, means.tolist()) if default_intercept else prior.intercept_at
+
+    def whole() -> Prior:
+        coef = _coefficients(prior, schema, lines[1:])
+        return Prior(intercept=lines[0], intercept_at=at, coef=coef, **auxiliaries)
+
+    unset = np.array([default_intercept, *(one is None for one in given)])
+    defaults = np.flatnonzero(unset & np.append(True, spreads > 0))
+    if linked and has_response and defaults.size and not isinstance(prior.coef, Dirichlet):
+        factors = widened(data, family, intercept, whole(), defaults, execution)
+        for j, factor in zip(defaults.tolist(), factors.tolist(), strict=True):
+            lines[j] = Normal(lines[j].loc, lines[j].scale * factor)
+    return whole()
+
+
+def _response_spread(statistics: SufficientStatistics, intercept: bool) -> float:
+    if spread := float(own_spreads(statistics, intercept)[-1]):
+        return spread
+    cause = "there is only one row" if statistics.n_rows == 1 else "y is constant"
+    raise InputError(
+        f"The default priors scale with the spread of y, but {cause}. "
+        "Give them all: prior=Prior(intercept=..., coef=..., sigma=...)."
+    )
+
+
+def _auxiliary(
+    name: str, data: Summarised, family: Family, intercept: bool, unit: float, execution: Execution
+) -> Parametric:
+    if name != "sigma":
+        return {"df": DEFAULT_DF, "dispersion": DEFAULT_DISPERSION}[name]
+    # A Gaussian sigma is the noise at weight one, so its scale follows the weights' units.
+    noise = unit * (data.statistics._mean_weight**0.5 if family.name == "gaussian" else 1.0)
+    if repeats_among_few(data, intercept, execution):
+        # The repeats would pass for proof that there is no noise, so this keeps sigma from zero.
+        return InverseGamma(2.0, noise)
+    return Exponential(1 / noise)
+
+
+def _nearest_to_constant(data: Summarised, execution: Execution) -> Array:
+    """The coefficients whose linear predictor is nearest to one in every row."""
+    statistics, root = data.statistics, regress(data, False, execution).root
+    return np.asarray(root @ (statistics.means[:-1] @ root) * statistics._sums.weight)
+
+
+def _coefficients(prior: Prior, schema: Schema, priors: list[Any]) -> Any:
+    return prior.coef if isinstance(prior.coef, Dirichlet) else _by_name(schema, priors)
+
+
+def _by_name(schema: Schema, values: list[Any]) -> Any:
+    return values if schema.columns is None else dict(zip(schema.columns, values, strict=True))
+
+
+def after_update(
+    old: Prior, old_names: tuple[str, ...], new: Prior, data: Summarised, family: Family
+) -> Prior:
+    """`new`, which all the rows give, but for the priors in `old` that still serve as well."""
+    intercept, schema = new.intercept is not None, data.statistics._schema
+    # A Gaussian default's pull on its parameter falls as the root of the number of rows.
+    slack = 0.8 * data.statistics.n_rows**0.25 if family.name == "gaussian" else 0.0
+    serves = partial(_still_serves, max(MAX_DRIFT, slack))
+    before = dict(zip(old_names, old.for_columns(old_names, intercept), strict=True))
+    # Without names of their own, the columns are the same ones in the same order.
+    earlier = [before.get(name) for name in schema.names]
+    fresh = new.for_columns(schema.names, intercept)
+    coef = [a if serves(a, b) else b for a, b in zip(earlier, fresh, strict=True)]
+    sigma = old.sigma if serves(old.sigma, new.sigma) else new.sigma
+    kept = replace(new, coef=_coefficients(new, schema, coef), sigma=sigma)
+    if not intercept or old_names != schema.names:
+        return kept
+    # The intercept's prior describes a point, which must not have moved far among the slopes.
+    moves = old.origin(old_names) - new.origin(old_names)
+    drift = hypot(
+        *(move * getattr(one, "scale", 0.0) for move, one in zip(moves, coef, strict=True))
+    )
+    if serves(old.intercept, new.intercept, drift):
+        return replace(kept, intercept=old.intercept, intercept_at=old.intercept_at)
+    return kept
+
+
+def _still_serves(factor: float, old: Any, new: Any, drift: float = 0.0) -> bool:
+    if isinstance(old, Normal) and isinstance(new, Normal):
+        near = max(abs(old.loc - new.loc) * WIDTH, drift) <= new.scale
+        return bool(near and 1 / factor <= old.scale / new.scale <= factor)
+    if isinstance(old, Exponential) and isinstance(new, Exponential):
+        return bool(1 / factor <= old.rate / new.rate <= factor)
+    return False

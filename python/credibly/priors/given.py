@@ -1,0 +1,48 @@
+"""The prior as the user gives it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.prior import Prior
+from credibly.errors import InputError
+from credibly.families.base import Family
+from credibly.inputs.options import choice
+from credibly.inputs.schema import Schema
+
+
+def check_prior(prior: object, family: Family) -> Prior | NormalInverseGamma:
+    if isinstance(prior, NormalInverseGamma) and "sigma" not in family.auxiliaries:
+        raise InputError(
+            f"NormalInverseGamma describes a sigma, and the {family.name} family has none."
+        )
+    if not isinstance(prior, Prior | NormalInverseGamma | None):
+        raise InputError(
+            f"prior must be a Prior or a NormalInverseGamma, not {prior!r}. "
+            "A distribution goes inside one, as in Prior(coef=Normal(0, 1))."
+        )
+    return prior or Prior()
+
+
+def for_terms(prior: Prior, schema: Schema) -> Prior:
+    """A prior that names a term applies to each of its columns: its levels, or its functions."""
+    expansion, given = schema.expansion, prior.coef
+    if expansion is None or not isinstance(given, Mapping):
+        return prior
+    pairs = zip(expansion.names, expansion.sources, strict=True)
+    shared = {column: given[term.name] for column, term in pairs if term.name in given}
+    terms = {term.name for term in expansion.terms} - set(expansion.names)
+    return replace(
+        prior, coef=shared | {name: one for name, one in given.items() if name not in terms}
+    )
+
+
+def asks_for_evidence(prior: object, family: Family) -> bool:
+    if not isinstance(prior, str):
+        return False
+    choice("A prior given as text", prior, ["evidence"])
+    if family.name != "gaussian":
+        raise InputError(
+            'prior="evidence" is for the Gaussian family. For others, compare() some priors.'
+        )
+    return True

@@ -1,0 +1,140 @@
+"""Widens the default priors of a model with a link, where the data ask for larger effects.
+
+A least-squares slope is bounded by the spread of the response, so a prior can be scaled to hold
+it. Log-odds and log rates have no such bound, so their priors are tried against the likelihood.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly.distributions.positive import Gamma
+from credibly.distributions.prior import Prior
+from credibly.errors import silenced
+from credibly.execution import Execution
+from credibly.families.base import Family
+from credibly.gaussian.statistics import Summarised, summarise
+from credibly.inputs.rows import Rows
+from credibly.numeric import Array, norm
+from credibly.optimize.likelihood import negative_binomial_problem, null_start, plain_kind
+from credibly.optimize.losses import SAMPLED_ROWS
+from credibly.optimize.problem import Estimate, Problem, Task
+
+# The data settle a parameter if its standard error is below its prior's scale, or below its
+# estimate's distance from the prior's centre, by this factor.
+SETTLED = 2.5
+# Priors this many times as wide stand in for none, and keep separated rows' estimates finite.
+VAGUE = 30.0
+# The priors may move a settled parameter by this share of its sd, and give this share of its
+# precision. Those of other parameters may move any by a whole sd.
+MAX_SHIFT, MAX_SHARE, MAX_CONFLICT = 0.1, 0.1, 1.0
+MAX_DOUBLINGS = 20
+# In standard deviations. The last step is still taken.
+TOLERANCE = 0.3
+# The default prior's own mode is at zero. This one's is where the default has it in logarithms.
+PILOT_DISPERSION = Gamma(1.5, 0.5)
+
+
+def widened(
+    data: Summarised,
+    family: Family,
+    intercept: bool,
+    prior: Prior,
+    defaults: NDArray[np.intp],
+    execution: Execution,
+) -> Array:
+    """The factors by which to widen the Normal priors at `defaults`, where 0 is the intercept."""
+    rows, factors = data.rows, np.ones(len(defaults))
+    assert rows is not None
+    pilot_of = partial(_Pilot.of, family, intercept, prior, defaults, execution)
+
+    def gives_way(sample: Rows) -> bool:
+        pilot = pilot_of(summarise(sample, intercept, execution))
+        found = pilot.mode(factors)
+        return found.converged and found.root is not None and not pilot.blamed(found, factors).any()
+
+    # A prior that gives way to some of the rows does so to all of them.
+    is_costly = not isinstance(rows, Rows) or len(rows) > 2 * SAMPLED_ROWS
+    if is_costly and rows.sampled(SAMPLED_ROWS).reduce(gives_way):
+        return factors
+    pilot = pilot_of(data)
+    if not pilot.blamed(found := pilot.mode(factors), factors).any():
+        return factors
+    settled = pilot.settled(found)
+    for _ in range(MAX_DOUBLINGS):
+        if not (blamed := pilot.blamed(found, factors, settled)).any():
+            break
+        factors = np.where(blamed, 2 * factors, factors)
+        found = pilot.mode(factors, found)
+    return factors
+
+
+@dataclass(frozen=True, eq=False)
+class _Pilot:
+    """Posterior modes under the default priors, each widened by some factor."""
+
+    task: Task
+    problem: Problem
+    start: Array
+    defaults: NDArray[np.intp]
+    centres: Array
+    scales: Array
+
+    @classmethod
+    def of(
+        cls,
+        family: Family,
+        intercept: bool,
+        prior: Prior,
+        defaults: NDArray[np.intp],
+        execution: Execution,
+        data: Summarised,
+    ) -> "_Pilot":
+        if not isinstance(prior.dispersion, float | None):
+            prior = replace(prior, dispersion=PILOT_DISPERSION)
+        with silenced():
+            task = Task.of(data, data.rows, intercept, prior, execution)
+        if family.auxiliaries:
+            problem = negative_binomial_problem(task, max(float(task.statistics.means[-1]), 1.0))
+        else:
+            problem = task.problem(plain_kind(family))
+        start = null_start(task, family, problem, [1.0] * len(family.auxiliaries))
+        centres, scales = np.transpose([problem.parameters[j].numbers for j in defaults])
+        return cls(task, problem, start, defaults, centres, scales)
+
+    def mode(self, factors: Array, near: Estimate | None = None) -> Estimate:
+        parameters = list(self.problem.parameters)
+        for j, *numbers in zip(self.defaults, self.centres, self.scales * factors, strict=True):
+            parameters[j] = parameters[j]._replace(numbers=tuple(numbers))
+        problem = replace(self.problem, parameters=tuple(parameters))
+        return self.task.newton(problem, self.start if near is None else near.values, TOLERANCE)
+
+    def settled(self, near: Estimate) -> NDArray[np.bool_]:
+        vague = self.mode(np.full(len(self.defaults), VAGUE), near)
+        if vague.root is None:
+            return np.zeros(len(self.defaults), dtype=bool)
+        reach = np.maximum(self.scales, np.abs(vague.values[self.defaults] - self.centres))
+        return np.asarray(SETTLED * norm(vague.root[self.defaults]) <= reach)
+
+    def blamed(self, found: Estimate, factors: Array, settled: Any = True) -> NDArray[np.bool_]:
+        """The priors that do most to move or narrow a parameter by more than is allowed."""
+        blamed, scales = np.zeros(len(factors), dtype=bool), self.scales * factors
+        if found.root is None or not found.converged:
+            return blamed
+        root = found.root[self.defaults] / scales[:, None]
+        # To first order, with a row for each parameter and a column for each prior that acts on it.
+        reaches = (root / norm(root)[:, None]) @ root.T
+        shifts = reaches * (found.values[self.defaults] - self.centres) / scales
+        among_settled = np.outer(settled, settled)
+        for effects, allowed in (
+            (shifts * among_settled, MAX_SHIFT),
+            (reaches**2 * among_settled, MAX_SHARE),
+            (shifts - np.diag(np.diag(shifts)), MAX_CONFLICT),
+        ):
+            totals = effects.sum(axis=1)
+            parts = (effects * np.sign(totals)[:, None])[np.abs(totals) > allowed]
+            blamed |= (parts >= parts.max(axis=1, keepdims=True) / 2).any(axis=0)
+        return blamed
