@@ -10,6 +10,7 @@ from .distributions.positive import (
     HalfNormal as HalfNormal,
     HalfStudentT as HalfStudentT,
     InverseGamma as InverseGamma,
+    LogNormal as LogNormal,
 )
 from .distributions.prior import Prior as Prior
 from .distributions.proportions import Beta as Beta, Dirichlet as Dirichlet

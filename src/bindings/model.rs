@@ -30,6 +30,8 @@ struct Fields<'py> {
     simplex: bool,
     /// The mean, the precision's factor, the shape and the scale.
     conjugate: Option<(Vec<f64>, PyReadonlyArray2<'py, f64>, f64, f64)>,
+    /// The mean and the factor.
+    penalty: Option<(Vec<f64>, PyReadonlyArray2<'py, f64>)>,
 }
 
 pub struct Problem<'py> {
@@ -46,7 +48,7 @@ impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let Fields { kind, sums, shift, origin, centre, parameters, simplex, conjugate } =
+        let Fields { kind, sums, shift, origin, centre, parameters, simplex, conjugate, penalty } =
             object.extract()?;
         let kind = match (kind.0.as_str(), &kind.1[..]) {
             ("gaussian", []) => Kind::Gaussian,
@@ -71,8 +73,8 @@ impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
             .enumerate()
             .map(|(j, packed)| parameter(packed, j > width))
             .collect::<PyResult<_>>()?;
-        let joint = match conjugate {
-            Some((mean, factor, shape, scale)) => {
+        let joint = match (conjugate, penalty) {
+            (Some((mean, factor, shape, scale)), _) => {
                 let factor = matrix_from_numpy(&factor);
                 if mean.len() != 1 + width || factor.ncols() != 1 + width || kind.auxiliaries() == 0
                 {
@@ -82,8 +84,15 @@ impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
                 }
                 Joint::Conjugate { mean, factor, shape, scale }
             }
-            None if simplex => Joint::Simplex { predictors: width },
-            None => Joint::Independent,
+            (None, Some((mean, factor))) => {
+                let factor = matrix_from_numpy(&factor);
+                if mean.len() != 1 + width || factor.ncols() != 1 + width {
+                    return Err(PyValueError::new_err("the penalty does not fit the problem"));
+                }
+                Joint::Quadratic { mean, factor }
+            }
+            (None, None) if simplex => Joint::Simplex { predictors: width },
+            (None, None) => Joint::Independent,
         };
         let response_scale = parameters[0].unit.recip();
         let scale =
@@ -111,6 +120,7 @@ fn parameter(
         ("laplace", &[loc, scale]) => Shape::Laplace { loc, scale },
         ("gamma", &[shape, scale]) => Shape::Gamma { shape, scale },
         ("inverse_gamma", &[shape, scale]) => Shape::InverseGamma { shape, scale },
+        ("log_normal", &[loc, scale]) => Shape::LogNormal { loc, scale },
         ("beta", &[a, b]) => Shape::Beta { a, b },
         _ => return Err(PyValueError::new_err("no such prior")),
     };

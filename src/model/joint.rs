@@ -1,6 +1,6 @@
 //! Priors that tie parameters together. Each adds to the parameters' own priors.
 
-use faer::Mat;
+use faer::{Col, Mat};
 
 use super::Parameter;
 use crate::likelihood::Evaluation;
@@ -15,6 +15,11 @@ pub enum Joint {
     /// those are Dirichlet and independent of the sum, which a Normal factor holds near one.
     Simplex {
         predictors: usize,
+    },
+    /// Half the squared norm of `factor` times the intercept and coefficients less `mean`.
+    Quadratic {
+        mean: Vec<f64>,
+        factor: Mat<f64>,
     },
     /// The Normal-inverse-gamma prior, whose precision is `factor' factor / sigma^2`.
     Conjugate {
@@ -80,6 +85,18 @@ impl Joint {
                 found.value += 0.5 * z * z;
                 found.gradient = each(&|j| slopes[j] + z * units[j] / SUM_SCALE);
             }
+            Self::Quadratic { mean, factor } => {
+                let unit = |j: usize| parameters[j].unit;
+                let residuals = factor * Col::from_fn(mean.len(), |j| unit(j) * point[j] - mean[j]);
+                found.value += 0.5 * residuals.squared_norm_l2();
+                for (j, pull) in (factor.transpose() * &residuals).iter().enumerate() {
+                    found.gradient[j] += pull * unit(j);
+                }
+                for (i, j) in pairs.filter(|&(i, _)| i < mean.len()) {
+                    let product = factor.col(i).transpose() * factor.col(j);
+                    found.hessian[(i, j)] += (unit(i) * unit(j) * product).into();
+                }
+            }
             Self::Conjugate { mean, factor, shape, scale } => {
                 let last = mean.len();
                 let sigma = parameters[last].value(point[last])[0];
@@ -125,9 +142,10 @@ mod tests {
             logarithmic: unit == 4.0,
         });
         let factor = Mat::from_fn(3, 3, |i, j| (1 + i + 2 * j) as f64 * f64::from(i <= j));
+        let quadratic = Joint::Quadratic { mean: vec![0.1, -0.2, 0.3], factor: factor.clone() };
         let conjugate =
             Joint::Conjugate { mean: vec![0.1, -0.2, 0.3], factor, shape: 2.0, scale: 3.0 };
-        for (joint, exact) in [(Joint::Simplex { predictors: 2 }, false), (conjugate, true)] {
+        for (joint, exact) in [(Joint::Simplex { predictors: 2 }, false), (quadratic, true), (conjugate, true)] {
             let at = |point: [f64; 4]| {
                 // The loss is the exponential of a weighted sum.
                 let weights = [0.3, -0.8, 0.5, 0.2];

@@ -151,6 +151,10 @@ impl Posterior<'_> {
         model.pull_back(&mut data.gradient);
         data.hessian.shear(&model.gaps);
         let priors: Vec<_> = lines.iter().map(|&j| model.parameters[j].as_normal()).collect();
+        if model.swept().is_some() {
+            // The rows' own line is that of the mode. Outliers drag least squares far from it.
+            data.gradient.fill(0.0);
+        }
         Ok(Unfunnelled::new(
             self,
             lines.iter().chain([&sigma]).map(|&j| point[j]).collect(),

@@ -28,6 +28,10 @@ pub enum Shape {
         shape: f64,
         scale: f64,
     },
+    LogNormal {
+        loc: f64,
+        scale: f64,
+    },
     Beta {
         a: f64,
         b: f64,
@@ -139,6 +143,11 @@ impl Parameter {
                         inverse.powi(2) * (2.0 * inverse - power),
                     ],
                 )
+            }
+            Shape::LogNormal { loc, scale } => {
+                let z = (value.ln() - loc) / scale;
+                let pull = 1.0 + z / scale;
+                (value, [0.5 * z * z + value.ln(), pull, scale.powi(-2) - pull])
             }
             Shape::Beta { a, b } => {
                 // A power of zero leaves out its term, which would be NaN on the bound.

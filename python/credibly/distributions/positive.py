@@ -223,6 +223,39 @@ class InverseGamma(Positive):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class LogNormal(Positive):
+    """The exponential of `Normal(loc, scale)`."""
+
+    loc: Any
+    scale: Any
+
+    @property
+    def _log(self) -> Normal:
+        return Normal.computed(self.loc, self.scale)
+
+    def _mean(self) -> Any:
+        return np.exp(self.loc + self.scale**2 / 2)
+
+    def _sd(self) -> Any:
+        return self._mean() * np.sqrt(np.expm1(self.scale**2))
+
+    def _mode(self) -> Any:
+        return np.exp(self.loc - self.scale**2)
+
+    def _inside_logpdf(self, x: Array) -> Any:
+        return np.where(x > 0, self._log._logpdf(np.log(x)) - np.log(x), -np.inf)
+
+    def _cdf(self, x: Array) -> Any:
+        return self._log._cdf(np.log(np.maximum(x, 0)))
+
+    def _quantile(self, probability: Array) -> Any:
+        return np.exp(self._log._quantile(probability))
+
+    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return np.exp(self._log._draw(generator, size))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class RootInverseGamma(Positive):
     """The distribution of sigma when its square is `InverseGamma(shape, scale)`."""
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from credibly.distributions.base import Distribution, Parametric, read_parameter
 from credibly.distributions.bounded import Bounded
-from credibly.distributions.positive import Gamma
+from credibly.distributions.positive import Gamma, LogNormal
 from credibly.distributions.proportions import Dirichlet
-from credibly.distributions.real import Symmetric
+from credibly.distributions.real import Normal, Symmetric
 from credibly.errors import InputError, counted
 from credibly.inputs.options import positive_number
 from credibly.numeric import Array
 
 AUXILIARIES = ("sigma", "df", "dispersion")
-# Juárez and Steel (2010).
-DEFAULT_DF = Gamma(2.0, 0.1)
+# Its median is 4.5, and it has 95% of its mass between 0.5 and 40.
+DEFAULT_DF = LogNormal(1.5, 1.1)
 
 Value = TypeVar("Value")
 
@@ -56,7 +56,7 @@ def _single(value: object, label: str) -> Parametric:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Prior:
-    """Independent priors on a regression's parameters, in the user's own units.
+    """Priors on a regression's parameters, in the user's own units.
 
     Parameters
     ----------
@@ -71,6 +71,10 @@ class Prior:
     intercept_at : list or dict of float, optional
         The predictor values at which `intercept` describes the linear predictor. By default,
         zero. The default prior uses the predictors' means, and records them here.
+    penalty : matrix, optional
+        It ties parameters that have Normal priors, which are otherwise independent. Its columns
+        follow the intercept, if there is one, and the coefficients. The prior is multiplied by a
+        standard Normal density of each row's product with those parameters less their `loc`.
     """
 
     intercept: Parametric | None = None
@@ -79,6 +83,7 @@ class Prior:
     df: Parametric | float | None = None
     dispersion: Parametric | float | None = None
     intercept_at: Sequence[float] | Mapping[str, float] | None = None
+    penalty: Sequence[Sequence[float]] | None = None
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {}
@@ -112,6 +117,11 @@ class Prior:
                 checked["intercept_at"] = FrozenMapping(dict(zip(map(str, at), point, strict=True)))
             else:
                 checked["intercept_at"] = point
+        if self.penalty is not None:
+            matrix = np.atleast_2d(read_parameter(self.penalty, "penalty", False))
+            if matrix.ndim > 2:
+                raise InputError(f"penalty must be a matrix, but its shape is {matrix.shape}.")
+            checked["penalty"] = tuple(map(tuple, matrix.tolist()))
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
@@ -135,6 +145,22 @@ class Prior:
             if name not in names and getattr(self, name) is not None:
                 raise InputError(f"There is a prior on {name}, but this family has no {name}.")
         return [getattr(self, name) for name in names]
+
+    def penalised(self, names: Sequence[str], intercept: bool) -> tuple[Array, Array, Array]:
+        """The penalty, and the `loc` and `scale` of the priors that it ties. All three start with
+        an intercept, and are zero for a parameter that has no Normal prior."""
+        priors = [self.intercept, *self.for_columns(names, intercept)]
+        matrix = np.pad(np.array(self.penalty), [(0, 0), (1 - intercept, 0)])
+        if matrix.shape[1] != len(priors):
+            raise InputError(
+                f"The prior's penalty needs a column for each of "
+                f"{counted(intercept + len(names), 'parameter')}."
+            )
+        normal = [one if isinstance(one, Normal) else None for one in priors]
+        if isinstance(self.coef, Dirichlet) or matrix[:, [one is None for one in normal]].any():
+            raise InputError("A penalty can only tie parameters that have Normal priors.")
+        locs, scales = np.transpose([(one.loc, one.scale) if one else (0, 0) for one in normal])
+        return matrix, locs, scales
 
     def origin(self, names: Sequence[str]) -> Array:
         """The predictor values at which the prior on the intercept applies."""

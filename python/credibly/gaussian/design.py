@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from credibly import _core
 from credibly.errors import warn
 from credibly.execution import Execution
-from credibly.gaussian.statistics import SufficientStatistics
+from credibly.gaussian.statistics import SufficientStatistics, Summarised, regress
 from credibly.inputs.rows import Rows
 from credibly.numeric import EPSILON, Array, chunks
 
@@ -41,6 +41,15 @@ class Coordinates:
         """Of the rows of `design(x) @ root`, without making that."""
         lines = np.pad(root.T, [(0, 0), (1 - self.intercept, 0)])
         return _core.row_norms(lines, self.origin.tolist(), x, execution)
+
+    def gram_factor(self, data: Summarised, execution: Execution) -> Array:
+        """A matrix of full row rank, whose products are those of the rows' weighted design."""
+        sums, first = data.statistics._sums, int(self.intercept)
+        factor = np.pad(regress(data, self.intercept, execution).factor, [(first, 0), (first, 0)])
+        if first:
+            high, low = sums.means[:-1].T
+            factor[0] = sums.weight**0.5 * np.r_[1.0, (high - self.origin) + low]
+        return factor
 
     def to_user(self, values: Array) -> Array:
         """Parameters, along the first axis, with the intercept at zero instead."""

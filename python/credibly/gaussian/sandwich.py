@@ -255,16 +255,10 @@ def _meat(
 
 def _by_core(whitening: Whitening, rows: Rows, weights: Array) -> Array | None:
     """A root of the whitened rows' weighted products, unless those weights alias more columns."""
-    coordinates, first = whitening.coordinates, int(whitening.coordinates.intercept)
+    coordinates = whitening.coordinates
     weighted = Rows(rows.schema, rows.x, np.zeros(len(rows)), weights)
     data = summarise(weighted, coordinates.intercept, whitening.execution)
-    sums, solution = data.statistics._sums, data.solution
-    if solution is None or first + len(solution.kept) < np.count_nonzero(
-        whitening.root.any(axis=1)
-    ):
+    factor = coordinates.gram_factor(data, whitening.execution)
+    if len(factor) < np.count_nonzero(whitening.root.any(axis=1)):
         return None
-    factor = np.pad(solution.factor, [(first, 0), (first, 0)])
-    if first:
-        high, low = sums.means[:-1].T
-        factor[0] = sums.weight**0.5 * np.r_[1.0, (high - coordinates.origin) + low]
     return np.asarray(factor @ whitening.root)

@@ -29,7 +29,7 @@ from credibly.optimize.likelihood import (
 from credibly.optimize.limits import set_aside
 from credibly.optimize.losses import Loss, Residuals
 from credibly.optimize.problem import Estimate, Parameter, Task, power_of_two
-from credibly.optimize.separation import explain_separation
+from credibly.optimize.separation import explain_separation, hidden_separation
 from credibly.optimize.student import FIRST_DF, GAUSSIAN_DF, maximise_student
 from credibly.results.fit import Fit
 from credibly.results.least_squares import LeastSquares, LeastSquaresFit
@@ -61,6 +61,8 @@ class Request:
             )
         if self.prior is not None and isinstance(self.prior.coef, Dirichlet):
             raise InputError("For the mode under a Dirichlet prior, use posterior(...).map.")
+        if self.prior is not None and self.prior.penalty and self.solver is not None:
+            raise InputError("A prior with a penalty needs the default solver.")
         if self.loss is None:
             return
         if self.family.name != "gaussian" or self.prior is not None:
@@ -224,6 +226,8 @@ def optimized(request: Request, data: Summarised) -> Fit:
         with silenced():
             rows, task = data.rows, _task(request, data)
         estimate = _maximise(task, family)
+    if not (estimate.converged or estimate.separated or family.link == IDENTITY):
+        estimate = hidden_separation(task, family, estimate)
     if estimate.separated:
         explain_separation(task, family, estimate)
     if limits is not None:

@@ -147,6 +147,12 @@ def _separate_draws(
     )
     if isinstance(prior.coef, Dirichlet):
         lines[:, 1:] = prior.coef._draw(generator, (count, len(names)))
+    if prior.penalty is not None:
+        # Each draw is conditioned on noisy observations that the combinations are zero.
+        matrix, locs, scales = prior.penalised(names, intercept)
+        seen = (lines - locs) @ matrix.T + generator.standard_normal((count, len(matrix)))
+        left, sizes, right = np.linalg.svd(matrix * scales, full_matrices=False)
+        lines -= (seen @ left * (sizes / (1 + sizes**2))) @ right * scales
     return lines, {
         name: _drawn(getattr(prior, name), count, generator, True) for name in family.auxiliaries
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import frexp, inf, ldexp
+from math import exp, frexp, inf, ldexp
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from credibly import _core
 from credibly.distributions.base import Parametric
 from credibly.distributions.bounded import TruncatedNormal, Uniform
-from credibly.distributions.positive import Exponential, Gamma, Half, InverseGamma
+from credibly.distributions.positive import Exponential, Gamma, Half, InverseGamma, LogNormal
 from credibly.distributions.prior import Prior
 from credibly.distributions.proportions import Beta
 from credibly.distributions.real import Flat, Laplace, Normal, Student
@@ -59,6 +59,8 @@ class Parameter(NamedTuple):
                 return cls("gamma", (shape, 1 / rate), low, high, unit)
             case InverseGamma(shape, scale):
                 return cls("inverse_gamma", (shape, scale), low, high, unit)
+            case LogNormal(loc, scale):
+                return cls("log_normal", (loc, scale), low, high, unit)
             case Beta(a, b):
                 return cls("beta", (a, b), low, high, unit)
         raise InputError(f"{prior!r} cannot be a prior on a regression's parameter.")
@@ -83,6 +85,8 @@ class Parameter(NamedTuple):
         """`value`, or a likely one if the density is zero there."""
         if self.shape == "beta" and not 0 < value < 1:
             return self.numbers[0] / sum(self.numbers)
+        if self.shape == "log_normal" and value <= 0:
+            return exp(self.numbers[0])
         if value > 0 or self.shape not in ("gamma", "inverse_gamma"):
             return value
         shape, scale = self.numbers
@@ -115,6 +119,8 @@ class Problem:
     """Whether the coefficients are the parameters' shares of their sum."""
     conjugate: tuple[Array, Array, float, float] | None = None
     """A Normal-inverse-gamma prior's mean, upper precision factor, shape and scale."""
+    penalty: tuple[Array, Array] | None = None
+    """The centre and the matrix of `Prior.penalty`."""
 
     @property
     def width(self) -> int:
@@ -166,7 +172,7 @@ class Problem:
 
     def without_priors(self) -> "Problem":
         flat = tuple(one._replace(shape="flat", numbers=()) for one in self.parameters)
-        return replace(self, parameters=flat)
+        return replace(self, parameters=flat, penalty=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -296,7 +302,13 @@ class Task:
             Parameter.under(prior, unit / power_of_two(spread))
             for prior, spread in zip(priors, spreads, strict=True)
         ]
-        return Problem(kind, statistics._sums, shift, origin, centre, (*parameters, *auxiliaries))
+        problem = Problem(
+            kind, statistics._sums, shift, origin, centre, (*parameters, *auxiliaries)
+        )
+        if self.prior.penalty is None:
+            return problem
+        matrix, locs, _ = self.prior.penalised(names, self.intercept)
+        return replace(problem, penalty=(locs, matrix))
 
     def newton(
         self, problem: Problem, start: Array, tolerance: float = NEWTON_TOLERANCE

@@ -6,10 +6,11 @@ import numpy as np
 
 from credibly.errors import SeparationError
 from credibly.families.base import Family
+from credibly.gaussian.statistics import regress
 from credibly.inputs.rows import Rows
 from credibly.numeric import Array
 from credibly.optimize.likelihood import null_start
-from credibly.optimize.problem import Estimate, Task
+from credibly.optimize.problem import Estimate, Problem, Task
 
 # Columns that move the linear predictor by less than this share of the most are not involved.
 NEGLIGIBLE = 1e-6
@@ -50,6 +51,27 @@ def explain_separation(task: Task, family: Family, estimate: Estimate) -> NoRetu
     )
 
 
+def hidden_separation(task: Task, family: Family, failed: Estimate) -> Estimate:
+    """A separated estimate from a few of the columns, or else `failed` itself.
+
+    Nearly dependent columns make Newton's last steps too noisy to show that they separate rows.
+    The columns that do have then run furthest, for their spread given the others.
+    """
+    errors = regress(task.data, task.intercept, task.execution).unit_errors[1:]
+    leading = np.argsort(-np.nan_to_num(np.abs(failed.coef) / errors))
+    for count in range(1, min(len(leading), MOST_REFITS) + 1):
+        if (found := _refitted(task, family, failed.problem, leading[:count].tolist())).separated:
+            return found
+    return failed
+
+
+def _refitted(task: Task, family: Family, problem: Problem, columns: list[int]) -> Estimate:
+    """On the intercept and some of the columns."""
+    smaller = problem.holding(0.0, *(1 + np.delete(np.arange(problem.width), columns)))
+    auxiliaries = [1.0] * (len(problem.parameters) - 1 - problem.width)
+    return task.newton(smaller, null_start(task, family, smaller, auxiliaries))
+
+
 def _outcomes(rows: Rows) -> Array:
     """How many rows have a success, and how many a failure."""
     y, trials = rows.y[rows.counts], 1.0 if rows.trials is None else rows.trials[rows.counts]
@@ -63,8 +85,6 @@ def _fewest_columns(task: Task, family: Family, estimate: Estimate) -> list[int]
     moves = np.abs(estimate.step[1 : 1 + problem.width]) * spread
     involved = [int(j) for j in np.argsort(-moves) if moves[j] > NEGLIGIBLE * moves.max()]
     for count in range(1, min(len(involved), MOST_REFITS + 1)):
-        others = np.delete(np.arange(problem.width), involved[:count])
-        smaller = problem.holding(0.0, *(1 + others))
-        if task.newton(smaller, null_start(task, family, smaller, [])).status == estimate.status:
+        if _refitted(task, family, problem, involved[:count]).status == estimate.status:
             return sorted(involved[:count])
     return sorted(involved)

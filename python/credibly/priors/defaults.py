@@ -23,12 +23,13 @@ from credibly.inputs.schema import Schema
 from credibly.numeric import Array
 from credibly.optimize.likelihood import overall_level
 from credibly.priors.given import for_terms
+from credibly.priors.pilot import WIDTH, adjustment
 from credibly.priors.spreads import Spreads, own_spreads
-from credibly.priors.widening import widened
 
-WIDTH = 2.5
 # Its square root is half-Normal, so it lets counts be as near to Poisson as they are.
 DEFAULT_DISPERSION = Gamma(0.5, 0.5)
+# Beyond this inflation, independent priors allow immodest linear predictors.
+MAX_INFLATION = 3.0
 # An update keeps a default while all the rows would give one within this factor of its scale.
 MAX_DRIFT = 1.5
 
@@ -68,9 +69,9 @@ def completed(
         return replace(prior, coef=_coefficients(prior, schema, given), **auxiliaries)
 
     if family.name == "gaussian":
-        means, spreads = Spreads.of(data, intercept, execution)
+        means, spreads, inflation = Spreads.of(data, intercept, execution)
     else:
-        means, spreads = Spreads.resistant(data, intercept, linked, execution)
+        means, spreads, inflation = Spreads.resistant(data, intercept, linked, execution)
     centres = np.zeros(len(given))
     if linked:
         level = overall_level(data, family, has_response)
@@ -83,16 +84,26 @@ def completed(
     ]
     at = _by_name(schema, means.tolist()) if default_intercept else prior.intercept_at
 
-    def whole() -> Prior:
+    def whole(penalty: Any = None) -> Prior:
         coef = _coefficients(prior, schema, lines[1:])
-        return Prior(intercept=lines[0], intercept_at=at, coef=coef, **auxiliaries)
+        return Prior(
+            intercept=lines[0],
+            intercept_at=at,
+            coef=coef,
+            penalty=prior.penalty if penalty is None else penalty,
+            **auxiliaries,
+        )
 
     unset = np.array([default_intercept, *(one is None for one in given)])
     defaults = np.flatnonzero(unset & np.append(True, spreads > 0))
     if linked and has_response and defaults.size and not isinstance(prior.coef, Dirichlet):
-        factors = widened(data, family, intercept, whole(), defaults, execution)
+        inflated = not (any(given) or prior.intercept) and bool(np.any(inflation > MAX_INFLATION))
+        factors, penalty = adjustment(
+            data, family, intercept, whole(), defaults, inflated, execution
+        )
         for j, factor in zip(defaults.tolist(), factors.tolist(), strict=True):
             lines[j] = Normal(lines[j].loc, lines[j].scale * factor)
+        return whole(penalty)
     return whole()
 
 
@@ -137,6 +148,8 @@ def after_update(
     old: Prior, old_names: tuple[str, ...], new: Prior, data: Summarised, family: Family
 ) -> Prior:
     """`new`, which all the rows give, but for the priors in `old` that still serve as well."""
+    if old.penalty or new.penalty:
+        return new
     intercept, schema = new.intercept is not None, data.statistics._schema
     # A Gaussian default's pull on its parameter falls as the root of the number of rows.
     slack = 0.8 * data.statistics.n_rows**0.25 if family.name == "gaussian" else 0.0

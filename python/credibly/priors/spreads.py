@@ -24,15 +24,17 @@ class Spreads(NamedTuple):
     means: Array
     values: Array
     """Zero for a column that is constant."""
+    inflation: Array | float
+    """By how much the other columns have shrunk them."""
 
     @classmethod
     def of(cls, data: Summarised, intercept: bool, execution: Execution) -> "Spreads":
         """Each column's spread given the others: about its mean or, with no intercept, zero."""
         statistics = data.statistics
         own = own_spreads(statistics, intercept)[:-1]
-        values = own / _inflation(data, own, intercept, execution)
+        inflation = _inflation(data, own, intercept, execution)
         floors = MIN_BASIS_SPREAD * _largest_in_basis(statistics._schema, own)
-        return cls(statistics.means[:-1], np.maximum(values, floors))
+        return cls(statistics.means[:-1], np.maximum(own / inflation, floors), inflation)
 
     @classmethod
     def resistant(
@@ -55,8 +57,8 @@ class Spreads(NamedTuple):
             rows = rows.mapped(partial(_without_far_out, np.flatnonzero(far), medians[far], limits))
             near = summarise(rows, intercept, execution)
             if near.rows is not None and 2 * near.statistics.n_rows > statistics.n_rows:
-                means, values = cls.of(near, intercept, execution)
-                found = cls(means, np.where(values > 0, values, found.values))
+                means, values, inflation = cls.of(near, intercept, execution)
+                found = cls(means, np.where(values > 0, values, found.values), inflation)
                 statistics = near.statistics
                 steps, shares = _steps(statistics, near.rows, medians, shares)
         own = own_spreads(statistics, intercept)[:-1]

@@ -326,6 +326,11 @@ class Posterior(Result, Beliefs):
             notes.append(
                 f"* This prior is on the {what} at X = [{point}{', ...' * (len(names) > 8)}]."
             )
+        if prior.penalty is not None:
+            notes.append(
+                f"The prior's penalty also restrains {counted(len(prior.penalty), 'combination')} "
+                "of these parameters."
+            )
         for name in self._family.auxiliaries:
             if isinstance(given := getattr(prior, name), float):
                 notes.append(f"{name} is known to be {given:.6g}")

@@ -34,6 +34,10 @@ def log_constant(setting: Setting, family: Family, rows: RowSet | None) -> float
         if isinstance(one, Parametric) and j in setting.free:
             total += one.logpdf(values[j]) - (np.log(positive_share(one)) if j > width else 0.0)
 
+    if problem.penalty is not None:
+        matrix, locs, scales = prior.penalised(task.statistics.names, task.intercept)
+        total -= 0.5 * np.sum((matrix @ (values[: 1 + width] - locs)) ** 2)
+        total += 0.5 * np.log1p(np.linalg.svdvals(matrix * scales) ** 2).sum()
     if problem.conjugate is not None:
         _, factor, shape, scale = problem.conjugate
         size = len(factor)

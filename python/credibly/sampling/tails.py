@@ -20,7 +20,7 @@ from credibly.inputs.rows import Rows
 from credibly.numeric import Array
 from credibly.optimize.likelihood import null_start, plain_kind
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task
-from credibly.optimize.separation import NEGLIGIBLE, explain_separation
+from credibly.optimize.separation import NEGLIGIBLE, explain_separation, hidden_separation
 
 # Student priors up to this freedom have tails that a sampler needs help with.
 HEAVY_DF = 5.0
@@ -162,11 +162,15 @@ def _separation_tails(
             Parameter.under(None if j in chosen else 0.0, one.unit)
             for j, one in enumerate(problem.parameters[: 1 + problem.width])
         ]
-        alone = replace(problem, kind=plain_kind(family), parameters=tuple(held), simplex=False)
+        alone = replace(
+            problem, kind=plain_kind(family), parameters=tuple(held), simplex=False, penalty=None
+        )
         return task.newton(alone, null_start(task, family, alone, []), tolerance=1e-3)
 
-    if flat and (found := freeing(flat)).separated:
-        explain_separation(task, family, found)
+    if flat and not (found := freeing(flat)).converged:
+        found = found if found.separated else hidden_separation(task, family, found)
+        if found.separated:
+            explain_separation(task, family, found)
     if not freedom or not (found := freeing([*flat, *freedom])).separated:
         return
     sizes = np.abs(found.step) * spreads

@@ -84,7 +84,7 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "natural_spline": (Knots, "knots"),
     "rows": (Rows, "schema x y weights offset trials cluster dropped given frequencies"),
     # Priors.
-    "prior": (Prior, "intercept coef sigma df dispersion intercept_at"),
+    "prior": (Prior, "intercept coef sigma df dispersion intercept_at penalty"),
     "normal_inverse_gamma": (NormalInverseGamma, "mean precision shape scale"),
     "flat": (real.Flat, ""),
     "normal": (real.Normal, "loc scale"),
@@ -99,6 +99,7 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "exponential": (positive.Exponential, "rate"),
     "gamma": (positive.Gamma, "shape rate"),
     "inverse_gamma": (positive.InverseGamma, "shape scale"),
+    "log_normal": (positive.LogNormal, "loc scale"),
     "root_inverse_gamma": (positive.RootInverseGamma, "shape scale"),
     "beta": (proportions.Beta, "a b"),
     "dirichlet": (proportions.Dirichlet, "alpha"),
@@ -112,7 +113,7 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "problem": (
         Problem,
         "kind sums shift origin centre parameters cost_scale cost_offset error_length simplex "
-        "conjugate",
+        "conjugate penalty",
     ),
     "parameter": (Parameter, "shape numbers low high unit"),
     # Exact posteriors.
@@ -155,6 +156,7 @@ OPTIONAL: dict[str, object] = {
     "_quasi": False,
     "_sample_size": None,
     "frequencies": None,
+    "penalty": None,
     "unknown": (),
 }
 # The fields that are not saved, and what they are after loading.

@@ -1,4 +1,4 @@
-"""Widens the default priors of a model with a link, where the data ask for larger effects.
+"""Adjusts the default priors of a model with a link to what its likelihood says.
 
 A least-squares slope is bounded by the spread of the response, so a prior can be scaled to hold
 it. Log-odds and log rates have no such bound, so their priors are tried against the likelihood.
@@ -6,7 +6,7 @@ it. Log-odds and log rates have no such bound, so their priors are tried against
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,17 @@ from credibly.distributions.prior import Prior
 from credibly.errors import silenced
 from credibly.execution import Execution
 from credibly.families.base import Family
-from credibly.gaussian.statistics import Summarised, summarise
+from credibly.gaussian.design import Coordinates
+from credibly.gaussian.sandwich import Whitening
+from credibly.gaussian.statistics import Summarised, regress, summarise
 from credibly.inputs.rows import Rows
 from credibly.numeric import Array, norm
 from credibly.optimize.likelihood import negative_binomial_problem, null_start, plain_kind
 from credibly.optimize.losses import SAMPLED_ROWS
 from credibly.optimize.problem import Estimate, Problem, Task
 
+# The scale of a default prior, in units of the linear predictor or of the response.
+WIDTH = 2.5
 # The data settle a parameter if its standard error is below its prior's scale, or below its
 # estimate's distance from the prior's centre, by this factor.
 SETTLED = 2.5
@@ -32,21 +36,31 @@ VAGUE = 30.0
 # precision. Those of other parameters may move any by a whole sd.
 MAX_SHIFT, MAX_SHARE, MAX_CONFLICT = 0.1, 0.1, 1.0
 MAX_DOUBLINGS = 20
+# Under vague priors, a linear predictor with this sd has no bound from the likelihood.
+UNBOUNDED = 5.0
 # In standard deviations. The last step is still taken.
 TOLERANCE = 0.3
 # The default prior's own mode is at zero. This one's is where the default has it in logarithms.
 PILOT_DISPERSION = Gamma(1.5, 0.5)
 
 
-def widened(
+class Adjustment(NamedTuple):
+    factors: Array
+    """By which to widen each of the default priors."""
+    penalty: Array | None = None
+
+
+def adjustment(
     data: Summarised,
     family: Family,
     intercept: bool,
     prior: Prior,
     defaults: NDArray[np.intp],
+    inflated: bool,
     execution: Execution,
-) -> Array:
-    """The factors by which to widen the Normal priors at `defaults`, where 0 is the intercept."""
+) -> Adjustment:
+    """For the Normal priors at `defaults`, where 0 is the intercept. `inflated` says that they are
+    all the priors, and that some are much wider than their columns alone would make them."""
     rows, factors = data.rows, np.ones(len(defaults))
     assert rows is not None
     pilot_of = partial(_Pilot.of, family, intercept, prior, defaults, execution)
@@ -59,17 +73,58 @@ def widened(
     # A prior that gives way to some of the rows does so to all of them.
     is_costly = not isinstance(rows, Rows) or len(rows) > 2 * SAMPLED_ROWS
     if is_costly and rows.sampled(SAMPLED_ROWS).reduce(gives_way):
-        return factors
+        return Adjustment(factors)
     pilot = pilot_of(data)
     if not pilot.blamed(found := pilot.mode(factors), factors).any():
-        return factors
-    settled = pilot.settled(found)
+        return Adjustment(factors)
+    vague = pilot.mode(VAGUE * factors, found)
+    if vague.root is None:
+        return Adjustment(factors)
+    settled, penalty = pilot.settled(vague), None
+    if inflated and (penalty := _restraint(pilot.task, pilot.problem, vague.root)) is not None:
+        pilot = pilot_of(data, penalty)
+        found = pilot.mode(factors)
     for _ in range(MAX_DOUBLINGS):
         if not (blamed := pilot.blamed(found, factors, settled)).any():
             break
         factors = np.where(blamed, 2 * factors, factors)
         found = pilot.mode(factors, found)
-    return factors
+    return Adjustment(factors, penalty)
+
+
+def _restraint(task: Task, problem: Problem, vague_root: Array) -> Array | None:
+    """A penalty that keeps the linear predictor modest wherever the likelihood leaves it free.
+
+    A level that is crossed with a calendar year needs priors that allow thousands, since its two
+    coefficients cancel. If its rows are separated, independent priors would let them not cancel.
+    The linear predictor is measured with each row weighted by its leverage, so that a level counts
+    once however many rows it has.
+    """
+    statistics, intercept, execution, rows = (
+        task.statistics,
+        task.intercept,
+        task.execution,
+        task.rows,
+    )
+    assert rows is not None
+    whitening = Whitening.of(
+        statistics._sums, regress(task.data, intercept, execution).root, intercept, execution
+    )
+
+    def by_leverage(rows: Rows) -> Rows:
+        return Rows(rows.schema, rows.x, rows.y, whitening.leverage(rows, rows.weights))
+
+    weighted = summarise(rows.mapped(by_leverage), intercept, execution)
+    factor = Coordinates(intercept, problem.origin).gram_factor(weighted, execution)
+    directions, sds, _ = np.linalg.svd(
+        factor @ vague_root[1 - intercept : 1 + problem.width], False
+    )
+    free = sds > UNBOUNDED * len(factor) ** 0.5
+    if not free.any():
+        return None
+    penalty = directions[:, free].T @ factor / WIDTH
+    penalty[:, [intercept + column for column in task.left_out]] = 0
+    return np.asarray(penalty)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +147,9 @@ class _Pilot:
         defaults: NDArray[np.intp],
         execution: Execution,
         data: Summarised,
+        penalty: Any = None,
     ) -> "_Pilot":
+        prior = replace(prior, penalty=prior.penalty if penalty is None else penalty)
         if not isinstance(prior.dispersion, float | None):
             prior = replace(prior, dispersion=PILOT_DISPERSION)
         with silenced():
@@ -112,10 +169,8 @@ class _Pilot:
         problem = replace(self.problem, parameters=tuple(parameters))
         return self.task.newton(problem, self.start if near is None else near.values, TOLERANCE)
 
-    def settled(self, near: Estimate) -> NDArray[np.bool_]:
-        vague = self.mode(np.full(len(self.defaults), VAGUE), near)
-        if vague.root is None:
-            return np.zeros(len(self.defaults), dtype=bool)
+    def settled(self, vague: Estimate) -> NDArray[np.bool_]:
+        assert vague.root is not None
         reach = np.maximum(self.scales, np.abs(vague.values[self.defaults] - self.centres))
         return np.asarray(SETTLED * norm(vague.root[self.defaults]) <= reach)
 
