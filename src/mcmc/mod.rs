@@ -5,6 +5,7 @@ mod chain;
 mod heavy_tailed;
 mod independence;
 mod landmarks;
+mod leaps;
 mod moments;
 mod nuts;
 mod pilot;

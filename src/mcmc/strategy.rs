@@ -2,6 +2,7 @@
 
 use super::chain::Chain;
 use super::independence::{BATCH, Independence};
+use super::leaps::Leaps;
 use super::nuts::Nuts;
 use super::pilot::Pilot;
 use super::scout::scout;
@@ -18,6 +19,9 @@ const FULL_BUDGET: usize = 16;
 const CAUTIOUS_ACCEPTANCES: [f64; 2] = [0.95, 0.99];
 /// Beyond this many variables, a random walk is too slow to take over from NUTS.
 const MOST_WALKED_VARIABLES: usize = 30;
+/// With leaps, it is beyond this many.
+const MAX_LEAPING_VARIABLES: usize = 100;
+const LEAPING_RUNS: usize = 2;
 /// Chains start this many of the fit's standard deviations apart.
 const DISPERSION: f64 = 2.0;
 const MOST_START_TRIALS: usize = 60;
@@ -62,7 +66,11 @@ pub fn sample_near(
         }
     }
     match choice {
-        Choice::Auto | Choice::Nuts => nuts(&mut supervisor, fit, choice == Choice::Auto, job),
+        Choice::Auto => {
+            let run = nuts(&mut supervisor, fit, SHORT_BUDGET, job)?;
+            leap_after(run, &mut supervisor, fit, job)
+        }
+        Choice::Nuts => nuts(&mut supervisor, fit, FULL_BUDGET, job),
         _ => random_walk(&mut supervisor, fit, job),
     }
 }
@@ -130,7 +138,12 @@ fn explore(
     let local: Vec<_> = supervisor.chains.iter().map(|chain| around(chain, 0.5)).collect();
     disperse(&mut supervisor, &local, job)?;
     if has_gradient {
-        return nuts(&mut supervisor, &rough, true, job);
+        let run = nuts(&mut supervisor, &rough, FULL_BUDGET, job)?;
+        if run.fault != Some(Fault::Unmixed) || density.dimension() > MOST_WALKED_VARIABLES {
+            return Ok(run);
+        }
+        let walked = random_walk(&mut supervisor, &rough, job)?;
+        return Ok(if walked.fault.is_none() { walked } else { run });
     }
     let warmed = learn_steps(density, &rough, &mut supervisor.chains, job)?;
     if let (Moves::Shaped(fit), Mixing::Settled) = (&warmed.walk.moves, warmed.mixing)
@@ -249,21 +262,40 @@ fn walk(supervisor: &mut Supervisor<'_>, warmed: &WarmedUp<'_>, job: &Job) -> Re
 fn nuts(
     supervisor: &mut Supervisor<'_>,
     fit: &Whitening,
-    may_walk: bool,
+    budget: usize,
     job: &Job,
 ) -> Result<Run> {
     let mut sampler = Nuts::whitened(supervisor.density, fit, &mut supervisor.chains, job)?;
-    let mut run = supervisor.attempt(&sampler, FULL_BUDGET, job)?;
+    let mut run = supervisor.attempt(&sampler, budget, job)?;
     for target in CAUTIOUS_ACCEPTANCES {
         if run.fault == Some(Fault::Divergent) {
             sampler.target_acceptance = target;
-            run = supervisor.attempt(&sampler, FULL_BUDGET, job)?;
+            run = supervisor.attempt(&sampler, budget, job)?;
         }
     }
-    if run.fault == Some(Fault::Unmixed) && may_walk && fit.centre().len() <= MOST_WALKED_VARIABLES
-    {
-        let walked = random_walk(supervisor, fit, job)?;
-        return Ok(if walked.fault.is_none() { walked } else { run });
-    }
     Ok(run)
+}
+
+/// If NUTS mixed poorly, a random walk with leaps between the places that it saw. Each run teaches
+/// the next. Should they fail too, NUTS has the last word, at its full length.
+fn leap_after(
+    mut run: Run,
+    supervisor: &mut Supervisor<'_>,
+    fit: &Whitening,
+    job: &Job,
+) -> Result<Run> {
+    if run.fault != Some(Fault::Unmixed) {
+        return Ok(run);
+    }
+    if fit.centre().len() <= MAX_LEAPING_VARIABLES {
+        let mut walk = learn_steps(supervisor.density, fit, &mut supervisor.chains, job)?.walk;
+        for _ in 0..LEAPING_RUNS {
+            walk.leaps = Leaps::after(&run);
+            run = supervisor.attempt(&walk, FULL_BUDGET, job)?;
+            if run.fault.is_none() {
+                return Ok(run);
+            }
+        }
+    }
+    nuts(supervisor, fit, FULL_BUDGET, job)
 }

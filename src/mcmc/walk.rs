@@ -5,6 +5,7 @@ use std::ops::Range;
 use rand::RngExt;
 
 use super::chain::{Chain, Method, Sampler};
+use super::leaps::Leaps;
 use crate::density::{LogDensity, Whitening};
 use crate::error::Result;
 use crate::numeric::dot;
@@ -13,6 +14,7 @@ use crate::runtime::{Job, standard_normals};
 /// Steps of nearly one length waste none on tiny moves (Yang and Rodríguez, 2013). Nor do they
 /// make the rare leaps between modes that would hide how poorly a chain mixes.
 const LENGTHS: Range<f64> = 0.6..1.3;
+const LEAP_SHARE: f64 = 0.25;
 
 pub trait Proposal: Sync {
     /// A new point, and the logarithm of the density of the way back over that of the way there.
@@ -28,6 +30,8 @@ pub enum Moves<'a> {
 pub struct Walk<'a> {
     pub density: &'a dyn LogDensity,
     pub moves: Moves<'a>,
+    /// They take the place of some steps.
+    pub leaps: Option<Leaps>,
     pub thin: usize,
 }
 
@@ -38,15 +42,18 @@ impl Walk<'_> {
         let (size, mut points, mut corrections) =
             (self.density.dimension(), Vec::new(), Vec::new());
         for chain in chains.iter_mut() {
-            let (point, log_correction) = match &self.moves {
-                Moves::Shaped(shape) => {
+            let (point, log_correction) = match (&self.moves, &self.leaps) {
+                (_, Some(leaps)) if chain.random.random_bool(LEAP_SHARE) => {
+                    (leaps.propose(&chain.point, &mut chain.random), 0.0)
+                }
+                (Moves::Shaped(shape), _) => {
                     let mut z = standard_normals(size, 1.0, &mut chain.random);
                     let length = chain.stride * chain.random.random_range(LENGTHS);
                     let factor = length * (size as f64 / dot(&z, &z)).sqrt();
                     z.iter_mut().for_each(|entry| *entry *= factor);
                     (shape.step_from(&chain.point, &z), 0.0)
                 }
-                Moves::Custom(proposal) => proposal.propose(chain.index, &chain.point)?,
+                (Moves::Custom(proposal), _) => proposal.propose(chain.index, &chain.point)?,
             };
             points.extend(point);
             corrections.push(log_correction);

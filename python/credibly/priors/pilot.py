@@ -36,10 +36,12 @@ VAGUE = 30.0
 # precision. Those of other parameters may move any by a whole sd.
 MAX_SHIFT, MAX_SHARE, MAX_CONFLICT = 0.1, 0.1, 1.0
 MAX_DOUBLINGS = 20
+# As a share of its prior's scale, the curvature never gives a separated parameter a smaller sd.
+NARROW = 0.15
 # Under vague priors, a linear predictor with this sd has no bound from the likelihood.
 UNBOUNDED = 5.0
-# In standard deviations. The last step is still taken.
-TOLERANCE = 0.3
+# In standard deviations. Short of this, separated rows would still be on their way out.
+TOLERANCE = 1e-3
 # The default prior's own mode is at zero. This one's is where the default has it in logarithms.
 PILOT_DISPERSION = Gamma(1.5, 0.5)
 
@@ -67,15 +69,14 @@ def adjustment(
 
     def gives_way(sample: Rows) -> bool:
         pilot = pilot_of(summarise(sample, intercept, execution))
-        found = pilot.mode(factors)
-        return found.converged and found.root is not None and not pilot.blamed(found, factors).any()
+        return pilot.gives_way(pilot.mode(factors))
 
     # A prior that gives way to some of the rows does so to all of them.
     is_costly = not isinstance(rows, Rows) or len(rows) > 2 * SAMPLED_ROWS
     if is_costly and rows.sampled(SAMPLED_ROWS).reduce(gives_way):
         return Adjustment(factors)
     pilot = pilot_of(data)
-    if not pilot.blamed(found := pilot.mode(factors), factors).any():
+    if pilot.gives_way(found := pilot.mode(factors)):
         return Adjustment(factors)
     vague = pilot.mode(VAGUE * factors, found)
     if vague.root is None:
@@ -168,6 +169,13 @@ class _Pilot:
             parameters[j] = parameters[j]._replace(numbers=tuple(numbers))
         problem = replace(self.problem, parameters=tuple(parameters))
         return self.task.newton(problem, self.start if near is None else near.values, TOLERANCE)
+
+    def gives_way(self, found: Estimate) -> bool:
+        """Whether the priors, as they are, leave every parameter to the likelihood."""
+        if found.root is None or not found.converged:
+            return False
+        is_narrow = np.all(norm(found.root[self.defaults]) < NARROW * self.scales)
+        return bool(is_narrow and not self.blamed(found, np.ones(len(self.scales))).any())
 
     def settled(self, vague: Estimate) -> NDArray[np.bool_]:
         assert vague.root is not None
