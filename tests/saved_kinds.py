@@ -51,6 +51,9 @@ KINDS = {
     "logistic": fit(f"won ~ {X} + C(n > 3)", family="binomial"),
     "set_aside": fit("I(n * (g != 'c') / 2) ~ g", family="poisson", frequencies="w", cov="HC1"),
     "repeated": posterior(f"y ~ {X}", prior="evidence", weights="<b>$x$", frequencies="w"),
+    "penalty": posterior(
+        f"y ~ {X}", family="student_t", prior=cr.Prior(penalty=[[0, 0.5]]), method="laplace"
+    ),
     "negative_binomial": fit("n ~ g + offset(log(w))", family="negative_binomial"),
     "huber": fit(f"y ~ {X} + {Z}", loss="huber", basis={"<b>$x$": cr.GaussianBasis(2)}),
     "exact": posterior(f"y ~ g + {X}", basis=cr.Spline(2)),

@@ -79,3 +79,22 @@ def test_samples_keep_their_names_and_shapes(key, rows):
     table = az.summary(draws.to_arviz(), round_to="none")
     assert list(table.index[:2]) == rows
     assert_allclose(table["mean"], draws.mean)
+
+
+def test_the_response_keeps_its_name(rng):
+    table = {"x": rng.normal(size=20), "mpg": rng.uniform(1, 2, 20), "row": rng.normal(size=20)}
+    for response, name in {"mpg": "mpg", "log(mpg)": "log(mpg)", "row": "row (response)"}.items():
+        data = cr.posterior(f"{response} ~ x", table).to_arviz()
+        assert list(data.log_likelihood.data_vars) == list(data.observed_data.data_vars) == [name]
+
+
+def test_divergences_are_marked():
+    def gradient(p):
+        return [0.5 * p[1] ** 2 * np.exp(-p[0]) - 0.5 - p[0] / 25, -p[1] * np.exp(-p[0])]
+
+    with np.errstate(all="ignore"):
+        funnel = cr.sample(
+            lambda p: -0.5 * (p[0] ** 2 / 25 + p[0] + p[1] ** 2 * np.exp(-p[0])),
+            [0.0, 1.0], gradient=gradient, draws=200, seed=0, check=False,
+        )  # fmt: skip
+    assert 0 < funnel.to_arviz().sample_stats["diverging"].sum() <= funnel.diagnostics.divergences

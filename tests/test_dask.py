@@ -2,12 +2,14 @@
 
 import pickle
 import threading
+from contextlib import suppress
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
@@ -300,3 +302,54 @@ def test_an_interruption_in_a_pass_reaches_the_caller(table, monkeypatch):
     monkeypatch.setattr(Partitions, "sweep", interrupted)
     with pytest.raises(KeyboardInterrupt):
         cr.fit("won ~ x", split(table), family="binomial")
+
+
+def test_files_that_list_the_classes_in_different_orders(table, tmp_path):
+    for ordered in False, True:
+        for index, order in enumerate([["yes", "no"], ["no", "yes"], ["yes", "no"]]):
+            part = table[index::3][["x", "answer"]]
+            part["answer"] = pd.Categorical(part["answer"], order, ordered)
+            part.to_parquet(tmp_path / f"{index}.parquet", index=False)
+        if ordered:
+            with pytest.raises(cr.InputError, match="different orders"):
+                cr.fit("answer ~ x", dd.read_parquet(tmp_path), family="binomial")
+            continue
+        for read in dd.read_parquet, pd.read_parquet, pl.read_parquet:
+            assert cr.fit("answer ~ x", read(tmp_path), family="binomial").classes == ("no", "yes")
+
+
+@pytest.mark.parametrize("move", ["merge", "set_index", "sort_values"])
+def test_rows_of_a_shuffled_frame_pair_or_are_refused(table, move):
+    frame, fit = dd.from_pandas(table, 4), cr.fit(table[["x"]], table["y"])
+    sites = dd.from_pandas(table[["site"]].drop_duplicates(), 3)
+    moved = frame.merge(sites, broadcast=False) if move == "merge" else getattr(frame, move)("site")
+    for call in (
+        lambda: fit.predict(moved),
+        lambda: cr.fit(moved[["x"]].values.persist(), moved["y"].values.persist()),
+    ):
+        with pytest.raises(cr.InputError, match=r"frame = frame.persist\(\) once"):
+            call()
+    with suppress(cr.InputError):
+        assert_same(cr.fit(moved[["x"]].persist(), moved["y"].persist()), fit)
+    held = moved.persist()
+    assert_allclose(cr.fit(held[["x"]].values, held["y"].values).params, fit.params)
+    assert cr.metrics.rss(held["y"], fit.predict(held)) == pytest.approx(fit.rss)
+    assert_same(cr.fit(frame[["x"]].persist(), frame["y"].persist()), fit)
+
+
+def test_arrays_from_one_parquet_frame(table, tmp_path):
+    table = table[["x", "y"]].assign(z=table["x"] ** 2, w=table["x"] ** 3)
+    dd.from_pandas(table, 8).to_parquet(tmp_path)
+    frame, expected = dd.read_parquet(tmp_path), cr.fit("y ~ x + z + w", table).params
+    for X in frame[["x", "z", "w"]].values, frame[["x", "z", "w"]]:
+        assert_allclose(cr.fit(X, frame["y"].values).params, expected)
+
+
+@pytest.mark.parametrize("name", cr.metrics.__all__)
+def test_metrics_by_partition(table, name):
+    table = table.assign(p=1 / (1 + np.exp(-table["x"])), guess=table["answer"].to_numpy()[::-1])
+    table = table.sort_values("answer", ascending=False, ignore_index=True)
+    first, second = {"accuracy": ("answer", "guess"), "log_loss": ("answer", "p")}.get(name, "yx")
+    frame, metric = dd.from_pandas(table, 5), getattr(cr.metrics, name)
+    expected = metric(table[first], table[second], weights=table["p"])
+    assert metric(frame[first], frame[second], weights=frame["p"]) == pytest.approx(expected)

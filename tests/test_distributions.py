@@ -23,7 +23,7 @@ PEERS = [
     (cr.Exponential(2), stats.expon(0, 0.5)),
     (cr.Gamma(3, 2), stats.gamma(3, 0, 0.5)),
     (cr.Gamma(0.5, 2), stats.gamma(0.5, 0, 0.5)),
-    (cr.LogNormal(0.5, 0.8), stats.lognorm(0.8, 0, np.exp(0.5))),
+    (cr.LogUniform(0.5, 30), stats.loguniform(0.5, 30)),
     (cr.InverseGamma(3, 2), stats.invgamma(3, 0, 2)),
     (cr.InverseGamma(1.5, 2), stats.invgamma(1.5, 0, 2)),
 ]

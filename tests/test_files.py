@@ -241,3 +241,22 @@ def test_edited_files(old, new, message, path, monkeypatch):
     with pytest.raises(cr.FileError, match=message):
         cr.load(path)
     assert not Path("marker").exists()
+
+
+def test_a_read_only_file_stays(results, path):
+    path.write_bytes(b"mine")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        results["huber"].save(path)
+    assert [one.read_bytes() for one in path.parent.iterdir()] == [b"mine"]
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="only root can give a file away")
+def test_a_file_keeps_its_owner_and_its_folder_is_flushed(results, path, monkeypatch):
+    path.touch()
+    os.chown(path, 1234, 5678)
+    flushed = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.append(os.fstat(descriptor).st_ino))
+    results["huber"].save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+    assert flushed == [path.stat().st_ino, path.parent.stat().st_ino]

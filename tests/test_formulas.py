@@ -343,3 +343,25 @@ def test_small_models(table):
         assert cr.fit("y ~ x + g", table[table.g == "a"]).names == ("intercept", "x")
     simulated = cr.prior_predictive("~ x + g", table, family="poisson", draws=5, seed=0)
     assert simulated.names == ("intercept", "x", "g[T.b]", "g[T.c]")
+
+
+@pytest.mark.parametrize(
+    ("right", "intercept"),
+    [
+        ("(x - 1)", False),
+        ("z + (0 + x)", False),
+        ("x - (z - 1)", True),
+        ("(x - 1):g", False),
+        ("0 + x + (1)", True),
+        ("I(x - 1)", True),
+        ("(x + z) ** 1", True),
+    ],
+)
+def test_brackets_do_not_hide_an_intercept_s_removal(table, right, intercept):
+    assert ("intercept" in cr.fit(f"y ~ {right}", data=table).names) == intercept
+
+
+@pytest.mark.parametrize("right", ["x - offset(z)", "x - (g + offset(z))"])
+def test_an_offset_cannot_be_subtracted(table, right):
+    with pytest.raises(cr.InputError, match=r"offset\(-z\)"):
+        cr.fit(f"y ~ {right}", table)

@@ -105,3 +105,14 @@ def test_a_missing_extra_names_the_install_command(data, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(cr.MissingExtraError, match="pip install"):
         cr.fit(*data).plot.fit()
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_curve_for_each_value_of_an_indicator(rng, saved, tmp_path):
+    table = {"iq": rng.normal(size=50), "hs": np.arange(50) % 2, "y": rng.normal(size=50)}
+    fit = cr.fit("y ~ iq * hs", table)
+    fit.save(tmp_path / "fit")
+    lines = (cr.load(tmp_path / "fit") if saved else fit).plot.effect("iq", by="hs").lines
+    assert [line.get_label() for line in lines] == ["0", "1"]
+    x, y = lines[1].get_data()
+    assert np.allclose(y, fit.predict({"iq": x, "hs": 1}))

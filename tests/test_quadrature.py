@@ -225,7 +225,11 @@ def test_a_second_mode_is_not_overlooked(rng):
     for y in np.repeat([-8, 8], 20), np.append(3 * x[:20], -3 * x[:20]):
         rows = np.tile(x[:20], 2), y + np.append(noise[:20], -noise[:20])
         with pytest.raises(cr.ConvergenceError, match="separate modes"):
-            cr.posterior(*rows, family="student_t", prior=prior, seed=0)
+            cr.posterior(*rows, family="student_t", prior=prior, method="nuts", seed=0)
+        # The rows are their own mirror image, so the modes have equal shares.
+        post = cr.posterior(*rows, family="student_t", prior=prior, seed=0)
+        assert np.all(np.abs(post.mean) < 4 * post.diagnostics.mcse_mean)
+        assert post.sd.max() > 2.9
 
 
 def test_sigma_keeps_its_bounds_beside_a_student_intercept(data):

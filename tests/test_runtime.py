@@ -148,3 +148,14 @@ def test_long_loops_outside_the_core_show_the_bar_too(capsys, progress):
     cr.fit(X, y > 0, family="binomial", progress=progress).predictive(X).cdf(0)
     shown = capsys.readouterr().err
     assert ("whitening rows" in shown, "predicting" in shown) == (progress, progress)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_scheduler_s_share_of_the_cores_is_kept():
+    code = """if True:
+        import glob, numpy as np, credibly as cr
+        cr.fit(np.random.default_rng(0).normal(size=(100_000, 9)), np.arange(100_000))
+        print(sum("credibly-" in open(one).read() for one in glob.glob("/proc/self/task/*/comm")))
+    """
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b"1"

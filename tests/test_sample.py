@@ -286,3 +286,23 @@ def test_the_result_outlives_its_function():
     centre += 1
     with pytest.raises(cr.InputError, match="changed"):
         _ = found.map
+
+
+@pytest.mark.parametrize("gradient", [None, lambda x: -2 * x / (1 + x * x)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cauchy_s_far_tails(gradient, seed):
+    found = cr.sample(lambda x: -np.log1p(x @ x), [0.0], gradient=gradient, seed=seed)
+    beyond = np.mean(np.abs(found.draws) > 63.66)
+    assert abs(beyond - 0.01) < 4 * (0.01 / found.diagnostics.ess_tail[0]) ** 0.5
+    assert np.ptp(found.interval(0.99)) > 75
+
+
+def test_a_density_that_returns_a_field_of_packed_records():
+    def log_density(points):
+        records = np.zeros(len(points), [("flag", "i1"), ("value", "f8")])
+        records["value"] = -0.5 * points[:, 0] ** 2
+        return records["value"]
+
+    found = cr.sample(log_density, [0.0], vectorized=True, seed=0)
+    expected = cr.sample(lambda points: -0.5 * points[:, 0] ** 2, [0.0], vectorized=True, seed=0)
+    assert np.array_equal(found.draws, expected.draws)

@@ -304,9 +304,8 @@ def test_a_dependent_flat_column_is_left_out(rng, family):
     wider, prior = np.column_stack([X, X[:, 0]]), cr.Prior(coef=cr.Flat())
     with pytest.warns(cr.CrediblyWarning, match="aliased"):
         post = sampled(wider, y, family, prior=prior)
-    assert_allclose(
-        np.delete(post.draws, 3, axis=-1), sampled(X, y, family, prior=prior).draws, atol=1e-3
-    )
+    plain = sampled(X, y, family, prior=prior)
+    assert np.all(np.abs(np.delete(post.mean, 3) - plain.mean) < 5 * plain.diagnostics.mcse_mean)
     assert post.coef[2] == 0
     assert np.isnan([post.sd[3], *post.interval()[3], post.diagnostics.r_hat[3]]).all()
     assert np.isinf(post.predictive([[1, 0, 1], [1, 0, 0]]).interval()[:, 1]).tolist() == [

@@ -145,3 +145,28 @@ def test_an_estimator_keeps_no_rows_and_no_stale_fit(data):
         estimator.fit(X[:2], y[:2])
     with pytest.raises(NotFittedError):
         estimator.predict(X)
+
+
+@pytest.mark.parametrize("estimator", [Regressor(), BayesianRegressor(), Classifier()], ids=str)
+def test_indexes_that_disagree_are_refused(data, estimator):
+    X, y = pd.DataFrame(data[0]), pd.Series(data[1] > -13) * 1
+    for arguments in {"y": y[::-1]}, {"y": y, "sample_weight": y[::-1] + 1}:
+        with pytest.raises(cr.InputError, match="indexes"):
+            estimator.fit(X, **arguments)
+
+
+def test_log_probabilities_keep_their_digits(data):
+    X, y = data[0], np.arange(40) % 3 == 0
+    for estimator in BayesianClassifier(random_state=0), Classifier():
+        assert_allclose(
+            np.exp(estimator.fit(X, y).predict_log_proba(X)), estimator.predict_proba(X)
+        )
+    far = estimator.predict_log_proba(1e5 * X).min(axis=1)
+    assert_allclose(far, -np.abs(estimator.decision_function(1e5 * X)))
+
+
+def test_a_level_that_a_fold_lacks_still_has_a_prediction(data):
+    X = np.c_[data[0], np.arange(40) == 0]
+    model = Regressor().fit(X[1:], data[1][1:])
+    with pytest.warns(cr.CrediblyWarning, match="do not fix 1 prediction"):
+        assert_allclose(model.predict(X), X @ model.coef_ + model.intercept_)

@@ -10,7 +10,7 @@ from .distributions.positive import (
     HalfNormal as HalfNormal,
     HalfStudentT as HalfStudentT,
     InverseGamma as InverseGamma,
-    LogNormal as LogNormal,
+    LogUniform as LogUniform,
 )
 from .distributions.prior import Prior as Prior
 from .distributions.proportions import Beta as Beta, Dirichlet as Dirichlet

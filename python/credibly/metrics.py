@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,12 @@ __all__ = ["accuracy", "correlation", "log_loss", "mae", "mse", "r_squared", "rm
 
 # The observed values, the predicted ones and the weights.
 Given = tuple[Any, Any, Any]
-Values = tuple[Array, Array, Array]
+
+
+class Values(NamedTuple):
+    observed: Array
+    predicted: Array
+    weights: Array
 
 
 def _reduce(function: Callable[[Given], Any], given: Given, combine: Any = operator.add) -> Any:
@@ -33,6 +38,8 @@ def _reduce(function: Callable[[Given], Any], given: Given, combine: Any = opera
 
 def _read(given: Given) -> Values:
     """The three as float64, without the rows of weight zero."""
+    if isinstance(given, Values):
+        return given
     named = zip(("observed", "predicted", "weights"), given, strict=True)
     tables = {
         label: read_vector(value, label)
@@ -46,7 +53,11 @@ def _read(given: Given) -> Values:
     counts = weights > 0
     for label, values in arrays.items():
         check_finite(values, label, counts=counts)
-    return arrays["observed"][counts], arrays["predicted"][counts], weights[counts]
+    return Values(arrays["observed"][counts], arrays["predicted"][counts], weights[counts])
+
+
+def _for_several_passes(*given: Any) -> Given:
+    return given if is_dask(*given) else _read(given)
 
 
 def _sums(
@@ -108,20 +119,20 @@ def mse(observed: Any, predicted: Any, *, weights: Any = None) -> float:
 
 def rmse(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """The root of the mean squared error."""
-    given = observed, predicted, weights
+    given = _for_several_passes(observed, predicted, weights)
     return float(_norm(np.subtract, given) / _sums(lambda a, b: 0.0, given)[1] ** 0.5)
 
 
 def r_squared(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """One less the residual sum of squares over the sum of squares about the observed mean."""
-    given = observed, predicted, weights
+    given = _for_several_passes(observed, predicted, weights)
     total = _norm(_deviations(given, 0, "R²"), given)
     return 1 - (_norm(np.subtract, given) / total) ** 2
 
 
 def correlation(observed: Any, predicted: Any, *, weights: Any = None) -> float:
     """Pearson's correlation."""
-    given = observed, predicted, weights
+    given = _for_several_passes(observed, predicted, weights)
     first, second = (_deviations(given, side, "The correlation") for side in (0, 1))
     sizes = _norm(first, given), _norm(second, given)
     total, _ = _sums(lambda *both: (first(*both) / sizes[0]) * (second(*both) / sizes[1]), given)

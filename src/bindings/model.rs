@@ -120,7 +120,7 @@ fn parameter(
         ("laplace", &[loc, scale]) => Shape::Laplace { loc, scale },
         ("gamma", &[shape, scale]) => Shape::Gamma { shape, scale },
         ("inverse_gamma", &[shape, scale]) => Shape::InverseGamma { shape, scale },
-        ("log_normal", &[loc, scale]) => Shape::LogNormal { loc, scale },
+        ("reciprocal", []) => Shape::Reciprocal,
         ("beta", &[a, b]) => Shape::Beta { a, b },
         _ => return Err(PyValueError::new_err("no such prior")),
     };

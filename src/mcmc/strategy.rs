@@ -68,7 +68,7 @@ pub fn sample_near(
     match choice {
         Choice::Auto => {
             let run = nuts(&mut supervisor, fit, SHORT_BUDGET, job)?;
-            leap_after(run, &mut supervisor, fit, job)
+            leap_after(run, &mut supervisor, fits, job)
         }
         Choice::Nuts => nuts(&mut supervisor, fit, FULL_BUDGET, job),
         _ => random_walk(&mut supervisor, fit, job),
@@ -281,16 +281,17 @@ fn nuts(
 fn leap_after(
     mut run: Run,
     supervisor: &mut Supervisor<'_>,
-    fit: &Whitening,
+    fits: &[Whitening],
     job: &Job,
 ) -> Result<Run> {
-    if run.fault != Some(Fault::Unmixed) {
+    if !matches!(run.fault, Some(Fault::Unmixed | Fault::MissedMode)) {
         return Ok(run);
     }
+    let fit = &fits[0];
     if fit.centre().len() <= MAX_LEAPING_VARIABLES {
         let mut walk = learn_steps(supervisor.density, fit, &mut supervisor.chains, job)?.walk;
         for _ in 0..LEAPING_RUNS {
-            walk.leaps = Leaps::after(&run);
+            walk.leaps = Leaps::after(&run, fits);
             run = supervisor.attempt(&walk, FULL_BUDGET, job)?;
             if run.fault.is_none() {
                 return Ok(run);

@@ -14,7 +14,7 @@ use crate::runtime::{Job, standard_normals};
 /// Steps of nearly one length waste none on tiny moves (Yang and Rodríguez, 2013). Nor do they
 /// make the rare leaps between modes that would hide how poorly a chain mixes.
 const LENGTHS: Range<f64> = 0.6..1.3;
-const LEAP_SHARE: f64 = 0.25;
+const LEAP_SHARE: f64 = 0.4;
 
 pub trait Proposal: Sync {
     /// A new point, and the logarithm of the density of the way back over that of the way there.
@@ -44,7 +44,7 @@ impl Walk<'_> {
         for chain in chains.iter_mut() {
             let (point, log_correction) = match (&self.moves, &self.leaps) {
                 (_, Some(leaps)) if chain.random.random_bool(LEAP_SHARE) => {
-                    (leaps.propose(&chain.point, &mut chain.random), 0.0)
+                    leaps.propose(&chain.point, &mut chain.random)
                 }
                 (Moves::Shaped(shape), _) => {
                     let mut z = standard_normals(size, 1.0, &mut chain.random);

@@ -28,10 +28,8 @@ pub enum Shape {
         shape: f64,
         scale: f64,
     },
-    LogNormal {
-        loc: f64,
-        scale: f64,
-    },
+    /// `1 / x`, which is flat in the logarithm.
+    Reciprocal,
     Beta {
         a: f64,
         b: f64,
@@ -144,11 +142,7 @@ impl Parameter {
                     ],
                 )
             }
-            Shape::LogNormal { loc, scale } => {
-                let z = (value.ln() - loc) / scale;
-                let pull = 1.0 + z / scale;
-                (value, [0.5 * z * z + value.ln(), pull, scale.powi(-2) - pull])
-            }
+            Shape::Reciprocal => (value, [value.ln(), 1.0, -1.0]),
             Shape::Beta { a, b } => {
                 // A power of zero leaves out its term, which would be NaN on the bound.
                 let term = |power: f64, gap: f64| match power {

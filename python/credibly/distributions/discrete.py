@@ -11,6 +11,7 @@ from credibly.distributions.inversion import LARGEST, invert
 from credibly.numeric import Array, Generator, special
 
 HALVINGS = 40
+STIRLING_COUNT = 1e4
 
 
 def log_choose(trials: Any, successes: Any) -> Any:
@@ -131,6 +132,16 @@ class Poisson(Count):
 
     def _log_probability(self, count: Array) -> Any:
         found = special().xlogy(count, self.rate) - self.rate - special().gammaln(count + 1)
+        if np.any(large := count >= STIRLING_COUNT):
+            # Those terms then cancel to nothing, so Stirling's series takes the factorial's place.
+            size = np.maximum(count, STIRLING_COUNT)
+            excess = (self.rate - size) / size
+            misfit = size * (
+                excess - np.where(excess < -0.5, np.log(self.rate / size), np.log1p(excess))
+            )
+            found = np.where(
+                large, -misfit - 0.5 * np.log(2 * np.pi * size) - 1 / (12 * size), found
+            )
         return np.where(self.rate == np.inf, -np.inf, found)
 
     def _up_to(self, count: Array) -> Any:
@@ -156,7 +167,7 @@ class NegativeBinomial(Count):
     def _log_probability(self, count: Array) -> Any:
         size, odds, functions = 1 / self.dispersion, self.dispersion * self.rate, special()
         ways = -np.log(size + count) - functions.betaln(size, count + 1)
-        found = ways + functions.xlogy(count, odds / (1 + odds)) - size * np.log1p(odds)
+        found = ways - functions.xlog1py(count, np.reciprocal(odds)) - size * np.log1p(odds)
         return np.where(odds == np.inf, -np.inf, found)
 
     def _up_to(self, count: Array) -> Any:

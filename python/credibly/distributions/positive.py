@@ -11,6 +11,7 @@ from credibly.distributions.conjugate import Conjugate
 from credibly.distributions.discrete import NegativeBinomial
 from credibly.distributions.observed import Events, common_shape
 from credibly.distributions.real import Cauchy, Normal, StudentT, Symmetric
+from credibly.errors import InputError
 from credibly.numeric import Array, Generator, special
 
 
@@ -223,36 +224,42 @@ class InverseGamma(Positive):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogNormal(Positive):
-    """The exponential of `Normal(loc, scale)`."""
+class LogUniform(Positive):
+    """Its logarithm is uniform between those of `low` and `high`."""
 
-    loc: Any
-    scale: Any
+    low: Any
+    high: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not np.all(self.low < self.high):
+            raise InputError(f"{self!r} needs low below high.")
 
     @property
-    def _log(self) -> Normal:
-        return Normal.computed(self.loc, self.scale)
+    def support(self) -> tuple[Any, Any]:
+        return self.low, self.high
+
+    @property
+    def _log_width(self) -> Any:
+        return np.log(self.high / self.low)
 
     def _mean(self) -> Any:
-        return np.exp(self.loc + self.scale**2 / 2)
+        return (self.high - self.low) / self._log_width
 
     def _sd(self) -> Any:
-        return self._mean() * np.sqrt(np.expm1(self.scale**2))
+        return np.sqrt(self._mean() * ((self.high + self.low) / 2 - self._mean()))
 
     def _mode(self) -> Any:
-        return np.exp(self.loc - self.scale**2)
+        return self.low
 
     def _inside_logpdf(self, x: Array) -> Any:
-        return np.where(x > 0, self._log._logpdf(np.log(x)) - np.log(x), -np.inf)
+        return np.where((x >= self.low) & (x <= self.high), -np.log(x * self._log_width), -np.inf)
 
     def _cdf(self, x: Array) -> Any:
-        return self._log._cdf(np.log(np.maximum(x, 0)))
+        return np.log(np.clip(x, self.low, self.high) / self.low) / self._log_width
 
     def _quantile(self, probability: Array) -> Any:
-        return np.exp(self._log._quantile(probability))
-
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return np.exp(self._log._draw(generator, size))
+        return self._with_ends(probability, self.low * np.exp(probability * self._log_width))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

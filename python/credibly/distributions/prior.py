@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.distributions.base import Distribution, Parametric, read_parameter
 from credibly.distributions.bounded import Bounded
-from credibly.distributions.positive import Gamma, LogNormal
+from credibly.distributions.positive import Gamma, LogUniform
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Normal, Symmetric
 from credibly.errors import InputError, counted
@@ -16,8 +16,8 @@ from credibly.inputs.options import positive_number
 from credibly.numeric import Array
 
 AUXILIARIES = ("sigma", "df", "dispersion")
-# Its median is 4.5, and it has 95% of its mass between 0.5 and 40.
-DEFAULT_DF = LogNormal(1.5, 1.1)
+# Lower, a few ties would make a spike at a sigma of zero. Higher, the noise is as good as Normal.
+DEFAULT_DF = LogUniform(0.5, 100.0)
 
 Value = TypeVar("Value")
 

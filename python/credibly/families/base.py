@@ -125,5 +125,6 @@ def _weighted_total(term: Any, rows: Rows) -> float:
             np.ones(1) if values is None else values[part][counts[part]].astype(np.float64)
             for values in (rows.y, rows.weights, rows.trials)
         )
-        total += float(np.sum(weights * term(y, trials)))
+        with np.errstate(divide="ignore"):
+            total += float(np.sum(weights * term(y, trials)))
     return total

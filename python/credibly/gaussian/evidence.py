@@ -20,7 +20,7 @@ from credibly.numeric import Array, filled, log_sum_exp, norm
 # The prior's scale stays within this factor, in logarithm, of where the data can notice it.
 REACH = 14.0
 MOST_STEPS = 500
-GRID_POINTS = 40
+GRID_POINTS, REFINEMENTS = 40, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class Evidence:
         least_residuals = centred / self.size - scores @ self.signal
         least_spare = np.maximum(1 - np.sum(flat**2, axis=1) - np.sum(scores**2, axis=1), 0)
         grid, step = self.grid, float(np.ptp(self.ends)) / (GRID_POINTS - 1)
-        for _ in range(4):
+        for _ in range(REFINEMENTS):
             unfitted, squares, log_determinants = self.at(grid)
             residuals = least_residuals[:, None] + scores @ (unfitted * self.signal).T
             spare = least_spare[:, None] + scores**2 @ unfitted.T

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from credibly import _core
 from credibly.distributions.base import Distribution
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.positive import Gamma, InverseGamma, LogNormal
+from credibly.distributions.positive import Gamma, InverseGamma
 from credibly.distributions.prior import Prior
 from credibly.distributions.real import Flat, Normal, Student
 from credibly.errors import InputError
@@ -190,7 +190,7 @@ def check_noise(
 ) -> None:
     """With spare rows and no residual, the likelihood grows without bound as sigma shrinks."""
     spare = data.statistics.n_rows - intercept - len(solution.kept)
-    if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma | LogNormal):
+    if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
         return
     if sigma.support[0] > 0 or (isinstance(sigma, Gamma) and sigma.shape > spare):
         return

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import exp, frexp, inf, ldexp
+from math import frexp, inf, ldexp
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from credibly import _core
 from credibly.distributions.base import Parametric
 from credibly.distributions.bounded import TruncatedNormal, Uniform
-from credibly.distributions.positive import Exponential, Gamma, Half, InverseGamma, LogNormal
+from credibly.distributions.positive import Exponential, Gamma, Half, InverseGamma, LogUniform
 from credibly.distributions.prior import Prior
 from credibly.distributions.proportions import Beta
 from credibly.distributions.real import Flat, Laplace, Normal, Student
@@ -59,8 +59,8 @@ class Parameter(NamedTuple):
                 return cls("gamma", (shape, 1 / rate), low, high, unit)
             case InverseGamma(shape, scale):
                 return cls("inverse_gamma", (shape, scale), low, high, unit)
-            case LogNormal(loc, scale):
-                return cls("log_normal", (loc, scale), low, high, unit)
+            case LogUniform():
+                return cls("reciprocal", (), low, high, unit)
             case Beta(a, b):
                 return cls("beta", (a, b), low, high, unit)
         raise InputError(f"{prior!r} cannot be a prior on a regression's parameter.")
@@ -85,8 +85,6 @@ class Parameter(NamedTuple):
         """`value`, or a likely one if the density is zero there."""
         if self.shape == "beta" and not 0 < value < 1:
             return self.numbers[0] / sum(self.numbers)
-        if self.shape == "log_normal" and value <= 0:
-            return exp(self.numbers[0])
         if value > 0 or self.shape not in ("gamma", "inverse_gamma"):
             return value
         shape, scale = self.numbers

@@ -27,9 +27,9 @@ from credibly.optimize.problem import Estimate, Problem, Task
 
 # The scale of a default prior, in units of the linear predictor or of the response.
 WIDTH = 2.5
-# The data settle a parameter if its standard error is below its prior's scale, or below its
-# estimate's distance from the prior's centre, by this factor.
-SETTLED = 2.5
+# The data settle a parameter if its standard error is within one such unit, or if its estimate
+# is this many of them from the prior's centre.
+SETTLED = 2.0
 # Priors this many times as wide stand in for none, and keep separated rows' estimates finite.
 VAGUE = 30.0
 # The priors may move a settled parameter by this share of its sd, and give this share of its
@@ -83,14 +83,15 @@ def adjustment(
         return Adjustment(factors)
     settled, penalty = pilot.settled(vague), None
     if inflated and (penalty := _restraint(pilot.task, pilot.problem, vague.root)) is not None:
-        pilot = pilot_of(data, penalty)
+        pilot, factors = pilot_of(data, penalty), np.ones(len(defaults) + len(penalty))
         found = pilot.mode(factors)
     for _ in range(MAX_DOUBLINGS):
         if not (blamed := pilot.blamed(found, factors, settled)).any():
             break
         factors = np.where(blamed, 2 * factors, factors)
         found = pilot.mode(factors, found)
-    return Adjustment(factors, penalty)
+    own, of_penalty = np.split(factors, [len(defaults)])
+    return Adjustment(own, None if penalty is None else penalty / of_penalty[:, None])
 
 
 def _restraint(task: Task, problem: Problem, vague_root: Array) -> Array | None:
@@ -164,10 +165,14 @@ class _Pilot:
         return cls(task, problem, start, defaults, centres, scales)
 
     def mode(self, factors: Array, near: Estimate | None = None) -> Estimate:
-        parameters = list(self.problem.parameters)
-        for j, *numbers in zip(self.defaults, self.centres, self.scales * factors, strict=True):
+        """Any `factors` beyond those of the default priors are for the rows of the penalty."""
+        parameters, penalty = list(self.problem.parameters), self.problem.penalty
+        own, of_penalty = np.split(factors, [len(self.defaults)])
+        for j, *numbers in zip(self.defaults, self.centres, self.scales * own, strict=True):
             parameters[j] = parameters[j]._replace(numbers=tuple(numbers))
-        problem = replace(self.problem, parameters=tuple(parameters))
+        if penalty is not None and of_penalty.size:
+            penalty = penalty[0], penalty[1] / of_penalty[:, None]
+        problem = replace(self.problem, parameters=tuple(parameters), penalty=penalty)
         return self.task.newton(problem, self.start if near is None else near.values, TOLERANCE)
 
     def gives_way(self, found: Estimate) -> bool:
@@ -179,25 +184,32 @@ class _Pilot:
 
     def settled(self, vague: Estimate) -> NDArray[np.bool_]:
         assert vague.root is not None
-        reach = np.maximum(self.scales, np.abs(vague.values[self.defaults] - self.centres))
-        return np.asarray(SETTLED * norm(vague.root[self.defaults]) <= reach)
+        errors, gaps = norm(vague.root[self.defaults]), vague.values[self.defaults] - self.centres
+        return np.asarray((WIDTH * errors <= self.scales) | (SETTLED * errors <= np.abs(gaps)))
 
     def blamed(self, found: Estimate, factors: Array, settled: Any = True) -> NDArray[np.bool_]:
         """The priors that do most to move or narrow a parameter by more than is allowed."""
-        blamed, scales = np.zeros(len(factors), dtype=bool), self.scales * factors
+        blamed, count = np.zeros(len(factors), dtype=bool), len(self.defaults)
         if found.root is None or not found.converged:
             return blamed
-        root = found.root[self.defaults] / scales[:, None]
+        root, gaps = found.root[self.defaults], found.values[self.defaults] - self.centres
+        # What each prior takes to be standard Normal, as a function of the parameters.
+        priors = np.diag(1 / (self.scales * factors[:count]))
+        if found.problem.penalty is not None and len(factors) > count:
+            priors = np.vstack([priors, found.problem.penalty[1][:, self.defaults]])
         # To first order, with a row for each parameter and a column for each prior that acts on it.
-        reaches = (root / norm(root)[:, None]) @ root.T
-        shifts = reaches * (found.values[self.defaults] - self.centres) / scales
-        among_settled = np.outer(settled, settled)
+        reaches = (root / norm(root)[:, None]) @ (priors @ root).T
+        shifts = reaches * (priors @ gaps)
+        settled = np.broadcast_to(settled, count)
+        # With a penalty to keep the others modest, any prior can give way to a settled parameter.
+        must_yield = np.outer(settled, np.ones(len(factors)) if len(factors) > count else settled)
         for effects, allowed in (
-            (shifts * among_settled, MAX_SHIFT),
-            (reaches**2 * among_settled, MAX_SHARE),
-            (shifts - np.diag(np.diag(shifts)), MAX_CONFLICT),
+            (shifts * must_yield, MAX_SHIFT),
+            (reaches**2 * must_yield, MAX_SHARE),
+            (shifts[:, :count] * (1 - np.eye(count)), MAX_CONFLICT),
         ):
             totals = effects.sum(axis=1)
             parts = (effects * np.sign(totals)[:, None])[np.abs(totals) > allowed]
-            blamed |= (parts >= parts.max(axis=1, keepdims=True) / 2).any(axis=0)
+            largest = parts >= parts.max(axis=1, keepdims=True) / 2
+            blamed[np.flatnonzero(largest.any(axis=0))] = True
         return blamed

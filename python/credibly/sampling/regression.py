@@ -91,6 +91,8 @@ class Setting:
 
     def spread(self, draws: Array) -> Array:
         """Draws of the free parameters, with zeros for the columns left out."""
+        if draws.shape[-1] == len(self.shown):
+            return draws
         named = np.zeros((*draws.shape[:-1], len(self.shown)))
         named[..., self.present] = draws
         return named

@@ -99,7 +99,7 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "exponential": (positive.Exponential, "rate"),
     "gamma": (positive.Gamma, "shape rate"),
     "inverse_gamma": (positive.InverseGamma, "shape scale"),
-    "log_normal": (positive.LogNormal, "loc scale"),
+    "log_uniform": (positive.LogUniform, "low high"),
     "root_inverse_gamma": (positive.RootInverseGamma, "shape scale"),
     "beta": (proportions.Beta, "a b"),
     "dirichlet": (proportions.Dirichlet, "alpha"),
