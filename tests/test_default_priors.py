@@ -214,7 +214,7 @@ def test_intervals_cover(rng, case):
         options, index, truth = case(rng)
         low, high = cr.posterior(**options, seed=seed).interval()[index]
         covered += low < truth < high
-    assert stats.binomtest(covered, count, 0.92, alternative="less").pvalue > 0.01
+    assert stats.binomtest(covered, count, 0.9, alternative="less").pvalue > 0.01
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])

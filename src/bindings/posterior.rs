@@ -23,6 +23,7 @@ pub struct HintFields {
     least_sigma: f64,
     heavy: Vec<usize>,
     has_walls: bool,
+    open_ended: Vec<usize>,
 }
 
 impl HintFields {
@@ -38,6 +39,7 @@ impl HintFields {
                 .collect::<PyResult<_>>()?,
             least_sigma: self.least_sigma,
             heavy: self.heavy,
+            open_ended: self.open_ended,
             centre: problem.centre(),
             origin: problem.origin.clone(),
         })

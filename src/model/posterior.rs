@@ -12,6 +12,8 @@ use crate::runtime::Job;
 
 /// A heavy tail is drawn in from this many of the fit's standard deviations on.
 const STRETCH: f64 = 2.0;
+/// A logarithm with a larger standard deviation than this reaches the level part of its likelihood.
+const LOOSE: f64 = 0.3;
 /// With more rows than this beyond the coefficients, sigma varies too little to make a funnel.
 const SPARE_ROWS: usize = 30;
 
@@ -23,6 +25,8 @@ pub struct Hints {
     pub least_sigma: f64,
     /// The variables whose tails are their priors', and heavy.
     pub heavy: Vec<usize>,
+    /// The logarithms along which the likelihood levels off. Their tails are long if it is near.
+    pub open_ended: Vec<usize>,
     /// What the intercept that users see adds to the first parameter, and the predictors' values
     /// that the parameter refers to.
     pub centre: f64,
@@ -97,11 +101,13 @@ impl Model<'_> {
         let unbounded = Transformed { inner, transforms };
         let fits: Vec<_> = modes.iter().map(|mode| unbounded.carry(&carry(mode))).collect();
 
-        let stretch = |(k, j): (usize, &usize)| match hints.heavy.contains(j) {
-            true => {
-                Transform::Stretched { centre: fits[0].centre()[k], scale: STRETCH * fits[0].sd(k) }
+        let stretch = |(k, j): (usize, &usize)| {
+            let (centre, sd) = (fits[0].centre()[k], fits[0].sd(k));
+            if hints.heavy.contains(j) || (hints.open_ended.contains(j) && sd > LOOSE) {
+                Transform::Stretched { centre, scale: STRETCH * sd }
+            } else {
+                Transform::Identity
             }
-            false => Transform::Identity,
         };
         let transforms = posterior.free.iter().enumerate().map(stretch).collect();
         let density = Transformed { inner: unbounded.simplest(), transforms };

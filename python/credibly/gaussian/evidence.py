@@ -10,6 +10,7 @@ from credibly.errors import warn
 from credibly.execution import Execution
 from credibly.gaussian.design import Coordinates
 from credibly.gaussian.exact import KnownNoise
+from credibly.gaussian.leave_out import LEAST_SPARE
 from credibly.gaussian.model import check_noise, solve
 from credibly.gaussian.quadrature import Quadrature, maximise
 from credibly.gaussian.spectrum import Spectrum
@@ -86,7 +87,10 @@ class Evidence:
         scores = informed[:, : len(self.signal)] / spectrum.strength
         centred = (y - filled(rows.offset, 0.0, len(y))) / noise - design @ spectrum.base
         least_residuals = centred / self.size - scores @ self.signal
-        least_spare = np.maximum(1 - np.sum(flat**2, axis=1) - np.sum(scores**2, axis=1), 0)
+        least_spare = 1 - np.sum(flat**2, axis=1) - np.sum(scores**2, axis=1)
+        # Rounding would pass for noise in a row that least squares fits exactly.
+        is_exact = least_spare < LEAST_SPARE
+        least_spare[is_exact] = least_residuals[is_exact] = 0
         grid, step = self.grid, float(np.ptp(self.ends)) / (GRID_POINTS - 1)
         for _ in range(REFINEMENTS):
             unfitted, squares, log_determinants = self.at(grid)

@@ -40,6 +40,7 @@ class Hints(NamedTuple):
     least_sigma: float
     heavy: list[int]
     has_walls: bool
+    open_ended: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +156,12 @@ def set_up(
         raise InputError("There is nothing to sample: every parameter is known or left out.")
     tails = find_tails(task, family, problem)
     has_walls = family.link != IDENTITY and any(j <= problem.width for j in tails.heavy)
-    hints = Hints([problem.inside(start) for start in starts], least_sigma, tails.heavy, has_walls)
+    # Counts may not rule out a dispersion of zero, nor residuals a large df.
+    open_ended = tuple(
+        j for j, name in enumerate(family.auxiliaries, 1 + problem.width) if name != "sigma"
+    )
+    inside = [problem.inside(start) for start in starts]
+    hints = Hints(inside, least_sigma, tails.heavy, has_walls, open_ended)
     return Setting(task, problem, limited, starts, tails, hints, family)
 
 

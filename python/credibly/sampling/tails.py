@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from credibly.distributions.base import Parametric
-from credibly.distributions.positive import Gamma, LogUniform
 from credibly.distributions.real import Flat, Normal
 from credibly.errors import InputError, SeparationError, counted
 from credibly.families.base import Family
@@ -117,12 +116,6 @@ def _auxiliary_tails(
     for j, (name, prior) in enumerate(
         zip(family.auxiliaries, priors, strict=True), 1 + problem.width
     ):
-        # Counts may not rule out a dispersion of zero, nor residuals a large df. The samplers'
-        # variable then has a long tail.
-        if (name == "dispersion" and isinstance(prior, Gamma) and prior.shape <= 0.5) or (
-            name == "df" and isinstance(prior, LogUniform)
-        ):
-            tails.heavy.append(j)
         if not isinstance(prior, Parametric) or prior.tail_power > 3:
             continue
         rows, count = task.rows, 0.0

@@ -145,7 +145,7 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "setting": (Setting, "task problem limited starts tails hints family"),
     "task": (Task, "statistics intercept prior aliasing"),
     "tails": (Tails, "powers signs heavy"),
-    "hints": (Hints, "starts least_sigma heavy has_walls"),
+    "hints": (Hints, "starts least_sigma heavy has_walls open_ended"),
 }
 
 # The fields that a file may lack, and what they then are.
@@ -156,6 +156,7 @@ OPTIONAL: dict[str, object] = {
     "_quasi": False,
     "_sample_size": None,
     "frequencies": None,
+    "open_ended": (),
     "penalty": None,
     "unknown": (),
 }
