@@ -5,7 +5,6 @@ import pickle
 import threading
 import traceback
 
-import numba
 import numpy as np
 import pytest
 from monte_carlo import assert_moments, assert_quantiles, assert_share
@@ -157,14 +156,15 @@ def test_a_proposal_may_be_discrete():
     assert found.probability(0, below=1) == np.mean(found.draws == 0)
 
 
-def compiled(function, result, *arguments, data=None):
-    """Machine code with no Python in it."""
-    pointer = numba.types.CPointer(numba.float64)
-    code = numba.cfunc(result(numba.intc, pointer, *arguments))(function)
-    return code, LowLevelCallable(code.ctypes, data)
-
-
 def test_compiled_densities():
+    numba = pytest.importorskip("numba")
+
+    def compiled(function, result, *arguments, data=None):
+        """Machine code with no Python in it."""
+        pointer = numba.types.CPointer(numba.float64)
+        code = numba.cfunc(result(numba.intc, pointer, *arguments))(function)
+        return code, LowLevelCallable(code.ctypes, data)
+
     def shifted(n, x, data):
         return -0.5 * np.sum((numba.carray(x, n) - numba.carray(data, n, np.float64)) ** 2)
 

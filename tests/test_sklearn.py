@@ -6,6 +6,7 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from realdata import frame
 from sklearn import linear_model
@@ -39,6 +40,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::credibly.CrediblyWarning")
 def test_every_check_passes_or_meets_a_documented_refusal(estimator, refusals):
     outcomes = check_estimator(estimator, on_fail=None, on_skip=None)
     assert sum(one["status"] == "passed" for one in outcomes) > 40
+    if sklearn.__version__.startswith("1.6.") and sklearn.base.is_classifier(estimator):
+        # That release's check gives the weighted and the repeated rows different classes.
+        outcomes = [one for one in outcomes if "weight_equivalence" not in one["check_name"]]
     for error in (one["exception"] for one in outcomes if one["status"] == "failed"):
         cause = error if isinstance(error, cr.CrediblyError) else error.__cause__
         assert isinstance(cause, cr.InputError), error
@@ -48,7 +52,7 @@ def test_every_check_passes_or_meets_a_documented_refusal(estimator, refusals):
 @pytest.mark.parametrize(
     ("ours", "peer", "response", "tolerance"),
     [
-        (Regressor(), linear_model.LinearRegression(tol=1e-12), "salary", 1e-7),
+        (Regressor(), linear_model.Ridge(1e-9, tol=1e-12), "salary", 1e-7),
         (BayesianRegressor(), linear_model.LinearRegression(), "salary", 0.01),
         (Classifier(), linear_model.LogisticRegression(C=np.inf, tol=1e-10), "discipline", 1e-5),
         (

@@ -38,3 +38,24 @@ jobs:
         with:
           name: wheel-${{ matrix.os }}
           path: dist
+
+  sdist:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: PyO3/maturin-action@v1
+        with:
+          command: sdist
+          args: --out dist
+      - name: Build from the archive, and use it
+        run: |
+          archives=(dist/*.tar.gz)
+          python -m pip install "${archives[0]}[plot]"
+          python examples/taxi.py
+      - uses: actions/upload-artifact@v4
+        with:
+          name: sdist
+          path: dist

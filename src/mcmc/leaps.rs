@@ -51,13 +51,20 @@ impl Leaps {
         let times = run.diagnoses.iter().map(|one| one.ess_bulk.min(one.ess_tail).max(1.0).recip());
         let slowness = WeightedIndex::new(times).ok()?;
         let usable = directions.iter().flatten().all(|slope| slope.is_finite());
-        usable.then(|| Self { points: run.points.clone(), directions, slowness, fits: fits.to_vec(), radial: Radial::new(size, HEAVY_SHARE) })
+        usable.then(|| Self {
+            points: run.points.clone(),
+            directions,
+            slowness,
+            fits: fits.to_vec(),
+            radial: Radial::new(size, HEAVY_SHARE),
+        })
     }
 
     /// A new point, and the logarithm of the Hastings correction.
     pub fn propose(&self, point: &[f64], random: &mut Random) -> (Vec<f64>, f64) {
         let size = point.len();
-        let mut earlier = || &self.points[random.random_range(0..self.points.len() / size) * size..];
+        let mut earlier =
+            || &self.points[random.random_range(0..self.points.len() / size) * size..];
         let (mut to, mut from) = (earlier(), earlier());
         let [first, second] = [(); 2].map(|()| random.random_range(0..self.fits.len()));
         if first != second && random.random() {

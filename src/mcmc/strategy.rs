@@ -259,12 +259,7 @@ fn walk(supervisor: &mut Supervisor<'_>, warmed: &WarmedUp<'_>, job: &Job) -> Re
 
 /// After divergences, NUTS takes shorter steps. If they persist, no other sampler takes over: it
 /// would miss the same narrow places, and give no sign.
-fn nuts(
-    supervisor: &mut Supervisor<'_>,
-    fit: &Whitening,
-    budget: usize,
-    job: &Job,
-) -> Result<Run> {
+fn nuts(supervisor: &mut Supervisor<'_>, fit: &Whitening, budget: usize, job: &Job) -> Result<Run> {
     let mut sampler = Nuts::whitened(supervisor.density, fit, &mut supervisor.chains, job)?;
     let mut run = supervisor.attempt(&sampler, budget, job)?;
     for target in CAUTIOUS_ACCEPTANCES {

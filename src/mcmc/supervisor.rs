@@ -159,6 +159,16 @@ impl<'a> Supervisor<'a> {
                 .hold_a_missed_mode(self.density, chains, job)?
                 .then_some(Fault::MissedMode)
         };
-        Ok(Run { method, points, draws, thin, diagnoses, tally, diverged, pareto_k: weights.shape(), fault })
+        Ok(Run {
+            method,
+            points,
+            draws,
+            thin,
+            diagnoses,
+            tally,
+            diverged,
+            pareto_k: weights.shape(),
+            fault,
+        })
     }
 }

@@ -51,7 +51,8 @@ pub fn learn_steps<'a>(
     let best_stride = BEST_STRIDE / (size as f64).sqrt();
     chains.iter_mut().for_each(|chain| chain.stride = best_stride);
     let moves = Moves::Shaped(shape.clone());
-    let mut warmed = WarmedUp { walk: Walk { density, moves, leaps: None, thin: 1 }, mixing: Mixing::Slow };
+    let mut warmed =
+        WarmedUp { walk: Walk { density, moves, leaps: None, thin: 1 }, mixing: Mixing::Slow };
     for steps in windows(size) {
         warmed.explore(chains, steps, job)?;
         let Moves::Shaped(shape) = &mut warmed.walk.moves else { unreachable!("made above") };

@@ -145,7 +145,9 @@ mod tests {
         let quadratic = Joint::Quadratic { mean: vec![0.1, -0.2, 0.3], factor: factor.clone() };
         let conjugate =
             Joint::Conjugate { mean: vec![0.1, -0.2, 0.3], factor, shape: 2.0, scale: 3.0 };
-        for (joint, exact) in [(Joint::Simplex { predictors: 2 }, false), (quadratic, true), (conjugate, true)] {
+        for (joint, exact) in
+            [(Joint::Simplex { predictors: 2 }, false), (quadratic, true), (conjugate, true)]
+        {
             let at = |point: [f64; 4]| {
                 // The loss is the exponential of a weighted sum.
                 let weights = [0.3, -0.8, 0.5, 0.2];
