@@ -30,6 +30,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["BayesianClassifier", "BayesianRegressor", "Classifier", "Regressor"]
 
+# Up to this many values, sorting the rows costs little beside sampling.
+MAX_SORTED_VALUES = 2**16
 _READING: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -350,3 +352,16 @@ class BayesianClassifier(_Classifier):
 
     def fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Self:
         return self._classify(X, y, sample_weight, weights)
+
+    def _fit(self, X: Any, y: Any, rows: dict[str, Any]) -> Any:
+        """scikit-learn expects a seed to give equal answers for repeated and for weighted rows.
+        Chains part ways over a rounding error, so a small table's repeats are put in one form."""
+        counts = np.asarray(rows.get("frequencies", np.ones(len(y))))
+        if "weights" in rows or counts.shape != y.shape or np.prod(X.shape) > MAX_SORTED_VALUES:
+            return super()._fit(X, y, rows)
+        table = np.column_stack([self._dense(X).values, y])[counts > 0]
+        table, places = np.unique(table, axis=0, return_inverse=True)
+        counts = np.bincount(places.ravel(), counts[counts > 0])
+        if counts.max(initial=1) == 1:
+            return super()._fit(X, y, rows)
+        return super()._fit(table[:, :-1], table[:, -1], {"frequencies": counts})
