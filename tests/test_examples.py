@@ -12,7 +12,7 @@ import credibly.errors
 ROOT = Path(__file__).parent.parent
 PAGES = [
     path
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in path.read_text("utf-8")
 ]
 
