@@ -1,9 +1,12 @@
-"""How default posteriors fare on real tables, in every family that suits each."""
+"""How default posteriors fare on real tables, and on simulated data that say little."""
 
 import os
 from collections import Counter
 
 import census
+import numpy as np
+import pytest
+import scant_data
 
 TABLES = 160
 SEED = int(os.environ.get("CREDIBLY_CENSUS_SEED", 2027))
@@ -32,3 +35,12 @@ def test_census(benchmark, limit, tabulate):
     limit("Census, posteriors that leave the likelihood", verdicts.count(census.LEAVES), 0, "")
     limit("Census, ConvergenceError", sum("Convergence" in one for one in verdicts), 0, "")
     assert len({model.table for model in models}) == TABLES
+
+
+@pytest.mark.parametrize("case", scant_data.CASES)
+def test_coverage(benchmark, limit, case):
+    count, rng = 1000, np.random.default_rng(SEED)
+    covered = benchmark.pedantic(scant_data.times_covered, (case, count, rng))
+    name = case.__name__.replace("_", " ")
+    limit(f"95% intervals that miss: {name}", 100 * (1 - covered / count), 10, "%")
+    assert covered > 0.8 * count

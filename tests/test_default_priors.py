@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scant_data
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from realdata import frame
 from scipy import stats
-from scipy.special import expit, log_expit, logsumexp
+from scipy.special import log_expit, logsumexp
 
 import credibly as cr
 
@@ -174,47 +175,10 @@ def test_repeated_rows_among_more_columns():
         cr.posterior(X, y, prior=cr.Prior(sigma=cr.Exponential(1)))
 
 
-def rare_level(rng):
-    rare = np.arange(200) < 3
-    effect = rng.normal(0, 1.5)
-    return {"X": rare, "y": rng.random(200) < expit(effect * rare), "family": "binomial"}, 1, effect
-
-
-def small_dispersion(rng):
-    y = rng.negative_binomial(100, 100 / 10_100, 30)
-    return {"X": rng.normal(size=30), "y": y, "family": "negative_binomial"}, 2, 0.01
-
-
-def tiny_rate(rng):
-    exposure = rng.uniform(1e7, 1e8, 20)
-    y = rng.poisson(1e-8 * exposure)
-    options = {"X": rng.normal(size=20), "y": y, "offset": np.log(exposure), "family": "poisson"}
-    return options, 0, np.log(1e-8)
-
-
-def tiny_probability(rng):
-    y = rng.binomial(10**7, 1e-7, 12)
-    return (
-        {"X": rng.normal(size=12), "y": y, "trials": 10**7, "family": "binomial"},
-        0,
-        np.log(1e-7),
-    )
-
-
-def heavy_tails(rng):
-    return {"X": rng.normal(size=30), "y": rng.standard_t(2, 30), "family": "student_t"}, 3, 2
-
-
-@pytest.mark.parametrize(
-    "case", [rare_level, small_dispersion, tiny_rate, tiny_probability, heavy_tails]
-)
+@pytest.mark.parametrize("case", scant_data.CASES)
 def test_intervals_cover(rng, case):
-    covered, count = 0, 100
-    for seed in range(count):
-        options, index, truth = case(rng)
-        low, high = cr.posterior(**options, seed=seed).interval()[index]
-        covered += low < truth < high
-    assert stats.binomtest(covered, count, 0.9, alternative="less").pvalue > 0.01
+    covered = scant_data.times_covered(case, 100, rng)
+    assert stats.binomtest(covered, 100, 0.9, alternative="less").pvalue > 0.01
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
