@@ -167,6 +167,72 @@ def test_more_columns_than_rows_and_dependent_ones(rng):
     assert post.prior.coef[0].scale == pytest.approx(2 * post.prior.coef[3].scale)
 
 
+@pytest.mark.parametrize("basis", [cr.Spline(5), cr.Polynomial(3)], ids=repr)
+@pytest.mark.parametrize(
+    ("table", "formula"),
+    [("MASS/mammals", "brain ~ body"), ("datasets/pressure", "temperature ~ pressure")],
+)
+def test_a_basis_of_a_skewed_predictor(table, formula, basis):
+    table = frame(*table.split("/"))
+    post = cr.posterior(formula, table, basis=basis)
+    peer = sm.OLS(table[formula.split()[0]].to_numpy(), sm.add_constant(post.design(table))).fit()
+    assert_agrees(post, peer.params, peer.bse)
+
+
+def test_a_basis_that_a_small_start_placed():
+    table, formula = frame("openintro", "tourism"), "tourist_spending ~ year"
+    updated = cr.posterior(formula, table[:2], basis=cr.Polynomial(2)).update(table[2:])
+    expected = np.polynomial.Polynomial.fit(table["year"], table["tourist_spending"], 2)
+    assert_allclose(updated.predict(table), expected(table["year"]), atol=20)
+    with pytest.raises(cr.InputError, match="42 of the new rows lie beyond the basis of 'year'"):
+        cr.posterior(formula, table[:5], basis=cr.Spline(2)).update(table[5:])
+
+
+@pytest.mark.parametrize("coded", [40, 200])
+def test_a_far_out_code_in_many_rows(rng, coded):
+    x = rng.normal(size=300)
+    y = x + rng.logistic(size=300) > 0
+    x[:coded], y[:coded] = 9999, True
+    flat = cr.Prior(intercept=cr.Flat(), coef=cr.Flat())
+    expected = cr.posterior(x[coded:], y[coded:], family="binomial", prior=flat, seed=0)
+    assert_agrees(cr.posterior(x, y, family="binomial", seed=1), expected.mean, expected.sd)
+
+
+def test_a_far_out_value_among_few_rows(rng):
+    x = rng.normal(size=20)
+    y = x + rng.logistic(size=20) > 0
+    x[0], y[0] = 9999, True
+    prior = cr.Prior(intercept=cr.Normal(0, 2.5), coef=cr.Normal(0, 2.5))
+    post = cr.posterior(x, y, family="binomial", prior=prior, seed=0)
+    a, b = np.meshgrid(np.linspace(-5, 5, 101), np.linspace(0.005, 9.995, 1000))
+    logs = log_expit((2 * y - 1) * (a[..., None] + b[..., None] * x)).sum(axis=-1)
+    expected = np.average(b, weights=np.exp(logs - (a**2 + b**2) / 12.5))
+    assert abs(post.mean[1] - expected) < 4 * post.diagnostics.mcse_mean[1]
+
+
+def test_a_large_dispersion():
+    spent = frame("Ecdat", "MCAS")["occupday"]
+    peer = sm.NegativeBinomial(spent, np.ones(len(spent))).fit([7, 50], disp=0)
+    post = cr.posterior("y ~ 1", {"y": spent}, family="negative_binomial", seed=0)
+    assert abs(post.median[-1] - peer.params.iloc[-1]) < 0.3 * peer.bse.iloc[-1]
+
+
+@pytest.mark.parametrize(
+    ("table", "formula"), [("MatchIt/lalonde", "re75 ~ age"), ("boot/aids", "y ~ year")]
+)
+def test_student_noise_with_a_third_of_the_responses_tied(table, formula):
+    table = frame(*table.split("/"))
+    post = cr.posterior(formula, table, family="student_t", seed=0)
+    assert post.interval()[2, 0] > 0.1 * table[formula.split()[0]].std()
+
+
+def test_repeats_among_more_columns_leave_sigma_alone(rng):
+    X = rng.normal(size=(60, 3)) @ rng.normal(size=(3, 100)) + 1e-3 * rng.normal(size=(60, 100))
+    y, again = X[:, 0] + 0.01 * rng.normal(size=60), np.r_[0:60, 0]
+    once = cr.posterior(X, y)
+    assert abs(cr.posterior(X[again], y[again]).mean[-1] - once.mean[-1]) < 0.25 * once.sd[-1]
+
+
 def test_repeated_rows_among_more_columns():
     meats = frame("modeldata", "meats").iloc[[*range(60), 0, 1, 2, 3]]
     X, y = meats.filter(like="x_"), meats["fat"]

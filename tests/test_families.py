@@ -455,3 +455,11 @@ def test_a_student_fit_of_infinite_df_predicts_as_a_gaussian_one():
     variance = peer.ssr / 12 * (1 + design @ peer.normalized_cov_params @ design)
     wanted = stats.norm(design @ peer.params, variance**0.5).logpdf([4, 20])
     assert_allclose(fit.predictive([4.0]).logpdf([4, 20]), wanted, rtol=1e-6)
+
+
+def test_a_student_fit_finds_the_line_that_most_rows_are_near():
+    year, price = realdata.frame("Stat2Data", "USstamps")[["Year", "Price"]].to_numpy(float).T
+    recent = np.polynomial.Polynomial.fit(year[-15:], price[-15:], 1)
+    expected = stats.cauchy.logpdf(price - recent(year)).sum()
+    assert cr.fit(year, price).log_likelihood < expected
+    assert cr.fit(year, price, family="student_t").log_likelihood > expected

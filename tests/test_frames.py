@@ -389,3 +389,8 @@ def test_messages_name_the_cause():
     ]:
         with pytest.raises(cr.InputError, match=text):
             call()
+
+
+@pytest.mark.parametrize("labels", [["+", "-"], ["Ca", "K", "Na"]])
+def test_labels_that_only_resemble_a_missing_value(labels):
+    assert list(cr.fit({"g": labels * 2}, np.arange(2 * len(labels))).levels["g"]) == labels

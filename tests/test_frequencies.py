@@ -190,3 +190,19 @@ def test_the_noise_of_new_rows_ignores_the_units_of_the_weights(table):
         assert_array_equal(
             one.predictive(table).sd, one.predictive(table[["x"]], weights=table["w"]).sd
         )
+
+
+def test_counts_that_carry_rounding_are_whole():
+    table = frame("datasets", "UCBAdmissions")
+    counts = table["Freq"].to_numpy() * (1 + 2e-16)
+    assert np.any(counts % 1)
+    expected = cr.fit("Admit ~ Dept", table, family="binomial", frequencies="Freq").bic
+    for name in "weights", "frequencies":
+        fit = cr.fit("Admit ~ Dept", table, family="binomial", **{name: counts})
+        assert fit.bic == pytest.approx(expected)
+
+
+def test_a_check_follows_fractional_weights():
+    y, weights = np.repeat([0, 4], 50), np.repeat([1.5, 0.5], 50)
+    post = cr.posterior("y ~ 1", {"y": y}, family="poisson", weights=weights, seed=0)
+    assert post.predictive_check(np.mean, seed=0).observed == np.average(y, weights=weights)

@@ -51,7 +51,8 @@ def test_a_level_of_one_class_is_set_aside(table, spread, y, family, peer, value
 def test_a_baseline_and_levels_that_separate_in_turn(table, tmp_path):
     table.loc[table["h"] == "q", "won"] = np.where(table.loc[table["h"] == "q", "g"] == "a", 0, 1)
     table.loc[table["g"] == "a", "won"] = 0
-    cr.fit("won ~ g + h + x", table, family="binomial", cov="HC1").save(tmp_path / "fit", rows=True)
+    formula = "won ~ C(g, 'a') + h + x"
+    cr.fit(formula, table, family="binomial", cov="HC1").save(tmp_path / "fit", rows=True)
     fit, rest = cr.load(tmp_path / "fit"), table.query("g != 'a' and h == 'p'")
     expected = cr.fit("won ~ g + x", rest, family="binomial", cov="HC1")
     assert_array_equal(fit.params[:5], [-np.inf, *[np.inf] * 4])
@@ -59,6 +60,25 @@ def test_a_baseline_and_levels_that_separate_in_turn(table, tmp_path):
     assert_allclose(fit.predict(rest), expected.predict(rest))
     assert_array_equal(np.delete(fit.residuals, rest.index), 0)
     assert_array_equal(fit.predictive(table[:1], noise=False).interval(), [[0, 1]])
+
+
+@quietly
+def test_a_first_level_that_is_set_aside_is_not_the_baseline(tmp_path):
+    parks = frame("Ecdat", "Kakadu")
+    rest = parks.query("answer != 'nn'")
+    expected = smf.poisson("lower ~ income * answer", rest).fit(disp=0)
+    cr.fit("lower ~ income * answer", parks, family="poisson").save(tmp_path / "fit", rows=True)
+    fit, names = cr.load(tmp_path / "fit"), ["income", "answer[T.yy]", "income:answer[T.yy]"]
+    places = [fit.names.index(name) for name in names]
+    assert_allclose(fit.params[places], expected.params[names], rtol=1e-6)
+    assert_allclose(fit.stderr[places], expected.bse[names], rtol=1e-5)
+    assert fit.params[fit.names.index("answer[T.nn]")] == -np.inf
+    assert_allclose(fit.predict(parks), expected.predict(rest).reindex(parks.index, fill_value=0))
+    assert_allclose(fit.fitted, fit.predict(parks))
+    # A baseline that the user chose stays, and has no slope to compare the others with.
+    chosen = cr.fit("lower ~ income * C(answer, 'nn')", parks, family="poisson")
+    assert np.isnan(chosen.coef[[0, 3]]).all()
+    assert np.isnan(chosen.stderr).all()
 
 
 def test_other_separation_still_raises(table):

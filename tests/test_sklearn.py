@@ -174,3 +174,17 @@ def test_a_level_that_a_fold_lacks_still_has_a_prediction(data):
     model = Regressor().fit(X[1:], data[1][1:])
     with pytest.warns(cr.CrediblyWarning, match="do not fix 1 prediction"):
         assert_allclose(model.predict(X), X @ model.coef_ + model.intercept_)
+
+
+def test_weights_near_one_repeat_no_row(data):
+    X, y = data
+    expected = Regressor().fit(X, y).result_.stderr
+    for weights in np.full(len(y), 1 + 4e-16), np.linspace(0.999, 1.001, len(y)):
+        assert_allclose(Regressor().fit(X, y, weights).result_.stderr, expected, rtol=0.002)
+
+
+@pytest.mark.parametrize("estimator", [Regressor(), Classifier()], ids=str)
+def test_a_score_refuses_indexes_that_disagree(estimator):
+    cars = frame("datasets", "mtcars")
+    with pytest.raises(cr.InputError, match="indexes"):
+        estimator.fit(cars[["wt"]], cars["am"]).score(cars[["wt"]], cars["am"].sort_values())

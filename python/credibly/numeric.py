@@ -111,3 +111,10 @@ def gauss_rule(values: Array, shares: Array, size: int) -> tuple[Array, Array]:
         basis = np.column_stack([basis, vector / np.linalg.norm(vector)])
     nodes, vectors = np.linalg.eigh(basis.T @ (standard[:, None] * basis))
     return centre + spread * nodes, vectors[0] ** 2 / (vectors[0] @ vectors[0])
+
+
+def whole_if_near(values: Array) -> Array:
+    """Without the rounding of counts that were computed, such as shares times a total."""
+    nearest = np.rint(values, dtype=np.float64)
+    with np.errstate(invalid="ignore"):
+        return np.where(np.abs(values - nearest) <= 1e-12 * nearest, nearest, values)

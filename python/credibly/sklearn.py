@@ -19,7 +19,7 @@ from credibly.inputs.expansion import MOST_EXPANDED_VALUES
 from credibly.inputs.faults import check_weights
 from credibly.inputs.rows import NewRows
 from credibly.inputs.table import Table, check_aligned, read_vector
-from credibly.numeric import Array, chunks, log_sum_exp
+from credibly.numeric import Array, chunks, log_sum_exp, whole_if_near
 
 import_extra("sklearn", "sklearn")
 
@@ -117,6 +117,11 @@ class _Regressor(RegressorMixin, _Estimator):
             self.statistics_: SufficientStatistics = result._statistics
         return self
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², once any pandas indexes are seen to agree."""
+        _check_indexes(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
+
     def _for_response(self, y: Array, rows: dict[str, Any]) -> dict[str, Any]:
         """The arguments beside the rows, as this response needs them."""
         return rows
@@ -174,6 +179,11 @@ class _Classifier(ClassifierMixin, _Estimator):
     def intercept_(self) -> Array:
         return np.array([self.result_.intercept])
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, once any pandas indexes are seen to agree."""
+        _check_indexes(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
+
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, as rows by classes."""
         second = self._predicted(X)
@@ -206,22 +216,24 @@ class _Classifier(ClassifierMixin, _Estimator):
 def _weighting(X: Any, y: Any, sample_weight: Any, weights: Any) -> dict[str, Any]:
     """The verbs' `frequencies` and `weights`, once any pandas indexes are seen to agree.
 
-    A sample weight stands for that many rows. One of 2.5 makes three, of weight 5/6 each.
+    Sample weights stand for repeated rows if they are all whole.
     """
-    given = {"X": X, "y": y, "sample_weight": sample_weight, "weights": weights}
+    _check_indexes(X=X, y=y, sample_weight=sample_weight, weights=weights)
+    rows = {} if weights is None else {"weights": _vector(weights, "weights")}
+    if sample_weight is None:
+        return rows
+    check_weights(np.atleast_1d(counts := _vector(sample_weight, "sample_weight")))
+    if np.any(whole_if_near(counts) % 1):
+        return {"weights": rows.get("weights", 1) * counts}
+    return rows | {"frequencies": whole_if_near(counts)}
+
+
+def _check_indexes(**given: Any) -> None:
     indexed = {
         name: Table(one, None, one.index) for name, one in given.items() if hasattr(one, "iloc")
     }
     if indexed:
         check_aligned(indexed)
-    rows = {} if weights is None else {"weights": _vector(weights, "weights")}
-    if sample_weight is None:
-        return rows
-    check_weights(np.atleast_1d(counts := _vector(sample_weight, "sample_weight")))
-    rows["frequencies"] = np.ceil(counts)
-    if np.any(counts % 1):
-        rows["weights"] = rows.get("weights", 1) * counts / np.maximum(np.ceil(counts), 1)
-    return rows
 
 
 def _vector(values: Any, label: str) -> Any:

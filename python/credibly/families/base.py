@@ -80,7 +80,7 @@ class Family(ABC):
         """With weights that are all whole numbers as the frequencies that they amount to."""
         if rows.weights is None or not rows.has_whole_weights:
             return rows
-        return replace(rows, frequencies=rows.weights.astype(np.float64))
+        return replace(rows, frequencies=np.rint(rows.weights, dtype=np.float64))
 
     def mean(self, linear: Array) -> Array:
         """For one trial. It is infinite where float64 cannot hold it."""

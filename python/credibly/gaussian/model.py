@@ -177,12 +177,14 @@ def _is_noise_free(data: Summarised, solution: _core.Solution, intercept: bool) 
     return spare > 0 and solution.residual_norm <= solution.rounding_norm
 
 
-def repeats_among_few(data: Summarised, intercept: bool, execution: Execution) -> bool:
-    """Whether the columns could fit any distinct rows, and the rows to spare are only repeats."""
+def repeats_among_few(data: Summarised, intercept: bool, execution: Execution) -> int:
+    """If the columns could fit any distinct rows, how many of the rows are repeats."""
     statistics = data.statistics
     if intercept + np.count_nonzero(statistics.sds[:-1]) < statistics.n_rows:
-        return False
-    return _is_noise_free(data, regress(data, intercept, execution), intercept)
+        return 0
+    solution = regress(data, intercept, execution)
+    spare = statistics.n_rows - intercept - len(solution.kept)
+    return spare if _is_noise_free(data, solution, intercept) else 0
 
 
 def check_noise(

@@ -26,7 +26,7 @@ from credibly.optimize.likelihood import (
     null_level,
     plain_counts,
 )
-from credibly.optimize.limits import set_aside
+from credibly.optimize.limits import set_aside, with_finite_baselines
 from credibly.optimize.losses import Loss, Residuals
 from credibly.optimize.problem import Estimate, Parameter, Task, power_of_two
 from credibly.optimize.separation import explain_separation, hidden_separation
@@ -218,9 +218,11 @@ def optimized(request: Request, data: Summarised) -> Fit:
 
     size, quasi = _sample_size(request, data), _is_quasi(request, data)
     estimate, limits = _maximise(task, family) if loss is None else loss.minimise(task), None
-    if not (estimate.converged or penalised or family.link == IDENTITY) and (
-        found := set_aside(task, family)
-    ):
+    unbounded = not (estimate.converged or penalised or family.link == IDENTITY)
+    if unbounded and (recoded := with_finite_baselines(task, family)):
+        with silenced():
+            task = _task(request, recoded)
+    if unbounded and (found := set_aside(task, family)):
         data, limits = found
         # The columns of those levels are now aliased, which the one warning has to explain.
         with silenced():
@@ -287,7 +289,8 @@ def _sample_size(request: Request, data: Summarised) -> float:
         raise InputError(
             "Beside cov or cluster, whole-number weights are ambiguous, and the two readings give "
             "different errors. If a weight counts equal rows, pass them as frequencies= instead. "
-            "If they are sampling weights or exposures, pass the weights divided by their mean."
+            "If they are sampling weights or exposures, pass the weights divided by their mean, "
+            "leaving out any zeros."
         )
     return size
 

@@ -53,6 +53,31 @@ class Expansion:
         typical = tuple(one.typical for one in extents)
         return replace(self, typical=typical, ranges=tuple((one.low, one.high) for one in extents))
 
+    def with_baseline(self, main: Term, baseline: int) -> "Expansion":
+        """With another baseline for the factor of a `main` effect, in every term that has one."""
+        ((_, old),) = main.factors
+        assert isinstance(old, Dummies)
+        new = replace(old, baseline=baseline)
+        moved = {main.factors[0]: main.factors[0]._replace(coding=new)}
+        renamed = {
+            f":{main.name}{before}:": f":{main.name}{after}:"
+            for before, after in zip(old.suffixes, new.suffixes, strict=True)
+        }
+
+        def name_of(column: str, term: Term) -> str:
+            found = [part for part in renamed if part in f":{column}:"]
+            if not (found and main.factors[0] in term.factors):
+                return column
+            return f":{column}:".replace(found[0], renamed[found[0]], 1)[1:-1]
+
+        terms = (
+            term._replace(factors=tuple(moved.get(one, one) for one in term.factors))
+            for term in self.terms
+        )
+        return replace(
+            self, terms=tuple(terms), names=tuple(map(name_of, self.names, self.sources))
+        )
+
     @property
     def sources(self) -> list[Term]:
         """The term of each column."""

@@ -7,13 +7,14 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.inputs.arrays import EXACT_INTEGERS
+from credibly.inputs.basis import Bumps, Knots
 from credibly.inputs.columns import COPIED_BYTES
 from credibly.inputs.expansion import by_name
 from credibly.inputs.faults import check_counts, check_finite, check_weights, missing_rows
 from credibly.inputs.groups import read_groups, read_labels
 from credibly.inputs.kinds import settle
 from credibly.inputs.options import choice
-from credibly.inputs.rows import DROP_ADVICE, NewRows, Rows
+from credibly.inputs.rows import DROP_ADVICE, NewRows, Rows, RowSet
 from credibly.inputs.schema import Schema
 from credibly.inputs.source import Source, first_source, later_source
 from credibly.inputs.table import (
@@ -22,7 +23,7 @@ from credibly.inputs.table import (
     read_table,
     read_vector,
 )
-from credibly.numeric import Array
+from credibly.numeric import Array, whole_if_near
 
 if TYPE_CHECKING:
     from credibly.inputs.derived import Pending
@@ -96,7 +97,7 @@ def read_unsettled(
     groups: Any = tables["cluster"].kinds if "cluster" in tables else [None]
     rows = Rows(schema, **arrays, dropped=None, found=predictors.kinds, groups=groups[0])
     if rows.frequencies is not None:
-        rows = _with_frequencies(rows, rows.frequencies.astype(np.float64), missing)
+        rows = _with_frequencies(rows, whole_if_near(rows.frequencies), missing)
     if missing == "drop":
         rows = _drop_missing(rows)
     # Otherwise the first pass over the rows finds these faults.
@@ -179,7 +180,7 @@ def with_known_terms(rows: Rows, known: Schema) -> Rows:
 
 def with_columns_of(rows: Rows, schema: Schema) -> Rows:
     """Earlier rows of a model that may since have gained levels."""
-    if (rows.schema.width, rows.schema.kinds) == (schema.width, schema.kinds):
+    if (rows.schema.names, rows.schema.kinds) == (schema.names, schema.kinds):
         return rows
     grown = replace(schema, weighted=rows.schema.weighted)
     return _expanded(replace(rows, x=rows.as_given), grown)
@@ -265,3 +266,22 @@ def _checked(source: Source, with_offset: bool, trust_x: bool = False) -> NewRow
     if rows.trials is not None:
         check_counts(rows.trials, "trials")
     return rows
+
+
+def check_within_bases(rows: RowSet, earlier: int) -> None:
+    """Knots and bumps stay where the `earlier` rows put them, and must suit further ones."""
+    expansion = rows.schema.expansion
+    if expansion is None or not isinstance(rows, Rows):
+        return
+    for value, coding in (one for term in expansion.terms for one in term.factors):
+        if isinstance(coding, Knots | Bumps):
+            column = expansion.inputs.index(value.tree.column or "")
+            ends = coding.knots if isinstance(coding, Knots) else coding.centres
+            ends, x = (*ends, *expansion.ranges[column]), rows.as_given[:, column]
+            beyond = rows.number_of(rows.counts & ((x < min(ends)) | (x > max(ends))))
+            if 4 * beyond > earlier + rows.total:
+                raise InputError(
+                    f"{beyond:,} of the new rows lie beyond the basis of {value.tree.column!r}, "
+                    "which stays where the first rows put it. Fit all the rows afresh, or start "
+                    "with a basis that spans them: GaussianBasis with a list of centres."
+                )

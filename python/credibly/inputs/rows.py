@@ -11,7 +11,7 @@ from credibly.errors import InputError
 from credibly.inputs.faults import check_finite, check_weights
 from credibly.inputs.kinds import Kind, Labels
 from credibly.inputs.schema import Schema
-from credibly.numeric import Array, filled
+from credibly.numeric import Array, filled, whole_if_near
 
 DROP_ADVICE = ', or pass missing="drop" to leave such rows out'
 
@@ -93,7 +93,7 @@ class Rows:
     @property
     def has_whole_weights(self) -> bool:
         weights = self.single_weights
-        return weights is None or bool(np.all(weights == np.floor(weights)))
+        return weights is None or not np.any(whole_if_near(weights) % 1)
 
     @property
     def counts(self) -> NDArray[np.bool_]:
@@ -121,6 +121,12 @@ class Rows:
         if self.frequencies is not None:
             picks = np.searchsorted(np.cumsum(self.frequencies[counted]), picks, "right")
         return picks if counted is None else counted[picks]
+
+    def resampled(self) -> "Rows":
+        """As many rows, each repeated in proportion to its weight, to the nearest row."""
+        ends = np.cumsum(filled(self.weights, 1.0, len(self)), dtype=np.float64)
+        copies = np.diff(np.rint(ends * (self.total / ends[-1])), prepend=0)
+        return replace(self, weights=copies, frequencies=copies)
 
     def reduce(self, function: "Callable[[Rows], Value]", combine: Any = None) -> Value:
         return function(self)

@@ -20,7 +20,7 @@ MISSING_MARKS = frozenset(
 # With fewer labels than this, "2 doors" and "4 doors" are levels, and so is a label in one row.
 MANY_LABELS = 20
 
-_MONEY = r"(?:[a-z]{0,2}[$€£¥₹₩₽]|usd|eur|gbp|chf|cad|aud|kr)"
+_MONEY = r"(?:[a-z]{0,2}[$€£¥₹₩₽]|usd|eur|gbp|chf|cad|aud|kr|rs\.?)"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|[eyt]|ust|\w+ber)?"
 _FIELD = r"\d{1,4}(?:st|nd|rd|th)?[-/., ]*"
 # Digits with their decimal and thousands marks, and with any sign, currency or percent sign.
@@ -82,7 +82,8 @@ def check_spelling(
     seen = {folded(level): f"the model's level {level!r:.80}" for level in levels}
     for index, label in enumerate(labels):
         plain = folded(label)
-        if plain in MISSING_MARKS:
+        # Sodium is not "NA", and a minus beside a plus is a sign.
+        if plain in MISSING_MARKS and label != "Na" and not (label == "-" and "+" in labels):
             raise InputError(
                 f"{place}, row {rows[index]} is {label!r}, which looks like a missing value. "
                 f"Make it one when you read the file. {_UNLESS}"

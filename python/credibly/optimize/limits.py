@@ -20,9 +20,10 @@ from credibly.gaussian.design import Aliasing
 from credibly.gaussian.statistics import Summarised, regress, summarise
 from credibly.inputs.codings import Dummies
 from credibly.inputs.expansion import Factor, by_name
-from credibly.inputs.rows import Rows
+from credibly.inputs.reading import with_columns_of
+from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.schema import Schema
-from credibly.numeric import Array, filled
+from credibly.numeric import Array, filled, norm
 from credibly.optimize.problem import Task
 from credibly.optimize.separation import NEGLIGIBLE
 
@@ -46,6 +47,19 @@ class Limits:
         """For the intercept and each coefficient: the sign of its infinity, or zero."""
         return _first_sign(self.directions)
 
+    def unfixed(self, rest: Aliasing | None, intercept: bool) -> NDArray[np.bool_]:
+        """For the intercept and each coefficient: whether only the rows set aside could fix it.
+        `rest` is the aliasing of the other rows."""
+        unfixed = np.zeros(self.directions.shape[1], dtype=bool)
+        earlier = () if self.aliasing is None else self.aliasing.columns
+        if rest is not None:
+            ties = rest.combinations[~np.isin(rest.columns, earlier)]
+            sizes = np.hypot(rest.centre, rest.spread)
+            moves = np.column_stack([intercept * (ties @ rest.centre), ties * sizes])
+            unfixed = np.any(np.abs(moves) > NEGLIGIBLE * norm(moves)[:, None], axis=0)
+            unfixed[[1 + column for column in rest.columns]] = False
+        return unfixed
+
     def at(self, x: Array) -> Array:
         """For each row, the sign of its infinite linear predictor, or zero."""
         lines = np.stack([self.directions, np.zeros_like(self.directions)], axis=-1)
@@ -57,7 +71,7 @@ class Limits:
         named = "; ".join(self.levels[:MAX_NAMED]) + "; ..." * (len(self.levels) > MAX_NAMED)
         return (
             f"Set aside: {counted(self.count, 'row')} of {named}. The response never varies there, "
-            "so the estimate for such a level is infinite, and so is any contrast with it."
+            "so the estimate for such a level is infinite, and no contrast with it is finite."
         )
 
 
@@ -102,6 +116,30 @@ def _every_cells(schema: Schema) -> list[_Cells]:
     return found
 
 
+def with_finite_baselines(task: Task, family: Family) -> Summarised | None:
+    """The rows coded afresh, if some factor's first level would be set aside.
+
+    Every contrast with that level is infinite, so the first that stays becomes the baseline.
+    """
+    schema, rows = task.statistics._schema, task.rows
+    assert rows is not None
+    expansion = schema.expansion
+    for term in () if expansion is None else expansion.terms:
+        (value, coding), *others = term.factors
+        chosen = term.name.startswith("C(") and term.name != f"C({value.text})"
+        if others or chosen or not isinstance(coding, Dummies) or coding.baseline != 0:
+            continue
+        signs = _signs(_Cells(term.factors, (coding,)), rows, family)
+        if signs[0] and not signs.all():
+            assert expansion is not None
+            expansion = expansion.with_baseline(term, int(np.argmax(signs == 0)))
+    if expansion is None or expansion is schema.expansion:
+        return None
+    schema = schema.expanded(expansion)
+    recoded: Any = rows.mapped(partial(with_columns_of, schema=schema))
+    return summarise(replace(recoded, schema=schema), task.intercept, task.execution)
+
+
 def set_aside(task: Task, family: Family) -> tuple[Summarised, Limits] | None:
     """The other rows, if some levels separate and some rows remain."""
     every, rows, execution = _every_cells(task.statistics._schema), task.rows, task.execution
@@ -110,10 +148,7 @@ def set_aside(task: Task, family: Family) -> tuple[Summarised, Limits] | None:
     # Without one level's rows, those of another may be all of one class in turn.
     while every:
         for cells in every:
-            successes, failures = rest.reduce(partial(_tally, cells))
-            signs = 1.0 * ((successes > 0) & (failures == 0) & (family.link != LOG))
-            signs -= (successes == 0) & (failures > 0)
-            if signs.any():
+            if (signs := _signs(cells, rest, family)).any():
                 break
         else:
             break
@@ -129,6 +164,13 @@ def set_aside(task: Task, family: Family) -> tuple[Summarised, Limits] | None:
     count = task.statistics.n_rows - data.statistics.n_rows
     limits = Limits(np.array(directions), tuple(names), count, task.aliasing)
     return (data, limits) if data.statistics.n_rows else None
+
+
+def _signs(cells: _Cells, rows: RowSet, family: Family) -> Array:
+    """For each cell, the sign of its infinite linear predictor, or zero."""
+    successes, failures = rows.reduce(partial(_tally, cells))
+    signs = 1.0 * ((successes > 0) & (failures == 0) & (family.link != LOG))
+    return np.asarray(signs - ((successes == 0) & (failures > 0)))
 
 
 def _tally(cells: _Cells, rows: Rows) -> Any:

@@ -72,18 +72,25 @@ def student_starts(task: Task) -> tuple[Problem, list[Array]]:
     if collapses(first):
         raise InputError(
             "A line passes exactly through so many rows that the Student-t posterior of sigma "
-            "collapses to zero. Use another family, or say what noise to expect: "
+            "collapses to zero. Use another family, or say what noise to expect: Prior(df=4), or "
             "Prior(sigma=InverseGamma(shape, scale))."
         )
-    for other in _on_sample(partial(_outlying_lines, problem.line(first.values)), task, residuals):
-        sizes = np.sort(residuals.sizes(other.problem.line(other.values)))
-        scale = max(float(sizes[len(sizes) // 3]), 1e-3 * problem.unit)
-        starts.append(other.values_in(problem, [scale, 1.0]))
+    starts += _heavy_tailed_starts(task, residuals, first)
     # Rounded responses always allow such spikes at a tiny df, but they say nothing of the noise.
     others = [
         start for start in starts[1:] if not collapses(task.newton(problem, start, tolerance=1.0))
     ]
     return problem, [starts[0], *others]
+
+
+def _heavy_tailed_starts(task: Task, residuals: Residuals, found: Estimate) -> list[Array]:
+    """On lines through the rows that `found` treats as outliers."""
+    problem, starts = found.problem, []
+    for other in _on_sample(partial(_outlying_lines, problem.line(found.values)), task, residuals):
+        sizes = np.sort(residuals.sizes(other.problem.line(other.values)))
+        scale = max(float(sizes[len(sizes) // 3]), 1e-3 * problem.unit)
+        starts.append(other.values_in(problem, [scale, 1.0]))
+    return starts
 
 
 def _vanishes(found: Estimate, residuals: Residuals) -> bool:
@@ -107,6 +114,11 @@ def maximise_student(task: Task) -> Estimate:
             < found.history[-1]
         ):
             found = lowest([found, task.newton(problem, start)])
+    if rough is not None and task.statistics.n_rows <= SAMPLED_ROWS:
+        others = (task.newton(problem, one) for one in _heavy_tailed_starts(task, residuals, found))
+        # Rounded responses always allow spikes at a tiny df, but they say nothing of the noise.
+        sound = [one for one in others if one.converged and not _vanishes(one, residuals)]
+        found = lowest([found, *sound])
 
     if is_free(prior.df):
         limit = problem.holding(GAUSSIAN_DF, -1)

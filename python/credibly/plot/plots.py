@@ -148,7 +148,7 @@ class Plots:
         """
         result = self._result
         rows, generator = (
-            result._repeating_rows("The plot"),
+            result._checked_rows("The plot"),
             np.random.default_rng(fixed_seed(seed)),
         )
         chosen = rows.sample(MOST_SIMULATED_ROWS)

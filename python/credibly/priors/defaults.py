@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from credibly.distributions.base import Parametric
-from credibly.distributions.positive import Exponential, Gamma, InverseGamma
+from credibly.distributions.positive import Exponential, Gamma, LogUniform
 from credibly.distributions.prior import DEFAULT_DF, Prior
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Normal
@@ -19,15 +19,17 @@ from credibly.families.links import IDENTITY
 from credibly.gaussian.evidence import most_probable
 from credibly.gaussian.model import repeats_among_few
 from credibly.gaussian.statistics import SufficientStatistics, Summarised, regress
+from credibly.inputs.rows import Rows
 from credibly.inputs.schema import Schema
 from credibly.numeric import Array
 from credibly.optimize.likelihood import overall_level
 from credibly.priors.given import for_terms
 from credibly.priors.pilot import WIDTH, adjustment
-from credibly.priors.spreads import Spreads, own_spreads
+from credibly.priors.spreads import SAMPLED_ROWS, Spreads, own_spreads
 
-# Its square root is half-Normal, so it lets counts be as near to Poisson as they are.
-DEFAULT_DISPERSION = Gamma(0.5, 0.5)
+# Its square root is half-Normal, so it lets counts be as near to Poisson as they are. Counts that
+# are mostly zero need dispersions of up to a hundred.
+DEFAULT_DISPERSION = Gamma(0.5, 0.01)
 # Beyond this inflation, independent priors allow immodest linear predictors.
 MAX_INFLATION = 3.0
 # An update keeps a default while all the rows would give one within this factor of its scale.
@@ -121,13 +123,26 @@ def _auxiliary(
     name: str, data: Summarised, family: Family, intercept: bool, unit: float, execution: Execution
 ) -> Parametric:
     if name != "sigma":
-        return {"df": DEFAULT_DF, "dispersion": DEFAULT_DISPERSION}[name]
+        return _default_df(data) if name == "df" else DEFAULT_DISPERSION
     # A Gaussian sigma is the noise at weight one, so its scale follows the weights' units.
     noise = unit * (data.statistics._mean_weight**0.5 if family.name == "gaussian" else 1.0)
-    if repeats_among_few(data, intercept, execution):
-        # The repeats would pass for proof that there is no noise, so this keeps sigma from zero.
-        return InverseGamma(2.0, noise)
+    if repeats := repeats_among_few(data, intercept, execution):
+        # Each repeat passes for proof of no noise, by a factor of 1 / sigma. This undoes that.
+        return Gamma(1.0 + repeats, 1 / noise)
     return Exponential(1 / noise)
+
+
+def _default_df(data: Summarised) -> LogUniform:
+    """If a share `t` of the responses are equal, sigma collapses at any df below `t / (1 - t)`."""
+    if data.rows is None:
+        return DEFAULT_DF
+    tied = data.rows.sampled(SAMPLED_ROWS, predictors=False).reduce(_commonest_share)
+    return DEFAULT_DF if not 0.2 < tied <= 0.5 else replace(DEFAULT_DF, low=1.0 + (tied > 1 / 3))
+
+
+def _commonest_share(rows: Rows) -> float:
+    most = np.unique(rows.net_response, return_counts=True)[1].max()
+    return float(most / len(rows)) if most > 1 else 0.0
 
 
 def _nearest_to_constant(data: Summarised, execution: Execution) -> Array:

@@ -31,7 +31,7 @@ WIDTH = 2.5
 # is this many of them from the prior's centre.
 SETTLED = 2.0
 # Priors this many times as wide stand in for none, and keep separated rows' estimates finite.
-VAGUE = 30.0
+VAGUE, VAGUEST = 30.0, 1e6
 # The priors may move a settled parameter by this share of its sd, and give this share of its
 # precision. Those of other parameters may move any by a whole sd.
 MAX_SHIFT, MAX_SHARE, MAX_CONFLICT = 0.1, 0.1, 1.0
@@ -43,7 +43,7 @@ UNBOUNDED = 5.0
 # In standard deviations. Short of this, separated rows would still be on their way out.
 TOLERANCE = 1e-3
 # The default prior's own mode is at zero. This one's is where the default has it in logarithms.
-PILOT_DISPERSION = Gamma(1.5, 0.5)
+PILOT_DISPERSION = Gamma(1.5, 0.01)
 
 
 class Adjustment(NamedTuple):
@@ -82,8 +82,11 @@ def adjustment(
     if vague.root is None:
         return Adjustment(factors)
     settled, penalty = pilot.settled(vague), None
+    if not settled.all() and (needed := pilot.far_beyond(vague)).max() > 1:
+        factors, settled = needed, settled | (needed > 1)
+        found = pilot.mode(factors, vague)
     if inflated and (penalty := _restraint(pilot.task, pilot.problem, vague.root)) is not None:
-        pilot, factors = pilot_of(data, penalty), np.ones(len(defaults) + len(penalty))
+        pilot, factors = pilot_of(data, penalty), np.append(factors, np.ones(len(penalty)))
         found = pilot.mode(factors)
     for _ in range(MAX_DOUBLINGS):
         if not (blamed := pilot.blamed(found, factors, settled)).any():
@@ -186,6 +189,18 @@ class _Pilot:
         assert vague.root is not None
         errors, gaps = norm(vague.root[self.defaults]), vague.values[self.defaults] - self.centres
         return np.asarray((WIDTH * errors <= self.scales) | (SETTLED * errors <= np.abs(gaps)))
+
+    def far_beyond(self, vague: Estimate) -> Array:
+        """The factors that reach any clear estimate which even vague priors would hide.
+
+        A code such as 9999 in most rows can make a column's spread that misleading.
+        """
+        found = self.mode(np.full(len(self.scales), VAGUEST), vague)
+        if found.root is None or not found.converged:
+            return np.ones(len(self.scales))
+        gaps = np.abs(found.values[self.defaults] - self.centres)
+        is_clear = SETTLED * norm(found.root[self.defaults]) <= gaps
+        return np.where(is_clear & (gaps > VAGUE * self.scales), gaps / self.scales, 1.0)
 
     def blamed(self, found: Estimate, factors: Array, settled: Any = True) -> NDArray[np.bool_]:
         """The priors that do most to move or narrow a parameter by more than is allowed."""

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from credibly.execution import Execution
 from credibly.gaussian.statistics import SufficientStatistics, Summarised, regress, summarise
+from credibly.inputs.basis import Bumps, Learnt
 from credibly.inputs.rows import Rows, RowSet
 from credibly.inputs.schema import Schema
 from credibly.numeric import Array, chunks, filled, norm
 
-# Of a basis function's spread, as a share of the largest from the same predictor.
+# The spread of a basis function that the rows hardly reach, as a share of its term's largest.
 MIN_BASIS_SPREAD = 0.25
 SAMPLED_ROWS = 255
 # In a column's usual distances from its median: the root mean square that shows some far-out
@@ -34,7 +35,8 @@ class Spreads(NamedTuple):
         own = own_spreads(statistics, intercept)[:-1]
         inflation = _inflation(data, own, intercept, execution)
         floors = MIN_BASIS_SPREAD * _largest_in_basis(statistics._schema, own)
-        return cls(statistics.means[:-1], np.maximum(own / inflation, floors), inflation)
+        unreached = own <= MIN_BASIS_SPREAD * _largest_in_basis(statistics._schema, own, Bumps)
+        return cls(statistics.means[:-1], np.where(unreached, floors, own / inflation), inflation)
 
     @classmethod
     def resistant(
@@ -96,25 +98,28 @@ def _inflation(
     return np.asarray(np.maximum(norm(root) / by_chance**0.5, 1))
 
 
-def _largest_in_basis(schema: Schema, values: Array) -> Array:
+def _largest_in_basis(schema: Schema, values: Array, kind: type = Learnt) -> Array:
     """For each column of a basis, the largest value in its term. For other columns, zero."""
     largest, first = np.zeros(len(values)), 0
     for term in () if schema.expansion is None else schema.expansion.terms:
         columns = slice(first, first := first + term.size)
-        if term.from_basis:
+        if term.from_basis and any(isinstance(one.coding, kind) for one in term.factors):
             largest[columns] = values[columns].max(initial=0)
     return largest
 
 
 def _sample_distances(rows: Rows) -> tuple[Array, Array, Array]:
-    """Each column's median, the distance from it that nine in ten of the other values keep within,
-    and the share of those others."""
+    """Each column's median, the usual distance of the other values from it, and their share.
+
+    Nine in ten keep within the usual distance, unless so many are far out that they would set it.
+    """
     x = np.sort(np.asarray(rows.x, dtype=np.float64).T, axis=1)
     medians = x[:, len(rows) // 2]
     distances = np.sort(np.abs(x - medians[:, None]), axis=1)
     others = np.count_nonzero(distances, axis=1)
-    ranks = len(rows) - 1 - np.ceil(others / 10).astype(np.intp)
-    usual = distances[np.arange(len(x)), np.maximum(ranks, 0)]
+    ranks = len(rows) - 1 - np.ceil(np.outer([0.1, 0.48], others)).astype(np.intp)
+    most, half = distances[np.arange(len(x)), np.maximum(ranks, 0)]
+    usual = np.where(half > 0, np.minimum(most, FAR_OUT * half), most)
     return medians, np.where(usual > 0, usual, np.inf), others / len(rows)
 
 

@@ -50,8 +50,11 @@ class OptimizedFit(Fit):
 
     @property
     def _estimates(self) -> Array:
-        finite = super()._estimates
-        return finite if self._limits is None else _infinite_at(self._limits.signs, finite)
+        finite, limits = super()._estimates, self._limits
+        if limits is None:
+            return finite
+        unfixed = limits.unfixed(self._aliasing, self._has_intercept)
+        return _infinite_at(limits.signs, np.where(unfixed, np.nan, finite))
 
     @property
     def aliased(self) -> tuple[int, ...]:
@@ -59,7 +62,7 @@ class OptimizedFit(Fit):
 
     @property
     def _without_errors(self) -> list[int]:
-        return [*super()._without_errors, *np.flatnonzero(np.isinf(self.params)).tolist()]
+        return [*super()._without_errors, *np.flatnonzero(~np.isfinite(self.params)).tolist()]
 
     def _where_fixed(self, x: Array, values: Array, of_linear: Callable[[Array], Array]) -> Array:
         values, limits = super()._where_fixed(x, values, of_linear), self._limits

@@ -25,7 +25,7 @@ from credibly.gaussian.statistics import (
     summarise,
 )
 from credibly.inputs.options import fixed_seed, flag, whole_number
-from credibly.inputs.reading import with_columns_of
+from credibly.inputs.reading import check_within_bases, with_columns_of
 from credibly.inputs.rows import Rows, RowSet
 from credibly.numeric import Array, Generator, read_only
 from credibly.priors.defaults import after_update, resolved
@@ -211,7 +211,7 @@ class Posterior(Result, Beliefs):
 
         `statistics` is a function from the responses to one number, or a dict of them by name.
         """
-        rows, every = self._every_row("predictive_check")
+        rows, every = self._every_row("predictive_check", self._checked_rows("predictive_check"))
         generator = np.random.default_rng(fixed_seed(seed))
         chosen = read_statistics(
             statistics, self._family.link != IDENTITY, self._schema.classes is not None
@@ -260,6 +260,7 @@ class Posterior(Result, Beliefs):
         else:
             rows = self._further_rows(X, y, missing=missing, adds_levels=True, **side)
             more = summarise(rows, intercept, execution)
+            check_within_bases(rows, self.n_rows)
         if family.name == "gaussian":
             earlier = self._statistics
             if not isinstance(X, SufficientStatistics):

@@ -110,9 +110,16 @@ class Trained:
     def _repeating_rows(self, purpose: str) -> Rows:
         return self._family.repeating(self._all_rows(purpose))
 
-    def _every_row(self, purpose: str) -> tuple[Rows, NDArray[np.intp]]:
-        """The rows, and the index of each that counts, as often as it is repeated."""
+    def _checked_rows(self, purpose: str) -> Rows:
+        """With responses distributed as the likelihood's weights have them."""
         rows = self._repeating_rows(purpose)
+        return (
+            rows if self._family.name == "gaussian" or rows.has_whole_weights else rows.resampled()
+        )
+
+    def _every_row(self, purpose: str, rows: Rows | None = None) -> tuple[Rows, NDArray[np.intp]]:
+        """The rows, and the index of each that counts, as often as it is repeated."""
+        rows = self._repeating_rows(purpose) if rows is None else rows
         if rows.total * (self._schema.width + 1) > max(MOST_EXPANDED_VALUES, rows.x.nbytes):
             raise InputError(
                 f"{purpose} needs each of the {rows.total:,} rows that the table stands for, and "

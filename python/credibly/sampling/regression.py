@@ -15,7 +15,7 @@ from credibly.families.base import Family
 from credibly.families.links import IDENTITY
 from credibly.gaussian.model import check_noise
 from credibly.gaussian.statistics import Summarised, regress
-from credibly.inputs.rows import RowSet
+from credibly.inputs.rows import Rows, RowSet
 from credibly.numeric import Array
 from credibly.optimize.likelihood import (
     WIDE_DISPERSION,
@@ -33,6 +33,8 @@ WIDE_SIGMA = 0.1
 LOW_DISPERSION = 0.05
 # In the core's units, where a column's usual effect is about one.
 VAGUE_SCALE = 10.0
+# A column with an sd of this many interquartile ranges has a far-out value.
+FAR_OUT = 10.0
 
 
 class Hints(NamedTuple):
@@ -155,7 +157,9 @@ def set_up(
     if all(one.low == one.high for one in problem.parameters):
         raise InputError("There is nothing to sample: every parameter is known or left out.")
     tails = find_tails(task, family, problem)
-    has_walls = family.link != IDENTITY and any(j <= problem.width for j in tails.heavy)
+    has_walls = family.link != IDENTITY and (
+        any(j <= problem.width for j in tails.heavy) or _has_far_out_value(task)
+    )
     # Counts may not rule out a dispersion of zero, nor residuals a large df.
     open_ended = tuple(
         j for j, name in enumerate(family.auxiliaries, 1 + problem.width) if name != "sigma"
@@ -163,6 +167,15 @@ def set_up(
     inside = [problem.inside(start) for start in starts]
     hints = Hints(inside, least_sigma, tails.heavy, has_walls, open_ended)
     return Setting(task, problem, limited, starts, tails, hints, family)
+
+
+def _has_far_out_value(task: Task) -> bool:
+    """Such a row rules out one sign of its column's slope and hardly bears on the other."""
+    if not isinstance(task.rows, Rows):
+        return False
+    x = np.sort(task.rows.x[task.rows.sample(31)], axis=0)
+    middle = x[3 * len(x) // 4] - x[len(x) // 4]
+    return bool(np.any((middle > 0) & (task.statistics.sds[:-1] > FAR_OUT * middle)))
 
 
 def _search(task: Task, family: Family) -> tuple[Problem, list[Array]]:
