@@ -59,7 +59,8 @@ def check_indexes(parts: dict[str, Any], position: int) -> None:
     indexes = {name: one.index for name, one in parts.items() if hasattr(one, "iloc")}
     for index in indexes.values():
         numbered = position and np.array_equal(index, np.arange(len(index)))
-        if len(index) > 1 and (numbered or not index.is_unique):
+        differs = not index.equals(next(iter(indexes.values())))
+        if differs or (len(index) > 1 and (numbered or not index.is_unique)):
             raise _unpaired(list(indexes))
 
 
