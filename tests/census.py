@@ -121,6 +121,8 @@ def _compare(post, centres, errors, noise):
         noise = np.hypot(noise, post.diagnostics.mcse_mean[:size])
     shifts = (np.abs(post.mean[:size] - centres) / errors)[known]
     widths, slack = (post.sd[:size] / errors)[known], (3 * noise / errors)[known]
+    # A posterior far wider than the errors must not pass on its Monte Carlo error.
+    slack = np.minimum(slack, MAX_SHIFT)
     agrees = np.all(shifts <= MAX_SHIFT + slack) and np.all(widths >= MIN_WIDTH - slack)
     return float(shifts.max(initial=0)), bool(agrees)
 

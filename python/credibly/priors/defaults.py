@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from math import hypot
+from math import ceil, hypot, log2
 from typing import Any
 
 import numpy as np
@@ -137,7 +137,10 @@ def _default_df(data: Summarised) -> LogUniform:
     if data.rows is None:
         return DEFAULT_DF
     tied = data.rows.sampled(SAMPLED_ROWS, predictors=False).reduce(_commonest_share)
-    return DEFAULT_DF if not 0.2 < tied <= 0.5 else replace(DEFAULT_DF, low=1.0 + (tied > 1 / 3))
+    if not 0.2 < tied <= 2 / 3:
+        return DEFAULT_DF
+    # A power of two hardly depends on which rows were sampled.
+    return replace(DEFAULT_DF, low=2.0 ** ceil(log2(2 * tied / (1 - tied))))
 
 
 def _commonest_share(rows: Rows) -> float:
