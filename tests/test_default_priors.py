@@ -210,6 +210,15 @@ def test_a_far_out_value_among_few_rows(rng):
     assert abs(post.mean[1] - expected) < 4 * post.diagnostics.mcse_mean[1]
 
 
+@pytest.mark.parametrize(
+    ("table", "formula"),
+    [("ISLR/Smarket", "Direction ~ Today + Lag1"), ("sampleSelection/Mroz87", "lfp ~ wage")],
+)
+def test_many_rows_that_a_narrow_gap_separates_keep_a_modest_slope(table, formula):
+    post = cr.posterior(formula, frame(*table.split("/")), family="binomial", seed=0)
+    assert 0 < post.interval()[1, 0] < post.interval()[1, 1] < 30
+
+
 def test_a_large_dispersion():
     spent = frame("Ecdat", "MCAS")["occupday"]
     peer = sm.NegativeBinomial(spent, np.ones(len(spent))).fit([7, 50], disp=0)

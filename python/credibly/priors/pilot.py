@@ -31,6 +31,7 @@ WIDTH = 2.5
 # is this many of them from the prior's centre.
 SETTLED = 2.0
 # Priors this many times as wide stand in for none, and keep separated rows' estimates finite.
+# Classes that a narrow gap separates seem to settle a slope under the first, but not the second.
 VAGUE, VAGUEST = 30.0, 1e6
 # The priors may move a settled parameter by this share of its sd, and give this share of its
 # precision. Those of other parameters may move any by a whole sd.
@@ -82,9 +83,11 @@ def adjustment(
     if vague.root is None:
         return Adjustment(factors)
     settled, penalty = pilot.settled(vague), None
-    if not settled.all() and (needed := pilot.far_beyond(vague)).max() > 1:
-        factors, settled = needed, settled | (needed > 1)
-        found = pilot.mode(factors, vague)
+    vaguest = pilot.mode(VAGUEST * factors, vague)
+    if vaguest.root is not None and vaguest.converged:
+        factors = pilot.far_beyond(vaguest)
+        settled = (settled & pilot.settled(vaguest)) | (factors > 1)
+        found = pilot.mode(factors, vague) if factors.max() > 1 else found
     if inflated and (penalty := _restraint(pilot.task, pilot.problem, vague.root)) is not None:
         pilot, factors = pilot_of(data, penalty), np.append(factors, np.ones(len(penalty)))
         found = pilot.mode(factors)
@@ -190,14 +193,12 @@ class _Pilot:
         errors, gaps = norm(vague.root[self.defaults]), vague.values[self.defaults] - self.centres
         return np.asarray((WIDTH * errors <= self.scales) | (SETTLED * errors <= np.abs(gaps)))
 
-    def far_beyond(self, vague: Estimate) -> Array:
+    def far_beyond(self, found: Estimate) -> Array:
         """The factors that reach any clear estimate which even vague priors would hide.
 
         A code such as 9999 in most rows can make a column's spread that misleading.
         """
-        found = self.mode(np.full(len(self.scales), VAGUEST), vague)
-        if found.root is None or not found.converged:
-            return np.ones(len(self.scales))
+        assert found.root is not None
         gaps = np.abs(found.values[self.defaults] - self.centres)
         is_clear = SETTLED * norm(found.root[self.defaults]) <= gaps
         return np.where(is_clear & (gaps > VAGUE * self.scales), gaps / self.scales, 1.0)
