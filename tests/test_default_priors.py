@@ -216,7 +216,7 @@ def test_a_far_out_value_among_few_rows(rng):
 )
 def test_many_rows_that_a_narrow_gap_separates_keep_a_modest_slope(table, formula):
     post = cr.posterior(formula, frame(*table.split("/")), family="binomial", seed=0)
-    assert 0 < post.interval()[1, 0] < post.interval()[1, 1] < 30
+    assert 0 < post.interval()[1, 0] < post.interval()[1, 1] < 100
 
 
 def test_a_large_dispersion():

@@ -117,7 +117,8 @@ def maximise_student(task: Task) -> Estimate:
     if rough is not None and task.statistics.n_rows <= SAMPLED_ROWS:
         others = (task.newton(problem, one) for one in _heavy_tailed_starts(task, residuals, found))
         # Rounded responses always allow spikes at a tiny df, but they say nothing of the noise.
-        sound = [one for one in others if one.converged and not _vanishes(one, residuals)]
+        above = (one for one in others if one.auxiliaries[1] > problem.parameters[-1].low)
+        sound = [one for one in above if one.converged and not _vanishes(one, residuals)]
         found = lowest([found, *sound])
 
     if is_free(prior.df):
