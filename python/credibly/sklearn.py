@@ -223,9 +223,10 @@ def _weighting(X: Any, y: Any, sample_weight: Any, weights: Any) -> dict[str, An
     if sample_weight is None:
         return rows
     check_weights(np.atleast_1d(counts := _vector(sample_weight, "sample_weight")))
-    if np.any(whole_if_near(counts) % 1):
+    frequencies = whole_if_near(counts)
+    if np.any(frequencies % 1):
         return {"weights": rows.get("weights", 1) * counts}
-    return rows | {"frequencies": whole_if_near(counts)}
+    return rows | {"frequencies": frequencies}
 
 
 def _check_indexes(**given: Any) -> None:

@@ -18,6 +18,9 @@ from credibly.numeric import Array
 AUXILIARIES = ("sigma", "df", "dispersion")
 # Lower, a few ties would make a spike at a sigma of zero. Higher, the noise is as good as Normal.
 DEFAULT_DF = LogUniform(0.5, 100.0)
+# Its square root is half-Normal, so it lets counts be as near to Poisson as they are. Counts that
+# are mostly zero need dispersions of up to a hundred.
+DEFAULT_DISPERSION = Gamma(0.5, 0.01)
 
 Value = TypeVar("Value")
 

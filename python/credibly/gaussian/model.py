@@ -172,9 +172,10 @@ def _likelihood(
     return Likelihood(factor, target, centre, solution.residual_norm, sums.count, sums.log_weight)
 
 
-def _is_noise_free(data: Summarised, solution: _core.Solution, intercept: bool) -> bool:
+def _noise_free_spare(data: Summarised, solution: _core.Solution, intercept: bool) -> int:
+    """How many rows are to spare, if the columns fit y exactly. Otherwise zero."""
     spare = data.statistics.n_rows - intercept - len(solution.kept)
-    return spare > 0 and solution.residual_norm <= solution.rounding_norm
+    return max(spare, 0) if solution.residual_norm <= solution.rounding_norm else 0
 
 
 def repeats_among_few(data: Summarised, intercept: bool, execution: Execution) -> int:
@@ -182,21 +183,17 @@ def repeats_among_few(data: Summarised, intercept: bool, execution: Execution) -
     statistics = data.statistics
     if intercept + np.count_nonzero(statistics.sds[:-1]) < statistics.n_rows:
         return 0
-    solution = regress(data, intercept, execution)
-    spare = statistics.n_rows - intercept - len(solution.kept)
-    return spare if _is_noise_free(data, solution, intercept) else 0
+    return _noise_free_spare(data, regress(data, intercept, execution), intercept)
 
 
 def check_noise(
     data: Summarised, solution: _core.Solution, intercept: bool, sigma: Distribution | float
 ) -> None:
     """With spare rows and no residual, the likelihood grows without bound as sigma shrinks."""
-    spare = data.statistics.n_rows - intercept - len(solution.kept)
-    if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
+    spare = _noise_free_spare(data, solution, intercept)
+    if not spare or not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
         return
     if sigma.support[0] > 0 or (isinstance(sigma, Gamma) and sigma.shape > spare):
-        return
-    if not _is_noise_free(data, solution, intercept):
         return
     cause = "The data are noise-free: the columns fit y exactly, but for rounding"
     remedy = "Use fit() for the exact line"

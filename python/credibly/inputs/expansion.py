@@ -84,10 +84,14 @@ class Expansion:
         return [term for term in self.terms for _ in range(term.size)]
 
     @property
+    def factors(self) -> list[Factor]:
+        """Of every term in turn, so one may come more than once."""
+        return [factor for term in self.terms for factor in term.factors]
+
+    @property
     def categorical(self) -> "set[Expression]":
         """The factors that have levels."""
-        every = (factor for term in self.terms for factor in term.factors)
-        return {value for value, coding in every if isinstance(coding, Dummies)}
+        return {value for value, coding in self.factors if isinstance(coding, Dummies)}
 
     def __call__(self, x: Array, kinds: Sequence[Kind], counts: Any = True) -> Array:
         """The model's columns. A row that does not count may hold anything, and may give NaN."""

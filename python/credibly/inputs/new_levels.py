@@ -38,7 +38,7 @@ def with_new_levels(known: Schema, rows: Rows, source: Source, intercept: bool) 
     expansion, counts = known.expansion, rows.counts
     if expansion is None or not expansion.categorical:
         return known
-    factors = [one for term in expansion.terms for one in term.factors]
+    factors = expansion.factors
     x, names, kinds = np.array(rows.x, dtype=np.float64), known.given.names, known.input_kinds
     check_finite(x, known.label, names, counts, DROP_ADVICE)
     if rows.found is not None:

@@ -273,7 +273,7 @@ def check_within_bases(rows: RowSet, earlier: int) -> None:
     expansion = rows.schema.expansion
     if expansion is None or not isinstance(rows, Rows):
         return
-    for value, coding in (one for term in expansion.terms for one in term.factors):
+    for value, coding in expansion.factors:
         if isinstance(coding, Knots | Bumps):
             column = expansion.inputs.index(value.tree.column or "")
             ends = coding.knots if isinstance(coding, Knots) else coding.centres

@@ -9,7 +9,7 @@ import numpy as np
 
 from credibly.distributions.base import Parametric
 from credibly.distributions.positive import Exponential, Gamma, LogUniform
-from credibly.distributions.prior import DEFAULT_DF, Prior
+from credibly.distributions.prior import DEFAULT_DF, DEFAULT_DISPERSION, Prior
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Normal
 from credibly.errors import InputError
@@ -27,9 +27,6 @@ from credibly.priors.given import for_terms
 from credibly.priors.pilot import WIDTH, adjustment
 from credibly.priors.spreads import SAMPLED_ROWS, Spreads, own_spreads
 
-# Its square root is half-Normal, so it lets counts be as near to Poisson as they are. Counts that
-# are mostly zero need dispersions of up to a hundred.
-DEFAULT_DISPERSION = Gamma(0.5, 0.01)
 # Beyond this inflation, independent priors allow immodest linear predictors.
 MAX_INFLATION = 3.0
 # An update keeps a default while all the rows would give one within this factor of its scale.

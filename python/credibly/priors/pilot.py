@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly.distributions.positive import Gamma
-from credibly.distributions.prior import Prior
+from credibly.distributions.prior import DEFAULT_DISPERSION, Prior
 from credibly.errors import silenced
 from credibly.execution import Execution
 from credibly.families.base import Family
@@ -44,7 +44,7 @@ UNBOUNDED = 5.0
 # In standard deviations. Short of this, separated rows would still be on their way out.
 TOLERANCE = 1e-3
 # The default prior's own mode is at zero. This one's is where the default has it in logarithms.
-PILOT_DISPERSION = Gamma(1.5, 0.01)
+PILOT_DISPERSION = Gamma(DEFAULT_DISPERSION.shape + 1, DEFAULT_DISPERSION.rate)
 
 
 class Adjustment(NamedTuple):

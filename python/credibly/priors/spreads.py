@@ -61,11 +61,12 @@ class Spreads(NamedTuple):
             if near.rows is not None and 2 * near.statistics.n_rows > statistics.n_rows:
                 means, values, inflation = cls.of(near, intercept, execution)
                 found = cls(means, np.where(values > 0, values, found.values), inflation)
-                statistics = near.statistics
-                steps, shares = _steps(statistics, near.rows, medians, shares)
-        own = own_spreads(statistics, intercept)[:-1]
+                if of_levels:
+                    statistics = near.statistics
+                    steps, shares = _steps(statistics, near.rows, medians, shares)
         if not of_levels:
             return found
+        own = own_spreads(statistics, intercept)[:-1]
         raised = np.maximum(steps * (1 - 2 * shares) / np.where(own > 0, own, np.inf), 1)
         return found._replace(values=found.values * raised)
 

@@ -103,8 +103,7 @@ class Result(Trained, ABC):
     @property
     def polynomial(self) -> "np.polynomial.Polynomial":
         """The linear predictor in powers of the one predictor, under a `Polynomial` basis."""
-        terms = () if self._schema.expansion is None else self._schema.expansion.terms
-        factors = [factor for term in terms for factor in term.factors]
+        factors = [] if self._schema.expansion is None else self._schema.expansion.factors
         curve = factors[0].coding if len(factors) == 1 and factors[0].value.tree.column else None
         if not isinstance(curve, Recurrence):
             raise UndefinedError("Only a model of one predictor under Polynomial(degree) has this.")

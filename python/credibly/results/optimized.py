@@ -48,7 +48,7 @@ class OptimizedFit(Fit):
     def _line(self) -> Array:
         return self._estimate.problem.line(self._estimate.values)
 
-    @property
+    @cached_property
     def _estimates(self) -> Array:
         finite, limits = super()._estimates, self._limits
         if limits is None:
