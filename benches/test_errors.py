@@ -4,10 +4,10 @@ import numpy as np
 import oracles
 import pytest
 import reference
-from test_accuracy import problem
-from test_elementary import worst_errors
-from test_reference_least_squares import nist_design
-from test_reference_posterior import posteriordb_prior
+from conjugate.test_reference_posterior import posteriordb_prior
+from core.test_elementary import worst_errors
+from model.test_accuracy import problem
+from model.test_reference_least_squares import nist_design
 
 import credibly as cr
 

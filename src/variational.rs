@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::numeric::norm;
 use crate::runtime::{Job, Random, standard_normals};
 
-const MOST_STEPS: usize = 300;
-const MOST_TRIALS: usize = 30;
+const MAX_STEPS: usize = 300;
+const MAX_TRIALS: usize = 30;
 /// The natural gradient's length, in standard deviations.
 const TOLERANCE: f64 = 2e-3;
 
@@ -36,11 +36,11 @@ pub fn maximise_bound(
     let (mut fit, mut rate, mut converged) = (start.clone(), 1.0, false);
     let mut history = vec![bound(density, &fit, &points, job)?];
     job.begin("variational steps", 0);
-    'steps: for _ in 0..MOST_STEPS {
+    'steps: for _ in 0..MAX_STEPS {
         let (drift, stretch) = natural_gradient(density, &fit, &points, job)?;
         let length = norm(drift.iter().copied()).hypot(stretch.norm_l2());
         converged = length < TOLERANCE;
-        for _ in (0..MOST_TRIALS).take_while(|_| !converged && length.is_finite()) {
+        for _ in (0..MAX_TRIALS).take_while(|_| !converged && length.is_finite()) {
             let mean: Vec<f64> = drift.iter().map(|entry| rate * entry).collect();
             let entry =
                 |i, j| if i == j { (rate * stretch[(i, j)]).exp() } else { rate * stretch[(i, j)] };

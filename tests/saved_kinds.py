@@ -92,7 +92,7 @@ def readings(result):
 
 
 if __name__ == "__main__":
-    from credibly.storage.archive import VERSION
+    from credibly.io.archive import VERSION
 
     folder = FOLDER / f"format-{VERSION}"
     folder.mkdir(exist_ok=True)

@@ -1,5 +1,11 @@
 from . import metrics as metrics
 from ._core import __version__ as __version__
+from .api.compare import compare as compare
+from .api.fit import fit as fit
+from .api.posterior import posterior as posterior
+from .api.prior_predictive import prior_predictive as prior_predictive
+from .api.sample import sample as sample
+from .data.statistics import SufficientStatistics as SufficientStatistics
 from .distributions.base import Distribution as Distribution
 from .distributions.bounded import TruncatedNormal as TruncatedNormal, Uniform as Uniform
 from .distributions.normal_inverse_gamma import NormalInverseGamma as NormalInverseGamma
@@ -12,7 +18,6 @@ from .distributions.positive import (
     InverseGamma as InverseGamma,
     LogUniform as LogUniform,
 )
-from .distributions.prior import Prior as Prior
 from .distributions.proportions import Beta as Beta, Dirichlet as Dirichlet
 from .distributions.real import (
     Cauchy as Cauchy,
@@ -32,13 +37,13 @@ from .errors import (
     SeparationError as SeparationError,
     UndefinedError as UndefinedError,
 )
-from .gaussian.statistics import SufficientStatistics as SufficientStatistics
-from .inference.compare import compare as compare
-from .inference.fit import fit as fit
-from .inference.posterior import posterior as posterior
-from .inference.prior_predictive import prior_predictive as prior_predictive
-from .inference.sample import sample as sample
-from .inputs.basis import GaussianBasis as GaussianBasis, Polynomial as Polynomial, Spline as Spline
+from .formula.basis import (
+    GaussianBasis as GaussianBasis,
+    Polynomial as Polynomial,
+    Spline as Spline,
+)
+from .io.archive import load as load
+from .model.prior import Prior as Prior
 from .optimize.descent import GradientDescent as GradientDescent
 from .results.checks import PredictiveCheck as PredictiveCheck
 from .results.comparison import Comparison as Comparison
@@ -48,4 +53,3 @@ from .results.loo import Loo as Loo
 from .results.posterior import Posterior as Posterior
 from .results.prior_predictive import PriorPredictive as PriorPredictive
 from .results.samples import Samples as Samples
-from .storage.archive import load as load

@@ -1,18 +1,18 @@
 from typing import Any, Self, final
 
+from credibly.data.rows import Rows, RowSet
 from credibly.execution import Execution
-from credibly.inputs.rows import Rows, RowSet
 from credibly.numeric import Array
 from credibly.optimize.descent import Schedule
 from credibly.optimize.problem import Problem
 from credibly.sampling.density import Callbacks
-from credibly.sampling.plan import Plan
+from credibly.sampling.plan import SamplerOptions
 from credibly.sampling.regression import Hints
 
 __all__ = [
     "LARGE_COUNT",
-    "LEAST_ESS",
-    "MOST_R_HAT",
+    "MAX_R_HAT",
+    "MIN_ESS",
     "SUM_SCALE",
     "GaussianFit",
     "NotFinite",
@@ -45,8 +45,8 @@ __all__ = [
 ]
 __version__: str
 LARGE_COUNT: float
-LEAST_ESS: float
-MOST_R_HAT: float
+MIN_ESS: float
+MAX_R_HAT: float
 SUM_SCALE: float
 
 class NotFinite(ArithmeticError): ...
@@ -140,14 +140,14 @@ def sample_model(
     rows: RowSet | None,
     hints: Hints,
     method: str,
-    plan: Plan,
+    plan: SamplerOptions,
     execution: Execution,
 ) -> tuple[Run, GaussianFit, Array, Array]: ...
 def sample_density(
     callbacks: Callbacks,
     starts: list[list[float]],
     bounds: list[tuple[float, float]],
-    plan: Plan,
+    plan: SamplerOptions,
     execution: Execution,
 ) -> Run: ...
 def evaluate_density(

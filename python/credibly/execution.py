@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from credibly.inputs.options import flag, whole_number
+from credibly.data.options import flag, whole_number
 from credibly.numeric import chunks
 
-MOST_THREADS = 1024
+MAX_THREADS = 1024
 QUIET_SECONDS = 1.5
 
 Value = TypeVar("Value")
@@ -40,7 +40,7 @@ class Execution:
 
     def __post_init__(self) -> None:
         if self.threads is not None:
-            whole_number("threads", self.threads, most=MOST_THREADS)
+            whole_number("threads", self.threads, most=MAX_THREADS)
         if self.progress is not None:
             flag("progress", self.progress)
 

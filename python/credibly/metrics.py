@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from credibly.data.faults import check_finite, check_weights
+from credibly.data.groups import read_labels
+from credibly.data.table import Table, check_aligned, is_dask, read_vector
 from credibly.errors import InputError, UndefinedError
-from credibly.inputs.faults import check_finite, check_weights
-from credibly.inputs.groups import read_labels
-from credibly.inputs.table import Table, check_aligned, is_dask, read_vector
 from credibly.numeric import Array, norm
 
 __all__ = ["accuracy", "correlation", "log_loss", "mae", "mse", "r_squared", "rmse", "rss"]

@@ -11,14 +11,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly.api.fit import fit
+from credibly.api.posterior import posterior
+from credibly.data.faults import check_weights
+from credibly.data.rows import NewRows
+from credibly.data.statistics import SufficientStatistics
+from credibly.data.table import Table, check_aligned, read_vector
 from credibly.errors import InputError, counted, import_extra, warn
-from credibly.gaussian.statistics import SufficientStatistics
-from credibly.inference.fit import fit
-from credibly.inference.posterior import posterior
-from credibly.inputs.expansion import MOST_EXPANDED_VALUES
-from credibly.inputs.faults import check_weights
-from credibly.inputs.rows import NewRows
-from credibly.inputs.table import Table, check_aligned, read_vector
+from credibly.formula.expansion import MAX_EXPANDED_VALUES
 from credibly.numeric import Array, chunks, log_sum_exp, whole_if_near
 
 import_extra("sklearn", "sklearn")
@@ -50,10 +50,10 @@ class _Estimator(BaseEstimator):
     def _dense(self, X: Any) -> Table:
         """With its names, for priors and summaries."""
         if not isinstance(X, np.ndarray):
-            if X.shape[0] * X.shape[1] > MOST_EXPANDED_VALUES:
+            if X.shape[0] * X.shape[1] > MAX_EXPANDED_VALUES:
                 raise InputError(
                     f"X is sparse and {X.shape[0]:,} by {X.shape[1]:,}. credibly makes it dense, "
-                    f"up to {MOST_EXPANDED_VALUES:,} values."
+                    f"up to {MAX_EXPANDED_VALUES:,} values."
                 )
             X = X.toarray()
         names = getattr(self, "feature_names_in_", None)

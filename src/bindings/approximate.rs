@@ -9,9 +9,9 @@ use pyo3::prelude::*;
 
 use super::arrays::{RowArrays, Table, Vector};
 use super::model::Problem;
+use super::partitioned::AnyRows;
 use super::posterior::{HintFields, PyFit};
 use super::run::run;
-use super::scattered::AnyRows;
 use crate::diagnostics::Weights;
 use crate::runtime::stream;
 use crate::variational::{Optimum, maximise_bound};
@@ -30,13 +30,13 @@ pub fn approximate_model<'py>(
     let rows = AnyRows::read(&rows, &problem)?;
     let (model, hints) = (problem.model(&rows)?.summarised(), hints.read(&problem)?);
     let (optimum, features) = rows.run(&execution, usize::MAX, |job| {
-        model.survey(&hints, job, |landscape| {
-            let (density, fit) = (landscape.density, &landscape.fits[0]);
+        model.unconstrained(&hints, job, |posterior| {
+            let (density, fit) = (posterior.density, &posterior.fits[0]);
             let optimum = match pairs {
                 Some(pairs) => maximise_bound(density, fit, pairs, &mut stream(seed, 0), job)?,
                 None => Optimum { fit: fit.clone(), history: Vec::new(), converged: true },
             };
-            Ok((optimum, landscape.features.clone()))
+            Ok((optimum, posterior.features.clone()))
         })
     })?;
     let fit = PyFit::new(execution.py(), &problem, &optimum.fit, features);
@@ -62,19 +62,19 @@ pub fn score_points<'py>(
     }
     let points: Vec<f64> = points.as_array().iter().copied().collect();
     let mut batches: Vec<_> = points
-        .chunks(if rows.is_scattered() { count.max(1) } else { BATCH } * size)
+        .chunks(if rows.is_partitioned() { count.max(1) } else { BATCH } * size)
         .map(|points| (points, Vec::new(), Vec::new(), Vec::new()))
         .collect();
     rows.run(&execution, usize::MAX, |job| {
-        model.survey(&hints, job, |landscape| {
+        model.unconstrained(&hints, job, |posterior| {
             job.begin("scoring", count);
             job.in_groups(&mut batches, |group| {
                 for (points, log_densities, draws, levels) in group {
-                    *log_densities = landscape.density.in_bulk(points, job)?;
+                    *log_densities = posterior.density.in_bulk(points, job)?;
                     draws.extend(
-                        points.chunks(size).flat_map(|point| landscape.density.report(point)),
+                        points.chunks(size).flat_map(|point| posterior.density.report(point)),
                     );
-                    levels.extend(points.chunks(size).map(landscape.level));
+                    levels.extend(points.chunks(size).map(posterior.level));
                     job.advance(levels.len());
                 }
                 Ok(())
@@ -116,19 +116,20 @@ pub fn leave_one_out<'py>(
 ) -> PyResult<Table<'py>> {
     let rows = AnyRows::Here(rows);
     let (model, values) = (problem.model(&rows)?, values.as_array());
-    let sweep = model.sweep().filter(|_| values.nrows() == log_weights.len() && !values.is_empty());
-    let sweep =
-        sweep.ok_or_else(|| PyValueError::new_err("expected rows, and a weight for each draw"))?;
+    let likelihood =
+        model.likelihood().filter(|_| values.nrows() == log_weights.len() && !values.is_empty());
+    let likelihood = likelihood
+        .ok_or_else(|| PyValueError::new_err("expected rows, and a weight for each draw"))?;
     let mut points = Vec::new();
     for draw in values.rows() {
-        points.extend(model.in_frame(problem.variables(&draw.to_vec())?));
+        points.extend(model.in_units(problem.variables(&draw.to_vec())?));
     }
-    let mut table = vec![[f64::NAN; 4]; sweep.rows.count()];
+    let mut table = vec![[f64::NAN; 4]; likelihood.rows.count()];
     run(&execution, 100 * table.len() * log_weights.len(), |job| {
         job.begin("leaving out", table.len());
         let summarise =
             |row: &[f64]| crate::diagnostics::leave_one_out(row, &log_weights, efficiency);
-        sweep.summarise_rows(&points, &mut table, summarise, job)
+        likelihood.summarise_rows(&points, &mut table, summarise, job)
     })?;
     Ok(Array2::from(table).into_pyarray(execution.py()))
 }

@@ -9,7 +9,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyFloat};
 
-use super::chains::{PlanFields, PyRun};
+use super::chains::{OptionFields, PyRun};
 use super::compiled::Compiled;
 use super::run::{NotFinite, run, watch};
 use crate::density::{LogDensity, Transform, Transformed};
@@ -206,7 +206,7 @@ pub fn sample_density(
     callbacks: Fields<'_>,
     starts: Vec<Vec<f64>>,
     bounds: Vec<(f64, f64)>,
-    plan: PlanFields,
+    options: OptionFields,
     execution: Bound<'_, PyAny>,
 ) -> PyResult<PyRun> {
     if bounds.is_empty()
@@ -215,7 +215,7 @@ pub fn sample_density(
     {
         return Err(PyValueError::new_err("expected starts with a value for each pair of bounds"));
     }
-    let (mut callbacks, plan) = (Callbacks::new(callbacks, bounds.len())?, plan.plan()?);
+    let (mut callbacks, options) = (Callbacks::new(callbacks, bounds.len())?, options.options()?);
     if callbacks.needs_python() {
         let bar = execution.call_method0("progress_bar")?.unbind();
         callbacks.bar = Some((bar, Mutex::new(Instant::now() + REPORT_INTERVAL)));
@@ -229,8 +229,8 @@ pub fn sample_density(
         Transformed { inner: &callbacks, transforms: bounds.iter().map(transform).collect() };
     let starts: Vec<_> = starts.iter().map(|start| density.invert(start)).collect();
     let work = |job: &Job| match callbacks.proposal {
-        Some(_) => sample_with(&density, &starts, &callbacks, plan, job),
-        None => sample_from(&density, &starts, callbacks.gradient.is_some(), plan, job),
+        Some(_) => sample_with(&density, &starts, &callbacks, options, job),
+        None => sample_from(&density, &starts, callbacks.gradient.is_some(), options, job),
     };
     let found = match &callbacks.bar {
         // On the calling thread, the user's code keeps its context and sees Ctrl-C itself.
@@ -241,5 +241,5 @@ pub fn sample_density(
         }
         None => run(&execution, usize::MAX, |job| Ok(work(job)))?,
     };
-    Ok(PyRun::new(execution.py(), callbacks.outcome(found)?, plan.chains))
+    Ok(PyRun::new(execution.py(), callbacks.outcome(found)?, options.chains))
 }

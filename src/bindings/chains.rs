@@ -8,24 +8,24 @@ use pyo3::prelude::*;
 use super::arrays::Table;
 use super::run::run;
 use crate::diagnostics::{self, Diagnosis};
-use crate::mcmc::{Fault, Method, Plan, Run};
+use crate::mcmc::{Fault, Method, Options, Run};
 
-/// The fields of Python's `Plan`.
+/// The fields of Python's `Options`.
 #[derive(FromPyObject)]
-pub struct PlanFields {
+pub struct OptionFields {
     chains: usize,
     draws: usize,
     seed: u64,
     may_lengthen: bool,
 }
 
-impl PlanFields {
-    pub fn plan(self) -> PyResult<Plan> {
+impl OptionFields {
+    pub fn options(self) -> PyResult<Options> {
         let Self { chains, draws, seed, may_lengthen } = self;
         if chains == 0 || draws == 0 {
             return Err(PyValueError::new_err("expected some chains and draws"));
         }
-        Ok(Plan { chains, draws, seed, may_lengthen, has_walls: false })
+        Ok(Options { chains, draws, seed, may_lengthen, has_walls: false })
     }
 }
 

@@ -7,9 +7,9 @@ mod chains;
 mod compiled;
 mod model;
 mod optimize;
+mod partitioned;
 mod posterior;
 mod run;
-mod scattered;
 mod statistics;
 
 use pyo3::prelude::*;
@@ -25,9 +25,9 @@ mod _core {
     #[pymodule_export]
     const LARGE_COUNT: f64 = crate::family::LARGE_COUNT;
     #[pymodule_export]
-    const LEAST_ESS: f64 = crate::mcmc::LEAST_ESS;
+    const MIN_ESS: f64 = crate::mcmc::MIN_ESS;
     #[pymodule_export]
-    const MOST_R_HAT: f64 = crate::mcmc::MOST_R_HAT;
+    const MAX_R_HAT: f64 = crate::mcmc::MAX_R_HAT;
 
     #[pymodule_export]
     use super::approximate::{approximate_model, judge_weights, leave_one_out, score_points};
@@ -42,11 +42,11 @@ mod _core {
     #[pymodule_export]
     use super::optimize::{PyOutcome, descend, newton};
     #[pymodule_export]
+    use super::partitioned::{join_shares, share};
+    #[pymodule_export]
     use super::posterior::{PyFit, mean_response, sample_model};
     #[pymodule_export]
     use super::run::NotFinite;
-    #[pymodule_export]
-    use super::scattered::{join_shares, share};
     #[pymodule_export]
     use super::statistics::{PySolution, PyStatistics, accumulate};
 }

@@ -6,12 +6,12 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{RowArrays, Table, matrix_from_numpy};
+use super::partitioned::AnyRows;
 use super::run::run;
-use super::scattered::AnyRows;
 use super::statistics::PyStatistics;
 use crate::data::{Matrix, Rows};
-use crate::family::{Kind, MOST_AUXILIARIES};
-use crate::likelihood::{Frame, Order, Scattered, Sweep};
+use crate::family::{Kind, MAX_AUXILIARIES};
+use crate::likelihood::{Likelihood, Order, Partitioned, Standardisation};
 use crate::model::{Joint, Model, Parameter, Shape};
 use crate::optimize::{Objective, kinks};
 
@@ -38,7 +38,7 @@ pub struct Problem<'py> {
     pub object: Bound<'py, PyAny>,
     kind: Kind,
     sums: Bound<'py, PyStatistics>,
-    frame: Frame,
+    units: Standardisation,
     pub origin: Vec<f64>,
     pub parameters: Vec<Parameter>,
     joint: Joint,
@@ -101,7 +101,7 @@ impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
             object: object.to_owned(),
             kind,
             sums,
-            frame: Frame { shift, scale, centre, response_scale },
+            units: Standardisation { shift, scale, centre, response_scale },
             origin,
             parameters,
             joint,
@@ -132,25 +132,26 @@ fn parameter(
 
 impl Problem<'_> {
     pub fn model<'a>(&'a self, rows: &'a AnyRows<'_>) -> PyResult<Model<'a>> {
-        let (statistics, frame) = (&self.sums.get().0, &self.frame);
-        let (rows, scattered) = match rows {
+        let (statistics, units) = (&self.sums.get().0, &self.units);
+        let (rows, partitioned) = match rows {
             AnyRows::Absent => (None, None),
             AnyRows::Here(arrays) => (Some(arrays.view()?), None),
-            AnyRows::Scattered(parts) => {
-                let [x, y] = [frame.predictors(), 1].map(Matrix::without_rows);
-                (Some(Rows::new(x, y)), Some(parts as &dyn Scattered))
+            AnyRows::Partitioned(parts) => {
+                let [x, y] = [units.predictors(), 1].map(Matrix::without_rows);
+                (Some(Rows::new(x, y)), Some(parts as &dyn Partitioned))
             }
         };
-        if rows.map_or(self.kind != Kind::Gaussian, |rows| rows.predictors() != frame.predictors())
+        if rows.map_or(self.kind != Kind::Gaussian, |rows| rows.predictors() != units.predictors())
         {
             return Err(PyValueError::new_err("the problem needs its own rows"));
         }
-        let sweep = rows.map(|rows| Sweep { kind: self.kind, rows, frame, statistics, scattered });
-        Ok(Model::new(statistics, frame, sweep, &self.origin, &self.parameters, &self.joint))
+        let likelihood =
+            rows.map(|rows| Likelihood { kind: self.kind, rows, units, statistics, partitioned });
+        Ok(Model::new(statistics, units, likelihood, &self.origin, &self.parameters, &self.joint))
     }
 
     pub fn centre(&self) -> f64 {
-        self.frame.centre
+        self.units.centre
     }
 
     /// About how many multiplications one Hessian takes.
@@ -224,9 +225,11 @@ pub fn row_derivatives<'py>(
 ) -> PyResult<Table<'py>> {
     let rows = AnyRows::Here(rows);
     let model = problem.model(&rows)?;
-    let sweep = model.sweep().expect("there are rows");
-    let point = model.in_frame(problem.variables(&values)?);
-    let mut table = vec![[0.0; 2 + MOST_AUXILIARIES]; sweep.rows.count()];
-    run(&execution, problem.hessian_cost(), |job| sweep.row_derivatives(&point, &mut table, job))?;
+    let likelihood = model.likelihood().expect("there are rows");
+    let point = model.in_units(problem.variables(&values)?);
+    let mut table = vec![[0.0; 2 + MAX_AUXILIARIES]; likelihood.rows.count()];
+    run(&execution, problem.hessian_cost(), |job| {
+        likelihood.row_derivatives(&point, &mut table, job)
+    })?;
     Ok(Array2::from(table).into_pyarray(execution.py()))
 }

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 
 use super::arrays::{RowArrays, matrix_to_numpy};
 use super::model::Problem;
+use super::partitioned::AnyRows;
 use super::run::run;
-use super::scattered::AnyRows;
 use crate::optimize::{self, Curvature, Descent, Outcome, Status};
 
 /// See [`Outcome`]. Everything is in the user's units but the auxiliaries' rows of `root`, which

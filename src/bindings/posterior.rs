@@ -8,12 +8,12 @@ use pyo3::prelude::*;
 use super::arrays::{
     Array, PredictorArrays, Vector, for_each_row, lines_from_numpy, optional_column,
 };
-use super::chains::{PlanFields, PyRun};
+use super::chains::{OptionFields, PyRun};
 use super::model::Problem;
-use super::scattered::AnyRows;
+use super::partitioned::AnyRows;
 use crate::density::Whitening;
 use crate::likelihood::{Lines, Link};
-use crate::mcmc::{Choice, Plan, sample_near};
+use crate::mcmc::{Choice, Options, sample_near};
 use crate::model::{Features, Hints};
 
 /// The fields of Python's `Hints`. Its starts are in the user's units.
@@ -77,12 +77,12 @@ pub fn sample_model<'py>(
     rows: Bound<'py, PyAny>,
     hints: HintFields,
     method: &str,
-    plan: PlanFields,
+    options: OptionFields,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<(PyRun, PyFit, Vector<'py>, Vector<'py>)> {
     let rows = AnyRows::read(&rows, &problem)?;
     let choice = match method {
-        _ if rows.is_scattered() => Choice::InFewCalls,
+        _ if rows.is_partitioned() => Choice::InFewCalls,
         "auto" => Choice::Auto,
         "metropolis" => Choice::Metropolis,
         "independence" => Choice::Independence,
@@ -91,20 +91,20 @@ pub fn sample_model<'py>(
         _ => return Err(PyValueError::new_err("no such method")),
     };
     let model = problem.model(&rows)?.summarised();
-    let plan = Plan { has_walls: hints.has_walls, ..plan.plan()? };
+    let options = Options { has_walls: hints.has_walls, ..options.options()? };
     let hints = hints.read(&problem)?;
     let (mut found, levels, fit, features) = rows.run(&execution, usize::MAX, |job| {
-        model.survey(&hints, job, |landscape| {
-            let found = sample_near(landscape.density, &landscape.fits, choice, plan, job)?;
-            let levels = found.points.chunks(found.diagnoses.len()).map(landscape.level).collect();
-            Ok((found, levels, landscape.fits[0].clone(), landscape.features.clone()))
+        model.unconstrained(&hints, job, |posterior| {
+            let found = sample_near(posterior.density, &posterior.fits, choice, options, job)?;
+            let levels = found.points.chunks(found.diagnoses.len()).map(posterior.level).collect();
+            Ok((found, levels, posterior.fits[0].clone(), posterior.features.clone()))
         })
     })?;
     let py = execution.py();
     let (points, fit) =
         (std::mem::take(&mut found.points), PyFit::new(py, &problem, &fit, features));
     Ok((
-        PyRun::new(py, found, plan.chains),
+        PyRun::new(py, found, options.chains),
         fit,
         PyArray1::from_vec(py, points),
         PyArray1::from_vec(py, levels),

@@ -152,7 +152,7 @@ impl PySolution {
     }
 }
 
-/// The statistics of the rows, their fit, their fingerprint, and the care that they took.
+/// The statistics of the rows, their fit, their fingerprint, and the refinement that they took.
 #[pyfunction]
 pub fn accumulate(
     rows: RowArrays<'_>,
@@ -162,11 +162,11 @@ pub fn accumulate(
     let rows = rows.view()?;
     let cost = (rows.count() + rows.predictors()) * (rows.predictors() + 4).pow(2);
     let found = run(&execution, cost, |job| statistics::accumulate(&rows, intercept, job))?;
-    let care = (found.care.double_products, found.care.refinements);
+    let refinement = (found.refinement.double_products, found.refinement.refinements);
     Ok((
         PyStatistics(found.statistics),
         PySolution::new(execution.py(), found.solution),
         found.fingerprint.0,
-        care,
+        refinement,
     ))
 }

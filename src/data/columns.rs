@@ -108,7 +108,7 @@ impl<'a> Columns<'a> {
             return Runs::NONE;
         }
         let (parts, row) = self.locate(rows.start);
-        Runs::scattered(&self.addresses[parts], 8 * row, 8 * rows.len())
+        Runs::partitioned(&self.addresses[parts], 8 * row, 8 * rows.len())
     }
 }
 

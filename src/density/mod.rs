@@ -1,10 +1,10 @@
 //! What a sampler knows of a distribution, and the changes of variables that make it easier.
 
-mod funnel;
+mod non_centred;
 mod transform;
 mod whitening;
 
-pub use funnel::Unfunnelled;
+pub use non_centred::NonCentred;
 pub use transform::{Transform, Transformed};
 pub use whitening::Whitening;
 

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::runtime::Job;
 
 /// Each half of a chain needs a variance.
-const FEWEST_DRAWS: usize = 4;
+const MIN_DRAWS: usize = 4;
 const TAIL: f64 = 0.05;
 
 /// Of one variable. A frozen chain gives an infinite R-hat, and effective sizes of zero.
@@ -56,7 +56,7 @@ pub fn diagnose(
 ) -> Result<Vec<Diagnosis>> {
     let length = draws.len() / (chains * variables);
     let mut found: Vec<_> = (0..variables).map(|j| (j, Diagnosis::FAILED)).collect();
-    if length >= FEWEST_DRAWS {
+    if length >= MIN_DRAWS {
         let halves = Halves::new(chains, length);
         let scores = Scores::new(halves.total());
         job.in_groups(&mut found, |group| {

@@ -20,7 +20,7 @@ use pulp::Simd;
 use crate::numeric::Lanes;
 use crate::runtime::BLOCK_ROWS;
 
-pub const MOST_AUXILIARIES: usize = 2;
+pub const MAX_AUXILIARIES: usize = 2;
 /// Vectors of rows that go through a family's formulas together.
 pub const HELD: usize = 4;
 type Held<S> = Lanes<S, HELD>;
@@ -190,9 +190,9 @@ pub struct Terms<S: Simd, const N: usize = 1> {
     pub loss: Lanes<S, N>,
     pub slope: Lanes<S, N>,
     pub curvature: Lanes<S, N>,
-    pub auxiliary_slope: [Lanes<S, N>; MOST_AUXILIARIES],
+    pub auxiliary_slope: [Lanes<S, N>; MAX_AUXILIARIES],
     /// By the linear predictor and an auxiliary.
-    pub cross: [Lanes<S, N>; MOST_AUXILIARIES],
+    pub cross: [Lanes<S, N>; MAX_AUXILIARIES],
     /// The lower triangle, by rows.
     pub auxiliary_curvature: [Lanes<S, N>; 3],
 }

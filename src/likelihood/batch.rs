@@ -5,7 +5,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::block::{Point, add_to};
-use super::{Pass, Sweep};
+use super::{Likelihood, Pass};
 use crate::data::Block;
 use crate::error::Result;
 use crate::family::{Family, Observed, WithFamilies};
@@ -18,18 +18,18 @@ const FEW_PREDICTORS: usize = 12;
 /// Points between checks for cancellation.
 const UNCHECKED_POINTS: usize = 64;
 
-impl Sweep<'_> {
+impl Likelihood<'_> {
     /// The loss at each of `points`, which lie end to end.
     pub fn losses(&self, points: &[f64], job: &Job) -> Result<Vec<f64>> {
-        if let Some(parts) = self.scattered {
+        if let Some(parts) = self.partitioned {
             return Ok(parts.pass(Pass::Losses, points)?.iter().map(|loss| loss.hi).collect());
         }
-        self.kind.with(Batch { sweep: self, points, job })
+        self.kind.with(Batch { likelihood: self, points, job })
     }
 }
 
 struct Batch<'a> {
-    sweep: &'a Sweep<'a>,
+    likelihood: &'a Likelihood<'a>,
     points: &'a [f64],
     job: &'a Job,
 }
@@ -38,9 +38,9 @@ impl WithFamilies for Batch<'_> {
     type Output = Result<Vec<f64>>;
 
     fn with<F: Family>(self, family_at: impl Fn(&[f64]) -> F) -> Self::Output {
-        let Self { sweep, points, job } = self;
+        let Self { likelihood, points, job } = self;
         let (length, (families, lines)) =
-            (sweep.frame.predictors() + 1, prepare(sweep, points, family_at));
+            (likelihood.units.predictors() + 1, prepare(likelihood, points, family_at));
         let add = |losses: &mut [f64], block: &Block, observed: &Observed| {
             for (part, losses) in losses.chunks_mut(UNCHECKED_POINTS).enumerate() {
                 job.check()?;
@@ -49,13 +49,13 @@ impl WithFamilies for Batch<'_> {
             }
             Ok(())
         };
-        sum_blocks(sweep, families.len(), job, || add)
+        sum_blocks(likelihood, families.len(), job, || add)
     }
 }
 
 /// Sums `count` numbers over the blocks. Each span of them gets its own function to add them.
 pub(super) fn sum_blocks<Add: FnMut(&mut [f64], &Block, &Observed) -> Result<()>>(
-    sweep: &Sweep<'_>,
+    likelihood: &Likelihood<'_>,
     count: usize,
     job: &Job,
     adder: impl Fn() -> Add + Sync,
@@ -63,13 +63,13 @@ pub(super) fn sum_blocks<Add: FnMut(&mut [f64], &Block, &Observed) -> Result<()>
     if count == 0 {
         return Ok(Vec::new());
     }
-    let few = sweep.frame.predictors() < FEW_PREDICTORS;
+    let few = likelihood.units.predictors() < FEW_PREDICTORS;
     let block_rows = if few { BLOCK_ROWS } else { BLOCK_ROWS / 2 };
     let sum_span = |span| {
-        let mut block = Block::of_length(&sweep.rows, 0, block_rows);
+        let mut block = Block::of_length(&likelihood.rows, 0, block_rows);
         let (mut sums, mut add) = (vec![0.0; count], adder());
         for range in blocks_of(span, block_rows) {
-            let observed = observed(sweep, &mut block, range);
+            let observed = observed(likelihood, &mut block, range);
             add(&mut sums, &block, &observed)?;
         }
         Ok(sums)
@@ -78,38 +78,45 @@ pub(super) fn sum_blocks<Add: FnMut(&mut [f64], &Block, &Observed) -> Result<()>
         add_to(&mut left, &right);
         left
     };
-    job.reduce(sweep.rows.count(), sum_span, join)
+    job.reduce(likelihood.rows.count(), sum_span, join)
 }
 
 /// Each point's family, and their [`lines`].
 pub(super) fn prepare<F: Family>(
-    sweep: &Sweep<'_>,
+    likelihood: &Likelihood<'_>,
     points: &[f64],
     family_at: impl Fn(&[f64]) -> F,
 ) -> (Vec<F>, Vec<f64>) {
-    let each = points.chunks(sweep.frame.predictors() + 1 + F::AUXILIARIES);
-    (each.map(|point| family_at(sweep.auxiliaries(point))).collect(), lines(sweep, points))
+    let each = points.chunks(likelihood.units.predictors() + 1 + F::AUXILIARIES);
+    (
+        each.map(|point| family_at(likelihood.auxiliaries(point))).collect(),
+        lines(likelihood, points),
+    )
 }
 
 /// The points' intercepts and coefficients, end to end as the kernels take them.
-pub(super) fn lines(sweep: &Sweep<'_>, points: &[f64]) -> Vec<f64> {
+pub(super) fn lines(likelihood: &Likelihood<'_>, points: &[f64]) -> Vec<f64> {
     let mut lines = Vec::with_capacity(points.len());
-    for point in points.chunks(sweep.frame.predictors() + 1 + sweep.kind.auxiliaries()) {
+    for point in points.chunks(likelihood.units.predictors() + 1 + likelihood.kind.auxiliaries()) {
         lines.push(point[0]);
-        lines.extend(Point::coefficients(sweep.frame, point));
+        lines.extend(Point::coefficients(likelihood.units, point));
     }
     lines
 }
 
-/// Reads a block, and gives its other columns in the frame's units.
-pub(super) fn observed(sweep: &Sweep<'_>, block: &mut Block, range: Range<usize>) -> Observed {
-    let frame = sweep.frame;
-    block.read(&sweep.rows, range, &frame.shift);
-    block.clear_absent(&sweep.rows);
+/// Reads a block, and gives its other columns in the units's units.
+pub(super) fn observed(
+    likelihood: &Likelihood<'_>,
+    block: &mut Block,
+    range: Range<usize>,
+) -> Observed {
+    let units = likelihood.units;
+    block.read(&likelihood.rows, range, &units.shift);
+    block.clear_absent(&likelihood.rows);
     let (side, mut observed) = (&block.side, Observed::absent(block.panel.padded_rows()));
     for (row, &weight) in side.weights().iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
-        observed.y[row] = (side.response()[row] - frame.centre) * frame.response_scale;
-        observed.offset[row] = side.offset()[row] * frame.response_scale;
+        observed.y[row] = (side.response()[row] - units.centre) * units.response_scale;
+        observed.offset[row] = side.offset()[row] * units.response_scale;
         (observed.weight[row], observed.trials[row]) = (weight, side.trials()[row]);
         observed.single &= weight == 1.0 && observed.trials[row] == 1.0;
     }

@@ -1,13 +1,13 @@
-//! One block's share of a sweep: linear predictor, the family's terms, and their products.
+//! One block's share of a likelihood: linear predictor, the family's terms, and their products.
 
 use std::ops::Range;
 
 use pulp::Simd;
 
-use super::Frame;
+use super::Standardisation;
 use crate::data::{Block, Rows, Side};
 use crate::error::Result;
-use crate::family::{Family, HELD, MOST_AUXILIARIES, Row};
+use crate::family::{Family, HELD, MAX_AUXILIARIES, Row};
 use crate::numeric::products::{add_inner_products, combine};
 use crate::numeric::{Double, Lanes, Panel, Runs, Triangle, arch, gram, gram_double};
 use crate::runtime::{BLOCK_ROWS, Job};
@@ -20,12 +20,12 @@ pub struct Point {
 }
 
 impl Point {
-    pub fn new(frame: &Frame, point: &[f64]) -> Self {
-        Self { constant: point[0], coef: Self::coefficients(frame, point).collect() }
+    pub fn new(units: &Standardisation, point: &[f64]) -> Self {
+        Self { constant: point[0], coef: Self::coefficients(units, point).collect() }
     }
 
-    pub fn coefficients(frame: &Frame, point: &[f64]) -> impl Iterator<Item = f64> {
-        frame.scale.iter().zip(&point[1..]).map(|(scale, coef)| scale * coef)
+    pub fn coefficients(units: &Standardisation, point: &[f64]) -> impl Iterator<Item = f64> {
+        units.scale.iter().zip(&point[1..]).map(|(scale, coef)| scale * coef)
     }
 }
 
@@ -35,8 +35,8 @@ pub struct Totals {
     pub loss: f64,
     pub slope: f64,
     pub curvature: f64,
-    pub auxiliary_slope: [f64; MOST_AUXILIARIES],
-    pub cross: [f64; MOST_AUXILIARIES],
+    pub auxiliary_slope: [f64; MAX_AUXILIARIES],
+    pub cross: [f64; MAX_AUXILIARIES],
     pub auxiliary_curvature: [f64; 3],
 }
 
@@ -69,8 +69,8 @@ pub struct Columns {
     pub predictor: [f64; BLOCK_ROWS],
     pub slope: [f64; BLOCK_ROWS],
     pub curvature: [f64; BLOCK_ROWS],
-    pub auxiliary_slope: [[f64; BLOCK_ROWS]; MOST_AUXILIARIES],
-    pub cross: [[f64; BLOCK_ROWS]; MOST_AUXILIARIES],
+    pub auxiliary_slope: [[f64; BLOCK_ROWS]; MAX_AUXILIARIES],
+    pub cross: [[f64; BLOCK_ROWS]; MAX_AUXILIARIES],
 }
 
 /// The products of the rows under their curvatures, with the column of ones last.
@@ -103,17 +103,17 @@ impl Scratch {
     pub fn evaluate<F: Family>(
         &mut self,
         family: &F,
-        frame: &Frame,
+        units: &Standardisation,
         point: &Point,
         next: Runs<'_>,
     ) -> Totals {
         combine(&mut self.columns.predictor, &self.block.panel, point.constant, &point.coef, next);
-        self.fill_terms(family, frame)
+        self.fill_terms(family, units)
     }
 
     /// Fills the other `columns` from the linear predictor.
-    pub fn fill_terms<F: Family>(&mut self, family: &F, frame: &Frame) -> Totals {
-        fill_terms(family, frame, &self.block.side, &mut self.columns)
+    pub fn fill_terms<F: Family>(&mut self, family: &F, units: &Standardisation) -> Totals {
+        fill_terms(family, units, &self.block.side, &mut self.columns)
     }
 
     pub fn add_gradient(&self, sums: &mut [f64], next: Runs) {
@@ -124,13 +124,13 @@ impl Scratch {
     pub fn add_products(
         &mut self,
         sums: &mut Products,
-        frame: &Frame,
+        units: &Standardisation,
         sign: f64,
         next: Runs<'_>,
         job: &Job,
     ) -> Result<()> {
         let panel = &mut self.block.panel;
-        weigh(panel, &self.columns.curvature, sign, &frame.scale);
+        weigh(panel, &self.columns.curvature, sign, &units.scale);
         match sums {
             Products::Plain(sums) => gram::add_gram(sums, panel, next, job),
             Products::Precise(sums) => {
@@ -148,16 +148,16 @@ impl Scratch {
 fn fill_terms_with<S: Simd, F: Family>(
     simd: S,
     family: &F,
-    frame: &Frame,
+    units: &Standardisation,
     side: &Side,
     columns: &mut Columns,
 ) -> Totals {
     let (vectors, mut totals) = (side.weights().len() / S::F64_LANES, Totals::default());
     let groups = vectors / HELD;
-    totals.add(&fill_groups::<S, F, HELD>(simd, family, frame, side, columns, 0..groups));
+    totals.add(&fill_groups::<S, F, HELD>(simd, family, units, side, columns, 0..groups));
     if groups * HELD < vectors {
         let rest = groups * HELD..vectors;
-        totals.add(&fill_groups::<S, F, 1>(simd, family, frame, side, columns, rest));
+        totals.add(&fill_groups::<S, F, 1>(simd, family, units, side, columns, rest));
     }
     totals
 }
@@ -167,7 +167,7 @@ fn fill_terms_with<S: Simd, F: Family>(
 fn fill_groups<S: Simd, F: Family, const N: usize>(
     simd: S,
     family: &F,
-    frame: &Frame,
+    units: &Standardisation,
     side: &Side,
     columns: &mut Columns,
     groups: Range<usize>,
@@ -180,9 +180,9 @@ fn fill_groups<S: Simd, F: Family, const N: usize>(
         (side.response(), side.offset(), side.weights(), side.trials());
     for index in groups {
         let weight = Lanes::<S, N>::load_group(simd, weights, index);
-        let offset = Lanes::load_group(simd, offsets, index) * frame.response_scale;
+        let offset = Lanes::load_group(simd, offsets, index) * units.response_scale;
         let terms = family.terms(Row {
-            y: (Lanes::load_group(simd, responses, index) - frame.centre) * frame.response_scale,
+            y: (Lanes::load_group(simd, responses, index) - units.centre) * units.response_scale,
             predictor: Lanes::load_group(simd, &columns.predictor, index) + offset,
             weight,
             trials: Lanes::load_group(simd, trials, index),

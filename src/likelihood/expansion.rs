@@ -8,7 +8,7 @@ use pulp::Simd;
 
 use super::batch::{LineValues, lines, sum_blocks};
 use super::remainder::{POINTS, Remainder, sum_at};
-use super::{Order, Sweep};
+use super::{Likelihood, Order};
 use crate::data::Block;
 use crate::error::Result;
 use crate::family::{Binomial, DEGREE, Expandable, Kind, Observed, Poisson};
@@ -19,16 +19,16 @@ use crate::runtime::{BLOCK_ROWS, Job};
 /// The most that the ends of all the rows' series may add up to. No chain could detect it.
 const TOLERANCE: f64 = 1e-6;
 /// With fewer rows than this for each parameter, most moves are too far.
-const FEWEST_ROWS: usize = 64;
+const MIN_ROWS: usize = 64;
 /// About the end of a row's series, on average over standard Normal moves.
 const USUAL_END: f64 = 2e-3;
 /// How much larger the terms of a move may be than the move, before float32 is too coarse.
-const MOST_CANCELLATION: f64 = 30.0;
+const MAX_CANCELLATION: f64 = 30.0;
 
 type Remainders = fn(&Expansion<'_>, &[f64], &Job) -> Result<Vec<f64>>;
 
 pub struct Expansion<'a> {
-    sweep: &'a Sweep<'a>,
+    likelihood: &'a Likelihood<'a>,
     remainders: Remainders,
     centre: Vec<f64>,
     value: f64,
@@ -40,21 +40,25 @@ pub struct Expansion<'a> {
 
 impl<'a> Expansion<'a> {
     /// `None` if the family has no series, or the rows are few or elsewhere.
-    pub fn about(centre: Vec<f64>, sweep: &'a Sweep<'a>, job: &Job) -> Result<Option<Self>> {
-        let remainders: Remainders = match sweep.kind {
+    pub fn about(
+        centre: Vec<f64>,
+        likelihood: &'a Likelihood<'a>,
+        job: &Job,
+    ) -> Result<Option<Self>> {
+        let remainders: Remainders = match likelihood.kind {
             Kind::Binomial => |this, points, job| this.remainders(&Binomial, points, job),
             Kind::Poisson => |this, points, job| this.remainders(&Poisson, points, job),
             _ => return Ok(None),
         };
-        let (rows, size) = (sweep.rows.count(), centre.len());
-        if rows < FEWEST_ROWS * size {
+        let (rows, size) = (likelihood.rows.count(), centre.len());
+        if rows < MIN_ROWS * size {
             return Ok(None);
         }
-        let there = sweep.evaluate(&centre, Order::Hessian, job)?;
+        let there = likelihood.evaluate(&centre, Order::Hessian, job)?;
         let curvature = there.hessian[(0, 0)].hi;
         let power = TOLERANCE / (USUAL_END * (rows as f64 + curvature));
         Ok(Some(Self {
-            sweep,
+            likelihood,
             remainders,
             centre,
             value: there.value,
@@ -64,7 +68,7 @@ impl<'a> Expansion<'a> {
         }))
     }
 
-    /// As [`Sweep::losses`].
+    /// As [`Likelihood::losses`].
     pub fn losses(&self, points: &[f64], job: &Job) -> Result<Vec<f64>> {
         let (mut near, mut far, mut quadratics) = (Vec::new(), Vec::new(), Vec::new());
         for point in points.chunks(self.centre.len()) {
@@ -74,7 +78,7 @@ impl<'a> Expansion<'a> {
             quadratics.push(quadratic);
         }
         let mut near = (self.remainders)(self, &near, job)?.into_iter();
-        let mut far = self.sweep.losses(&far, job)?.into_iter();
+        let mut far = self.likelihood.losses(&far, job)?.into_iter();
         let loss = |quadratic: Option<f64>| match quadratic {
             Some(quadratic) => Some(self.value + (quadratic + near.next()?)),
             None => far.next(),
@@ -88,27 +92,27 @@ impl<'a> Expansion<'a> {
         let square = dot(&step, &self.hessian.times(&step));
         let apart: f64 =
             step.iter().enumerate().map(|(j, step)| step * step * self.hessian.column(j)[j]).sum();
-        (square <= self.reach && apart <= MOST_CANCELLATION.powi(2) * square)
+        (square <= self.reach && apart <= MAX_CANCELLATION.powi(2) * square)
             .then(|| dot(&step, &self.gradient) + 0.5 * square)
     }
 
     /// What each point's loss has beyond the squares.
     fn remainders<F: Expandable>(&self, family: &F, points: &[f64], job: &Job) -> Result<Vec<f64>> {
-        let (sweep, size) = (self.sweep, self.centre.len());
-        let (centre, lines) = (lines(sweep, &self.centre), lines(sweep, points));
+        let (likelihood, size) = (self.likelihood, self.centre.len());
+        let (centre, lines) = (lines(likelihood, &self.centre), lines(likelihood, points));
         let mut steps: Vec<f32> =
             points.iter().zip(self.centre.iter().cycle()).map(|(a, b)| (a - b) as f32).collect();
         steps.resize(steps.len().next_multiple_of(POINTS * size), 0.0);
         let task = Task {
             family,
-            scale: &sweep.frame.scale,
+            scale: &likelihood.units.scale,
             centre: &centre,
             lines: &lines,
             steps: &steps,
-            row_tolerance: TOLERANCE / sweep.rows.count() as f64,
+            row_tolerance: TOLERANCE / likelihood.rows.count() as f64,
             job,
         };
-        sum_blocks(sweep, points.len() / size, job, || {
+        sum_blocks(likelihood, points.len() / size, job, || {
             let (task, mut remainder) = (&task, Remainder::new(size - 1));
             move |sums: &mut [f64], block: &Block, observed: &Observed| {
                 add_remainders(sums, task, &mut remainder, block, observed)
@@ -217,7 +221,7 @@ impl<'a> Squares<'a> {
 mod tests {
     use super::*;
     use crate::data::{Matrix, Rows};
-    use crate::likelihood::Frame;
+    use crate::likelihood::Standardisation;
     use crate::numeric::irregular;
     use crate::statistics::accumulate;
 
@@ -240,11 +244,15 @@ mod tests {
         };
         let job = &Job::sequential();
         let statistics = &accumulate(&rows, true, job).unwrap().statistics;
-        let frame =
-            &Frame { shift: vec![0.25; 3], scale: vec![2.0; 3], centre: 0.0, response_scale: 1.0 };
-        let sweep = Sweep { kind, rows, frame, statistics, scattered: None };
+        let units = &Standardisation {
+            shift: vec![0.25; 3],
+            scale: vec![2.0; 3],
+            centre: 0.0,
+            response_scale: 1.0,
+        };
+        let likelihood = Likelihood { kind, rows, units, statistics, partitioned: None };
         let centre = [-0.3, 0.2, -0.1, 0.05];
-        let expansion = Expansion::about(centre.to_vec(), &sweep, job).unwrap().unwrap();
+        let expansion = Expansion::about(centre.to_vec(), &likelihood, job).unwrap().unwrap();
 
         let size = |point: usize| 1e-3 * 1.28f64.powi(point as i32);
         let mut points: Vec<f64> =

@@ -25,7 +25,7 @@ impl Factored {
         let size = point.len() - 1;
         let reference = point[..size].to_vec();
         let there = exact.evaluate(&[&reference[..], &[0.0]].concat(), Order::Gradient);
-        let gram = exact.frame.gram(exact.statistics, 1.0, size);
+        let gram = exact.units.gram(exact.statistics, 1.0, size);
         let tolerance: Vec<f64> = gram.norms().iter().map(|norm| 1e-14 * norm).collect();
         let factor = match Factor::plain(&gram, &tolerance, job)? {
             Some(factor) => factor,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Sweep;
+use super::Likelihood;
 use super::block::{Point, Scratch, Totals};
 use crate::data::RowSlices;
 use crate::family::{Family, WithFamily};
@@ -18,7 +18,7 @@ pub const AHEAD_ROWS: usize = 3 * PIECE_ROWS;
 
 /// Holds a few rows: by reference if their values are adjacent, else in a panel.
 pub struct Piece<'a> {
-    sweep: &'a Sweep<'a>,
+    likelihood: &'a Likelihood<'a>,
     scratch: Scratch,
     slices: Option<RowSlices<'a>>,
     rows: [&'a [f64]; RANGE_ROWS],
@@ -28,11 +28,11 @@ pub struct Piece<'a> {
 }
 
 impl<'a> Piece<'a> {
-    pub(super) fn new(sweep: &'a Sweep<'a>) -> Self {
+    pub(super) fn new(likelihood: &'a Likelihood<'a>) -> Self {
         Self {
-            sweep,
-            scratch: Scratch::new(&sweep.rows, RANGE_ROWS),
-            slices: sweep.rows.x.row_slices(),
+            likelihood,
+            scratch: Scratch::new(&likelihood.rows, RANGE_ROWS),
+            slices: likelihood.rows.x.row_slices(),
             rows: [&[]; RANGE_ROWS],
             ahead: [std::ptr::null(); RANGE_ROWS / 2],
             halves: [Runs::NONE; 2],
@@ -40,28 +40,28 @@ impl<'a> Piece<'a> {
     }
 
     pub(super) fn read(&mut self, range: Range<usize>) {
-        let rows = &self.sweep.rows;
+        let rows = &self.likelihood.rows;
         let next = range.start + AHEAD_ROWS;
         let (middle, end) = (next + RANGE_ROWS / 2, next + RANGE_ROWS);
         if let Some(slices) = self.slices {
             self.scratch.block.read_side(rows, range.clone());
             self.refer(slices, range, (next..end).step_by(2));
         } else {
-            self.sweep.read(&mut self.scratch, range);
+            self.likelihood.read(&mut self.scratch, range);
             self.halves = [rows.x.runs(next..middle), rows.x.runs(middle..end)];
         }
     }
 
     /// Takes the rows of `indices`. Those of `ahead` will be next.
     pub fn gather(&mut self, indices: &[usize], ahead: &[usize]) {
-        let rows = &self.sweep.rows;
+        let rows = &self.likelihood.rows;
         rows.fetch_side(ahead);
         self.scratch.block.gather_side(rows, indices);
         if let Some(slices) = self.slices {
             self.refer(slices, indices.iter().copied(), ahead.iter().step_by(2).copied());
         } else {
             rows.x.fetch(ahead);
-            rows.x.gather(indices, &self.sweep.frame.shift, &mut self.scratch.block.panel);
+            rows.x.gather(indices, &self.likelihood.units.shift, &mut self.scratch.block.panel);
             self.scratch.block.clear_absent(rows);
         }
     }
@@ -72,7 +72,7 @@ impl<'a> Piece<'a> {
         indices: impl Iterator<Item = usize>,
         ahead: impl Iterator<Item = usize>,
     ) {
-        let shift = &self.sweep.frame.shift[..];
+        let shift = &self.likelihood.units.shift[..];
         let weights = self.scratch.block.side.weights();
         // The shift itself is a row that adds nothing.
         self.rows[weights.len() - 8..weights.len()].fill(shift);
@@ -89,16 +89,16 @@ impl<'a> Piece<'a> {
         point: &Point,
         products: &mut [f64],
     ) -> Totals {
-        let frame = self.sweep.frame;
+        let units = self.likelihood.units;
         if self.slices.is_none() {
-            let totals = self.scratch.evaluate(family, frame, point, self.halves[0]);
+            let totals = self.scratch.evaluate(family, units, point, self.halves[0]);
             self.scratch.add_gradient(products, self.halves[1]);
             return totals;
         }
         let length = self.scratch.block.panel.padded_rows();
-        let list = RowList { rows: &self.rows[..length], ahead: &self.ahead, shift: &frame.shift };
+        let list = RowList { rows: &self.rows[..length], ahead: &self.ahead, shift: &units.shift };
         combine(&mut self.scratch.columns.predictor, list, point.constant, &point.coef);
-        let totals = self.scratch.fill_terms(family, frame);
+        let totals = self.scratch.fill_terms(family, units);
         let list = RowList { ahead: &self.ahead[length / GROUP..], ..list };
         add_multiples(products, list, &self.scratch.columns.slope);
         totals
@@ -114,12 +114,12 @@ pub struct PartialGradient {
 }
 
 impl PartialGradient {
-    pub fn at(sweep: &Sweep<'_>, point: &[f64]) -> Self {
+    pub fn at(likelihood: &Likelihood<'_>, point: &[f64]) -> Self {
         Self {
-            point: Point::new(sweep.frame, point),
-            auxiliaries: sweep.auxiliaries(point).to_vec(),
+            point: Point::new(likelihood.units, point),
+            auxiliaries: likelihood.auxiliaries(point).to_vec(),
             totals: Totals::default(),
-            products: vec![0.0; sweep.frame.predictors()],
+            products: vec![0.0; likelihood.units.predictors()],
         }
     }
 
@@ -134,11 +134,11 @@ impl PartialGradient {
             }
         }
 
-        let kind = piece.sweep.kind;
+        let kind = piece.likelihood.kind;
         self.totals.add(&kind.at(&self.auxiliaries, Add(piece, &self.point, &mut self.products)));
     }
 
-    pub fn finish(self, sweep: &Sweep<'_>) -> Vec<f64> {
-        sweep.gradient(&self.totals, &self.products)
+    pub fn finish(self, likelihood: &Likelihood<'_>) -> Vec<f64> {
+        likelihood.gradient(&self.totals, &self.products)
     }
 }

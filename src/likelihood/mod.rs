@@ -1,30 +1,30 @@
 //! The loss of all the rows, with its gradient and Hessian.
 //!
-//! Parameters are the intercept, the coefficients and the auxiliaries' logarithms, in a [`Frame`].
+//! Parameters are the intercept, the coefficients and the auxiliaries' logarithms, in a [`Standardisation`].
 
 mod batch;
 mod block;
 mod expansion;
 mod factored;
-mod frame;
 mod gradient;
 mod on_statistics;
+mod partitioned;
+mod pass;
 mod pointwise;
-mod recession;
 mod remainder;
 mod response;
-mod scattered;
-mod sweep;
+mod separation;
+mod standardisation;
 
 pub use expansion::Expansion;
 pub use factored::Factored;
-pub use frame::Frame;
 pub use gradient::{AHEAD_ROWS, PIECE_ROWS, PartialGradient, Piece};
 pub use on_statistics::OnStatistics;
-pub use recession::Recession;
+pub use partitioned::{Partitioned, Pass};
+pub use pass::Likelihood;
 pub use response::{Lines, Link};
-pub use scattered::{Pass, Scattered};
-pub use sweep::Sweep;
+pub use separation::Separation;
+pub use standardisation::Standardisation;
 
 use crate::numeric::{Double, Triangle};
 

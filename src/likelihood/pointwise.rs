@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::Sweep;
+use super::Likelihood;
 use super::batch::{LineValues, observed, prepare};
 use crate::data::Block;
 use crate::error::Result;
@@ -14,7 +14,7 @@ use crate::runtime::{Job, blocks_of};
 /// With 4,000 points, these rows' values fill the second-level cache.
 const ROWS: usize = 16;
 
-impl Sweep<'_> {
+impl Likelihood<'_> {
     /// For each row that counts, writes what `summarise` makes of its log-likelihoods at `points`.
     pub fn summarise_rows<T: Send>(
         &self,
@@ -23,12 +23,12 @@ impl Sweep<'_> {
         summarise: impl Fn(&[f64]) -> T + Sync,
         job: &Job,
     ) -> Result<()> {
-        self.kind.with(Pointwise { sweep: self, points, output, summarise, job })
+        self.kind.with(Pointwise { likelihood: self, points, output, summarise, job })
     }
 }
 
 struct Pointwise<'a, T, G> {
-    sweep: &'a Sweep<'a>,
+    likelihood: &'a Likelihood<'a>,
     points: &'a [f64],
     output: &'a mut [T],
     summarise: G,
@@ -39,14 +39,14 @@ impl<T: Send, G: Fn(&[f64]) -> T + Sync> WithFamilies for Pointwise<'_, T, G> {
     type Output = Result<()>;
 
     fn with<F: Family>(self, family_at: impl Fn(&[f64]) -> F) -> Result<()> {
-        let Self { sweep, points, output, summarise, job } = self;
-        let (families, lines) = prepare(sweep, points, family_at);
+        let Self { likelihood, points, output, summarise, job } = self;
+        let (families, lines) = prepare(likelihood, points, family_at);
         job.fill(output, |span, output| {
-            let mut block = Block::of_length(&sweep.rows, 0, ROWS);
+            let mut block = Block::of_length(&likelihood.rows, 0, ROWS);
             let mut table = vec![0.0; ROWS * families.len()];
             for (range, output) in blocks_of(span, ROWS).zip(output.chunks_mut(ROWS)) {
                 job.check()?;
-                let observed = observed(sweep, &mut block, range);
+                let observed = observed(likelihood, &mut block, range);
                 fill_table(&mut table, &families, &lines, &block, &observed);
                 for (row, (entry, values)) in
                     output.iter_mut().zip(table.chunks(families.len())).enumerate()

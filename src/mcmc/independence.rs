@@ -16,7 +16,7 @@ pub const BATCH: usize = 512;
 /// Draws' worth of steps that a chain takes from its start before any are kept.
 const WARM_UP_DRAWS: usize = 20;
 /// Of one chain: more would not show the tail any better.
-const MOST_WEIGHTS: usize = 1 << 15;
+const MAX_WEIGHTS: usize = 1 << 15;
 
 pub struct Independence<'a> {
     pub density: &'a dyn LogDensity,
@@ -66,7 +66,7 @@ impl Sampler for Independence<'_> {
                     if chain.consider(point, log_density, *here - there, uniform).1 {
                         *here = there;
                     }
-                    if chain.log_weights.len() < MOST_WEIGHTS {
+                    if chain.log_weights.len() < MAX_WEIGHTS {
                         chain.log_weights.push(log_density - there);
                     }
                     if (step + 1) % thin == 0 {

@@ -4,12 +4,12 @@
 mod chain;
 mod heavy_tailed;
 mod independence;
-mod landmarks;
+mod initial_scales;
 mod leaps;
+mod missed_modes;
 mod moments;
 mod nuts;
 mod pilot;
-mod scout;
 mod strategy;
 mod supervisor;
 mod walk;
@@ -17,5 +17,5 @@ mod warm_up;
 
 pub use chain::{Method, Tally};
 pub use strategy::{Choice, sample_from, sample_near, sample_with};
-pub use supervisor::{Fault, LEAST_ESS, MOST_R_HAT, Plan, Run};
+pub use supervisor::{Fault, MAX_R_HAT, MIN_ESS, Options, Run};
 pub use walk::Proposal;

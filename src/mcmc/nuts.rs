@@ -20,8 +20,8 @@ const DEPTH: u64 = 10;
 const TRIAL_DEPTH: u64 = 6;
 const TRIAL_WARM_UP: u64 = 80;
 const TRIAL_DRAWS: usize = 20;
-const MOST_CLIMBS: usize = 10;
-const MOST_REFITS: usize = 5;
+const MAX_CLIMBS: usize = 10;
+const MAX_REFITS: usize = 5;
 
 /// The library learns a scale for each whitened variable, and the step size.
 pub struct Nuts<'a> {
@@ -55,12 +55,12 @@ impl<'a> Nuts<'a> {
         // Below about three times the length on a standard Normal, a refit costs more than it saves.
         let cut_off = 0.9 * f64::from(1 << TRIAL_DEPTH);
         let usual = cut_off.min(12.0 * (size as f64).powf(0.25));
-        for _ in 0..MOST_REFITS {
+        for _ in 0..MAX_REFITS {
             if length < usual {
                 break;
             }
             // Draws on the way to the mass would describe the way.
-            for _ in 0..MOST_CLIMBS {
+            for _ in 0..MAX_CLIMBS {
                 let before: Vec<f64> = chains.iter().map(|chain| chain.log_density).collect();
                 length = trial.mean_length(chains, TRIAL_DRAWS, job)?;
                 if !chains.iter().zip(before).any(|(chain, before)| chain.has_climbed_from(before))

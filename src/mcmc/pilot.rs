@@ -9,21 +9,21 @@ use crate::error::Result;
 use crate::numeric::dot;
 use crate::runtime::{Job, Random};
 
-const FEWEST_POINTS: usize = 384;
+const MIN_POINTS: usize = 384;
 const POINTS_FOR_EACH_VARIABLE: usize = 6;
-const MOST_ROUNDS: usize = 4;
+const MAX_ROUNDS: usize = 4;
 /// Another round would cost more than it could gain.
 const GOOD_ACCEPTANCE: f64 = 0.8;
-const LEAST_ACCEPTANCE: f64 = 0.25;
+const MIN_ACCEPTANCE: f64 = 0.25;
 /// So few points have any weight that they cannot improve the fit.
 const HOPELESS_ACCEPTANCE: f64 = 0.025;
 const HEAVY_SHARES: [f64; 4] = [0.03, 0.1, 0.3, 0.7];
-const MOST_THIN: usize = 16;
+const MAX_THIN: usize = 16;
 
 /// Above this shape, weights have no variance, and a chain's Monte Carlo errors are understated.
-pub const MOST_SHAPE: f64 = 0.5;
+pub const MAX_SHAPE: f64 = 0.5;
 /// The pilot's few points give a noisy shape, and the run itself is judged again.
-const MOST_PILOT_SHAPE: f64 = 0.7;
+const MAX_PILOT_SHAPE: f64 = 0.7;
 /// This many standard deviations out, Gaussian proposals all but stop.
 const PROBE_DISTANCE: f64 = 4.0;
 /// A density that is this many times the Gaussian's there has about 0.1% of its mass beyond.
@@ -45,11 +45,11 @@ impl Pilot {
         job: &Job,
     ) -> Result<Self> {
         let size = density.dimension();
-        let count = FEWEST_POINTS.max(POINTS_FOR_EACH_VARIABLE * size);
+        let count = MIN_POINTS.max(POINTS_FOR_EACH_VARIABLE * size);
         job.begin("pilot rounds", 0);
         let (fit, radial) = (fit.clone(), Radial::new(size, HEAVY_SHARES[0]));
         let mut round = Round::draw(density, HeavyTailed { fit, radial }, count, random, job)?;
-        for _ in 1..MOST_ROUNDS {
+        for _ in 1..MAX_ROUNDS {
             let before = round.weights.acceptance();
             if !(HOPELESS_ACCEPTANCE..GOOD_ACCEPTANCE).contains(&before) {
                 break;
@@ -61,16 +61,16 @@ impl Pilot {
         }
         let Round { proposal, weights, .. } = round;
         Ok(Self {
-            thin: ((weights.correlation_time() / 2.0).ceil() as usize).clamp(1, MOST_THIN),
+            thin: ((weights.correlation_time() / 2.0).ceil() as usize).clamp(1, MAX_THIN),
             acceptance: weights.acceptance(),
-            misses_tails: weights.are_heavy(MOST_PILOT_SHAPE)
+            misses_tails: weights.are_heavy(MAX_PILOT_SHAPE)
                 || has_long_tail(density, &proposal.fit, job)?,
             proposal,
         })
     }
 
     pub fn is_good(&self) -> bool {
-        self.acceptance >= LEAST_ACCEPTANCE && !self.misses_tails
+        self.acceptance >= MIN_ACCEPTANCE && !self.misses_tails
     }
 }
 

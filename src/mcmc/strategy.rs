@@ -2,11 +2,11 @@
 
 use super::chain::Chain;
 use super::independence::{BATCH, Independence};
+use super::initial_scales::initial_scales;
 use super::leaps::Leaps;
 use super::nuts::Nuts;
 use super::pilot::Pilot;
-use super::scout::scout;
-use super::supervisor::{Fault, Plan, Run, Supervisor};
+use super::supervisor::{Fault, Options, Run, Supervisor};
 use super::walk::{Moves, Proposal};
 use super::warm_up::{Mixing, WarmedUp, burn_in, learn_steps};
 use crate::density::{LogDensity, Transform, Transformed, Whitening};
@@ -18,18 +18,18 @@ const SHORT_BUDGET: usize = 4;
 const FULL_BUDGET: usize = 16;
 const CAUTIOUS_ACCEPTANCES: [f64; 2] = [0.95, 0.99];
 /// Beyond this many variables, a random walk is too slow to take over from NUTS.
-const MOST_WALKED_VARIABLES: usize = 30;
+const MAX_WALKED_VARIABLES: usize = 30;
 /// With leaps, it is beyond this many.
 const MAX_LEAPING_VARIABLES: usize = 100;
 const LEAPING_RUNS: usize = 2;
 /// Chains start this many of the fit's standard deviations apart.
 const DISPERSION: f64 = 2.0;
-const MOST_START_TRIALS: usize = 60;
+const MAX_START_TRIALS: usize = 60;
 /// In interquartile ranges, the distance from the median to the 99.5% quantile is 1.9 for a Normal,
 /// 3.3 for a Laplace, 3.8 for Student's t with 3 degrees of freedom, and 32 for a Cauchy.
 const HEAVY_REACH: f64 = 3.5;
 /// 32 MB of proposals.
-const MOST_VALUES_IN_A_CALL: usize = 1 << 22;
+const MAX_VALUES_IN_A_CALL: usize = 1 << 22;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Choice {
@@ -48,11 +48,11 @@ pub fn sample_near(
     density: &dyn LogDensity,
     fits: &[Whitening],
     choice: Choice,
-    plan: Plan,
+    options: Options,
     job: &Job,
 ) -> Result<Run> {
     let centres: Vec<_> = fits.iter().map(|fit| fit.centre().to_vec()).collect();
-    let (mut supervisor, mut random) = begin(density, &centres, plan, job)?;
+    let (mut supervisor, mut random) = begin(density, &centres, options, job)?;
     if fits.len() > 1 {
         supervisor.mark();
     }
@@ -83,10 +83,10 @@ pub fn sample_from(
     density: &dyn LogDensity,
     starts: &[Vec<f64>],
     has_gradient: bool,
-    plan: Plan,
+    options: Options,
     job: &Job,
 ) -> Result<Run> {
-    let first = explore(density, starts, has_gradient, plan, job)?;
+    let first = explore(density, starts, has_gradient, options, job)?;
     let transforms = stretches(&first.points, density.dimension());
     if transforms.iter().all(|&one| one == Transform::Identity)
         || matches!(first.fault, Some(Fault::AtEdge | Fault::MissedMode))
@@ -95,7 +95,7 @@ pub fn sample_from(
     }
     let stretched = Transformed { inner: density, transforms };
     let starts: Vec<_> = starts.iter().map(|start| stretched.invert(start)).collect();
-    let mut run = explore(&stretched, &starts, has_gradient, plan, job)?;
+    let mut run = explore(&stretched, &starts, has_gradient, options, job)?;
     run.points = run.points.chunks(density.dimension()).flat_map(|z| stretched.apply(z)).collect();
     Ok(run)
 }
@@ -121,12 +121,12 @@ fn explore(
     density: &dyn LogDensity,
     starts: &[Vec<f64>],
     has_gradient: bool,
-    plan: Plan,
+    options: Options,
     job: &Job,
 ) -> Result<Run> {
-    let (mut supervisor, mut random) = begin(density, starts, plan, job)?;
+    let (mut supervisor, mut random) = begin(density, starts, options, job)?;
     supervisor.mark();
-    let scales = scout(density, &mut supervisor.chains, job)?;
+    let scales = initial_scales(density, &mut supervisor.chains, job)?;
     supervisor.mark();
     let around = |chain: &Chain, factor: f64| {
         Whitening::diagonal(
@@ -139,7 +139,7 @@ fn explore(
     disperse(&mut supervisor, &local, job)?;
     if has_gradient {
         let run = nuts(&mut supervisor, &rough, FULL_BUDGET, job)?;
-        if run.fault != Some(Fault::Unmixed) || density.dimension() > MOST_WALKED_VARIABLES {
+        if run.fault != Some(Fault::Unmixed) || density.dimension() > MAX_WALKED_VARIABLES {
             return Ok(run);
         }
         let walked = random_walk(&mut supervisor, &rough, job)?;
@@ -160,10 +160,10 @@ pub fn sample_with(
     density: &dyn LogDensity,
     starts: &[Vec<f64>],
     proposal: &dyn Proposal,
-    plan: Plan,
+    options: Options,
     job: &Job,
 ) -> Result<Run> {
-    let (mut supervisor, _) = begin(density, starts, plan, job)?;
+    let (mut supervisor, _) = begin(density, starts, options, job)?;
     supervisor.mark();
     let warmed = burn_in(density, proposal, &mut supervisor.chains, job)?;
     walk(&mut supervisor, &warmed, job)
@@ -173,7 +173,7 @@ pub fn sample_with(
 fn begin<'a>(
     density: &'a dyn LogDensity,
     starts: &[Vec<f64>],
-    plan: Plan,
+    options: Options,
     job: &Job,
 ) -> Result<(Supervisor<'a>, Random)> {
     let log_densities = density.at_each(&starts.concat(), job)?;
@@ -181,11 +181,11 @@ fn begin<'a>(
         return Err(Error::NotFinite);
     }
     let chain = |(index, (start, log_density)): (usize, (&Vec<f64>, f64))| {
-        Chain::new(index, stream(plan.seed, 1 + index), start.clone(), log_density)
+        Chain::new(index, stream(options.seed, 1 + index), start.clone(), log_density)
     };
     let chains =
-        (0..plan.chains).zip(starts.iter().zip(log_densities).cycle()).map(chain).collect();
-    Ok((Supervisor::new(density, chains, plan), stream(plan.seed, 0)))
+        (0..options.chains).zip(starts.iter().zip(log_densities).cycle()).map(chain).collect();
+    Ok((Supervisor::new(density, chains, options), stream(options.seed, 0)))
 }
 
 /// Moves each chain to a draw that is wider than its fit, though not wildly less likely.
@@ -193,7 +193,7 @@ fn disperse(supervisor: &mut Supervisor<'_>, fits: &[Whitening], job: &Job) -> R
     let size = supervisor.density.dimension();
     let allowance = 100.0 + 10.0 * DISPERSION.powi(2) * size as f64;
     let mut waiting: Vec<_> = supervisor.chains.iter_mut().zip(fits.iter().cycle()).collect();
-    for trial in 0..MOST_START_TRIALS {
+    for trial in 0..MAX_START_TRIALS {
         if waiting.is_empty() {
             break;
         }
@@ -233,7 +233,7 @@ fn independence(
     let (budget, batch) = match (choice, pilot.is_good()) {
         (Choice::Independence, _) => (FULL_BUDGET, BATCH),
         (Choice::InFewCalls, good) => {
-            (if good { SHORT_BUDGET } else { 1 }, BATCH.max(MOST_VALUES_IN_A_CALL / size))
+            (if good { SHORT_BUDGET } else { 1 }, BATCH.max(MAX_VALUES_IN_A_CALL / size))
         }
         (_, true) => (SHORT_BUDGET, BATCH),
         (_, false) => return Ok(None),

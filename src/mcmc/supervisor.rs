@@ -1,18 +1,18 @@
 //! Runs a sampler, judges its draws, and extends the run within a budget if they fall short.
 
 use super::chain::{Chain, Method, Sampler, Tally};
-use super::landmarks::Landmarks;
-use super::pilot::MOST_SHAPE;
+use super::missed_modes::MissedModeCheck;
+use super::pilot::MAX_SHAPE;
 use crate::density::LogDensity;
 use crate::diagnostics::{Diagnosis, Weights, diagnose};
 use crate::error::Result;
 use crate::runtime::Job;
 
-pub const MOST_R_HAT: f64 = 1.01;
-pub const LEAST_ESS: f64 = 400.0;
+pub const MAX_R_HAT: f64 = 1.01;
+pub const MIN_ESS: f64 = 400.0;
 /// Of the draws kept, so that thinning a run does not excuse its divergences.
-const MOST_DIVERGENT_SHARE: f64 = 1e-3;
-const MOST_EDGE_SHARE: f64 = 2.5e-3;
+const MAX_DIVERGENT_SHARE: f64 = 1e-3;
+const MAX_EDGE_SHARE: f64 = 2.5e-3;
 
 /// Chains that are still this far apart after an extension are not going to meet.
 const HOPELESS_R_HAT: f64 = 1.3;
@@ -22,7 +22,7 @@ const EVALUATIONS_FOR_EACH_DRAW: usize = 500;
 const USUAL_DRAWS: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Plan {
+pub struct Options {
     pub chains: usize,
     pub draws: usize,
     pub seed: u64,
@@ -66,25 +66,25 @@ pub struct Run {
 pub struct Supervisor<'a> {
     pub density: &'a dyn LogDensity,
     pub chains: Vec<Chain>,
-    plan: Plan,
-    landmarks: Landmarks,
+    options: Options,
+    mode_check: MissedModeCheck,
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(density: &'a dyn LogDensity, chains: Vec<Chain>, plan: Plan) -> Self {
-        Self { density, chains, plan, landmarks: Landmarks::default() }
+    pub fn new(density: &'a dyn LogDensity, chains: Vec<Chain>, options: Options) -> Self {
+        Self { density, chains, options, mode_check: MissedModeCheck::default() }
     }
 
     /// Notes where the chains are. The draws must cover any of these places that is a mode.
     pub fn mark(&mut self) {
-        self.landmarks.mark(&self.chains);
+        self.mode_check.mark(&self.chains);
     }
 
     /// Samples from where the chains are, for up to `budget` times the sampler's first length.
     pub fn attempt(&mut self, sampler: &dyn Sampler, budget: usize, job: &Job) -> Result<Run> {
         self.chains.iter_mut().for_each(Chain::clear);
         let (size, count) = (self.density.dimension(), self.chains.len());
-        let (mut draws, mut thin) = (self.plan.draws, sampler.thin());
+        let (mut draws, mut thin) = (self.options.draws, sampler.thin());
         loop {
             let more = draws - self.chains[0].kept.len() / size;
             job.begin("sampling", count * more);
@@ -95,12 +95,12 @@ impl<'a> Supervisor<'a> {
             if !short && run.fault != Some(Fault::Unmixed) {
                 return Ok(run);
             }
-            if self.plan.may_lengthen && draws < USUAL_DRAWS && (short || ess > total / 2.0) {
+            if self.options.may_lengthen && draws < USUAL_DRAWS && (short || ess > total / 2.0) {
                 draws = (2 * draws).max(USUAL_DRAWS.div_ceil(count)).min(USUAL_DRAWS);
                 continue;
             }
             let growth = thin / sampler.thin();
-            let factor = if ess > LEAST_ESS || 4 * growth > budget { 2 } else { 4 };
+            let factor = if ess > MIN_ESS || 4 * growth > budget { 2 } else { 4 };
             if short
                 || growth * factor > budget
                 || (growth > 1 && r_hat > HOPELESS_R_HAT)
@@ -141,21 +141,21 @@ impl<'a> Supervisor<'a> {
             chains.iter().map(|chain| &chain.log_weights[..]).collect::<Vec<_>>().concat();
         let weights = Weights::from_logs(&log_weights);
         let (r_hat, ess) = Diagnosis::worst(&diagnoses);
-        let unmixed = r_hat > MOST_R_HAT || ess < LEAST_ESS;
+        let unmixed = r_hat > MAX_R_HAT || ess < MIN_ESS;
         let count = (points.len() / size) as f64;
         let at_edge = points.chunks(size).filter(|point| self.density.is_at_edge(point)).count();
-        let fault = if unmixed && count < 2.0 * LEAST_ESS {
+        let fault = if unmixed && count < 2.0 * MIN_ESS {
             Some(Fault::TooShort)
-        } else if at_edge as f64 > MOST_EDGE_SHARE * count {
+        } else if at_edge as f64 > MAX_EDGE_SHARE * count {
             Some(Fault::AtEdge)
-        } else if diverged.len() as f64 > MOST_DIVERGENT_SHARE * count && !self.plan.has_walls {
+        } else if diverged.len() as f64 > MAX_DIVERGENT_SHARE * count && !self.options.has_walls {
             Some(Fault::Divergent)
-        } else if weights.are_heavy(MOST_SHAPE) {
+        } else if weights.are_heavy(MAX_SHAPE) {
             Some(Fault::MissedTails)
         } else if unmixed {
             Some(Fault::Unmixed)
         } else {
-            self.landmarks
+            self.mode_check
                 .hold_a_missed_mode(self.density, chains, job)?
                 .then_some(Fault::MissedMode)
         };

@@ -3,8 +3,8 @@
 //! Its variables are those of the likelihood, except that the intercept may refer to another
 //! origin, so that each prior is on one variable.
 
-mod guide;
 mod joint;
+mod laplace;
 mod posterior;
 mod prior;
 
@@ -15,10 +15,11 @@ pub use prior::{Parameter, Shape};
 use crate::error::Result;
 use crate::family::Kind;
 use crate::likelihood::{
-    AHEAD_ROWS, Evaluation, Frame, OnStatistics, Order, PIECE_ROWS, PartialGradient, Piece, Sweep,
+    AHEAD_ROWS, Evaluation, Likelihood, OnStatistics, Order, PIECE_ROWS, PartialGradient, Piece,
+    Standardisation,
 };
 use crate::numeric::{difference, dot};
-use crate::optimize::{Batches, Limits, Objective, Outlook, Summed};
+use crate::optimize::{Batches, Boundedness, Limits, Objective, Summed};
 use crate::runtime::{Job, blocks_of};
 use crate::statistics::Statistics;
 
@@ -29,12 +30,12 @@ const SEPARATION_TOLERANCE: f64 = 1e-10;
 
 pub struct Model<'a> {
     statistics: &'a Statistics,
-    frame: &'a Frame,
+    units: &'a Standardisation,
     /// Absent when a Gaussian model has only its statistics.
-    sweep: Option<Sweep<'a>>,
+    likelihood: Option<Likelihood<'a>>,
     /// Whether evaluations over all rows come from the statistics.
     summarised: bool,
-    /// The frame's shift less the intercept's origin, in the frame's units.
+    /// The units's shift less the intercept's origin, in the units's units.
     gaps: Vec<f64>,
     parameters: &'a [Parameter],
     joint: &'a Joint,
@@ -44,21 +45,21 @@ pub struct Model<'a> {
 impl<'a> Model<'a> {
     pub fn new(
         statistics: &'a Statistics,
-        frame: &'a Frame,
-        sweep: Option<Sweep<'a>>,
+        units: &'a Standardisation,
+        likelihood: Option<Likelihood<'a>>,
         origin: &[f64],
         parameters: &'a [Parameter],
         joint: &'a Joint,
     ) -> Self {
-        let gaps = (0..frame.predictors())
-            .map(|j| (frame.shift[j] - origin[j]) * frame.scale[j])
+        let gaps = (0..units.predictors())
+            .map(|j| (units.shift[j] - origin[j]) * units.scale[j])
             .collect();
         let limits = parameters.iter().map(Parameter::limits).collect();
         Self {
             statistics,
-            frame,
-            summarised: sweep.is_none(),
-            sweep,
+            units,
+            summarised: likelihood.is_none(),
+            likelihood,
             gaps,
             parameters,
             joint,
@@ -72,13 +73,13 @@ impl<'a> Model<'a> {
         self
     }
 
-    pub fn sweep(&self) -> Option<&Sweep<'a>> {
-        self.sweep.as_ref()
+    pub fn likelihood(&self) -> Option<&Likelihood<'a>> {
+        self.likelihood.as_ref()
     }
 
-    /// The sweep, unless the statistics stand in for it.
-    fn swept(&self) -> Option<&Sweep<'a>> {
-        self.sweep.as_ref().filter(|_| !self.summarised)
+    /// The likelihood, unless the statistics stand in for it.
+    fn from_rows(&self) -> Option<&Likelihood<'a>> {
+        self.likelihood.as_ref().filter(|_| !self.summarised)
     }
 
     /// The variables that are not fixed.
@@ -87,7 +88,7 @@ impl<'a> Model<'a> {
     }
 
     fn free_sigma(&self) -> Option<usize> {
-        let j = self.frame.predictors() + 1;
+        let j = self.units.predictors() + 1;
         (matches!(self.kind(), Kind::Gaussian | Kind::StudentT) && !self.limits[j].is_fixed())
             .then_some(j)
     }
@@ -99,20 +100,20 @@ impl<'a> Model<'a> {
     }
 
     fn for_likelihood(&self, point: Vec<f64>) -> Vec<f64> {
-        self.in_frame(self.joint.effective(point, self.parameters))
+        self.in_units(self.joint.effective(point, self.parameters))
     }
 
     fn kind(&self) -> Kind {
-        self.sweep.as_ref().map_or(Kind::Gaussian, |sweep| sweep.kind)
+        self.likelihood.as_ref().map_or(Kind::Gaussian, |likelihood| likelihood.kind)
     }
 
     /// A point or a direction as the likelihood takes it.
-    pub fn in_frame(&self, mut point: Vec<f64>) -> Vec<f64> {
+    pub fn in_units(&self, mut point: Vec<f64>) -> Vec<f64> {
         point[0] += dot(&self.gaps, &point[1..]);
         point
     }
 
-    /// Takes a gradient of the likelihood back from its frame.
+    /// Takes a gradient of the likelihood back from its units.
     fn pull_back(&self, gradient: &mut [f64]) {
         let intercept = gradient[0];
         gradient[1..].iter_mut().zip(&self.gaps).for_each(|(slope, gap)| *slope += gap * intercept);
@@ -121,9 +122,9 @@ impl<'a> Model<'a> {
     /// The loss of the rows, and the penalty of any joint prior.
     fn joined_loss(&self, variables: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
         let point = self.for_likelihood(variables.to_vec());
-        let mut found = match self.swept() {
-            Some(sweep) => sweep.evaluate(&point, order, job)?,
-            None => OnStatistics { statistics: self.statistics, frame: self.frame }
+        let mut found = match self.from_rows() {
+            Some(likelihood) => likelihood.evaluate(&point, order, job)?,
+            None => OnStatistics { statistics: self.statistics, units: self.units }
                 .evaluate(&point, order),
         };
         self.pull_back(&mut found.gradient);
@@ -178,9 +179,11 @@ impl Objective for Model<'_> {
     /// If a Newton step moves no row's linear predictor by one, the residuals that it predicts
     /// keep their signs and balance exactly, which rules out separation. If it moves no row the
     /// wrong way, it is a separating direction.
-    fn outlook(&self, step: &[f64], job: &Job) -> Result<Outlook> {
-        let Some(sweep) = self.sweep.as_ref().filter(|sweep| sweep.kind.escape().is_some()) else {
-            return Ok(Outlook::Finite);
+    fn boundedness(&self, step: &[f64], job: &Job) -> Result<Boundedness> {
+        let Some(likelihood) =
+            self.likelihood.as_ref().filter(|likelihood| likelihood.kind.escape().is_some())
+        else {
+            return Ok(Boundedness::Finite);
         };
         let mut step = step.to_vec();
         for (j, parameter) in self.parameters.iter().enumerate() {
@@ -188,40 +191,40 @@ impl Objective for Model<'_> {
                 step[j] = 0.0;
             }
         }
-        let step = self.in_frame(step);
+        let step = self.in_units(step);
         // Without weights, no row's move exceeds the norm of all of them.
-        let bound = self.frame.norm_bound(self.statistics, &step);
+        let bound = self.units.norm_bound(self.statistics, &step);
         let totals = &self.statistics.totals;
         let unweighted = totals.weight.hi == totals.count as f64 && totals.log_weight == 0.0;
         if unweighted && bound < 0.5 {
-            return Ok(Outlook::Finite);
+            return Ok(Boundedness::Finite);
         }
-        let moves = sweep.recession(&step, job)?.expect("the family has an escape");
+        let moves = likelihood.separation(&step, job)?.expect("the family has an escape");
         let slack = SEPARATION_TOLERANCE * moves.best + moves.rounding;
         Ok(if moves.largest < 0.5 {
-            Outlook::Finite
+            Boundedness::Finite
         } else if moves.worst >= -slack {
-            Outlook::Unbounded { complete: moves.worst > slack }
+            Boundedness::Unbounded { complete: moves.worst > slack }
         } else {
-            Outlook::Unknown
+            Boundedness::Unknown
         })
     }
 }
 
 impl Summed for Model<'_> {
     fn rows(&self) -> usize {
-        self.sweep.as_ref().map_or(0, |sweep| sweep.rows.count())
+        self.likelihood.as_ref().map_or(0, |likelihood| likelihood.rows.count())
     }
 
     fn batches(&self) -> Box<dyn Batches + '_> {
-        let sweep = self.sweep.as_ref().expect("batches are asked only of rows");
-        Box::new(ModelBatches { model: self, sweep, piece: sweep.piece() })
+        let likelihood = self.likelihood.as_ref().expect("batches are asked only of rows");
+        Box::new(ModelBatches { model: self, likelihood, piece: likelihood.piece() })
     }
 }
 
 struct ModelBatches<'a> {
     model: &'a Model<'a>,
-    sweep: &'a Sweep<'a>,
+    likelihood: &'a Likelihood<'a>,
     piece: Piece<'a>,
 }
 
@@ -234,8 +237,9 @@ impl Batches for ModelBatches<'_> {
         anchor: Option<&[f64]>,
         job: &Job,
     ) -> Result<Vec<f64>> {
-        let Self { model, sweep, .. } = *self;
-        let begin = |point: &[f64]| PartialGradient::at(sweep, &model.in_frame(point.to_vec()));
+        let Self { model, likelihood, .. } = *self;
+        let begin =
+            |point: &[f64]| PartialGradient::at(likelihood, &model.in_units(point.to_vec()));
         let mut partials =
             [Some(point), anchor].map(|point| point.map(|point| (point, begin(point))));
         for range in blocks_of(0..batch, PIECE_ROWS) {
@@ -246,7 +250,7 @@ impl Batches for ModelBatches<'_> {
         }
         let share = batch as f64 / model.rows() as f64;
         let gradients = partials.into_iter().flatten().map(|(point, partial)| {
-            let mut gradient = partial.finish(sweep);
+            let mut gradient = partial.finish(likelihood);
             model.pull_back(&mut gradient);
             for (j, parameter) in model.with_priors() {
                 gradient[j] += share * parameter.smooth_penalty(point[j])[1];

@@ -2,11 +2,11 @@
 
 use faer::{Col, Mat};
 
-use super::guide::Mode;
+use super::laplace::Mode;
 use super::{Joint, Model};
-use crate::density::{LogDensity, Transform, Transformed, Unfunnelled, Whitening};
+use crate::density::{LogDensity, NonCentred, Transform, Transformed, Whitening};
 use crate::error::Result;
-use crate::likelihood::{Expansion, Factored, OnStatistics, Order, Sweep};
+use crate::likelihood::{Expansion, Factored, Likelihood, OnStatistics, Order};
 use crate::numeric::dot;
 use crate::runtime::Job;
 
@@ -34,7 +34,7 @@ pub struct Hints {
 }
 
 /// The posterior in variables that have no bounds, funnel or heavy tails.
-pub struct Landscape<'a> {
+pub struct Unconstrained<'a> {
     /// It reports the free parameters, with the intercept at zero.
     pub density: &'a dyn LogDensity,
     /// At each mode, the largest first.
@@ -52,14 +52,14 @@ pub struct Features {
     pub linear: bool,
 }
 
-enum Likelihood<'a> {
-    Rows(&'a Sweep<'a>, Option<Expansion<'a>>),
+enum Source<'a> {
+    Rows(&'a Likelihood<'a>, Option<Expansion<'a>>),
     Statistics(Factored),
 }
 
 struct Posterior<'a> {
     model: &'a Model<'a>,
-    likelihood: Likelihood<'a>,
+    source: Source<'a>,
     hints: &'a Hints,
     free: Vec<usize>,
     /// A point that holds the fixed variables.
@@ -67,28 +67,28 @@ struct Posterior<'a> {
 }
 
 impl Model<'_> {
-    pub fn survey<T>(
+    pub fn unconstrained<T>(
         &self,
         hints: &Hints,
         job: &Job,
-        explore: impl FnOnce(&Landscape<'_>) -> Result<T>,
+        explore: impl FnOnce(&Unconstrained<'_>) -> Result<T>,
     ) -> Result<T> {
         let modes = self.modes(&hints.starts, hints.least_sigma, job)?;
         let (best, free) = (&modes[0], self.free());
         let peak = self.for_likelihood(best.point.clone());
-        let likelihood = match self.swept() {
-            Some(sweep) => Likelihood::Rows(sweep, Expansion::about(peak, sweep, job)?),
+        let source = match self.from_rows() {
+            Some(likelihood) => Source::Rows(likelihood, Expansion::about(peak, likelihood, job)?),
             None => {
-                let exact = OnStatistics { statistics: self.statistics, frame: self.frame };
-                Likelihood::Statistics(Factored::near(&peak, &exact, job)?)
+                let exact = OnStatistics { statistics: self.statistics, units: self.units };
+                Source::Statistics(Factored::near(&peak, &exact, job)?)
             }
         };
-        let posterior = Posterior { model: self, likelihood, hints, free, template: &best.point };
+        let posterior = Posterior { model: self, source, hints, free, template: &best.point };
 
-        let unfunnelled = posterior.unfunnelled(job)?;
-        let inner = unfunnelled.as_ref().map_or(&posterior as &dyn LogDensity, |one| one);
+        let non_centred = posterior.non_centred(job)?;
+        let inner = non_centred.as_ref().map_or(&posterior as &dyn LogDensity, |one| one);
         let carry =
-            |mode: &Mode| unfunnelled.as_ref().map_or(mode.fit.clone(), |one| one.carry(&mode.fit));
+            |mode: &Mode| non_centred.as_ref().map_or(mode.fit.clone(), |one| one.carry(&mode.fit));
 
         let soften =
             |(&j, precision): (&usize, &f64)| match (self.limits[j].low, self.limits[j].high) {
@@ -113,7 +113,7 @@ impl Model<'_> {
         let density = Transformed { inner: unbounded.simplest(), transforms };
         let fits: Vec<_> = fits.iter().map(|fit| density.carry(fit)).collect();
 
-        let level = |point: &[f64]| match (posterior.free[0], &unfunnelled) {
+        let level = |point: &[f64]| match (posterior.free[0], &non_centred) {
             (0, None) => unbounded.transforms[0].apply(density.transforms[0].apply(point[0]).value).value,
             (0, Some(one)) => one.apply(&unbounded.apply(&density.apply(point))).0[0],
             _ => 0.0,
@@ -126,15 +126,15 @@ impl Model<'_> {
             (0..posterior.free.len()).filter(|&k| !self.parameters[posterior.free[k]].logarithmic);
         let features = Features {
             modes: modes.iter().map(|mode| mode.point.clone()).collect(),
-            linear: unfunnelled.is_none() && lines.all(straight),
+            linear: non_centred.is_none() && lines.all(straight),
         };
-        explore(&Landscape { density: density.simplest(), fits, level: &level, features })
+        explore(&Unconstrained { density: density.simplest(), fits, level: &level, features })
     }
 }
 
 impl Posterior<'_> {
     /// With few rows to spare, sigma may be near zero, where it holds the coefficients tight.
-    fn unfunnelled(&self, job: &Job) -> Result<Option<Unfunnelled<'_>>> {
+    fn non_centred(&self, job: &Job) -> Result<Option<NonCentred<'_>>> {
         let (model, point) = (self.model, self.template);
         let Some(sigma) = model.free_sigma() else { return Ok(None) };
         let lines: Vec<usize> = self.free.iter().copied().filter(|&j| j < sigma).collect();
@@ -152,16 +152,16 @@ impl Posterior<'_> {
             return Ok(None);
         }
         job.check()?;
-        let exact = OnStatistics { statistics: model.statistics, frame: model.frame };
-        let mut data = exact.evaluate(&model.in_frame(point.to_vec()), Order::Hessian);
+        let exact = OnStatistics { statistics: model.statistics, units: model.units };
+        let mut data = exact.evaluate(&model.in_units(point.to_vec()), Order::Hessian);
         model.pull_back(&mut data.gradient);
         data.hessian.shear(&model.gaps);
         let priors: Vec<_> = lines.iter().map(|&j| model.parameters[j].as_normal()).collect();
-        if model.swept().is_some() {
+        if model.from_rows().is_some() {
             // The rows' own line is that of the mode. Outliers drag least squares far from it.
             data.gradient.fill(0.0);
         }
-        Ok(Unfunnelled::new(
+        Ok(NonCentred::new(
             self,
             lines.iter().chain([&sigma]).map(|&j| point[j]).collect(),
             (
@@ -192,10 +192,10 @@ impl Posterior<'_> {
             point = self.model.for_likelihood(point);
             effective.extend_from_slice(&point);
         }
-        let losses = match &self.likelihood {
-            Likelihood::Rows(_, Some(expansion)) if in_bulk => expansion.losses(&effective, job)?,
-            Likelihood::Rows(sweep, _) => sweep.losses(&effective, job)?,
-            Likelihood::Statistics(factored) => effective
+        let losses = match &self.source {
+            Source::Rows(_, Some(expansion)) if in_bulk => expansion.losses(&effective, job)?,
+            Source::Rows(likelihood, _) => likelihood.losses(&effective, job)?,
+            Source::Statistics(factored) => effective
                 .chunks(parameters.len())
                 .map(|point| job.check().map(|()| factored.loss(point)))
                 .collect::<Result<_>>()?,
@@ -229,9 +229,9 @@ impl LogDensity for Posterior<'_> {
     fn with_gradient(&self, free: &[f64], job: &Job) -> Result<(f64, Vec<f64>)> {
         let point = self.expand(free, Vec::new());
         let effective = self.model.for_likelihood(point.clone());
-        let mut found = match &self.likelihood {
-            Likelihood::Rows(sweep, _) => sweep.evaluate(&effective, Order::Gradient, job)?,
-            Likelihood::Statistics(factored) => factored.evaluate(&effective),
+        let mut found = match &self.source {
+            Source::Rows(likelihood, _) => likelihood.evaluate(&effective, Order::Gradient, job)?,
+            Source::Statistics(factored) => factored.evaluate(&effective),
         };
         self.model.pull_back(&mut found.gradient);
         let Model { joint, parameters, .. } = self.model;

@@ -11,7 +11,7 @@ pub struct Runs<'a> {
     bytes: usize,
     count: usize,
     stride: isize,
-    /// For scattered runs: this one's base address, then those of the others.
+    /// For partitioned runs: this one's base address, then those of the others.
     bases: &'a [usize],
 }
 
@@ -23,7 +23,7 @@ impl<'a> Runs<'a> {
     }
 
     /// A run at `offset` bytes from each of `bases`.
-    pub fn scattered(bases: &'a [usize], offset: usize, bytes: usize) -> Self {
+    pub fn partitioned(bases: &'a [usize], offset: usize, bytes: usize) -> Self {
         let start = std::ptr::without_provenance(bases[0] + offset);
         Self { start, bytes, count: bases.len(), stride: 0, bases }
     }

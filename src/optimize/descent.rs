@@ -5,8 +5,8 @@
 //! minimum, so that batches converge at a constant rate.
 
 use super::epochs::{Anchor, Epochs};
-use super::terrain::Terrain;
-use super::walker::Walker;
+use super::momentum::MomentumState;
+use super::preconditioner::Preconditioner;
 use super::{Outcome, Status, Summed, kinks};
 use crate::error::Result;
 use crate::likelihood::{Evaluation, Order};
@@ -42,10 +42,10 @@ pub fn descend(
     let limits = objective.limits();
     let batch_size = settings.batch_size.filter(|&size| size < objective.rows());
     let mut batches = batch_size.map(|size| Epochs::new(objective, size, settings.seed));
-    let mut walker = Walker::new(start, limits);
+    let mut state = MomentumState::new(start, limits);
     let exact = if objective.is_quadratic() { Order::RoughHessian } else { Order::Hessian };
     let mut here = objective.evaluate(start, exact, job)?;
-    let mut terrain = Terrain::new(&mut here, start, limits, batch_size, job)?;
+    let mut preconditioner = Preconditioner::new(&mut here, start, limits, batch_size, job)?;
     let mut history = vec![here.value + kinks(limits, start)];
     let mut path = if settings.keep_path { vec![start.to_vec()] } else { Vec::new() };
     let automatic = settings.rates.is_none();
@@ -57,39 +57,40 @@ pub fn descend(
         if !history[epoch].is_finite() {
             break Status::Diverged;
         }
-        let arrived = |terrain: &Terrain, here: &Evaluation| {
+        let arrived = |preconditioner: &Preconditioner, here: &Evaluation| {
             settings.tolerance.is_some_and(|tolerance| {
-                terrain.distance(&walker, here) <= tolerance.max(terrain.floor(&walker.point))
+                preconditioner.distance(&state, here)
+                    <= tolerance.max(preconditioner.floor(&state.point))
             })
         };
         // Curvature changes less and less, so it is measured more and more rarely.
         let scheduled = epoch.is_power_of_two() || epoch % 256 == 255;
-        let due = automatic && (scheduled || walker.has_left(&last_measured, EPOCH_REACH / 2.0));
-        if !objective.is_quadratic() && (due || arrived(&terrain, &here)) {
-            terrain = Terrain::at(objective, &walker.point, batch_size, job)?;
-            last_measured.clone_from(&walker.point);
+        let due = automatic && (scheduled || state.has_left(&last_measured, EPOCH_REACH / 2.0));
+        if !objective.is_quadratic() && (due || arrived(&preconditioner, &here)) {
+            preconditioner = Preconditioner::at(objective, &state.point, batch_size, job)?;
+            last_measured.clone_from(&state.point);
         }
-        if arrived(&terrain, &here) {
+        if arrived(&preconditioner, &here) {
             break Status::Converged;
         }
         if epoch == settings.max_epochs {
             break if settings.tolerance.is_some() { Status::OutOfSteps } else { Status::Finished };
         }
 
-        let chosen = terrain.rates.iter().map(|rate| rate * caution);
+        let chosen = preconditioner.rates.iter().map(|rate| rate * caution);
         let rates = settings.rates.clone().unwrap_or_else(|| chosen.collect());
         let rising = f64::from(streak) / (f64::from(streak) + 3.0);
         let momentum = settings.momentum.unwrap_or(if automatic {
-            terrain.momentum.unwrap_or(rising)
+            preconditioner.momentum.unwrap_or(rising)
         } else {
             0.0
         });
-        let before = walker.point.clone();
+        let before = state.point.clone();
         if automatic {
-            walker.fence_in(EPOCH_REACH);
+            state.fence_in(EPOCH_REACH);
         }
         match &mut batches {
-            None => walker.step(&here.gradient, &rates, 1.0, momentum),
+            None => state.step(&here.gradient, &rates, 1.0, momentum),
             Some(batches) => {
                 let anchor = Anchor { point: &before, gradient: &here.gradient };
                 let anchor = (settings.reduce_variance && epoch > 0).then_some(anchor);
@@ -98,8 +99,8 @@ pub fn descend(
                 // A short last batch takes a step in proportion, so that every row counts alike.
                 let step = |gradient: &[f64], gone: f64, share: f64| {
                     let fade = if fading { (1.0 - gone).powi(2) / (epoch + 1) as f64 } else { 1.0 };
-                    walker.step(gradient, &rates, share * fade, momentum);
-                    walker.point.clone()
+                    state.step(gradient, &rates, share * fade, momentum);
+                    state.point.clone()
                 };
                 batches.run(&before, anchor, step, job)?;
             }
@@ -109,21 +110,21 @@ pub fn descend(
             // Noise limits momentum within an epoch. Slow runs also get it from one to the next.
             let carry = (f64::from(streak) - PATIENCE).max(0.0)
                 / (f64::from(streak) + 3.0 - PATIENCE).max(1.0);
-            walker.carry_on(&mut last_end, carry);
+            state.carry_on(&mut last_end, carry);
         }
-        let there = objective.evaluate(&walker.point, Order::Gradient, job)?;
-        let (cost, previous) = (there.value + kinks(limits, &walker.point), history[epoch]);
+        let there = objective.evaluate(&state.point, Order::Gradient, job)?;
+        let (cost, previous) = (there.value + kinks(limits, &state.point), history[epoch]);
         let worse = !(cost.is_finite() && cost <= previous + 1e-11 * previous.abs().max(1.0));
-        let uphill = walker.uphill(&before, &there.gradient, &rates);
+        let uphill = state.uphill(&before, &there.gradient, &rates);
         if automatic && worse {
             // Take the epoch back. If momentum cannot be to blame, the rate is.
-            walker.point = before;
+            state.point = before;
             if streak == 0 || (batches.is_some() && f64::from(streak) <= PATIENCE) {
                 caution *= 0.5;
             }
             history.push(previous);
         } else if !(cost.is_finite() && cost <= history[0] + BLOW_UP * history[0].abs().max(1.0)) {
-            walker.point = before;
+            state.point = before;
             break Status::Diverged;
         } else {
             here = there;
@@ -133,25 +134,25 @@ pub fn descend(
         streak += 1;
         if automatic && (worse || (uphill && batches.is_none() && settings.momentum.is_none())) {
             streak = 0;
-            walker.velocity.fill(0.0);
+            state.velocity.fill(0.0);
         }
         if settings.keep_path {
-            path.push(walker.point.clone());
+            path.push(state.point.clone());
         }
         job.advance(1);
     };
 
     if !objective.is_quadratic() && status != Status::Converged {
-        terrain = Terrain::at(objective, &walker.point, batch_size, job)?;
+        preconditioner = Preconditioner::at(objective, &state.point, batch_size, job)?;
     }
-    let distance = terrain.distance(&walker, &here);
+    let distance = preconditioner.distance(&state, &here);
     Ok(Outcome {
         status,
         step: vec![0.0; start.len()],
-        point: walker.point,
+        point: state.point,
         history,
         path,
         distance,
-        curvature: terrain.curvature,
+        curvature: preconditioner.curvature,
     })
 }

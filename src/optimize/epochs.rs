@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::likelihood::AHEAD_ROWS;
 use crate::runtime::Job;
 
-const FEWEST_PART_ROWS: usize = 128;
-const MOST_PARTS: usize = 16;
+const MIN_PART_ROWS: usize = 128;
+const MAX_PARTS: usize = 16;
 
 /// A point at which the whole gradient is known.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ impl<'a> Epochs<'a> {
     ) -> Result<()> {
         self.shuffle.reshuffle();
         let Self { objective, ref shuffle, rows, size } = *self;
-        let parts = (size / FEWEST_PART_ROWS).clamp(1, MOST_PARTS);
+        let parts = (size / MIN_PART_ROWS).clamp(1, MAX_PARTS);
         // The positions in the epoch of one part of the batch that begins at `first`.
         let positions = move |first: usize, part: usize| -> Range<usize> {
             rows.min(first + size * part / parts)..rows.min(first + size * (part + 1) / parts)

@@ -2,11 +2,11 @@
 
 mod descent;
 mod epochs;
+mod momentum;
 mod newton;
+mod preconditioner;
 mod quadratic;
 mod shuffle;
-mod terrain;
-mod walker;
 
 pub use descent::{Descent, descend};
 pub use newton::newton;
@@ -29,7 +29,7 @@ pub trait Objective: Sync {
     fn is_quadratic(&self) -> bool;
 
     /// What a Newton step shows about where the minimum is.
-    fn outlook(&self, step: &[f64], job: &Job) -> Result<Outlook>;
+    fn boundedness(&self, step: &[f64], job: &Job) -> Result<Boundedness>;
 }
 
 /// A function that is a sum over rows, as gradient descent needs.
@@ -41,7 +41,7 @@ pub trait Summed: Objective {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outlook {
+pub enum Boundedness {
     Finite,
     Unknown,
     /// The function falls for ever along the step: in every row, or only in some.

@@ -4,21 +4,21 @@
 //! exact Hessian can end the search.
 
 use super::quadratic::{Minimum, Quadratic};
-use super::{Objective, Outcome, Outlook, Status, kinks};
+use super::{Boundedness, Objective, Outcome, Status, kinks};
 use crate::error::Result;
 use crate::likelihood::{Evaluation, Order};
 use crate::numeric::cholesky::PLAIN_AMPLIFICATION;
 use crate::numeric::{Double, Triangle, difference, dot, norm};
 use crate::runtime::Job;
 
-const MOST_STEPS: usize = 200;
-const MOST_ROUGH_STEPS: usize = 12;
+const MAX_STEPS: usize = 200;
+const MAX_ROUGH_STEPS: usize = 12;
 /// Up to this many, an exact first Hessian costs less than the steps that it saves.
 const FEW_VARIABLES: usize = 40;
-const MOST_IDLE_STEPS: usize = 3;
+const MAX_IDLE_STEPS: usize = 3;
 /// How many tolerances from the minimum a search may end, once it can get no closer.
 const ROUNDING_ALLOWANCE: f64 = 100.0;
-const MOST_TRIALS: usize = 60;
+const MAX_TRIALS: usize = 60;
 /// Multiples of the rough Hessian, added in turn until the sum is positive definite.
 const DAMPING: [f64; 10] = [1e-8, 1e-5, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e4, 1e8];
 /// Up to this, damping only settles directions in which the function is flat.
@@ -75,11 +75,11 @@ impl Search<'_> {
         let mut last_distance = f64::INFINITY;
         // Hoping for too much from the next step would cost a second exact Hessian.
         let best_rate = if self.order == Order::Hessian { 0.01 } else { 0.05 };
-        for count in 1..=MOST_ROUGH_STEPS {
+        for count in 1..=MAX_ROUGH_STEPS {
             let Some(proposal) = self.propose_under(&self.here.hessian, 0.0)? else { break };
             let rate = proposal.distance / last_distance;
             // If the next step should be the last, its evaluation may as well be the exact one.
-            let last = count == MOST_ROUGH_STEPS
+            let last = count == MAX_ROUGH_STEPS
                 || (count > 1 && proposal.distance * rate.max(best_rate) < 0.5 * tolerance)
                 || (count > 3 && rate > 0.5);
             let order = if last { Order::Hessian } else { Order::Gradient };
@@ -104,7 +104,7 @@ impl Search<'_> {
     fn finish(mut self, tolerance: f64) -> Result<Outcome> {
         let (mut last_distance, mut arrived) = (f64::INFINITY, false);
         let (mut shortest, mut idle) = (f64::INFINITY, 0);
-        for count in 1..=MOST_STEPS {
+        for count in 1..=MAX_STEPS {
             let Some(proposal) = self.propose()? else {
                 return Ok(self.outcome(Status::Stalled, None));
             };
@@ -112,20 +112,20 @@ impl Search<'_> {
             // Ill-conditioning can raise that floor. Steps that have stopped shrinking show it.
             idle = if proposal.distance > 0.9 * shortest { idle + 1 } else { 0 };
             shortest = shortest.min(proposal.distance);
-            let allowance = if idle >= MOST_IDLE_STEPS { ROUNDING_ALLOWANCE } else { 1.0 };
+            let allowance = if idle >= MAX_IDLE_STEPS { ROUNDING_ALLOWANCE } else { 1.0 };
             let close = proposal.distance <= allowance * tolerance.max(floor)
                 && proposal.damping <= SLIGHT_DAMPING;
             // Near a minimum the steps shrink quickly. Towards infinity they do not.
             let slow = count > 3 && proposal.distance > 0.3 * last_distance;
-            let outlook = if close || slow {
-                self.objective.outlook(&proposal.step, self.job)?
+            let boundedness = if close || slow {
+                self.objective.boundedness(&proposal.step, self.job)?
             } else {
-                Outlook::Unknown
+                Boundedness::Unknown
             };
-            if let Outlook::Unbounded { complete } = outlook {
+            if let Boundedness::Unbounded { complete } = boundedness {
                 return Ok(self.outcome(Status::Unbounded { complete }, Some(proposal)));
             }
-            if close && outlook == Outlook::Finite {
+            if close && boundedness == Boundedness::Finite {
                 // The Hessian gives the standard errors, so a cheap one is renewed at the very end.
                 let renew =
                     !std::mem::replace(&mut arrived, true) && !self.objective.has_costly_hessian();
@@ -139,10 +139,10 @@ impl Search<'_> {
                 return Ok(self.outcome(Status::Converged, Some(proposal)));
             }
             if !self.advance(&proposal, self.order)? {
-                if idle >= MOST_IDLE_STEPS {
+                if idle >= MAX_IDLE_STEPS {
                     return Ok(self.outcome(Status::Stalled, Some(proposal)));
                 }
-                idle = MOST_IDLE_STEPS;
+                idle = MAX_IDLE_STEPS;
             }
             last_distance = proposal.distance;
         }
@@ -235,7 +235,7 @@ impl Search<'_> {
             .zip(step)
             .map(|(limits, step)| limits.reach / step.abs())
             .fold(1.0, f64::min);
-        for attempt in 0..MOST_TRIALS {
+        for attempt in 0..MAX_TRIALS {
             // The whole step ends exactly on any kinks and bounds.
             let mut trial = proposal.minimum.point.clone();
             if fraction < 1.0 {

@@ -9,7 +9,7 @@ use crate::numeric::cholesky::Factor;
 use crate::numeric::{Double, Triangle};
 use crate::runtime::Job;
 
-const MOST_SWEEPS: usize = 300;
+const MAX_SWEEPS: usize = 300;
 
 pub struct Quadratic<'a> {
     pub point: &'a [f64],
@@ -136,7 +136,7 @@ impl Quadratic<'_> {
     fn sweep_coordinates(&self, at: &mut [f64], job: &Job) -> Result<bool> {
         let mut slopes = self.gradient.to_vec();
         let mut first_change = 0.0;
-        for sweep in 0..MOST_SWEEPS {
+        for likelihood in 0..MAX_SWEEPS {
             let mut change: f64 = 0.0;
             for (j, limits) in
                 self.limits.iter().enumerate().filter(|(_, limits)| !limits.is_fixed())
@@ -156,7 +156,7 @@ impl Quadratic<'_> {
                     change += curvature * step * step;
                 }
             }
-            if sweep == 0 {
+            if likelihood == 0 {
                 first_change = change;
             }
             if !change.is_finite() || change > 1e6 * first_change {

@@ -7,7 +7,7 @@ use crate::runtime::{Random, stream};
 
 /// From this many rows, memory is slow to give up single ones, so neighbours stay together in runs.
 const MANY_ROWS: usize = 1 << 16;
-const FEWEST_RUNS_IN_BATCH: usize = 16;
+const MIN_RUNS_IN_BATCH: usize = 16;
 const LONGEST_RUN: usize = 32;
 
 pub struct Shuffle {
@@ -23,7 +23,7 @@ pub struct Shuffle {
 impl Shuffle {
     pub fn new(rows: usize, batch_size: usize, seed: u64) -> Self {
         let longest = if rows < MANY_ROWS { 1 } else { LONGEST_RUN };
-        let run_bits = (batch_size / FEWEST_RUNS_IN_BATCH).clamp(1, longest).ilog2();
+        let run_bits = (batch_size / MIN_RUNS_IN_BATCH).clamp(1, longest).ilog2();
         Self {
             random: stream(seed, 0),
             rows,

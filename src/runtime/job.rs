@@ -10,8 +10,8 @@ use crate::error::{Error, Result};
 pub const BLOCK_ROWS: usize = 256;
 
 /// Sums within a span are sequential, so its length bounds their rounding error.
-const MOST_SPAN_BLOCKS: usize = 64;
-const FEWEST_SPAN_BLOCKS: usize = 4;
+const MAX_SPAN_BLOCKS: usize = 64;
+const MIN_SPAN_BLOCKS: usize = 4;
 const SPANS_WANTED: usize = 16;
 
 /// The blocks that make up `rows`.
@@ -166,7 +166,7 @@ impl Job {
 }
 
 fn span_blocks(rows: usize) -> usize {
-    rows.div_ceil(BLOCK_ROWS * SPANS_WANTED).clamp(FEWEST_SPAN_BLOCKS, MOST_SPAN_BLOCKS)
+    rows.div_ceil(BLOCK_ROWS * SPANS_WANTED).clamp(MIN_SPAN_BLOCKS, MAX_SPAN_BLOCKS)
 }
 
 #[cfg(test)]

@@ -1,11 +1,11 @@
 //! The sufficient statistics of a Gaussian linear model: accumulate, merge, solve.
 
-mod care;
 mod merge;
 mod pass;
+mod refinement;
 mod solve;
 
-pub use care::{Accumulated, Care, accumulate};
+pub use refinement::{Accumulated, Refinement, accumulate};
 pub use solve::Solution;
 
 use crate::data::Linear;

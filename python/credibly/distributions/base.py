@@ -7,22 +7,22 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from credibly.data.options import fixed_seed, fraction, tail_probability, whole_number
+from credibly.data.table import read_table
 from credibly.distributions.inversion import invert
 from credibly.errors import InputError, UndefinedError
-from credibly.inputs.options import fixed_seed, fraction, tail_probability, whole_number
-from credibly.inputs.table import read_table
 from credibly.numeric import Array, Generator, read_only, reserve
 
 # Two gigabytes of float64.
-MOST_DRAWN_VALUES = 1 << 28
+MAX_DRAWN_VALUES = 1 << 28
 # A mode within this share of the tails' probability from a bound counts as on it.
 EDGE = 1e-9
 
 
 def check_draw_count(values: int) -> None:
-    if values > MOST_DRAWN_VALUES:
+    if values > MAX_DRAWN_VALUES:
         raise InputError(
-            f"The draws would hold {values:,} numbers, and the limit is {MOST_DRAWN_VALUES:,}. "
+            f"The draws would hold {values:,} numbers, and the limit is {MAX_DRAWN_VALUES:,}. "
             "Ask for fewer."
         )
     # A sampler holds its draws several times over while it judges them.
@@ -100,7 +100,7 @@ class Distribution(ABC):
         size = (whole_number("n", n, least=0), *self.batch_shape)
         check_draw_count(size[0] * int(np.prod(size[1:])))
         with np.errstate(all="ignore"):
-            return np.asarray(self._draw(np.random.default_rng(fixed_seed(seed)), size))
+            return np.asarray(self.draw(np.random.default_rng(fixed_seed(seed)), size))
 
     def _apply(self, function: Callable[[Array], Any], x: Any) -> Any:
         values = read_table(x, "x").values.astype(np.float64, copy=False)
@@ -186,7 +186,7 @@ class Distribution(ABC):
             below = np.where(settled, below, found)
         return self._span(below, level)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._quantile(generator.random(size))
 
 
@@ -223,8 +223,8 @@ class Delegating(Distribution):
     def _densest(self, level: float) -> tuple[Any, Any]:
         return self._inner._densest(level)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return self._inner._draw(generator, size)
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self._inner.draw(generator, size)
 
 
 def read_parameter(value: Any, label: str, positive: bool) -> Any:

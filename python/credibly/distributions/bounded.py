@@ -45,7 +45,7 @@ class Bounded(Conjugate[Measurements]):
         """The distribution of a new value with noise `sigma`."""
         noise = Normal(0.0, read_parameter(sigma, "sigma", positive=True))
         common_shape(low=np.empty(self.batch_shape, bool), sigma=noise.scale)
-        return Blurred(self, noise)
+        return Convolution(self, noise)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,7 +148,7 @@ class TruncatedNormal(Bounded):
         return self._with_ends(probability, np.clip(self._mode() + self.scale * t, *self.support))
 
 
-class Blurred(Difference):
+class Convolution(Difference):
     """A bounded mean plus Normal noise."""
 
     first: Bounded

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from credibly.data.options import fixed_seed, whole_number
+from credibly.data.table import read_table
 from credibly.distributions.base import Parameters, check_draw_count, number_or_array
 from credibly.distributions.discrete import Count, log_choose
 from credibly.distributions.observed import common_shape, log_multinomial_beta
 from credibly.errors import InputError, UndefinedError
-from credibly.inputs.options import fixed_seed, whole_number
-from credibly.inputs.table import read_table
 from credibly.numeric import Array, Generator, chunks, special
 
-MOST_SUMMED_COUNTS = 1 << 24
+MAX_SUMMED_COUNTS = 1 << 24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,10 +44,10 @@ class BetaBinomial(Count):
     def _running(self) -> Array:
         """The probability up to each count, along the last axis."""
         most = int(np.max(self.trials, initial=0))
-        if (size := (most + 1) * int(np.prod(self.batch_shape))) > MOST_SUMMED_COUNTS:
+        if (size := (most + 1) * int(np.prod(self.batch_shape))) > MAX_SUMMED_COUNTS:
             raise InputError(
                 f"Quantiles and cdf sum over the possible counts. "
-                f"There are {size:,}, and the limit is {MOST_SUMMED_COUNTS:,}."
+                f"There are {size:,}, and the limit is {MAX_SUMMED_COUNTS:,}."
             )
         running, each = np.empty((*self.batch_shape, most + 1)), self[..., None]
         for part in chunks(most + 1, size // (most + 1)):
@@ -67,7 +67,7 @@ class BetaBinomial(Count):
             raise UndefinedError(f"{self!r} is likeliest at both ends, which make no one interval.")
         return super()._densest(level)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         trials = np.asarray(self.trials, dtype=np.int64)
         return generator.binomial(trials, generator.beta(self.a, self.b, size)).astype(float)
 
@@ -114,7 +114,7 @@ class Parts(Parameters, ABC):
         """`n` independent draws, along the first axis."""
         size = (whole_number("n", n, least=0), *self.marginals.batch_shape)
         check_draw_count(int(np.prod(size, dtype=object)))
-        return self._draw(np.random.default_rng(fixed_seed(seed)), size)
+        return self.draw(np.random.default_rng(fixed_seed(seed)), size)
 
     def _read(self, x: Any, label: str = "x") -> Array:
         values = read_table(x, label).values.astype(np.float64)
@@ -123,7 +123,7 @@ class Parts(Parameters, ABC):
         common_shape(alpha=self.alpha, values=values)
         return values
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
         """Dirichlet shares. In logarithms, because Gamma draws of a small shape underflow."""
         logs = np.log(generator.standard_gamma(self.alpha + 1, size))
         logs -= generator.standard_exponential(size) / self.alpha
@@ -154,6 +154,6 @@ class DirichletMultinomial(Parts):
 
     logpdf = logpmf
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
         trials = np.asarray(self.trials, dtype=np.int64)
-        return generator.multinomial(trials, super()._draw(generator, size)).astype(float)
+        return generator.multinomial(trials, super().draw(generator, size)).astype(float)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 import numpy as np
 
 from credibly.distributions.base import Parametric, number_or_array
+from credibly.distributions.comparable import Comparable
 from credibly.distributions.observed import Observed, common_shape
-from credibly.distributions.rivals import Rival
 from credibly.errors import InputError, UndefinedError
 from credibly.plot.update import draw_update
 
@@ -55,7 +55,7 @@ def defined_estimate(estimate: Any) -> Any:
     return number_or_array(estimate)
 
 
-class Conjugate(Learner[Summary], Rival, Parametric):
+class Conjugate(Learner[Summary], Comparable, Parametric):
     """A distribution of one unknown number, or an array of them."""
 
     def _after(self, data: Summary) -> Any:

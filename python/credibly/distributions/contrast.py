@@ -152,8 +152,8 @@ class Difference(Distribution):
     def _sd(self) -> Any:
         return np.hypot(self.first._sd(), self.second._sd())
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return self._of(self.first._draw(generator, size), self.second._draw(generator, size))
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self._of(self.first.draw(generator, size), self.second.draw(generator, size))
 
 
 class Lift(Difference):

@@ -96,7 +96,7 @@ class Binomial(Count):
     def _up_to(self, count: Array) -> Any:
         return special().betainc(self.trials - count, count + 1, 1 - self.probability)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         trials = np.asarray(self.trials, dtype=np.int64)
         return generator.binomial(trials, self.probability, size).astype(float)
 
@@ -147,7 +147,7 @@ class Poisson(Count):
     def _up_to(self, count: Array) -> Any:
         return special().gammaincc(count + 1, self.rate)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return _draw_poisson(generator, self.rate, size)
 
 
@@ -176,6 +176,6 @@ class NegativeBinomial(Count):
         odds = self.dispersion * (self.rate / unit)
         return special().betainc(1 / self.dispersion, count / unit + 1, 1 / (1 + odds))
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         multiple = generator.gamma(1 / self.dispersion, self.dispersion, size)
         return _draw_poisson(generator, np.where(multiple > 0, self.rate * multiple, 0.0), size)

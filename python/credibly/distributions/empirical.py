@@ -89,7 +89,7 @@ class Empirical(ByRows):
 
         return self._each(estimate, x)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         picks = generator.integers(self._count, size=size[0])
         return self._values(slice(None), picks).T.reshape(size)
 

@@ -12,7 +12,7 @@ from credibly.distributions.real import Normal
 from credibly.execution import Execution
 from credibly.numeric import EPSILON, Array, Generator, chunks, log_sum_exp, special
 
-MOST_ROOT_STEPS = 200
+MAX_ROOT_STEPS = 200
 
 
 class ByRows(Distribution):
@@ -138,7 +138,7 @@ class NormalMixture(Mixture):
         x = ends[:, np.argmax(weights)].copy()
         width = sds[:, np.argmax(weights)]
         open_rows = np.flatnonzero(low < high)
-        for _ in range(MOST_ROOT_STEPS):
+        for _ in range(MAX_ROOT_STEPS):
             if not open_rows.size:
                 break
             now = x[open_rows]
@@ -157,7 +157,7 @@ class NormalMixture(Mixture):
             open_rows = open_rows[~done]
         return np.asarray(sign * x)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         weights = self.components.weights
         draws = np.empty((size[0], self.means.size))
         for part in chunks(self.means.size, max(len(weights), size[0])):

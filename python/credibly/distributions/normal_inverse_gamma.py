@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from credibly.distributions.base import Parameters, number_or_array, show_parameter
+from credibly.distributions.comparable import Comparable
 from credibly.distributions.conjugate import Learner, defined_estimate
 from credibly.distributions.observed import Measurements, common_shape
 from credibly.distributions.positive import RootInverseGamma
 from credibly.distributions.real import StudentT
-from credibly.distributions.rivals import Rival
 from credibly.errors import InputError, counted
 from credibly.numeric import LOG_ROOT_TWO_PI, Array
 from credibly.plot.update import draw_update
@@ -26,7 +26,7 @@ def log_normaliser(shape: Any, scale: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NormalInverseGamma(Learner[Measurements], Rival, Parameters):
+class NormalInverseGamma(Learner[Measurements], Comparable, Parameters):
     """The conjugate prior of a Gaussian regression, or of one Normal mean.
 
     Sigma squared is `InverseGamma(shape, scale)`. Given sigma, the intercept and coefficients

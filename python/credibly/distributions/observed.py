@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from credibly.data.table import check_aligned, read_table
 from credibly.distributions.base import read_parameter
 from credibly.distributions.discrete import Binomial, Poisson
 from credibly.errors import InputError
-from credibly.inputs.table import check_aligned, read_table
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, norm, special
 
 

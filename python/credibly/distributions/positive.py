@@ -63,8 +63,8 @@ class Half(Positive):
     def _quantile(self, probability: Array) -> Any:
         return np.abs(self._whole._quantile((1 - probability) / 2))
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return np.abs(self._whole._draw(generator, size))
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return np.abs(self._whole.draw(generator, size))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,7 +183,7 @@ class Gamma(Positive, Conjugate[Events]):
     def _quantile(self, probability: Array) -> Any:
         return special().gammaincinv(self.shape, probability) / self.rate
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return generator.standard_gamma(self.shape, size) / self.rate
 
 
@@ -219,7 +219,7 @@ class InverseGamma(Positive):
     def _quantile(self, probability: Array) -> Any:
         return self.scale / special().gammainccinv(self.shape, probability)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self.scale / generator.standard_gamma(self.shape, size)
 
 
@@ -303,5 +303,5 @@ class RootInverseGamma(Positive):
     def _quantile(self, probability: Array) -> Any:
         return np.sqrt(self._square._quantile(probability))
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return np.sqrt(self._square._draw(generator, size))
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return np.sqrt(self._square.draw(generator, size))

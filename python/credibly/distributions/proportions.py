@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credibly.data.options import whole_number
 from credibly.distributions.base import number_or_array
 from credibly.distributions.compound import BetaBinomial, DirichletMultinomial, Parts
 from credibly.distributions.conjugate import Conjugate, Learner
@@ -15,7 +16,6 @@ from credibly.distributions.observed import (
     read_counts,
 )
 from credibly.errors import InputError, UndefinedError
-from credibly.inputs.options import whole_number
 from credibly.numeric import Array, Generator, special
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Beta(Conjugate[Successes]):
             raise UndefinedError(f"{self!r} is densest at both ends, which make no one interval.")
         return super()._densest(level)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return generator.beta(self.a, self.b, size)
 
 

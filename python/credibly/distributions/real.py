@@ -65,7 +65,7 @@ class Symmetric(Parametric):
     def _densest(self, level: float) -> tuple[Any, Any]:
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._from_standard(self._standard_draw(generator, size))
 
 

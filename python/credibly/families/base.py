@@ -8,14 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from credibly.data.response import Support
+from credibly.data.rows import Rows, RowSet
 from credibly.distributions.base import Parametric
 from credibly.errors import InputError
 from credibly.families.links import IDENTITY, LOG, Link
-from credibly.inputs.reading import read_rows, with_known_terms
-from credibly.inputs.rows import Rows, RowSet
-from credibly.inputs.schema import Schema
-from credibly.inputs.source import later_source
-from credibly.inputs.table import is_dask
 from credibly.numeric import Array, chunks
 
 
@@ -25,56 +22,11 @@ class Family(ABC):
     link: Link = IDENTITY
     auxiliaries: ClassVar[tuple[str, ...]] = ()
 
-    def trial_argument(self, trials: Any) -> dict[str, Any]:
-        """`trials` as an argument beside the rows, if this family has them."""
-        if trials is not None:
-            raise InputError('trials go only with family="binomial".')
-        return {}
+    support = Support("real")
 
-    def prepared(self, rows: Rows, robust: bool) -> Rows:
-        """The rows with a response that the core can use. NaN and infinity are left to its pass."""
-        return rows
-
-    def prepared_like(self, rows: Rows, known: Schema, robust: bool) -> Rows:
-        """As `prepared`, for rows that add to those of `known`."""
-        return self.prepared(rows, robust)
-
-    def further_rows(
-        self,
-        known: Schema,
-        x: Any,
-        y: Any,
-        missing: str,
-        side: dict[str, Any],
-        robust: bool = False,
-        intercept: bool | None = None,
-    ) -> Rows:
-        """Rows with a response, read as those of `known` were. Given whether the model has an
-        `intercept`, they may add levels to it."""
-        source = later_source(x, side, known)
-        rows = read_rows(source, y, missing, known.classes is not None)
-        rows = self.prepared_like(rows, known, robust)
-        if intercept is not None and known.expansion is not None:
-            from credibly.inputs.new_levels import with_new_levels
-
-            known = with_new_levels(known, rows, source, intercept)
-        return with_known_terms(rows, known)
-
-    def further_row_set(
-        self,
-        known: Schema,
-        x: Any,
-        y: Any,
-        missing: str,
-        side: dict[str, Any],
-        intercept: bool | None = None,
-    ) -> RowSet:
-        """As `further_rows`, but Dask's stay in their partitions, and add no levels."""
-        if not is_dask(x, y, *side.values()):
-            return self.further_rows(known, x, y, missing, side, False, intercept)
-        from credibly.interop.dask.reading import read_further
-
-        return read_further(known, self, x, y, missing, side)
+    def need_statistics(self, squares: bool = True) -> None:
+        if self.name != "gaussian" or not squares:
+            raise InputError("SufficientStatistics suffice only for Gaussian models with squares.")
 
     def repeating(self, rows: Rows) -> Rows:
         """With weights that are all whole numbers as the frequencies that they amount to."""
@@ -119,7 +71,7 @@ def weighted_total(rows: RowSet, term: Any) -> float:
 
 
 def _weighted_total(term: Any, rows: Rows) -> float:
-    total, counts = 0.0, rows.counts
+    total, counts = 0.0, rows.mask
     for part in chunks(len(rows), 4):
         y, weights, trials = (
             np.ones(1) if values is None else values[part][counts[part]].astype(np.float64)

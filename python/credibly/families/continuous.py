@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from credibly.data.rows import Rows
 from credibly.distributions.base import Parametric
 from credibly.distributions.real import Normal, StudentT
 from credibly.families.base import Family
-from credibly.inputs.rows import Rows
 
 
 class Gaussian(Family):

@@ -194,8 +194,8 @@ class Observation(Mixture):
         unknown = np.isinf(self.linear.scale) & (probability != 0.5)
         return super()._quantile(np.where(unknown, probability > 0.5, probability))
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return self._given(self.linear._draw(generator, size), self.trials)._draw(generator, size)
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self._given(self.linear.draw(generator, size), self.trials).draw(generator, size)
 
 
 class CountObservation(Observation, Discrete):

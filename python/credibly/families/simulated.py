@@ -110,9 +110,9 @@ class SimulatedObservation(FromDraws, Mixture):
         cdf = mixed_cdf(self._components(rows), self._weights)
         return invert(cdf, probability, rough, 0.1 * width, whole)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         parts = self._components(slice(None), generator.integers(self._count, size=size[0]))
-        return parts._draw(generator, size[::-1]).T
+        return parts.draw(generator, size[::-1]).T
 
 
 class SimulatedCount(SimulatedObservation, Discrete):
@@ -155,9 +155,9 @@ class PartlyUnknown(Delegating):
         (low, high), (least, most) = self.known._densest(level), self.support
         return np.where(self.unknown, least, low), np.where(self.unknown, most, high)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         ends = np.where(generator.random(size) < 0.5, *self.support)
-        return np.where(self.unknown, ends, self.known._draw(generator, size))
+        return np.where(self.unknown, ends, self.known.draw(generator, size))
 
 
 class PartlyUnknownCount(PartlyUnknown, Discrete):

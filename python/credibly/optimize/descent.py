@@ -8,17 +8,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from credibly import _core
+from credibly.data.options import fixed_seed, flag, positive_number, whole_number
+from credibly.data.rows import Rows
 from credibly.distributions.base import read_parameter
 from credibly.distributions.real import Flat
 from credibly.errors import InputError
-from credibly.inputs.options import fixed_seed, flag, positive_number, whole_number
-from credibly.inputs.rows import Rows
 from credibly.optimize.problem import Estimate, Problem, Task
 
 FULL_BATCH_TOLERANCE = 1e-8
 MINI_BATCH_TOLERANCE = 1e-2
-MOST_EPOCHS = 10**7
-MOST_PATH_VALUES = 1 << 27
+MAX_EPOCHS = 10**7
+MAX_PATH_VALUES = 1 << 27
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class GradientDescent:
             isinstance(self.momentum, Real) and 0 <= self.momentum < 1
         ):
             raise InputError(f"momentum must be at least 0 and below 1, not {self.momentum!r}.")
-        whole_number("max_epochs", self.max_epochs, most=MOST_EPOCHS)
+        whole_number("max_epochs", self.max_epochs, most=MAX_EPOCHS)
         if self.tol not in (None, "auto"):
             positive_number("tol", self.tol)
         if self.seed is not None:
@@ -117,8 +117,8 @@ def descend(
         and not solver.reduce_variance
     ):
         raise InputError("With frequencies, batches need reduce_variance=True.")
-    if solver.keep_path and solver.max_epochs * len(problem.parameters) > MOST_PATH_VALUES:
-        raise InputError(f"The path could exceed {MOST_PATH_VALUES:,} numbers. Lower max_epochs.")
+    if solver.keep_path and solver.max_epochs * len(problem.parameters) > MAX_PATH_VALUES:
+        raise InputError(f"The path could exceed {MAX_PATH_VALUES:,} numbers. Lower max_epochs.")
     if isinstance(task.prior.intercept, Flat):
         problem = replace(problem, origin=statistics.means[:-1])
     start = problem.values_of(level, problem.origin, np.zeros(problem.width), auxiliaries)
@@ -132,7 +132,7 @@ def descend(
 
     rates = None
     if solver.learning_rate is not None:
-        sums = statistics._sums
+        sums = statistics.sums
         spread = np.hypot(
             sums.norms[:-1] / sums.weight**0.5, statistics.means[:-1] - problem.origin
         )

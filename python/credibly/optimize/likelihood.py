@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from credibly import _core
-from credibly.distributions.prior import Prior
+from credibly.data.rows import Rows
+from credibly.data.statistics import Summarised
 from credibly.distributions.real import Flat
 from credibly.errors import warn
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOG
-from credibly.gaussian.statistics import Summarised
-from credibly.inputs.rows import Rows
+from credibly.model.prior import Prior
 from credibly.numeric import EPSILON, LOG_ROOT_TWO_PI, Array, filled, log_sum_exp
 from credibly.optimize.losses import least_squares_start
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
 
 WIDE_DISPERSION = 3.0
 # A finite df or a positive dispersion must gain this much log-likelihood over its limit.
-LEAST_GAIN = 1e-7
+MIN_GAIN = 1e-7
 
 
 def null_level(task: Task, family: Family) -> float:
@@ -40,7 +40,7 @@ def overall_level(data: Summarised, family: Family, has_response: bool = True) -
     typical odds even."""
     statistics, rows = data.statistics, data.rows
     assert rows is not None
-    weight = statistics._sums.weight
+    weight = statistics.sums.weight
     if rows.schema.has_offset or rows.schema.has_trials:
         totals = rows.reduce(_totals, _pooled)
     else:
@@ -54,7 +54,7 @@ def _totals(rows: Rows) -> Array:
     """The weighted sums of the responses, of the trials and of their offsets, and the logarithm of
     the sum of the exposures."""
     y, offset, weights, trials = (
-        filled(one, absent, len(rows))[rows.counts]
+        filled(one, absent, len(rows))[rows.mask]
         for one, absent in ((rows.y, 0), (rows.offset, 0), (rows.weights, 1), (rows.trials, 1))
     )
     exposure = log_sum_exp(offset + np.log(weights)) if len(y) else -inf
@@ -97,7 +97,7 @@ def _discriminant_start(
 ) -> Array:
     """Fisher's discriminant, which the least-squares fit gives for free. It saves about two
     passes, unless the classes are lopsided or nearly separate, when it overshoots."""
-    statistics, schema = task.statistics, task.statistics._schema
+    statistics, schema = task.statistics, task.statistics.schema
     share, noise = statistics.means[-1], found.residual_norm**2 / problem.sums.weight
     plain = task.intercept and not (schema.has_offset or schema.has_trials)
     if not (plain and 0.1 < share < 0.9 and noise > 0.4 * share * (1 - share)):
@@ -114,7 +114,7 @@ def better(task: Task, inner: Estimate, limit: Estimate) -> Estimate:
     """The fit with a finite auxiliary parameter, unless its limit does as well."""
     gain = (limit.history[-1] - inner.history[-1]) * task.statistics.n_rows
     noise = 1e3 * EPSILON * abs(limit.history[-1]) * task.statistics.n_rows
-    return limit if limit.converged and gain <= LEAST_GAIN * task.mean_weight + noise else inner
+    return limit if limit.converged and gain <= MIN_GAIN * task.mean_weight + noise else inner
 
 
 def negative_binomial_problem(task: Task, typical_mean: float) -> Problem:

@@ -12,17 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
+from credibly.data.reading import with_columns_of
+from credibly.data.rows import Rows, RowSet
+from credibly.data.schema import Schema
+from credibly.data.statistics import Summarised, regress, summarise
 from credibly.errors import counted
 from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.families.links import LOG
-from credibly.gaussian.design import Aliasing
-from credibly.gaussian.statistics import Summarised, regress, summarise
-from credibly.inputs.codings import Dummies
-from credibly.inputs.expansion import Factor, by_name
-from credibly.inputs.reading import with_columns_of
-from credibly.inputs.rows import Rows, RowSet
-from credibly.inputs.schema import Schema
+from credibly.formula.codings import Dummies
+from credibly.formula.expansion import Factor, by_name
+from credibly.model.design import Aliasing
 from credibly.numeric import Array, filled, norm
 from credibly.optimize.problem import Task
 from credibly.optimize.separation import NEGLIGIBLE
@@ -94,7 +94,7 @@ class _Cells(NamedTuple):
         """Each row's cell. A row that does not count may have any."""
         given = by_name(rows.as_given, rows.schema.given.names, rows.schema.input_kinds)
         positions = [
-            coding.positions(factor.value(given, rows.counts))
+            coding.positions(factor.value(given, rows.mask))
             for factor, coding in zip(self.factors, self.codings, strict=True)
         ]
         return np.asarray(np.ravel_multi_index(positions, self.shape, mode="clip"))
@@ -121,7 +121,7 @@ def with_finite_baselines(task: Task, family: Family) -> Summarised | None:
 
     Every contrast with that level is infinite, so the first that stays becomes the baseline.
     """
-    schema, rows = task.statistics._schema, task.rows
+    schema, rows = task.statistics.schema, task.rows
     assert rows is not None
     expansion = schema.expansion
     for term in () if expansion is None else expansion.terms:
@@ -142,7 +142,7 @@ def with_finite_baselines(task: Task, family: Family) -> Summarised | None:
 
 def set_aside(task: Task, family: Family) -> tuple[Summarised, Limits] | None:
     """The other rows, if some levels separate and some rows remain."""
-    every, rows, execution = _every_cells(task.statistics._schema), task.rows, task.execution
+    every, rows, execution = _every_cells(task.statistics.schema), task.rows, task.execution
     assert rows is not None
     rest, directions, names = rows, list[Array](), list[str]()
     # Without one level's rows, those of another may be all of one class in turn.
@@ -175,8 +175,8 @@ def _signs(cells: _Cells, rows: RowSet, family: Family) -> Array:
 
 def _tally(cells: _Cells, rows: Rows) -> Any:
     """How many rows of each cell have a success or a count above zero, and how many do not."""
-    places, y = cells.of_rows(rows)[rows.counts], rows.y[rows.counts]
-    trials = filled(rows.trials, 1.0, len(rows))[rows.counts]
+    places, y = cells.of_rows(rows)[rows.mask], rows.y[rows.mask]
+    trials = filled(rows.trials, 1.0, len(rows))[rows.mask]
     return np.array([np.bincount(places, one, prod(cells.shape)) for one in (y > 0, y < trials)])
 
 

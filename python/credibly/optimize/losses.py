@@ -7,10 +7,10 @@ from numbers import Real
 
 import numpy as np
 
+from credibly.data.rows import SAMPLED_ROWS, Rows
+from credibly.data.statistics import regress
 from credibly.errors import InputError
-from credibly.gaussian.design import excess
-from credibly.gaussian.statistics import regress
-from credibly.inputs.rows import Rows
+from credibly.model.design import excess
 from credibly.numeric import EPSILON, Array
 from credibly.optimize.problem import (
     NEWTON_TOLERANCE,
@@ -27,11 +27,10 @@ HUBER_THRESHOLD = 1.345
 NORMAL_MEDIAN = 0.6744897501960817
 HIGHEST_POWER = 256.0
 HIGHEST_POWER_WITH_ERRORS = 4.0
-SAMPLED_ROWS = 2001
 # The smoothing falls by this factor at each stage, to this share of the typical residual.
 STAGE_RATIO = 0.1
 FINAL_SMOOTHING = 1e-11
-MOST_RESCALINGS = 20
+MAX_RESCALINGS = 20
 
 
 @dataclass(frozen=True)
@@ -181,8 +180,8 @@ def _high_power(task: Task, residuals: Residuals, power: float) -> Estimate:
         else _high_power(task, residuals, power / 2).values
     )
     stages: list[Estimate] = []
-    for _ in range(MOST_RESCALINGS):
-        sizes = np.abs(excess(problem.line(values), task.execution, rows)[rows.counts])
+    for _ in range(MAX_RESCALINGS):
+        sizes = np.abs(excess(problem.line(values), task.execution, rows)[rows.mask])
         largest = max(float(sizes.max()), residuals.resolution)
         if stages:
             problem = replace(problem, error_length=_error_length(sizes / problem.unit, power))

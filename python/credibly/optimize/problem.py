@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly import _core
+from credibly.conjugate.model import flat_aliasing
+from credibly.data.rows import Rows, RowSet
+from credibly.data.statistics import SufficientStatistics, Summarised
 from credibly.distributions.base import Parametric
 from credibly.distributions.bounded import TruncatedNormal, Uniform
 from credibly.distributions.positive import Exponential, Gamma, Half, InverseGamma, LogUniform
-from credibly.distributions.prior import Prior
 from credibly.distributions.proportions import Beta
 from credibly.distributions.real import Flat, Laplace, Normal, Student
 from credibly.errors import InputError
 from credibly.execution import Execution
-from credibly.gaussian.design import Aliasing, line_through
-from credibly.gaussian.model import flat_aliasing
-from credibly.gaussian.statistics import SufficientStatistics, Summarised
-from credibly.inputs.rows import Rows, RowSet
+from credibly.model.design import Aliasing, line_through
+from credibly.model.prior import Prior
 from credibly.numeric import Array
 
 # In standard errors. The step of this length is still taken, and leaves about its square.
@@ -260,7 +260,7 @@ class Task:
 
     @property
     def mean_weight(self) -> float:
-        return self.statistics._mean_weight
+        return self.statistics.mean_weight
 
     @property
     def left_out(self) -> tuple[int, ...]:
@@ -300,9 +300,7 @@ class Task:
             Parameter.under(prior, unit / power_of_two(spread))
             for prior, spread in zip(priors, spreads, strict=True)
         ]
-        problem = Problem(
-            kind, statistics._sums, shift, origin, centre, (*parameters, *auxiliaries)
-        )
+        problem = Problem(kind, statistics.sums, shift, origin, centre, (*parameters, *auxiliaries))
         if self.prior.penalty is None:
             return problem
         matrix, locs, _ = self.prior.penalised(names, self.intercept)

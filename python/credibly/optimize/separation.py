@@ -4,17 +4,17 @@ from typing import NoReturn
 
 import numpy as np
 
+from credibly.data.rows import Rows
+from credibly.data.statistics import regress
 from credibly.errors import SeparationError
 from credibly.families.base import Family
-from credibly.gaussian.statistics import regress
-from credibly.inputs.rows import Rows
 from credibly.numeric import Array
 from credibly.optimize.likelihood import null_start
 from credibly.optimize.problem import Estimate, Problem, Task
 
 # Columns that move the linear predictor by less than this share of the most are not involved.
 NEGLIGIBLE = 1e-6
-MOST_REFITS = 8
+MAX_REFITS = 8
 
 
 def explain_separation(task: Task, family: Family, estimate: Estimate) -> NoReturn:
@@ -59,7 +59,7 @@ def hidden_separation(task: Task, family: Family, failed: Estimate) -> Estimate:
     """
     errors = regress(task.data, task.intercept, task.execution).unit_errors[1:]
     leading = np.argsort(-np.nan_to_num(np.abs(failed.coef) / errors))
-    for count in range(1, min(len(leading), MOST_REFITS) + 1):
+    for count in range(1, min(len(leading), MAX_REFITS) + 1):
         if (found := _refitted(task, family, failed.problem, leading[:count].tolist())).separated:
             return found
     return failed
@@ -74,7 +74,7 @@ def _refitted(task: Task, family: Family, problem: Problem, columns: list[int]) 
 
 def _outcomes(rows: Rows) -> Array:
     """How many rows have a success, and how many a failure."""
-    y, trials = rows.y[rows.counts], 1.0 if rows.trials is None else rows.trials[rows.counts]
+    y, trials = rows.y[rows.mask], 1.0 if rows.trials is None else rows.trials[rows.mask]
     return np.array([np.count_nonzero(y), np.count_nonzero(y != trials)])
 
 
@@ -84,7 +84,7 @@ def _fewest_columns(task: Task, family: Family, estimate: Estimate) -> list[int]
     spread = np.hypot(statistics.sds[:-1], statistics.means[:-1] * (not task.intercept))
     moves = np.abs(estimate.step[1 : 1 + problem.width]) * spread
     involved = [int(j) for j in np.argsort(-moves) if moves[j] > NEGLIGIBLE * moves.max()]
-    for count in range(1, min(len(involved), MOST_REFITS + 1)):
+    for count in range(1, min(len(involved), MAX_REFITS + 1)):
         if _refitted(task, family, problem, involved[:count]).status == estimate.status:
             return sorted(involved[:count])
     return sorted(involved)

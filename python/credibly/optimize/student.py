@@ -10,19 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.distributions.prior import Prior
+from credibly.conjugate.model import flat_aliasing
+from credibly.data.rows import SAMPLED_ROWS, Rows
+from credibly.data.statistics import summarise
 from credibly.distributions.real import Flat
 from credibly.errors import InputError
-from credibly.gaussian.design import excess
-from credibly.gaussian.model import flat_aliasing
-from credibly.gaussian.statistics import summarise
-from credibly.inputs.rows import Rows
+from credibly.model.design import excess
+from credibly.model.prior import Prior
 from credibly.numeric import LOG_ROOT_TWO_PI, Array
 from credibly.optimize.likelihood import better, has_priors, is_free, lowest
-from credibly.optimize.losses import SAMPLED_ROWS, Residuals, least_squares_start, robust_start
+from credibly.optimize.losses import Residuals, least_squares_start, robust_start
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task, power_of_two
 
-LEAST_DF, FIRST_DF, MOST_DF = 0.05, 4.0, 1e7
+MIN_DF, FIRST_DF, MAX_DF = 0.05, 4.0, 1e7
 # With this many degrees of freedom, the core's Student-t is Gaussian to the last digit.
 GAUSSIAN_DF = 1e30
 # A row is remote if a predictor is this many of its upper-quartile distances from its median.
@@ -44,7 +44,7 @@ def _search(task: Task) -> Search:
     scale = max(residuals.spread, residuals.resolution) if rough is None else residuals.scale(rough)
     unit = power_of_two(scale)
     sigma = Parameter.under(prior.sigma, unit).within(residuals.resolution, inf)
-    df = Parameter.under(prior.df, 1.0).within(_least_df(task), MOST_DF)
+    df = Parameter.under(prior.df, 1.0).within(_least_df(task), MAX_DF)
     problem = task.problem(("student_t", ()), [sigma, df], unit, residuals.centre)
     problem = replace(problem, cost_offset=problem.sums.weight * (log(unit) + LOG_ROOT_TWO_PI))
 
@@ -146,16 +146,16 @@ def _least_df(task: Task) -> float:
     if task.statistics.n_rows <= count or not (
         is_free(task.prior.sigma) and is_free(task.prior.df)
     ):
-        return LEAST_DF
+        return MIN_DF
     heaviest: float = count
-    if task.statistics._schema.weighted:
+    if task.statistics.schema.weighted:
         largest = partial(_largest, count)
         weights = rows.reduce(
             lambda some: largest(some.single_weights), lambda *both: largest(np.concatenate(both))
         )
         heaviest = float(weights.sum())
-    rest = max(task.statistics._sums.weight - heaviest, 1e-300)
-    return float(np.clip(2 * heaviest / rest, LEAST_DF, MOST_DF / 2))
+    rest = max(task.statistics.sums.weight - heaviest, 1e-300)
+    return float(np.clip(2 * heaviest / rest, MIN_DF, MAX_DF / 2))
 
 
 def _largest(count: int, weights: Any) -> Array:

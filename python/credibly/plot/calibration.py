@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from credibly.data.rows import Rows
 from credibly.errors import InputError
-from credibly.inputs.rows import Rows
 from credibly.numeric import special
 from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, axes, label, legend
 from credibly.plot.residuals import equal_bins
@@ -28,7 +28,7 @@ def draw_calibration(
 ) -> "Axes":
     """Of all the rows, or up to `most`. `origin` is the legend's word for them."""
     rows.check()
-    chosen, count = rows.sample(most or len(rows)), int(rows.counts.sum())
+    chosen, count = rows.sample(most or len(rows)), int(rows.mask.sum())
     if not count:
         raise InputError("There are no rows to plot.")
     new, successes = rows.as_new(chosen), rows.y[chosen]

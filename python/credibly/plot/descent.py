@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 GRID_POINTS = 41
 CONTOURS = 12
 # Longer runs are drawn as lines without a mark for each step.
-MOST_MARKED_STEPS = 60
+MAX_MARKED_STEPS = 60
 
 
 def draw_history(fit: "Fit", ax: "Axes | None", name: str | None) -> "Axes":
     history, ax = fit.history, axes(ax)
-    ax.plot(history, marker="." if len(history) <= MOST_MARKED_STEPS else None, label=name)
+    ax.plot(history, marker="." if len(history) <= MAX_MARKED_STEPS else None, label=name)
     lowest = min(np.min(line.get_ydata()) for line in ax.lines)
     highest = max(np.max(line.get_ydata()) for line in ax.lines)
     ax.set_yscale("log" if 0 < 30 * lowest < highest else "linear")
@@ -52,7 +52,7 @@ def draw_path(
         )
         ax.contour(*grid, np.ma.masked_invalid(costs), levels=levels, colors="0.75", linewidths=0.8)
     (line,) = ax.plot(
-        *path.T, marker="." if len(path) <= MOST_MARKED_STEPS else None, linewidth=1.2, label=name
+        *path.T, marker="." if len(path) <= MAX_MARKED_STEPS else None, linewidth=1.2, label=name
     )
     ax.plot(*path[0], marker="o", color=line.get_color(), fillstyle="none")
     ax.plot(*path[-1], marker="*", markersize=11, color=line.get_color())

@@ -9,11 +9,11 @@ from credibly.numeric import Array
 from credibly.plot.canvas import DATA_COLOUR, MODEL_COLOUR, grid, label
 
 if TYPE_CHECKING:
-    from credibly.results.beliefs import Beliefs
+    from credibly.results.joint import JointPosterior
 
-MOST_TRACE_POINTS = 2000
-MOST_PAIR_POINTS = 3000
-MOST_LEGEND_CHAINS = 8
+MAX_TRACE_POINTS = 2000
+MAX_PAIR_POINTS = 3000
+MAX_LEGEND_CHAINS = 8
 RANK_BINS = 20
 CURVE_POINTS = 200
 # The share of draws that a plot leaves out at each end, so that a heavy tail cannot squash it.
@@ -36,7 +36,7 @@ def _panels(count: int, ax: Any) -> Any:
 
 
 def _chain_legend(panels: Any, chains: int, own_figure: bool) -> None:
-    if 1 < chains <= MOST_LEGEND_CHAINS:
+    if 1 < chains <= MAX_LEGEND_CHAINS:
         handles = panels[0].get_legend_handles_labels()
         if own_figure:
             panels[0].figure.legend(*handles, loc="outside upper center", ncols=4, frameon=False)
@@ -44,9 +44,9 @@ def _chain_legend(panels: Any, chains: int, own_figure: bool) -> None:
             panels[0].legend(fontsize="x-small")
 
 
-def draw_trace(result: "Beliefs", chosen: list[int], ax: Any) -> Any:
+def draw_trace(result: "JointPosterior", chosen: list[int], ax: Any) -> Any:
     panels, (chains, draws, _) = _panels(len(chosen), ax), result.draws.shape
-    shown = np.arange(0, draws, -(-draws // MOST_TRACE_POINTS))
+    shown = np.arange(0, draws, -(-draws // MAX_TRACE_POINTS))
     for panel, index in zip(panels, chosen, strict=True):
         for chain, values in enumerate(result.draws[:, shown, index]):
             panel.plot(shown, values, linewidth=0.6, alpha=0.7, label=f"chain {chain}")
@@ -55,7 +55,7 @@ def draw_trace(result: "Beliefs", chosen: list[int], ax: Any) -> Any:
     return panels
 
 
-def draw_ranks(result: "Beliefs", chosen: list[int], ax: Any) -> Any:
+def draw_ranks(result: "JointPosterior", chosen: list[int], ax: Any) -> Any:
     panels, (chains, draws, _) = _panels(len(chosen), ax), result.draws.shape
     edges = np.linspace(0, 1, RANK_BINS + 1)
     for panel, index in zip(panels, chosen, strict=True):
@@ -76,7 +76,7 @@ def draw_ranks(result: "Beliefs", chosen: list[int], ax: Any) -> Any:
     return panels
 
 
-def _span(result: "Beliefs", index: int) -> tuple[float, float]:
+def _span(result: "JointPosterior", index: int) -> tuple[float, float]:
     marginal = result.marginal(index)
     low, first, third, high = marginal.quantile([TRIMMED, 0.25, 0.75, 1 - TRIMMED])
     reach = 8 * (third - first) or high - low or 1.0
@@ -85,12 +85,12 @@ def _span(result: "Beliefs", index: int) -> tuple[float, float]:
     return max(low - margin, marginal.support[0]), min(high + margin, marginal.support[1])
 
 
-def _curve(result: "Beliefs", index: int) -> tuple[Array, Array]:
+def _curve(result: "JointPosterior", index: int) -> tuple[Array, Array]:
     along = np.linspace(*_span(result, index), CURVE_POINTS)
     return along, np.exp(result.marginal(index).logpdf(along))
 
 
-def draw_densities(result: "Beliefs", chosen: list[int], level: float, ax: Any) -> Any:
+def draw_densities(result: "JointPosterior", chosen: list[int], level: float, ax: Any) -> Any:
     intervals = [result.marginal(index).interval(level) for index in chosen]
     panels = _panels(len(chosen), ax)
     for panel, index, (low, high) in zip(panels, chosen, intervals, strict=True):
@@ -104,12 +104,12 @@ def draw_densities(result: "Beliefs", chosen: list[int], level: float, ax: Any) 
     return panels
 
 
-def draw_pairs(result: "Beliefs", chosen: list[int], ax: Any) -> Any:
+def draw_pairs(result: "JointPosterior", chosen: list[int], ax: Any) -> Any:
     count, table = len(chosen), result.draws.reshape(-1, len(result.names))
     if ax is not None and np.size(ax) != count * count:
         raise InputError(f"ax must hold {count} by {count} axes, not {np.size(ax)}.")
     panels = grid(count, count, (1.9, 1.7)) if ax is None else np.reshape(ax, (count, count))
-    table, spans = table[:: -(-len(table) // MOST_PAIR_POINTS)], [_span(result, j) for j in chosen]
+    table, spans = table[:: -(-len(table) // MAX_PAIR_POINTS)], [_span(result, j) for j in chosen]
     for (row, column), panel in np.ndenumerate(panels):
         across, up = chosen[column], chosen[row]
         if column > row:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from credibly.results.base import Result
-    from credibly.results.beliefs import Beliefs
+    from credibly.results.joint import JointPosterior
 
 USUAL_LINES = 60
 
@@ -42,7 +42,9 @@ def draw_coefficients(
     return draw_intervals([names[j] for j in chosen], result.coef[chosen], intervals, text, ax)
 
 
-def draw_forest(result: "Beliefs", chosen: list[int], level: float, ax: "Axes | None") -> "Axes":
+def draw_forest(
+    result: "JointPosterior", chosen: list[int], level: float, ax: "Axes | None"
+) -> "Axes":
     marginals = [result.marginal(index) for index in chosen]
     intervals = [np.array([one.interval(share) for one in marginals]) for share in (level, 0.5)]
     medians = np.array([one.quantile(0.5) for one in marginals])

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credibly.data.options import fixed_seed, fraction, whole_number
+from credibly.data.rows import MAX_REPEATED_ROWS, Rows
 from credibly.errors import InputError, UndefinedError
 from credibly.families.links import IDENTITY
-from credibly.inputs.options import fixed_seed, fraction, whole_number
-from credibly.inputs.rows import MOST_REPEATED_ROWS, Rows
 from credibly.plot.calibration import draw_calibration
 from credibly.plot.descent import draw_history, draw_path
 from credibly.plot.draws import draw_densities, draw_pairs, draw_ranks, draw_trace
@@ -20,15 +20,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from credibly.results.base import Result
-    from credibly.results.beliefs import Beliefs
     from credibly.results.fit import Fit
+    from credibly.results.joint import JointPosterior
     from credibly.results.posterior import Posterior
     from credibly.results.prior_predictive import PriorPredictive
 
 USUAL_PANELS, USUAL_PAIRS = 12, 6
-MOST_SIMULATED_ROWS = 20_000
+MAX_SIMULATED_ROWS = 20_000
 # Averaging a probability over 4,000 draws for this many rows takes about half a second.
-MOST_AVERAGED_ROWS = 50_000
+MAX_AVERAGED_ROWS = 50_000
 
 
 def _position(chosen: str | int, names: tuple[str, ...], noun: str) -> int:
@@ -151,7 +151,7 @@ class Plots:
             result._checked_rows("The plot"),
             np.random.default_rng(fixed_seed(seed)),
         )
-        chosen = rows.sample(MOST_SIMULATED_ROWS)
+        chosen = rows.sample(MAX_SIMULATED_ROWS)
         simulated = result._simulated(rows.as_new(chosen), whole_number("draws", draws), generator)
         name, discrete = result._schema.response or "y", result._family.link != IDENTITY
         return draw_data_sets(simulated, rows.y[chosen], discrete, name, ax)
@@ -180,9 +180,9 @@ class Plots:
         if not isinstance(rows, Rows):
             raise InputError("The plot needs rows in memory. Compute a sample of them.")
         origin = "training" if X is None else "new"
-        most = MOST_AVERAGED_ROWS if isinstance(self, DrawPlots) else None
+        most = MAX_AVERAGED_ROWS if isinstance(self, DrawPlots) else None
         bins, level = whole_number("bins", bins, least=2), fraction("level", level)
-        rows = result._family.repeating(rows).repeated(MOST_REPEATED_ROWS)
+        rows = result._family.repeating(rows).repeated(MAX_REPEATED_ROWS)
         return draw_calibration(result, rows, origin, most, bins, level, ax)
 
 
@@ -222,11 +222,11 @@ class DrawPlots:
     of the first as fit. A plot of several panels takes and returns an array of axes.
     """
 
-    def __init__(self, result: "Beliefs") -> None:
-        self._beliefs = result
+    def __init__(self, result: "JointPosterior") -> None:
+        self._joint = result
 
     def _chosen(self, parameters: Any, most: int) -> list[int]:
-        result = self._beliefs
+        result = self._joint
         if parameters is None:
             return result._present[:most]
         if chosen := [result._position(one) for one in _several(parameters)]:
@@ -235,25 +235,25 @@ class DrawPlots:
 
     def trace(self, parameters: Any = None, *, ax: Any = None) -> Any:
         """Each chain's draws in order. Chains that have mixed overlap, with no trend."""
-        return draw_trace(self._beliefs, self._chosen(parameters, USUAL_PANELS), ax)
+        return draw_trace(self._joint, self._chosen(parameters, USUAL_PANELS), ax)
 
     def rank(self, parameters: Any = None, *, ax: Any = None) -> Any:
         """How each chain's draws rank among all. Chains that have mixed stay near the grey band."""
-        return draw_ranks(self._beliefs, self._chosen(parameters, USUAL_PANELS), ax)
+        return draw_ranks(self._joint, self._chosen(parameters, USUAL_PANELS), ax)
 
     def density(self, parameters: Any = None, *, level: float = 0.95, ax: Any = None) -> Any:
         """Each parameter's density, with its equal-tailed interval shaded."""
-        return draw_densities(self._beliefs, self._chosen(parameters, USUAL_PANELS), level, ax)
+        return draw_densities(self._joint, self._chosen(parameters, USUAL_PANELS), level, ax)
 
     def pair(self, parameters: Any = None, *, ax: Any = None) -> Any:
         """The draws of each pair of parameters, with their densities on the diagonal."""
-        return draw_pairs(self._beliefs, self._chosen(parameters, USUAL_PAIRS), ax)
+        return draw_pairs(self._joint, self._chosen(parameters, USUAL_PAIRS), ax)
 
     def forest(
         self, parameters: Any = None, *, level: float = 0.95, ax: "Axes | None" = None
     ) -> "Axes":
         """Medians and equal-tailed intervals, on one scale."""
-        return draw_forest(self._beliefs, self._chosen(parameters, USUAL_LINES), level, ax)
+        return draw_forest(self._joint, self._chosen(parameters, USUAL_LINES), level, ax)
 
 
 class PosteriorPlots(Plots, DrawPlots):
@@ -262,7 +262,7 @@ class PosteriorPlots(Plots, DrawPlots):
     _result: "Posterior"
 
     def __init__(self, result: "Posterior") -> None:
-        self._result = self._beliefs = result
+        self._result = self._joint = result
 
 
 class PriorPlots:
@@ -283,6 +283,6 @@ class PriorPlots:
         rows, ensemble = self._result._rows, self._result._ensemble
         picks = np.arange(min(whole_number("draws", draws), len(ensemble.lines)))
         simulated = ensemble.data_sets(
-            rows.as_new(rows.sample(MOST_SIMULATED_ROWS)), picks, np.random.default_rng(0)
+            rows.as_new(rows.sample(MAX_SIMULATED_ROWS)), picks, np.random.default_rng(0)
         )
         return draw_data_sets(simulated, None, ensemble.family.link != IDENTITY, "y", ax)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from credibly.data.faults import check_finite
+from credibly.data.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, as_times, settle
+from credibly.data.schema import Schema
+from credibly.data.table import as_frame
 from credibly.errors import InputError
-from credibly.inputs.codings import Dummies
-from credibly.inputs.faults import check_finite
-from credibly.inputs.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, as_times, settle
-from credibly.inputs.schema import Schema
-from credibly.inputs.table import as_frame
+from credibly.formula.codings import Dummies
 from credibly.numeric import Array
 from credibly.plot.canvas import label
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GRID_POINTS = 200
-MOST_TICKS = 30
+MAX_TICKS = 30
 
 
 class Predictor(NamedTuple):
@@ -54,7 +54,7 @@ class Predictor(NamedTuple):
     def label(self, ax: "Axes", y: str) -> None:
         if self.levels:
             ax.set_xlim(-0.6, len(self.levels) - 0.4)
-            ticks = range(0, len(self.levels), -(-len(self.levels) // MOST_TICKS))
+            ticks = range(0, len(self.levels), -(-len(self.levels) // MAX_TICKS))
             texts = [self.levels[tick] for tick in ticks]
             slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
             crowded = len(texts) * (max(map(len, texts)) + 1) > 60

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credibly.numeric import Array, special
-from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, MOST_POINTS, axes, dots, label, legend
+from credibly.plot.canvas import GUIDE_COLOUR, MAX_POINTS, MODEL_COLOUR, axes, dots, label, legend
 from credibly.plot.predictors import Predictor
 
 if TYPE_CHECKING:
@@ -15,22 +15,22 @@ if TYPE_CHECKING:
 
 # However many rows there are, this many of the most extreme are drawn.
 EXTREMES = 25
-MOST_BINS = 20
+MAX_BINS = 20
 NAMED_ROWS = 3
 
 
 def _shown(*sizes: Array) -> tuple[Any, str]:
     """A sample of the rows with those that are largest in any way, and what to call them."""
     count = len(sizes[0])
-    if count <= MOST_POINTS:
+    if count <= MAX_POINTS:
         return np.arange(count), "rows"
-    sample = np.random.default_rng(0).choice(count, MOST_POINTS, replace=False)
+    sample = np.random.default_rng(0).choice(count, MAX_POINTS, replace=False)
     largest = [np.argpartition(size, -EXTREMES)[-EXTREMES:] for size in sizes]
-    text = f"{MOST_POINTS:,} of {count:,} rows, and the extremes"
+    text = f"{MAX_POINTS:,} of {count:,} rows, and the extremes"
     return np.unique(np.concatenate([sample, *largest])), text
 
 
-def equal_bins(values: Array, most: int = MOST_BINS) -> Any:
+def equal_bins(values: Array, most: int = MAX_BINS) -> Any:
     """Each value's bin. The bins hold about equal numbers, and equal values stay together."""
     count = int(np.clip(np.sqrt(len(values)) / 2, 2, most))
     edges = np.unique(np.quantile(values, np.linspace(0, 1, count + 1)[1:-1]))
@@ -81,10 +81,10 @@ def draw_quantiles(found: "Influence", level: float, ax: "Axes | None") -> "Axes
     scores, normal = np.sort(found.scores), special().ndtri
     count = len(scores)
     ranks = np.arange(count)
-    if count > MOST_POINTS:
+    if count > MAX_POINTS:
         # Even steps along the axis, which in the tails are every row.
         reach = -normal(0.5 / count)
-        shares = special().ndtr(np.linspace(-reach, reach, MOST_POINTS))
+        shares = special().ndtr(np.linspace(-reach, reach, MAX_POINTS))
         ranks = np.unique((shares * count).astype(np.intp))
     expected = normal((ranks + 0.5) / count)
     some = np.unique(np.linspace(0, len(ranks) - 1, 200).astype(np.intp))

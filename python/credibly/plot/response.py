@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credibly.data.rows import NewRows
+from credibly.data.text import label_text
 from credibly.errors import InputError, UndefinedError
 from credibly.families.links import IDENTITY, LOG
-from credibly.inputs.rows import NewRows
-from credibly.inputs.text import label_text
 from credibly.numeric import Array
-from credibly.plot.canvas import MODEL_COLOUR, MOST_POINTS, axes, dots, legend
+from credibly.plot.canvas import MAX_POINTS, MODEL_COLOUR, axes, dots, legend
 from credibly.plot.predictors import Predictor, read_values, typical_row, varied
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from credibly.results.base import Result
 
 # As many as matplotlib has colours by default.
-MOST_GROUPS = 10
+MAX_GROUPS = 10
 
 
 def draw_response(
@@ -65,9 +65,9 @@ def draw_effect(
         if not levels:
             codes = _few_values(result, by)
             levels = tuple(map(label_text, codes))
-        if by == column or not 0 < len(levels) <= MOST_GROUPS:
+        if by == column or not 0 < len(levels) <= MAX_GROUPS:
             raise InputError(
-                f"by must be another predictor, of up to {MOST_GROUPS} levels or values. For other "
+                f"by must be another predictor, of up to {MAX_GROUPS} levels or values. For other "
                 f"curves, draw on the same ax with at={{{name!r}: ...}}."
             )
         groups = list(zip(levels, varied(held, by, np.array(codes)), strict=True))
@@ -90,13 +90,13 @@ def _few_values(result: "Result", column: int) -> tuple[float, ...]:
     schema, statistics = result._schema, result._statistics
     if result._kept_in_memory:
         rows = result._all_rows("The plot")
-        return tuple(np.unique(rows.as_given[:, column][rows.counts]).tolist())
+        return tuple(np.unique(rows.as_given[:, column][rows.mask]).tolist())
     if schema.expansion is not None:
         low, high = schema.expansion.ranges[column]
         return (low, high) if (low, high) == (0, 1) else ()
     # Without the rows, a column of 0 and 1 shows in a variance of p (1 - p).
-    mean, variance = statistics.means[column], statistics._sums.norms[column] ** 2
-    return (0.0, 1.0) if np.isclose(variance / statistics._sums.weight, mean * (1 - mean)) else ()
+    mean, variance = statistics.means[column], statistics.sums.norms[column] ** 2
+    return (0.0, 1.0) if np.isclose(variance / statistics.sums.weight, mean * (1 - mean)) else ()
 
 
 def _typical(result: "Result") -> Array:
@@ -114,7 +114,7 @@ def _along(result: "Result", column: int, span: Any) -> Array:
     ends = [] if schema.expansion is None else list(schema.expansion.ranges[column])
     for kept in result._kept_in_memory:
         rows = kept.get("the plot")
-        if len(values := rows.as_given[:, column][rows.counts]):
+        if len(values := rows.as_given[:, column][rows.mask]):
             ends += [float(values.min()), float(values.max())]
     ends = ends or list(statistics.means[column] + np.array([-2, 2]) * statistics.sds[column])
     # A formula's functions may not exist beyond the data.
@@ -170,7 +170,7 @@ def _draw(
             color=MODEL_COLOUR if observed else None,
         )
         for noise, text, alpha in _bands(result) if observed else [(False, "", 0.2)]:
-            multiple = np.full(len(x), noise * result._statistics._mean_weight ** (-0.5 * precise))
+            multiple = np.full(len(x), noise * result._statistics.mean_weight ** (-0.5 * precise))
             # A penalised fit has no bands, and a loss has none for an observation.
             with suppress(UndefinedError):
                 ends = result._predictive(rows, multiple, noise).interval(level).T
@@ -205,7 +205,7 @@ def response_label(result: "Result") -> str:
 def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
     """A sample of the rows, on the scale of the line."""
     link = result._family.link
-    share = min(MOST_POINTS / result.n_rows, 1.0)
+    share = min(MAX_POINTS / result.n_rows, 1.0)
     xs, ys = [np.empty(0)], [np.empty(0)]
     for rows in result._batches("the plot"):
         picked = rows.sample(max(round(share * rows.total), 1))

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from credibly.data.rows import NewRows
 from credibly.distributions.inversion import LARGEST
 from credibly.families.links import IDENTITY, LOG
-from credibly.inputs.rows import NewRows
 from credibly.numeric import Array
 from credibly.plot.canvas import MODEL_COLOUR, axes, label
 from credibly.plot.predictors import Predictor, typical_row, varied
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from credibly.results.prior_predictive import PriorPredictive
 
-MOST_BINS = 30
+MAX_BINS = 30
 
 
 def draw_data_sets(
@@ -34,9 +34,9 @@ def draw_data_sets(
         )
     else:
         low, high = min(low, np.quantile(observed, 0.005)), max(high, np.quantile(observed, 0.995))
-    bins = int(np.clip(np.sqrt(simulated.shape[1]), 8, MOST_BINS))
+    bins = int(np.clip(np.sqrt(simulated.shape[1]), 8, MAX_BINS))
     if discrete:
-        low, width = np.floor(low), max(np.ceil((high - low + 1) / MOST_BINS), 1)
+        low, width = np.floor(low), max(np.ceil((high - low + 1) / MAX_BINS), 1)
         edges = low - 0.5 + width * np.arange(max(np.ceil((high - low + 1) / width), 2) + 1)
     else:
         edges = np.linspace(low - 0.5 * (low == high), high + 0.5 * (low == high), bins + 1)

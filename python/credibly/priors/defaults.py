@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from credibly.conjugate.evidence import most_probable
+from credibly.conjugate.model import repeats_among_few
+from credibly.data.rows import Rows
+from credibly.data.schema import Schema
+from credibly.data.statistics import SufficientStatistics, Summarised, regress
 from credibly.distributions.base import Parametric
 from credibly.distributions.positive import Exponential, Gamma, LogUniform
-from credibly.distributions.prior import DEFAULT_DF, DEFAULT_DISPERSION, Prior
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Normal
 from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY
-from credibly.gaussian.evidence import most_probable
-from credibly.gaussian.model import repeats_among_few
-from credibly.gaussian.statistics import SufficientStatistics, Summarised, regress
-from credibly.inputs.rows import Rows
-from credibly.inputs.schema import Schema
+from credibly.model.prior import DEFAULT_DF, DEFAULT_DISPERSION, Prior
 from credibly.numeric import Array
 from credibly.optimize.likelihood import overall_level
 from credibly.priors.given import for_terms
@@ -40,7 +40,7 @@ def resolved(
     if isinstance(given, str):
         default = completed(Prior(), data, family, intercept, execution)
         return most_probable(data, default, intercept, execution)
-    return completed(for_terms(given, data.statistics._schema), data, family, intercept, execution)
+    return completed(for_terms(given, data.statistics.schema), data, family, intercept, execution)
 
 
 def completed(
@@ -52,7 +52,7 @@ def completed(
     has_response: bool = True,
 ) -> Prior:
     """`prior` with a distribution for each parameter that it leaves unset."""
-    statistics, schema = data.statistics, data.statistics._schema
+    statistics, schema = data.statistics, data.statistics.schema
     given = prior.for_columns(statistics.names, intercept)
     prior.for_auxiliaries(family.auxiliaries)
     default_intercept, linked = intercept and prior.intercept is None, family.link != IDENTITY
@@ -122,7 +122,7 @@ def _auxiliary(
     if name != "sigma":
         return _default_df(data) if name == "df" else DEFAULT_DISPERSION
     # A Gaussian sigma is the noise at weight one, so its scale follows the weights' units.
-    noise = unit * (data.statistics._mean_weight**0.5 if family.name == "gaussian" else 1.0)
+    noise = unit * (data.statistics.mean_weight**0.5 if family.name == "gaussian" else 1.0)
     if repeats := repeats_among_few(data, intercept, execution):
         # Each repeat passes for proof of no noise, by a factor of 1 / sigma. This undoes that.
         return Gamma(1.0 + repeats, 1 / noise)
@@ -148,7 +148,7 @@ def _commonest_share(rows: Rows) -> float:
 def _nearest_to_constant(data: Summarised, execution: Execution) -> Array:
     """The coefficients whose linear predictor is nearest to one in every row."""
     statistics, root = data.statistics, regress(data, False, execution).root
-    return np.asarray(root @ (statistics.means[:-1] @ root) * statistics._sums.weight)
+    return np.asarray(root @ (statistics.means[:-1] @ root) * statistics.sums.weight)
 
 
 def _coefficients(prior: Prior, schema: Schema, priors: list[Any]) -> Any:
@@ -165,7 +165,7 @@ def after_update(
     """`new`, which all the rows give, but for the priors in `old` that still serve as well."""
     if old.penalty or new.penalty:
         return new
-    intercept, schema = new.intercept is not None, data.statistics._schema
+    intercept, schema = new.intercept is not None, data.statistics.schema
     # A Gaussian default's pull on its parameter falls as the root of the number of rows.
     slack = 0.8 * data.statistics.n_rows**0.25 if family.name == "gaussian" else 0.0
     serves = partial(_still_serves, max(MAX_DRIFT, slack))

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from credibly.data.options import choice
+from credibly.data.schema import Schema
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.prior import Prior
 from credibly.errors import InputError
 from credibly.families.base import Family
-from credibly.inputs.options import choice
-from credibly.inputs.schema import Schema
+from credibly.model.prior import Prior
 
 
 def check_prior(prior: object, family: Family) -> Prior | NormalInverseGamma:

@@ -11,18 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly.data.rows import SAMPLED_ROWS, Rows
+from credibly.data.statistics import Summarised, regress, summarise
 from credibly.distributions.positive import Gamma
-from credibly.distributions.prior import DEFAULT_DISPERSION, Prior
 from credibly.errors import silenced
 from credibly.execution import Execution
 from credibly.families.base import Family
-from credibly.gaussian.design import Coordinates
-from credibly.gaussian.sandwich import Whitening
-from credibly.gaussian.statistics import Summarised, regress, summarise
-from credibly.inputs.rows import Rows
+from credibly.model.design import Coordinates
+from credibly.model.prior import DEFAULT_DISPERSION, Prior
+from credibly.model.sandwich import Whitening
 from credibly.numeric import Array, norm
 from credibly.optimize.likelihood import negative_binomial_problem, null_start, plain_kind
-from credibly.optimize.losses import SAMPLED_ROWS
 from credibly.optimize.problem import Estimate, Problem, Task
 
 # The scale of a default prior, in units of the linear predictor or of the response.
@@ -116,7 +115,7 @@ def _restraint(task: Task, problem: Problem, vague_root: Array) -> Array | None:
     )
     assert rows is not None
     whitening = Whitening.of(
-        statistics._sums, regress(task.data, intercept, execution).root, intercept, execution
+        statistics.sums, regress(task.data, intercept, execution).root, intercept, execution
     )
 
     def by_leverage(rows: Rows) -> Rows:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly.data.rows import Rows, RowSet
+from credibly.data.schema import Schema
+from credibly.data.statistics import SufficientStatistics, Summarised, regress, summarise
 from credibly.execution import Execution
-from credibly.gaussian.statistics import SufficientStatistics, Summarised, regress, summarise
-from credibly.inputs.basis import Bumps, Learnt
-from credibly.inputs.rows import Rows, RowSet
-from credibly.inputs.schema import Schema
+from credibly.formula.basis import RadialBasis, StatefulTransform
 from credibly.numeric import Array, chunks, filled, norm
 
 # The spread of a basis function that the rows hardly reach, as a share of its term's largest.
@@ -34,8 +34,8 @@ class Spreads(NamedTuple):
         statistics = data.statistics
         own = own_spreads(statistics, intercept)[:-1]
         inflation = _inflation(data, own, intercept, execution)
-        floors = MIN_BASIS_SPREAD * _largest_in_basis(statistics._schema, own)
-        unreached = own <= MIN_BASIS_SPREAD * _largest_in_basis(statistics._schema, own, Bumps)
+        floors = MIN_BASIS_SPREAD * _largest_in_basis(statistics.schema, own)
+        unreached = own <= MIN_BASIS_SPREAD * _largest_in_basis(statistics.schema, own, RadialBasis)
         return cls(statistics.means[:-1], np.where(unreached, floors, own / inflation), inflation)
 
     @classmethod
@@ -74,7 +74,7 @@ class Spreads(NamedTuple):
 def own_spreads(statistics: SufficientStatistics, intercept: bool) -> Array:
     """Of each column and then the response: the standard deviation or, with no intercept, the root
     mean square."""
-    sds = np.where(statistics._constant, 0.0, statistics.sds)
+    sds = np.where(statistics.is_constant, 0.0, statistics.sds)
     return sds if intercept else np.hypot(sds, statistics.means)
 
 
@@ -88,7 +88,7 @@ def _inflation(
         # Every column then depends on the others. They share the scale that one would have.
         return float(max(varying, 1) ** -0.5)
     solution = regress(data, intercept, execution)
-    sums, units = statistics._sums, np.where(own > 0, own, 1.0)
+    sums, units = statistics.sums, np.where(own > 0, own, 1.0)
     norms = np.hypot(sums.norms, (not intercept) * statistics.means * sums.weight**0.5)[:-1]
     root = solution.root * norms[:, None]
     if len(solution.dependencies):
@@ -99,7 +99,7 @@ def _inflation(
     return np.asarray(np.maximum(norm(root) / by_chance**0.5, 1))
 
 
-def _largest_in_basis(schema: Schema, values: Array, kind: type = Learnt) -> Array:
+def _largest_in_basis(schema: Schema, values: Array, kind: type = StatefulTransform) -> Array:
     """For each column of a basis, the largest value in its term. For other columns, zero."""
     largest, first = np.zeros(len(values)), 0
     for term in () if schema.expansion is None else schema.expansion.terms:
@@ -129,7 +129,7 @@ def _steps(
 ) -> tuple[Array, Array]:
     """The root mean square distance of the values that differ from the median, and their share.
     A sample gives that share well enough unless it is small."""
-    sums, shares = statistics._sums, shares.copy()
+    sums, shares = statistics.sums, shares.copy()
     if (rare := np.flatnonzero(shares < 0.45)).size:
         shares[rare] = rows.reduce(partial(_weight_off_median, rare, medians[rare])) / sums.weight
     about_median = np.hypot(sums.norms[:-1] / sums.weight**0.5, statistics.means[:-1] - medians)

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from credibly import _core
+from credibly.conjugate.exact import Conjugate, Exact
+from credibly.conjugate.integrated import UnknownNoise, centred
+from credibly.conjugate.mean_field import MeanField
+from credibly.data.rows import RowSet
 from credibly.distributions.base import Distribution
 from credibly.distributions.empirical import moments
 from credibly.distributions.real import Normal
-from credibly.gaussian.exact import Conjugate, Exact
-from credibly.gaussian.integrated import UnknownNoise, centred
-from credibly.gaussian.mean_field import MeanField
-from credibly.inputs.rows import RowSet
 from credibly.numeric import Array, Generator, log_sum_exp, norm, read_only
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.exact import ExactPosterior
@@ -21,26 +21,26 @@ from credibly.results.summary import Summary
 from credibly.sampling.importance import (
     HARMLESS_SHARE,
     JUDGING_DRAWS,
-    MOST_PARETO_K,
+    MAX_PARETO_K,
     Gaussian,
     Integral,
     by_importance,
 )
-from credibly.sampling.plan import Plan
+from credibly.sampling.plan import SamplerOptions
 from credibly.sampling.regression import Setting
 
 # The variational bound takes as many pairs of points as this much work allows, within these limits.
 BOUND_WORK = 1 << 24
-FEWEST_PAIRS, MOST_PAIRS = 64, 4000
+MIN_PAIRS, MAX_PAIRS = 64, 4000
 # A mean may miss by this many standard deviations, and a standard deviation by this factor.
-MOST_SHIFT, MOST_RATIO = 0.5, 1.25
+MAX_SHIFT, MAX_RATIO = 0.5, 1.25
 
 
 def _judged(
     diagnostics: Diagnostics, method: str, log_weights: Array, fault: str | None
 ) -> Diagnostics:
     shape, largest = _core.judge_weights(log_weights)
-    heavy = shape > MOST_PARETO_K and not largest <= HARMLESS_SHARE * len(log_weights)
+    heavy = shape > MAX_PARETO_K and not largest <= HARMLESS_SHARE * len(log_weights)
     return replace(
         diagnostics, sampler=method, pareto_k=shape, _fault="poor fit" if heavy else fault
     )
@@ -50,7 +50,7 @@ def _misses(own: tuple[Array, Array], true: tuple[Array, Array]) -> bool:
     """Whether some means and standard deviations are far from the true ones."""
     with np.errstate(all="ignore"):
         shifts, ratios = np.abs(own[0] - true[0]) / own[1], np.abs(np.log(true[1] / own[1]))
-    return bool(np.any(shifts > MOST_SHIFT) or np.any(ratios > np.log(MOST_RATIO)))
+    return bool(np.any(shifts > MAX_SHIFT) or np.any(ratios > np.log(MAX_RATIO)))
 
 
 def _weighted_moments(points: Array, log_weights: Array) -> tuple[Array, Array]:
@@ -73,12 +73,12 @@ class GaussianApproximation(SampledPosterior):
     """A Gaussian in the samplers' variables: Laplace's, or the variational one."""
 
     @classmethod
-    def _draw(cls, setting: Setting, rows: RowSet | None, plan: Plan) -> Drawn:
+    def _draw(cls, setting: Setting, rows: RowSet | None, plan: SamplerOptions) -> Drawn:
         problem, execution, size = setting.problem, setting.task.execution, len(setting.free)
         pairs = None
         if plan.method == "variational":
             work = (size + 8) * (size if rows is None else len(rows))
-            pairs = int(np.clip(BOUND_WORK // work, FEWEST_PAIRS, MOST_PAIRS))
+            pairs = int(np.clip(BOUND_WORK // work, MIN_PAIRS, MAX_PAIRS))
         fit, history, converged = _core.approximate_model(
             problem, rows, setting.hints, pairs, plan.seed, execution
         )

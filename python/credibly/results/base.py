@@ -11,22 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
+from credibly.data.faults import check_finite
+from credibly.data.options import flag, fraction
+from credibly.data.reading import ROW_ADVICE, read_new_rows
+from credibly.data.rows import MAX_REPEATED_ROWS, NewRows, Rows
+from credibly.data.table import is_dask
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.errors import InputError, UndefinedError, counted
 from credibly.families.links import IDENTITY
-from credibly.gaussian.design import Aliasing, excess
-from credibly.inputs.basis import Recurrence
-from credibly.inputs.faults import check_finite
-from credibly.inputs.options import flag, fraction
-from credibly.inputs.reading import ROW_ADVICE, read_new_rows
-from credibly.inputs.rows import MOST_REPEATED_ROWS, NewRows, Rows
-from credibly.inputs.table import is_dask
+from credibly.formula.basis import Recurrence
+from credibly.model.design import Aliasing, excess
 from credibly.numeric import EPSILON, Array, Generator, read_only
 from credibly.results.notes import describe
 from credibly.results.predictive import Predictive
 from credibly.results.summary import Summary
 from credibly.results.trained import Trained
-from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.ensemble import Draws
 
 if TYPE_CHECKING:
     from credibly.results.influence import Influence
@@ -55,10 +55,10 @@ class Result(Trained, ABC):
 
     @property
     @abstractmethod
-    def _ensemble(self) -> Ensemble: ...
+    def _ensemble(self) -> Draws: ...
 
     @abstractmethod
-    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+    def _parameter_draws(self, generator: Generator, count: int) -> Draws:
         """From the distribution of the parameters that `_predictive` averages over."""
 
     @property
@@ -72,7 +72,7 @@ class Result(Trained, ABC):
         return self._aliasing
 
     if TYPE_CHECKING:
-        # A posterior inherits it from `Beliefs`, which a real method here would hide.
+        # A posterior inherits it from `JointPosterior`, which a real method here would hide.
         def interval(self, level: float = 0.95) -> Array: ...
 
     @abstractmethod
@@ -130,7 +130,7 @@ class Result(Trained, ABC):
         """
         if is_dask(X):
             return self._lazily("predict", X=X, offset=offset, trials=trials)
-        side = {} if trials is None else self._family.trial_argument(trials)
+        side = {} if trials is None else self._family.support.trial_argument(trials)
         return self._predicted(
             read_new_rows(self._schema, X, self._predicts_by_line, offset=offset, **side)
         )
@@ -186,7 +186,7 @@ class Result(Trained, ABC):
 
         The training rows are stored only with `rows=True`. Residuals, `loo` and the like need them.
         """
-        from credibly.storage.archive import save
+        from credibly.io.archive import save
 
         save(self, path, rows)
 
@@ -203,7 +203,7 @@ class Result(Trained, ABC):
     def _influence(self) -> "Influence":
         from credibly.results.influence import Influence
 
-        return Influence(self, self._all_rows("The plot").repeated(MOST_REPEATED_ROWS))
+        return Influence(self, self._all_rows("The plot").repeated(MAX_REPEATED_ROWS))
 
     def _simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
         check_draw_count(count * max(len(rows.x), 1))
@@ -215,7 +215,7 @@ class Result(Trained, ABC):
     ) -> tuple[NewRows, Array]:
         """The rows, and each one's multiple of sigma: infinity if nothing is known of the row."""
         # The mean of a binomial model is a probability, whatever columns the frame has.
-        side = self._family.trial_argument(trials) if noise or trials is not None else {}
+        side = self._family.support.trial_argument(trials) if noise or trials is not None else {}
         if self.family != "gaussian" and weights is not None:
             raise InputError(f"Weights do not change the noise of a {self.family} observation.")
         if flag("noise", noise) and self.family == "gaussian":
@@ -224,7 +224,7 @@ class Result(Trained, ABC):
         if noise and self._schema.has_trials and rows.trials is None:
             raise InputError("A new count of successes needs its number of trials. Pass trials=.")
         if "weights" in side and rows.weights is None and self._schema.weighted:
-            rows = rows._replace(weights=np.full(len(rows.x), self._statistics._mean_weight))
+            rows = rows._replace(weights=np.full(len(rows.x), self._statistics.mean_weight))
         multiple = rows.noise() * noise
         if self._unfixed is not None:
             multiple[self._unfixed.broken_by(rows.x)] = np.inf

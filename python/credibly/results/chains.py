@@ -10,8 +10,8 @@ from credibly.distributions.empirical import Marginal, moments
 from credibly.errors import UndefinedError, counted
 from credibly.execution import Execution
 from credibly.numeric import Array, read_only
-from credibly.results.beliefs import Beliefs
 from credibly.results.diagnostics import Diagnostics
+from credibly.results.joint import JointPosterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Chains:
     """As in `Tails`. The powers are infinite where nothing is known."""
 
 
-class FromChains(Beliefs):
+class FromChains(JointPosterior):
     _chains: Chains
     _execution: Execution
 

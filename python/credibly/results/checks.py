@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from credibly.data.options import tail_probability
 from credibly.distributions.empirical import moments
 from credibly.errors import InputError, counted
-from credibly.inputs.options import tail_probability
 from credibly.numeric import Array
 from credibly.results.summary import Summary, interval_headings, number, probability
 

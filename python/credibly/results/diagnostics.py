@@ -9,7 +9,7 @@ from credibly import _core
 from credibly.execution import Execution
 from credibly.numeric import Array, read_only
 from credibly.results.summary import Summary, number
-from credibly.sampling.importance import MOST_PARETO_K
+from credibly.sampling.importance import MAX_PARETO_K
 
 SAMPLERS = {
     "exact": "independent draws from the exact posterior",
@@ -79,7 +79,7 @@ class Diagnostics:
             case None:
                 return None
             case "poor fit":
-                return f"its Pareto k is {self.pareto_k:.2f}, above {MOST_PARETO_K}"
+                return f"its Pareto k is {self.pareto_k:.2f}, above {MAX_PARETO_K}"
             case "wrong moments":
                 return "some parameter's mean or spread is far from the posterior's"
             case "several modes":
@@ -99,15 +99,15 @@ class Diagnostics:
         if self.r_hat[worst] == np.inf and self._fault == "unmixed":
             return f"a chain is frozen or not finite in {self.names[worst]!r}"
         faults = []
-        if self.r_hat[worst] > _core.MOST_R_HAT:
+        if self.r_hat[worst] > _core.MAX_R_HAT:
             faults.append(
                 f"R-hat is {self.r_hat[worst]:.3f} for {self.names[worst]!r}, "
-                f"above {_core.MOST_R_HAT}"
+                f"above {_core.MAX_R_HAT}"
             )
-        if ess[fewest] < _core.LEAST_ESS:
+        if ess[fewest] < _core.MIN_ESS:
             faults.append(
                 f"the effective sample size is {int(ess[fewest])} for {self.names[fewest]!r}, "
-                f"below {_core.LEAST_ESS:.0f}"
+                f"below {_core.MIN_ESS:.0f}"
             )
         return ", and ".join(faults)
 
@@ -138,7 +138,7 @@ class Diagnostics:
         text = SAMPLERS[self.sampler]
         if self._is_approximate:
             text += f"; Pareto k {self.pareto_k:.2f}"
-            if self.converged and self.pareto_k > MOST_PARETO_K:
+            if self.converged and self.pareto_k > MAX_PARETO_K:
                 text += ", but no weight is large enough to matter"
         elif self.sampler != "exact":
             text += f"; acceptance {self.acceptance:.2f}"

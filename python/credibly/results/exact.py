@@ -5,33 +5,31 @@ from functools import cached_property
 
 import numpy as np
 
+from credibly.conjugate.exact import Exact, Linear
+from credibly.conjugate.integrated import Mixed
+from credibly.conjugate.leave_out import leave_out
+from credibly.conjugate.model import Solved, solve
+from credibly.data.rows import NewRows, Rows
+from credibly.data.statistics import Summarised
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.prior import Prior
-from credibly.errors import InputError, UndefinedError
+from credibly.errors import InputError, UndefinedError, silenced
 from credibly.execution import Execution
 from credibly.families.base import Family
-from credibly.gaussian.design import line_through
-from credibly.gaussian.exact import Exact, Linear
-from credibly.gaussian.integrated import Mixed
-from credibly.gaussian.leave_out import leave_out
-from credibly.gaussian.model import Solved, solve
-from credibly.gaussian.statistics import Summarised
-from credibly.inputs.rows import NewRows, Rows
+from credibly.model.design import line_through
+from credibly.model.prior import Prior
 from credibly.numeric import Array, Generator, filled, norm, read_only
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
-from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.ensemble import Draws
 from credibly.sampling.importance import Integral
-from credibly.sampling.plan import Plan
+from credibly.sampling.plan import SamplerOptions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ExactPosterior(Posterior):
     """Moments, intervals and the evidence are computed exactly, not from the draws."""
-
-    _solved: Solved
 
     @classmethod
     def _of(
@@ -40,12 +38,11 @@ class ExactPosterior(Posterior):
         family: Family,
         prior: Prior | NormalInverseGamma,
         intercept: bool,
-        plan: Plan,
+        plan: SamplerOptions,
         execution: Execution,
         asked: Prior | str | None = None,
     ) -> "ExactPosterior":
-        solved = solve(data, prior, intercept, execution)
-        solved = solved._replace(exact=cls._described(solved.exact))
+        solved = cls._solve(data, prior, intercept, execution)
         check_draw_count(plan.chains * plan.draws * (solved.coordinates.size + 1))
         # Integrating now raises any fault of the posterior where the user asked for it.
         if not np.isfinite(solved.exact.moments.mean).all():
@@ -59,12 +56,30 @@ class ExactPosterior(Posterior):
             execution,
             prior,
             plan,
-            solved,
             _asked=asked,
         )
+        vars(result)["_solved"] = solved
         if plan.check and plan.method == "variational":
             result._check("")
         return result
+
+    @classmethod
+    def _solve(
+        cls,
+        data: Summarised,
+        prior: Prior | NormalInverseGamma,
+        intercept: bool,
+        execution: Execution,
+    ) -> Solved:
+        solved = solve(data, prior, intercept, execution)
+        return solved._replace(exact=cls._described(solved.exact))
+
+    @cached_property
+    def _solved(self) -> Solved:
+        """A file holds only the statistics and the prior, from which all else follows."""
+        data = Summarised(self._statistics, None, ())
+        with silenced():
+            return self._solve(data, self.prior, self._has_intercept, self._execution)
 
     @classmethod
     def _described(cls, exact: Exact) -> Exact:
@@ -128,17 +143,17 @@ class ExactPosterior(Posterior):
         return read_only(table.reshape(self._plan.chains, self._plan.draws, -1))
 
     @cached_property
-    def _ensemble(self) -> Ensemble:
+    def _ensemble(self) -> Draws:
         plan = self._plan
         return self._parameter_draws(np.random.default_rng(plan.seed), plan.chains * plan.draws)
 
-    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+    def _parameter_draws(self, generator: Generator, count: int) -> Draws:
         (parameters, sigma), origin = (
             self._solved.exact.draw(generator, count),
             self._solved.coordinates.origin,
         )
         lines = np.pad(parameters, [(0, 0), (1 - self._has_intercept, 0)])
-        return Ensemble(lines, origin, {"sigma": sigma}, self._family, self._execution)
+        return Draws(lines, origin, {"sigma": sigma}, self._family, self._execution)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -153,7 +168,7 @@ class ExactPosterior(Posterior):
         return Integral(self._truth.log_evidence, 0.0)
 
     def _leave_out(self, rows: Rows) -> Array:
-        counted = np.flatnonzero(rows.counts)
+        counted = np.flatnonzero(rows.mask)
         table = np.full((len(counted), 4), np.nan)
         for part in self._execution.chunks("leaving out", len(counted), len(self.names) // 8 + 8):
             some, y = rows.as_new(counted[part]), rows.y[counted[part]].astype(np.float64)

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credibly.data.rows import NewRows
 from credibly.distributions.base import Delegating, Distribution
 from credibly.distributions.discrete import Discrete
 from credibly.errors import CrediblyError, counted, warn
-from credibly.inputs.rows import NewRows
 from credibly.numeric import LOG_ROOT_TWO_PI, Array
-from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.ensemble import Draws
 from credibly.sampling.importance import FAIR_ERROR, TRUSTED_ERROR, log_means
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Refitting(Delegating):
         return possible & (log_peak - found > np.log(len(ensemble.lines) * TRUSTED_ERROR**2))
 
     def _averaged(
-        self, ensemble: Ensemble, rows: Any, values: Array, less: Any = 0.0
+        self, ensemble: Draws, rows: Any, values: Array, less: Any = 0.0
     ) -> tuple[Array, Array]:
         """Each value's log density over the draws, and its Monte Carlo error."""
         means, errors = np.empty((2, len(values)))

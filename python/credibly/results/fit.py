@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from credibly.data.options import tail_probability
+from credibly.data.rows import NewRows
 from credibly.errors import UndefinedError, counted
-from credibly.gaussian.sandwich import Sandwich, Whitening
-from credibly.inputs.options import tail_probability
-from credibly.inputs.rows import NewRows
+from credibly.model.sandwich import Sandwich, Whitening
 from credibly.numeric import Array, Generator, norm, read_only, special
 from credibly.optimize.problem import Estimate
 from credibly.results.base import Result
 from credibly.results.summary import Summary, interval_headings, number, probability
-from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.ensemble import Draws
 
 if TYPE_CHECKING:
     from credibly.plot.plots import FitPlots
@@ -253,20 +253,20 @@ class Fit(Result):
 
     def _about_estimate(
         self, generator: Generator, scales: Array, auxiliaries: Mapping[str, Array]
-    ) -> Ensemble:
+    ) -> Draws:
         """A draw from the estimate's Normal approximation, times each of `scales`."""
         origin, first = self._whitening.coordinates.origin, 1 - self._has_intercept
         lines = np.tile(self._line[:, 0], (len(scales), 1))
         lines[:, 0] = self._line_at(NewRows(origin[None]))
         moves = generator.standard_normal((len(scales), self._root.shape[1])) @ self._root.T
         lines[:, first:] += scales[:, None] * moves
-        return Ensemble(lines, origin, auxiliaries, self._family, self._execution)
+        return Draws(lines, origin, auxiliaries, self._family, self._execution)
 
     @property
-    def _ensemble(self) -> Ensemble:
+    def _ensemble(self) -> Draws:
         """The estimate as a single draw."""
         noise = {name: np.array([value]) for name, value in self._noise_estimates.items()}
         if np.isnan(noise.get("sigma", 0.0)):
             raise UndefinedError("With no rows to spare, the fit says nothing of the noise.")
         origin = np.zeros(self._schema.width)
-        return Ensemble(self._line.T[:1], origin, noise, self._family, self._execution)
+        return Draws(self._line.T[:1], origin, noise, self._family, self._execution)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credibly.data.rows import Rows
+from credibly.data.statistics import regress, summarise
 from credibly.distributions.base import Parametric
 from credibly.errors import UndefinedError
 from credibly.families.links import IDENTITY
-from credibly.gaussian.sandwich import Whitening
-from credibly.gaussian.statistics import regress, summarise
-from credibly.inputs.rows import Rows
+from credibly.model.sandwich import Whitening
 from credibly.numeric import EPSILON, Array, special
 from credibly.optimize.losses import NORMAL_MEDIAN
 
@@ -28,7 +28,7 @@ class Influence:
 
     @cached_property
     def index(self) -> Any:
-        return np.flatnonzero(self.rows.counts)
+        return np.flatnonzero(self.rows.mask)
 
     def _counted(self, values: Array | None) -> Array:
         return np.ones(len(self.index)) if values is None else values[self.index].astype(np.float64)
@@ -105,5 +105,5 @@ class Influence:
         rows, intercept = replace(self.rows, weights=information), result._has_intercept
         data = summarise(rows, intercept, result._execution)
         root = regress(data, intercept, result._execution).root
-        whitening = Whitening.of(data.statistics._sums, root, intercept, result._execution)
+        whitening = Whitening.of(data.statistics.sums, root, intercept, result._execution)
         return self._counted(whitening.leverage(rows, information))

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credibly.data.rows import NewRows, Rows, RowSet
 from credibly.distributions.base import Distribution
 from credibly.distributions.real import StudentT
 from credibly.errors import UndefinedError
-from credibly.gaussian.sandwich import Derivatives, Whitening, sandwich
-from credibly.inputs.rows import NewRows, Rows, RowSet
+from credibly.model.sandwich import Derivatives, Whitening, sandwich
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, Generator, filled, norm, read_only, special
 from credibly.results.fit import Fit
 from credibly.results.summary import number, probability
-from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.ensemble import Draws
 
 
 class FTest(NamedTuple):
@@ -129,7 +129,7 @@ class LeastSquaresFit(Fit):
         if not self.sigma_ml:
             return np.inf
         per_row = LOG_ROOT_TWO_PI + log(self.sigma_ml) + 0.5
-        return self._statistics._sums.log_weight / 2 - self.n_rows * per_row
+        return self._statistics.sums.log_weight / 2 - self.n_rows * per_row
 
     @cached_property
     def leverage(self) -> Array:
@@ -177,7 +177,7 @@ class LeastSquaresFit(Fit):
 
     @cached_property
     def _whitening(self) -> Whitening:
-        sums, root = self._statistics._sums, self._solution.root
+        sums, root = self._statistics.sums, self._solution.root
         return Whitening.of(sums, root, self._has_intercept, self._execution)
 
     @property
@@ -197,7 +197,7 @@ class LeastSquaresFit(Fit):
     def _derivatives(self, rows: Rows) -> Derivatives:
         scores = self._residuals(rows)
         if rows.weights is not None:
-            scores = np.where(rows.counts, scores, 0.0) * rows.weights
+            scores = np.where(rows.mask, scores, 0.0) * rows.weights
         return Derivatives(scores, rows.weights)
 
     def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
@@ -206,7 +206,7 @@ class LeastSquaresFit(Fit):
         spread = np.hypot(self._linear_errors(rows.x), noise)
         return StudentT.computed(self._test_freedom, self._linear_predictor(rows), spread)
 
-    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+    def _parameter_draws(self, generator: Generator, count: int) -> Draws:
         """One draw of sigma scales all the errors, which makes each of them Student's t."""
         scales = np.sqrt(self._test_freedom / generator.chisquare(self._test_freedom, count))
         return self._about_estimate(generator, scales, {"sigma": self.sigma * scales})

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from credibly.data.rows import Rows
+from credibly.data.statistics import check_row_count, summarise
 from credibly.errors import InputError, UndefinedError, counted, silenced
-from credibly.gaussian.statistics import check_row_count, summarise
-from credibly.inputs.rows import Rows
 from credibly.numeric import Array, chunks, filled, read_only
 from credibly.results.summary import Summary
 
@@ -77,7 +77,7 @@ class Loo:
 
 def without_refits(posterior: "Posterior") -> Loo:
     rows = posterior._repeating_rows("loo")
-    table, counted_rows = posterior._leave_out(rows), np.flatnonzero(rows.counts)
+    table, counted_rows = posterior._leave_out(rows), np.flatnonzero(rows.mask)
     if (tuning := posterior._tuning) is not None:
         for part in chunks(len(counted_rows), rows.schema.width + 100):
             some = counted_rows[part]
@@ -93,7 +93,7 @@ def without_refits(posterior: "Posterior") -> Loo:
 
 def with_refits(posterior: "Posterior", rough: Loo) -> Loo:
     rows, pointwise = posterior._repeating_rows("loo"), rough.pointwise.copy()
-    counted_rows = np.flatnonzero(rows.counts)
+    counted_rows = np.flatnonzero(rows.mask)
     with closing(posterior._execution.progress_bar()) as bar:
         for done, place in enumerate(rough.unreliable):
             bar.report("refitting", done, len(rough.unreliable))

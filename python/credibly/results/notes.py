@@ -1,15 +1,15 @@
 """What a summary says about how the table was read."""
 
-from credibly.inputs.kinds import DATES, DURATIONS, INSTANTS
-from credibly.inputs.schema import Schema
+from credibly.data.kinds import DATES, DURATIONS, INSTANTS
+from credibly.data.schema import Schema
 
-MOST_NAMED = 12
+MAX_NAMED = 12
 
 
 def describe(schema: Schema, family: str) -> list[str]:
     if schema.kinds is None and schema.formula is None:
         return []
-    from credibly.inputs.codings import Dummies
+    from credibly.formula.codings import Dummies
 
     notes = [] if schema.formula is None else [f"Formula: {schema.formula}"]
     baselines = {
@@ -31,4 +31,4 @@ def describe(schema: Schema, family: str) -> list[str]:
 
 
 def _listed(items: list[str]) -> str:
-    return "; ".join(items[:MOST_NAMED]) + "; ..." * (len(items) > MOST_NAMED)
+    return "; ".join(items[:MAX_NAMED]) + "; ..." * (len(items) > MAX_NAMED)

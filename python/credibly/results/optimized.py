@@ -9,22 +9,22 @@ from math import inf
 import numpy as np
 
 from credibly import _core
+from credibly.data.rows import NewRows, Rows, RowSet
 from credibly.distributions.base import Distribution
-from credibly.distributions.prior import FrozenMapping
 from credibly.distributions.real import Normal
 from credibly.errors import UndefinedError
 from credibly.families.links import IDENTITY
 from credibly.families.predictive import predictive
-from credibly.gaussian.design import Coordinates
-from credibly.gaussian.sandwich import Derivatives, Whitening, sandwich
-from credibly.inputs.rows import NewRows, Rows, RowSet
+from credibly.model.design import Coordinates
+from credibly.model.prior import FrozenMapping
+from credibly.model.sandwich import Derivatives, Whitening, sandwich
 from credibly.numeric import Array, Generator
 from credibly.optimize.limits import Limits
 from credibly.optimize.losses import Loss
 from credibly.optimize.problem import Estimate
 from credibly.results.fit import Fit
 from credibly.results.summary import number
-from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.ensemble import Draws
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,13 +84,13 @@ class OptimizedFit(Fit):
         return self.auxiliaries
 
     @property
-    def _ensemble(self) -> Ensemble:
+    def _ensemble(self) -> Draws:
         if self._loss is not None:
             raise UndefinedError("A loss does not describe the noise, so nothing can be simulated.")
         self._refuse_quasi("no distribution to simulate from")
         return super()._ensemble
 
-    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+    def _parameter_draws(self, generator: Generator, count: int) -> Draws:
         known = {name: np.full(count, value) for name, value in self.auxiliaries.items()}
         return self._about_estimate(generator, np.ones(count), known)
 
@@ -123,7 +123,7 @@ class OptimizedFit(Fit):
     def r_squared(self) -> float:
         if self._family.link != IDENTITY:
             raise UndefinedError(f"{self._title} has no R². Compare deviances instead.")
-        sums = self._statistics._sums
+        sums = self._statistics.sums
         null = np.zeros_like(self._line)
         null[0] = sums.means[-1] * self._has_intercept
         if not (total := sums.residual_norm(null)):
@@ -141,7 +141,7 @@ class OptimizedFit(Fit):
     def deviance(self) -> float:
         log_likelihood = self._log_likelihood if self._quasi else self.log_likelihood
         if self.family == "gaussian":
-            return self._statistics._sums.residual_norm(self._line) ** 2
+            return self._statistics.sums.residual_norm(self._line) ** 2
         return max(2 * (self._saturated - log_likelihood), 0.0)
 
     @property

@@ -8,47 +8,47 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.prior import Prior
-from credibly.distributions.proportions import Dirichlet
-from credibly.errors import InputError, UndefinedError, counted, warn
-from credibly.execution import Execution
-from credibly.families.base import Family
-from credibly.families.links import IDENTITY
-from credibly.gaussian.design import Aliasing
-from credibly.gaussian.evidence import Evidence
-from credibly.gaussian.statistics import (
+from credibly.conjugate.evidence import Evidence
+from credibly.data.options import fixed_seed, flag, whole_number
+from credibly.data.reading import check_within_bases, with_columns_of
+from credibly.data.rows import Rows, RowSet
+from credibly.data.statistics import (
     SufficientStatistics,
     Summarised,
     given_alone,
     regress,
     summarise,
 )
-from credibly.inputs.options import fixed_seed, flag, whole_number
-from credibly.inputs.reading import check_within_bases, with_columns_of
-from credibly.inputs.rows import Rows, RowSet
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.proportions import Dirichlet
+from credibly.errors import InputError, UndefinedError, counted, warn
+from credibly.execution import Execution
+from credibly.families.base import Family
+from credibly.families.links import IDENTITY
+from credibly.model.design import Aliasing
+from credibly.model.prior import Prior
 from credibly.numeric import Array, Generator, read_only
 from credibly.priors.defaults import after_update, resolved
 from credibly.results.base import UNFIXED, Result
-from credibly.results.beliefs import Beliefs
 from credibly.results.checks import PredictiveCheck, measure, read_statistics
+from credibly.results.joint import JointPosterior
 from credibly.results.loo import Loo, with_refits, without_refits
 from credibly.results.summary import Summary, interval_headings
-from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.ensemble import Draws
 from credibly.sampling.importance import Integral
-from credibly.sampling.plan import Plan
+from credibly.sampling.plan import SamplerOptions
 
 if TYPE_CHECKING:
     from credibly.plot.plots import PosteriorPlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Result, Beliefs):
+class Posterior(Result, JointPosterior):
     """The distribution of a regression's parameters. Make one with `credibly.posterior`."""
 
     prior: Prior | NormalInverseGamma
     """The prior, with its defaults filled in. It can be given to another fit."""
-    _plan: Plan
+    _plan: SamplerOptions
     _asked: Prior | str | None = field(default=None, kw_only=True)
     """The prior as it was given, with its gaps, or "evidence". None holds `prior` fixed."""
     _noun: ClassVar[str] = "Posterior"
@@ -61,7 +61,7 @@ class Posterior(Result, Beliefs):
         family: Family,
         prior: Prior | NormalInverseGamma,
         intercept: bool,
-        plan: Plan,
+        plan: SamplerOptions,
         execution: Execution,
         asked: Prior | str | None = None,
     ) -> "Posterior":
@@ -109,7 +109,7 @@ class Posterior(Result, Beliefs):
         """Under `prior="evidence"`, what the prior was tuned to maximise."""
         if self._asked != "evidence":
             return None
-        data = given_alone(self._statistics, self.family)
+        data = given_alone(self._statistics)
         return Evidence.of(data, self._has_intercept, self._execution)
 
     @property
@@ -137,7 +137,7 @@ class Posterior(Result, Beliefs):
         solution = regress(Summarised(statistics, None, ()), intercept, self._execution)
         return Aliasing.of(statistics, solution, list(range(self._schema.width)), intercept)
 
-    def _parameter_draws(self, generator: Generator, count: int) -> Ensemble:
+    def _parameter_draws(self, generator: Generator, count: int) -> Draws:
         return self._ensemble.take(generator.integers(len(self._ensemble.lines), size=count))
 
     @property
@@ -256,7 +256,8 @@ class Posterior(Result, Beliefs):
         family, intercept, execution = self._family, self._has_intercept, self._execution
         side = {"weights": weights, "frequencies": frequencies, "offset": offset, "trials": trials}
         if isinstance(X, SufficientStatistics):
-            more = given_alone(X, family.name, y=y, **side)
+            family.need_statistics()
+            more = given_alone(X, y=y, **side)
         else:
             rows = self._further_rows(X, y, missing=missing, adds_levels=True, **side)
             more = summarise(rows, intercept, execution)
@@ -264,8 +265,8 @@ class Posterior(Result, Beliefs):
         if family.name == "gaussian":
             earlier = self._statistics
             if not isinstance(X, SufficientStatistics):
-                earlier = earlier._with_columns_of(rows.schema)
-            data = given_alone(earlier + more.statistics, family.name)
+                earlier = earlier.with_columns_of(rows.schema)
+            data = given_alone(earlier + more.statistics)
             data = data._replace(kept=self._kept + more.kept if self._kept and more.kept else ())
         else:
             old = self._whole("update").mapped(partial(with_columns_of, schema=rows.schema))

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly.data.columns import COPIED_BYTES
+from credibly.data.rows import NewRows, Rows
+from credibly.data.training import TrainingData
 from credibly.distributions.base import Delegating, Distribution
 from credibly.distributions.discrete import Discrete
-from credibly.inputs.columns import COPIED_BYTES
-from credibly.inputs.kept import KeptRows
-from credibly.inputs.rows import NewRows, Rows
 from credibly.numeric import Array, Generator
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Predictive(Delegating):
 
     _marginals: Distribution
     _result: "Result"
-    _rows: KeptRows
+    _rows: TrainingData
     _unknown: NDArray[np.bool_]
     """The rows that depend on a coefficient that the data do not fix."""
     _observed: bool
@@ -35,7 +35,7 @@ class Predictive(Delegating):
         rows = rows.copied() if rows.x.nbytes <= COPIED_BYTES else rows
         kind = CountPredictive if isinstance(marginals, Discrete) else Predictive
         return kind(
-            marginals, result, KeptRows.of(rows, result._execution), np.isinf(noise), observed
+            marginals, result, TrainingData.of(rows, result._execution), np.isinf(noise), observed
         )
 
     @property
@@ -57,14 +57,14 @@ class Predictive(Delegating):
         means = self._result._predicted(self._new_rows("their mean"))
         return np.where(self._unknown, means, self._marginals._mean())
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         rows, picks = self._new_rows("sample"), np.arange(size[0])
         draws = self._result._parameter_draws(generator, size[0])
         found = (
             draws.data_sets(rows, picks, generator) if self._observed else draws.means(rows, picks)
         )
         if self._unknown.any():
-            return np.where(self._unknown, self._marginals._draw(generator, size), found)
+            return np.where(self._unknown, self._marginals.draw(generator, size), found)
         return found
 
     def __getattr__(self, name: str) -> Any:

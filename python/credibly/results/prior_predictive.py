@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import Delegating, Distribution
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.prior import Prior
 from credibly.errors import counted
-from credibly.inputs.rows import NewRows, Rows
+from credibly.model.prior import Prior
 from credibly.numeric import Array, Generator, read_only
 from credibly.plot.plots import PriorPlots
-from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.ensemble import Draws
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +26,7 @@ class PriorPredictive(Delegating):
     names: tuple[str, ...]
     parameters: Array
     """The draws from the prior, as draws by `names`."""
-    _ensemble: Ensemble
+    _ensemble: Draws
     _rows: Rows
     _seed: int
 
@@ -61,7 +61,7 @@ class PriorPredictive(Delegating):
     def batch_shape(self) -> tuple[int, ...]:
         return (len(self._rows),)
 
-    def _draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._simulate(generator.integers(len(self.parameters), size=size[0]), generator)
 
     def __repr__(self) -> str:

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly import _core
+from credibly.data.rows import NewRows, Rows, RowSet
+from credibly.data.statistics import Summarised, given_alone, summarise
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.distributions.empirical import moments
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.prior import Prior
 from credibly.errors import InputError, UndefinedError, silenced
 from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY
-from credibly.gaussian.design import line_through
-from credibly.gaussian.statistics import Summarised, given_alone, summarise
-from credibly.inputs.rows import NewRows, Rows, RowSet
+from credibly.model.design import line_through
+from credibly.model.prior import Prior
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, filled, read_only
 from credibly.results.chains import Chains, FromChains
 from credibly.results.diagnostics import HEADINGS, Diagnostics
@@ -25,18 +25,18 @@ from credibly.results.far_values import Refitting, RefittingCount
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
 from credibly.sampling.constants import log_constant
-from credibly.sampling.ensemble import Ensemble
+from credibly.sampling.ensemble import Draws
 from credibly.sampling.importance import (
     FAIR_ERROR,
     HARMLESS_SHARE,
-    MOST_PARETO_K,
+    MAX_PARETO_K,
     TRUSTED_ERROR,
     Gaussian,
     Integral,
     by_bridge,
     by_importance,
 )
-from credibly.sampling.plan import Plan
+from credibly.sampling.plan import SamplerOptions
 from credibly.sampling.regression import Setting, set_up
 
 REMEDY = (
@@ -83,7 +83,7 @@ class SampledPosterior(FromChains, Posterior):
         family: Family,
         prior: Prior | NormalInverseGamma,
         intercept: bool,
-        plan: Plan,
+        plan: SamplerOptions,
         execution: Execution,
         asked: Prior | str | None = None,
     ) -> "SampledPosterior":
@@ -130,7 +130,7 @@ class SampledPosterior(FromChains, Posterior):
         return result
 
     @classmethod
-    def _draw(cls, setting: Setting, rows: RowSet | None, plan: Plan) -> Drawn:
+    def _draw(cls, setting: Setting, rows: RowSet | None, plan: SamplerOptions) -> Drawn:
         run, fit, points, levels = _core.sample_model(
             setting.problem, rows, setting.hints, plan.method, plan, setting.task.execution
         )
@@ -178,7 +178,7 @@ class SampledPosterior(FromChains, Posterior):
         return None if self.family == "gaussian" else self._whole(purpose)
 
     @cached_property
-    def _ensemble(self) -> Ensemble:
+    def _ensemble(self) -> Draws:
         problem, levels = self._setting.problem, self._drawn.levels
         coef, others = np.split(self._columns[self._has_intercept :], [problem.width])
         drawn = iter(others)
@@ -189,7 +189,7 @@ class SampledPosterior(FromChains, Posterior):
             )
         }
         lines = np.column_stack([problem.centre + levels, coef.T])
-        return Ensemble(lines, problem.origin, auxiliaries, self._family, self._execution)
+        return Draws(lines, problem.origin, auxiliaries, self._family, self._execution)
 
     @cached_property
     def _line(self) -> Array:
@@ -211,13 +211,13 @@ class SampledPosterior(FromChains, Posterior):
         kind = Refitting if self._family.link == IDENTITY else RefittingCount
         return kind(mixture, self, own, noise)
 
-    def _after_seeing(self, row: NewRows, y: Array) -> tuple[float, Ensemble]:
+    def _after_seeing(self, row: NewRows, y: Array) -> tuple[float, Draws]:
         """The log predictive density of one more row, and the draws once it has joined the rest."""
         before, intercept, execution = self._evidence, self._has_intercept, self._execution
         more = Rows(self._schema, row.x, y, row.weights, row.offset, row.trials)
         if self.family == "gaussian":
             added = summarise(more, intercept, execution).statistics
-            data = given_alone(self._statistics + added, self.family)
+            data = given_alone(self._statistics + added)
         else:
             rows = replace(self._all_rows("logpdf"), given=None)
             data = summarise(rows.followed_by(more), intercept, execution)
@@ -270,8 +270,8 @@ class SampledPosterior(FromChains, Posterior):
         single = replace(rows, weights=rows.single_weights)
         table = _core.leave_one_out(
             problem, single, values, log_weights.tolist(), efficiency, self._execution
-        )[rows.counts]
-        new, y = rows.as_new(rows.counts), rows.y[rows.counts].astype(np.float64)
+        )[rows.mask]
+        new, y = rows.as_new(rows.mask), rows.y[rows.mask].astype(np.float64)
         weights, trials = filled(new.weights, 1.0, len(y)), filled(new.trials, 1.0, len(y))
         constants = self._family.row_constant(y, trials)
         if self._family.link == IDENTITY:
@@ -287,7 +287,7 @@ class SampledPosterior(FromChains, Posterior):
             if drawn.log_weights is None
             else max(HARMLESS_SHARE, 2 * np.exp(log_weights.max()) / len(values))
         )
-        table[:, 3] = (shapes == np.inf) | ((shapes > MOST_PARETO_K) & (largest > inherited))
+        table[:, 3] = (shapes == np.inf) | ((shapes > MAX_PARETO_K) & (largest > inherited))
         return table
 
     def _score_by(self, others: Posterior, row: Rows) -> float:

@@ -119,7 +119,7 @@ class Samples(FromChains):
 
     def save(self, path: "str | PathLike[str]") -> None:
         """Write the draws, but not the density, to one file for `credibly.load`. It is atomic."""
-        from credibly.storage.archive import save
+        from credibly.io.archive import save
 
         save(self, path, False)
 

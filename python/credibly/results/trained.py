@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly.data.read import read_further
+from credibly.data.reading import with_columns_of
+from credibly.data.rows import Rows, RowSet
+from credibly.data.schema import Schema
+from credibly.data.statistics import SufficientStatistics
+from credibly.data.training import TrainingData
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
 from credibly.families.base import Family
-from credibly.gaussian.design import Aliasing
-from credibly.gaussian.statistics import SufficientStatistics
-from credibly.inputs.expansion import MOST_EXPANDED_VALUES
-from credibly.inputs.kept import KeptRows
-from credibly.inputs.reading import with_columns_of
-from credibly.inputs.rows import Rows, RowSet
-from credibly.inputs.schema import Schema
+from credibly.formula.expansion import MAX_EXPANDED_VALUES
+from credibly.model.design import Aliasing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,13 +26,13 @@ class Trained:
     _family: Family
     _has_intercept: bool
     _aliasing: Aliasing | None
-    _kept: tuple[KeptRows, ...]
+    _kept: tuple[TrainingData, ...]
     """The training rows, in batches. Empty if any came as statistics, or were not saved."""
     _execution: Execution
 
     @property
     def _schema(self) -> Schema:
-        return self._statistics._schema
+        return self._statistics.schema
 
     @property
     def aliased(self) -> tuple[int, ...]:
@@ -77,7 +78,7 @@ class Trained:
         return self._schema.classes
 
     @property
-    def _kept_in_memory(self) -> tuple[KeptRows, ...]:
+    def _kept_in_memory(self) -> tuple[TrainingData, ...]:
         return self._kept if all(kept.in_memory for kept in self._kept) else ()
 
     def _whole(self, purpose: str) -> RowSet:
@@ -120,7 +121,7 @@ class Trained:
     def _every_row(self, purpose: str, rows: Rows | None = None) -> tuple[Rows, NDArray[np.intp]]:
         """The rows, and the index of each that counts, as often as it is repeated."""
         rows = self._repeating_rows(purpose) if rows is None else rows
-        if rows.total * (self._schema.width + 1) > max(MOST_EXPANDED_VALUES, rows.x.nbytes):
+        if rows.total * (self._schema.width + 1) > max(MAX_EXPANDED_VALUES, rows.x.nbytes):
             raise InputError(
                 f"{purpose} needs each of the {rows.total:,} rows that the table stands for, and "
                 "they are too many."
@@ -141,6 +142,6 @@ class Trained:
     ) -> RowSet:
         """Rows with a response, read as the training rows were."""
         side = {"weights": weights, "frequencies": frequencies, "offset": offset}
-        side |= self._family.trial_argument(trials)
+        side |= self._family.support.trial_argument(trials)
         intercept = self._has_intercept if adds_levels else None
-        return self._family.further_row_set(self._schema, X, y, missing, side, intercept)
+        return read_further(self._schema, self._family.support, X, y, missing, side, intercept)

@@ -3,14 +3,14 @@
 import numpy as np
 
 from credibly import _core
+from credibly.conjugate.quadrature import Quadrature
+from credibly.data.rows import RowSet
 from credibly.distributions.base import Parametric
 from credibly.distributions.normal_inverse_gamma import log_normaliser
 from credibly.distributions.positive import Gamma
-from credibly.distributions.prior import positive_share
 from credibly.distributions.proportions import Dirichlet
 from credibly.families.base import Family
-from credibly.gaussian.quadrature import Quadrature
-from credibly.inputs.rows import RowSet
+from credibly.model.prior import positive_share
 from credibly.numeric import LOG_ROOT_TWO_PI
 from credibly.sampling.regression import Setting
 

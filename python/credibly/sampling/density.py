@@ -14,7 +14,7 @@ from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.numeric import Array, Generator
 from credibly.sampling.layout import Layout, numbers
-from credibly.sampling.plan import Plan
+from credibly.sampling.plan import SamplerOptions
 
 SIGNATURES = {
     "log_density": ("double (int, double *)", "double (int, double *, void *)"),
@@ -22,7 +22,7 @@ SIGNATURES = {
 }
 # Steps for checking a gradient, relative to the parameter's size.
 CHECK_STEPS = (1e-5, 1e-6, 1e-3, 1e-2, 1e-8, 1e-9, 1e-11)
-MOST_CHECKED_SLOPES = 50
+MAX_CHECKED_SLOPES = 50
 
 
 class Callbacks(NamedTuple):
@@ -78,7 +78,9 @@ class Density:
         with self._naming_faults():
             return _core.evaluate_density(self.callbacks, point.tolist(), False)[0]
 
-    def sample(self, starts: Array, proposal: Any, plan: Plan, execution: Execution) -> _core.Run:
+    def sample(
+        self, starts: Array, proposal: Any, plan: SamplerOptions, execution: Execution
+    ) -> _core.Run:
         callbacks = self.callbacks
         for start in starts:
             self._check_start(start, may_touch=proposal is not None)
@@ -157,7 +159,7 @@ class Density:
         point = next((one for one in nearby if abs(at(one) - at(start)) < 100), start)
         with self._naming_faults():
             slopes = _core.evaluate_density(self.callbacks, point.tolist(), True)[1]
-        for j in range(0, len(point), -(-len(point) // MOST_CHECKED_SLOPES)):
+        for j in range(0, len(point), -(-len(point) // MAX_CHECKED_SLOPES)):
             last, steady = np.nan, None
             for relative in CHECK_STEPS:
                 step = np.eye(1, len(point), j)[0] * relative * max(abs(point[j]), 100 * relative)

@@ -7,21 +7,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from credibly import _core
+from credibly.data.rows import NewRows
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.distributions.discrete import Binomial
 from credibly.execution import Execution
 from credibly.families import simulated
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY, LOGIT
-from credibly.gaussian.design import Coordinates
-from credibly.inputs.rows import NewRows
+from credibly.model.design import Coordinates
 from credibly.numeric import Array, Generator, filled
 
 Kind = TypeVar("Kind", bound=simulated.FromDraws)
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble:
+class Draws:
     lines: Array
     """For each draw, the linear predictor at `origin` and then the coefficients."""
     origin: Array
@@ -29,7 +29,7 @@ class Ensemble:
     family: Family
     execution: Execution
 
-    def take(self, picks: Any) -> "Ensemble":
+    def take(self, picks: Any) -> "Draws":
         auxiliaries = {name: values[picks] for name, values in self.auxiliaries.items()}
         return replace(self, lines=self.lines[picks], auxiliaries=auxiliaries)
 
@@ -86,5 +86,5 @@ class Ensemble:
             some = self._at(simulated.SimulatedObservation, rows.take(part))
             with np.errstate(all="ignore"):
                 parts = some._components(slice(None), picks)
-                found[:, part] = parts._draw(generator, parts.batch_shape).T
+                found[:, part] = parts.draw(generator, parts.batch_shape).T
         return found

@@ -11,7 +11,7 @@ from credibly.execution import Execution
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, Generator, log_sum_exp
 
 # Above this Pareto shape, no practical number of draws makes importance sampling reliable.
-MOST_PARETO_K = 0.7
+MAX_PARETO_K = 0.7
 # Nearly equal weights can have a heavy shape too. It is harmless while none has this share of all.
 HARMLESS_SHARE = 0.005
 # How many fresh draws judge an approximation.
@@ -19,9 +19,9 @@ JUDGING_DRAWS = 4000
 # A mean of the likelihood over draws will do with the first relative error. Beyond the second, even
 # that error is understated.
 FAIR_ERROR, TRUSTED_ERROR = 0.05, 0.15
-MOST_BRIDGE_STEPS = 1000
+MAX_BRIDGE_STEPS = 1000
 # With more relative error than this, the estimate of the error is no longer to be trusted.
-MOST_BRIDGE_ERROR = 0.5
+MAX_BRIDGE_ERROR = 0.5
 
 
 class Integral(NamedTuple):
@@ -83,7 +83,7 @@ def by_bridge(
     # With the optimal bridge, each side counts by its effective size.
     worth = min(_core.diagnose(drawn.reshape(chains, -1, 1), execution)[0, 1] or len(own), len(own))
     tilt, estimate = np.log(worth / len(proposed)), float(np.median(drawn))
-    for _ in range(MOST_BRIDGE_STEPS):
+    for _ in range(MAX_BRIDGE_STEPS):
         below = -np.logaddexp(0, tilt + drawn - estimate)
         above = -np.logaddexp(tilt, estimate - proposed)
         step = by_importance(above).log_value - by_importance(below).log_value
@@ -93,7 +93,7 @@ def by_bridge(
     error = np.hypot(
         by_importance(above).error, by_importance(below).error * (len(own) / worth) ** 0.5
     )
-    if not error < MOST_BRIDGE_ERROR:
+    if not error < MAX_BRIDGE_ERROR:
         raise UndefinedError(
             "The draws are too few to fix the evidence of this posterior. Ask for more."
         )

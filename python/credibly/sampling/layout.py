@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from credibly.data.schema import MAX_COLUMNS
+from credibly.data.table import read_table
 from credibly.errors import InputError, counted
-from credibly.inputs.schema import MOST_COLUMNS
-from credibly.inputs.table import read_table
 from credibly.numeric import Array
 
 
@@ -153,9 +153,9 @@ def read_starts(init: Any, names: Any) -> tuple[Layout, Array]:
 
 
 def _check_size(size: int) -> int:
-    if not 0 < size <= MOST_COLUMNS:
+    if not 0 < size <= MAX_COLUMNS:
         raise InputError(
-            f"init has {counted(size, 'parameter')}, and needs from 1 to {MOST_COLUMNS:,}."
+            f"init has {counted(size, 'parameter')}, and needs from 1 to {MAX_COLUMNS:,}."
         )
     return size
 

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from credibly.data.options import fixed_seed, flag, whole_number
 from credibly.errors import InputError
-from credibly.inputs.options import fixed_seed, flag, whole_number
 
-MOST_CHAINS = 1024
+MAX_CHAINS = 1024
 
 
-class Plan(NamedTuple):
+class SamplerOptions(NamedTuple):
     method: str
     chains: int
     draws: int
@@ -18,10 +18,10 @@ class Plan(NamedTuple):
     @classmethod
     def read(
         cls, method: str, chains: object, draws: object, seed: object, check: object
-    ) -> "Plan":
+    ) -> "SamplerOptions":
         return cls(
             method,
-            whole_number("chains", chains, most=MOST_CHAINS),
+            whole_number("chains", chains, most=MAX_CHAINS),
             whole_number("draws", draws),
             fixed_seed(seed),
             flag("check", check),

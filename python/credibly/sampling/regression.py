@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credibly.conjugate.model import check_noise
+from credibly.data.rows import Rows, RowSet
+from credibly.data.statistics import Summarised, regress
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.prior import DEFAULT_DF, Prior
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Normal
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY
-from credibly.gaussian.model import check_noise
-from credibly.gaussian.statistics import Summarised, regress
-from credibly.inputs.rows import Rows, RowSet
+from credibly.model.prior import DEFAULT_DF, Prior
 from credibly.numeric import Array
 from credibly.optimize.likelihood import (
     WIDE_DISPERSION,

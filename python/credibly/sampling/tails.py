@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from credibly.conjugate.model import flat_aliasing
+from credibly.data.rows import Rows
 from credibly.distributions.base import Parametric
 from credibly.distributions.real import Flat, Normal
 from credibly.errors import InputError, SeparationError, counted
 from credibly.families.base import Family
 from credibly.families.links import IDENTITY
-from credibly.gaussian.model import flat_aliasing
-from credibly.inputs.rows import Rows
 from credibly.numeric import Array
 from credibly.optimize.likelihood import null_start, plain_kind
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task
@@ -24,7 +24,7 @@ from credibly.optimize.separation import NEGLIGIBLE, explain_separation, hidden_
 # Student priors up to this freedom have tails that a sampler needs help with.
 HEAVY_DF = 5.0
 # How many of the columns that separate the most are tried alone, and in pairs.
-MOST_SINGLES, MOST_PAIRED = 20, 5
+MAX_SINGLES, MAX_PAIRED = 20, 5
 
 
 class Tails(NamedTuple):
@@ -175,7 +175,7 @@ def _separation_tails(
     )
     carried = [j for j in flat if found.status == "complete" or sizes[j] > NEGLIGIBLE * sizes.max()]
     tails.heavy.extend(movers + carried)
-    for chosen in *combinations(movers[:MOST_SINGLES], 1), *combinations(movers[:MOST_PAIRED], 2):
+    for chosen in *combinations(movers[:MAX_SINGLES], 1), *combinations(movers[:MAX_PAIRED], 2):
         total = sum(freedom[j] for j in chosen)
         if total - len(flat) > 2 or not (found := freeing([*flat, *chosen])).separated:
             continue

@@ -11,9 +11,9 @@ from uuid import uuid4
 import numpy as np
 from dask import compute, delayed
 
+from credibly.data.table import is_dask
 from credibly.errors import InputError, counted
 from credibly.execution import confined
-from credibly.inputs.table import is_dask
 from credibly.interop.dask.pairing import check_indexes, is_array, were_ordered_apart
 
 # How many results one task of the tree joins.

@@ -7,27 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from credibly.data.faults import check_finite
+from credibly.data.groups import one_column
+from credibly.data.kinds import NUMBERS, Kind, Labels, LevelCounts, check_level_count, settle
+from credibly.data.reading import read_rows, read_unsettled
+from credibly.data.response import Support
+from credibly.data.rows import DROP_ADVICE, Rows
+from credibly.data.schema import Schema, first_frame, read_predictors
+from credibly.data.series import declared_classes
+from credibly.data.source import Source, first_source, later_source
+from credibly.data.table import Table, as_frame
 from credibly.errors import InputError
-from credibly.families.base import Family
-from credibly.inputs.expansion import by_name
-from credibly.inputs.faults import check_finite
-from credibly.inputs.groups import one_column
-from credibly.inputs.kinds import NUMBERS, Census, Kind, Labels, check_level_count, settle
-from credibly.inputs.reading import read_rows, read_unsettled
-from credibly.inputs.rows import DROP_ADVICE, Rows
-from credibly.inputs.schema import Schema, first_frame, read_predictors
-from credibly.inputs.series import declared_classes
-from credibly.inputs.source import Source, first_source, later_source
-from credibly.inputs.survey import InMemory, Points, Request, with_transforms
-from credibly.inputs.table import Table, as_frame
-from credibly.inputs.terms import learn_expansion
+from credibly.formula.expansion import by_name
+from credibly.formula.summaries import InMemory, Points, Request, with_transforms
+from credibly.formula.terms import learn_expansion
 from credibly.interop.dask.graph import Arguments, Partition, Split, tree
 from credibly.numeric import gauss_rule
 
 # The parts of a model that read columns of their own, and where a schema has each.
 DERIVED = {"y": "derived_response", "offset": "derived_offset"}
 # One more than a message about too many classes shows.
-MOST_CLASSES = 7
+MAX_CLASSES = 7
 
 
 def beside(arguments: Arguments) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class _Reader:
                 *read_predictors(x, frame, side, schema.columns, None, self.marked), frame, schema
             )
         rows, pending = read_unsettled(source, arguments["y"], self.missing, self.labelled)
-        counts = rows.counts if rows.trials is None else rows.counts & (rows.trials != 0)
+        counts = rows.mask if rows.trials is None else rows.mask & (rows.trials != 0)
         tables = {"X": Table(rows.x, schema.names, None, rows.found)}
         tables |= {part: one.inputs for part, one in pending.items()}
         for table in tables.values():
@@ -126,7 +126,7 @@ def _agreed_kinds(
         raise InputError("There are no rows to learn the model's levels from.")
     kinds: dict[str, Any] = {part: [] for part in tables}
     for key, one in found.items():
-        kinds[key[0]].append(one.kind(places[key]) if isinstance(one, Census) else one)
+        kinds[key[0]].append(one.kind(places[key]) if isinstance(one, LevelCounts) else one)
     return kinds
 
 
@@ -134,7 +134,7 @@ def _census(reader: _Reader, places: dict[Any, str], arguments: Partition) -> An
     read, tables, counts = reader(arguments)
     if not counts.any():
         return None
-    found: dict[Any, Kind | Census] = {}
+    found: dict[Any, Kind | LevelCounts] = {}
     for part, table in tables.items():
         for index, one in enumerate(table.found):
             if isinstance(one, Labels):
@@ -152,12 +152,12 @@ def _pooled_census(places: dict[Any, str], first: Any, second: Any) -> Any:
     pooled = {}
     for key, one in first.items():
         other = second[key]
-        if isinstance(one, Census) and isinstance(other, Census):
+        if isinstance(one, LevelCounts) and isinstance(other, LevelCounts):
             one = (one + other).bounded(places[key])
         elif one != other:
             held = (
                 f"text ({k.labels[0]!r:.40} in row {k.rows[0]})"
-                if isinstance(k, Census)
+                if isinstance(k, LevelCounts)
                 else k.name
                 for k in (one, other)
             )
@@ -222,7 +222,7 @@ def _compressed(request: Request, points: Points) -> Points:
 
 
 def agreed_classes(
-    split: Split, schema: Schema, missing: str, family: Family
+    split: Split, schema: Schema, missing: str, support: Support
 ) -> tuple[Any, ...] | None:
     """From the labels of all partitions, by the rules for one."""
     each = split.map(partial(_classes, _Reader(schema.given, missing, True, None)))
@@ -241,7 +241,7 @@ def agreed_classes(
 
         labels = pd.Categorical(found, covering[0], ordered=True)
     rows = read_rows(first_source(np.zeros(len(labels)), labels, {}), labels, "raise", True)
-    return family.prepared(rows, False).schema.classes
+    return support.prepared(rows, False).schema.classes
 
 
 Classes = tuple[list[Any], list[tuple[Any, ...]]]
@@ -250,7 +250,7 @@ Classes = tuple[list[Any], list[tuple[Any, ...]]]
 def _classes(reader: _Reader, arguments: Arguments) -> Classes:
     """The labels in the response, and the order of any that the partition declares."""
     (rows, _, counts), schema = reader(arguments), reader.schema
-    codes = np.unique(rows.y[counts & np.isfinite(rows.y)])[:MOST_CLASSES].tolist()
+    codes = np.unique(rows.y[counts & np.isfinite(rows.y)])[:MAX_CLASSES].tolist()
     if rows.schema.classes is None:
         return codes, []
     frame = as_frame(arguments["X"], schema.label) if schema.formula else None
@@ -263,4 +263,4 @@ def _classes(reader: _Reader, arguments: Arguments) -> Classes:
 
 def _pooled_classes(first: Classes, second: Classes) -> Classes:
     labels = list(dict.fromkeys(first[0] + second[0]))
-    return labels[:MOST_CLASSES], list(dict.fromkeys(first[1] + second[1]))
+    return labels[:MAX_CLASSES], list(dict.fromkeys(first[1] + second[1]))

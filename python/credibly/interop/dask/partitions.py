@@ -11,17 +11,16 @@ import dask
 import numpy as np
 
 from credibly import _core
+from credibly.data.kinds import check_span
+from credibly.data.rows import SAMPLED_ROWS, Rows, RowSet
+from credibly.data.schema import Schema
+from credibly.data.statistics import SufficientStatistics, Summarised, summarise
+from credibly.data.training import TrainingData
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
-from credibly.gaussian.statistics import SufficientStatistics, Summarised, summarise
-from credibly.inputs.kept import KeptRows
-from credibly.inputs.kinds import check_span
-from credibly.inputs.rows import Rows, RowSet
-from credibly.inputs.schema import Schema
-from credibly.inputs.survey import Extent, extents
+from credibly.formula.summaries import Extent, extents
 from credibly.interop.dask.graph import Arguments, Split, tree
 from credibly.numeric import Array
-from credibly.optimize.losses import SAMPLED_ROWS
 
 
 class Batch(NamedTuple):
@@ -109,7 +108,7 @@ class Partitions:
         solution = (
             sums.solve(list(range(schema.width)), intercept, execution) if sums.count else None
         )
-        kept = KeptPartitions(rows, sums, intercept)
+        kept = TrainingPartitions(rows, sums, intercept)
         return Summarised(
             SufficientStatistics(sums, schema, found.dropped), solution, (kept,), rows
         )
@@ -143,10 +142,10 @@ class _Summary:
 
     @classmethod
     def of(cls, intercept: bool, wants_sample: bool, rows: Rows) -> "_Summary":
-        sums, schema = summarise(rows, intercept, Execution()).statistics._sums, rows.schema
+        sums, schema = summarise(rows, intercept, Execution()).statistics.sums, rows.schema
         found = []
         if schema.kinds or schema.expansion:
-            found = extents(rows.as_given, schema.input_kinds, rows.counts, rows.frequencies)
+            found = extents(rows.as_given, schema.input_kinds, rows.mask, rows.frequencies)
         sample = rows.sampled(SAMPLED_ROWS) if wants_sample else None
         return cls(sums, len(rows), rows.dropped_count, found, sample)
 
@@ -172,20 +171,20 @@ class _Summary:
         return replace(both, sample=first.followed_by(second))
 
 
-class KeptPartitions(KeptRows):
+class TrainingPartitions(TrainingData):
     """Files can change too. A hash would depend on how a partition lies in a worker's memory, so
     the statistics are compared instead."""
 
     in_memory = False
 
     def __init__(self, rows: Partitions | None, sums: Any = None, intercept: bool = True) -> None:
-        self._partitions, self._sums, self._intercept = rows, sums, intercept
+        self._partitions, self.sums, self._intercept = rows, sums, intercept
 
     def whole(self, purpose: str) -> RowSet:
         if self._partitions is None:
             raise UndefinedError(f"{purpose} needs the Dask collection, and pickling left it out.")
         each = partial(_Summary.of, self._intercept, False)
-        found, sums = self._partitions.reduce(each).sums, self._sums
+        found, sums = self._partitions.reduce(each).sums, self.sums
         if not _alike(found, sums):
             raise InputError(
                 f"The Dask collection has changed since the fit, and {purpose} needs it."
@@ -193,4 +192,4 @@ class KeptPartitions(KeptRows):
         return self._partitions
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return KeptPartitions, (None,)
+        return TrainingPartitions, (None,)

@@ -4,21 +4,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from credibly.data.reading import further_rows
+from credibly.data.response import Support
+from credibly.data.rows import Rows
+from credibly.data.schema import Schema
+from credibly.data.statistics import Summarised
+from credibly.data.table import is_dask
 from credibly.errors import ClassError, InputError
 from credibly.execution import Execution
-from credibly.families.base import Family
-from credibly.gaussian.statistics import Summarised
-from credibly.inputs.rows import Rows
-from credibly.inputs.schema import Schema
-from credibly.inputs.table import is_dask
 from credibly.interop.dask.graph import Arguments, Split, matched, without_rows
 from credibly.interop.dask.learning import agreed_classes, beside, draft, learn
 from credibly.interop.dask.partitions import Batch, Partitions
 
 
-def _read(schema: Schema, family: Family, missing: str, robust: bool, arguments: Arguments) -> Rows:
-    return family.further_rows(
-        schema, arguments["X"], arguments["y"], missing, beside(arguments), robust
+def _read(
+    schema: Schema, support: Support, missing: str, robust: bool, arguments: Arguments
+) -> Rows:
+    return further_rows(
+        schema, support, arguments["X"], arguments["y"], missing, beside(arguments), robust
     )
 
 
@@ -26,7 +29,7 @@ def read_first(
     X: Any,
     y: Any,
     side: dict[str, Any],
-    family: Family,
+    support: Support,
     *,
     basis: Any,
     intercept: bool,
@@ -40,7 +43,7 @@ def read_first(
     if formula is not None and not _is_frame(y):
         raise InputError("With Dask, a formula needs a Dask data frame.")
     arguments = matched(({"X": X, "y": y} if formula is None else {"X": y, "y": None}) | side)
-    labelled = family.name == "binomial" and side.get("trials") is None
+    labelled = support.has_trials and side.get("trials") is None
     source, schema = draft(without_rows(arguments), formula, missing, labelled)
     split = Split.of(_narrowed(schema, arguments))
     intercept = intercept and source.allows_intercept
@@ -48,7 +51,7 @@ def read_first(
 
     def summarised(classes: Any) -> tuple[Summarised, bool]:
         known = replace(schema, classes=classes)
-        batch = Batch(split, partial(_read, known, family, missing, robust))
+        batch = Batch(split, partial(_read, known, support, missing, robust))
         return Partitions(known, [batch], wants_sample).summarised(intercept, execution), intercept
 
     if not labelled:
@@ -60,7 +63,7 @@ def read_first(
         except ClassError:
             if schema.derived_response is not None:
                 raise
-    return summarised(agreed_classes(split, schema, missing, family))
+    return summarised(agreed_classes(split, schema, missing, support))
 
 
 def _is_frame(value: Any) -> bool:
@@ -87,8 +90,8 @@ def _narrowed(schema: Schema, arguments: Arguments) -> Arguments:
 
 
 def read_further(
-    schema: Schema, family: Family, X: Any, y: Any, missing: str, side: dict[str, Any]
+    schema: Schema, support: Support, X: Any, y: Any, missing: str, side: dict[str, Any]
 ) -> Partitions:
     split = split_for(schema, {"X": X, "y": y} | side)
-    read = partial(_read, schema, family, missing, False)
+    read = partial(_read, schema, support, missing, False)
     return Partitions(read(split.empty).schema, [Batch(split, read)], False)

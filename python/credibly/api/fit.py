@@ -1,0 +1,153 @@
+"""Point estimates."""
+
+from dataclasses import replace
+from typing import Any
+
+from credibly.api.estimators import Request, least_squares, optimized
+from credibly.data.options import choice, flag
+from credibly.data.read import given_data, read_data
+from credibly.data.statistics import SufficientStatistics, given_alone
+from credibly.data.table import is_dask
+from credibly.errors import ConvergenceError
+from credibly.execution import Execution
+from credibly.families import FAMILIES
+from credibly.model.prior import Prior
+from credibly.model.sandwich import read_kind
+from credibly.optimize.descent import GradientDescent
+from credibly.optimize.likelihood import has_priors
+from credibly.optimize.losses import Loss
+from credibly.priors.defaults import resolved
+from credibly.priors.given import asks_for_evidence, for_terms
+from credibly.results.fit import Fit
+
+
+def fit(
+    X: Any,
+    y: Any = None,
+    *,
+    data: Any = None,
+    family: str = "gaussian",
+    prior: Prior | str | None = None,
+    loss: str | float = "squared",
+    solver: GradientDescent | None = None,
+    intercept: bool = True,
+    weights: Any = None,
+    frequencies: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    basis: Any = None,
+    cov: str | None = None,
+    cluster: Any = None,
+    missing: str = "raise",
+    check: bool = True,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit a regression: by least squares, by maximum likelihood, or at the mode under a prior.
+
+    Parameters
+    ----------
+    X : array, data frame, formula or SufficientStatistics
+        Rows by predictors. A vector is one predictor. A frame may hold labels and dates too.
+        Dask arrays and frames are read by partition, on the active scheduler.
+    y : array or data frame
+        The response or, after a formula such as "y ~ x + C(group)", the frame that it reads. Leave
+        it out beside statistics.
+    data : data frame, optional
+        The frame of a formula, by name.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial", "student_t"}
+        A binomial `y` holds two classes, or successes beside `trials`.
+    prior : Prior or "evidence", optional
+        Gives the posterior mode. What is unset is flat. Normal priors give ridge regression,
+        Laplace priors the lasso, and Uniform priors bounds. "evidence" is ridge regression whose
+        penalty maximises the marginal likelihood.
+    loss : {"squared", "absolute", "huber"} or float
+        What to minimise for a Gaussian model. A number is a power of the residuals, from 1 up.
+    solver : GradientDescent, optional
+        By default, the normal equations or Newton's method.
+    intercept : bool
+    weights : array or column name, optional
+        Gaussian: precisions, so that a row's noise is `sigma / sqrt(weight)`. Otherwise they
+        multiply the log-likelihood or the loss. A row of weight zero counts nowhere.
+    frequencies : array or column name, optional
+        How many equal rows each stands for, in any family. Results are those of the expanded table.
+    offset : array or column name, optional
+        A known term of the linear predictor. Predictions then need one too.
+    trials : array, int or column name, optional
+        How many trials each binomial `y` is the successes of.
+    basis : Polynomial, GaussianBasis, Spline or a dict of them by predictor, optional
+        Fits a curve in each predictor. It is learnt on these rows, and reapplied to new ones.
+    cov : str, optional
+        "HC0", "HC1", "HC2" or "HC3": standard errors that are robust to unequal noise.
+    cluster : array of labels or column name, optional
+        Standard errors that are robust to correlation among rows with the same label.
+    missing : {"raise", "drop"}
+        What to do with rows that hold a NaN.
+    check : bool
+        False returns a fit that did not converge, marked in its summary, instead of raising.
+    threads : int, optional
+        By default, the cores that this process may use. It does not affect the result.
+    progress : bool, optional
+        By default, work that lasts shows a bar on a terminal or in a notebook.
+
+    Raises
+    ------
+    InputError
+        If the data admit no right answer. The message says where and why.
+    SeparationError
+        If some columns predict some rows perfectly, so that the estimate is infinite. A level
+        that does so is set aside instead, with a warning.
+    ConvergenceError
+        If the solver diverges or runs out of steps. Its `result` is the last estimate.
+    """
+    chosen = FAMILIES[choice("family", family, FAMILIES)]
+    from_data = asks_for_evidence(prior, chosen)
+    if isinstance(prior, Prior) and prior == Prior():
+        prior = None
+    request = Request(
+        chosen,
+        flag("intercept", intercept),
+        Prior() if isinstance(prior, str) else prior,
+        Loss.read(loss),
+        solver,
+        read_kind(cov, cluster is not None),
+        Execution(threads, progress),
+    )
+    flag("check", check)
+    y = given_data(X, y, data)
+    if isinstance(X, SufficientStatistics):
+        chosen.need_statistics(request.loss is None)
+        given_alone(X, cov=cov)
+
+    if (solver or request.loss) and is_dask(X, y, weights, frequencies, offset, trials, cluster):
+        request.check_for_partitions()
+    summarised, intercept = read_data(
+        X,
+        y,
+        chosen.support,
+        request.intercept,
+        missing,
+        request.execution,
+        trials=trials,
+        basis=basis,
+        flat=prior is None,
+        # Under a prior there are no errors that a response other than counts could make wrong.
+        robust=request.robust is not None or has_priors(request.prior or Prior()),
+        wants_sample=not request.needs_only_statistics,
+        weights=weights,
+        frequencies=frequencies,
+        offset=offset,
+        cluster=cluster,
+    )
+    if intercept != request.intercept:
+        request = replace(request, intercept=intercept)
+    if from_data:
+        tuned = resolved("evidence", summarised, chosen, intercept, request.execution)
+        request = replace(request, prior=tuned)
+    elif request.prior is not None:
+        request = replace(request, prior=for_terms(request.prior, summarised.statistics.schema))
+
+    result = (least_squares if request.is_least_squares else optimized)(request, summarised)
+    if check and result._failure is not None:
+        raise ConvergenceError(f"No estimate: {result._failure}. {request.remedy(result)}", result)
+    return result

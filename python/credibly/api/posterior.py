@@ -1,0 +1,144 @@
+"""Whole posteriors."""
+
+from typing import Any
+
+from credibly.conjugate.model import check_rows_for, has_exact
+from credibly.data.options import choice, flag
+from credibly.data.read import given_data, read_data
+from credibly.data.statistics import SufficientStatistics
+from credibly.data.table import is_dask
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.real import Student
+from credibly.errors import InputError
+from credibly.execution import Execution
+from credibly.families import FAMILIES
+from credibly.model.prior import Prior
+from credibly.priors.defaults import resolved
+from credibly.priors.given import asks_for_evidence, check_prior, for_terms
+from credibly.results.approximate import GaussianApproximation, MeanFieldPosterior
+from credibly.results.exact import ExactPosterior
+from credibly.results.posterior import Posterior
+from credibly.results.sampled import SampledPosterior
+from credibly.sampling.plan import SamplerOptions
+
+METHODS = (
+    "auto",
+    "exact",
+    "metropolis",
+    "independence",
+    "random_walk",
+    "nuts",
+    "laplace",
+    "variational",
+)
+# `update` needs the rows again. Up to this size they are copied, so the caller's may change.
+OWNED_BYTES = 1 << 24
+
+
+def posterior(
+    X: Any,
+    y: Any = None,
+    *,
+    data: Any = None,
+    family: str = "gaussian",
+    prior: Prior | NormalInverseGamma | str | None = None,
+    intercept: bool = True,
+    weights: Any = None,
+    frequencies: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    basis: Any = None,
+    method: str = "auto",
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | None = None,
+    missing: str = "raise",
+    check: bool = True,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Posterior:
+    """Compute the posterior distribution of a regression.
+
+    The arguments that are not listed here are those of `fit`.
+
+    Parameters
+    ----------
+    prior : Prior, NormalInverseGamma or "evidence", optional
+        "evidence" picks a Gaussian model's noise and its coefficients' scale from the data.
+        What is unset gets a default that gives way where the data settle a parameter, and keeps
+        it modest where they do not. The summary prints them, and `prior` holds them.
+    method : str
+        "auto" is "exact" where it can be, and otherwise picks "metropolis" or "nuts". "metropolis"
+        picks between "independence" and "random_walk". "laplace" and "variational" approximate.
+    draws : int
+        In each chain. Under "auto", chains that are too short to pass their check get more, up to
+        1,000.
+    chains : int
+    seed : int, optional
+        Makes the draws repeatable, at any number of threads.
+    check : bool
+        False returns draws that failed their diagnostics, marked in the summary.
+
+    Raises
+    ------
+    InputError
+        If the data are unusable or the posterior is improper. The message says why.
+    SeparationError
+        If columns with flat priors predict some rows perfectly.
+    ConvergenceError
+        If the chains or the approximation fail their diagnostics. Its `result` holds the draws.
+    """
+    chosen = FAMILIES[choice("family", family, FAMILIES)]
+    plan = SamplerOptions.read(choice("method", method, METHODS), chains, draws, seed, check)
+    intercept, execution = flag("intercept", intercept), Execution(threads, progress)
+    given = "evidence" if asks_for_evidence(prior, chosen) else check_prior(prior, chosen)
+    y = given_data(X, y, data)
+    if isinstance(X, SufficientStatistics):
+        chosen.need_statistics()
+    if family != "gaussian" and is_dask(X, y, weights, frequencies, offset, trials):
+        plan.check_for_partitions()
+    summarised, intercept = read_data(
+        X,
+        y,
+        chosen.support,
+        intercept,
+        missing,
+        execution,
+        trials=trials,
+        basis=basis,
+        wants_sample=family != "gaussian",
+        owned_bytes=OWNED_BYTES * (family != "gaussian"),
+        weights=weights,
+        frequencies=frequencies,
+        offset=offset,
+    )
+    if isinstance(given, Prior):
+        statistics = summarised.statistics
+        check_rows_for(for_terms(given, statistics.schema), statistics, intercept)
+    whole: Prior | NormalInverseGamma
+    if isinstance(given, NormalInverseGamma):
+        whole, asked = given, None
+    else:
+        whole, asked = resolved(given, summarised, chosen, intercept, execution), given
+    exact = family == "gaussian" and has_exact(whole, summarised.statistics.names, intercept)
+    return _kind(method, whole, exact)._of(
+        summarised, chosen, whole, intercept, plan, execution, asked
+    )
+
+
+def _kind(method: str, prior: Prior | NormalInverseGamma, exact: bool) -> type[Posterior]:
+    if exact and method in ("auto", "exact"):
+        return ExactPosterior
+    if method == "exact":
+        raise InputError(
+            "There is no exact posterior for this model. One needs the Gaussian family, and Normal "
+            "or Flat priors on the coefficients and the intercept, which may also be StudentT or "
+            'Cauchy. Use method="auto".'
+        )
+    if (
+        method == "variational"
+        and exact
+        and not isinstance(getattr(prior, "intercept", None), Student)
+    ):
+        return MeanFieldPosterior
+    return GaussianApproximation if method in ("laplace", "variational") else SampledPosterior

@@ -1,0 +1,97 @@
+"""Draws from any density."""
+
+from typing import Any
+
+import numpy as np
+
+from credibly.data.options import flag
+from credibly.distributions.base import check_draw_count
+from credibly.errors import InputError, counted
+from credibly.execution import Execution
+from credibly.results.chains import Chains
+from credibly.results.diagnostics import Diagnostics
+from credibly.results.samples import Samples
+from credibly.sampling.density import Density
+from credibly.sampling.layout import read_starts
+from credibly.sampling.plan import SamplerOptions
+
+USUAL_CHAINS = 4
+
+
+def sample(
+    log_density: Any,
+    init: Any,
+    *,
+    gradient: Any = None,
+    bounds: Any = None,
+    proposal: Any = None,
+    vectorized: bool = False,
+    names: Any = None,
+    draws: int = 1000,
+    chains: int | None = None,
+    seed: int | None = None,
+    check: bool = True,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Samples:
+    """Draw from the distribution whose density is in proportion to `exp(log_density(x))`.
+
+    Parameters
+    ----------
+    log_density : function or scipy.LowLevelCallable
+        It takes a point in the form of `init`, and returns one number: minus infinity where the
+        density is zero. A compiled one is `double (int n, double *x)`, perhaps with a last
+        `void *`. It runs without the GIL, on several threads at once.
+    init : array or dict, or several of either
+        Where to start. A dict names the parameters, and its values may be arrays. Only starts in
+        separate modes can reveal that there are several.
+    gradient : function or scipy.LowLevelCallable, optional
+        Of the log density, for NUTS. A compiled one is `void (int n, double *x, double *out)`.
+    bounds : pair, list of pairs or dict, optional
+        `(low, high)` for all parameters, for each, or for some by name. None is an open end.
+        The density stays that of the parameters as they are given.
+    proposal : function, optional
+        `proposal(x, rng)` returns a new point and `log q(x | new) - log q(new | x)`.
+    vectorized : bool
+        Whether `log_density` and `gradient` take many points along a first axis.
+    names : list of str, optional
+        For an `init` that is an array.
+    draws : int
+        In each chain.
+    chains : int, optional
+        By default there are four chains, or one for each start if that is more.
+    seed : int, optional
+        Makes the draws repeatable.
+    check : bool
+        False returns draws that failed their diagnostics, marked in the summary.
+    threads, progress
+        As in `fit`. Python functions run on the calling thread.
+
+    Raises
+    ------
+    InputError
+        If a function returns NaN. The message names the point.
+    ConvergenceError
+        If the chains fail their diagnostics. Its `result` holds the draws.
+    """
+    layout, starts = read_starts(init, names)
+    plan = SamplerOptions.read(
+        "auto", max(USUAL_CHAINS, len(starts)) if chains is None else chains, draws, seed, check
+    )
+    if plan.chains < len(starts):
+        raise InputError(
+            f"init has {len(starts)} starts, but there would be {counted(plan.chains, 'chain')}."
+        )
+    size, execution = len(layout.names), Execution(threads, progress)
+    check_draw_count(plan.chains * plan.draws * size)
+    density = Density.read(log_density, gradient, flag("vectorized", vectorized), layout, bounds)
+    run = density.sample(starts, proposal, plan, execution.timed())
+    diagnostics = Diagnostics.of_run(layout.names, list(range(size)), run)
+    found = Chains(run.draws, diagnostics, density.bounds, np.full(size, np.inf), np.zeros(size))
+    result = Samples(found, layout, execution, density, density.at(run.draws[0, 0]))
+    if plan.check:
+        hint = ", give a gradient," * (gradient is None and proposal is None)
+        result._check(
+            f"Choose parameters that depend less on each other{hint} or ask for more draws."
+        )
+    return result

@@ -1,0 +1,1 @@
+"""The exact posteriors of the Gaussian linear model, from its sufficient statistics."""

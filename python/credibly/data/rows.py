@@ -1,0 +1,268 @@
+"""The rows of a regression: to fit, or to predict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly.data.faults import check_finite, check_weights
+from credibly.data.kinds import Kind, Labels
+from credibly.data.schema import Schema
+from credibly.errors import InputError
+from credibly.numeric import Array, filled, whole_if_near
+
+DROP_ADVICE = ', or pass missing="drop" to leave such rows out'
+
+
+# Plots of a table with frequencies use up to this many of the rows that it stands for.
+MAX_REPEATED_ROWS = 1_000_000
+# Starting values come from up to this many rows, which partitions keep as their sample.
+SAMPLED_ROWS = 2001
+
+Value = TypeVar("Value")
+
+
+class RowSet(Protocol):
+    """Rows that may be in partitions elsewhere, so that they can only be summarised."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def __len__(self) -> int: ...
+
+    def reduce(
+        self, function: "Callable[[Rows], Value]", combine: Callable[[Value, Value], Value] = ...
+    ) -> Value:
+        """`function` of each part, joined by `combine`. By default they are added."""
+
+    def mapped(self, function: "Callable[[Rows], Rows]") -> "RowSet":
+        """With `function` applied to each part. They must be summarised before other use."""
+
+    def sampled(self, most: int, predictors: bool = True) -> "RowSet":
+        """Up to `most` rows that count, in one part. Without `predictors`, `x` has no columns."""
+
+
+@dataclass(eq=False)
+class Rows:
+    """Arrays of equal length. Their values are checked by the pass that first reads them.
+
+    It is never changed, but freezing it would slow a small fit.
+    """
+
+    schema: Schema
+    x: Array
+    y: Array
+    weights: Array | None = None
+    """The user's, times any `frequencies`."""
+    offset: Array | None = None
+    trials: Array | None = None
+    cluster: Array | None = None
+    dropped: NDArray[np.bool_] | None = None
+    """Rows left out for a missing value. They stay in place, with weight zero."""
+    given: Array | None = None
+    """A copy of the predictors that `x` was made from, if it is not those."""
+    found: tuple[Kind | Labels, ...] | None = None
+    """What `x` holds, until its levels are settled. None if it is all numbers."""
+    groups: Labels | None = None
+    """What the numbers in `cluster` stand for."""
+    frequencies: Array | None = None
+    """How many equal rows each stands for."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def dropped_count(self) -> int:
+        return 0 if self.dropped is None else self.number_of(self.dropped)
+
+    @property
+    def total(self) -> int:
+        """How many rows count."""
+        return len(self) if self.weights is None else self.number_of(self.mask)
+
+    def number_of(self, chosen: NDArray[np.bool_]) -> int:
+        """How many rows some of these stand for."""
+        return int(chosen.sum() if self.frequencies is None else self.frequencies[chosen].sum())
+
+    @property
+    def single_weights(self) -> Array | None:
+        """The weight of one of the equal rows that each stands for."""
+        if self.weights is None or self.frequencies is None:
+            return self.weights
+        return self.weights / np.maximum(self.frequencies, 1)
+
+    @property
+    def has_whole_weights(self) -> bool:
+        weights = self.single_weights
+        return weights is None or not np.any(whole_if_near(weights) % 1)
+
+    @property
+    def mask(self) -> NDArray[np.bool_]:
+        """Which rows have a say in the fit."""
+        return np.ones(len(self), dtype=bool) if self.weights is None else self.weights != 0
+
+    @property
+    def as_given(self) -> Array:
+        """The predictors, before any terms were made from them."""
+        return self.x if self.given is None else self.given
+
+    def without_dropped(self, values: Array) -> Array:
+        return values if self.dropped is None else values[~self.dropped]
+
+    def sample(self, most: int) -> NDArray[np.intp]:
+        """The indices of up to `most` rows that count, spread over them all. One that stands for
+        several may come as often."""
+        counted, total = None if self.weights is None else np.flatnonzero(self.weights), self.total
+        picks = np.arange(min(total, most))
+        if total > most:
+            # One from each stretch. Multiples of the golden ratio fall in step with no period.
+            steps = np.arange(most + 1)
+            bounds = steps * (total // most) + steps * (total % most) // most
+            picks = bounds[:-1] + (picks * 0.6180339887 % 1 * np.diff(bounds)).astype(np.intp)
+        if self.frequencies is not None:
+            picks = np.searchsorted(np.cumsum(self.frequencies[counted]), picks, "right")
+        return picks if counted is None else counted[picks]
+
+    def resampled(self) -> "Rows":
+        """As many rows, each repeated in proportion to its weight, to the nearest row."""
+        ends = np.cumsum(filled(self.weights, 1.0, len(self)), dtype=np.float64)
+        copies = np.diff(np.rint(ends * (self.total / ends[-1])), prepend=0)
+        return replace(self, weights=copies, frequencies=copies)
+
+    def reduce(self, function: "Callable[[Rows], Value]", combine: Any = None) -> Value:
+        return function(self)
+
+    def mapped(self, function: "Callable[[Rows], Rows]") -> "Rows":
+        return function(self)
+
+    def sampled(self, most: int, predictors: bool = True) -> "Rows":
+        chosen = self.sample(most)
+        x = self.x[chosen] if predictors else np.empty((len(chosen), 0))
+        weights, offset, trials = (
+            None if one is None else one[chosen]
+            for one in (self.single_weights, self.offset, self.trials)
+        )
+        return Rows(self.schema, x, self.y[chosen], weights, offset, trials)
+
+    def repeated(self, most: int) -> "Rows":
+        """With each row as often as its frequency, or with a sample of `most` of those."""
+        if self.frequencies is None:
+            return self
+        given = None if self.given is None else self.given[self.sample(most)]
+        return replace(self.sampled(most), given=given)
+
+    @property
+    def net_response(self) -> Array:
+        """The response less any offset."""
+        response = self.y.astype(np.float64)
+        return response if self.offset is None else response - self.offset
+
+    def arrays(self) -> dict[str, Array]:
+        named = {
+            "X": self.x,
+            "y": self.y,
+            "offset": self.offset,
+            "trials": self.trials,
+            "cluster": self.cluster,
+        }
+        return {label: values for label, values in named.items() if values is not None}
+
+    def as_new(self, chosen: Any) -> "NewRows":
+        """Some of the rows, as ones to predict."""
+        return NewRows(self.x, self.offset, self.single_weights, self.trials).take(chosen)
+
+    def only(self, row: int) -> "Rows":
+        x, offset, weights, trials = self.as_new(slice(row, row + 1))
+        return Rows(self.schema, x, self.y[row : row + 1], weights, offset, trials)
+
+    def without(self, row: int) -> "Rows":
+        """With one less of the equal rows that `row` stands for."""
+        fewer = filled(self.frequencies, 1.0, len(self))
+        fewer[row] -= 1
+        return replace(
+            self, weights=filled(self.single_weights, 1.0, len(self)) * fewer, frequencies=fewer
+        )
+
+    def leaving_out(self, chosen: NDArray[np.bool_]) -> "Rows":
+        """With weight zero in some rows."""
+        return replace(self, weights=np.where(chosen, 0.0, filled(self.weights, 1.0, len(self))))
+
+    def copied(self) -> "Rows":
+        """Rows that later changes to the caller's arrays cannot reach."""
+        arrays = {name: value for name, value in vars(self).items() if hasattr(value, "nbytes")}
+        return replace(self, **{name: value.copy() for name, value in arrays.items()})
+
+    def followed_by(self, *more: "Rows") -> "Rows":
+        """New arrays that hold them all. Offsets and trials are in all or in none."""
+
+        def joined(name: str, absent: Any) -> Any:
+            parts = [(getattr(rows, name), len(rows)) for rows in (self, *more)]
+            if all(values is None for values, _ in parts):
+                return None
+            return np.concatenate(
+                [np.full(n, absent) if values is None else values for values, n in parts]
+            )
+
+        schema = replace(self.schema, weighted=any(rows.schema.weighted for rows in (self, *more)))
+        names = "x", "y", "weights", "offset", "trials", "given", "frequencies"
+        arrays = {name: joined(name, 1.0) for name in names}
+        return Rows(schema, **arrays, dropped=joined("dropped", False), found=None, groups=None)
+
+    def check(self) -> None:
+        """Raise for the first value that cannot be used."""
+        self.refuse_empty_row()
+        if self.weights is not None:
+            check_weights(self.weights, DROP_ADVICE)
+        labels = {"X": self.schema.label}
+        if self.schema.response is not None:
+            labels["y"] = f"y ({self.schema.response!r})"
+        for label, values in self.arrays().items():
+            check_finite(
+                values, labels.get(label, label), self.schema.columns, self.mask, DROP_ADVICE
+            )
+
+    def refuse_empty_row(self) -> None:
+        """Raise for a row that counts and holds nothing, which is no fault of any one column."""
+        rows = np.flatnonzero(np.isnan(self.y) & self.mask)
+        if self.x.shape[1] and (empty := np.isnan(self.x[rows]).all(axis=1)).any():
+            raise InputError(
+                f"Row {rows[empty.argmax()]} is empty: the response and every predictor are "
+                f"missing, as after a blank line in a file. Remove it{DROP_ADVICE}."
+            )
+
+    def refuse_empty_column(self) -> None:
+        """Raise if one column is why every row was dropped."""
+        if self.dropped is None or not self.dropped.all():
+            return
+        columns = {f"Column {name!r}": self.x[:, j] for j, name in enumerate(self.schema.names)}
+        for label, values in (columns | {self.schema.response or "y": self.y}).items():
+            if np.isnan(values).all():
+                raise InputError(f"{label} is missing in every row, so there are no rows to fit.")
+
+    def explain_failure(self) -> NoReturn:
+        """Raise for the value that made the sums over these rows NaN or infinite."""
+        self.check()
+        raise InputError(
+            "The values are too large or too small to compute with in float64. "
+            "Change the units of X, y or the weights."
+        )
+
+
+class NewRows(NamedTuple):
+    """Rows to predict, with every value checked."""
+
+    x: Array
+    offset: Array | None = None
+    weights: Array | None = None
+    trials: Array | None = None
+
+    def take(self, chosen: Any) -> "NewRows":
+        return NewRows(self.x[chosen], *(None if one is None else one[chosen] for one in self[1:]))
+
+    def noise(self) -> Array:
+        """Each row's multiple of sigma, if the weights are precisions."""
+        if self.weights is None:
+            return np.ones(len(self.x))
+        return np.asarray(1 / np.sqrt(self.weights, dtype=np.float64))

@@ -1,0 +1,219 @@
+"""One column of any type, from any library, as floats and what they stand for."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly.data.arrays import READABLE, is_large, real_array
+from credibly.data.arrow import readable
+from credibly.data.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, Labels, as_days
+from credibly.errors import InputError
+from credibly.numeric import Array
+
+PLAIN_TYPES = (np.ndarray, list, tuple, float, int)
+# Shorter chunks cost more to list than to copy.
+MIN_CHUNK = 2048
+
+
+def as_series(value: Any) -> Any:
+    """`value` as a narwhals series, if it is a series of some data frame library."""
+    if isinstance(value, PLAIN_TYPES):
+        return None
+    import narwhals as nw
+
+    series = nw.from_native(readable(value), series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else None
+
+
+def series_names(series: Any) -> tuple[str] | None:
+    return None if series.name in (None, "") else (str(series.name),)
+
+
+def chunks_in_place(native: Any) -> list[NDArray[Any]] | None:
+    """A series' own memory, if the core can read that.
+
+    It asks the libraries directly, because wrapping each column costs more than a small fit.
+    """
+    library = type(native).__module__.partition(".")[0]
+    if library == "pandas":
+        if not (isinstance(native.dtype, np.dtype) and native.dtype in (*READABLE, np.int64, bool)):
+            return None
+        chunks = [native.values]
+    elif library == "polars":
+        if str(native.dtype) not in ("Float64", "Float32", "Int64") or native.null_count():
+            return None
+        chunks = _listed(native, native.n_chunks(), native.get_chunks)
+    elif library == "pyarrow":
+        if str(native.type) not in ("double", "float", "int64") or native.null_count:
+            return None
+        chunks = _listed(native, native.num_chunks, native.iterchunks)
+    else:
+        return None
+    return None if chunks[0].dtype.kind == "i" and any(map(is_large, chunks)) else chunks
+
+
+def _listed(native: Any, count: int, parts: Any) -> list[NDArray[Any]]:
+    if count <= 1 or count * MIN_CHUNK > len(native):
+        return [native.to_numpy()]
+    return [part.to_numpy() for part in parts()]
+
+
+def declared_order(value: Any) -> Sequence[Any] | None:
+    """For a categorical type, the order of its labels: empty if it has no meaningful one."""
+    if (series := as_series(value)) is None:
+        return getattr(value, "categories", None)
+    import narwhals as nw
+
+    native = series.to_native()
+    if series.dtype == nw.Enum:
+        return list(series.dtype.categories)
+    if series.dtype != nw.Categorical:
+        return None
+    if series.implementation.is_pyarrow() and native.type.ordered:
+        return list(native.combine_chunks().dictionary.to_pylist())
+    return list(getattr(native.dtype, "categories", ())) if hasattr(native, "iloc") else ()
+
+
+def declared_classes(value: Any) -> tuple[Sequence[Any], bool]:
+    """The labels that a categorical type allows, and whether it says that their order matters.
+
+    An unordered type often lists them as they first appeared in some file.
+    """
+    declared = declared_order(value)
+    if declared is None:
+        return (), False
+    native = value if (series := as_series(value)) is None else series.to_native()
+    kind = getattr(native, "dtype", None) or native.type
+    # The enum of polars is always ordered.
+    return list(declared), bool(getattr(kind, "ordered", True))
+
+
+def is_missing(label: object) -> bool:
+    # NaN does not equal itself, and pandas's NA will not say whether it does.
+    same = label == label
+    return label is None or not isinstance(same, bool | np.bool_) or not same
+
+
+def encode(value: Any, label: str) -> tuple[Array, list[Any]]:
+    """Each row's position among the distinct labels, or NaN where it has none, and those."""
+    if (series := as_series(value)) is not None:
+        absent = series.is_null().to_numpy()
+        present = series.drop_nulls()
+        items = present.to_numpy() if series.dtype.is_numeric() else present.to_list()
+    else:
+        absent, items = _unmasked(value, label)
+    codes = np.full(len(absent), np.nan)
+    if isinstance(items, np.ndarray) and items.dtype.kind != "O":
+        distinct, positions = np.unique(items, return_inverse=True)
+        codes[~absent] = np.where(items != items, np.nan, positions)
+        distinct = distinct[distinct == distinct]
+        return codes, list(distinct) if items.dtype.kind == "M" else distinct.tolist()
+    try:
+        table = dict.fromkeys(items, np.nan)
+    except TypeError as error:
+        raise InputError(f"{label} needs one label a row, but holds lists.") from error
+    labels = [one for one in table if type(one) is str or not is_missing(one)]
+    table.update(zip(labels, range(len(labels)), strict=True))
+    codes[~absent] = np.fromiter(map(table.__getitem__, items), np.float64, len(items))
+    return codes, labels
+
+
+def _unmasked(value: Any, label: str) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+    """Which entries of a vector are masked, and the others."""
+    masked: Any = np.ma.asarray(value, dtype=object if isinstance(value, list | tuple) else None)
+    if masked.ndim == 2 and masked.shape[1] == 1:
+        masked = masked[:, 0]
+    if masked.ndim != 1:
+        raise InputError(f"{label} needs one value a row, but its shape is {masked.shape}.")
+    absent = np.ma.getmaskarray(masked)
+    return absent, masked.data[~absent]
+
+
+def read_column(value: Any, label: str, marked: bool = False) -> tuple[Array, Kind | Labels]:
+    """If `marked`, it holds labels whatever its type."""
+    order, series = declared_order(value), as_series(value)
+    if not marked and order is None:
+        absent, present, zoned = _present(value, series, label)
+        if present is not None:
+            values, kind = _measured(present, zoned, label)
+            if not absent.any():
+                return values, kind
+            whole = np.full(len(absent), np.nan)
+            whole[~absent] = values
+            return whole, kind
+    codes, labels = encode(value, label)
+    return codes, Labels(labels, () if order is None else order, marked or order is not None)
+
+
+def _present(value: Any, series: Any, label: str) -> tuple[Any, NDArray[Any] | None, bool]:
+    """The missing rows, the other values unless they are text, and if they had a time zone."""
+    zoned = False
+    if series is None:
+        absent, present = _unmasked(value, label)
+    else:
+        import narwhals as nw
+
+        if series.dtype == nw.String:
+            return None, None, zoned
+        if series.dtype.is_nested() or series.dtype in (nw.Time, nw.Binary):
+            raise InputError(f"{label} is of type {series.dtype}. Convert it to numbers or text.")
+        absent, zoned = series.is_null().to_numpy(), bool(getattr(series.dtype, "time_zone", None))
+        series = series.drop_nulls() if absent.any() else series
+        too_wide = series.dtype in (nw.Int128, nw.UInt128)
+        present = np.array(series.to_list(), dtype=object) if too_wide else series.to_numpy()
+    if present.dtype.kind == "O":
+        if any(issubclass(kind, str) for kind in set(map(type, present))):
+            return None, None, zoned
+        gaps = np.fromiter(map(is_missing, present), bool, len(present))
+        absent = absent.copy()
+        absent[~absent], present = gaps, present[~gaps]
+    return absent, None if present.dtype.kind in "UT" else present, zoned
+
+
+def _measured(values: NDArray[Any], zoned: bool, label: str) -> tuple[Array, Kind]:
+    types = set(map(type, values)) if values.dtype.kind == "O" else set()
+    dtypes = {one.dtype for one in values} if types == {np.timedelta64} else {values.dtype}
+    if any(one.kind == "m" and np.datetime_data(one)[0] in ("M", "Y") for one in dtypes):
+        raise InputError(
+            f"{label} holds durations in months or years, which have no one length in days. "
+            "Pass their number, as with .astype(float)."
+        )
+    if types and all(issubclass(kind, timedelta | np.timedelta64) for kind in types):
+        values = values.astype("m8[us]")
+    elif types and all(issubclass(kind, date | np.datetime64) for kind in types):
+        zones = {getattr(one, "tzinfo", None) is not None for one in values}
+        if len(zones) > 1:
+            raise InputError(f"{label} mixes times that have a time zone with times that do not.")
+        if zoned := zones.pop():
+            values = np.array([datetime.astimezone(t, UTC).replace(tzinfo=None) for t in values])
+        values = values.astype("M8[us]")
+    elif odd := [kind for kind in types if not issubclass(kind, Real | Decimal | np.bool_)]:
+        raise InputError(f"{label} holds a {odd[0].__name__}. Convert it to numbers or text.")
+    if values.dtype.kind not in "mM":
+        return real_array(values, label), NUMBERS
+    return as_days(values), DURATIONS if values.dtype.kind == "m" else INSTANTS if zoned else DATES
+
+
+def conform(values: Array, found: Kind | Labels, wanted: Kind, label: str) -> None:
+    """Raise unless a column that has any values is of the wanted kind."""
+    if found == wanted or np.isnan(values).all():
+        return
+    if isinstance(found, Labels):
+        raise InputError(
+            f"{label} must hold {wanted.name}. It holds {found.census(values).explain()}"
+        )
+    raise InputError(f"{label} must hold {wanted.name}, but holds {found.name}. Convert it.")
+
+
+def read_numbers(series: Any, label: str) -> Array:
+    chunks = chunks_in_place(series.to_native())
+    if chunks is not None:
+        return real_array(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), label)
+    values, found = read_column(series.to_native(), label)
+    conform(values, found, NUMBERS, label)
+    return values

@@ -1,0 +1,217 @@
+"""What a Gaussian regression needs to know about its rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+
+from credibly import _core
+from credibly.data.rows import Rows, RowSet
+from credibly.data.schema import Schema
+from credibly.data.training import TrainingData
+from credibly.errors import InputError, counted
+from credibly.execution import Execution
+from credibly.numeric import EPSILON, Array, filled, read_only, reserve
+
+if TYPE_CHECKING:
+    from credibly.interop.dask.partitions import Partitions
+
+# Of columns by columns, at the peak of the hungriest solver.
+HELD_MATRICES = 32
+LEARNT_PARTS = ("expansion", "kinds", "derived_response", "derived_offset")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SufficientStatistics:
+    """The count, means and centred cross-products of some rows.
+
+    Make them with `from_data`, merge them with `+`, and pass them to `fit`, `posterior` or
+    `Posterior.update` in place of `X` and `y`. Their size does not depend on the rows.
+    """
+
+    sums: _core.Statistics
+    schema: Schema
+    n_dropped: int = 0
+    """How many rows were left out for missing values."""
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        frequencies: Any = None,
+        offset: Any = None,
+        like: Any = None,
+        missing: str = "raise",
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> "SufficientStatistics":
+        """The statistics of some rows, however few. The other arguments are those of `fit`.
+
+        `like` is earlier statistics or a result, whose levels and transforms these then share.
+        The rows of a formula's model are then one frame.
+        """
+        from credibly.data.read import read_statistics
+
+        side = {"weights": weights, "frequencies": frequencies, "offset": offset}
+        return read_statistics(X, y, side, like, missing, Execution(threads, progress))
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows have a weight above zero. One of some frequency counts as that many."""
+        return self.sums.count
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the predictors."""
+        return self.schema.names
+
+    @property
+    def mean_weight(self) -> float:
+        return self.sums.weight / self.n_rows
+
+    @cached_property
+    def means(self) -> Array:
+        """The weighted means of the predictors, then of the response less any offset."""
+        return read_only(self.sums.means[:, 0].copy())
+
+    @cached_property
+    def sds(self) -> Array:
+        """The weighted standard deviations, in the order of `means`. They divide by n - 1."""
+        if self.n_rows < 2:
+            return read_only(np.zeros(self.schema.width + 1))
+        divisor = self.sums.weight * (self.n_rows - 1) / self.n_rows
+        return read_only(self.sums.norms / np.sqrt(divisor))
+
+    @property
+    def is_constant(self) -> list[bool]:
+        """For each predictor and then the response, whether it varies by rounding at most."""
+        return list((self.sds <= 2 * EPSILON * np.abs(self.means)).tolist())
+
+    def __add__(self, other: "SufficientStatistics") -> "SufficientStatistics":
+        if not isinstance(other, SufficientStatistics):
+            return NotImplemented
+        first, second = self.schema, other.schema
+        # With no rows, a chunk may have had no way to know its columns.
+        if not (self.n_rows and other.n_rows):
+            some = self if self.n_rows else other
+            return replace(some, n_dropped=self.n_dropped + other.n_dropped)
+        if any(getattr(first, name) != getattr(second, name) for name in LEARNT_PARTS):
+            raise InputError(
+                "The statistics differ in their levels, terms, basis or types of column, so they "
+                "cannot merge. Make the later ones with from_data(..., like=first)."
+            )
+        if first.width != second.width:
+            raise InputError(
+                f"Statistics of {counted(first.width, 'predictor')} cannot merge "
+                f"with those of {second.width}."
+            )
+        if first.has_offset != second.has_offset:
+            raise InputError("Statistics with an offset cannot merge with those without one.")
+        sums = other.sums
+        if first.columns and second.columns and first.columns != second.columns:
+            for name in set(first.columns) - set(second.columns):
+                raise InputError(f"Only one of the statistics has a column {name!r}.")
+            sums = sums.reordered([second.columns.index(name) for name in first.columns])
+        schema = replace(
+            first,
+            columns=first.columns or second.columns,
+            weighted=first.weighted or second.weighted,
+        )
+        return SufficientStatistics(self.sums.merge(sums), schema, self.n_dropped + other.n_dropped)
+
+    def with_columns_of(self, schema: Schema) -> "SufficientStatistics":
+        """With zeros in the columns of the levels that a model has gained since these rows."""
+        own = self.schema
+        if (own.expansion, own.kinds) == (schema.expansion, schema.kinds):
+            return self
+        places = {name: column for column, name in enumerate(own.names)}
+        sums = self.sums.reordered([places.get(name) for name in schema.names])
+        return replace(self, sums=sums, schema=replace(schema, weighted=own.weighted))
+
+    def save(self, path: "str | PathLike[str]") -> None:
+        """Write them to one file, atomically, for `credibly.load`."""
+        from credibly.io.archive import save
+
+        save(self, path, False)
+
+    def __radd__(self, other: int) -> "SufficientStatistics":
+        """Lets `sum` start from zero."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        size = f"{counted(self.n_rows, 'row')}, {counted(self.schema.width, 'predictor')}"
+        return f"<SufficientStatistics of {size}>"
+
+
+class Summarised(NamedTuple):
+    statistics: SufficientStatistics
+    solution: _core.Solution | None
+    """The least-squares fit on all columns, if it came with the statistics."""
+    kept: tuple[TrainingData, ...]
+    """The rows themselves, unless only their statistics were given."""
+    rows: RowSet | None = None
+    """The same, for work that follows at once and so need not check them again."""
+
+
+def summarise(rows: RowSet, intercept: bool, execution: Execution) -> Summarised:
+    """Read the rows, as many times as their conditioning calls for."""
+    _reserve_matrices(rows.schema.width)
+    if not isinstance(rows, Rows):
+        return cast("Partitions", rows).summarised(intercept, execution)
+    try:
+        sums, solution, fingerprint, _ = _core.accumulate(rows, intercept, execution)
+    except _core.NotFinite:
+        sums = None
+    if sums is None:
+        rows.explain_failure()
+    if rows.frequencies is not None:
+        counts = rows.mask
+        logs = np.log(filled(rows.single_weights, 1.0, len(rows))[counts])
+        sums = sums.recounted(rows.total, float(rows.frequencies[counts] @ logs))
+    statistics = SufficientStatistics(sums, rows.schema, rows.dropped_count)
+    return Summarised(statistics, solution, (TrainingData(rows, fingerprint, execution),), rows)
+
+
+def _reserve_matrices(width: int) -> None:
+    reserve(HELD_MATRICES * width * width, "A model of {:,} columns", width)
+
+
+def given_alone(statistics: SufficientStatistics, **arguments: object) -> Summarised:
+    """Statistics that stand in for the rows, so that nothing about rows may come with them."""
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(f"{name} needs the rows, so it cannot go with SufficientStatistics.")
+    _reserve_matrices(statistics.schema.width)
+    return Summarised(statistics, None, ())
+
+
+def regress(
+    data: Summarised, intercept: bool, execution: Execution, columns: list[int] | None = None
+) -> _core.Solution:
+    """The least-squares fit on `columns`, in that order. By default, on all."""
+    solution, every = data.solution, list(range(data.statistics.schema.width))
+    columns = every if columns is None else columns
+    if solution is None or columns != every:
+        solution = data.statistics.sums.solve(columns, intercept, execution)
+    if not solution.finite:
+        raise InputError(
+            "The coefficients are too large or too small for float64. Change the units of X or y."
+        )
+    return solution
+
+
+def check_row_count(rows: int, parameters: int, dropped: int = 0) -> None:
+    if rows == 0:
+        raise InputError("There are no rows to fit, once those dropped or of weight zero are out.")
+    if rows < parameters:
+        cause = f', after missing="drop" dropped {dropped:,}' if dropped else ""
+        raise InputError(
+            f"Too few rows: {counted(rows, 'row')} for {counted(parameters, 'parameter')}{cause}. "
+            "Add rows, drop columns, or give the coefficients a proper prior such as "
+            "Prior(coef=Normal(0, 1))."
+        )

@@ -1,0 +1,155 @@
+"""The columns that `C`, `poly` and `bs` make from one value in each row."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from credibly.data.kinds import DATES, INSTANTS, LABELS, Kind, as_times, check_level_count, unseen
+from credibly.data.options import flag, whole_number
+from credibly.data.text import label_text, positions_by_text
+from credibly.errors import InputError
+from credibly.formula.basis import MAX_DEGREE, MAX_FUNCTIONS, Polynomial, StatefulTransform
+from credibly.numeric import Array, quantiles
+
+
+@dataclass(frozen=True)
+class Dummies(StatefulTransform):
+    """An indicator of each level, but for any baseline."""
+
+    values: tuple[float, ...]
+    levels: tuple[str, ...]
+    baseline: int | None
+
+    @classmethod
+    def learn(cls, x: Array, kind: Kind | None, name: str, options: dict[str, Any]) -> "Dummies":
+        """`kind` is the column's, if `x` is one."""
+        values = np.unique(x)
+        check_level_count(len(values), name)
+        texts = [label_text(value) for value in values.tolist()]
+        if kind is not None and kind.name == LABELS:
+            texts = [kind.levels[int(value)] for value in values]
+        elif kind in (DATES, INSTANTS):
+            texts = [label_text(one) for one in as_times(values)]
+        found = dict(zip(texts, values.tolist(), strict=True))
+        levels = list(found)
+        if "levels" in options:
+            order = list(
+                dict.fromkeys(map(label_text, np.array(options["levels"], object).ravel()))
+            )
+            for level in found.keys() - order:
+                raise InputError(f"The levels of {name} leave out {level!r}, which is in the data.")
+            levels = [level for level in order if level in found]
+        baseline = label_text(options.get("reference", levels[0]))
+        if baseline not in found:
+            raise unseen(baseline, levels, f"The reference of {name}")
+        return cls(tuple(found[level] for level in levels), tuple(levels), levels.index(baseline))
+
+    @property
+    def suffixes(self) -> list[str]:
+        prefix = "" if self.baseline is None else "T."
+        return [f"[{prefix}{one}]" for k, one in enumerate(self.levels) if k != self.baseline]
+
+    def __call__(self, x: Array) -> Array:
+        shown = [value for k, value in enumerate(self.values) if k != self.baseline]
+        return np.asarray(np.array(shown)[:, None] == self.matched(x), dtype=np.float64).T
+
+    def covers(self, x: Array) -> Any:
+        return ~np.isnan(self.matched(x))
+
+    def positions(self, x: Array) -> Any:
+        """Of each row's level among `levels`, if it has one."""
+        order = np.argsort(self.values)
+        return order.take(np.searchsorted(self.values, self.matched(x), sorter=order), mode="clip")
+
+    def matched(self, x: Array) -> Array:
+        """The value of each row's level, or NaN. A fraction matches in either precision."""
+        if (known := np.isin(x, self.values)).all():
+            return x
+        others, places = np.unique(x[~known], return_inverse=True)
+        positions, matched = positions_by_text(self.levels), x.copy()
+        found = [positions.get(label_text(value), -1) for value in others.tolist()]
+        matched[~known] = np.array([*self.values, np.nan])[found][places]
+        return matched
+
+    def refusal(self, value: float, place: str) -> InputError:
+        return unseen(label_text(value), self.levels, place)
+
+
+@dataclass(frozen=True)
+class Powers(StatefulTransform):
+    degree: int
+
+    def __call__(self, x: Array) -> Array:
+        return np.asarray(x[:, None] ** np.arange(1.0, self.degree + 1))
+
+
+@dataclass(frozen=True)
+class BSplines(StatefulTransform):
+    """All but the first, which the intercept and the others would add up to."""
+
+    knots: tuple[float, ...]
+    """The two bounds are the first and the last."""
+    degree: int
+
+    def __call__(self, x: Array) -> Array:
+        from scipy.interpolate import BSpline
+
+        knots = np.pad(self.knots, self.degree, mode="edge")
+        inside = np.clip(np.nan_to_num(x), knots[0], knots[-1])
+        return np.asarray(BSpline.design_matrix(inside, knots, self.degree).toarray()[:, 1:])
+
+    def covers(self, x: Array) -> Any:
+        return (self.knots[0] <= x) & (x <= self.knots[-1])
+
+    def refusal(self, value: float, place: str) -> InputError:
+        return InputError(
+            f"{place} is {value:g}, but the B-splines reach only from {self.knots[0]:g} to "
+            f"{self.knots[-1]:g}. Give bs() a lower_bound and an upper_bound, or use "
+            "basis=Spline(df), which continues in a straight line."
+        )
+
+
+def learn_poly(
+    x: Array, weights: Array | None, degree: Any = 1, raw: Any = False
+) -> tuple[StatefulTransform, int]:
+    """The coding and its number of columns. As in R, orthogonal columns are of length one."""
+    degree = whole_number("The degree of poly()", degree, most=MAX_DEGREE)
+    if flag("raw", raw):
+        return Powers(degree), degree
+    count = len(x) if weights is None else float(weights.sum())
+    return replace(Polynomial(degree)._learn(x, weights), divisor=count**0.5), degree
+
+
+def learn_bs(
+    x: Array,
+    weights: Array | None,
+    df: Any = None,
+    knots: Any = None,
+    degree: Any = 3,
+    lower_bound: Any = None,
+    upper_bound: Any = None,
+) -> tuple[StatefulTransform, int]:
+    """The coding and its number of columns. As in R, the knots are at quantiles."""
+    degree = whole_number("The degree of bs()", degree, most=MAX_DEGREE)
+    low = x.min() if lower_bound is None else lower_bound
+    high = x.max() if upper_bound is None else upper_bound
+    if knots is not None and df is not None:
+        raise InputError("bs() takes df or knots, not both.")
+    inner = knots if isinstance(knots, list) else [] if knots is None else [knots]
+    if df is not None:
+        count = whole_number("The df of bs()", df, least=degree, most=MAX_FUNCTIONS) - degree
+        shares = np.linspace(0, 1, count + 2)[1:-1]
+        inner = quantiles(x, shares, weights).tolist()
+        # Ties would put a knot on a bound, or so many in one place that the curve breaks.
+        if inner and (
+            not x.min() < inner[0] <= inner[-1] < x.max() or max(map(inner.count, inner)) > degree
+        ):
+            inner = np.quantile(np.unique(x), shares).tolist()
+    if not all(isinstance(one, Real) for one in (low, high, *inner)) or not (
+        -np.inf < low < high < np.inf and all(low < one < high for one in inner)
+    ):
+        raise InputError("The knots of bs() must be numbers between its bounds.")
+    every = tuple(map(float, (low, *sorted(inner), high)))
+    return BSplines(every, degree), len(inner) + degree

@@ -1,0 +1,143 @@
+"""Makes a model's columns from the predictors that a user gives: by terms, levels and bases."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from credibly.data.columns import new_matrix
+from credibly.data.kinds import Kind
+from credibly.errors import InputError
+from credibly.formula.basis import StatefulTransform
+from credibly.formula.codings import Dummies
+from credibly.numeric import Array, chunks
+
+if TYPE_CHECKING:
+    from credibly.formula.expression import Column, Expression
+    from credibly.formula.summaries import Extent
+
+# Four gigabytes of float64.
+MAX_EXPANDED_VALUES = 1 << 29
+
+
+class Factor(NamedTuple):
+    value: "Expression"
+    coding: StatefulTransform | None
+    """None leaves the value as it is."""
+
+
+class Term(NamedTuple):
+    """Its columns are all products of its factors' columns, the first factor varying fastest."""
+
+    name: str
+    factors: tuple[Factor, ...]
+    size: int
+    from_basis: bool
+
+
+@dataclass(frozen=True)
+class Expansion:
+    inputs: tuple[str, ...]
+    """The names of the predictors as they are given."""
+    named: bool
+    """Whether those names are the user's own."""
+    terms: tuple[Term, ...]
+    names: tuple[str, ...]
+    """Of the columns that it makes."""
+    typical: tuple[float, ...] = field(default=(), compare=False)
+    """Each predictor's mean, or its commonest level."""
+    ranges: tuple[tuple[float, float], ...] = field(default=(), compare=False)
+
+    def over(self, extents: "Sequence[Extent]") -> "Expansion":
+        typical = tuple(one.typical for one in extents)
+        return replace(self, typical=typical, ranges=tuple((one.low, one.high) for one in extents))
+
+    def with_baseline(self, main: Term, baseline: int) -> "Expansion":
+        """With another baseline for the factor of a `main` effect, in every term that has one."""
+        ((_, old),) = main.factors
+        assert isinstance(old, Dummies)
+        new = replace(old, baseline=baseline)
+        moved = {main.factors[0]: main.factors[0]._replace(coding=new)}
+        renamed = {
+            f":{main.name}{before}:": f":{main.name}{after}:"
+            for before, after in zip(old.suffixes, new.suffixes, strict=True)
+        }
+
+        def name_of(column: str, term: Term) -> str:
+            found = [part for part in renamed if part in f":{column}:"]
+            if not (found and main.factors[0] in term.factors):
+                return column
+            return f":{column}:".replace(found[0], renamed[found[0]], 1)[1:-1]
+
+        terms = (
+            term._replace(factors=tuple(moved.get(one, one) for one in term.factors))
+            for term in self.terms
+        )
+        return replace(
+            self, terms=tuple(terms), names=tuple(map(name_of, self.names, self.sources))
+        )
+
+    @property
+    def sources(self) -> list[Term]:
+        """The term of each column."""
+        return [term for term in self.terms for _ in range(term.size)]
+
+    @property
+    def factors(self) -> list[Factor]:
+        """Of every term in turn, so one may come more than once."""
+        return [factor for term in self.terms for factor in term.factors]
+
+    @property
+    def categorical(self) -> "set[Expression]":
+        """The factors that have levels."""
+        return {value for value, coding in self.factors if isinstance(coding, Dummies)}
+
+    def __call__(self, x: Array, kinds: Sequence[Kind], counts: Any = True) -> Array:
+        """The model's columns. A row that does not count may hold anything, and may give NaN."""
+        if len(x) * len(self.names) > MAX_EXPANDED_VALUES:
+            widest = max(self.terms, key=lambda term: term.size)
+            raise InputError(
+                f"The model would have {len(x):,} rows of {len(self.names):,} columns, "
+                f"{widest.size:,} of them from {widest.name!r}. The limit is "
+                f"{MAX_EXPANDED_VALUES:,} values. Use fewer levels, functions or rows."
+            )
+        made = new_matrix(len(x), len(self.names))
+        counts = np.broadcast_to(counts, len(x))
+        for rows in chunks(len(x), len(self.names) // 32 + 2):
+            given, first = by_name(x[rows], self.inputs, kinds), 0
+            for term in self.terms:
+                block = made[rows, first : (first := first + term.size)]
+                with np.errstate(all="ignore"):
+                    _fill(block, term, given, counts[rows], rows.start)
+        return made
+
+
+def by_name(x: Array, names: Sequence[str], kinds: Sequence[Kind]) -> "dict[str, Column]":
+    from credibly.formula.expression import Column
+
+    columns = map(Column, np.asarray(x, dtype=np.float64).T, kinds)
+    return dict(zip(names, columns, strict=True))
+
+
+def _fill(
+    block: Array, term: Term, given: "Mapping[str, Column]", counts: Any, first_row: int
+) -> None:
+    product = None
+    for expression, coding in term.factors:
+        values = expression(given, counts, first_row)
+        columns = values[:, None]
+        if coding is not None:
+            outside = ~coding.covers(values)
+            for index in np.flatnonzero(outside & counts):
+                raise coding.refusal(values[index], f"{expression.text}, row {first_row + index}")
+            columns = coding(values)
+            columns[outside] = np.nan
+        product = (
+            columns
+            if product is None
+            else (columns.T[:, None] * product.T).reshape(-1, len(values)).T
+        )
+    block[:] = product
+    for index in np.flatnonzero(~np.isfinite(block).all(axis=1) & counts):
+        raise InputError(f"Row {first_row + index} is so far out that {term.name!r} overflows.")

@@ -1,0 +1,171 @@
+"""Computes a checked expression from columns. All arithmetic is in float64."""
+
+import ast
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly.data.kinds import DATES, INSTANTS, LABELS, Kind, as_days, unseen
+from credibly.data.text import label_text
+from credibly.errors import InputError
+from credibly.formula.syntax import ELEMENTWISE, LEARNT, OPERATORS, Tree
+from credibly.numeric import Array
+
+
+class Column(NamedTuple):
+    values: Array
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    moments: tuple[tuple[float, float], ...] = ()
+    """What each `center` and `scale` subtracts and divides by, the innermost first."""
+
+    def __post_init__(self) -> None:
+        if self.tree.function is not None:
+            raise InputError(
+                f"{self.text!r:.200} makes a whole factor, not one value for each row."
+            )
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.text)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"text": self.text, "moments": self.moments}
+
+    @property
+    def unlearnt(self) -> str | None:
+        """The name of its first transform that has no moments yet."""
+        waiting = self.tree.transforms[len(self.moments) :]
+        return ast.unparse(waiting[0].func) if waiting else None
+
+    def so_far(self, columns: Mapping[str, Column], counts: Any) -> Array:
+        """Its values or, if it has an unlearnt transform, that one's argument."""
+        tree = self.tree
+        node = tree.transforms[len(self.moments)].args[0] if self.unlearnt else tree.root
+        return self._values(node, columns, counts, 0)
+
+    def __call__(self, columns: Mapping[str, Column], counts: Any, first_row: int = 0) -> Array:
+        """A row that does not count is NaN if some step has no value there."""
+        return self._values(self.tree.root, columns, counts, first_row)
+
+    def _values(
+        self, node: ast.expr, columns: Mapping[str, Column], counts: Any, first_row: int
+    ) -> Array:
+        if self.tree.column is not None:
+            values = columns[self.tree.column].values
+        else:
+            with np.errstate(all="ignore"):
+                values = np.asarray(_Evaluation(self, columns).number(node))
+        if not values.ndim:
+            raise InputError(f"{self.text} reads no column, or centres a constant.")
+        for index in np.flatnonzero(~np.isfinite(values) & counts):
+            shown = (f"{name!r} is {columns[name].values[index]:g}" for name in self.tree.names[:5])
+            raise InputError(
+                f"{self.text} has no finite value in row {first_row + index}, where "
+                f"{', '.join(shown)}. Change the expression, or leave the row out."
+            )
+        return values
+
+
+class _Evaluation:
+    def __init__(self, expression: Expression, columns: Mapping[str, Column]) -> None:
+        self._tree, self._moments, self._columns = expression.tree, expression.moments, columns
+
+    def _operand(self, node: ast.expr) -> Column | str | None:
+        """The column or the string that a node names."""
+        if not isinstance(node, ast.Name):
+            return None
+        meaning = self._tree.words.meanings[node.id]
+        return self._columns[meaning] if node.id[0] == "v" else meaning
+
+    def number(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Name(id=placeholder):
+                found = self._operand(node)
+                if isinstance(found, Column) and found.kind.name != LABELS:
+                    return found.values
+                raise InputError(
+                    f"{self._tree.text} computes with {self._tree.words.meanings[placeholder]!r}, "
+                    "which is text. Labels can only be compared with ==, != or in."
+                )
+            case ast.Constant(value=int() | float() as number):
+                return np.float64(number)
+            case ast.UnaryOp(op, operand):
+                return _apply(OPERATORS[type(op)], self.number(operand))
+            case ast.BinOp(left, op, right):
+                return _apply(OPERATORS[type(op)], self.number(left), self.number(right))
+            case ast.BoolOp(op, values):
+                return reduce(
+                    lambda a, b: _apply(OPERATORS[type(op)], a, b), map(self.number, values)
+                )
+            case ast.Compare(left, ops, rights):
+                pairs = zip(ops, pairwise([left, *rights]), strict=True)
+                return reduce(np.multiply, [self._compared(op, *pair) for op, pair in pairs])
+            case ast.Call(ast.Name(name), [argument]) if name in LEARNT:
+                mean, spread = self._moments[self._tree.transforms.index(node)]
+                return (self.number(argument) - mean) / spread
+            case ast.Call(ast.Name(name), arguments):
+                return _apply(ELEMENTWISE[name], *map(self.number, arguments))
+        raise AssertionError("The tree has been checked.")
+
+    def _compared(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Any:
+        test = OPERATORS[type(op)]
+        if isinstance(right, ast.List | ast.Tuple):
+            choices = [self._beside(left, self._tree.literal(item)) for item in right.elts]
+            return _apply(lambda values: test(values, choices), self._coded(left))
+        for first, second, sign in (left, right, 1), (right, left, -1):
+            column = self._operand(first)
+            labelled = isinstance(column, Column) and column.kind.name == LABELS
+            if labelled and not isinstance(op, ast.Eq | ast.NotEq):
+                break
+            dated = isinstance(column, Column) and column.kind in (DATES, INSTANTS)
+            if (
+                labelled
+                or isinstance(self._operand(second), str)
+                or (dated and isinstance(second, ast.Constant))
+            ):
+                pair = self._coded(first), self._beside(first, self._tree.literal(second))
+                return _apply(test, *pair[::sign])
+        return _apply(test, self.number(left), self.number(right))
+
+    def _coded(self, node: ast.expr) -> Any:
+        found = self._operand(node)
+        return found.values if isinstance(found, Column) else self.number(node)
+
+    def _beside(self, node: ast.expr, literal: Any) -> float:
+        """A literal in the terms of the column that it is compared with."""
+        found = self._operand(node)
+        kind = found.kind if isinstance(found, Column) else None
+        if kind is not None and kind.name == LABELS:
+            if (label := label_text(literal)) not in kind.levels:
+                raise unseen(label, kind.levels, f"A label in {self._tree.text}")
+            return kind.levels.index(label)
+        if isinstance(literal, int | float) and kind not in (DATES, INSTANTS):
+            return literal
+        if kind == DATES and isinstance(literal, str):
+            with suppress(ValueError):
+                if (moment := datetime.fromisoformat(literal)).tzinfo is None:
+                    return float(as_days(np.array([moment], "M8[us]"))[0])
+        raise InputError(
+            f"{self._tree.text} cannot compare with {literal!r:.60}. Numbers go with numbers, "
+            "a quoted level with labels, and '2024-12-31' with dates that have no time zone."
+        )
+
+
+def _apply(function: Any, *arguments: Any) -> Any:
+    """A comparison with NaN, or its power of zero, would hide that a row has no value."""
+    result = np.asarray(function(*arguments), dtype=np.float64)
+    for argument in arguments:
+        if (gaps := np.isnan(argument)).any():
+            result = np.where(gaps, np.nan, result)
+    return result

@@ -1,0 +1,249 @@
+"""Reads a formula into its terms. formulaic does the algebra, and never sees a name or a value."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import formulaic
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
+from formulaic.parser.types import Factor, Operator, Term
+
+from credibly.data.frames import Frame
+from credibly.data.schema import MAX_COLUMNS
+from credibly.errors import InputError
+from credibly.formula.syntax import Tree, Words
+
+# Expanding this many products of terms takes about a second.
+MAX_PRODUCTS = 100_000
+MAX_CROSSED = 8
+
+
+class _Bounded(DefaultOperatorResolver):
+    """Refuses a product before it is expanded, if that would take long."""
+
+    @property
+    def operators(self) -> list[Operator]:
+        return [
+            Operator(
+                one.symbol,
+                arity=one.arity,
+                precedence=one.precedence,
+                associativity=one.associativity,
+                to_terms=_bounded(one),
+            )
+            if one.symbol in ("*", ":", "**")
+            else one
+            for one in super().operators
+        ]
+
+
+def _bounded(operator: Operator) -> Callable[[Any, Any], Any]:
+    def to_terms(left: Any, right: Any) -> Any:
+        sizes = [len(left), len(right)]
+        if operator.symbol == "**":
+            power = "+".join(map(str, right))
+            if not (power.isdigit() and 1 <= int(power) <= 20):
+                raise InputError("A power of terms must be a whole number from 1 to 20.")
+            if len(left) == 1:
+                raise InputError(
+                    "Outside I(), a power crosses terms, and a term crossed with itself is "
+                    "unchanged. For a square, write I(x**2)."
+                )
+            sizes = [len(left)] * int(power)
+        if prod(sizes) > MAX_PRODUCTS:
+            raise InputError(f"The formula crosses more than {MAX_PRODUCTS:,} terms, the limit.")
+        terms = operator.to_terms(left, right)
+        _check_count(len(terms))
+        return terms
+
+    return to_terms
+
+
+def _check_count(terms: int) -> None:
+    if terms > MAX_COLUMNS + 1:
+        raise InputError(f"The formula has {terms:,} terms, and the limit is {MAX_COLUMNS:,}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    response: Tree | None
+    terms: tuple[tuple[Tree, ...], ...]
+    offsets: tuple[Tree, ...]
+    intercept: bool
+    booleans: frozenset[str]
+    """The texts of the factors that are true or false, and so have those two levels."""
+
+    @classmethod
+    def read(cls, text: str, frame: Frame, taken: Collection[str]) -> "Formula":
+        """A dot stands for the columns of `frame` that are not the response or `taken`."""
+        words = Words()
+        hidden = words.hide(text, inside=False)
+        for name in words.names:
+            if name not in frame.names and re.fullmatch(r"Sum|Poly|Helmert|Diff|contr\..*", name):
+                raise InputError(
+                    f"The contrast {name} is not supported. C() has only treatment coding."
+                )
+            frame.key(name)
+        rest = [words.for_name(name) for name in frame.names if name not in taken]
+        try:
+            parsed: Any = formulaic.Formula(
+                hidden,
+                _parser=DefaultFormulaParser(operator_resolver=_Bounded()),
+                _context={"__formulaic_variables_available__": rest},
+            )
+        except InputError:
+            raise
+        # Its parser fails in many ways on text that is no formula.
+        except (
+            FormulaicError,
+            SyntaxError,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            StopIteration,
+            RecursionError,
+            MemoryError,
+        ):
+            raise InputError(
+                f"{text!r:.300} is not a formula that can be read. Check its operators and "
+                "brackets. Arithmetic goes inside I(), and a name with spaces in backticks."
+            ) from None
+        trees: dict[str, Tree] = {}
+
+        def factors(term: Term) -> tuple[Tree, ...]:
+            for factor in term.factors:
+                if factor.expr not in trees:
+                    if factor.eval_method is Factor.EvalMethod.LITERAL:
+                        raise InputError(f"The number {factor.expr} is no term. Put it inside I().")
+                    trees[factor.expr] = Tree(words.show(factor.expr))
+            return tuple(trees[factor.expr] for factor in term.factors)
+
+        intercept = _has_intercept(hidden)
+        left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
+        _check_count(len(right))
+        terms = [factors(term) for term in right if str(term) != "1"]
+        offsets = [term for term in terms if any(one.function == "offset" for one in term)]
+        if any(len(term) > 1 for term in offsets):
+            raise InputError("An offset has no coefficient, so it cannot be in an interaction.")
+        response = None if left is None else _response([factors(term) for term in left])
+        if response is not None and any(one.text == response.text for t in terms for one in t):
+            raise InputError(f"{response.text} is on both sides of the formula.")
+        return cls(
+            " ".join(text.strip().splitlines()),
+            response,
+            tuple(term for term in terms if term not in offsets),
+            tuple(one for (one,) in offsets),
+            intercept,
+            frozenset(
+                one.text
+                for one in {one for term in terms for one in term}
+                if _is_boolean(one, frame)
+            ),
+        )
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that its terms read."""
+        return tuple({name: None for term in self.terms for one in term for name in one.names})
+
+    @property
+    def marked(self) -> set[str]:
+        """The columns that it uses as categories, and never as anything else."""
+        uses = [
+            (name, one.function == "C" and one.column is not None)
+            for term in self.terms
+            for one in term
+            for name in one.names
+        ]
+        return {name for name, is_marked in uses if is_marked} - {
+            name for name, is_marked in uses if not is_marked
+        }
+
+    def codings(
+        self, categorical: Collection[str], intercept: bool
+    ) -> list[list[Sequence[tuple[Tree, bool]]]]:
+        """For each term, the products that span it without repeating earlier terms. Each factor
+        comes with whether it leaves out its baseline. `categorical` holds the texts of factors."""
+        import pandas as pd
+
+        trees = {one.text: one for term in self.terms for one in term}
+        keys = {text: f"f{index}" for index, text in enumerate(trees)}
+        for term in self.terms:
+            if sum(one.text in categorical for one in term) > MAX_CROSSED:
+                raise InputError(f"A term may cross at most {MAX_CROSSED} categorical factors.")
+        # Which levels to leave out depends only on which factors have levels.
+        columns = {
+            key: pd.Categorical(["a", "b"]) if text in categorical else [1.0, 2.0]
+            for text, key in keys.items()
+        }
+        spec = [Term([Factor("1", eval_method="literal")])] * intercept + [
+            Term([Factor(keys[one.text], eval_method="lookup") for one in term])
+            for term in self.terms
+        ]
+        matrix: Any = formulaic.Formula(spec, _ordering="none").get_model_matrix(
+            pd.DataFrame(columns), output="numpy"
+        )
+        by_key = {key: trees[text] for text, key in keys.items()}
+        return [
+            [
+                [(by_key[one.factor.expr], one.reduced) for one in part.factors]
+                for part in term.scoped_terms
+            ]
+            for term in matrix.model_spec.structure[intercept:]
+        ]
+
+
+def _has_intercept(hidden: str) -> bool:
+    """As in R, the last 0 or 1 decides, in brackets too, where formulaic would overlook it.
+
+    The same signs show an offset that is subtracted, which the algebra of terms would drop.
+    """
+    intercept, signs, sign, depth = True, [1], 1, 0
+    right = hidden.rpartition("~")[2]
+    for token in re.findall(r"\*\* *\d+|[\w.]+\(?|\S", right):
+        if depth:
+            # Inside a function, everything is arithmetic.
+            depth += (token[-1] in "({") - (token in (")", "}"))
+        elif token in ("+", "-"):
+            sign = -sign if token == "-" else sign
+        else:
+            added, sign = sign * signs[-1] > 0, 1
+            if token == "offset(" and not added:
+                raise InputError(
+                    "An offset cannot be taken away with -. To subtract it from the linear "
+                    "predictor, write + offset(-z)."
+                )
+            if token in ("0", "1"):
+                intercept = added == (token == "1")
+            elif token == "(":
+                signs.append(1 if added else -1)
+            elif token == ")":
+                signs.pop()
+            elif token[-1] in "({":
+                depth = 1
+    return intercept
+
+
+def _is_boolean(tree: Tree, frame: Frame) -> bool:
+    if tree.column is None:
+        return tree.function in (None, "C") and tree.is_comparison
+    return tree.function is None and frame.is_boolean(tree.column)
+
+
+def _response(terms: list[tuple[Tree, ...]]) -> Tree:
+    if [len(term) for term in terms] != [1]:
+        raise InputError(
+            "A formula has one response left of ~. Arithmetic goes inside I(), as in I(a - b). "
+            "For binomial counts, put the successes there and pass trials=."
+        )
+    ((response,),) = terms
+    if response.function is not None and not (
+        response.function == "C" and not response.options and response.column
+    ):
+        raise InputError(f"{response.text} cannot be a response.")
+    return response

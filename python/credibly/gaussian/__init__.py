@@ -1,1 +1,0 @@
-"""The Gaussian linear model on its sufficient statistics: least squares, exact posteriors."""

@@ -1,0 +1,137 @@
+"""The coordinates that results compute in, and the columns that they have left out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly import _core
+from credibly.data.rows import Rows
+from credibly.data.statistics import SufficientStatistics, Summarised, regress
+from credibly.errors import warn
+from credibly.execution import Execution
+from credibly.numeric import EPSILON, Array, chunks
+
+# A new row keeps a dependence if it misses by less than this share of its terms.
+DEPENDENCE_TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """Parameters whose first, if there is an intercept, is the linear predictor at `origin`.
+
+    With the origin among the data, variances of predictions do not cancel.
+    """
+
+    intercept: bool
+    origin: Array
+
+    @property
+    def size(self) -> int:
+        return self.intercept + len(self.origin)
+
+    def design(self, x: Array) -> Array:
+        """A new matrix whose product with the parameters is the linear predictor at `x`."""
+        design = np.ones((len(x), self.size))
+        np.subtract(x, self.origin, out=design[:, self.intercept :])
+        return design
+
+    def norms(self, x: Array, root: Array, execution: Execution) -> Array:
+        """Of the rows of `design(x) @ root`, without making that."""
+        lines = np.pad(root.T, [(0, 0), (1 - self.intercept, 0)])
+        return _core.row_norms(lines, self.origin.tolist(), x, execution)
+
+    def gram_factor(self, data: Summarised, execution: Execution) -> Array:
+        """A matrix of full row rank, whose products are those of the rows' weighted design."""
+        sums, first = data.statistics.sums, int(self.intercept)
+        factor = np.pad(regress(data, self.intercept, execution).factor, [(first, 0), (first, 0)])
+        if first:
+            high, low = sums.means[:-1].T
+            factor[0] = sums.weight**0.5 * np.r_[1.0, (high - self.origin) + low]
+        return factor
+
+    def to_user(self, values: Array) -> Array:
+        """Parameters, along the first axis, with the intercept at zero instead."""
+        values = values.copy()
+        if self.intercept:
+            values[0] -= self.origin @ values[1:]
+        return values
+
+
+def line_through(level: tuple[float, float], origin: Array, coef: Array) -> Array:
+    """The constant and the coefficients, each as two floats to be added, of the line whose value
+    at `origin` is the sum of `level`."""
+    line = np.zeros((1 + len(coef), 2))
+    line[0], line[1:, 0] = level, coef
+    # The line at minus the origin is the constant, and the second call finds its rounding.
+    high = _core.evaluate_linear(line, -origin[None], None, None, Execution())
+    line[0] = high[0], _core.evaluate_linear(line, -origin[None], None, high, Execution())[0]
+    return line
+
+
+def excess(line: Array, execution: Execution, rows: Rows) -> Array:
+    """How far a line lies above each row."""
+    return _core.evaluate_linear(line, rows.x, rows.offset, rows.y, execution)
+
+
+@dataclass(frozen=True, eq=False)
+class Aliasing:
+    """The columns left out, and the combinations that were constant in the training rows."""
+
+    columns: tuple[int, ...]
+    combinations: Array
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def of(
+        cls,
+        statistics: SufficientStatistics,
+        solution: _core.Solution,
+        columns: list[int],
+        intercept: bool,
+        origin: Array | None = None,
+    ) -> Self | None:
+        """What the fit on `columns` left out. None if it kept them all.
+
+        With `origin`, the intercept there has a proper prior, so one column may stand in for it.
+        """
+        if len(solution.kept) == len(columns):
+            return None
+        left_out = np.delete(columns, solution.kept)
+        means, sds = statistics.means[:-1], statistics.sds[:-1]
+        combinations = np.zeros((len(left_out), len(means)))
+        combinations[:, columns] = solution.dependencies
+        centre, spread = (means, sds) if intercept else (np.zeros_like(means), np.hypot(means, sds))
+        aliasing = cls(tuple(left_out.tolist()), combinations, centre, spread)
+        if origin is not None and (misses := aliasing._misses(origin[None])[0]).any():
+            levels, first = combinations @ (origin - centre), int(misses.argmax())
+            combinations = combinations - np.outer(
+                misses * levels / levels[first], combinations[first]
+            )
+            rest = np.arange(len(left_out)) != first
+            aliasing = cls(tuple(left_out[rest].tolist()), combinations[rest], centre, spread)
+        return aliasing if aliasing.columns else None
+
+    def announce(self, all_names: tuple[str, ...]) -> None:
+        names = [all_names[column] for column in self.columns]
+        shown = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
+        warn(
+            f"Left out as aliased: {shown}. Each is constant or a combination of "
+            "other columns, so the data cannot tell its effect apart. Its coefficient is 0, and "
+            "a new row that breaks the dependence has no prediction."
+        )
+
+    def broken_by(self, x: Array) -> NDArray[np.bool_]:
+        """The rows whose prediction would depend on a coefficient that the data do not fix."""
+        broken = np.empty(len(x), dtype=bool)
+        for rows in chunks(*x.shape):
+            broken[rows] = self._misses(x[rows]).any(axis=1)
+        return broken
+
+    def _misses(self, x: Array) -> NDArray[np.bool_]:
+        centred = x - self.centre
+        slack = DEPENDENCE_TOLERANCE * (np.abs(centred) + self.spread)
+        slack += 8 * EPSILON * np.abs(self.centre)
+        return np.abs(centred @ self.combinations.T) > slack @ np.abs(self.combinations.T)

@@ -1,0 +1,190 @@
+"""Priors for a whole regression."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from credibly.data.options import positive_number
+from credibly.distributions.base import Distribution, Parametric, read_parameter
+from credibly.distributions.bounded import Bounded
+from credibly.distributions.positive import Gamma, LogUniform
+from credibly.distributions.proportions import Dirichlet
+from credibly.distributions.real import Normal, Symmetric
+from credibly.errors import InputError, counted
+from credibly.numeric import Array
+
+AUXILIARIES = ("sigma", "df", "dispersion")
+# Lower, a few ties would make a spike at a sigma of zero. Higher, the noise is as good as Normal.
+DEFAULT_DF = LogUniform(0.5, 100.0)
+# Its square root is half-Normal, so it lets counts be as near to Poisson as they are. Counts that
+# are mostly zero need dispersions of up to a hundred.
+DEFAULT_DISPERSION = Gamma(0.5, 0.01)
+
+Value = TypeVar("Value")
+
+
+class FrozenMapping(Mapping[str, Value]):
+    """A read-only dictionary that, unlike `MappingProxyType`, pickles."""
+
+    def __init__(self, items: Mapping[str, Value]) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, name: str) -> Value:
+        return self._items[name]
+
+    def __iter__(self) -> Any:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+def positive_share(prior: Distribution) -> float:
+    """How much of a prior lies above zero."""
+    if isinstance(prior, Symmetric):
+        return float(prior.cdf(2 * prior.loc))
+    return 1 - float(prior.cdf(0.0)) if isinstance(prior, Bounded) else 1.0
+
+
+def _single(value: object, label: str) -> Parametric:
+    if not isinstance(value, Parametric) or value.batch_shape:
+        raise InputError(f"{label} must be one distribution, such as Normal(0, 1), not {value!r}.")
+    return value
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Prior:
+    """Priors on a regression's parameters, in the user's own units.
+
+    Parameters
+    ----------
+    intercept : distribution, optional
+    coef : distribution, list or dict, optional
+        One distribution for all coefficients, one for each, or some by column name. Under a
+        Dirichlet, the coefficients are proportions that sum to one.
+    sigma : distribution or float, optional
+        A number means that sigma is known. Only a distribution's positive part is used.
+    df, dispersion : distribution or float, optional
+        Likewise, for the Student-t and negative binomial families.
+    intercept_at : list or dict of float, optional
+        The predictor values at which `intercept` describes the linear predictor. By default,
+        zero. The default prior uses the predictors' means, and records them here.
+    penalty : matrix, optional
+        It ties parameters that have Normal priors, which are otherwise independent. Its columns
+        follow the intercept, if there is one, and the coefficients. The prior is multiplied by a
+        standard Normal density of each row's product with those parameters less their `loc`.
+    """
+
+    intercept: Parametric | None = None
+    coef: Parametric | Dirichlet | Sequence[Parametric] | Mapping[str, Parametric] | None = None
+    sigma: Parametric | float | None = None
+    df: Parametric | float | None = None
+    dispersion: Parametric | float | None = None
+    intercept_at: Sequence[float] | Mapping[str, float] | None = None
+    penalty: Sequence[Sequence[float]] | None = None
+
+    def __post_init__(self) -> None:
+        checked: dict[str, Any] = {}
+        if self.intercept is not None:
+            _single(self.intercept, "The prior on the intercept")
+        if isinstance(self.coef, Mapping):
+            named = {str(k): _single(v, f"The prior on {k!r}") for k, v in self.coef.items()}
+            checked["coef"] = FrozenMapping(named)
+        elif isinstance(self.coef, list | tuple):
+            checked["coef"] = tuple(_single(one, "Each prior in coef") for one in self.coef)
+        elif isinstance(self.coef, Parametric) and len(self.coef.batch_shape) == 1:
+            checked["coef"] = tuple(self.coef[index] for index in range(self.coef.batch_shape[0]))
+        elif self.coef is not None and not (
+            isinstance(self.coef, Dirichlet) and self.coef.alpha.ndim == 1
+        ):
+            _single(self.coef, "The prior on coef")
+        for name in AUXILIARIES:
+            given = getattr(self, name)
+            if isinstance(given, Parametric):
+                if not positive_share(_single(given, f"The prior on {name}")):
+                    raise InputError(f"The prior on {name}, {given!r}, has no positive values.")
+            elif given is not None:
+                checked[name] = positive_number(f"A known {name}", given)
+        if self.intercept_at is not None:
+            if self.intercept is None:
+                raise InputError("intercept_at needs a prior on the intercept beside it.")
+            at = self.intercept_at
+            values = list(at.values()) if isinstance(at, Mapping) else at
+            point = tuple(np.ravel(read_parameter(values, "intercept_at", False)).tolist())
+            if isinstance(at, Mapping):
+                checked["intercept_at"] = FrozenMapping(dict(zip(map(str, at), point, strict=True)))
+            else:
+                checked["intercept_at"] = point
+        if self.penalty is not None:
+            matrix = np.atleast_2d(read_parameter(self.penalty, "penalty", False))
+            if matrix.ndim > 2:
+                raise InputError(f"penalty must be a matrix, but its shape is {matrix.shape}.")
+            checked["penalty"] = tuple(map(tuple, matrix.tolist()))
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return f"Prior({', '.join(f'{k}={v!r}' for k, v in given.items() if v is not None)})"
+
+    def for_columns(self, names: Sequence[str], intercept: bool) -> list[Parametric | None]:
+        """The prior on each coefficient, or None where it is unset. For a Dirichlet, these are
+        the Gamma variables whose shares of their sum are the coefficients."""
+        if self.intercept is not None and not intercept:
+            raise InputError("There is a prior on the intercept, but intercept=False.")
+        coef = self.coef
+        if isinstance(coef, Dirichlet):
+            coef = tuple(Gamma(shape, coef.alpha.sum()) for shape in coef.alpha.tolist())
+        return _by_column(coef, names, "coef")
+
+    def for_auxiliaries(self, names: Sequence[str]) -> list[Parametric | float | None]:
+        """The prior on each of a family's other parameters."""
+        for name in AUXILIARIES:
+            if name not in names and getattr(self, name) is not None:
+                raise InputError(f"There is a prior on {name}, but this family has no {name}.")
+        return [getattr(self, name) for name in names]
+
+    def penalised(self, names: Sequence[str], intercept: bool) -> tuple[Array, Array, Array]:
+        """The penalty, and the `loc` and `scale` of the priors that it ties. All three start with
+        an intercept, and are zero for a parameter that has no Normal prior."""
+        priors = [self.intercept, *self.for_columns(names, intercept)]
+        matrix = np.pad(np.array(self.penalty), [(0, 0), (1 - intercept, 0)])
+        if matrix.shape[1] != len(priors):
+            raise InputError(
+                f"The prior's penalty needs a column for each of "
+                f"{counted(intercept + len(names), 'parameter')}."
+            )
+        normal = [one if isinstance(one, Normal) else None for one in priors]
+        if isinstance(self.coef, Dirichlet) or matrix[:, [one is None for one in normal]].any():
+            raise InputError("A penalty can only tie parameters that have Normal priors.")
+        locs, scales = np.transpose([(one.loc, one.scale) if one else (0, 0) for one in normal])
+        return matrix, locs, scales
+
+    def origin(self, names: Sequence[str]) -> Array:
+        """The predictor values at which the prior on the intercept applies."""
+        return np.array(
+            [one or 0.0 for one in _by_column(self.intercept_at, names, "intercept_at")]
+        )
+
+
+def _by_column(values: Any, names: Sequence[str], label: str) -> list[Any]:
+    """One value, a tuple or a mapping as a value for each column, or None where it is unset."""
+    if isinstance(values, Mapping):
+        for name in values.keys() - names:
+            raise InputError(
+                f"The prior names {name!r}, which is no predictor. They are {list(names)!r:.300}."
+            )
+        return [values.get(name) for name in names]
+    if not isinstance(values, tuple):
+        return [values] * len(names)
+    if len(values) != len(names):
+        raise InputError(
+            f"The prior's {label} has length {len(values)}, "
+            f"but there are {counted(len(names), 'predictor')}."
+        )
+    return list(values)

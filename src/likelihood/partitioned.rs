@@ -1,0 +1,56 @@
+//! Sweeps over rows that other processes hold. Each sweeps its own, and their shares are joined.
+
+use super::pass::Sums;
+use super::{Likelihood, Order, Separation};
+use crate::error::Result;
+use crate::numeric::Double;
+use crate::runtime::Job;
+
+/// What one pass over the rows is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    /// The loss and its derivatives at one point.
+    Sums(Order),
+    /// The loss at each of many points.
+    Losses,
+    Separation,
+}
+
+/// Whatever runs a pass on every part of the rows.
+pub trait Partitioned: Sync {
+    /// The parts' [`Likelihood::share`]s, put together by [`Pass::join`].
+    fn pass(&self, pass: Pass, points: &[f64]) -> Result<Vec<Double>>;
+}
+
+impl Pass {
+    pub fn join(self, left: &[Double], right: &[Double]) -> Vec<Double> {
+        let join = |(&a, &b): (&Double, &Double)| match self {
+            Self::Separation => a.hi.max(b.hi).into(),
+            // The error term of an infinite sum would be NaN.
+            _ if !(a.hi + b.hi).is_finite() => (a.hi + b.hi).into(),
+            _ => a + b,
+        };
+        left.iter().zip(right).map(join).collect()
+    }
+}
+
+impl Separation {
+    pub(super) fn from_share(share: &[Double]) -> Self {
+        let [largest, best, negated, rounding] = [0, 1, 2, 3].map(|k| share[k].hi);
+        Self { largest, best, worst: -negated, rounding }
+    }
+}
+
+impl Likelihood<'_> {
+    /// What these rows add to a pass.
+    pub fn share(&self, pass: Pass, points: &[f64], job: &Job) -> Result<Vec<Double>> {
+        let doubles = |values: &[f64]| values.iter().map(|&value| value.into()).collect();
+        Ok(match pass {
+            Pass::Sums(order) => Sums::into_share(self.sums(points, order, job)?),
+            Pass::Losses => doubles(&self.losses(points, job)?),
+            Pass::Separation => self.separation(points, job)?.map_or(Vec::new(), |found| {
+                doubles(&[found.largest, found.best, -found.worst, found.rounding])
+            }),
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! Whether the loss falls for ever along a direction, as it does when rows are separated.
+
+use super::block::{Point, Scratch};
+use super::{Likelihood, Pass, Standardisation};
+use crate::error::Result;
+use crate::numeric::Runs;
+use crate::numeric::products::combine;
+use crate::runtime::{BLOCK_ROWS, Job, blocks};
+
+/// How a direction of the parameters moves the rows' linear predictors.
+#[derive(Clone, Copy, Debug)]
+pub struct Separation {
+    /// The largest move of any row.
+    pub largest: f64,
+    /// The largest and the smallest move towards where a row's loss falls for ever. Any other
+    /// move counts as negative. Each is over the row's size, so that no far row drowns the rest.
+    pub best: f64,
+    pub worst: f64,
+    /// What rounding can add to those.
+    pub rounding: f64,
+}
+
+impl Likelihood<'_> {
+    /// Each predictor's usual distance from its shift, which outliers do not inflate.
+    fn typical_spreads(&self) -> Vec<f64> {
+        let Standardisation { shift, scale, .. } = self.units;
+        let medians =
+            self.rows.medians(|column, value| (value - shift.get(column).unwrap_or(&0.0)).abs());
+        scale
+            .iter()
+            .zip(medians)
+            .map(|(scale, median)| if median > 0.0 { median } else { scale.recip() })
+            .collect()
+    }
+
+    /// `None` for families whose estimates are always finite.
+    pub fn separation(&self, direction: &[f64], job: &Job) -> Result<Option<Separation>> {
+        let Some(escape) = self.kind.escape() else { return Ok(None) };
+        if let Some(parts) = self.partitioned {
+            return Ok(Some(Separation::from_share(&parts.pass(Pass::Separation, direction)?)));
+        }
+        let direction = Point::new(self.units, direction);
+        let spreads = self.typical_spreads();
+        let terms = direction.coef.iter().zip(&spreads).map(|(coef, spread)| (coef * spread).abs());
+        let rounding = 64.0 * f64::EPSILON * terms.fold(direction.constant.abs(), f64::max);
+        let join = |a: Separation, b: Separation| Separation {
+            rounding,
+            largest: a.largest.max(b.largest),
+            best: a.best.max(b.best),
+            worst: a.worst.min(b.worst),
+        };
+        let measure = |span| {
+            let mut scratch = Scratch::new(&self.rows, BLOCK_ROWS);
+            let mut found = Separation {
+                largest: 0.0,
+                best: f64::NEG_INFINITY,
+                worst: f64::INFINITY,
+                rounding,
+            };
+            for range in blocks(span) {
+                job.check()?;
+                self.read(&mut scratch, range);
+                let (moves, side) = (&mut scratch.columns.predictor, &scratch.block.side);
+                combine(
+                    moves,
+                    &scratch.block.panel,
+                    direction.constant,
+                    &direction.coef,
+                    Runs::NONE,
+                );
+                let mut sizes = [1.0; BLOCK_ROWS];
+                for (column, spread) in spreads.iter().enumerate() {
+                    let values = scratch.block.panel.column(column);
+                    sizes
+                        .iter_mut()
+                        .zip(values)
+                        .for_each(|(size, value)| *size += value.abs() * spread.recip());
+                }
+                for row in (0..side.weights().len()).filter(|&row| side.weights()[row] != 0.0) {
+                    let sign = escape(side.response()[row], side.trials()[row]);
+                    let gain = if sign == 0.0 { -moves[row].abs() } else { sign * moves[row] };
+                    found = join(
+                        found,
+                        Separation {
+                            largest: gain.abs(),
+                            best: gain / sizes[row],
+                            worst: gain / sizes[row],
+                            rounding,
+                        },
+                    );
+                }
+            }
+            Ok(found)
+        };
+        job.reduce(self.rows.count(), measure, join).map(Some)
+    }
+}
