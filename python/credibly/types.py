@@ -1,0 +1,24 @@
+"""What the public functions accept. The libraries named here are needed only to check types."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from credibly.numeric import Array
+
+
+class Collection(Protocol):
+    """A frame, series or array of pandas, polars, pyarrow or Dask."""
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+Table: TypeAlias = ArrayLike | Collection | Mapping[str, ArrayLike | Collection]
+"""Rows by columns: an array, a data frame, or a dict of columns."""
+
+Column: TypeAlias = ArrayLike | Collection | str
+"""A value for each row, one for all rows, or the name of a column of the frame."""
+
+Numbers: TypeAlias = float | Array
+"""One number for a single distribution, and an array for an array of them."""
