@@ -15,8 +15,9 @@ from credibly.families import FAMILIES
 from credibly.model.prior import Prior
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, check_prior, for_terms
-from credibly.results.approximate import GaussianApproximation, MeanFieldPosterior
+from credibly.results.approximate import GaussianApproximation
 from credibly.results.exact import ExactPosterior
+from credibly.results.mean_field import MeanFieldPosterior
 from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
 from credibly.sampling.plan import SamplerOptions

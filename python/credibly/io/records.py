@@ -23,11 +23,12 @@ from credibly.model.sandwich import Sandwich
 from credibly.optimize.limits import Limits
 from credibly.optimize.losses import Loss
 from credibly.optimize.problem import Estimate, Parameter, Problem, Task
-from credibly.results.approximate import GaussianApproximation, MeanFieldPosterior
+from credibly.results.approximate import GaussianApproximation
 from credibly.results.chains import Chains
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.exact import ExactPosterior
 from credibly.results.least_squares import LeastSquares, LeastSquaresFit
+from credibly.results.mean_field import MeanFieldPosterior
 from credibly.results.optimized import OptimizedFit
 from credibly.results.sampled import Drawn, SampledPosterior
 from credibly.results.samples import Samples

@@ -6,16 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from credibly import _core
-from credibly.conjugate.exact import Conjugate, Exact
-from credibly.conjugate.integrated import UnknownNoise, centred
-from credibly.conjugate.mean_field import MeanField
+from credibly.conjugate.integrated import centred
 from credibly.data.rows import RowSet
 from credibly.distributions.base import Distribution
 from credibly.distributions.empirical import moments
 from credibly.distributions.real import Normal
 from credibly.numeric import Array, Generator, log_sum_exp, norm, read_only
 from credibly.results.diagnostics import Diagnostics
-from credibly.results.exact import ExactPosterior
 from credibly.results.sampled import Drawn, SampledPosterior
 from credibly.results.summary import Summary
 from credibly.sampling.importance import (
@@ -36,7 +33,7 @@ MIN_PAIRS, MAX_PAIRS = 64, 4000
 MAX_SHIFT, MAX_RATIO = 0.5, 1.25
 
 
-def _judged(
+def judged(
     diagnostics: Diagnostics, method: str, log_weights: Array, fault: str | None
 ) -> Diagnostics:
     shape, largest = _core.judge_weights(log_weights)
@@ -46,7 +43,7 @@ def _judged(
     )
 
 
-def _misses(own: tuple[Array, Array], true: tuple[Array, Array]) -> bool:
+def misses(own: tuple[Array, Array], true: tuple[Array, Array]) -> bool:
     """Whether some means and standard deviations are far from the true ones."""
     with np.errstate(all="ignore"):
         shifts, ratios = np.abs(own[0] - true[0]) / own[1], np.abs(np.log(true[1] / own[1]))
@@ -97,7 +94,7 @@ class GaussianApproximation(SampledPosterior):
         )
         fault = "several modes" if len(fit.modes) > 1 else None if converged else "unfinished"
         moved = points[count:] - gaussian.centre
-        if _misses(moments(moved.T), _weighted_moments(moved, log_weights[count:])):
+        if misses(moments(moved.T), _weighted_moments(moved, log_weights[count:])):
             fault = fault or "wrong moments"
         return Drawn(
             draws,
@@ -105,7 +102,7 @@ class GaussianApproximation(SampledPosterior):
             points[:count],
             gaussian,
             fit.modes,
-            _judged(diagnostics, plan.method, log_weights[count:], fault),
+            judged(diagnostics, plan.method, log_weights[count:], fault),
             log_weights[:count],
             by_importance(log_weights[count:]),
             np.array(history),
@@ -137,46 +134,3 @@ class GaussianApproximation(SampledPosterior):
     def summary(self, level: float = 0.95) -> Summary:
         title = f"{self._family.title}, approximate posterior"
         return self._tabulate(title, level, [], self.diagnostics._notes() + self._tail_notes(), [])
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class MeanFieldPosterior(ExactPosterior):
-    """Variational Bayes in closed form. With sigma known, that is the posterior itself."""
-
-    @classmethod
-    def _described(cls, exact: Exact) -> Exact:
-        return MeanField(exact) if isinstance(exact, UnknownNoise | Conjugate) else exact
-
-    @property
-    def _truth(self) -> Exact:
-        exact = self._solved.exact
-        return exact.truth if isinstance(exact, MeanField) else exact
-
-    @property
-    def method(self) -> str:
-        return "variational"
-
-    @cached_property
-    def elbo(self) -> Array:
-        exact = self._solved.exact
-        bounds = exact.factors.history if isinstance(exact, MeanField) else [exact.log_evidence]
-        return read_only(np.array(bounds))
-
-    @cached_property
-    def diagnostics(self) -> Diagnostics:
-        exact, log_weights, fault = self._solved.exact, np.zeros(JUDGING_DRAWS), None
-        if isinstance(exact, MeanField):
-            log_weights = exact.log_weights(
-                np.random.default_rng([self._plan.seed, 1]), JUDGING_DRAWS
-            )
-            fault = None if exact.factors.converged else "unfinished"
-            noise = [
-                (np.array(one.mean), np.array(one.sd)) for one in (exact.sigma, exact.truth.sigma)
-            ]
-            fault = fault or ("wrong moments" if _misses(*noise) else None)
-        plain = Diagnostics.of_exact(self.names, self._present, self.draws, self._execution)
-        return _judged(plain, "variational", log_weights, fault)
-
-    def summary(self, level: float = 0.95) -> Summary:
-        title = f"{self._family.title}, approximate posterior"
-        return self._tabulate(title, level, [], self.diagnostics._notes(), [])
