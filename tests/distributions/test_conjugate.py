@@ -322,7 +322,7 @@ def test_two_arms_against_integration(b, a):
         np.diff(gap.cdf([high - step, high + step]))[0] / 2 / step, rel=1e-3
     )
     # The part of a's mean that lies above x comes from the same shape with its first number raised.
-    raised = frozen(type(a)(*np.add(list(a._parameters().values()), [1, 0])))
+    raised = frozen(type(a)(*np.add(list(a.parameters.values()), [1, 0])))
     loss = over_b(lambda x: a.mean * raised.sf(x) - x * second.sf(x))
     assert b.expected_loss(a) == pytest.approx(loss, rel=1e-6)
     assert b.lift(a).mean == (

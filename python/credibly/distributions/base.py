@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,7 +32,14 @@ def check_draw_count(values: int) -> None:
 
 def number_or_array(values: Any) -> Any:
     """A Python float in place of an array of no dimensions."""
-    return float(values) if np.ndim(values) == 0 else values
+    return values if getattr(values, "ndim", 0) else float(values)
+
+
+def read_floats(value: Any, label: str) -> Array:
+    """As a float64 array, which is not copied if it is one already."""
+    if type(value) is float or (type(value) is np.ndarray and value.dtype == np.float64):
+        return np.asarray(value)
+    return read_table(value, label).values.astype(np.float64, copy=False)
 
 
 class Distribution(ABC):
@@ -79,8 +87,8 @@ class Distribution(ABC):
 
     def quantile(self, probability: Any) -> Any:
         """The inverse of `cdf`."""
-        values = read_table(probability, "probability").values
-        if not np.all((values >= 0) & (values <= 1)):
+        values = read_floats(probability, "probability")
+        if np.count_nonzero((values >= 0) & (values <= 1)) < values.size:
             raise InputError("A probability must lie between 0 and 1.")
         return self._apply(self._quantile, values)
 
@@ -103,22 +111,20 @@ class Distribution(ABC):
             return np.asarray(self.draw(np.random.default_rng(fixed_seed(seed)), size))
 
     def _apply(self, function: Callable[[Array], Any], x: Any) -> Any:
-        values = read_table(x, "x").values.astype(np.float64, copy=False)
-        if np.isnan(values).any():
+        values, shape = read_floats(x, "x"), self.batch_shape
+        if np.count_nonzero(np.isnan(values)):
             raise InputError("The argument holds a missing value (NaN or masked).")
-        try:
-            np.broadcast_shapes(values.shape, self.batch_shape)
-        except ValueError as error:
-            raise InputError(
-                f"Values of shape {values.shape} do not fit distributions of shape "
-                f"{self.batch_shape}."
-            ) from error
+        for given, own in zip(values.shape[::-1], shape[::-1], strict=False):
+            if given != own and 1 not in (given, own):
+                raise InputError(
+                    f"Values of shape {values.shape} do not fit distributions of shape {shape}."
+                )
         # Limits such as log(0) are meant.
         with np.errstate(all="ignore"):
             return number_or_array(function(values))
 
     def _spread(self, values: Any) -> Any:
-        return number_or_array(np.broadcast_to(values, self.batch_shape))
+        return np.broadcast_to(values, self.batch_shape) if self.batch_shape else float(values)
 
     def _broadcast(self, x: Array) -> Array:
         return np.broadcast_to(x, np.broadcast_shapes(x.shape, self.batch_shape))
@@ -251,33 +257,43 @@ class Parameters:
     """The fields that need not be positive."""
 
     def __post_init__(self) -> None:
-        for name, value in self._parameters().items():
+        for name, value in self.parameters.items():
             label = f"{type(self).__name__}'s {name}"
             object.__setattr__(self, name, read_parameter(value, label, name not in self._signed))
+
+    @classmethod
+    def _names(cls) -> tuple[str, ...]:
+        return cls.__match_args__
 
     @classmethod
     def computed(cls, *values: Any) -> Self:
         """Skip the checks: a computed scale may rightly be zero or infinite."""
         instance = object.__new__(cls)
-        for field, value in zip(fields(cls), values, strict=True):
-            value = number_or_array(read_only(np.array(value, dtype=np.float64)))
-            object.__setattr__(instance, field.name, value)
+        for name, value in zip(cls._names(), values, strict=True):
+            if type(value) is not float:
+                value = number_or_array(read_only(np.array(value, dtype=np.float64)))
+            object.__setattr__(instance, name, value)
         return instance
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The parameters by name, in the order that the constructor takes them."""
+        return {name: getattr(self, name) for name in self._names()}
+
     def _parameters(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return self.parameters
 
     def __repr__(self) -> str:
-        shown = ", ".join(map(show_parameter, self._parameters().values()))
+        shown = ", ".join(map(show_parameter, self.parameters.values()))
         return f"{type(self).__name__}({shown})"
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Parameters) or type(other) is not type(self):
             return False
-        return all(map(np.array_equal, self._parameters().values(), other._parameters().values()))
+        return all(map(np.array_equal, self.parameters.values(), other.parameters.values()))
 
     def __hash__(self) -> int:
-        return hash((type(self), *(tuple(np.ravel(v)) for v in self._parameters().values())))
+        return hash((type(self), *(tuple(np.ravel(v)) for v in self.parameters.values())))
 
 
 class Parametric(Parameters, Distribution):
@@ -290,14 +306,14 @@ class Parametric(Parameters, Distribution):
         except ValueError as error:
             raise InputError(f"The parameters of {self!r} differ in shape.") from error
 
-    @property
+    @cached_property
     def batch_shape(self) -> tuple[int, ...]:
-        arrays = [value for value in self._parameters().values() if type(value) is not float]
+        arrays = [value for value in self.parameters.values() if type(value) is not float]
         return np.broadcast_shapes(*(array.shape for array in arrays)) if arrays else ()
 
     def __getitem__(self, index: Any) -> Self:
         """Some of an array of distributions."""
         # Without parameters nothing else would check the index, and iterating would never end.
         np.broadcast_to(0, self.batch_shape)[index]
-        values = self._parameters().values()
+        values = self.parameters.values()
         return self.computed(*(np.broadcast_to(value, self.batch_shape)[index] for value in values))

@@ -72,7 +72,7 @@ class Conjugate(Learner[Summary], Comparable, Parametric):
         if self._learnt is None:
             return some
         prior, shape = self.prior, self.batch_shape
-        values = (np.broadcast_to(one, shape)[index] for one in prior._parameters().values())
+        values = (np.broadcast_to(one, shape)[index] for one in prior.parameters.values())
         return some._remembering(prior.computed(*values), self._data.at(shape, index))
 
     @property

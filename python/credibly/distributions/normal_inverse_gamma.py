@@ -78,7 +78,7 @@ class NormalInverseGamma(Learner[Measurements], Comparable, Parameters):
             raise InputError(
                 "A precision matrix describes a regression. Use posterior(X, y, prior=)."
             )
-        common_shape(**self._parameters())
+        common_shape(**self.parameters)
         spread = np.sqrt(self.scale / self.shape * (noise + 1 / self.precision))
         return StudentT.computed(2 * self.shape, self.mean, spread)
 

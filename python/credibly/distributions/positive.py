@@ -32,39 +32,44 @@ class Half(Positive):
 
     @property
     @abstractmethod
-    def _whole(self) -> Symmetric: ...
+    def unfolded(self) -> Symmetric:
+        """The symmetric distribution whose absolute value this is."""
+
+    @property
+    def _whole(self) -> Symmetric:
+        return self.unfolded
 
     @property
     def tail_power(self) -> Any:
-        return self._whole.tail_power
+        return self.unfolded.tail_power
 
     def _mode(self) -> Any:
         return 0.0
 
     def _mean(self) -> Any:
         # For Normal and t forms alike, the density at zero and the tail fix the mean.
-        whole = self._whole
+        whole = self.unfolded
         with np.errstate(divide="ignore"):
             tail = 1 + 1 / np.maximum(whole.tail_power - 2, 0)
         return 2 * whole.scale * np.exp(whole.logpdf(0.0) + np.log(whole.scale)) * tail
 
     def _sd(self) -> Any:
-        root_square = self._whole.sd
+        root_square = self.unfolded.sd
         with np.errstate(invalid="ignore"):
             spread = root_square * np.sqrt(1 - np.divide(self._mean(), root_square) ** 2)
         return np.where(np.isinf(root_square), np.inf, spread)
 
     def _inside_logpdf(self, x: Array) -> Any:
-        return np.log(2) + self._whole._logpdf(x)
+        return np.log(2) + self.unfolded._logpdf(x)
 
     def _cdf(self, x: Array) -> Any:
-        return np.maximum(1 - 2 * self._whole._cdf(-x), 0)
+        return np.maximum(1 - 2 * self.unfolded._cdf(-x), 0)
 
     def _quantile(self, probability: Array) -> Any:
-        return np.abs(self._whole._quantile((1 - probability) / 2))
+        return np.abs(self.unfolded._quantile((1 - probability) / 2))
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return np.abs(self._whole.draw(generator, size))
+        return np.abs(self.unfolded.draw(generator, size))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +79,7 @@ class HalfNormal(Half):
     scale: Any = 1.0
 
     @property
-    def _whole(self) -> Symmetric:
+    def unfolded(self) -> Symmetric:
         return Normal(0.0, self.scale)
 
 
@@ -86,7 +91,7 @@ class HalfStudentT(Half):
     scale: Any = 1.0
 
     @property
-    def _whole(self) -> Symmetric:
+    def unfolded(self) -> Symmetric:
         return StudentT(self.df, 0.0, self.scale)
 
 
@@ -97,7 +102,7 @@ class HalfCauchy(Half):
     scale: Any = 1.0
 
     @property
-    def _whole(self) -> Symmetric:
+    def unfolded(self) -> Symmetric:
         return Cauchy(0.0, self.scale)
 
 
