@@ -5,7 +5,7 @@ from .api.fit import fit as fit
 from .api.posterior import posterior as posterior
 from .api.prior_predictive import prior_predictive as prior_predictive
 from .api.sample import sample as sample
-from .data.statistics import SufficientStatistics as SufficientStatistics
+from .api.statistics import SufficientStatistics as SufficientStatistics
 from .distributions.base import Distribution as Distribution
 from .distributions.bounded import TruncatedNormal as TruncatedNormal, Uniform as Uniform
 from .distributions.normal_inverse_gamma import NormalInverseGamma as NormalInverseGamma

@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from credibly.data.options import flag, whole_number
 from credibly.numeric import chunks
+from credibly.options import flag, whole_number
 
 MAX_THREADS = 1024
 QUIET_SECONDS = 1.5

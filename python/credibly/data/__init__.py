@@ -1,1 +1,1 @@
-"""The one door that data comes through."""
+"""The way from a call's arguments to the rows and statistics of a model."""

@@ -1,52 +1,11 @@
-"""Checks of the arguments that are not data."""
+"""Moved to `credibly.options`."""
 
-from collections.abc import Collection
-from numbers import Integral, Real
-
-import numpy as np
-
-from credibly.errors import InputError
-
-
-def choice(name: str, value: object, allowed: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in allowed:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
-    return value
-
-
-def flag(name: str, value: object) -> bool:
-    if not isinstance(value, (bool, np.bool_)):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def whole_number(name: str, value: object, least: int = 1, most: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    if most is not None and int(value) > most:
-        raise InputError(f"{name} is {int(value):,}, and the limit is {most:,}.")
-    return int(value)
-
-
-def positive_number(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
-        raise InputError(f"{name} must be a positive number, not {value!r}.")
-    return float(value)
-
-
-def fraction(name: str, value: object) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
-    return float(value)
-
-
-def tail_probability(level: object) -> float:
-    """The probability on each side of an equal-tailed interval."""
-    return (1 - fraction("level", level)) / 2
-
-
-def fixed_seed(seed: object) -> int:
-    """The seed or, for `None`, a fresh one, so that work put off until later is repeatable."""
-    if seed is None:
-        return int(np.random.default_rng().integers(1 << 63))
-    return whole_number("seed", seed, least=0, most=2**64 - 1)
+from credibly.options import (
+    choice as choice,
+    fixed_seed as fixed_seed,
+    flag as flag,
+    fraction as fraction,
+    positive_number as positive_number,
+    tail_probability as tail_probability,
+    whole_number as whole_number,
+)

@@ -1,15 +1,22 @@
 """Checks a response against a family's support, and codes two classes as 0 and 1."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from credibly.data.faults import check_counts
-from credibly.data.rows import Rows
-from credibly.data.schema import Schema
+from credibly.data.rows import DROP_ADVICE, Rows
 from credibly.errors import ClassError, InputError, SeparationError
 from credibly.numeric import Array
+from credibly.tables.faults import check_counts, check_finite, first_true
+from credibly.tables.groups import sorted_labels
+from credibly.tables.kinds import Labels
+from credibly.tables.text import python_label
+
+# One more than a message about too many classes shows.
+MAX_CLASSES = 7
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,9 @@ class Support:
         return {"trials": trials} if self.has_trials else {}
 
     def prepared(self, rows: Rows, robust: bool) -> Rows:
-        """The rows with a response that the core can use. NaN and infinity are left to its pass."""
+        """The rows, with any counts or amounts checked. NaN and infinity are left to the core."""
         if self.has_trials:
-            return _two_classes(rows) if rows.trials is None else _successes(rows, rows.trials)
+            return rows if rows.trials is None else _successes(rows, rows.trials)
         if self.name == "counts" and self.allows_fractions:
             advice = (
                 ' For a response that is not one, use fit(cov="HC1"): other errors would be wrong.'
@@ -54,85 +61,93 @@ class Support:
             )
         return rows
 
-    def prepared_like(self, rows: Rows, known: Schema, robust: bool) -> Rows:
-        """As `prepared`, for rows that add to those of `known`."""
-        if known.has_trials != (rows.trials is not None):
-            raise InputError(
-                f"The model was fitted with{'' if known.has_trials else 'out'} trials, "
-                "and further rows must be too."
-            )
-        if known.classes is None:
-            return self.prepared(rows, robust)
-        return _known_classes(rows, known.classes)
-
 
 def _successes(rows: Rows, trials: Array) -> Rows:
-    counts = rows.mask
-    if not np.isfinite(trials[counts]).all():
-        rows.explain_failure()
-    check_counts(trials, "trials", counts)
-    check_counts(rows.y, "y", counts, advice=" With trials, y is the number of successes.")
-    if (excess := (rows.y > trials) & counts).any():
-        row = int(excess.argmax())
+    mask = rows.mask
+    check_finite(trials, "trials", None, mask, DROP_ADVICE)
+    check_counts(trials, "trials", mask)
+    check_counts(rows.y, "y", mask, advice=" With trials, y is the number of successes.")
+    if (row := first_true((rows.y > trials) & mask)) is not None:
         raise InputError(
             f"Row {row} has {rows.y[row]:.15g} successes in {trials[row]:.15g} trials."
         )
     return rows if trials.all() else rows.leaving_out(trials == 0)
 
 
-def _is_zero_or_one(rows: Rows) -> bool:
-    if rows.schema.classes is not None:
-        return False
-    return bool(np.count_nonzero(rows.y == 0) + np.count_nonzero(rows.y == 1) == len(rows))
+@dataclass(frozen=True)
+class Classes:
+    """The labels of a binomial response in some rows that count, and each order given for them."""
+
+    found: list[Any]
+    orders: list[tuple[Any, ...]]
+
+    @classmethod
+    def of(cls, rows: Rows, labels: Labels | None) -> "Classes":
+        codes = np.unique(rows.y[rows.mask & np.isfinite(rows.y)])[:MAX_CLASSES].tolist()
+        if labels is None:
+            return cls(codes, [])
+        # Two labels are both classes, even if no row that counts holds one of them.
+        order = labels.labels if len(labels.labels) == 2 else ()
+        order = labels.order if labels.ordered and len(labels.order) > 2 else order
+        return cls([labels.labels[int(code)] for code in codes], [tuple(map(python_label, order))])
+
+    def __add__(self, other: "Classes") -> "Classes":
+        found = list(dict.fromkeys(self.found + other.found))
+        return Classes(found[:MAX_CLASSES], list(dict.fromkeys(self.orders + other.orders)))
+
+    def _in_order(self) -> list[Any]:
+        orders = [order for order in self.orders if set(self.found) <= set(order)]
+        if not (orders and self.found):
+            return sorted_labels(self.found, (), "y")
+        ranked = {tuple(label for label in order if label in self.found) for order in orders}
+        if len(ranked) > 1:
+            raise InputError(
+                f"The partitions put the classes of y in different orders, {sorted(ranked)!r:.200}"
+                ", so the success is in doubt. Give them one order, or make y text."
+            )
+        return list(orders[0] if len(orders[0]) == 2 else ranked.pop())
+
+    def pair(self) -> tuple[Any, ...]:
+        """The labels of failure and of success."""
+        found = self._in_order()
+        shown = f"{found[:6]!r:.100}{' and more' if found[6:] else ''}"
+        numbers = all(isinstance(label, float) for label in found)
+        if numbers and (len(found) > 2 or not all(label.is_integer() for label in found)):
+            raise InputError(
+                f"A binomial y needs two classes, but holds {shown}. For counts or proportions, "
+                "pass the successes as y and their totals as trials=. For more classes, set one "
+                "against the rest."
+            )
+        if len(found) > 2:
+            raise InputError(
+                f"A binomial y needs two classes, but holds {shown}. Set one against the rest, as "
+                f"in y == {found[-1]!r:.60}, or keep only the rows of two."
+            )
+        if set(found) <= {0, 1} and found == sorted(found):
+            return (False, True) if found and isinstance(found[0], bool) else (0, 1)
+        if len(found) == 1:
+            raise SeparationError(
+                f"One class: y is {found[0]!r} in every row, so there are no odds to fit. For a "
+                "posterior, give y a categorical type that declares both classes."
+            )
+        return tuple(int(label) if isinstance(label, float) else label for label in found)
 
 
-def _two_classes(rows: Rows) -> Rows:
-    """The response as 0 and 1, and their labels in the schema."""
-    y, labels = rows.y, rows.schema.classes
-    if _is_zero_or_one(rows):
-        return replace(rows, schema=replace(rows.schema, classes=(0, 1)))
-    codes = np.unique(y[rows.mask & np.isfinite(y)]).tolist()
-    if labels is not None and len(labels) == 2 and len(codes) == 1:
-        codes = [0, 1]
-    found = codes if labels is None else [labels[int(code)] for code in codes]
-    shown = f"{found[:6]!r:.100}{' and more' * (len(found) > 6)}"
-    numbers = all(isinstance(label, float) for label in found)
-    if numbers and (len(found) > 2 or not all(label.is_integer() for label in found)):
-        raise InputError(
-            f"A binomial y needs two classes, but holds {shown}. For counts or proportions, pass "
-            "the successes as y and their totals as trials=. For more classes, set one against "
-            "the rest."
-        )
-    if len(found) > 2:
-        raise InputError(
-            f"A binomial y needs two classes, but holds {shown}. Set one against the rest, as in "
-            f"y == {found[-1]!r:.60}, or keep only the rows of two."
-        )
-    classes: tuple[Any, ...]
-    if set(found) <= {0, 1} and found == sorted(found):
-        classes = (False, True) if found and isinstance(found[0], bool) else (0, 1)
-        success = codes[-1] if found and found[-1] else np.inf
-    elif len(found) == 2:
-        classes = tuple(int(label) if isinstance(label, float) else label for label in found)
-        success = codes[1]
-    else:
-        raise SeparationError(
-            f"One class: y is {found[0]!r} in every row, so there are no odds to fit. For a "
-            "posterior, give y a categorical type that declares both classes."
-        )
-    coded = np.where(np.isfinite(y), y == success, y)
-    return replace(rows, y=coded, schema=replace(rows.schema, classes=classes))
+def zero_or_one(rows: Rows, labels: Labels | None, classes: Sequence[Any]) -> Array:
+    """The response, from numbers or the codes of `labels`. It may hold only one of `classes`."""
+    y, codes = rows.y, [_code(one, labels) for one in classes]
+    failures, successes = y == codes[0], y == codes[1]
+    if codes == [0, 1] and np.count_nonzero(failures) + np.count_nonzero(successes) == len(y):
+        return y
+    finite = np.isfinite(y)
+    if (row := first_true(finite & ~(failures | successes) & rows.mask)) is not None:
+        label = y[row].item() if labels is None else labels.labels[int(y[row])]
+        raise ClassError(f"y holds {label!r:.100}, but the model's classes are {classes!r}.")
+    return np.where(finite, successes, y)
 
 
-def _known_classes(rows: Rows, classes: tuple[Any, ...]) -> Rows:
-    """The response as 0 and 1, although these rows may hold only one of `classes`."""
-    y, labels, success = rows.y, rows.schema.classes, np.inf
-    if classes == (0, 1) and _is_zero_or_one(rows):
-        return replace(rows, schema=replace(rows.schema, classes=classes))
-    for code in np.unique(y[rows.mask & np.isfinite(y)]).tolist():
-        label = code if labels is None else labels[int(code)]
-        if label not in classes:
-            raise ClassError(f"y holds {label!r:.100}, but the model's classes are {classes!r}.")
-        success = code if label == classes[1] else success
-    coded = np.where(np.isfinite(y), y == success, y)
-    return replace(rows, y=coded, schema=replace(rows.schema, classes=classes))
+def _code(known: Any, labels: Labels | None) -> Any:
+    """What stands for a class in some rows, or NaN. A file holds some classes as their text."""
+    if labels is None:
+        return known if isinstance(known, Number) else np.nan
+    return next((k for k, one in enumerate(labels.labels) if known in (one, str(one))), np.nan)

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.data.faults import check_finite, check_weights
-from credibly.data.kinds import Kind, Labels
 from credibly.data.schema import Schema
 from credibly.errors import InputError
+from credibly.formula.summaries import Extent
 from credibly.numeric import Array, filled, whole_if_near
+from credibly.tables.faults import check_finite, check_weights
+from credibly.tables.kinds import NUMBERS, Labels
 
 DROP_ADVICE = ', or pass missing="drop" to leave such rows out'
 
@@ -63,8 +64,6 @@ class Rows:
     """Rows left out for a missing value. They stay in place, with weight zero."""
     given: Array | None = None
     """A copy of the predictors that `x` was made from, if it is not those."""
-    found: tuple[Kind | Labels, ...] | None = None
-    """What `x` holds, until its levels are settled. None if it is all numbers."""
     groups: Labels | None = None
     """What the numbers in `cluster` stand for."""
     frequencies: Array | None = None
@@ -107,6 +106,28 @@ class Rows:
     def as_given(self) -> Array:
         """The predictors, before any terms were made from them."""
         return self.x if self.given is None else self.given
+
+    def expanded(self, schema: Schema) -> "Rows":
+        """With the columns that `schema` makes from the predictors."""
+        if schema.expansion is None:
+            return self if schema is self.schema else replace(self, schema=schema)
+        given = self.as_given
+        return replace(self, schema=schema, x=schema.expand(given, self.mask), given=given)
+
+    def extents(self) -> dict[int, Extent]:
+        """By position: of every predictor if terms are made from them, and otherwise of times."""
+        if self.schema.expansion is None and self.schema.kinds is None:
+            return {}
+        mask = slice(None) if self.weights is None else self.mask
+        frequencies = None if self.frequencies is None else self.frequencies[mask]
+        return {
+            index: Extent.of(self.as_given[:, index][mask], kind, frequencies)
+            for index, kind in enumerate(self.schema.input_kinds)
+            if self.schema.expansion is not None or kind != NUMBERS
+        }
+
+    def with_extents(self) -> "Rows":
+        return replace(self, schema=self.schema.with_extents(self.extents()))
 
     def without_dropped(self, values: Array) -> Array:
         return values if self.dropped is None else values[~self.dropped]
@@ -160,14 +181,8 @@ class Rows:
         return response if self.offset is None else response - self.offset
 
     def arrays(self) -> dict[str, Array]:
-        named = {
-            "X": self.x,
-            "y": self.y,
-            "offset": self.offset,
-            "trials": self.trials,
-            "cluster": self.cluster,
-        }
-        return {label: values for label, values in named.items() if values is not None}
+        labels = "X", "y", "offset", "trials", "cluster"
+        return {one: values for one in labels if (values := getattr(self, one.lower())) is not None}
 
     def as_new(self, chosen: Any) -> "NewRows":
         """Some of the rows, as ones to predict."""
@@ -208,7 +223,7 @@ class Rows:
         schema = replace(self.schema, weighted=any(rows.schema.weighted for rows in (self, *more)))
         names = "x", "y", "weights", "offset", "trials", "given", "frequencies"
         arrays = {name: joined(name, 1.0) for name in names}
-        return Rows(schema, **arrays, dropped=joined("dropped", False), found=None, groups=None)
+        return Rows(schema, **arrays, dropped=joined("dropped", False))
 
     def check(self) -> None:
         """Raise for the first value that cannot be used."""
@@ -219,9 +234,8 @@ class Rows:
         if self.schema.response is not None:
             labels["y"] = f"y ({self.schema.response!r})"
         for label, values in self.arrays().items():
-            check_finite(
-                values, labels.get(label, label), self.schema.columns, self.mask, DROP_ADVICE
-            )
+            place = labels.get(label, label)
+            check_finite(values, place, self.schema.columns, self.mask, DROP_ADVICE)
 
     def refuse_empty_row(self) -> None:
         """Raise for a row that counts and holds nothing, which is no fault of any one column."""

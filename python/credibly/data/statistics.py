@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -25,40 +24,18 @@ LEARNT_PARTS = ("expansion", "kinds", "derived_response", "derived_offset")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SufficientStatistics:
-    """The count, means and centred cross-products of some rows.
-
-    Make them with `from_data`, merge them with `+`, and pass them to `fit`, `posterior` or
-    `Posterior.update` in place of `X` and `y`. Their size does not depend on the rows.
-    """
+    """The count, means and centred cross-products of some rows. Users get the subclass in `api`."""
 
     sums: _core.Statistics
     schema: Schema
     n_dropped: int = 0
     """How many rows were left out for missing values."""
 
-    @classmethod
-    def from_data(
-        cls,
-        X: Any,
-        y: Any = None,
-        weights: Any = None,
-        *,
-        frequencies: Any = None,
-        offset: Any = None,
-        like: Any = None,
-        missing: str = "raise",
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> "SufficientStatistics":
-        """The statistics of some rows, however few. The other arguments are those of `fit`.
+    @staticmethod
+    def from_data(*arguments: Any, **options: Any) -> Any:
+        from credibly.api.statistics import SufficientStatistics
 
-        `like` is earlier statistics or a result, whose levels and transforms these then share.
-        The rows of a formula's model are then one frame.
-        """
-        from credibly.data.read import read_statistics
-
-        side = {"weights": weights, "frequencies": frequencies, "offset": offset}
-        return read_statistics(X, y, side, like, missing, Execution(threads, progress))
+        return SufficientStatistics.from_data(*arguments, **options)
 
     @property
     def n_rows(self) -> int:
@@ -92,7 +69,7 @@ class SufficientStatistics:
         """For each predictor and then the response, whether it varies by rounding at most."""
         return list((self.sds <= 2 * EPSILON * np.abs(self.means)).tolist())
 
-    def __add__(self, other: "SufficientStatistics") -> "SufficientStatistics":
+    def __add__(self, other: Self) -> Self:
         if not isinstance(other, SufficientStatistics):
             return NotImplemented
         first, second = self.schema, other.schema
@@ -114,15 +91,15 @@ class SufficientStatistics:
             raise InputError("Statistics with an offset cannot merge with those without one.")
         sums = other.sums
         if first.columns and second.columns and first.columns != second.columns:
-            for name in set(first.columns) - set(second.columns):
-                raise InputError(f"Only one of the statistics has a column {name!r}.")
+            if lone := set(first.columns) - set(second.columns):
+                raise InputError(f"Only one of the statistics has a column {min(lone)!r}.")
             sums = sums.reordered([second.columns.index(name) for name in first.columns])
         schema = replace(
             first,
             columns=first.columns or second.columns,
             weighted=first.weighted or second.weighted,
         )
-        return SufficientStatistics(self.sums.merge(sums), schema, self.n_dropped + other.n_dropped)
+        return type(self)(self.sums.merge(sums), schema, self.n_dropped + other.n_dropped)
 
     def with_columns_of(self, schema: Schema) -> "SufficientStatistics":
         """With zeros in the columns of the levels that a model has gained since these rows."""
@@ -133,13 +110,12 @@ class SufficientStatistics:
         sums = self.sums.reordered([places.get(name) for name in schema.names])
         return replace(self, sums=sums, schema=replace(schema, weighted=own.weighted))
 
-    def save(self, path: "str | PathLike[str]") -> None:
-        """Write them to one file, atomically, for `credibly.load`."""
-        from credibly.io.archive import save
+    def save(self, path: Any) -> None:
+        from credibly.api.statistics import SufficientStatistics
 
-        save(self, path, False)
+        SufficientStatistics(self.sums, self.schema, self.n_dropped).save(path)
 
-    def __radd__(self, other: int) -> "SufficientStatistics":
+    def __radd__(self, other: int) -> Self:
         """Lets `sum` start from zero."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
@@ -170,9 +146,9 @@ def summarise(rows: RowSet, intercept: bool, execution: Execution) -> Summarised
     if sums is None:
         rows.explain_failure()
     if rows.frequencies is not None:
-        counts = rows.mask
-        logs = np.log(filled(rows.single_weights, 1.0, len(rows))[counts])
-        sums = sums.recounted(rows.total, float(rows.frequencies[counts] @ logs))
+        mask = rows.mask
+        logs = np.log(filled(rows.single_weights, 1.0, len(rows))[mask])
+        sums = sums.recounted(rows.total, float(rows.frequencies[mask] @ logs))
     statistics = SufficientStatistics(sums, rows.schema, rows.dropped_count)
     return Summarised(statistics, solution, (TrainingData(rows, fingerprint, execution),), rows)
 

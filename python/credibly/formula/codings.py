@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from credibly.data.kinds import DATES, INSTANTS, LABELS, Kind, as_times, check_level_count, unseen
-from credibly.data.options import flag, whole_number
-from credibly.data.text import label_text, positions_by_text
 from credibly.errors import InputError
 from credibly.formula.basis import MAX_DEGREE, MAX_FUNCTIONS, Polynomial, StatefulTransform
+from credibly.formula.syntax import Tree
 from credibly.numeric import Array, quantiles
+from credibly.options import flag, whole_number
+from credibly.tables.kinds import DATES, INSTANTS, LABELS, Kind, as_times, check_level_count, unseen
+from credibly.tables.text import label_text, positions_by_text
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,9 @@ class Dummies(StatefulTransform):
     baseline: int | None
 
     @classmethod
-    def learn(cls, x: Array, kind: Kind | None, name: str, options: dict[str, Any]) -> "Dummies":
-        """`kind` is the column's, if `x` is one."""
-        values = np.unique(x)
+    def learn(cls, x: Array, kind: Kind | None, tree: Tree, **options: Any) -> "Dummies":
+        """`kind` is the column's, if `x` is one. `options` override those of the factor."""
+        values, name, options = np.unique(x), tree.name, tree.options | options
         check_level_count(len(values), name)
         texts = [label_text(value) for value in values.tolist()]
         if kind is not None and kind.name == LABELS:
@@ -38,13 +39,19 @@ class Dummies(StatefulTransform):
             order = list(
                 dict.fromkeys(map(label_text, np.array(options["levels"], object).ravel()))
             )
-            for level in found.keys() - order:
-                raise InputError(f"The levels of {name} leave out {level!r}, which is in the data.")
+            if lost := [level for level in found if level not in order]:
+                raise InputError(
+                    f"The levels of {name} leave out {lost[0]!r}, which is in the data."
+                )
             levels = [level for level in order if level in found]
         baseline = label_text(options.get("reference", levels[0]))
         if baseline not in found:
             raise unseen(baseline, levels, f"The reference of {name}")
         return cls(tuple(found[level] for level in levels), tuple(levels), levels.index(baseline))
+
+    @property
+    def size(self) -> int:
+        return len(self.suffixes)
 
     @property
     def suffixes(self) -> list[str]:
@@ -81,6 +88,10 @@ class Dummies(StatefulTransform):
 class Powers(StatefulTransform):
     degree: int
 
+    @property
+    def size(self) -> int:
+        return self.degree
+
     def __call__(self, x: Array) -> Array:
         return np.asarray(x[:, None] ** np.arange(1.0, self.degree + 1))
 
@@ -92,6 +103,10 @@ class BSplines(StatefulTransform):
     knots: tuple[float, ...]
     """The two bounds are the first and the last."""
     degree: int
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) - 2 + self.degree
 
     def __call__(self, x: Array) -> Array:
         from scipy.interpolate import BSpline
@@ -113,13 +128,13 @@ class BSplines(StatefulTransform):
 
 def learn_poly(
     x: Array, weights: Array | None, degree: Any = 1, raw: Any = False
-) -> tuple[StatefulTransform, int]:
-    """The coding and its number of columns. As in R, orthogonal columns are of length one."""
+) -> StatefulTransform:
+    """As in R, orthogonal columns are of length one."""
     degree = whole_number("The degree of poly()", degree, most=MAX_DEGREE)
     if flag("raw", raw):
-        return Powers(degree), degree
+        return Powers(degree)
     count = len(x) if weights is None else float(weights.sum())
-    return replace(Polynomial(degree)._learn(x, weights), divisor=count**0.5), degree
+    return replace(Polynomial(degree).learn(x, weights), divisor=count**0.5)
 
 
 def learn_bs(
@@ -130,8 +145,8 @@ def learn_bs(
     degree: Any = 3,
     lower_bound: Any = None,
     upper_bound: Any = None,
-) -> tuple[StatefulTransform, int]:
-    """The coding and its number of columns. As in R, the knots are at quantiles."""
+) -> StatefulTransform:
+    """As in R, the knots are at quantiles."""
     degree = whole_number("The degree of bs()", degree, most=MAX_DEGREE)
     low = x.min() if lower_bound is None else lower_bound
     high = x.max() if upper_bound is None else upper_bound
@@ -151,5 +166,4 @@ def learn_bs(
         -np.inf < low < high < np.inf and all(low < one < high for one in inner)
     ):
         raise InputError("The knots of bs() must be numbers between its bounds.")
-    every = tuple(map(float, (low, *sorted(inner), high)))
-    return BSplines(every, degree), len(inner) + degree
+    return BSplines(tuple(map(float, (low, *sorted(inner), high))), degree)

@@ -2,27 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.data.columns import new_matrix
-from credibly.data.kinds import Kind
 from credibly.errors import InputError
 from credibly.formula.basis import StatefulTransform
 from credibly.formula.codings import Dummies
+from credibly.formula.expression import Column, Expression, by_name as by_name
 from credibly.numeric import Array, chunks
+from credibly.tables.columns import new_matrix
+from credibly.tables.faults import first_true
+from credibly.tables.kinds import Kind
 
-if TYPE_CHECKING:
-    from credibly.formula.expression import Column, Expression
-    from credibly.formula.summaries import Extent
-
+# The statistics of this many columns take 200 MB, and a fit holds several such matrices.
+MAX_COLUMNS = 5000
 # Four gigabytes of float64.
 MAX_EXPANDED_VALUES = 1 << 29
 
 
 class Factor(NamedTuple):
-    value: "Expression"
+    value: Expression
     coding: StatefulTransform | None
     """None leaves the value as it is."""
 
@@ -49,16 +49,12 @@ class Expansion:
     """Each predictor's mean, or its commonest level."""
     ranges: tuple[tuple[float, float], ...] = field(default=(), compare=False)
 
-    def over(self, extents: "Sequence[Extent]") -> "Expansion":
-        typical = tuple(one.typical for one in extents)
-        return replace(self, typical=typical, ranges=tuple((one.low, one.high) for one in extents))
-
     def with_baseline(self, main: Term, baseline: int) -> "Expansion":
         """With another baseline for the factor of a `main` effect, in every term that has one."""
-        ((_, old),) = main.factors
+        ((value, old),) = main.factors
         assert isinstance(old, Dummies)
         new = replace(old, baseline=baseline)
-        moved = {main.factors[0]: main.factors[0]._replace(coding=new)}
+        moved = {main.factors[0]: Factor(value, new)}
         renamed = {
             f":{main.name}{before}:": f":{main.name}{after}:"
             for before, after in zip(old.suffixes, new.suffixes, strict=True)
@@ -71,8 +67,8 @@ class Expansion:
             return f":{column}:".replace(found[0], renamed[found[0]], 1)[1:-1]
 
         terms = (
-            term._replace(factors=tuple(moved.get(one, one) for one in term.factors))
-            for term in self.terms
+            Term(name, tuple(moved.get(one, one) for one in factors), size, from_basis)
+            for name, factors, size, from_basis in self.terms
         )
         return replace(
             self, terms=tuple(terms), names=tuple(map(name_of, self.names, self.sources))
@@ -89,11 +85,11 @@ class Expansion:
         return [factor for term in self.terms for factor in term.factors]
 
     @property
-    def categorical(self) -> "set[Expression]":
+    def categorical(self) -> set[Expression]:
         """The factors that have levels."""
         return {value for value, coding in self.factors if isinstance(coding, Dummies)}
 
-    def __call__(self, x: Array, kinds: Sequence[Kind], counts: Any = True) -> Array:
+    def __call__(self, x: Array, kinds: Sequence[Kind], mask: Any = True) -> Array:
         """The model's columns. A row that does not count may hold anything, and may give NaN."""
         if len(x) * len(self.names) > MAX_EXPANDED_VALUES:
             widest = max(self.terms, key=lambda term: term.size)
@@ -103,33 +99,24 @@ class Expansion:
                 f"{MAX_EXPANDED_VALUES:,} values. Use fewer levels, functions or rows."
             )
         made = new_matrix(len(x), len(self.names))
-        counts = np.broadcast_to(counts, len(x))
+        mask = np.broadcast_to(mask, len(x))
         for rows in chunks(len(x), len(self.names) // 32 + 2):
             given, first = by_name(x[rows], self.inputs, kinds), 0
             for term in self.terms:
                 block = made[rows, first : (first := first + term.size)]
                 with np.errstate(all="ignore"):
-                    _fill(block, term, given, counts[rows], rows.start)
+                    _fill(block, term, given, mask[rows], rows.start)
         return made
 
 
-def by_name(x: Array, names: Sequence[str], kinds: Sequence[Kind]) -> "dict[str, Column]":
-    from credibly.formula.expression import Column
-
-    columns = map(Column, np.asarray(x, dtype=np.float64).T, kinds)
-    return dict(zip(names, columns, strict=True))
-
-
-def _fill(
-    block: Array, term: Term, given: "Mapping[str, Column]", counts: Any, first_row: int
-) -> None:
+def _fill(block: Array, term: Term, given: Mapping[str, Column], mask: Any, first_row: int) -> None:
     product = None
     for expression, coding in term.factors:
-        values = expression(given, counts, first_row)
+        values = expression(given, mask, first_row)
         columns = values[:, None]
         if coding is not None:
             outside = ~coding.covers(values)
-            for index in np.flatnonzero(outside & counts):
+            if (index := first_true(outside & mask)) is not None:
                 raise coding.refusal(values[index], f"{expression.text}, row {first_row + index}")
             columns = coding(values)
             columns[outside] = np.nan
@@ -139,5 +126,5 @@ def _fill(
             else (columns.T[:, None] * product.T).reshape(-1, len(values)).T
         )
     block[:] = product
-    for index in np.flatnonzero(~np.isfinite(block).all(axis=1) & counts):
+    if (index := first_true(~np.isfinite(block).all(axis=1) & mask)) is not None:
         raise InputError(f"Row {first_row + index} is so far out that {term.name!r} overflows.")

@@ -1,7 +1,7 @@
 """Computes a checked expression from columns. All arithmetic is in float64."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,16 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.data.kinds import DATES, INSTANTS, LABELS, Kind, as_days, unseen
-from credibly.data.text import label_text
 from credibly.errors import InputError
 from credibly.formula.syntax import ELEMENTWISE, LEARNT, OPERATORS, Tree
 from credibly.numeric import Array
+from credibly.tables.faults import first_true
+from credibly.tables.kinds import DATES, INSTANTS, LABELS, Kind, as_days, unseen
+from credibly.tables.text import label_text
 
 
 class Column(NamedTuple):
     values: Array
     kind: Kind
+
+
+def by_name(x: Array, names: Sequence[str], kinds: Sequence[Kind]) -> dict[str, Column]:
+    return dict(zip(names, map(Column, np.asarray(x, dtype=np.float64).T, kinds), strict=True))
 
 
 @dataclass(frozen=True)
@@ -48,19 +53,13 @@ class Expression:
         waiting = self.tree.transforms[len(self.moments) :]
         return ast.unparse(waiting[0].func) if waiting else None
 
-    def so_far(self, columns: Mapping[str, Column], counts: Any) -> Array:
-        """Its values or, if it has an unlearnt transform, that one's argument."""
-        tree = self.tree
-        node = tree.transforms[len(self.moments)].args[0] if self.unlearnt else tree.root
-        return self._values(node, columns, counts, 0)
+    def __call__(self, columns: Mapping[str, Column], mask: Any, first_row: int = 0) -> Array:
+        """Its values or, while it has an unlearnt transform, those of that one's argument.
 
-    def __call__(self, columns: Mapping[str, Column], counts: Any, first_row: int = 0) -> Array:
-        """A row that does not count is NaN if some step has no value there."""
-        return self._values(self.tree.root, columns, counts, first_row)
-
-    def _values(
-        self, node: ast.expr, columns: Mapping[str, Column], counts: Any, first_row: int
-    ) -> Array:
+        A row that does not count is NaN if some step has no value there.
+        """
+        waiting = self.tree.transforms[len(self.moments) :]
+        node = waiting[0].args[0] if waiting else self.tree.root
         if self.tree.column is not None:
             values = columns[self.tree.column].values
         else:
@@ -68,7 +67,7 @@ class Expression:
                 values = np.asarray(_Evaluation(self, columns).number(node))
         if not values.ndim:
             raise InputError(f"{self.text} reads no column, or centres a constant.")
-        for index in np.flatnonzero(~np.isfinite(values) & counts):
+        if (index := first_true(~np.isfinite(values) & mask)) is not None:
             shown = (f"{name!r} is {columns[name].values[index]:g}" for name in self.tree.names[:5])
             raise InputError(
                 f"{self.text} has no finite value in row {first_row + index}, where "

@@ -1,7 +1,7 @@
 """Reads a formula into its terms. formulaic does the algebra, and never sees a name or a value."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -11,10 +11,10 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.types import Factor, Operator, Term
 
-from credibly.data.frames import Frame
-from credibly.data.schema import MAX_COLUMNS
 from credibly.errors import InputError
+from credibly.formula.expansion import MAX_COLUMNS
 from credibly.formula.syntax import Tree, Words
+from credibly.tables.table import Frame
 
 # Expanding this many products of terms takes about a second.
 MAX_PRODUCTS = 100_000
@@ -74,8 +74,8 @@ class Formula:
     terms: tuple[tuple[Tree, ...], ...]
     offsets: tuple[Tree, ...]
     intercept: bool
-    booleans: frozenset[str]
-    """The texts of the factors that are true or false, and so have those two levels."""
+    booleans: frozenset[Tree]
+    """The factors that are true or false, and so have those two levels."""
 
     @classmethod
     def read(cls, text: str, frame: Frame, taken: Collection[str]) -> "Formula":
@@ -113,14 +113,15 @@ class Formula:
                 f"{text!r:.300} is not a formula that can be read. Check its operators and "
                 "brackets. Arithmetic goes inside I(), and a name with spaces in backticks."
             ) from None
-        trees: dict[str, Tree] = {}
+        trees, by_text = dict[str, Tree](), dict[str, Tree]()
 
         def factors(term: Term) -> tuple[Tree, ...]:
             for factor in term.factors:
                 if factor.expr not in trees:
                     if factor.eval_method is Factor.EvalMethod.LITERAL:
                         raise InputError(f"The number {factor.expr} is no term. Put it inside I().")
-                    trees[factor.expr] = Tree(words.show(factor.expr))
+                    tree = Tree(words.show(factor.expr))
+                    trees[factor.expr] = by_text.setdefault(tree.text, tree)
             return tuple(trees[factor.expr] for factor in term.factors)
 
         intercept = _has_intercept(hidden)
@@ -131,7 +132,7 @@ class Formula:
         if any(len(term) > 1 for term in offsets):
             raise InputError("An offset has no coefficient, so it cannot be in an interaction.")
         response = None if left is None else _response([factors(term) for term in left])
-        if response is not None and any(one.text == response.text for t in terms for one in t):
+        if response is not None and any(response in term for term in terms):
             raise InputError(f"{response.text} is on both sides of the formula.")
         return cls(
             " ".join(text.strip().splitlines()),
@@ -139,56 +140,52 @@ class Formula:
             tuple(term for term in terms if term not in offsets),
             tuple(one for (one,) in offsets),
             intercept,
-            frozenset(
-                one.text
-                for one in {one for term in terms for one in term}
-                if _is_boolean(one, frame)
-            ),
+            frozenset(one for one in set().union(*terms) if _is_boolean(one, frame)),
         )
+
+    @property
+    def factors(self) -> list[Tree]:
+        return list(dict.fromkeys(one for term in self.terms for one in term))
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """The columns that its terms read."""
-        return tuple({name: None for term in self.terms for one in term for name in one.names})
+        return tuple(dict.fromkeys(name for one in self.factors for name in one.names))
 
     @property
     def marked(self) -> set[str]:
         """The columns that it uses as categories, and never as anything else."""
-        uses = [
-            (name, one.function == "C" and one.column is not None)
-            for term in self.terms
-            for one in term
-            for name in one.names
-        ]
-        return {name for name, is_marked in uses if is_marked} - {
-            name for name, is_marked in uses if not is_marked
-        }
+        others = (one for one in self.factors if one.function != "C" or one.column is None)
+        return set(self.inputs) - {name for one in others for name in one.names}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its terms are columns as they are."""
+        columns = all(not one.function and one.column is not None for one in self.factors)
+        return columns and not self.booleans and all(len(term) == 1 for term in self.terms)
 
     def codings(
-        self, categorical: Collection[str], intercept: bool
-    ) -> list[list[Sequence[tuple[Tree, bool]]]]:
+        self, categorical: Collection[Tree], intercept: bool
+    ) -> list[list[list[tuple[Tree, bool]]]]:
         """For each term, the products that span it without repeating earlier terms. Each factor
-        comes with whether it leaves out its baseline. `categorical` holds the texts of factors."""
+        comes with whether it leaves out its baseline."""
         import pandas as pd
 
-        trees = {one.text: one for term in self.terms for one in term}
-        keys = {text: f"f{index}" for index, text in enumerate(trees)}
+        keys = {one: f"f{index}" for index, one in enumerate(self.factors)}
         for term in self.terms:
-            if sum(one.text in categorical for one in term) > MAX_CROSSED:
+            if sum(one in categorical for one in term) > MAX_CROSSED:
                 raise InputError(f"A term may cross at most {MAX_CROSSED} categorical factors.")
         # Which levels to leave out depends only on which factors have levels.
         columns = {
-            key: pd.Categorical(["a", "b"]) if text in categorical else [1.0, 2.0]
-            for text, key in keys.items()
+            key: pd.Categorical(["a", "b"]) if one in categorical else [1.0, 2.0]
+            for one, key in keys.items()
         }
-        spec = [Term([Factor("1", eval_method="literal")])] * intercept + [
-            Term([Factor(keys[one.text], eval_method="lookup") for one in term])
-            for term in self.terms
-        ]
+        spec = [Term([Factor("1", eval_method="literal")])] if intercept else []
+        spec += [Term([Factor(keys[one], eval_method="lookup") for one in t]) for t in self.terms]
         matrix: Any = formulaic.Formula(spec, _ordering="none").get_model_matrix(
             pd.DataFrame(columns), output="numpy"
         )
-        by_key = {key: trees[text] for text, key in keys.items()}
+        by_key = {key: one for one, key in keys.items()}
         return [
             [
                 [(by_key[one.factor.expr], one.reduced) for one in part.factors]

@@ -1,66 +1,55 @@
-"""What learning a model's terms asks of the training rows, wherever those are."""
+"""What learning a model's terms asks of the training rows. The answers merge across partitions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from credibly.data.kinds import LABELS, Kind
 from credibly.errors import InputError
-from credibly.formula.expression import Column, Expression
-from credibly.numeric import Array, norm
+from credibly.formula.expression import Expression
+from credibly.numeric import Array, gauss_rule, norm
+from credibly.tables.kinds import LABELS, Kind, check_level_count
+
+
+class Points(NamedTuple):
+    values: Array
+    weights: Any = None
+    """How many rows each stands for. None is one each."""
 
 
 class Request(NamedTuple):
-    """For an expression's values or, if it has an unlearnt transform, for that one's argument."""
+    """For the values of an expression."""
 
     expression: Expression
     size: int | None
     """Their range and their moments below twice this will do. None needs every distinct value."""
 
-    def values(self, columns: Mapping[str, Column], counts: Any) -> Array:
-        return np.asarray(self.expression.so_far(columns, counts)[counts])
+    def compressed(self, points: Points) -> Points:
+        """The distinct values if they are few, and otherwise their ends and Gauss's rule."""
+        values, positions = np.unique(points.values, return_inverse=True)
+        weights = np.bincount(positions, points.weights, len(values)).astype(np.float64)
+        if self.size is None:
+            check_level_count(len(values), self.expression.text)
+        if self.size is None or len(values) <= self.size + 2:
+            return Points(values, weights)
+        nodes, shares = gauss_rule(values, weights / weights.sum(), self.size)
+        nodes = np.clip(nodes, values[0], values[-1])
+        return Points(np.r_[values[0], nodes, values[-1]], np.r_[0, shares * weights.sum(), 0])
+
+    def merged(self, first: Points, second: Points) -> Points:
+        return self.compressed(Points(*map(np.concatenate, zip(first, second, strict=True))))
 
 
-class Points(NamedTuple):
-    values: Array
-    weights: Array | None = None
-    """How many rows each stands for. None is one each."""
+Summarise: TypeAlias = Callable[[Sequence[Request]], Iterable[Points]]
+"""Answers some requests in one pass over the rows."""
 
 
-class ColumnSummaries(Protocol):
-    @property
-    def kinds(self) -> Mapping[str, Kind]: ...
-
-    @property
-    def has_quantiles(self) -> bool:
-        """Whether its points are the rows' own values."""
-
-    def points(self, requests: Sequence[Request]) -> Iterable[Points]: ...
-
-
-@dataclass(frozen=True, eq=False)
-class InMemory:
-    columns: Mapping[str, Column]
-    counts: Any
-    frequencies: Array | None = None
-    has_quantiles = True
-
-    @property
-    def kinds(self) -> Mapping[str, Kind]:
-        return {name: column.kind for name, column in self.columns.items()}
-
-    def points(self, requests: Sequence[Request]) -> Iterator[Points]:
-        weights = None if self.frequencies is None else self.frequencies[self.counts]
-        return (Points(request.values(self.columns, self.counts), weights) for request in requests)
-
-
-def with_transforms(expressions: Iterable[Expression], survey: ColumnSummaries) -> list[Expression]:
+def with_transforms(expressions: Iterable[Expression], summarise: Summarise) -> list[Expression]:
     """With every `center` and `scale` learnt. Each round learns one more in each expression."""
     found = list(expressions)
     while waiting := [index for index, one in enumerate(found) if one.unlearnt]:
-        answers = survey.points([Request(found[index], 2) for index in waiting])
+        answers = summarise([Request(found[index], 2) for index in waiting])
         for index, points in zip(waiting, answers, strict=True):
             one = found[index]
             found[index] = replace(one, moments=(*one.moments, _moments(one, points)))
@@ -104,10 +93,3 @@ class Extent:
     @property
     def typical(self) -> float:
         return float(self.total.argmax() if np.ndim(self.total) else self.total / self.count)
-
-
-def extents(
-    x: Array, kinds: Sequence[Kind], counts: Any, frequencies: Array | None
-) -> list[Extent]:
-    frequencies = None if frequencies is None else frequencies[counts]
-    return [Extent.of(x[:, j][counts], kind, frequencies) for j, kind in enumerate(kinds)]

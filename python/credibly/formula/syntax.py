@@ -212,6 +212,11 @@ class Tree:
         return self.names[0] if isinstance(self.root, ast.Name) and self.names else None
 
     @property
+    def name(self) -> str:
+        """What the model's columns are named after."""
+        return self.text if self.function or self.column is None else self.column
+
+    @property
     def is_comparison(self) -> bool:
         """Whether its value is true or false."""
         node = self.root

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
+from credibly.api import statistics as public
 from credibly.data.options import flag
 from credibly.data.rows import NewRows
 from credibly.data.schema import Schema
@@ -146,6 +147,8 @@ def _read(file: BinaryIO, name: str) -> Any:
         result = decode(document["result"], cache(lambda member: _array(archive.read(member))))
     with np.errstate(all="ignore"):
         _try_out(result)
+    if isinstance(result, SufficientStatistics):
+        return public.SufficientStatistics(result.sums, result.schema, result.n_dropped)
     return result
 
 

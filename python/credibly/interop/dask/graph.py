@@ -11,10 +11,10 @@ from uuid import uuid4
 import numpy as np
 from dask import compute, delayed
 
-from credibly.data.table import is_dask
 from credibly.errors import InputError, counted
 from credibly.execution import confined
 from credibly.interop.dask.pairing import check_indexes, is_array, were_ordered_apart
+from credibly.tables.table import is_dask
 
 # How many results one task of the tree joins.
 BRANCHES = 8

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from credibly.data.table import is_dask
 from credibly.errors import InputError
+from credibly.tables.table import is_dask
 
 SHUFFLE_TASKS = "zpartd|diskshuffle|p2pshuffle|hashjoinp2p"
 # In the names of the blocks of an array that was taken from a frame.

@@ -11,14 +11,13 @@ import dask
 import numpy as np
 
 from credibly import _core
-from credibly.data.kinds import check_span
 from credibly.data.rows import SAMPLED_ROWS, Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.data.statistics import SufficientStatistics, Summarised, summarise
 from credibly.data.training import TrainingData
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
-from credibly.formula.summaries import Extent, extents
+from credibly.formula.summaries import Extent
 from credibly.interop.dask.graph import Arguments, Split, tree
 from credibly.numeric import Array
 
@@ -43,7 +42,7 @@ class Partitions:
 
     schema: Schema
     batches: Sequence[Batch]
-    wants_sample: bool
+    wants_sample: bool = False
     """Whether a solver will need some rows for its start."""
     length: int = 0
     sample: Any = None
@@ -97,13 +96,7 @@ class Partitions:
             total, sample = dask.persist(total, tree(each, _Summary.pooled).sample)
         found: _Summary = total.compute()
         schema, sums = self.schema, found.sums
-        if found.extents and sums.count:
-            for name, kind, one in zip(
-                schema.given.names, schema.input_kinds, found.extents, strict=True
-            ):
-                check_span(kind, one.low, one.high, f"{schema.label}, column {name!r}")
-            if schema.expansion is not None and not schema.expansion.typical:
-                schema = replace(schema, expansion=schema.expansion.over(found.extents))
+        schema = schema.with_extents(found.extents) if sums.count else schema
         rows = replace(self, schema=schema, length=found.length, sample=sample)
         solution = (
             sums.solve(list(range(schema.width)), intercept, execution) if sums.count else None
@@ -137,17 +130,14 @@ class _Summary:
     sums: _core.Statistics
     length: int
     dropped: int
-    extents: list[Extent]
+    extents: dict[int, Extent]
     sample: Any
 
     @classmethod
     def of(cls, intercept: bool, wants_sample: bool, rows: Rows) -> "_Summary":
-        sums, schema = summarise(rows, intercept, Execution()).statistics.sums, rows.schema
-        found = []
-        if schema.kinds or schema.expansion:
-            found = extents(rows.as_given, schema.input_kinds, rows.mask, rows.frequencies)
+        sums = summarise(rows, intercept, Execution()).statistics.sums
         sample = rows.sampled(SAMPLED_ROWS) if wants_sample else None
-        return cls(sums, len(rows), rows.dropped_count, found, sample)
+        return cls(sums, len(rows), rows.dropped_count, rows.extents(), sample)
 
     def without_sample(self) -> "_Summary":
         return replace(self, sample=None)
@@ -157,7 +147,7 @@ class _Summary:
             self.sums.merge(other.sums),
             self.length + other.length,
             self.dropped + other.dropped,
-            [a + b for a, b in zip(self.extents, other.extents, strict=True)],
+            {index: one + other.extents[index] for index, one in self.extents.items()},
             None,
         )
 

@@ -10,15 +10,16 @@ import dask.array as da
 import numpy as np
 
 from credibly.errors import UndefinedError
-from credibly.interop.dask.graph import Arguments
+from credibly.interop.dask.arguments import narrowed
+from credibly.interop.dask.graph import Arguments, Split, matched
 from credibly.interop.dask.pairing import refuse_shuffled
-from credibly.interop.dask.reading import split_for
 
 Call = Callable[[Any, Arguments], Any]
 
 
 def _stacked(result: Any, call: Call, arguments: Arguments) -> Any:
-    split, work = split_for(result._schema, arguments), partial(call, replace(result, _kept=()))
+    split = Split.of(narrowed(result._schema, matched(arguments)))
+    work = partial(call, replace(result, _kept=()))
     # With no rows, it shows the type and the shape, and raises for a missing column now.
     meta = np.asarray(work(split.empty))
     blocks = [

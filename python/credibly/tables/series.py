@@ -1,6 +1,6 @@
 """One column of any type, from any library, as floats and what they stand for."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -9,11 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.data.arrays import READABLE, is_large, real_array
-from credibly.data.arrow import readable
-from credibly.data.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, Labels, as_days
 from credibly.errors import InputError
 from credibly.numeric import Array
+from credibly.tables.arrays import READABLE, is_large, real_array
+from credibly.tables.arrow import readable
+from credibly.tables.kinds import (
+    DATES,
+    DURATIONS,
+    INSTANTS,
+    NUMBERS,
+    Kind,
+    Labels,
+    as_days,
+    conform,
+)
 
 PLAIN_TYPES = (np.ndarray, list, tuple, float, int)
 # Shorter chunks cost more to list than to copy.
@@ -63,34 +72,27 @@ def _listed(native: Any, count: int, parts: Any) -> list[NDArray[Any]]:
     return [part.to_numpy() for part in parts()]
 
 
-def declared_order(value: Any) -> Sequence[Any] | None:
-    """For a categorical type, the order of its labels: empty if it has no meaningful one."""
-    if (series := as_series(value)) is None:
-        return getattr(value, "categories", None)
-    import narwhals as nw
+def declared(value: Any, series: Any) -> Labels | None:
+    """What a categorical type says of its labels. `series` is `as_series(value)`."""
+    if series is None:
+        order = getattr(value, "categories", None)
+    else:
+        import narwhals as nw
 
-    native = series.to_native()
-    if series.dtype == nw.Enum:
-        return list(series.dtype.categories)
-    if series.dtype != nw.Categorical:
+        if series.dtype not in (nw.Enum, nw.Categorical):
+            return None
+        value = series.to_native()
+        if series.implementation.is_pyarrow():
+            order = value.combine_chunks().dictionary.to_pylist() if value.type.ordered else ()
+        else:
+            # An enum has a list of its own. The list of a polars categorical is shared by all.
+            kind = value.dtype if hasattr(value, "iloc") else series.dtype
+            order = getattr(kind, "categories", ())
+    if order is None:
         return None
-    if series.implementation.is_pyarrow() and native.type.ordered:
-        return list(native.combine_chunks().dictionary.to_pylist())
-    return list(getattr(native.dtype, "categories", ())) if hasattr(native, "iloc") else ()
-
-
-def declared_classes(value: Any) -> tuple[Sequence[Any], bool]:
-    """The labels that a categorical type allows, and whether it says that their order matters.
-
-    An unordered type often lists them as they first appeared in some file.
-    """
-    declared = declared_order(value)
-    if declared is None:
-        return (), False
-    native = value if (series := as_series(value)) is None else series.to_native()
-    kind = getattr(native, "dtype", None) or native.type
     # The enum of polars is always ordered.
-    return list(declared), bool(getattr(kind, "ordered", True))
+    ordered = getattr(getattr(value, "dtype", None), "ordered", True)
+    return Labels((), list(order), True, bool(ordered))
 
 
 def is_missing(label: object) -> bool:
@@ -99,9 +101,9 @@ def is_missing(label: object) -> bool:
     return label is None or not isinstance(same, bool | np.bool_) or not same
 
 
-def encode(value: Any, label: str) -> tuple[Array, list[Any]]:
+def encode(value: Any, series: Any, label: str) -> tuple[Array, list[Any]]:
     """Each row's position among the distinct labels, or NaN where it has none, and those."""
-    if (series := as_series(value)) is not None:
+    if series is not None:
         absent = series.is_null().to_numpy()
         present = series.drop_nulls()
         items = present.to_numpy() if series.dtype.is_numeric() else present.to_list()
@@ -136,8 +138,9 @@ def _unmasked(value: Any, label: str) -> tuple[NDArray[np.bool_], NDArray[Any]]:
 
 def read_column(value: Any, label: str, marked: bool = False) -> tuple[Array, Kind | Labels]:
     """If `marked`, it holds labels whatever its type."""
-    order, series = declared_order(value), as_series(value)
-    if not marked and order is None:
+    series = as_series(value)
+    categories = declared(value, series)
+    if not marked and categories is None:
         absent, present, zoned = _present(value, series, label)
         if present is not None:
             values, kind = _measured(present, zoned, label)
@@ -146,8 +149,8 @@ def read_column(value: Any, label: str, marked: bool = False) -> tuple[Array, Ki
             whole = np.full(len(absent), np.nan)
             whole[~absent] = values
             return whole, kind
-    codes, labels = encode(value, label)
-    return codes, Labels(labels, () if order is None else order, marked or order is not None)
+    codes, labels = encode(value, series, label)
+    return codes, replace(categories or Labels((), marked=marked), labels=labels)
 
 
 def _present(value: Any, series: Any, label: str) -> tuple[Any, NDArray[Any] | None, bool]:
@@ -197,17 +200,6 @@ def _measured(values: NDArray[Any], zoned: bool, label: str) -> tuple[Array, Kin
     if values.dtype.kind not in "mM":
         return real_array(values, label), NUMBERS
     return as_days(values), DURATIONS if values.dtype.kind == "m" else INSTANTS if zoned else DATES
-
-
-def conform(values: Array, found: Kind | Labels, wanted: Kind, label: str) -> None:
-    """Raise unless a column that has any values is of the wanted kind."""
-    if found == wanted or np.isnan(values).all():
-        return
-    if isinstance(found, Labels):
-        raise InputError(
-            f"{label} must hold {wanted.name}. It holds {found.census(values).explain()}"
-        )
-    raise InputError(f"{label} must hold {wanted.name}, but holds {found.name}. Convert it.")
 
 
 def read_numbers(series: Any, label: str) -> Array:

@@ -1,27 +1,52 @@
-"""Data frames, records and dicts of columns."""
+"""Arrays, series and data frames as numbers with their names and index."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from difflib import get_close_matches
-from typing import Any, cast
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from credibly.data.arrays import READABLE, real_array
-from credibly.data.arrow import readable
-from credibly.data.columns import COPIED_BYTES, Columns
-from credibly.data.kinds import LABELS, NUMBERS, Kind, Labels
-from credibly.data.series import (
+from credibly.errors import InputError, counted
+from credibly.numeric import Array
+from credibly.tables.arrays import READABLE, real_array
+from credibly.tables.arrow import readable
+from credibly.tables.columns import COPIED_BYTES, Columns
+from credibly.tables.kinds import LABELS, NUMBERS, Kind, Labels, conform
+from credibly.tables.series import (
     as_series,
     chunks_in_place,
-    conform,
     is_missing,
     read_column,
+    read_numbers,
+    series_names,
 )
-from credibly.data.table import Table, check_aligned
-from credibly.data.text import folded
-from credibly.errors import InputError
-from credibly.numeric import Array
+from credibly.tables.text import folded
+
+
+class Table(NamedTuple):
+    values: Array
+    names: tuple[str, ...] | None = None
+    row_labels: Any = None
+    kinds: tuple[Kind | Labels, ...] | None = None
+    """None if all the columns are numbers. Otherwise `values` is an array of our own."""
+
+    @classmethod
+    def of_series(cls, values: Array, series: Any, kinds: tuple[Labels] | None = None) -> "Table":
+        """With the name and the index of a narwhals series, if there is one."""
+        if series is None:
+            return cls(values, kinds=kinds)
+        return cls(values, series_names(series), _index(series.to_native()), kinds)
+
+    @property
+    def found(self) -> tuple[Kind | Labels, ...]:
+        """What each column holds."""
+        return self.kinds or (NUMBERS,) * prod(self.values.shape[1:])
+
+
+def _index(native: Any) -> Any:
+    return native.index if hasattr(native, "iloc") else None
 
 
 class Frame:
@@ -47,7 +72,7 @@ class Frame:
                 message = f"{label} cannot be read as a data frame in memory: {error}"
                 raise InputError(message) from error
             keys, self._length = self._frame.columns, len(self._frame)
-            self.row_labels = nw.maybe_get_index(self._frame)
+            self.row_labels = _index(value)
             if self._frame.implementation.value in ("pandas", "polars", "pyarrow"):
                 self._columns = value
         self._keys = {str(key): key for key in keys}
@@ -65,10 +90,7 @@ class Frame:
             and not isinstance(one, str)
             and getattr(one, "shape", None) != ()
         }
-        tables = {
-            f"column {key!r}": Table(one, None, one.index if hasattr(one, "iloc") else None)
-            for key, one in lists.items()
-        }
+        tables = {f"column {key!r}": Table(one, None, _index(one)) for key, one in lists.items()}
         self._length = len(next(iter(lists.values()), [None]))
         if tables:
             self.row_labels = check_aligned(tables)
@@ -79,12 +101,9 @@ class Frame:
 
     def column(self, name: str) -> Any:
         """One column as the user holds it."""
-        key = self.key(name)
-        return (
-            self._columns[key]
-            if self._columns is not None
-            else self._frame.get_column(key).to_native()
-        )
+        if self._columns is None:
+            return self._frame.get_column(self.key(name)).to_native()
+        return self._columns[self.key(name)]
 
     def is_boolean(self, name: str) -> bool:
         column = self.column(name)
@@ -101,9 +120,11 @@ class Frame:
 
     def key(self, name: str) -> Any:
         if name not in self._keys:
+            from difflib import get_close_matches
+
             plain = {folded(one): one for one in self.names}
             near = get_close_matches(folded(name), plain, 1, 0.8)
-            shown = ", ".join(map(repr, self.names[:12])) + (", ..." * (len(self.names) > 12))
+            shown = ", ".join(map(repr, self.names[:12])) + (", ..." if self.names[12:] else "")
             hint = f"Did you mean {plain[near[0]]!r}?" if near else f"It has {shown:.600}."
             raise InputError(f"{self.label} has no column {name!r}. {hint}")
         return self._keys[name]
@@ -137,13 +158,9 @@ class Frame:
             chunks.append(parts)
             found.append(kind)
         numeric = all(kind == NUMBERS for kind in found)
-        if not names:
-            values = np.empty((self._length, 0))
-        else:
-            # It has all of an array's methods that the rows of a regression need.
-            values = (
-                cast(Array, Columns(chunks)) if numeric and not small else Columns(chunks).copy()
-            )
+        # `Columns` has all of an array's methods that the rows of a regression need.
+        values = cast(Array, Columns(chunks)) if names else np.empty((self._length, 0))
+        values = values.copy() if small or not numeric else values
         return Table(values, names, self.row_labels, None if numeric else tuple(found))
 
     def _block(self, keys: list[Any], small: bool) -> Array | None:
@@ -157,3 +174,79 @@ class Frame:
         if not small and len({id(native[key].values.base) for key in keys}) > 1:
             return None
         return real_array(native.to_numpy(), self.label)
+
+
+def is_dask(*values: Any) -> bool:
+    """Whether any is a Dask array, data frame or series."""
+    return any(map(_is_dask_type, map(type, values)))
+
+
+@lru_cache
+def _is_dask_type(kind: type) -> bool:
+    return hasattr(kind, "to_delayed")
+
+
+def as_frame(value: Any, label: str) -> Frame | None:
+    """`value` by its column names, if it has any."""
+    if isinstance(value, np.ndarray):
+        return None if value.dtype.names is None else Frame(value, label)
+    if hasattr(type(value), "columns") or isinstance(value, Mapping):
+        return Frame(value, label)
+    return value if isinstance(value, Frame) else None
+
+
+def read_table(value: Any, label: str) -> Table:
+    """All of `value`, which must be numbers, in the shape that it came in."""
+    if type(value) is Table:
+        return value
+    if type(value) is np.ndarray and value.dtype.names is None:
+        return Table(real_array(value, label))
+    if (frame := as_frame(value, label)) is not None:
+        table = frame.table(frame.names, [NUMBERS] * len(frame.names))
+        return Table(np.asarray(table.values), table.names, table.row_labels)
+    series = as_series(value)
+    if series is None:
+        return Table(real_array(value, label))
+    names = series_names(series)
+    values = read_numbers(series, label if names is None else f"{label} ({names[0]!r})")
+    return Table.of_series(values, series)
+
+
+def read_vector(value: Any, label: str) -> Table:
+    """One value for each row, from a vector or a single column."""
+    table = read_table(value, label)
+    shape = table.values.shape
+    if len(shape) == 1:
+        return table
+    if len(shape) == 2 and shape[1] == 1:
+        return Table(table.values[:, 0], table.names, table.row_labels)
+    raise InputError(f"{label} must have one value for each row, but its shape is {shape}.")
+
+
+def read_matrix(value: Any, label: str) -> Table:
+    """Rows by columns. A vector is one column."""
+    table = read_table(value, label)
+    if (axes := table.values.ndim) > 2:
+        raise InputError(f"{label} must be rows by columns, but its shape is {table.values.shape}.")
+    return table if axes == 2 else Table(table.values.reshape(-1, 1), table.names, table.row_labels)
+
+
+def check_aligned(tables: dict[str, Table]) -> Any:
+    """Rows are paired by position, so lengths and any pandas indexes must agree. Returns that."""
+    (first, reference), *others = tables.items()
+    indexed = None if reference.row_labels is None else first
+    for label, table in others:
+        if len(table.values) != len(reference.values):
+            raise InputError(
+                f"{first} has {counted(len(reference.values), 'row')} "
+                f"but {label} has {len(table.values):,}. They must be of equal length."
+            )
+        if table.row_labels is None:
+            continue
+        if indexed is not None and not table.row_labels.equals(tables[indexed].row_labels):
+            raise InputError(
+                f"The indexes of {indexed} and {label} disagree, so their rows may not belong "
+                "together. Align them, or pass .to_numpy() to pair the rows by position."
+            )
+        indexed = label
+    return None if indexed is None else tables[indexed].row_labels

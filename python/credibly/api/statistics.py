@@ -1,0 +1,119 @@
+"""`SufficientStatistics`, as users make and save them."""
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+from credibly.data import statistics
+from credibly.data.read import read_statistics
+from credibly.errors import InputError
+from credibly.execution import Execution
+from credibly.types import Column, Table
+
+if TYPE_CHECKING:
+    from credibly.results.fit import Fit
+    from credibly.results.posterior import Posterior
+
+
+class SufficientStatistics(statistics.SufficientStatistics):
+    """The count, means and centred cross-products of some rows.
+
+    Make them with `from_data`, merge them with `+`, and pass them to `fit`, `posterior` or
+    `Posterior.update` in place of `X` and `y`. Their size does not depend on the rows.
+
+    Parameters
+    ----------
+    sums, schema, n_dropped
+        The totals, what is known of the columns, and how many rows were left out for missing
+        values. `from_data` makes all three.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> first = cr.SufficientStatistics.from_data([0, 1], [1, 3])
+    >>> second = cr.SufficientStatistics.from_data([2, 3], [4, 8])
+    >>> first + second
+    <SufficientStatistics of 4 rows, 1 predictor>
+    >>> cr.fit(first + second).params.round(2).tolist()
+    [0.7, 2.2]
+    """
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Table | str,
+        y: Table | None = None,
+        weights: Column | None = None,
+        *,
+        frequencies: Column | None = None,
+        offset: Column | None = None,
+        like: "SufficientStatistics | Fit | Posterior | None" = None,
+        missing: str = "raise",
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """The statistics of some rows, however few.
+
+        Parameters
+        ----------
+        X, y : array or data frame
+            The predictors and the response, or a formula and its frame.
+        weights, frequencies, offset : array, number or column name, optional
+            As in `fit`.
+        like : SufficientStatistics, Fit or Posterior, optional
+            Earlier statistics or a Gaussian result, whose levels and transforms these then share.
+            The rows of a formula's model are then one frame.
+        missing : {"raise", "drop"}
+            What to do with a row that lacks a value.
+        threads, progress : optional
+            As in `fit`.
+
+        Returns
+        -------
+        SufficientStatistics
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> monday = {"y": [1, 2, 6], "shop": ["east", "east", "west"]}
+        >>> first = cr.SufficientStatistics.from_data("y ~ shop", monday)
+        >>> later = cr.SufficientStatistics.from_data({"y": [7], "shop": ["west"]}, like=first)
+        >>> (first + later).names
+        ('shop[T.west]',)
+        >>> (first + later).means.tolist()
+        [0.5, 4.0]
+        """
+        side = {"weights": weights, "frequencies": frequencies, "offset": offset}
+        schema = None if like is None else _schema_of(like)
+        found = read_statistics(X, y, side, schema, missing, Execution(threads, progress))
+        return cls(found.sums, found.schema, found.n_dropped)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write them to one file, atomically, for `credibly.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. One that exists is replaced.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import credibly as cr
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     cr.SufficientStatistics.from_data([0, 1, 2], [1, 3, 4]).save(f"{folder}/sums")
+        ...     print(cr.load(f"{folder}/sums"))
+        <SufficientStatistics of 3 rows, 1 predictor>
+        """
+        from credibly.io.archive import save
+
+        save(statistics.SufficientStatistics(self.sums, self.schema, self.n_dropped), path, False)
+
+
+def _schema_of(like: Any) -> Any:
+    if isinstance(like, statistics.SufficientStatistics):
+        if like.schema.formula is not None and not like.n_rows:
+            raise InputError("like has no rows, so it has not learnt the terms of its formula.")
+        return like.schema
+    if getattr(like, "family", None) != "gaussian" or not hasattr(like, "n_rows"):
+        raise InputError(f"like must be statistics or a Gaussian result, not {like!r:.80}.")
+    return like._schema

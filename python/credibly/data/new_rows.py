@@ -1,0 +1,83 @@
+"""Reads rows that have no response: to predict, or to simulate from a prior."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from credibly.data.arguments import read_tables
+from credibly.data.draft import read_draft
+from credibly.data.encoding import encode
+from credibly.data.learning import learn
+from credibly.data.parsing import Partition, derived_inputs
+from credibly.data.response import Support
+from credibly.data.rows import NewRows, Rows
+from credibly.data.schema import Schema
+from credibly.errors import InputError
+from credibly.tables.faults import check_counts, check_finite, first_true
+from credibly.tables.kinds import settle
+from credibly.tables.table import Table, check_aligned
+
+ROW_ADVICE = ", or leave the row out"
+
+
+def read_new_rows(schema: Schema, x: Any, linear: bool = False, **side: Any) -> NewRows:
+    """Rows to predict. They need the model's offset only if `side` has that key, even as None.
+
+    If they are for a `linear` function, a bad predictor shows in its value, which saves a pass.
+    """
+    tables, frame = read_tables(schema, x, side)
+    x, offset, weights, trials = _checked(
+        schema, tables, linear and not (schema.kinds or schema.expansion)
+    )
+    if (found := tables["X"].kinds) is not None:
+        settle(x, schema.given.names, found, schema.input_kinds, True, schema.label)
+    if "offset" in side and (derived := schema.derived_offset) is not None:
+        table = _offset_inputs(schema, frame)["offset"]
+        settle(table.values, derived.names, table.found, derived.kinds or (), True, schema.label)
+        offset = derived(table.values, True)
+    return NewRows(schema.expand(x), offset, weights, trials)
+
+
+def read_predictor_rows(
+    x: Any, data: Any, basis: Any, intercept: bool, **side: Any
+) -> tuple[Rows, bool]:
+    """Rows that have no response yet, as copies with every value checked, and whether the model
+    has an intercept."""
+    draft = read_draft(x, data, side)
+    schema, intercept = draft.schema, intercept and draft.intercept
+    tables, frame = read_tables(schema, draft.x, side, draft.marked)
+    x, offset, weights, trials = _checked(schema, tables)
+    if not len(x):
+        raise InputError("X has no rows.")
+    inputs = _offset_inputs(schema, frame)
+    schema = replace(schema, has_offset=offset is not None or bool(inputs))
+    # Trials come last, because a row of none has a say in these terms.
+    rows = Rows(schema, x, np.zeros(len(x)), weights, offset).copied()
+    part = Partition(rows, {"X": Table(rows.x, schema.names, None, tables["X"].kinds)} | inputs)
+    part, schema = learn(part, part, draft, basis, intercept)
+    rows = encode(schema, Support("real"), False, part).with_extents()
+    return replace(rows, trials=None if trials is None else trials.copy()), intercept
+
+
+def _offset_inputs(schema: Schema, frame: Any) -> dict[str, Table]:
+    inputs = derived_inputs(schema, frame, skip="y")
+    for table in inputs.values():
+        check_finite(table.values, schema.label, table.names, advice=ROW_ADVICE)
+    return inputs
+
+
+def _checked(schema: Schema, tables: dict[str, Table], trust_x: bool = False) -> NewRows:
+    check_aligned(tables)
+    for label, table in tables.items():
+        if not (trust_x and label == "X"):
+            place = schema.label if label == "X" else label
+            check_finite(
+                table.values, place, table.names or schema.given.columns, advice=ROW_ADVICE
+            )
+    rows = NewRows(**{label.lower(): table.values for label, table in tables.items()})
+    if rows.weights is not None and (row := first_true(rows.weights <= 0)) is not None:
+        raise InputError(f"The weight of new row {row} is a precision, so it must be positive.")
+    if rows.trials is not None:
+        check_counts(rows.trials, "trials")
+    return rows

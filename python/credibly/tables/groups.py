@@ -1,0 +1,61 @@
+"""Labels of any type as group numbers."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from credibly.errors import InputError
+from credibly.tables.kinds import Labels
+from credibly.tables.series import as_series, declared, encode
+from credibly.tables.table import Table, as_frame, read_vector
+from credibly.tables.text import check_spelling, python_label
+
+BOOLEANS = (False, True)
+
+
+def read_groups(value: Any, label: str, numbers: bool = False) -> Table:
+    """Each row's group as a number, or NaN where its label is missing. Its kind has the labels.
+
+    With `numbers`, a series of those is left as it is.
+    """
+    if (frame := as_frame(value, label)) and len(frame.names) == 1:
+        value = frame.column(frame.names[0])
+    series = as_series(value)
+    if numbers and series is not None and series.dtype.is_numeric():
+        return read_vector(value, label)
+    (codes, labels), categories = encode(value, series, label), declared(value, series)
+    found = replace(categories or Labels(()), labels=labels)
+    if series is not None and not found.marked and all(isinstance(one, str) for one in labels):
+        first_rows = found.count(codes).first_rows
+        check_spelling(list(first_rows), list(first_rows.values()), label)
+    return Table.of_series(codes, series, (found,))
+
+
+def read_labels(value: Any, label: str) -> tuple[Table, tuple[Any, ...] | None]:
+    """Numbers as they are. Other labels as their positions in the sorted labels that follow."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
+        return read_vector(value, label), None
+    if isinstance(value, np.ndarray) and value.dtype.kind == "b":
+        return Table(read_vector(value, label).values, kinds=(Labels(BOOLEANS),)), BOOLEANS
+    table = read_groups(value, label, numbers=True)
+    if not isinstance(found := table.found[0], Labels):
+        return table, None
+    labels = list(map(python_label, found.labels))
+    if len(found.order) == 2:
+        # Rows that hold one class can then be read against the other.
+        labels += [one for one in map(python_label, found.order) if one not in labels]
+    ordered = tuple(sorted_labels(labels, found.order if found.ordered else (), label))
+    ranks, codes = {one: rank for rank, one in enumerate(ordered)}, table.values
+    present = ~np.isnan(codes)
+    codes[present] = np.array([ranks[one] for one in labels])[codes[present].astype(np.intp)]
+    return Table(codes, table.names, table.row_labels, (replace(found, labels=ordered),)), ordered
+
+
+def sorted_labels(labels: list[Any], order: Any, label: str) -> list[Any]:
+    """In the given `order`, or else in their own."""
+    ranks = {one: rank for rank, one in enumerate(order)}
+    try:
+        return sorted(labels, key=lambda one: ranks.get(one, one))
+    except TypeError as error:
+        raise InputError(f"{label} mixes labels of different types: {labels!r:.100}.") from error
