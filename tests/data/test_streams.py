@@ -81,6 +81,20 @@ def test_large_and_drifting_means(rng, rows, drift):
     assert fit.rss == pytest.approx(float(rss), rel=1e-10)
 
 
+def test_users_get_the_public_class(data, tmp_path):
+    one = from_data(*data)
+    one.save(tmp_path / "sums")
+    loaded = cr.load(tmp_path / "sums")
+    for found in loaded, sum([one, loaded]), one + from_data([], []), from_data(*data, like=one):
+        assert type(found) is cr.SufficientStatistics
+
+
+def test_an_empty_chunk_has_no_terms_to_share():
+    table = pd.DataFrame({"x": [1.0, 2, 4], "y": [0.0, 1, 1]})
+    with pytest.raises(cr.InputError, match="like has no rows"):
+        from_data(table, like=from_data("y ~ log(x)", table[:0]))
+
+
 def test_the_size_does_not_grow_with_the_stream(data):
     one = from_data(*data)
     assert len(pickle.dumps(sum([one] * 1000))) < len(pickle.dumps(one)) + 10

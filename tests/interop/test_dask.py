@@ -16,6 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from partitioned import CASES, CHUNKS, assert_same, make_table
 
 import credibly as cr
+from credibly.data.read import concatenate, read_further
+from credibly.data.response import Support
 from credibly.interop.dask.partitions import Partitions
 
 
@@ -194,6 +196,33 @@ def test_updates_mix_partitions_and_rows(table, formula, family):
     assert post.log_evidence == pytest.approx(
         whole.log_evidence, abs=1e-6 + 6 * whole.log_evidence_error
     )
+
+
+@pytest.mark.parametrize("lazy", [(False, False), (False, True), (True, False), (True, True)])
+def test_rows_concatenate_wherever_they_are(table, lazy):
+    schema = cr.SufficientStatistics.from_data("y ~ x + g", table).schema
+    halves = (
+        read_further(schema, Support("real"), dd.from_pandas(one, 2) if far else one, None, "raise", {})
+        for one, far in zip((table[:400], table[400:]), lazy, strict=True)
+    )
+    totals = concatenate(*halves).reduce(lambda rows: np.r_[rows.x.sum(axis=0), rows.y.sum()])
+    assert_allclose(totals, [table.x.sum(), sum(table.g == "b"), 100, table.y.sum()])
+
+
+def test_ordered_classes_that_no_partition_has_both_of(table):
+    table = table.sort_values("answer", ignore_index=True)
+    table["answer"] = pd.Categorical(table["answer"], ["maybe", "yes", "no"], ordered=True)
+    parts = [table[table["answer"] == one] for one in ("no", "yes")]
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_map(lambda k: parts[k], range(2), meta=table[:0])
+    fit = cr.fit("answer ~ 1", frame, family="binomial")
+    assert fit.classes == ("yes", "no")
+    assert fit.intercept == pytest.approx(np.log(len(parts[0]) / len(parts[1])))
+
+
+def test_a_column_of_objects_is_what_its_rows_hold(table):
+    table = table.astype({"x": object, "g": object})
+    assert_same(cr.fit("y ~ x + g", split(table)), cr.fit("y ~ x + g", table.astype({"x": float})))
 
 
 def test_statistics(table):

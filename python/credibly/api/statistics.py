@@ -4,7 +4,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 from credibly.data import statistics
-from credibly.data.read import read_statistics
+from credibly.data.read import read_data, read_further
+from credibly.data.response import Support
 from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.types import Column, Table
@@ -82,9 +83,21 @@ class SufficientStatistics(statistics.SufficientStatistics):
         >>> (first + later).means.tolist()
         [0.5, 4.0]
         """
-        side = {"weights": weights, "frequencies": frequencies, "offset": offset}
-        schema = None if like is None else _schema_of(like)
-        found = read_statistics(X, y, side, schema, missing, Execution(threads, progress))
+        side: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+        real, execution = Support("real"), Execution(threads, progress)
+        if like is None:
+            side |= {"trials": None, "basis": None, "may_be_empty": True}
+            data, intercept = read_data(X, y, real, True, missing, execution, **side)
+            if not intercept:
+                raise InputError("The statistics of a formula need its intercept.")
+        else:
+            schema = _schema_of(like)
+            x: Any = X
+            if isinstance(X, str) and " ".join(X.strip().splitlines()) == schema.formula:
+                x, y = y, None
+            rows = read_further(schema, real, x, y, missing, side)
+            data = statistics.summarise(rows, True, execution)
+        found = data.statistics
         return cls(found.sums, found.schema, found.n_dropped)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -29,10 +29,7 @@ def read_tables(
     if frame is None:
         table = read_matrix(x, "X")
     else:
-        names = given.columns
-        if names is None:
-            taken = [value for value in side.values() if isinstance(value, str)]
-            names = tuple(name for name in frame.names if name not in taken)
+        names = frame.names_but(side.values()) if given.columns is None else given.columns
         known = marked is None and len(names) == given.width
         table = frame.table(names, given.input_kinds if known else None, marked or ())
     _check_columns(given, table, x)

@@ -19,30 +19,32 @@ if TYPE_CHECKING:
 
 class Draft(NamedTuple):
     schema: Schema
-    """With no levels, classes or terms yet."""
-    x: Frame | Table
+    """For a new model, it has no levels, classes or terms yet."""
+    x: Any
+    y: Any
+    expands: bool
+    """Whether terms will be made from the predictors, even if those are all numbers."""
+    marked: Collection[str] | None = ()
+    """The columns that hold labels, whatever their type. None if the schema knows every kind."""
     formula: "Formula | None" = None
-    intercept: bool = True
-    """Whether a formula leaves it in."""
-    marked: Collection[str] = ()
-    """The columns that hold labels, whatever their type."""
 
-    def is_plain(self, basis: Any) -> bool:
-        """Whether predictors that are numbers would be the model's columns as they are."""
-        return basis is None and (self.formula is None or self.formula.is_plain)
+    @property
+    def intercept(self) -> bool:
+        return self.formula is None or self.formula.intercept
 
 
-def read_draft(x: Any, data: Any, side: dict[str, Any]) -> Draft:
-    """From `X`, or from a formula and its frame. `side` holds the arguments beside the rows."""
+def read_draft(x: Any, y: Any, side: dict[str, Any], basis: Any = None) -> Draft:
+    """From `X` and `y`, or from a formula and its frame. `side` holds the other arguments."""
     named = tuple([item for item in side.items() if isinstance(item[1], str)])
     if isinstance(x, str):
-        return _of_formula(x, data, named, side.get("offset") is not None)
+        return _of_formula(x, y, named, side.get("offset") is not None, basis)
     if (frame := training_frame(x, "X")) is None:
-        table = read_matrix(x, "X")
-        return Draft(_plain_schema(table.values.shape[1], table.names, named), table)
-    taken = dict(named).values()
-    names = tuple(name for name in frame.names if name not in taken)
-    return Draft(_plain_schema(len(names), names, named), frame)
+        x = read_matrix(x, "X")
+        width, names = x.values.shape[1], x.names
+    else:
+        x, names = frame, frame.names_but(side.values())
+        width = len(names)
+    return Draft(_plain_schema(width, names, named), x, y, basis is not None)
 
 
 @lru_cache(maxsize=4)
@@ -62,7 +64,7 @@ def training_frame(x: Any, label: str) -> Frame | None:
     return None if declared(x, series) is None else Frame({"x0": x}, label)
 
 
-def _of_formula(text: str, data: Any, named: Any, has_offset: bool) -> Draft:
+def _of_formula(text: str, data: Any, named: Any, has_offset: bool, basis: Any) -> Draft:
     if (frame := as_frame(data, "data")) is None:
         raise InputError("X is text, so it is a formula. Pass a data frame or a dict after it.")
     from credibly.formula.parser import Formula
@@ -82,4 +84,5 @@ def _of_formula(text: str, data: Any, named: Any, has_offset: bool) -> Draft:
         derived_response=Derived(Expression(computed)) if computed else None,
         derived_offset=Derived(Expression(total)) if offsets else None,
     )
-    return Draft(schema, frame, formula, formula.intercept, formula.marked)
+    expands = basis is not None or not formula.is_plain
+    return Draft(schema, frame, None, expands, formula.marked, formula)

@@ -8,5 +8,7 @@ from credibly.tables.kinds import (
     Kind as Kind,
     Labels as Labels,
     as_times as as_times,
-    settle as settle,
+    recode,
 )
+
+settle = recode

@@ -25,15 +25,14 @@ NO_ROWS = "There are no rows to learn the model's levels, terms or basis from."
 
 
 def learn(
-    parts: Any, first: Partition, draft: Draft, basis: Any, intercept: bool, untyped: bool = False
+    parts: Any, first: Partition, draft: Draft, basis: Any, intercept: bool
 ) -> tuple[Any, Schema]:
     """The partitions with their labels numbered alike, and the schema but for any classes.
 
-    `first` is the only partition, or one of no rows that shows the types of them all. If they are
-    `untyped`, only the rows say what a column holds.
+    `first` is the only partition, or one of no rows that shows the types of them all.
     """
     schema, found = first.rows.schema, _column_kinds(first)
-    if untyped or any(isinstance(one, Labels) for one in found.values()):
+    if any(isinstance(one, Labels) for one in found.values()):
         found = parts.reduce(_count_levels, _merged_counts)
         if not found:
             raise InputError(NO_ROWS)
@@ -45,7 +44,7 @@ def learn(
             (value,) = with_transforms([derived.value], partial(_summarise, parts, role))
             derived = replace(derived, value=value)
             schema = replace(schema, **{field: derived})
-    if draft.is_plain(basis) and not any(kind.name == LABELS for kind in schema.kinds or ()):
+    if not (draft.expands or any(kind.name == LABELS for kind in schema.kinds or ())):
         return parts, schema
     kinds = dict(zip(schema.names, schema.input_kinds, strict=True))
     summarise, exact = partial(_summarise, parts, "X"), isinstance(parts, Partition)
@@ -58,7 +57,7 @@ def _column_kinds(part: Partition) -> Found:
     return {
         (role, f"{part.rows.schema.label}, column {name!r}"): one
         for role, table in part.inputs.items()
-        for name, one in zip(table.names or part.rows.schema.names, table.found, strict=False)
+        for name, one in zip(table.names or (), table.found, strict=True)
     }
 
 
@@ -82,7 +81,7 @@ def _count_levels(part: Partition) -> Found:
 
 def _merged_counts(first: Found, second: Found) -> Found:
     merged = first | second
-    for key in first if second else ():
+    for key in sorted(first.keys() & second.keys()):
         pair = first[key], second[key]
         if all(isinstance(one, LevelCounts) for one in pair):
             merged[key] = (pair[0] + pair[1]).bounded(key[1])
@@ -93,9 +92,14 @@ def _merged_counts(first: Found, second: Found) -> Found:
 
 
 def _with_kinds(schema: Schema, found: Found, roles: list[str]) -> Schema:
-    kinds = dict.fromkeys(roles, tuple[Kind, ...]())
-    for (role, place), one in found.items():
-        kinds[role] += (one.kind(place) if isinstance(one, LevelCounts) else one,)
+    kinds = {
+        role: tuple(
+            one.kind(place) if isinstance(one, LevelCounts) else one
+            for (owner, place), one in found.items()
+            if owner == role
+        )
+        for role in roles
+    }
     derived = {role: Derived(one.value, kinds.get(role)) for role, one in schema.derived.items()}
     for role, one in derived.items():
         if role in kinds and one.value.tree.column is not None and kinds[role][0].name == LABELS:

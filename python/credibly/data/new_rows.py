@@ -15,7 +15,7 @@ from credibly.data.rows import NewRows, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.tables.faults import check_counts, check_finite, first_true
-from credibly.tables.kinds import settle
+from credibly.tables.kinds import recode
 from credibly.tables.table import Table, check_aligned
 
 ROW_ADVICE = ", or leave the row out"
@@ -31,10 +31,10 @@ def read_new_rows(schema: Schema, x: Any, linear: bool = False, **side: Any) -> 
         schema, tables, linear and not (schema.kinds or schema.expansion)
     )
     if (found := tables["X"].kinds) is not None:
-        settle(x, schema.given.names, found, schema.input_kinds, True, schema.label)
+        recode(x, schema.given.names, found, schema.input_kinds, True, schema.label)
     if "offset" in side and (derived := schema.derived_offset) is not None:
         table = _offset_inputs(schema, frame)["offset"]
-        settle(table.values, derived.names, table.found, derived.kinds or (), True, schema.label)
+        recode(table.values, derived.names, table.found, derived.kinds or (), True, schema.label)
         offset = derived(table.values, True)
     return NewRows(schema.expand(x), offset, weights, trials)
 
@@ -44,7 +44,7 @@ def read_predictor_rows(
 ) -> tuple[Rows, bool]:
     """Rows that have no response yet, as copies with every value checked, and whether the model
     has an intercept."""
-    draft = read_draft(x, data, side)
+    draft = read_draft(x, data, side, basis)
     schema, intercept = draft.schema, intercept and draft.intercept
     tables, frame = read_tables(schema, draft.x, side, draft.marked)
     x, offset, weights, trials = _checked(schema, tables)

@@ -17,7 +17,7 @@ from credibly.tables.arrays import EXACT_INTEGERS
 from credibly.tables.columns import COPIED_BYTES
 from credibly.tables.faults import check_counts, check_finite, check_weights, missing_rows
 from credibly.tables.groups import read_labels
-from credibly.tables.kinds import settle
+from credibly.tables.kinds import recode
 from credibly.tables.table import Frame, Table, check_aligned, read_vector
 
 
@@ -49,9 +49,8 @@ class Partition:
         inputs = {}
         for role, table in self.inputs.items():
             kinds = schema.input_kinds if role == "X" else schema.derived[role].kinds or ()
-            names = table.names or schema.given.names[: len(kinds)]
-            settle(table.values, names, table.found, kinds, self.mask, schema.label)
-            inputs[role] = Table(table.values, names, None, kinds)
+            recode(table.values, table.names or (), table.found, kinds, self.mask, schema.label)
+            inputs[role] = Table(table.values, table.names, None, kinds)
         return replace(self, inputs=inputs) if inputs else self
 
     def reduce(self, function: Callable[["Partition"], Any], combine: Any = None) -> Any:
@@ -62,14 +61,14 @@ class Partition:
 
 
 def parse(
-    x: Any,
-    y: Any,
-    side: dict[str, Any],
     schema: Schema,
+    marked: Collection[str] | None,
     missing: str,
     has_classes: bool,
     expands: bool,
-    marked: Collection[str] | None = None,
+    x: Any,
+    y: Any,
+    side: dict[str, Any],
     owned_bytes: int = 0,
 ) -> Partition:
     """Plain predictors stay where they are, and the core's first pass finds any fault in them.
@@ -98,14 +97,14 @@ def parse(
         raise InputError("The response is missing. Pass X and y, or a formula and a frame.")
     check_aligned(tables)
 
-    kinds = tables["X"].kinds
+    _, names, _, kinds = tables["X"]
     rows = _rows(schema, tables, max(owned_bytes, COPIED_BYTES), expands and not kinds)
     if rows.frequencies is not None:
         rows = _with_frequencies(rows, whole_if_near(rows.frequencies), missing)
     if missing == "drop":
         rows = _drop_missing(rows)
     if expands or kinds:
-        inputs = {"X": Table(rows.x, tables["X"].names, None, kinds)} | inputs
+        inputs = {"X": Table(rows.x, names or schema.given.names, None, kinds)} | inputs
     part = Partition(rows, inputs, (tables["y"].kinds or [None])[0], frame)
     if inputs or schema.formula:
         rows.refuse_empty_row()
@@ -113,8 +112,9 @@ def parse(
         check_finite(rows.cluster, "cluster", None, rows.mask, DROP_ADVICE)
     if inputs and rows.weights is not None:
         check_weights(rows.weights, DROP_ADVICE)
-    for table in inputs.values():
-        check_finite(table.values, schema.label, table.names, part.mask, DROP_ADVICE)
+    for role, table in inputs.items():
+        shown = names if role == "X" else table.names
+        check_finite(table.values, schema.label, shown, part.mask, DROP_ADVICE)
     return part
 
 

@@ -6,7 +6,7 @@ The stages run over partitions, and data in memory is a single one.
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from credibly.data.draft import Draft, read_draft
 from credibly.data.encoding import encode, find_classes
@@ -26,8 +26,6 @@ from credibly.data.updating import with_new_levels
 from credibly.errors import ClassError, InputError
 from credibly.execution import Execution
 from credibly.tables.table import is_dask
-
-REAL = Support("real")
 
 
 def given_data(X: Any, y: Any, data: Any) -> Any:
@@ -51,6 +49,7 @@ def read_data(
     robust: bool = False,
     wants_sample: bool = False,
     owned_bytes: int = 0,
+    may_be_empty: bool = False,
     **side: Any,
 ) -> tuple[Summarised, bool]:
     """The statistics with any rows, and whether the model has an intercept.
@@ -60,91 +59,72 @@ def read_data(
     """
     side = side | support.trial_argument(trials)
     if isinstance(X, SufficientStatistics):
-        data = given_alone(X, y=y, basis=basis, **side)
-    else:
-        has_classes = support.has_trials and trials is None
-        parsed = _parse_first(X, y, side, missing, basis, has_classes, owned_bytes)
-        intercept = intercept and parsed.draft.intercept
-        data = _summarised(parsed, support, intercept, execution, basis, flat, robust, wants_sample)
-    size = data.statistics.schema.width + intercept
-    check_row_count(data.statistics.n_rows, size if flat else 1, data.statistics.n_dropped)
-    if not size:
-        raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
-    return data, intercept
-
-
-class _Parsed(NamedTuple):
-    """The first three arguments of `learn`, and its `untyped`."""
-
-    parts: Any
-    first: Partition
-    draft: Draft
-    untyped: bool = False
-
-
-def _parse_first(
-    x: Any,
-    y: Any,
-    side: dict[str, Any],
-    missing: str,
-    basis: Any = None,
-    has_classes: bool = False,
-    owned_bytes: int = 0,
-) -> _Parsed:
-    collections = None
-    if is_dask(x, y, *side.values()):
-        from credibly.interop.dask.arguments import Collections
-
-        collections = Collections(x, y, side)
-        x, y, side = collections.without_rows()
-    draft = read_draft(x, y, side)
-    y, expands = y if draft.formula is None else None, not draft.is_plain(basis)
-    how = draft.schema, missing, has_classes
-    first = parse(draft.x, y, side, *how, expands, draft.marked, owned_bytes)
-    if collections is None:
-        return _Parsed(first, first, draft)
-    untyped = collections.has_objects(draft.schema)
-    expands = untyped or bool(first.inputs)
-    first = parse(draft.x, y, side, *how, expands, draft.marked)
-    parts = collections.map(draft.schema, parse, *how, expands, draft.marked)
-    return _Parsed(parts, first, draft, untyped)
-
-
-def _summarised(
-    parsed: _Parsed,
-    support: Support,
-    intercept: bool,
-    execution: Execution,
-    basis: Any = None,
-    flat: bool = False,
-    robust: bool = False,
-    wants_sample: bool = False,
-) -> Summarised:
-    parts, first, draft, untyped = parsed
-    schema = first.rows.schema
-    if parts is first:
+        _check_size(X.schema, X.n_rows, X.n_dropped, intercept, flat)
+        return given_alone(X, y=y, basis=basis, **side), intercept
+    has_classes = support.has_trials and trials is None
+    parts, first, draft = _parse(X, y, side, missing, None, has_classes, basis, owned_bytes)
+    schema, intercept = first.rows.schema, intercept and draft.intercept
+    if parts is first and not first.rows.total:
+        if may_be_empty:
+            return summarise(first.rows, intercept, execution), intercept
         first.rows.refuse_empty_column()
-        check_row_count(first.rows.total if first.inputs else len(first.rows), 1)
+        check_row_count(0, 1)
     if first.inputs or parts is not first:
-        parts, schema = learn(parts, first, draft, basis, intercept, untyped)
+        parts, schema = learn(parts, first, draft, basis, intercept)
 
-    def summarised(schema: Schema) -> Summarised:
+    def summarised(schema: Schema) -> tuple[Summarised, bool]:
         rows = parts.mapped(partial(encode, schema, support, robust))
-        if not isinstance(rows, Rows):
-            rows = replace(rows, schema=schema, wants_sample=wants_sample)
-            return summarise(rows, intercept, execution)
-        if flat:
+        if isinstance(rows, Rows):
             # Before the statistics, which take memory by the square of the columns.
-            check_row_count(rows.total, schema.width + intercept, rows.dropped_count)
-        return summarise(rows.with_extents() if first.inputs else rows, intercept, execution)
+            _check_size(schema, rows.total, rows.dropped_count, intercept, flat)
+            return summarise(rows.with_extents(), intercept, execution), intercept
+        data = summarise(
+            replace(rows, schema=schema, wants_sample=wants_sample), intercept, execution
+        )
+        _check_size(schema, data.statistics.n_rows, data.statistics.n_dropped, intercept, flat)
+        return data, intercept
 
-    if not support.has_trials or schema.has_trials:
+    if not has_classes:
         return summarised(schema)
     # Numbers are nearly always 0 and 1, and assuming so saves a pass.
     if first.labels is None:
         with suppress(ClassError):
             return summarised(replace(schema, classes=(0, 1)))
     return summarised(replace(schema, classes=parts.reduce(partial(find_classes, schema)).pair()))
+
+
+def _check_size(schema: Schema, rows: int, dropped: int, intercept: bool, flat: bool) -> None:
+    check_row_count(rows, schema.width + intercept if flat else 1, dropped)
+    if not schema.width + intercept:
+        raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
+
+
+def _parse(
+    x: Any,
+    y: Any,
+    side: dict[str, Any],
+    missing: str,
+    known: Schema | None,
+    has_classes: bool,
+    basis: Any = None,
+    owned_bytes: int = 0,
+) -> tuple[Any, Partition, Draft]:
+    """The partitions, and one in memory: the only one, or one of no rows that shows their types."""
+    collections = None
+    if is_dask(x, y, *side.values()):
+        from credibly.interop.dask.arguments import Collections
+
+        collections = Collections(x, y, side)
+        x, y, side = collections.without_rows()
+    if known is None:
+        draft = read_draft(x, y, side, basis)
+    else:
+        draft = Draft(known, x, y, known.expansion is not None, None)
+    parser = partial(parse, draft.schema, draft.marked, missing, has_classes)
+    first = parser(draft.expands, draft.x, draft.y, side, owned_bytes)
+    if collections is None:
+        return first, first, draft
+    return collections.map(first.rows.schema, partial(parser, "X" in first.inputs)), first, draft
 
 
 def read_further(
@@ -158,43 +138,18 @@ def read_further(
 ) -> RowSet:
     """Rows with a response, read as those of `known` were. Given whether the model has an
     `intercept`, those in memory may add levels to it."""
-    how = known, missing, known.classes is not None, known.expansion is not None
-    collections = None
-    if is_dask(x, y, *side.values()):
-        from credibly.interop.dask.arguments import Collections
-
-        collections = Collections(x, y, side, has_formula=False)
-        x, y, side = collections.without_rows()
-    first = parse(x, y, side, *how)
+    parts, first, _ = _parse(x, y, side, missing, known, known.classes is not None)
     schema = first.rows.schema
     if known.has_trials != schema.has_trials:
         raise InputError(
             f"The model was fitted with{'' if known.has_trials else 'out'} trials, "
             "and further rows must be too."
         )
-    parts: Any = first if collections is None else collections.map(schema, parse, *how)
-    if collections is None and intercept is not None:
+    if parts is first and intercept is not None:
         parts, schema = with_new_levels(first, intercept)
-    rows: RowSet = parts.mapped(partial(Partition.with_levels, schema=schema)).mapped(
-        partial(encode, schema, support, False)
-    )
+    parts = parts.mapped(partial(Partition.with_levels, schema=schema))
+    rows: RowSet = parts.mapped(partial(encode, schema, support, False))
     return rows
-
-
-def read_statistics(
-    X: Any, y: Any, side: dict[str, Any], like: Schema | None, missing: str, execution: Execution
-) -> SufficientStatistics:
-    """Of any number of rows, with the terms of the schema that they are `like`, if there is one."""
-    if like is not None:
-        if isinstance(X, str) and " ".join(X.strip().splitlines()) == like.formula:
-            X, y = y, None
-        return summarise(read_further(like, REAL, X, y, missing, side), True, execution).statistics
-    parsed = _parse_first(X, y, side, missing)
-    if not parsed.draft.intercept:
-        raise InputError("The statistics of a formula need its intercept.")
-    if parsed.parts is parsed.first and not parsed.first.rows.total:
-        return summarise(parsed.first.rows, True, execution).statistics
-    return _summarised(parsed, REAL, True, execution).statistics
 
 
 def concatenate(first: RowSet, second: RowSet) -> RowSet:

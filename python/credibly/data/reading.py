@@ -15,4 +15,4 @@ from credibly.data.updating import (
 
 
 def read_rows(draft: Any, y: Any, missing: str) -> Any:
-    return parse(draft.x, y, {}, draft.schema, missing, False, False, ()).rows
+    return parse(draft.schema, (), missing, False, False, draft.x, y, {}).rows

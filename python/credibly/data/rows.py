@@ -83,7 +83,8 @@ class Rows:
 
     def number_of(self, chosen: NDArray[np.bool_]) -> int:
         """How many rows some of these stand for."""
-        return int(chosen.sum() if self.frequencies is None else self.frequencies[chosen].sum())
+        frequencies = self.frequencies
+        return int(np.count_nonzero(chosen) if frequencies is None else frequencies[chosen].sum())
 
     @property
     def single_weights(self) -> Array | None:
@@ -127,7 +128,8 @@ class Rows:
         }
 
     def with_extents(self) -> "Rows":
-        return replace(self, schema=self.schema.with_extents(self.extents()))
+        found = self.extents()
+        return replace(self, schema=self.schema.with_extents(found)) if found else self
 
     def without_dropped(self, values: Array) -> Array:
         return values if self.dropped is None else values[~self.dropped]

@@ -7,7 +7,6 @@ from math import prod
 from typing import Any
 
 import formulaic
-from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.types import Factor, Operator, Term
 
@@ -98,17 +97,7 @@ class Formula:
         except InputError:
             raise
         # Its parser fails in many ways on text that is no formula.
-        except (
-            FormulaicError,
-            SyntaxError,
-            ValueError,
-            TypeError,
-            LookupError,
-            AttributeError,
-            StopIteration,
-            RecursionError,
-            MemoryError,
-        ):
+        except Exception:
             raise InputError(
                 f"{text!r:.300} is not a formula that can be read. Check its operators and "
                 "brackets. Arithmetic goes inside I(), and a name with spaces in backticks."

@@ -151,7 +151,7 @@ def conform(values: Array, found: Kind | Labels, wanted: Kind, place: str) -> No
     raise InputError(f"{place} must hold {wanted.name}, but holds {found.name}. Convert it.")
 
 
-def settle(
+def recode(
     values: Array,
     names: Sequence[str],
     found: Sequence[Kind | Labels],

@@ -170,7 +170,8 @@ def _present(value: Any, series: Any, label: str) -> tuple[Any, NDArray[Any] | N
         too_wide = series.dtype in (nw.Int128, nw.UInt128)
         present = np.array(series.to_list(), dtype=object) if too_wide else series.to_numpy()
     if present.dtype.kind == "O":
-        if any(issubclass(kind, str) for kind in set(map(type, present))):
+        # With no values to show its type, as in Dask's description of a frame, it may be text.
+        if not len(present) or any(issubclass(kind, str) for kind in set(map(type, present))):
             return None, None, zoned
         gaps = np.fromiter(map(is_missing, present), bool, len(present))
         absent = absent.copy()

@@ -1,7 +1,7 @@
 """Arrays, series and data frames as numbers with their names and index."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple, cast
@@ -98,6 +98,11 @@ class Frame:
             key: lists[key] if key in lists else [np.asarray(one, object)[()]] * self._length
             for key, one in columns.items()
         }
+
+    def names_but(self, arguments: Iterable[Any]) -> tuple[str, ...]:
+        """A column that an argument names is not also a predictor."""
+        taken = {one for one in arguments if isinstance(one, str)}
+        return tuple(name for name in self.names if name not in taken)
 
     def column(self, name: str) -> Any:
         """One column as the user holds it."""

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.interop.dask.graph import Arguments, Split, matched, without_rows
@@ -17,8 +15,8 @@ from credibly.tables.table import is_dask
 class Collections:
     """The arguments of a call that has Dask collections, cut alike."""
 
-    def __init__(self, x: Any, y: Any, side: Arguments, has_formula: bool = True) -> None:
-        self._formula = x if has_formula and isinstance(x, str) else None
+    def __init__(self, x: Any, y: Any, side: Arguments) -> None:
+        self._formula = x if isinstance(x, str) else None
         if self._formula is not None:
             if not _is_frame(y):
                 raise InputError("With Dask, a formula needs a Dask data frame.")
@@ -30,15 +28,10 @@ class Collections:
         x, y, side = _apart(without_rows(self._arguments))
         return (x, y, side) if self._formula is None else (self._formula, x, side)
 
-    def has_objects(self, schema: Schema) -> bool:
-        """Whether only its rows say what some column holds."""
-        types = getattr(narrowed(schema, self._arguments)["X"], "dtypes", ())
-        return any(one == np.dtype(object) for one in (types if np.iterable(types) else [types]))
-
-    def map(self, schema: Schema, parse: Callable[..., Any], *options: Any) -> Partitions:
-        """`parse(x, y, side, *options)` of each partition, when a pass needs it."""
+    def map(self, schema: Schema, parse: Callable[[Any, Any, Arguments], Any]) -> Partitions:
+        """`parse(x, y, side)` of each partition, when a pass needs it."""
         split = Split.of(narrowed(schema, self._arguments))
-        return Partitions(schema, [Batch(split, partial(_parsed, parse, options))])
+        return Partitions(schema, [Batch(split, partial(_parsed, parse))])
 
 
 def _apart(arguments: Arguments) -> tuple[Any, Any, Arguments]:
@@ -46,8 +39,8 @@ def _apart(arguments: Arguments) -> tuple[Any, Any, Arguments]:
     return side.pop("X"), side.pop("y"), side
 
 
-def _parsed(parse: Callable[..., Any], options: Any, arguments: Any) -> Any:
-    return replace(parse(*_apart(arguments), *options), index=arguments.index)
+def _parsed(parse: Callable[..., Any], arguments: Any) -> Any:
+    return replace(parse(*_apart(arguments)), index=arguments.index)
 
 
 def _is_frame(value: Any) -> bool:

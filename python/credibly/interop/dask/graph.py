@@ -74,11 +74,15 @@ def matched(arguments: Arguments) -> Arguments:
 
 def without_rows(arguments: Arguments) -> Arguments:
     """The types and columns of `matched` arguments."""
-    return arguments | {
-        name: np.empty((0, *one.shape[1:]), one.dtype) if is_array(one) else one._meta
-        for name, one in arguments.items()
-        if is_dask(one)
-    }
+    return {name: _empty(one) if is_dask(one) else one for name, one in arguments.items()}
+
+
+def _empty(value: Any) -> Any:
+    if is_array(value):
+        return np.empty((0, *value.shape[1:]), value.dtype)
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(value)
 
 
 def _blocks(value: Any, alone: bool) -> Any:

@@ -9,6 +9,7 @@ import re
 from typing import Any
 
 import numpy as np
+from dask.base import tokenize
 
 from credibly.errors import InputError
 from credibly.tables.table import is_dask
@@ -79,7 +80,7 @@ def _shuffles(value: Any) -> frozenset[str]:
     if is_array(value):
         return frozenset(filter(re.compile(SHUFFLE_TASKS).search, map(_name, value.dask)))
     steps = value.expr.lower_completely().walk()
-    return frozenset(one._name for one in steps if re.search("Shuffle|P2P", type(one).__name__))
+    return frozenset(tokenize(one) for one in steps if re.search("Shuffle|P2P", type(one).__name__))
 
 
 def _persisted(value: Any) -> frozenset[str]:
