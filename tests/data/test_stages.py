@@ -11,7 +11,9 @@ PACKAGE = Path(credibly.__file__).parent
 BELOW = {"_core", "errors", "numeric", "options", "tables"}
 
 
-@pytest.mark.parametrize(("layer", "allowed"), [("tables", BELOW), ("formula", {*BELOW, "formula"})])
+@pytest.mark.parametrize(
+    ("layer", "allowed"), [("tables", BELOW), ("formula", {*BELOW, "formula"})]
+)
 def test_a_layer_imports_only_those_below(layer, allowed):
     imported = {
         node.module.split(".")[1]

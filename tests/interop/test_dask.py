@@ -202,7 +202,9 @@ def test_updates_mix_partitions_and_rows(table, formula, family):
 def test_rows_concatenate_wherever_they_are(table, lazy):
     schema = cr.SufficientStatistics.from_data("y ~ x + g", table).schema
     halves = (
-        read_further(schema, Support("real"), dd.from_pandas(one, 2) if far else one, None, "raise", {})
+        read_further(
+            schema, Support("real"), dd.from_pandas(one, 2) if far else one, None, "raise", {}
+        )
         for one, far in zip((table[:400], table[400:]), lazy, strict=True)
     )
     totals = concatenate(*halves).reduce(lambda rows: np.r_[rows.x.sum(axis=0), rows.y.sum()])

@@ -27,7 +27,7 @@ def read_tables(
     else:
         frame = training_frame(x, schema.label)
     if frame is None:
-        table = read_matrix(x, "X")
+        table = x if type(x) is Table else read_matrix(x, "X")
     else:
         names = frame.names_but(side.values()) if given.columns is None else given.columns
         known = marked is None and len(names) == given.width

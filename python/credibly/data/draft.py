@@ -1,8 +1,9 @@
 """The first stage: what the names in a call say of its model, before any row is read."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     from credibly.formula.parser import Formula
 
 
-class Draft(NamedTuple):
+@dataclass
+class Draft:
     schema: Schema
     """For a new model, it has no levels, classes or terms yet."""
     x: Any
@@ -55,9 +57,9 @@ def _plain_schema(width: int, names: tuple[str, ...] | None, named: Any) -> Sche
 
 def training_frame(x: Any, label: str) -> Frame | None:
     """The predictors by name. A series that is not numbers is a frame of one column."""
-    if type(x) is Table:
+    if type(x) is Table or (type(x) is np.ndarray and x.dtype.names is None):
         return None
-    if (frame := as_frame(x, label)) is not None or type(x) is np.ndarray:
+    if (frame := as_frame(x, label)) is not None:
         return frame
     if (series := as_series(x)) is not None and not series.dtype.is_numeric():
         return Frame({(series_names(series) or ("x0",))[0]: x}, label)

@@ -11,7 +11,7 @@ from credibly.data.schema import Schema
 
 def encode(schema: Schema, support: Support, robust: bool, part: Partition) -> Rows:
     """Its labels must be numbered by `with_levels`."""
-    rows = support.prepared(_with_derived(schema, part), robust)
+    rows = support.prepared(_with_derived(schema, part) if part.inputs else part.rows, robust)
     if schema.classes is not None:
         rows = replace(rows, schema=schema, y=zero_or_one(rows, part.labels, schema.classes))
     return rows.expanded(schema)

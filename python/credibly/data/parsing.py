@@ -89,7 +89,7 @@ def parse(
         y, inputs = _formula_response(schema, frame, y), derived_inputs(schema, frame)
     if y is not None:
         response = read_labels(y, "y")[0] if has_classes else read_vector(y, "y")
-        tables = {"X": tables["X"], "y": response} | tables
+        tables = {"X": tables["X"], "y": response, **tables}
     for label, table in inputs.items():
         gaps = np.where(missing_rows(table.values), np.nan, 0.0)
         tables[label] = Table(gaps, None, table.row_labels)
@@ -143,9 +143,9 @@ def _rows(schema: Schema, tables: dict[str, Table], owned_bytes: int, copy_x: bo
     }
     if schema.formula is None:
         found["response"] = (tables["y"].names or [None])[0]
-    # `replace` would take a tenth of a small fit's time.
+    # Both the test and the constructor are quicker than `replace`, which a small fit would notice.
     if not found.items() <= vars(schema).items():
-        schema = replace(schema, **found)
+        schema = Schema(**vars(schema) | found)
     # Views of our own keep their shapes if the caller reshapes the originals.
     small = tables["X"].values.nbytes + tables["y"].values.nbytes <= owned_bytes
     arrays: dict[str, Any] = {

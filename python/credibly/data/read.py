@@ -64,7 +64,11 @@ def read_data(
     has_classes = support.has_trials and trials is None
     parts, first, draft = _parse(X, y, side, missing, None, has_classes, basis, owned_bytes)
     schema, intercept = first.rows.schema, intercept and draft.intercept
-    if parts is first and not first.rows.total:
+    if (
+        parts is first
+        and (first.inputs or missing == "drop" or may_be_empty)
+        and not first.rows.total
+    ):
         if may_be_empty:
             return summarise(first.rows, intercept, execution), intercept
         first.rows.refuse_empty_column()
@@ -72,25 +76,35 @@ def read_data(
     if first.inputs or parts is not first:
         parts, schema = learn(parts, first, draft, basis, intercept)
 
-    def summarised(schema: Schema) -> tuple[Summarised, bool]:
-        rows = parts.mapped(partial(encode, schema, support, robust))
-        if isinstance(rows, Rows):
-            # Before the statistics, which take memory by the square of the columns.
-            _check_size(schema, rows.total, rows.dropped_count, intercept, flat)
-            return summarise(rows.with_extents(), intercept, execution), intercept
-        data = summarise(
-            replace(rows, schema=schema, wants_sample=wants_sample), intercept, execution
-        )
-        _check_size(schema, data.statistics.n_rows, data.statistics.n_dropped, intercept, flat)
-        return data, intercept
-
-    if not has_classes:
-        return summarised(schema)
-    # Numbers are nearly always 0 and 1, and assuming so saves a pass.
-    if first.labels is None:
+    options = support, robust, intercept, flat, wants_sample, execution
+    if has_classes and first.labels is None:
+        # Numbers are nearly always 0 and 1, and assuming so saves a pass.
         with suppress(ClassError):
-            return summarised(replace(schema, classes=(0, 1)))
-    return summarised(replace(schema, classes=parts.reduce(partial(find_classes, schema)).pair()))
+            return _summarised(parts, replace(schema, classes=(0, 1)), *options), intercept
+    if has_classes:
+        schema = replace(schema, classes=parts.reduce(partial(find_classes, schema)).pair())
+    return _summarised(parts, schema, *options), intercept
+
+
+def _summarised(
+    parts: Any,
+    schema: Schema,
+    support: Support,
+    robust: bool,
+    intercept: bool,
+    flat: bool,
+    wants_sample: bool,
+    execution: Execution,
+) -> Summarised:
+    if isinstance(parts, Partition):
+        rows = encode(schema, support, robust, parts)
+        # Before the statistics, which take memory by the square of the columns.
+        _check_size(schema, rows.total, rows.dropped_count, intercept, flat)
+        return summarise(rows.with_extents() if parts.inputs else rows, intercept, execution)
+    parts = parts.mapped(partial(encode, schema, support, robust))
+    data = summarise(replace(parts, schema=schema, wants_sample=wants_sample), intercept, execution)
+    _check_size(schema, data.statistics.n_rows, data.statistics.n_dropped, intercept, flat)
+    return data
 
 
 def _check_size(schema: Schema, rows: int, dropped: int, intercept: bool, flat: bool) -> None:
@@ -120,11 +134,14 @@ def _parse(
         draft = read_draft(x, y, side, basis)
     else:
         draft = Draft(known, x, y, known.expansion is not None, None)
-    parser = partial(parse, draft.schema, draft.marked, missing, has_classes)
-    first = parser(draft.expands, draft.x, draft.y, side, owned_bytes)
+    schema, marked = draft.schema, draft.marked
+    first = parse(
+        schema, marked, missing, has_classes, draft.expands, draft.x, draft.y, side, owned_bytes
+    )
     if collections is None:
         return first, first, draft
-    return collections.map(first.rows.schema, partial(parser, "X" in first.inputs)), first, draft
+    parser = partial(parse, schema, marked, missing, has_classes, "X" in first.inputs)
+    return collections.map(first.rows.schema, parser), first, draft
 
 
 def read_further(

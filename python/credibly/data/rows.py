@@ -79,7 +79,7 @@ class Rows:
     @property
     def total(self) -> int:
         """How many rows count."""
-        return len(self) if self.weights is None else self.number_of(self.mask)
+        return len(self.y) if self.weights is None else self.number_of(self.mask)
 
     def number_of(self, chosen: NDArray[np.bool_]) -> int:
         """How many rows some of these stand for."""
@@ -128,8 +128,7 @@ class Rows:
         }
 
     def with_extents(self) -> "Rows":
-        found = self.extents()
-        return replace(self, schema=self.schema.with_extents(found)) if found else self
+        return replace(self, schema=self.schema.with_extents(self.extents()))
 
     def without_dropped(self, values: Array) -> Array:
         return values if self.dropped is None else values[~self.dropped]

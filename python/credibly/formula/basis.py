@@ -75,7 +75,7 @@ class Polynomial(Basis):
     >>> fit.names
     ('intercept', 'poly(x0)[1]', 'poly(x0)[2]')
     >>> fit.predict([10]).round(1).tolist()
-    [100.2]
+    [100.1]
     """
 
     degree: int

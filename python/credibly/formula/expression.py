@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly.errors import InputError
-from credibly.formula.syntax import ELEMENTWISE, LEARNT, OPERATORS, Tree
+from credibly.formula.syntax import ELEMENTWISE, LEARNT, OPERATORS, Tree, tree_of
 from credibly.numeric import Array
 from credibly.tables.faults import first_true
 from credibly.tables.kinds import DATES, INSTANTS, LABELS, Kind, as_days, unseen
@@ -42,7 +42,7 @@ class Expression:
 
     @cached_property
     def tree(self) -> Tree:
-        return Tree(self.text)
+        return tree_of(self.text)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"text": self.text, "moments": self.moments}

@@ -12,7 +12,7 @@ from formulaic.parser.types import Factor, Operator, Term
 
 from credibly.errors import InputError
 from credibly.formula.expansion import MAX_COLUMNS
-from credibly.formula.syntax import Tree, Words
+from credibly.formula.syntax import Tree, Words, tree_of
 from credibly.tables.table import Frame
 
 # Expanding this many products of terms takes about a second.
@@ -109,7 +109,7 @@ class Formula:
                 if factor.expr not in trees:
                     if factor.eval_method is Factor.EvalMethod.LITERAL:
                         raise InputError(f"The number {factor.expr} is no term. Put it inside I().")
-                    tree = Tree(words.show(factor.expr))
+                    tree = tree_of(words.show(factor.expr))
                     trees[factor.expr] = by_text.setdefault(tree.text, tree)
             return tuple(trees[factor.expr] for factor in term.factors)
 

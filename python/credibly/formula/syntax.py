@@ -7,6 +7,7 @@ character. What is left is parsed, checked against the lists here, and then only
 import ast
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -298,6 +299,12 @@ class Tree:
             ) if reference:
                 return self.literal(level)
         raise self._refusal(node, "must be a number, a string in quotes, or a list of those")
+
+
+@lru_cache(maxsize=256)
+def tree_of(text: str) -> Tree:
+    """Cached, because a factor is parsed again as its value, and for each of its transforms."""
+    return Tree(text)
 
 
 def _called(call: ast.Call) -> str:

@@ -15,7 +15,7 @@ from credibly.formula.codings import Dummies, learn_bs, learn_poly
 from credibly.formula.expansion import MAX_COLUMNS, Expansion, Factor, Term
 from credibly.formula.expression import Expression
 from credibly.formula.summaries import Points, Request, Summarise, with_transforms
-from credibly.formula.syntax import Tree, quoted
+from credibly.formula.syntax import Tree, quoted, tree_of
 from credibly.options import whole_number
 from credibly.tables.kinds import LABELS, Kind
 
@@ -27,7 +27,7 @@ BOOLEANS = Kind(LABELS, ("False", "True"))
 
 def factor_trees(inputs: Sequence[str], formula: "Formula | None") -> list[Tree]:
     """Each factor once. Without a formula, they are the predictors."""
-    return [Tree(quoted(name)) for name in inputs] if formula is None else formula.factors
+    return [tree_of(quoted(name)) for name in inputs] if formula is None else formula.factors
 
 
 def learn_factors(

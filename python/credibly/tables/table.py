@@ -1,8 +1,8 @@
 """Arrays, series and data frames as numbers with their names and index."""
 
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple, cast
 
@@ -183,12 +183,9 @@ class Frame:
 
 def is_dask(*values: Any) -> bool:
     """Whether any is a Dask array, data frame or series."""
-    return any(map(_is_dask_type, map(type, values)))
-
-
-@lru_cache
-def _is_dask_type(kind: type) -> bool:
-    return hasattr(kind, "to_delayed")
+    return "dask" in sys.modules and any(
+        hasattr(type(one), "to_delayed") for one in values if one is not None
+    )
 
 
 def as_frame(value: Any, label: str) -> Frame | None:
@@ -238,9 +235,9 @@ def read_matrix(value: Any, label: str) -> Table:
 
 def check_aligned(tables: dict[str, Table]) -> Any:
     """Rows are paired by position, so lengths and any pandas indexes must agree. Returns that."""
-    (first, reference), *others = tables.items()
-    indexed = None if reference.row_labels is None else first
-    for label, table in others:
+    first, indexed = next(iter(tables)), None
+    reference = tables[first]
+    for label, table in tables.items():
         if len(table.values) != len(reference.values):
             raise InputError(
                 f"{first} has {counted(len(reference.values), 'row')} "
