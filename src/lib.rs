@@ -10,6 +10,14 @@ pub mod data;
 
 pub mod statistics;
 
+pub mod linear_map;
+
+pub mod aliasing;
+
+pub mod robust;
+
+pub mod conjugate;
+
 pub mod family;
 
 pub mod likelihood;

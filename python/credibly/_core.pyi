@@ -1,5 +1,11 @@
 from typing import Any, Self, final
 
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly.conjugate.exact import Linear
+from credibly.conjugate.integrated import SigmaPrior
+from credibly.conjugate.spectrum import Spectrum
 from credibly.data.rows import Rows, RowSet
 from credibly.execution import Execution
 from credibly.numeric import Array
@@ -14,7 +20,9 @@ __all__ = [
     "MAX_R_HAT",
     "MIN_ESS",
     "SUM_SCALE",
+    "Evidence",
     "GaussianFit",
+    "MixedPosterior",
     "NotFinite",
     "Outcome",
     "Run",
@@ -23,6 +31,7 @@ __all__ = [
     "__version__",
     "accumulate",
     "approximate_model",
+    "broken_rows",
     "cost",
     "descend",
     "diagnose",
@@ -42,6 +51,7 @@ __all__ = [
     "score_points",
     "share",
     "singular_values",
+    "sum_scores",
 ]
 __version__: str
 LARGE_COUNT: float
@@ -196,3 +206,49 @@ def evaluate_linear(
 def row_norms(lines: Array, origin: list[float], x: Array, execution: Execution) -> Array: ...
 def singular_values(matrix: Array) -> tuple[Array, Array, Array]: ...
 def fingerprint(rows: Rows, execution: Execution) -> int: ...
+
+@final
+class MixedPosterior:
+    fault: str | None
+    log_evidence: float
+    def __new__(
+        cls,
+        spectrum: Spectrum,
+        sigma: SigmaPrior | float,
+        student: tuple[float, float] | None,
+        mean_field: tuple[bool, float] | None,
+    ) -> Self: ...
+    def __getnewargs__(self) -> tuple[Any, ...]: ...
+    def evidence_terms(self, sigma: float) -> tuple[float, float]: ...
+    def moments(self) -> tuple[Array, Array, Array, Array]: ...
+    def mode(self) -> tuple[Array, float]: ...
+    def draw(self, uniforms: Array, normals: Array, execution: Execution) -> Array: ...
+    def predict(self, query: str, linear: Linear, values: Array, level: float = 0.0) -> None: ...
+    def sigma_moments(self) -> tuple[float, float, float]: ...
+    def sigma_mode(self) -> float: ...
+    def describe_sigma(self, query: str, values: Array, execution: Execution) -> None: ...
+    def ascent(self) -> tuple[list[float], bool]: ...
+    def log_weights(self, w: Array, sigmas: list[float]) -> Array: ...
+
+@final
+class Evidence:
+    def __new__(cls, strength: Array, signal: Array, rest: float, count: float) -> Self: ...
+    def __getnewargs__(self) -> tuple[Any, ...]: ...
+    def maximum(
+        self, rows: float, intercept_variance: float
+    ) -> tuple[float, float, bool, bool]: ...
+    def log_occam_factor(self, ratio: float, sigma: float) -> float: ...
+    def leave_out(self, terms: Array, linear: Linear, responses: Array) -> None: ...
+
+def sum_scores(
+    x: Array,
+    origin: Array,
+    multiples: Array,
+    auxiliary: Array,
+    root: Array,
+    clusters: tuple[NDArray[np.uintp], int] | None,
+    execution: Execution,
+) -> Array: ...
+def broken_rows(
+    combinations: Array, centre: Array, spread: Array, x: Array, execution: Execution
+) -> NDArray[np.bool_]: ...

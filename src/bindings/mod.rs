@@ -5,10 +5,12 @@ mod arrays;
 mod callback;
 mod chains;
 mod compiled;
+mod conjugate;
 mod model;
 mod optimize;
 mod partitioned;
 mod posterior;
+mod robust;
 mod run;
 mod statistics;
 
@@ -38,6 +40,8 @@ mod _core {
     #[pymodule_export]
     use super::chains::{PyRun, diagnose};
     #[pymodule_export]
+    use super::conjugate::{PyEvidence, PyMixedPosterior};
+    #[pymodule_export]
     use super::model::{cost, row_derivatives};
     #[pymodule_export]
     use super::optimize::{PyOutcome, descend, newton};
@@ -45,6 +49,8 @@ mod _core {
     use super::partitioned::{join_shares, share};
     #[pymodule_export]
     use super::posterior::{PyFit, mean_response, sample_model};
+    #[pymodule_export]
+    use super::robust::{broken_rows, sum_scores};
     #[pymodule_export]
     use super::run::NotFinite;
     #[pymodule_export]

@@ -144,10 +144,9 @@ def test_ctrl_c_stops_an_endless_call_and_leaves_the_library_usable(endless):
 @pytest.mark.parametrize("progress", [True, False])
 def test_long_loops_outside_the_core_show_the_bar_too(capsys, progress):
     X, y = problem()
-    cr.fit(X, y, cluster=np.arange(len(y)) % 9, progress=progress)
     cr.fit(X, y > 0, family="binomial", progress=progress).predictive(X).cdf(0)
     shown = capsys.readouterr().err
-    assert ("whitening rows" in shown, "predicting" in shown) == (progress, progress)
+    assert ("predicting" in shown) == progress
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

@@ -1,4 +1,4 @@
-"""Exact posteriors of the Gaussian linear model, in the coordinates of their prior."""
+"""What every exact posterior of the Gaussian linear model offers, and the one in closed form."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,28 +7,54 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credibly import _core
 from credibly.conjugate.spectrum import Spectrum
+from credibly.data.training import TrainingData
 from credibly.distributions.base import Distribution
 from credibly.distributions.normal_inverse_gamma import log_normaliser
 from credibly.distributions.positive import RootInverseGamma
-from credibly.distributions.real import Normal, StudentT
+from credibly.distributions.real import StudentT
 from credibly.errors import InputError
 from credibly.execution import Execution
-from credibly.numeric import Array, Generator, norm
+from credibly.model.design import Coordinates
+from credibly.numeric import Array, Generator
 
-ONE = np.ones(1)
+# One less a leverage, or a share of the squares, has too few digits below this.
+MIN_SPARE = 1e-9
 
 
-class Linear(NamedTuple):
-    """The quantities `design @ parameters + offset + noise * sigma * (a standard Normal)`.
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """For each row of `x`: the linear predictor + `offset` + `noise` * sigma * a standard Normal.
 
-    `noise` is infinite for those that the data leave wholly unknown.
+    `noise` is infinite for the rows that the data leave wholly unknown.
     """
 
-    design: Array
+    coordinates: Coordinates
+    x: Array
     offset: Array
     noise: Array
     execution: Execution
+    shape: tuple[int, ...]
+    """The batch shape of their distributions."""
+    source: TrainingData | None = None
+    """It notices changes to `x`, if that is the caller's own array."""
+
+    @property
+    def origin(self) -> Array:
+        return self.coordinates.origin
+
+    def at(self, parameters: Array) -> Array:
+        """The quantities without their noise."""
+        line = self.coordinates.line(parameters)
+        values = _core.evaluate_linear(line, self.x, self.offset, None, self.execution)
+        return values.reshape(self.shape)
+
+    def spread(self, root: Array, sigma: float) -> Array:
+        """Their standard deviations, if `root` is that of the parameters' covariance."""
+        noise = self.noise * np.where((self.noise > 0) & (self.noise < np.inf), sigma, 1.0)
+        norms = self.coordinates.norms(self.x, root, self.execution)
+        return np.asarray(np.hypot(norms, noise)).reshape(self.shape)
 
 
 class Moments(NamedTuple):
@@ -43,6 +69,10 @@ class Moments(NamedTuple):
 
 class Exact(ABC):
     """The posterior of the intercept and coefficients, and of sigma unless it is known."""
+
+    spectrum: Spectrum
+    prior: Distribution | float
+    """Of sigma, or its known value."""
 
     @property
     @abstractmethod
@@ -67,79 +97,38 @@ class Exact(ABC):
 
     @abstractmethod
     def marginal(self, linear: Linear) -> Distribution:
-        """The distribution of each quantity. With a 1-D design there is just one."""
+        """The distribution of each quantity."""
+
+    @abstractmethod
+    def leave_out(self, linear: Linear, y: Array) -> Array:
+        """Each training row's log density under the posterior of the others, from its residual
+        and its leverage. It is NaN for the rows that need a refit."""
 
 
-def draw_given(spectrum: Spectrum, sigma: Array, generator: Generator) -> Array:
-    means, sds = spectrum.given(sigma)
-    return spectrum.parameters(means + sds * generator.standard_normal(means.shape))
-
-
-def normal_given(spectrum: Spectrum, sigma: float) -> tuple[Array, Array]:
-    """The mean, and a root of the covariance, at one sigma."""
-    means, sds = spectrum.given(sigma * ONE)
-    return spectrum.parameters(means[0]), spectrum.basis * sds[0]
-
-
-@dataclass(frozen=True, eq=False)
-class KnownNoise(Exact):
-    """With sigma known, the posterior is Normal."""
-
-    spectrum: Spectrum
-    known: float
-
-    @property
-    def sigma(self) -> float:
-        return self.known
-
-    @cached_property
-    def moments(self) -> Moments:
-        mean, root = normal_given(self.spectrum, self.known)
-        return Moments(mean, root, np.zeros(root.shape[1]), root[:, :0])
-
-    @property
-    def log_evidence(self) -> float:
-        with np.errstate(over="ignore"):
-            return float(self.spectrum.log_marginal(self.known * ONE)[0])
-
-    def mode(self) -> tuple[Array, float]:
-        return self.moments.mean, self.known
-
-    def draw(self, generator: Generator, count: int) -> tuple[Array, Array]:
-        sigma = np.full(count, self.known)
-        return draw_given(self.spectrum, sigma, generator), sigma
-
-    def marginal(self, linear: Linear) -> Distribution:
-        spread = np.hypot(norm(linear.design @ self.moments.root), linear.noise * self.known)
-        return Normal.computed(linear.design @ self.moments.mean + linear.offset, spread)
-
-
-@dataclass(frozen=True, eq=False)
 class Conjugate(Exact):
     """Under a Normal-inverse-gamma prior, the posterior is one too.
 
     The prior's spread scales with sigma, so the posterior at sigma = 1 scales to all others.
     """
 
-    spectrum: Spectrum
-    prior_shape: float
-    prior_scale: float
+    prior: RootInverseGamma
+
+    def __init__(self, spectrum: Spectrum, prior: RootInverseGamma) -> None:
+        at_unit_sigma = _core.MixedPosterior(spectrum, 1.0, None, None)
+        self.spectrum, self.prior = spectrum, prior
+        self._mean, self._root, *_ = at_unit_sigma.moments()
+        self._misfit, self._log_normaliser = at_unit_sigma.evidence_terms(1.0)
 
     @cached_property
     def sigma(self) -> RootInverseGamma:
-        with np.errstate(over="ignore"):
-            scale = self.prior_scale + self.spectrum.misfit(ONE)[0] / 2
+        scale = self.prior.scale + self._misfit / 2
         if not np.isfinite(scale):
             raise InputError("The variance of y is too large for float64. Change its units.")
-        return RootInverseGamma(self.prior_shape + self.spectrum.likelihood.count / 2, scale)
-
-    @cached_property
-    def _at_unit_sigma(self) -> tuple[Array, Array]:
-        return normal_given(self.spectrum, 1.0)
+        return RootInverseGamma(self.prior.shape + self.spectrum.count / 2, scale)
 
     @cached_property
     def moments(self) -> Moments:
-        mean, root = self._at_unit_sigma
+        mean, root = self._mean, self._root
         if self.sigma.shape <= 1:
             return Moments(mean, root[:, :0], np.zeros(0), root)
         typical = np.sqrt(self.sigma.scale / (self.sigma.shape - 1))
@@ -147,21 +136,27 @@ class Conjugate(Exact):
 
     @property
     def log_evidence(self) -> float:
-        before = log_normaliser(self.prior_shape, self.prior_scale)
-        after = log_normaliser(self.sigma.shape, self.sigma.scale)
-        return float(self.spectrum.log_normaliser(ONE)[0] + after - before)
+        before, after = (log_normaliser(one.shape, one.scale) for one in (self.prior, self.sigma))
+        return float(self._log_normaliser + after - before)
 
     def mode(self) -> tuple[Array, float]:
-        mean = self._at_unit_sigma[0]
-        return mean, float(np.sqrt(2 * self.sigma.scale / (2 * self.sigma.shape + len(mean) + 1)))
+        power = 2 * self.sigma.shape + len(self._mean) + 1
+        return self._mean, float(np.sqrt(2 * self.sigma.scale / power))
 
     def draw(self, generator: Generator, count: int) -> tuple[Array, Array]:
-        mean, root = self._at_unit_sigma
         sigma = self.sigma.draw(generator, (count,))
-        return mean + sigma[:, None] * generator.standard_normal((count, len(mean))) @ root.T, sigma
+        standard = generator.standard_normal((count, len(self._mean)))
+        return self._mean + sigma[:, None] * standard @ self._root.T, sigma
 
     def marginal(self, linear: Linear) -> Distribution:
-        mean, root = self._at_unit_sigma
-        spread = np.hypot(norm(linear.design @ root), linear.noise)
-        spread *= np.sqrt(self.sigma.scale / self.sigma.shape)
-        return StudentT.computed(2 * self.sigma.shape, linear.design @ mean + linear.offset, spread)
+        spread = linear.spread(self._root, 1.0) * np.sqrt(self.sigma.scale / self.sigma.shape)
+        return StudentT.computed(2 * self.sigma.shape, linear.at(self._mean), spread)
+
+    def leave_out(self, linear: Linear, y: Array) -> Array:
+        shape, residual = self.sigma.shape - 0.5, y - linear.at(self._mean)
+        with np.errstate(all="ignore"):
+            spare = 1 - (linear.spread(self._root, 0.0) / linear.noise) ** 2
+            scale = self.sigma.scale - 0.5 * (residual / linear.noise) ** 2 / spare
+            usable = (spare > MIN_SPARE) & (spare * scale > MIN_SPARE * self.sigma.scale)
+            others = StudentT.computed(2 * shape, 0, linear.noise * np.sqrt(scale / shape / spare))
+            return np.where(usable, others.logpdf(np.where(usable, residual / spare, 0)), np.nan)

@@ -1,137 +1,144 @@
-"""Exact posteriors that are mixtures of Normals, over sigma or over a prior's scale."""
+"""Exact posteriors that are mixtures of Normals, over sigma and over a Student-t prior's scale."""
 
-from abc import abstractmethod
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.conjugate.exact import Exact, Linear, Moments, draw_given
-from credibly.conjugate.sigma import SigmaPosterior
+from credibly import _core
+from credibly.conjugate.exact import Conjugate, Exact, Linear, Moments
+from credibly.conjugate.marginals import NormalMixture, SigmaPosterior
 from credibly.conjugate.spectrum import Spectrum
 from credibly.distributions.base import Distribution
-from credibly.distributions.mixture import NormalMixture
-from credibly.distributions.real import Normal
-from credibly.numeric import Array, Generator, chunks, log_sum_exp, norm, read_only
+from credibly.distributions.real import Flat, Normal, Student
+from credibly.errors import InputError
+from credibly.execution import Execution
+from credibly.model.prior import positive_share
+from credibly.numeric import Array, Generator
 
-# Beyond this chi-squared distance, a value asks for a sigma that the nodes no longer resolve.
-FAR_TILT = 1e4
+# The quadrature's panels end at these quantiles of sigma's prior, so that none hides a spike.
+MARKS = np.array([1e-9, 0.1, 0.5, 0.9, 1 - 1e-9])
+FAULTS = {
+    "improper": "The rows are too few to bound sigma under a flat prior, so the posterior is "
+    "improper. Add rows, or give sigma a proper prior such as Exponential(1).",
+    "diffuse": "Under the prior {sigma!r}, these rows leave sigma spread over more than a "
+    "hundred orders of magnitude. Give it a prior with lighter tails.",
+    "truncated": "The data put the intercept too far out in its prior, {student!r}. "
+    "Widen the prior, or centre the predictors.",
+}
 
 
-class Part(NamedTuple):
-    """The components of a mixture that share one diagonalisation."""
+class SigmaPrior(NamedTuple):
+    """As the core reads it."""
 
-    spectrum: Spectrum
-    sigmas: Array
-    weights: Array
-    source: SigmaPosterior | None = None
-    """What the sigmas stand for, if they are nodes."""
+    logpdf: Callable[[Array], Any]
+    log_share: float
+    """Of its positive part, which is renormalised."""
+    support: tuple[float, float]
+    quantiles: list[float]
+    tail_power: float
 
     @classmethod
-    def over(cls, sigma: SigmaPosterior, spectrum: Spectrum) -> "Part":
-        nodes, weights = sigma.quadrature.compressed
-        matters = weights > 1e-16
-        return cls(spectrum, sigma.at(nodes[matters]), weights[matters], sigma)
-
-
-@dataclass(frozen=True, eq=False)
-class Components:
-    """The Normal components of linear quantities, for `NormalMixture`."""
-
-    parts: tuple[Part, ...]
-    linear: Linear
-
-    @cached_property
-    def weights(self) -> Array:
-        weights = np.concatenate([part.weights for part in self.parts])
-        return np.asarray(weights / weights.sum())
-
-    @cached_property
-    def _given(self) -> list[tuple[Array, Array]]:
-        return [part.spectrum.given(part.sigmas) for part in self.parts]
-
-    def __call__(self, rows: Any) -> tuple[Array, Array]:
-        design = np.atleast_2d(self.linear.design)[rows]
-        offset, noise = (
-            np.atleast_1d(values)[rows, None] for values in (self.linear.offset, self.linear.noise)
-        )
-        all_means, all_sds = [], []
-        for part, (means, sds) in zip(self.parts, self._given, strict=True):
-            loadings = design @ part.spectrum.basis
-            all_means.append((design @ part.spectrum.base)[:, None] + offset + loadings @ means.T)
-            # Both factors are brought near one before they are squared.
-            typical = sds[np.argmax(part.weights)]
-            loadings *= typical
-            unit = norm(loadings)[:, None]
-            shares = (loadings / np.where(unit > 0, unit, 1)) ** 2
-            spread = unit * np.sqrt(shares @ ((sds / typical) ** 2).T)
-            all_sds.append(np.hypot(spread, noise * part.sigmas))
-        return np.hstack(all_means), np.hstack(all_sds)
-
-
-def tilt(log_terms: Array, log_weights: Array) -> Array:
-    """How far each row's terms move the weights: one more than their chi-squared distance."""
-    shares = log_terms - log_sum_exp(log_terms)[:, None]
-    return np.asarray(np.exp(2 * shares - log_weights).sum(axis=1))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class IntegratedMixture(NormalMixture):
-    """Its far tails come from sigmas beyond the nodes, so their densities are integrated anew."""
-
-    components: Components
-
-    def _logpdf(self, x: Array) -> Any:
-        return self._each(self._log_densities, x)
-
-    def _log_densities(self, x: Array, rows: Any) -> Array:
-        terms = self._log_terms(x, rows)
-        found = np.array(log_sum_exp(terms))
-        for far in np.flatnonzero(tilt(terms, np.log(self._weights)) > FAR_TILT):
-            shares = []
-            for part in self.components.parts:
-                given = partial(self._given_sigma, part, x[far], rows[far])
-                mean = part.source.log_mean_of(given) if part.source else given(part.sigmas)[0]
-                shares.append(mean + np.log(part.weights.sum()))
-            found[far] = log_sum_exp(np.array(shares))
-        return found
-
-    def _given_sigma(self, part: Part, x: float, row: int, sigmas: Array) -> Array:
-        # The likeliest sigma goes first, to set the units.
-        sigmas = np.append(part.sigmas[np.argmax(part.weights)], sigmas)
-        nodes = Part(part.spectrum, sigmas, np.ones(len(sigmas)))
-        normals = Normal.computed(*Components((nodes,), self.components.linear)([row]))
-        return np.asarray(normals._logpdf(np.asarray(x))[0, 1:])
+    def of(cls, prior: Distribution) -> "SigmaPrior":
+        (low, high), log_share = prior.support, np.log(positive_share(prior))
+        quantiles = [] if isinstance(prior, Flat) else prior.quantile(MARKS).tolist()
+        return cls(prior.logpdf, log_share, (max(low, 0.0), high), quantiles, prior.tail_power)
 
 
 class Mixed(Exact):
-    """A posterior that is Normal given the variables that a quadrature integrates over."""
+    """Normal or flat priors on the intercept and coefficients, and any prior or value for sigma.
 
-    @property
-    @abstractmethod
-    def parts(self) -> tuple[Part, ...]:
-        """Enough components for probabilities and densities."""
+    `student` takes the place of the intercept's Normal prior, which has its location and scale.
+    """
+
+    def __init__(
+        self,
+        spectrum: Spectrum,
+        prior: Distribution | float,
+        execution: Execution,
+        student: Student | None = None,
+        mean_field: tuple[bool, float] | None = None,
+    ) -> None:
+        self.spectrum, self.prior = spectrum, prior
+        self.is_normal = student is None and not isinstance(prior, Distribution)
+        self._execution = execution
+        self._core = _core.MixedPosterior(
+            spectrum,
+            SigmaPrior.of(prior) if isinstance(prior, Distribution) else prior,
+            None if student is None else (student.freedom, student.scale),
+            mean_field,
+        )
+        if fault := self._core.fault:
+            raise InputError(FAULTS[fault].format(sigma=prior, student=student))
 
     @cached_property
-    def _compact_root(self) -> Array:
-        return compact(self.moments.root)
+    def sigma(self) -> Distribution | float:
+        if isinstance(self.prior, Distribution):
+            return SigmaPosterior(self._core, self.prior, self._execution)
+        return self.prior
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments(*self._core.moments())
+
+    @property
+    def log_evidence(self) -> float:
+        return self._core.log_evidence
+
+    def mode(self) -> tuple[Array, float]:
+        return self._core.mode()
+
+    def draw(self, generator: Generator, count: int) -> tuple[Array, Array]:
+        w, sigma = self._draw_variables(generator, count)
+        return self.spectrum.base + w @ self.spectrum.basis.T, sigma
+
+    def _draw_variables(self, generator: Generator, count: int) -> tuple[Array, Array]:
+        w = generator.standard_normal((count, self.spectrum.basis.shape[1]))
+        return w, self._core.draw(generator.random((count, 2)), w, self._execution)
 
     def marginal(self, linear: Linear) -> Distribution:
-        moments, design = self.moments, np.atleast_2d(linear.design)
-        sigma = self.sigma
-        typical = np.hypot(sigma.mean, sigma.sd) if isinstance(sigma, Distribution) else sigma
-        spread = np.empty(len(design))
-        for rows in chunks(*design.shape):
-            unbounded = (design[rows] @ moments.unbounded).any(axis=1)
-            spread[rows] = np.where(unbounded, np.inf, norm(design[rows] @ self._compact_root))
-        noise = linear.noise * np.where(linear.noise > 0, typical, 0.0)
-        return IntegratedMixture(
-            Components(self.parts, linear),
-            read_only(np.asarray(linear.design @ moments.mean + linear.offset)),
-            read_only(np.asarray(np.hypot(spread.reshape(noise.shape), noise))),
-            linear.execution,
-        )
+        if self.is_normal and not isinstance(self.sigma, Distribution):
+            return self._normal(linear, self.sigma)
+        return NormalMixture(self._core, self.moments, self.sigma, linear)
+
+    def _normal(self, linear: Linear, sigma: float) -> Normal:
+        mean, root, *_ = self.moments
+        return Normal.computed(linear.at(mean), linear.spread(root, sigma))
+
+    def leave_out(self, linear: Linear, y: Array) -> Array:
+        values = y[:, None].copy()
+        self._core.predict("leave_out", linear, values)
+        return values[:, 0]
+
+
+class MeanField(Mixed):
+    """Variational Bayes, with the coefficients independent of sigma.
+
+    The mode and the evidence are the model's own, from `truth`.
+    """
+
+    def __init__(self, truth: Exact, execution: Execution) -> None:
+        assert isinstance(truth.sigma, Distribution)
+        start = isinstance(truth, Conjugate), truth.sigma.quantile(0.99)
+        super().__init__(truth.spectrum, truth.prior, execution, mean_field=start)
+        self.truth = truth
+        self.history, self.converged = self._core.ascent()
+
+    def log_weights(self, generator: Generator, count: int) -> Array:
+        """The posterior's density over the approximation's at new draws, up to a constant."""
+        w, sigma = self._draw_variables(generator, count)
+        return self._core.log_weights(w, sigma.tolist())
+
+    @property
+    def log_evidence(self) -> float:
+        return self.truth.log_evidence
+
+    def mode(self) -> tuple[Array, float]:
+        return self.truth.mode()
+
+    def marginal(self, linear: Linear) -> Distribution:
+        return super().marginal(linear) if linear.noise.any() else self._normal(linear, 0.0)
 
 
 def centred(values: Array, weights: Array) -> tuple[Array, Array]:
@@ -139,51 +146,3 @@ def centred(values: Array, weights: Array) -> tuple[Array, Array]:
     typical = values[np.argmax(weights)]
     shift = weights @ (values - typical)
     return typical + shift, (values - typical - shift).T * np.sqrt(weights)
-
-
-def compact(root: Array) -> Array:
-    """A root of the same covariance, with no more columns than rows."""
-    return np.asarray(np.linalg.qr(root.T, mode="r")).T
-
-
-@dataclass(frozen=True, eq=False)
-class UnknownNoise(Mixed):
-    """Normal or flat priors on the intercept and coefficients, and any prior on sigma."""
-
-    spectrum: Spectrum
-    prior: Distribution
-
-    @cached_property
-    def sigma(self) -> SigmaPosterior:
-        return SigmaPosterior(self.spectrum, self.prior)
-
-    @cached_property
-    def parts(self) -> tuple[Part, ...]:
-        return (Part.over(self.sigma, self.spectrum),)
-
-    @cached_property
-    def moments(self) -> Moments:
-        nodes, weights = self.sigma.quadrature.compressed
-        spectrum, sigmas = self.spectrum, self.sigma.at(nodes)
-        means, sds = spectrum.given(sigmas)
-        (mean, deviations), roots = centred(means, weights), np.sqrt(weights)
-        within = spectrum.basis * norm(sds.T * roots)
-        between = spectrum.basis @ deviations
-        # Flat directions scale with sigma, so they share its heavy tail.
-        heavy = spectrum.flat if self.sigma.tail_power <= 3 else 0
-        centre = self.sigma.mean if self.sigma.tail_power > 2 else 0.0
-        sigma_row = np.concatenate([np.zeros(len(mean) - heavy), (sigmas - centre) * roots])
-        root = np.hstack([within[:, heavy:], between])
-        return Moments(spectrum.parameters(mean), root, sigma_row, spectrum.basis[:, :heavy])
-
-    @property
-    def log_evidence(self) -> float:
-        return self.sigma.log_integral
-
-    def mode(self) -> tuple[Array, float]:
-        sigma = self.sigma.joint_mode()[0]
-        return self.spectrum.parameters(self.spectrum.given(np.array([sigma]))[0][0]), sigma
-
-    def draw(self, generator: Generator, count: int) -> tuple[Array, Array]:
-        sigma = self.sigma.draw(generator, (count,))
-        return draw_given(self.spectrum, sigma, generator), sigma

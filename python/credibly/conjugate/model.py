@@ -1,6 +1,5 @@
 """Puts statistics and a prior together, and picks the exact posterior that fits them."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,15 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.conjugate.exact import Conjugate, Exact, KnownNoise
-from credibly.conjugate.integrated import UnknownNoise
+from credibly.conjugate.exact import Conjugate, Exact
+from credibly.conjugate.integrated import Mixed
 from credibly.conjugate.spectrum import Likelihood, Spectrum
-from credibly.conjugate.student import StudentIntercept
 from credibly.data.rows import Rows
 from credibly.data.statistics import SufficientStatistics, Summarised, check_row_count, regress
 from credibly.distributions.base import Distribution
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.positive import Gamma, InverseGamma
+from credibly.distributions.positive import Gamma, InverseGamma, RootInverseGamma
 from credibly.distributions.real import Flat, Normal, Student
 from credibly.errors import InputError
 from credibly.execution import Execution, abandonable
@@ -50,7 +48,8 @@ def solve(
     solution = regress(data, intercept, execution, columns)
     likelihood = _likelihood(statistics, solution, columns, coordinates, mean)
     spectrum = _diagonalise(likelihood, np.zeros(len(mean), dtype=bool), root)
-    return Solved(Conjugate(spectrum, prior.shape, prior.scale), coordinates, None, ())
+    exact = Conjugate(spectrum, RootInverseGamma(prior.shape, prior.scale))
+    return Solved(exact, coordinates, None, ())
 
 
 def _diagonalise(likelihood: Likelihood, flat: NDArray[np.bool_], prior_root: Array) -> Spectrum:
@@ -63,8 +62,9 @@ def _solve_independent(
 ) -> Solved:
     statistics = data.statistics
     coef = [one or Flat() for one in prior.for_columns(statistics.names, intercept)]
-    priors = [prior.intercept or Flat()] * intercept + coef
-    names = ("intercept",) * intercept + statistics.names
+    priors, names = coef, statistics.names
+    if intercept:
+        priors, names = [prior.intercept or Flat(), *coef], ("intercept", *names)
     aliasing = flat_aliasing(data, prior, intercept, execution)
     if aliasing is not None:
         aliasing.announce(statistics.names)
@@ -83,36 +83,13 @@ def _solve_independent(
     sigma = prior.sigma or Flat()
     check_noise(data, solution, intercept, sigma)
     scales = np.array([getattr(one, "scale", 0.0) for one in priors])
-    normal = NormalPriors(likelihood, flat, scales, sigma)
-    exact: Exact
-    if intercept and isinstance(priors[0], Student):
-        exact = StudentIntercept(priors[0], normal)
-    else:
-        exact = normal.posterior()
+    spectrum = _diagonalise(likelihood, flat, np.diag(scales)[:, scales > 0])
+    student = prior.intercept if isinstance(prior.intercept, Student) else None
     improper = [name for name, is_flat in zip(names, flat, strict=True) if is_flat]
-    return Solved(exact, coordinates, aliasing, (*improper, *["sigma"] * isinstance(sigma, Flat)))
-
-
-@dataclass(frozen=True, eq=False)
-class NormalPriors:
-    """Independent priors about the likelihood's centre: flat, or Normal with a positive scale."""
-
-    likelihood: Likelihood
-    flat: NDArray[np.bool_]
-    scales: Array
-    sigma: Distribution | float
-
-    def posterior(self) -> KnownNoise | UnknownNoise:
-        spectrum = _diagonalise(
-            self.likelihood, self.flat, np.diag(self.scales)[:, self.scales > 0]
-        )
-        if isinstance(self.sigma, Distribution):
-            return UnknownNoise(spectrum, self.sigma)
-        return KnownNoise(spectrum, self.sigma)
-
-    def __call__(self, scale: float) -> KnownNoise | UnknownNoise:
-        """The posterior with this scale for the intercept's prior."""
-        return replace(self, scales=np.concatenate([[scale], self.scales[1:]])).posterior()
+    if isinstance(sigma, Flat):
+        improper.append("sigma")
+    exact = Mixed(spectrum, sigma, execution, student)
+    return Solved(exact, coordinates, aliasing, tuple(improper))
 
 
 def has_exact(prior: Prior | NormalInverseGamma, names: tuple[str, ...], intercept: bool) -> bool:

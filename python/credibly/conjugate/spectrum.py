@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.errors import InputError
-from credibly.numeric import LOG_ROOT_TWO_PI, Array
+from credibly.numeric import Array
 
 # Up to this ratio of singular values, the usual SVD finds the small ones to eleven digits.
 ORDINARY_CONDITION = 1e5
@@ -32,15 +32,17 @@ class Likelihood:
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    likelihood: Likelihood
     base: Array
     basis: Array
     """Its columns are the flat directions, then those that the data inform, then the rest."""
     flat: int
     strength: Array
     signal: Array
-    log_flat_volume: float
-    """The log of the volume that a unit cube of the flat directions takes in the parameters."""
+    residual_norm: float
+    count: int
+    log_constant: float
+    """What the log evidence gains from the weights, and from the volume that a unit cube of the
+    flat directions takes in the parameters."""
 
     @classmethod
     def of(cls, likelihood: Likelihood, flat: NDArray[np.bool_], prior_root: Array) -> "Spectrum":
@@ -60,48 +62,9 @@ class Spectrum:
         proper_basis = (prior_root - flat_basis @ design[:count]) @ right
         base = likelihood.centre + flat_basis @ target[:count]
         basis = np.hstack([flat_basis, proper_basis])
-        return cls(likelihood, base, basis, count, strength, left.T @ target[count:], log_volume)
-
-    @property
-    def residual_freedom(self) -> int:
-        """How many dimensions of the response no column reaches."""
-        return self.likelihood.count - self.flat - len(self.strength)
-
-    def given(self, sigma: Array) -> tuple[Array, Array]:
-        """The posterior means and standard deviations of `w`, a row for each sigma."""
-        sigma = sigma[:, None]
-        means = np.zeros((len(sigma), self.basis.shape[1]))
-        sds = np.ones_like(means)
-        total = np.hypot(sigma, self.strength)
-        informed = slice(self.flat, self.flat + len(self.strength))
-        means[:, informed] = (self.strength / total) * (self.signal / total)
-        sds[:, informed] = sigma / total
-        sds[:, : self.flat] = sigma
-        return means, sds
-
-    def parameters(self, w: Array) -> Array:
-        return self.base + w @ self.basis.T
-
-    def misfit(self, sigma: Array) -> Array:
-        """The least sum of squared residuals over sigma², plus squared distance from the prior."""
-        conflict = self.signal / np.hypot(sigma[:, None], self.strength)
-        return np.asarray((self.likelihood.residual_norm / sigma) ** 2 + (conflict**2).sum(axis=1))
-
-    def log_normaliser(self, sigma: Array) -> Array:
-        """What `log_marginal` would be with no misfit."""
-        likelihood = self.likelihood
-        constant = 0.5 * likelihood.log_weight - (likelihood.count - self.flat) * LOG_ROOT_TWO_PI
-        constant += self.log_flat_volume
-        log_volume = np.log(np.hypot(sigma[:, None], self.strength)).sum(axis=1)
-        return np.asarray(constant - log_volume - self.residual_freedom * np.log(sigma))
-
-    def log_marginal(self, sigma: Array) -> Array:
-        """The log-likelihood of sigma, with the other parameters integrated out."""
-        return np.asarray(self.log_normaliser(sigma) - 0.5 * self.misfit(sigma))
-
-    def log_profile(self, sigma: Array) -> Array:
-        """The log of likelihood times prior at the best other parameters, up to a constant."""
-        return np.asarray(-self.likelihood.count * np.log(sigma) - 0.5 * self.misfit(sigma))
+        signal, constant = left.T @ target[count:], 0.5 * likelihood.log_weight + log_volume
+        residual_norm = likelihood.residual_norm
+        return cls(base, basis, count, strength, signal, residual_norm, likelihood.count, constant)
 
 
 def _singular_values(matrix: Array) -> tuple[Array, Array, Array]:

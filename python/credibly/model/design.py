@@ -11,10 +11,9 @@ from credibly.data.rows import Rows
 from credibly.data.statistics import SufficientStatistics, Summarised, regress
 from credibly.errors import warn
 from credibly.execution import Execution
-from credibly.numeric import EPSILON, Array, chunks
+from credibly.numeric import Array
 
-# A new row keeps a dependence if it misses by less than this share of its terms.
-DEPENDENCE_TOLERANCE = 1e-7
+ONE_THREAD = Execution(threads=1, progress=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +38,14 @@ class Coordinates:
 
     def norms(self, x: Array, root: Array, execution: Execution) -> Array:
         """Of the rows of `design(x) @ root`, without making that."""
-        lines = np.pad(root.T, [(0, 0), (1 - self.intercept, 0)])
+        lines = np.zeros((root.shape[1], 1 + len(self.origin)))
+        lines[:, 1 - self.intercept :] = root.T
         return _core.row_norms(lines, self.origin.tolist(), x, execution)
+
+    def line(self, parameters: Array) -> Array:
+        """The constant and the coefficients of these parameters, as in `line_through`."""
+        level = parameters[0] if self.intercept else 0.0
+        return line_through((level, 0.0), self.origin, parameters[self.intercept :])
 
     def gram_factor(self, data: Summarised, execution: Execution) -> Array:
         """A matrix of full row rank, whose products are those of the rows' weighted design."""
@@ -104,34 +109,35 @@ class Aliasing:
         combinations = np.zeros((len(left_out), len(means)))
         combinations[:, columns] = solution.dependencies
         centre, spread = (means, sds) if intercept else (np.zeros_like(means), np.hypot(means, sds))
-        aliasing = cls(tuple(left_out.tolist()), combinations, centre, spread)
-        if origin is not None and (misses := aliasing._misses(origin[None])[0]).any():
-            levels, first = combinations @ (origin - centre), int(misses.argmax())
-            combinations = combinations - np.outer(
-                misses * levels / levels[first], combinations[first]
-            )
-            rest = np.arange(len(left_out)) != first
-            aliasing = cls(tuple(left_out[rest].tolist()), combinations[rest], centre, spread)
-        return aliasing if aliasing.columns else None
+        if origin is not None:
+            misses = [
+                _core.broken_rows(one[None], centre, spread, origin[None], ONE_THREAD)[0]
+                for one in combinations
+            ]
+            if any(misses):
+                levels, first = combinations @ (origin - centre), misses.index(True)
+                combinations -= np.outer(
+                    np.where(misses, levels / levels[first], 0), combinations[first]
+                )
+                left_out, combinations = (
+                    np.delete(left_out, first),
+                    np.delete(combinations, first, 0),
+                )
+        return (
+            cls(tuple(left_out.tolist()), combinations, centre, spread) if len(left_out) else None
+        )
 
     def announce(self, all_names: tuple[str, ...]) -> None:
         names = [all_names[column] for column in self.columns]
-        shown = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
+        shown = ", ".join(map(repr, names[:10]))
+        if len(names) > 10:
+            shown += ", ..."
         warn(
             f"Left out as aliased: {shown}. Each is constant or a combination of "
             "other columns, so the data cannot tell its effect apart. Its coefficient is 0, and "
             "a new row that breaks the dependence has no prediction."
         )
 
-    def broken_by(self, x: Array) -> NDArray[np.bool_]:
+    def broken_by(self, x: Array, execution: Execution = ONE_THREAD) -> NDArray[np.bool_]:
         """The rows whose prediction would depend on a coefficient that the data do not fix."""
-        broken = np.empty(len(x), dtype=bool)
-        for rows in chunks(*x.shape):
-            broken[rows] = self._misses(x[rows]).any(axis=1)
-        return broken
-
-    def _misses(self, x: Array) -> NDArray[np.bool_]:
-        centred = x - self.centre
-        slack = DEPENDENCE_TOLERANCE * (np.abs(centred) + self.spread)
-        slack += 8 * EPSILON * np.abs(self.centre)
-        return np.abs(centred @ self.combinations.T) > slack @ np.abs(self.combinations.T)
+        return _core.broken_rows(self.combinations, self.centre, self.spread, x, execution)

@@ -1,6 +1,6 @@
 """Leverage and robust covariances, from rows whitened by a root of the inverse information."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
@@ -11,7 +11,7 @@ import numpy as np
 from credibly import _core
 from credibly.data.options import choice
 from credibly.data.rows import Rows, RowSet
-from credibly.data.statistics import SufficientStatistics, Summarised, regress, summarise
+from credibly.data.statistics import SufficientStatistics, Summarised, regress
 from credibly.data.text import label_text
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
@@ -20,8 +20,6 @@ from credibly.numeric import Array, filled, norm
 
 # The power of 1 - leverage that divides each squared score.
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-# From here, a pass of the core is quicker than whitening every row.
-MANY_ROWS = 10_000
 # Closer to one than this, leverage is one but for rounding.
 FULL_LEVERAGE = 1 - 1e-10
 # Below these shares, the scores' variance and a parameter's part in a direction may be rounding.
@@ -59,13 +57,10 @@ class Whitening:
             Coordinates(True, means), np.vstack([top, np.pad(root, ((0, 0), (1, 0)))]), execution
         )
 
-    def chunks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
-        """The whitened rows, as zeros where they do not count."""
-        counts = rows.mask
-        for part in self.execution.chunks("whitening rows", len(rows), self.coordinates.size):
-            design = self.coordinates.design(rows.x[part])
-            design[~counts[part]] = 0
-            yield part, design @ self.root
+    def products(self, rows: Rows, multiples: Array) -> Array:
+        """The sum of the outer products of the whitened rows, each times its multiple."""
+        none, origin = np.empty((len(rows), 0)), self.coordinates.origin
+        return _core.sum_scores(rows.x, origin, multiples, none, self.root, None, self.execution)
 
     def leverage(self, rows: Rows, information: Array | None) -> Array:
         """The diagonal of the hat matrix, for rows of the given weight in the information."""
@@ -188,20 +183,21 @@ def _turned_products(design: Whitening, rows: Rows) -> Array:
     For rows it is the products of those of leverage one. For clusters it is all the products, each
     cluster's turned by an angle of its own, so that a sum over several comes out shorter.
     """
-    weights, rank = filled(rows.weights, 1.0, len(rows)), design.root.shape[1]
+    weights = filled(rows.weights, 1.0, len(rows))
     if rows.cluster is None or rows.groups is None:
         alone = design.leverage(rows, rows.single_weights) == 1
-        whitened = design.coordinates.design(rows.x[alone]) @ design.root
-        return np.asarray((whitened.T * weights[alone]) @ whitened)
+        return design.products(rows, np.where(alone, np.sqrt(weights), 0.0))
     hashes = [
         blake2b(_label_key(one).encode(errors="replace")).digest() for one in rows.groups.labels
     ]
     angles = 2 * np.pi / 2**32 * np.array([int.from_bytes(one[:4]) for one in hashes] or [0])
-    turns = weights * np.exp(1j * angles[np.nan_to_num(rows.cluster).astype(np.intp)])
-    products = np.zeros((2, rank, rank))
-    for part, whitened in design.chunks(rows):
-        products += [(whitened.T * one) @ whitened for one in (turns[part].real, turns[part].imag)]
-    return products.reshape(-1, rank)
+    angles = angles[np.nan_to_num(rows.cluster).astype(np.intp)]
+    # The core's weights are squares, so each is raised by one that is then taken away.
+    plain, *turned = (
+        design.products(rows, np.sqrt(weights * (1 + turn)))
+        for turn in (0, np.cos(angles), np.sin(angles))
+    )
+    return np.vstack([one - plain for one in turned])
 
 
 def _label_key(label: Any) -> str:
@@ -212,53 +208,36 @@ def _label_key(label: Any) -> str:
 def _meat(
     whitening: Whitening, derivatives: Callable[[Rows], Derivatives], kind: str, rows: Rows
 ) -> _Meat:
-    (scores, information, auxiliary), counts = derivatives(rows), rows.mask
-    factors, rank = np.ones(len(rows)), whitening.root.shape[1]
+    (scores, information, auxiliary), counted_rows = derivatives(rows), rows.mask
+    others, other_root = auxiliary or (np.empty((len(rows), 0)), whitening.root[:0])
+    factors = counted_rows.astype(np.float64)
     if rows.frequencies is not None and rows.cluster is None and information is not None:
         # Each of the equal rows that one stands for has a share of its score and its information.
         copies = np.maximum(rows.frequencies, 1)
-        scores, information, factors = scores / copies, information / copies, np.sqrt(copies)
-        auxiliary = auxiliary and (auxiliary[0] / copies[:, None], auxiliary[1])
+        scores, others = scores / copies, others / copies[:, None]
+        information, factors = information / copies, factors * np.sqrt(copies)
     if LEVERAGE_POWERS[kind]:
         spare = 1 - whitening.leverage(rows, information)
         # A row of leverage one has no residual, but for rounding.
         factors /= np.where(spare > 0, spare, np.inf) ** (LEVERAGE_POWERS[kind] / 2)
     # Whitened rows scale as one over the root of the information, which may be of any size.
     typical = 1.0 if information is None else float(information.max(initial=0)) ** 0.5 or 1.0
-    scores = np.where(counts, scores, 0.0)
-    unit = float(norm(scores)) / typical or float(auxiliary is not None and counts.any())
-
-    def whitened_scores() -> Iterator[tuple[slice, Array]]:
-        for part, whitened in whitening.chunks(rows) if unit else ():
-            whitened *= scores[part, None] / unit
-            if auxiliary is not None:
-                whitened += auxiliary[0][part] @ auxiliary[1] / unit
-            yield part, whitened * factors[part, None]
-
-    if rows.cluster is None or rows.groups is None:
-        if unit and auxiliary is None and len(rows) >= MANY_ROWS:
-            quick = _by_core(whitening, rows, (scores * factors / float(norm(scores))) ** 2)
-            if quick is not None:
-                quick *= typical
-                return _Meat(unit, quick.T @ quick, None)
-        products = np.zeros((rank, rank))
-        for _, whitened in whitened_scores():
-            products += whitened.T @ whitened
-        return _Meat(unit, products, None)
-    places = np.zeros(len(rows), dtype=np.intp)
-    codes, places[counts] = np.unique(rows.cluster[counts], return_inverse=True)
-    totals = np.zeros((len(codes), rank))
-    for part, whitened in whitened_scores():
-        np.add.at(totals, places[part], whitened)
-    return _Meat(unit, totals, [rows.groups.labels[int(code)] for code in codes])
-
-
-def _by_core(whitening: Whitening, rows: Rows, weights: Array) -> Array | None:
-    """A root of the whitened rows' weighted products, unless those weights alias more columns."""
-    coordinates = whitening.coordinates
-    weighted = Rows(rows.schema, rows.x, np.zeros(len(rows)), weights)
-    data = summarise(weighted, coordinates.intercept, whitening.execution)
-    factor = coordinates.gram_factor(data, whitening.execution)
-    if len(factor) < np.count_nonzero(whitening.root.any(axis=1)):
-        return None
-    return np.asarray(factor @ whitening.root)
+    scores = np.where(counted_rows, scores, 0.0)
+    unit = float(norm(scores)) / typical or float(auxiliary is not None and counted_rows.any())
+    clusters = None
+    if rows.cluster is not None and rows.groups is not None:
+        codes = np.where(counted_rows, rows.cluster, 0).astype(np.uintp)
+        clusters = codes, len(rows.groups.labels) or 1
+    sums = _core.sum_scores(
+        rows.x,
+        whitening.coordinates.origin,
+        scores / (unit or 1.0) * factors,
+        np.multiply(others / (unit or 1.0), factors[:, None], order="C"),
+        np.vstack([whitening.root, other_root]),
+        clusters,
+        whitening.execution,
+    )
+    if rows.groups is None or clusters is None:
+        return _Meat(unit, sums, None)
+    present = np.flatnonzero(np.bincount(codes[counted_rows].astype(np.intp)))
+    return _Meat(unit, sums[present], [rows.groups.labels[code] for code in present.tolist()])

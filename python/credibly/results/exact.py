@@ -1,22 +1,23 @@
 """A linear regression's posterior, by formulas and quadrature."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from credibly.conjugate.exact import Exact, Linear
 from credibly.conjugate.integrated import Mixed
-from credibly.conjugate.leave_out import leave_out
 from credibly.conjugate.model import Solved, solve
+from credibly.data.columns import COPIED_BYTES
 from credibly.data.rows import NewRows, Rows
 from credibly.data.statistics import Summarised
+from credibly.data.training import TrainingData
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import InputError, UndefinedError, silenced
 from credibly.execution import Execution
 from credibly.families.base import Family
-from credibly.model.design import line_through
+from credibly.model.design import Coordinates
 from credibly.model.prior import Prior
 from credibly.numeric import Array, Generator, filled, norm, read_only
 from credibly.results.diagnostics import Diagnostics
@@ -71,8 +72,7 @@ class ExactPosterior(Posterior):
         intercept: bool,
         execution: Execution,
     ) -> Solved:
-        solved = solve(data, prior, intercept, execution)
-        return solved._replace(exact=cls._described(solved.exact))
+        return solve(data, prior, intercept, execution)
 
     @cached_property
     def _solved(self) -> Solved:
@@ -80,11 +80,6 @@ class ExactPosterior(Posterior):
         data = Summarised(self._statistics, None, ())
         with silenced():
             return self._solve(data, self.prior, self._has_intercept, self._execution)
-
-    @classmethod
-    def _described(cls, exact: Exact) -> Exact:
-        """The distribution that the result's members describe."""
-        return exact
 
     @property
     def _truth(self) -> Exact:
@@ -170,17 +165,18 @@ class ExactPosterior(Posterior):
     def _leave_out(self, rows: Rows) -> Array:
         counted = np.flatnonzero(rows.mask)
         table = np.full((len(counted), 4), np.nan)
-        for part in self._execution.chunks("leaving out", len(counted), len(self.names) // 8 + 8):
+        # Taking only the rows that count copies them, so it is done a chunk at a time.
+        for part in self._execution.chunks("leaving out", len(counted), len(self.names) // 8 + 2):
             some, y = rows.as_new(counted[part]), rows.y[counted[part]].astype(np.float64)
             linear = self._linear(some, some.noise())
-            table[part, 0] = leave_out(self._truth, linear, y)
+            table[part, 0] = self._truth.leave_out(linear, y)
             table[part, 1] = self._truth.marginal(linear).logpdf(y)
         table[:, 3] = np.isnan(table[:, 0])
         return table
 
     def _score_by(self, others: Posterior, row: Rows) -> float:
         """An outlier's density lies beyond the others' nodes. It is also a ratio of evidences."""
-        if isinstance(self._truth, Mixed):
+        if isinstance(self._truth, Mixed) and not self._truth.is_normal:
             return self._evidence.log_value - others._evidence.log_value
         return super()._score_by(others, row)
 
@@ -213,9 +209,7 @@ class ExactPosterior(Posterior):
 
     @cached_property
     def _line(self) -> Array:
-        mean, coordinates = self._solved.exact.moments.mean, self._solved.coordinates
-        level = mean[0] if self._has_intercept else 0.0
-        return line_through((level, 0.0), coordinates.origin, mean[self._has_intercept :])
+        return self._solved.coordinates.line(self._solved.exact.moments.mean)
 
     @cached_property
     def _roots(self) -> tuple[Array, Array]:
@@ -225,12 +219,19 @@ class ExactPosterior(Posterior):
     def _marginals(self, index: int | slice) -> Distribution:
         coordinates = self._solved.coordinates
         design = coordinates.to_user(np.eye(coordinates.size))[index]
-        zeros = np.zeros(design.shape[:-1])
-        return self._solved.exact.marginal(Linear(design, zeros, zeros, self._execution))
+        x, own = np.atleast_2d(design), Coordinates(False, np.zeros(coordinates.size))
+        zeros = np.zeros(len(x))
+        linear = Linear(own, x, zeros, zeros, self._execution, design.shape[:-1])
+        return self._solved.exact.marginal(linear)
 
     def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
-        return self._solved.exact.marginal(self._linear(rows, noise))
+        if rows.x.nbytes <= COPIED_BYTES:
+            linear = self._linear(NewRows(rows.x.copy(), rows.offset), noise)
+        else:
+            source = TrainingData.of(Rows(self._schema, rows.x, noise), self._execution)
+            linear = replace(self._linear(rows, noise), source=source)
+        return self._solved.exact.marginal(linear)
 
     def _linear(self, rows: NewRows, noise: Array) -> Linear:
-        design = self._solved.coordinates.design(rows.x)
-        return Linear(design, filled(rows.offset, 0.0, len(noise)), noise, self._execution)
+        offset = filled(rows.offset, 0.0, len(noise))
+        return Linear(self._solved.coordinates, rows.x, offset, noise, self._execution, noise.shape)

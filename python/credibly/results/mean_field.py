@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from credibly.conjugate.exact import Conjugate, Exact
-from credibly.conjugate.integrated import UnknownNoise
-from credibly.conjugate.mean_field import MeanField
+from credibly.conjugate.exact import Exact
+from credibly.conjugate.integrated import MeanField
+from credibly.conjugate.model import Solved, solve
+from credibly.data.statistics import Summarised
+from credibly.distributions.base import Distribution
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.execution import Execution
+from credibly.model.prior import Prior
 from credibly.numeric import Array, read_only
 from credibly.results.approximate import judged, misses
 from credibly.results.diagnostics import Diagnostics
@@ -21,8 +27,17 @@ class MeanFieldPosterior(ExactPosterior):
     """Variational Bayes in closed form. With sigma known, that is the posterior itself."""
 
     @classmethod
-    def _described(cls, exact: Exact) -> Exact:
-        return MeanField(exact) if isinstance(exact, UnknownNoise | Conjugate) else exact
+    def _solve(
+        cls,
+        data: Summarised,
+        prior: Prior | NormalInverseGamma,
+        intercept: bool,
+        execution: Execution,
+    ) -> Solved:
+        exact, coordinates, aliasing, improper = solve(data, prior, intercept, execution)
+        if isinstance(exact.sigma, Distribution):
+            exact = MeanField(exact, execution)
+        return Solved(exact, coordinates, aliasing, improper)
 
     @property
     def _truth(self) -> Exact:
@@ -36,7 +51,7 @@ class MeanFieldPosterior(ExactPosterior):
     @cached_property
     def elbo(self) -> Array:
         exact = self._solved.exact
-        bounds = exact.factors.history if isinstance(exact, MeanField) else [exact.log_evidence]
+        bounds = exact.history if isinstance(exact, MeanField) else [exact.log_evidence]
         return read_only(np.array(bounds))
 
     @cached_property
@@ -46,10 +61,9 @@ class MeanFieldPosterior(ExactPosterior):
             log_weights = exact.log_weights(
                 np.random.default_rng([self._plan.seed, 1]), JUDGING_DRAWS
             )
-            fault = None if exact.factors.converged else "unfinished"
-            noise = [
-                (np.array(one.mean), np.array(one.sd)) for one in (exact.sigma, exact.truth.sigma)
-            ]
+            fault = None if exact.converged else "unfinished"
+            sigmas: Any = exact.sigma, exact.truth.sigma
+            noise = [(np.array(one.mean), np.array(one.sd)) for one in sigmas]
             fault = fault or ("wrong moments" if misses(*noise) else None)
         plain = Diagnostics.of_exact(self.names, self._present, self.draws, self._execution)
         return judged(plain, "variational", log_weights, fault)

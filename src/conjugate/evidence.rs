@@ -1,0 +1,207 @@
+//! The prior precision and the noise under which a linear model's data are most probable.
+
+use std::collections::HashMap;
+
+use super::mixtures::MIN_SPARE;
+use super::quadrature::{Quadrature, maximise, spaced};
+use super::{LOG_ROOT_TWO_PI, largest, log_sum_exp, safe_norm};
+use crate::data::Predictors;
+use crate::error::Result;
+use crate::linear_map::LinearMap;
+use crate::numeric::dot;
+use crate::runtime::Job;
+
+/// The prior's scale stays within this factor, in logarithm, of where the data can notice it.
+const REACH: f64 = 14.0;
+const MAX_STEPS: usize = 500;
+const GRID_POINTS: usize = 40;
+/// A row's own search divides the grid's step by four until it is this many times finer.
+const FINENESS: usize = 1024;
+
+/// The evidence under a flat intercept, as a function of the logarithm of the ratio of the
+/// coefficients' prior scale to sigma. The response about the intercept has a norm of one.
+pub struct Evidence {
+    /// As in [`Spectrum`](super::Spectrum), at a ratio of one.
+    pub strength: Vec<f64>,
+    pub signal: Vec<f64>,
+    /// The square of what no column can fit.
+    pub rest: f64,
+    /// The rows, less any intercept.
+    pub count: f64,
+}
+
+/// The fit at one ratio.
+struct Fit {
+    /// The share of each direction that is left unfitted.
+    unfitted: Vec<f64>,
+    /// The penalised sum of squares.
+    squares: f64,
+    /// Of the responses' covariance over sigma².
+    log_determinant: f64,
+}
+
+pub struct Maximum {
+    pub ratio: f64,
+    pub sigma: f64,
+    /// Whether the evidence is as high at the least ratio, and at the greatest.
+    pub at_ends: [bool; 2],
+}
+
+impl Evidence {
+    fn ends(&self) -> [f64; 2] {
+        let closeness = if self.rest > 0.0 { -0.5 * self.rest.ln() } else { 0.0 };
+        let logs = self.strength.iter().map(|strength| strength.ln());
+        let [high, low] = match self.strength.is_empty() {
+            true => [0.0; 2],
+            false => [largest(logs.clone()), -largest(logs.map(|log| -log))],
+        };
+        [-REACH - high, REACH + closeness - low]
+    }
+
+    fn grid(&self) -> Vec<f64> {
+        let [low, high] = self.ends();
+        spaced(low, high, GRID_POINTS)
+    }
+
+    fn at(&self, log_ratio: f64) -> Fit {
+        let ratio = log_ratio.exp();
+        let gains = self.strength.iter().map(|strength| (ratio * strength).powi(2));
+        let unfitted: Vec<f64> = gains.clone().map(|gain| 1.0 / (1.0 + gain)).collect();
+        let misses =
+            unfitted.iter().zip(&self.signal).map(|(share, signal)| share * signal * signal);
+        let squares = self.rest + misses.sum::<f64>();
+        Fit { unfitted, squares, log_determinant: gains.map(f64::ln_1p).sum() }
+    }
+
+    /// At the best sigma, up to a constant.
+    fn profile(&self, log_ratio: f64) -> f64 {
+        let fit = self.at(log_ratio);
+        -0.5 * (self.count * (fit.squares / self.count).ln() + fit.log_determinant)
+    }
+
+    /// The maximum for `rows` rows, if the intercept's prior has this variance times their weight.
+    pub fn maximum(&self, rows: f64, intercept_variance: f64) -> Result<Maximum> {
+        // The evidence may have several peaks, so a search along the ratio picks the start.
+        let profile = |points: &[f64]| Ok(points.iter().map(|&x| self.profile(x)).collect());
+        let ((peak, height), ends) = (maximise(&profile, &self.grid())?, self.ends());
+        let at_ends = ends.map(|end| self.profile(end) >= height - 1e-9 * (1.0 + height.abs()));
+        let end = at_ends.iter().position(|&at_end| at_end);
+        let log_ratio = end.map_or(peak, |end| ends[end]);
+        let (mut ratio, mut variance) = (log_ratio.exp(), self.at(log_ratio).squares / self.count);
+        for _ in 0..if end == Some(1) { 0 } else { MAX_STEPS } {
+            // MacKay's fixed point. Each direction counts as a parameter as far as the data fix it.
+            let (mut fixed, mut squares, mut estimates) = (0.0, self.rest, Vec::new());
+            for (strength, signal) in self.strength.iter().zip(&self.signal) {
+                let gain = (ratio * strength).powi(2);
+                fixed += gain / (1.0 + gain);
+                squares += (signal / (1.0 + gain)).powi(2);
+                estimates.push(gain / (1.0 + gain) * signal / strength);
+            }
+            let before = [ratio, variance];
+            variance =
+                squares / (rows - fixed - intercept_variance / (intercept_variance + variance));
+            if end.is_none() {
+                ratio = safe_norm(estimates.into_iter()) / (fixed * variance).sqrt();
+            }
+            if (ratio / before[0] - 1.0).abs().max((variance / before[1] - 1.0).abs()) <= 1e-13 {
+                break;
+            }
+        }
+        Ok(Maximum { ratio, sigma: variance.sqrt(), at_ends })
+    }
+
+    /// The log of the evidence on average over both scales, as a share of that at `ratio` and `sigma`.
+    ///
+    /// The spreads of the noise and of the linear predictor have Exponential priors, whose mean is
+    /// the spread of the response.
+    pub fn log_occam_factor(&self, ratio: f64, sigma: f64) -> Result<f64> {
+        let strength = safe_norm(self.strength.iter().copied());
+        let log_strength = if strength > 0.0 { strength.ln() } else { 0.0 };
+        let log_likelihood = |fit: &Fit, log_sigma: f64| {
+            let misfit = fit.squares * (-2.0 * log_sigma).exp();
+            -self.count * log_sigma - 0.5 * (misfit + fit.log_determinant)
+        };
+        let over_sigma = |&log_ratio: &f64| {
+            let (fit, step) = (self.at(log_ratio), 0.5 / self.count.sqrt());
+            let best = 0.5 * (fit.squares / self.count).ln();
+            let terms = (-12..60).map(|index| {
+                let log_sigma = best + step * f64::from(index);
+                let spreads =
+                    [0.5 * self.count.ln(), log_ratio + log_strength].map(|log| log + log_sigma);
+                log_likelihood(&fit, log_sigma)
+                    + spreads.iter().map(|log| log - log.exp()).sum::<f64>()
+            });
+            log_sum_exp(terms.collect::<Vec<_>>().into_iter()) + step.ln()
+        };
+        let average =
+            Quadrature::new(&|x| Ok(x.iter().map(over_sigma).collect()), &self.grid(), 0.0)?;
+        Ok(average.log_integral - log_likelihood(&self.at(ratio.ln()), sigma.ln()))
+    }
+
+    /// Replaces `responses` by their log densities under the ratio and sigma that the other rows
+    /// would choose. `noise` is each row's multiple of sigma.
+    ///
+    /// `map` gives the fit without slopes, then the loadings on any flat direction and on the informed ones.
+    pub fn leave_out(
+        &self,
+        map: &LinearMap<'_>,
+        x: &Predictors<'_>,
+        noise: &[f64],
+        responses: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
+        job.begin("leaving out", responses.len());
+        map.fill(x, responses, job, |range, values, responses| {
+            let (flat, informed) = values[1..].split_at(values.len() - 1 - self.strength.len());
+            let mut fits = HashMap::new();
+            for (row, (y, noise)) in responses.iter_mut().zip(&noise[range]).enumerate() {
+                job.check()?;
+                let pairs = informed.iter().zip(&self.strength);
+                let scores: Vec<f64> =
+                    pairs.map(|(one, strength)| one[row] / noise / strength).collect();
+                let spare = 1.0 - flat.iter().map(|one| (one[row] / noise).powi(2)).sum::<f64>();
+                *y = self.left_out((*y - values[0][row]) / noise, spare, &scores, &mut fits)
+                    - noise.ln();
+            }
+            Ok(())
+        })
+    }
+
+    /// Taking a row away changes the sum of squares and the determinant by terms in its residual
+    /// and in one less its leverage. `fits` remembers the points of the finest grid.
+    fn left_out(&self, y: f64, spare: f64, scores: &[f64], fits: &mut HashMap<usize, Fit>) -> f64 {
+        // Rounding would pass for noise in a row that least squares fits exactly.
+        let (least_residual, least_spare) = match spare - dot(scores, scores) {
+            spare if spare < MIN_SPARE => (0.0, 0.0),
+            spare => (y - dot(scores, &self.signal), spare),
+        };
+        let (last, others) = ((GRID_POINTS - 1) * FINENESS, self.count - 1.0);
+        let (mut step, mut points, mut best) =
+            (FINENESS, 0..=last, (f64::INFINITY, 0, [f64::NAN; 3]));
+        while step > 0 {
+            for point in points.step_by(step) {
+                let fit = fits.entry(point).or_insert_with(|| {
+                    let [low, high] = self.ends();
+                    self.at(low + (high - low) * point as f64 / last as f64)
+                });
+                let (mut residual, mut spare) = (least_residual, least_spare);
+                for ((score, signal), unfitted) in
+                    scores.iter().zip(&self.signal).zip(&fit.unfitted)
+                {
+                    residual += score * unfitted * signal;
+                    spare += score * unfitted * score;
+                }
+                let variance = (fit.squares - residual * residual / spare) / others;
+                let cost = others * variance.ln() + fit.log_determinant + spare.ln();
+                if cost < best.0 {
+                    best = (cost, point, [residual, spare, variance]);
+                }
+            }
+            points = best.1.saturating_sub(step)..=(best.1 + step).min(last);
+            step /= 4;
+        }
+        let [residual, spare, variance] = best.2;
+        -0.5 * (residual * residual / (spare * variance) + (variance / spare).ln())
+            - LOG_ROOT_TWO_PI
+    }
+}
