@@ -1,6 +1,6 @@
 //! Why a computation gave no answer. The Python layer words these for users.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Error {
     /// The caller asked the job to stop.
     Cancelled,
@@ -9,6 +9,47 @@ pub enum Error {
     NotFinite,
     /// A user's function gave NaN, or an infinite density.
     NotANumber,
+    Refused(Refusal),
+}
+
+/// Why a model has no right answer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Refusal {
+    /// The coefficients are beyond float64.
+    Overflow,
+    /// A scale is wanted, and the line passes through every row.
+    NoSpareRows,
+    /// Under heavy tails, a line passes through so many rows that sigma vanishes.
+    LikelihoodUnbounded,
+    PosteriorCollapses,
+    /// Every response is at one end of its range.
+    OneClass {
+        successes: bool,
+    },
+    Separation {
+        columns: Vec<usize>,
+        complete: bool,
+    },
+    /// With the flat parameters these separate the rows, and their priors do not make up for it.
+    ImproperBySeparation {
+        parameters: Vec<usize>,
+    },
+    /// The data do not bound it: at all, or beside so many `flat` coefficients.
+    ImproperAuxiliary {
+        name: &'static str,
+        flat: usize,
+        is_level: bool,
+    },
+    NothingToSample,
+    NoMode,
+    /// For the evidence.
+    TooFewDraws,
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
 }
 
 impl std::fmt::Display for Error {

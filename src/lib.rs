@@ -17,6 +17,11 @@ pub mod aliasing;
 pub mod robust;
 
 pub mod conjugate;
+pub mod layout;
+
+pub mod link;
+
+pub mod loss;
 
 pub mod family;
 
@@ -33,6 +38,12 @@ pub mod mcmc;
 pub mod variational;
 
 pub mod model;
+
+pub mod prediction;
+
+pub mod evidence;
+
+pub mod regression;
 
 #[cfg(feature = "python")]
 mod bindings;

@@ -41,7 +41,7 @@ def fit(formula, **options):
 
 
 def posterior(formula, **options):
-    return lambda: cr.posterior(formula, TABLE, **SHORT, **options)
+    return lambda **more: cr.posterior(formula, TABLE, **SHORT | options | more)
 
 
 KINDS = {
@@ -58,6 +58,7 @@ KINDS = {
     "huber": fit(f"y ~ {X} + {Z}", loss="huber", basis={"<b>$x$": cr.GaussianBasis(2)}),
     "exact": posterior(f"y ~ g + {X}", basis=cr.Spline(2)),
     "known_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=0.5)),
+    "vague_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=cr.InverseGamma(2, 1))),
     "conjugate": posterior(f"y ~ {X}", prior=cr.NormalInverseGamma(0, 0.1, 2, 1)),
     "student_intercept": posterior(f"y ~ {X}", prior=cr.Prior(intercept=cr.StudentT(30, 0, 9))),
     "mean_field": posterior(

@@ -2,6 +2,7 @@ from . import metrics as metrics
 from ._core import __version__ as __version__
 from .api.compare import compare as compare
 from .api.fit import fit as fit
+from .api.load import load as load
 from .api.posterior import posterior as posterior
 from .api.prior_predictive import prior_predictive as prior_predictive
 from .api.sample import sample as sample
@@ -42,9 +43,8 @@ from .formula.basis import (
     Polynomial as Polynomial,
     Spline as Spline,
 )
-from .io.archive import load as load
+from .model.descent import GradientDescent as GradientDescent
 from .model.prior import Prior as Prior
-from .optimize.descent import GradientDescent as GradientDescent
 from .results.checks import PredictiveCheck as PredictiveCheck
 from .results.comparison import Comparison as Comparison
 from .results.diagnostics import Diagnostics as Diagnostics

@@ -6,60 +6,136 @@ from numpy.typing import NDArray
 from credibly.conjugate.exact import Linear
 from credibly.conjugate.integrated import SigmaPrior
 from credibly.conjugate.spectrum import Spectrum
-from credibly.data.rows import Rows, RowSet
+from credibly.data.rows import Rows
 from credibly.execution import Execution
+from credibly.model.descent import Schedule
+from credibly.model.family import Family
+from credibly.model.losses import Loss
+from credibly.model.specification import RemoteRows, Specification
 from credibly.numeric import Array
-from credibly.optimize.descent import Schedule
-from credibly.optimize.problem import Problem
+from credibly.prediction.mixtures import Mixture
 from credibly.sampling.density import Callbacks
-from credibly.sampling.plan import SamplerOptions
-from credibly.sampling.regression import Hints
+from credibly.sampling.options import SamplerOptions
 
 __all__ = [
-    "LARGE_COUNT",
     "MAX_R_HAT",
     "MIN_ESS",
-    "SUM_SCALE",
+    "PRIOR_WIDTH",
+    "SAMPLED_ROWS",
     "Evidence",
-    "GaussianFit",
     "MixedPosterior",
+    "Model",
     "NotFinite",
-    "Outcome",
+    "Refused",
     "Run",
     "Solution",
     "Statistics",
     "__version__",
     "accumulate",
-    "approximate_model",
+    "answer",
+    "apply_link",
+    "ask_draws",
+    "ask_mean",
+    "ask_response",
     "broken_rows",
-    "cost",
-    "descend",
+    "densest",
+    "density_integral",
+    "describe",
     "diagnose",
     "elementary",
     "evaluate_density",
     "evaluate_linear",
+    "families",
     "fingerprint",
-    "join_shares",
+    "join_answers",
     "judge_weights",
     "leave_one_out",
+    "log_densities",
     "mean_response",
-    "newton",
+    "moments",
     "row_derivatives",
     "row_norms",
     "sample_density",
-    "sample_model",
-    "score_points",
-    "share",
+    "sample_rows",
     "singular_values",
     "sum_scores",
+    "tabulate",
 ]
 __version__: str
-LARGE_COUNT: float
+PRIOR_WIDTH: float
 MIN_ESS: float
 MAX_R_HAT: float
-SUM_SCALE: float
+SAMPLED_ROWS: int
 
 class NotFinite(ArithmeticError): ...
+class Refused(ArithmeticError): ...
+
+_Rows = Rows | RemoteRows | None
+
+@final
+class Model:
+    def __new__(cls, specification: Specification, statistics: Statistics) -> Self: ...
+    def fit(
+        self,
+        rows: _Rows,
+        execution: Execution,
+        loss: Loss | None,
+        schedule: Schedule | None,
+        tentative: bool,
+    ) -> dict[str, Any] | None: ...
+    def costs(
+        self,
+        rows: _Rows,
+        execution: Execution,
+        loss: Loss | None,
+        points: Array,
+        auxiliaries: list[float],
+    ) -> list[float]: ...
+    def overall_level(self, rows: _Rows, execution: Execution, has_response: bool) -> float: ...
+    def widen_defaults(
+        self, rows: _Rows, execution: Execution, defaults: list[int], penalty: Array | None
+    ) -> tuple[Array, tuple[Array, Array] | None]: ...
+    def prepare(self, rows: _Rows, execution: Execution) -> list[Array]: ...
+    def sample(
+        self, rows: _Rows, execution: Execution, method: str, options: SamplerOptions
+    ) -> tuple[Run, Array]: ...
+    def approximate(
+        self, rows: _Rows, execution: Execution, variational: bool, options: SamplerOptions
+    ) -> dict[str, Any]: ...
+    def mode(self, rows: _Rows, execution: Execution) -> list[float]: ...
+    def log_constant(self, rows: _Rows, execution: Execution) -> tuple[list[float], float]: ...
+    def integral(
+        self,
+        rows: _Rows,
+        execution: Execution,
+        draws: Array,
+        origin: Array,
+        options: SamplerOptions,
+    ) -> tuple[float, float]: ...
+
+def families() -> list[dict[str, Any]]: ...
+def apply_link(family: Family, function: str, values: Array) -> None: ...
+def answer(query: bytes, execution: Execution, rows: Rows) -> Array: ...
+def join_answers(query: bytes, left: Array, right: Array) -> Array: ...
+def row_derivatives(point: bytes, rows: Rows, execution: Execution) -> Array: ...
+def sample_rows(rows: Rows, most: int) -> NDArray[np.intp]: ...
+def density_integral(
+    callbacks: Callbacks, draws: Array, bounds: list[tuple[float, float]], execution: Execution
+) -> tuple[float, float]: ...
+def ask_response(mixture: Mixture, question: str, arguments: Array) -> Array: ...
+def ask_mean(mixture: Mixture, question: str, arguments: Array) -> Array: ...
+def ask_draws(
+    draws: Array, bounds: tuple[float, float], question: str, arguments: Array
+) -> Array: ...
+def log_densities(mixture: Mixture, values: Array, log_factors: Array | None) -> Array: ...
+def moments(mixture: Mixture) -> Array: ...
+def densest(mixture: Mixture, level: float) -> Array: ...
+def leave_one_out(
+    mixture: Mixture, y: Array, log_weights: list[float], efficiency: float
+) -> Array: ...
+def mean_response(mixture: Mixture) -> Array: ...
+def tabulate(mixture: Mixture, seed: int | None, y: Array | None) -> Array: ...
+def describe(data_sets: Array, execution: Execution) -> Array: ...
 
 @final
 class Solution:
@@ -97,16 +173,6 @@ class Statistics:
     def solve(self, columns: list[int], intercept: bool, execution: Execution) -> Solution: ...
 
 @final
-class Outcome:
-    status: str
-    values: Array
-    history: Array
-    path: Array
-    step: Array
-    distance: float
-    root: Array | None
-
-@final
 class Run:
     sampler: str
     draws: Array
@@ -118,84 +184,18 @@ class Run:
     pareto_k: float
     fault: str | None
 
-@final
-class GaussianFit:
-    centre: Array
-    root: Array
-    modes: list[list[float]]
-    linear: bool
-
-def approximate_model(
-    problem: Problem,
-    rows: RowSet | None,
-    hints: Hints,
-    pairs: int | None,
-    seed: int,
-    execution: Execution,
-) -> tuple[GaussianFit, list[float], bool]: ...
-def score_points(
-    problem: Problem, rows: RowSet | None, hints: Hints, points: Array, execution: Execution
-) -> tuple[Array, Array, Array]: ...
 def judge_weights(log_weights: Array) -> tuple[float, float]: ...
-def leave_one_out(
-    problem: Problem,
-    rows: Rows,
-    values: Array,
-    log_weights: list[float],
-    efficiency: float,
-    execution: Execution,
-) -> Array: ...
-def sample_model(
-    problem: Problem,
-    rows: RowSet | None,
-    hints: Hints,
-    method: str,
-    plan: SamplerOptions,
-    execution: Execution,
-) -> tuple[Run, GaussianFit, Array, Array]: ...
 def sample_density(
     callbacks: Callbacks,
     starts: list[list[float]],
     bounds: list[tuple[float, float]],
-    plan: SamplerOptions,
+    options: SamplerOptions,
     execution: Execution,
 ) -> Run: ...
 def evaluate_density(
     callbacks: Callbacks, point: list[float], with_gradient: bool
 ) -> tuple[float, list[float]]: ...
 def diagnose(draws: Array, execution: Execution) -> Array: ...
-def mean_response(
-    lines: Array,
-    origin: list[float],
-    link: str,
-    x: Array,
-    offset: Array | None,
-    execution: Execution,
-) -> Array: ...
-def cost(
-    problem: Problem, rows: RowSet | None, points: Array, execution: Execution
-) -> list[float]: ...
-def descend(
-    problem: Problem,
-    rows: Rows | None,
-    start: list[float],
-    schedule: Schedule,
-    execution: Execution,
-) -> Outcome: ...
-def newton(
-    problem: Problem,
-    rows: RowSet | None,
-    start: list[float],
-    tolerance: float,
-    execution: Execution,
-) -> Outcome: ...
-def row_derivatives(
-    problem: Problem, rows: Rows, values: list[float], execution: Execution
-) -> Array: ...
-def share(
-    problem: Problem, rows: Rows, name: str, points: Array, execution: Execution
-) -> Array: ...
-def join_shares(name: str, left: Array, right: Array) -> Array: ...
 def elementary(values: list[float]) -> list[list[float]]: ...
 def accumulate(
     rows: Rows, intercept: bool, execution: Execution

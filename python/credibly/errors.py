@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
@@ -95,3 +95,8 @@ def import_extra(module: str, extra: str) -> Any:
 def counted(count: int, noun: str) -> str:
     """A count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], separator: str = ", ", most: int = 10) -> str:
+    """The first of some items, with a mark if there are more."""
+    return separator.join([*items[:most], "..."] if len(items) > most else items)

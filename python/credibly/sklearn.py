@@ -5,7 +5,6 @@ that returns, without the training rows.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +12,14 @@ from numpy.typing import NDArray
 
 from credibly.api.fit import fit
 from credibly.api.posterior import posterior
+from credibly.api.statistics import SufficientStatistics
 from credibly.data.faults import check_weights
 from credibly.data.rows import NewRows
-from credibly.data.statistics import SufficientStatistics
 from credibly.data.table import Table, check_aligned, read_vector
 from credibly.errors import InputError, counted, import_extra, warn
 from credibly.formula.expansion import MAX_EXPANDED_VALUES
-from credibly.numeric import Array, chunks, log_sum_exp, whole_if_near
+from credibly.model.family import FAMILIES, family_named
+from credibly.numeric import Array, whole_if_near
 
 import_extra("sklearn", "sklearn")
 
@@ -71,7 +71,7 @@ class _Estimator(BaseEstimator):
     def _fit(self, X: Any, y: Any, rows: dict[str, Any]) -> Any:
         if not all(np.any(one) for one in rows.values() if isinstance(one, np.ndarray)):
             raise InputError("Every weight is zero, so there are no rows to fit.")
-        self._result = replace(self._call(self._dense(X), y, **rows), _kept=())
+        self._result = self._call(self._dense(X), y, **rows).without_rows()
         return self._result
 
     def _predicted(self, X: Any, method: str = "predict") -> Array:
@@ -85,7 +85,9 @@ class _Estimator(BaseEstimator):
             "the coefficients that were left out are taken to be 0."
         )
         new = NewRows(rows.values)
-        return np.asarray((result._expected if method == "predict" else result._line_at)(new))
+        return np.asarray(
+            (result.predictor.expected if method == "predict" else result.predictor.linear)(new)
+        )
 
     @property
     def result_(self) -> Any:
@@ -106,7 +108,7 @@ class _Estimator(BaseEstimator):
 class _Regressor(RegressorMixin, _Estimator):
     def _is_exact(self) -> bool:
         """Whether the statistics of the rows are all that a fit needs."""
-        return self.family == "gaussian"
+        return self.family in FAMILIES and family_named(self.family).has_statistics
 
     def _regress(self, X: Any, y: Any, sample_weight: Any, weights: Any = None) -> Self:
         self._forget()
@@ -114,7 +116,8 @@ class _Regressor(RegressorMixin, _Estimator):
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_READING)
         result = self._fit(X, y, self._for_response(y, rows))
         if self._is_exact():
-            self.statistics_: SufficientStatistics = result._statistics
+            found = result.model.statistics
+            self.statistics_ = SufficientStatistics(found.sums, found.schema, found.n_dropped)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -150,7 +153,9 @@ class _Regressor(RegressorMixin, _Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family in ("poisson", "negative_binomial")
+        tags.target_tags.positive_only = (
+            self.family in FAMILIES and not family_named(self.family).is_additive
+        )
         return tags
 
 
@@ -191,13 +196,10 @@ class _Classifier(ClassifierMixin, _Estimator):
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithms of `predict_proba`, with their digits kept for unlikely classes too."""
-        rows, draws = self._new(X), self.result_._ensemble
-        new, found = NewRows(rows.values), np.empty((len(rows.values), 2))
-        for part in chunks(len(found), len(draws.lines)):
-            for code in 0, 1:
-                logs = draws.log_densities(new.take(part), np.full(len(found[part]), code))
-                found[part, code] = log_sum_exp(logs) - np.log(len(draws.lines))
-        return found
+        rows, draws = NewRows(self._new(X).values), self.result_.predictor.draws()
+        return np.transpose(
+            [draws.log_densities(rows, np.full(len(rows.x), code))[0] for code in (0, 1)]
+        )
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The likelier class and, with `return_std`, the standard deviation of its probability."""
@@ -270,7 +272,11 @@ class Regressor(_Regressor):
 
     def _for_response(self, y: Array, rows: dict[str, Any]) -> dict[str, Any]:
         """Rates are fitted by quasi-likelihood. Their weights are exposures, not repeats."""
-        if self.family != "poisson" or self.prior is not None or not np.any(y % 1):
+        if (
+            not family_named(self.family).support.allows_fractions
+            or self.prior is not None
+            or not np.any(y % 1)
+        ):
             return rows
         weights = np.broadcast_to(rows.get("frequencies", 1.0) * rows.get("weights", 1.0), len(y))
         return {

@@ -79,20 +79,24 @@ impl PredictorArrays<'_> {
     }
 }
 
-/// A view of one column that must be as long as `x`.
-fn column_beside<'a>(x: &Predictors<'_>, array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
+/// A view of one column that must have so many rows.
+fn column_beside<'a>(rows: usize, array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
     let column = view(array)?;
-    if (column.rows(), column.columns()) != (x.rows(), 1) {
+    if (column.rows(), column.columns()) != (rows, 1) {
         return Err(PyValueError::new_err("expected one value for each row"));
     }
     Ok(column)
+}
+
+pub fn column_of<'a>(rows: usize, array: &'a Option<Array<'_>>) -> PyResult<Option<Matrix<'a>>> {
+    array.as_ref().map(|array| column_beside(rows, array)).transpose()
 }
 
 pub fn optional_column<'a>(
     x: &Predictors<'_>,
     array: &'a Option<Array<'_>>,
 ) -> PyResult<Option<Matrix<'a>>> {
-    array.as_ref().map(|array| column_beside(x, array)).transpose()
+    column_of(x.rows(), array)
 }
 
 /// The arrays of Python's `Rows`.
@@ -103,6 +107,7 @@ pub struct RowArrays<'py> {
     weights: Option<Array<'py>>,
     offset: Option<Array<'py>>,
     trials: Option<Array<'py>>,
+    frequencies: Option<Array<'py>>,
 }
 
 impl RowArrays<'_> {
@@ -110,10 +115,11 @@ impl RowArrays<'_> {
         let x = self.x.view()?;
         Ok(Rows {
             x,
-            y: column_beside(&x, &self.y)?,
+            y: column_beside(x.rows(), &self.y)?,
             weights: optional_column(&x, &self.weights)?,
             offset: optional_column(&x, &self.offset)?,
             trials: optional_column(&x, &self.trials)?,
+            frequencies: optional_column(&x, &self.frequencies)?,
         })
     }
 }

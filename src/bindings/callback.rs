@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use numpy::ndarray::ArrayView2;
-use numpy::{PyArray1, PyReadonlyArray1, ToPyArray};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray3, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyFloat};
@@ -12,10 +12,12 @@ use pyo3::types::{PyCapsule, PyFloat};
 use super::chains::{OptionFields, PyRun};
 use super::compiled::Compiled;
 use super::run::{NotFinite, run, watch};
-use crate::density::{LogDensity, Transform, Transformed};
+use crate::density::{LogDensity, Transform, Transformed, Whitening};
 use crate::error::{Error, Result};
+use crate::evidence::bridge;
 use crate::mcmc::{Proposal, sample_from, sample_with};
-use crate::runtime::Job;
+use crate::numeric::mean_and_sd;
+use crate::runtime::{Job, stream};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -198,6 +200,35 @@ pub fn evaluate_density(
         false => callbacks.at_each(&point, &job).map(|values| (values.iter().sum(), Vec::new())),
     };
     callbacks.outcome(found)
+}
+
+/// The log integral of the density and its error, from its draws by chain, draw and parameter.
+#[pyfunction]
+pub fn density_integral(
+    callbacks: Fields<'_>,
+    draws: PyReadonlyArray3<'_, f64>,
+    bounds: Vec<(f64, f64)>,
+    execution: Bound<'_, PyAny>,
+) -> PyResult<(f64, f64)> {
+    let (chains, _, size) = draws.as_array().dim();
+    let points: Vec<f64> = draws.as_array().iter().copied().collect();
+    if points.is_empty() || bounds.len() != size {
+        return Err(PyValueError::new_err("expected draws with a value for each pair of bounds"));
+    }
+    let mut callbacks = Callbacks::new(callbacks, size)?;
+    callbacks.bar =
+        Some((execution.call_method0("progress_bar")?.unbind(), Mutex::new(Instant::now())));
+    let transforms = bounds.iter().map(|&(low, high)| Transform::Clipped { low, high }).collect();
+    let column = |j: usize| points.iter().skip(j).step_by(size).copied().collect::<Vec<_>>();
+    let (means, sds): (Vec<f64>, Vec<f64>) =
+        (0..size).map(|j| mean_and_sd(&column(j)).into()).unzip();
+    let (density, rough) =
+        (Transformed { inner: &callbacks, transforms }, Whitening::diagonal(means, &sds));
+    let found = bridge(&density, &points, chains, &rough, &mut stream(0, 0), &Job::sequential());
+    if let Some((bar, _)) = &callbacks.bar {
+        bar.call_method0(execution.py(), "close")?;
+    }
+    callbacks.outcome(found.map(|found| (found.log_value, found.error)))
 }
 
 /// A value that no density may take raises `NotFinite(function's name, point, value)`.

@@ -1,13 +1,13 @@
 //! What every sampling call takes and gives, and the diagnostics of any draws.
 
 use numpy::ndarray::{Array2, Array3};
-use numpy::{IntoPyArray, PyArray2, PyArray3, PyReadonlyArray3};
+use numpy::{IntoPyArray, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray3};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::Table;
 use super::run::run;
-use crate::diagnostics::{self, Diagnosis};
+use crate::diagnostics::{self, Diagnosis, Weights};
 use crate::mcmc::{Fault, Method, Options, Run};
 
 /// The fields of Python's `Options`.
@@ -95,4 +95,11 @@ pub fn diagnose<'py>(
     let found =
         run(&execution, 100 * draws.len(), |job| diagnostics::diagnose(&draws, chains, size, job))?;
     Ok(table(execution.py(), &found))
+}
+
+/// The Pareto shape of some weights, and the largest as a multiple of their mean.
+#[pyfunction]
+pub fn judge_weights(log_weights: PyReadonlyArray1<'_, f64>) -> (f64, f64) {
+    let weights = Weights::from_logs(&log_weights.as_array().to_vec());
+    (weights.shape(), weights.largest())
 }

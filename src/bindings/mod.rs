@@ -1,17 +1,17 @@
 //! The private extension module `credibly._core`: the only code that knows Python.
 
-mod approximate;
 mod arrays;
 mod callback;
 mod chains;
 mod compiled;
 mod conjugate;
+mod family;
 mod model;
-mod optimize;
-mod partitioned;
-mod posterior;
+mod prediction;
 mod robust;
 mod run;
+mod source;
+mod specification;
 mod statistics;
 
 use pyo3::prelude::*;
@@ -23,36 +23,37 @@ mod _core {
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
-    const SUM_SCALE: f64 = crate::model::SUM_SCALE;
+    const PRIOR_WIDTH: f64 = crate::regression::PRIOR_WIDTH;
     #[pymodule_export]
-    const LARGE_COUNT: f64 = crate::family::LARGE_COUNT;
+    const SAMPLED_ROWS: usize = crate::regression::SAMPLED_ROWS;
     #[pymodule_export]
     const MIN_ESS: f64 = crate::mcmc::MIN_ESS;
     #[pymodule_export]
     const MAX_R_HAT: f64 = crate::mcmc::MAX_R_HAT;
 
     #[pymodule_export]
-    use super::approximate::{approximate_model, judge_weights, leave_one_out, score_points};
-    #[pymodule_export]
     use super::arrays::{elementary, evaluate_linear, fingerprint, row_norms, singular_values};
     #[pymodule_export]
-    use super::callback::{evaluate_density, sample_density};
+    use super::callback::{density_integral, evaluate_density, sample_density};
     #[pymodule_export]
-    use super::chains::{PyRun, diagnose};
+    use super::chains::{PyRun, diagnose, judge_weights};
     #[pymodule_export]
     use super::conjugate::{PyEvidence, PyMixedPosterior};
     #[pymodule_export]
-    use super::model::{cost, row_derivatives};
+    use super::family::{apply_link, families};
     #[pymodule_export]
-    use super::optimize::{PyOutcome, descend, newton};
+    use super::model::PyModel;
     #[pymodule_export]
-    use super::partitioned::{join_shares, share};
-    #[pymodule_export]
-    use super::posterior::{PyFit, mean_response, sample_model};
+    use super::prediction::{
+        ask_draws, ask_mean, ask_response, densest, describe, leave_one_out, log_densities,
+        mean_response, moments, tabulate,
+    };
     #[pymodule_export]
     use super::robust::{broken_rows, sum_scores};
     #[pymodule_export]
-    use super::run::NotFinite;
+    use super::run::{NotFinite, Refused};
+    #[pymodule_export]
+    use super::source::{answer, join_answers, row_derivatives, sample_rows};
     #[pymodule_export]
     use super::statistics::{PySolution, PyStatistics, accumulate};
 }

@@ -1,235 +1,402 @@
-//! Reads Python's description of a model. Points cross the boundary in the user's units.
+//! A regression that persists between calls. Each is given the rows, since those may have changed.
 
+use std::sync::OnceLock;
+
+use faer::Mat;
 use numpy::ndarray::Array2;
-use numpy::{IntoPyArray, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
-use super::arrays::{RowArrays, Table, matrix_from_numpy};
-use super::partitioned::AnyRows;
-use super::run::run;
+use super::arrays::{Table, Vector, doubles_to_numpy, matrix_from_numpy, matrix_to_numpy};
+use super::chains::{OptionFields, PyRun};
+use super::source::{encode, with_source};
 use super::statistics::PyStatistics;
-use crate::data::{Matrix, Rows};
-use crate::family::{Kind, MAX_AUXILIARIES};
-use crate::likelihood::{Likelihood, Order, Partitioned, Standardisation};
-use crate::model::{Joint, Model, Parameter, Shape};
-use crate::optimize::{Objective, kinks};
+use crate::data::Linear;
+use crate::error::Result;
+use crate::layout::Layout;
+use crate::mcmc::Choice;
+use crate::optimize::{Descent, Status};
+use crate::regression::{
+    Approximation, Fit, LossChoice, Regression, Schedule, Setting, Specification,
+};
 
-/// A shape's name and numbers, the bounds, and the unit.
-type PackedParameter = (String, Vec<f64>, f64, f64, f64);
+/// Newton's method takes about this many Hessians' worth of work.
+const USUAL_STEPS: usize = 8;
 
-/// The fields of Python's `Problem`.
+#[pyclass(name = "Model", module = "credibly._core", frozen)]
+pub struct PyModel {
+    specification: Specification,
+    statistics: Py<PyStatistics>,
+    setting: OnceLock<Setting>,
+}
+
+/// Python's `Schedule`.
 #[derive(FromPyObject)]
-struct Fields<'py> {
-    kind: (String, Vec<f64>),
-    sums: Bound<'py, PyStatistics>,
-    shift: Vec<f64>,
-    origin: Vec<f64>,
-    centre: f64,
-    parameters: Vec<PackedParameter>,
-    simplex: bool,
-    /// The mean, the precision's factor, the shape and the scale.
-    conjugate: Option<(Vec<f64>, PyReadonlyArray2<'py, f64>, f64, f64)>,
-    /// The mean and the factor.
-    penalty: Option<(Vec<f64>, PyReadonlyArray2<'py, f64>)>,
+pub struct ScheduleFields {
+    batch_size: Option<usize>,
+    learning_rate: Option<f64>,
+    momentum: Option<f64>,
+    reduce_variance: bool,
+    max_epochs: usize,
+    tolerance: Option<f64>,
+    seed: u64,
+    keep_path: bool,
+    /// The intercept and the coefficients.
+    start: Option<Vec<f64>>,
 }
 
-pub struct Problem<'py> {
-    pub object: Bound<'py, PyAny>,
-    kind: Kind,
-    sums: Bound<'py, PyStatistics>,
-    units: Standardisation,
-    pub origin: Vec<f64>,
-    pub parameters: Vec<Parameter>,
-    joint: Joint,
+impl From<ScheduleFields> for Schedule {
+    fn from(fields: ScheduleFields) -> Self {
+        let ScheduleFields {
+            batch_size,
+            learning_rate,
+            momentum,
+            reduce_variance,
+            max_epochs,
+            tolerance,
+            seed,
+            keep_path,
+            start,
+        } = fields;
+        let descent = Descent {
+            batch_size,
+            rates: None,
+            momentum,
+            reduce_variance,
+            max_epochs,
+            tolerance,
+            seed,
+            keep_path,
+        };
+        Self { descent, learning_rate, start: start.as_deref().map(line_of) }
+    }
 }
 
-impl<'py> FromPyObject<'_, 'py> for Problem<'py> {
+/// "huber", or a power.
+impl FromPyObject<'_, '_> for LossChoice {
     type Error = PyErr;
 
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let Fields { kind, sums, shift, origin, centre, parameters, simplex, conjugate, penalty } =
-            object.extract()?;
-        let kind = match (kind.0.as_str(), &kind.1[..]) {
-            ("gaussian", []) => Kind::Gaussian,
-            ("binomial", []) => Kind::Binomial,
-            ("poisson", []) => Kind::Poisson,
-            ("negative_binomial", []) => Kind::NegativeBinomial,
-            ("student_t", []) => Kind::StudentT,
-            ("huber", &[threshold, level]) => Kind::Huber { threshold, level },
-            ("power", &[1.0, smoothing]) => Kind::Absolute { smoothing },
-            ("power", &[power, smoothing]) => Kind::Power { power, smoothing },
-            _ => return Err(PyValueError::new_err("no such family")),
-        };
-        let width = sums.get().0.predictors();
-        if shift.len() != width
-            || origin.len() != width
-            || parameters.len() != 1 + width + kind.auxiliaries()
-        {
-            return Err(PyValueError::new_err("the parts of the problem differ in size"));
+    fn extract(loss: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if loss.eq("huber")? { Ok(Self::Huber) } else { loss.extract().map(Self::Power) }
+    }
+}
+
+fn line_of(values: &[f64]) -> Linear {
+    Linear {
+        constant: values[0].into(),
+        coef: values[1..].iter().map(|&coef| coef.into()).collect(),
+    }
+}
+
+/// The fields of Python's `Minimum`.
+#[derive(IntoPyObject)]
+pub struct Minimum<'py> {
+    coefficients: Table<'py>,
+    origin: Vector<'py>,
+    root: Option<Table<'py>>,
+    auxiliaries: Vec<f64>,
+    held: Vec<bool>,
+    status: &'static str,
+    history: Vector<'py>,
+    path: Table<'py>,
+    interpolates: bool,
+    is_near: bool,
+    log_likelihood: f64,
+    saturated: f64,
+    point: Bound<'py, PyBytes>,
+    unit: f64,
+    error_length: f64,
+}
+
+impl<'py> Minimum<'py> {
+    fn new(py: Python<'py>, fit: Fit, point: &[f64]) -> Self {
+        let (estimate, problem) = (&fit.estimate, &fit.estimate.problem);
+        let packed = |line: Linear| [&[line.constant], &line.coef[..]].concat();
+        let path: Vec<_> =
+            estimate.path.iter().map(|values| packed(problem.line(values))).collect();
+        let path = Mat::from_fn(path.len(), problem.layout().linear().len(), |i, j| path[i][j].hi);
+        Self {
+            coefficients: doubles_to_numpy(py, &packed(estimate.line())),
+            origin: PyArray1::from_slice(py, &problem.origin),
+            root: estimate.root.as_ref().map(|root| matrix_to_numpy(py, root.as_ref())),
+            status: match estimate.status {
+                Status::Converged => "converged",
+                Status::Finished => "finished",
+                Status::OutOfSteps => "out of steps",
+                Status::Stalled => "stalled",
+                Status::Diverged | Status::Unbounded { .. } => "diverged",
+            },
+            history: PyArray1::from_slice(py, &estimate.history),
+            path: matrix_to_numpy(py, path.as_ref()),
+            point: encode(py, &(problem.kind, &problem.units, point)),
+            unit: problem.unit(),
+            error_length: problem.error_length,
+            interpolates: fit.interpolates,
+            is_near: fit.is_near_minimum,
+            log_likelihood: fit.log_likelihood,
+            saturated: fit.saturated,
+            auxiliaries: fit.auxiliaries,
+            held: fit.held,
         }
-        let parameters: Vec<Parameter> = parameters
-            .iter()
-            .enumerate()
-            .map(|(j, packed)| parameter(packed, j > width))
-            .collect::<PyResult<_>>()?;
-        let joint = match (conjugate, penalty) {
-            (Some((mean, factor, shape, scale)), _) => {
-                let factor = matrix_from_numpy(&factor);
-                if mean.len() != 1 + width || factor.ncols() != 1 + width || kind.auxiliaries() == 0
-                {
-                    return Err(PyValueError::new_err(
-                        "the conjugate prior does not fit the problem",
-                    ));
-                }
-                Joint::Conjugate { mean, factor, shape, scale }
+    }
+}
+
+/// The fields of Python's `Approximated`. See [`Approximation`].
+#[derive(IntoPyObject)]
+pub struct Approximated<'py> {
+    draws: Vector<'py>,
+    levels: Vector<'py>,
+    log_weights: Vector<'py>,
+    fresh_log_weights: Vector<'py>,
+    integral: (f64, f64),
+    moments: Table<'py>,
+    bounds: Vector<'py>,
+    converged: bool,
+    modes: usize,
+    is_normal: bool,
+}
+
+impl PyModel {
+    /// Runs `work`, which costs about as much as so many `hessians`.
+    fn run<T: Send>(
+        &self,
+        rows: &Bound<'_, PyAny>,
+        execution: &Bound<'_, PyAny>,
+        hessians: usize,
+        work: impl FnOnce(Regression<'_>) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let (specification, statistics) = (&self.specification, &self.statistics.get().0);
+        if rows.is_none() && !crate::family::Kind::Family(specification.choice).is_gaussian() {
+            return Err(PyValueError::new_err("the model needs its rows"));
+        }
+        let size = specification.priors.len();
+        let cost = (statistics.totals.count as usize + size)
+            .saturating_mul((size + 8).pow(2))
+            .saturating_mul(hessians);
+        with_source(rows, statistics.predictors(), execution, cost, |source, job| {
+            work(Regression { specification, statistics, source, job })
+        })
+    }
+
+    fn of_posterior<T: Send>(
+        &self,
+        rows: &Bound<'_, PyAny>,
+        execution: &Bound<'_, PyAny>,
+        hessians: usize,
+        work: impl FnOnce(Regression<'_>, &Setting) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        self.run(rows, execution, hessians, |regression| match self.setting.get() {
+            Some(setting) => work(regression, setting),
+            None => {
+                let setting = regression.setting()?;
+                work(regression, self.setting.get_or_init(|| setting))
             }
-            (None, Some((mean, factor))) => {
-                let factor = matrix_from_numpy(&factor);
-                if mean.len() != 1 + width || factor.ncols() != 1 + width {
-                    return Err(PyValueError::new_err("the penalty does not fit the problem"));
-                }
-                Joint::Quadratic { mean, factor }
-            }
-            (None, None) if simplex => Joint::Simplex { predictors: width },
-            (None, None) => Joint::Independent,
-        };
-        let response_scale = parameters[0].unit.recip();
-        let scale =
-            parameters[1..=width].iter().map(|parameter| parameter.unit * response_scale).collect();
-        Ok(Self {
-            object: object.to_owned(),
-            kind,
-            sums,
-            units: Standardisation { shift, scale, centre, response_scale },
-            origin,
-            parameters,
-            joint,
         })
     }
 }
 
-fn parameter(
-    &(ref name, ref numbers, low, high, unit): &PackedParameter,
-    logarithmic: bool,
-) -> PyResult<Parameter> {
-    let shape = match (name.as_str(), &numbers[..]) {
-        ("flat", []) => Shape::Flat,
-        ("normal", &[loc, scale]) => Shape::Normal { loc, scale },
-        ("student", &[df, loc, scale]) => Shape::Student { df, loc, scale },
-        ("laplace", &[loc, scale]) => Shape::Laplace { loc, scale },
-        ("gamma", &[shape, scale]) => Shape::Gamma { shape, scale },
-        ("inverse_gamma", &[shape, scale]) => Shape::InverseGamma { shape, scale },
-        ("reciprocal", []) => Shape::Reciprocal,
-        ("beta", &[a, b]) => Shape::Beta { a, b },
-        _ => return Err(PyValueError::new_err("no such prior")),
-    };
-    if !(low <= high && unit.is_normal()) {
-        return Err(crate::error::Error::NotFinite.into());
+#[pymethods]
+impl PyModel {
+    #[new]
+    fn new(specification: Bound<'_, PyAny>, statistics: Py<PyStatistics>) -> PyResult<Self> {
+        let specification =
+            super::specification::read(&specification, statistics.get().0.predictors())?;
+        Ok(Self { specification, statistics, setting: OnceLock::new() })
     }
-    Ok(Parameter { shape, low, high, unit, logarithmic })
-}
 
-impl Problem<'_> {
-    pub fn model<'a>(&'a self, rows: &'a AnyRows<'_>) -> PyResult<Model<'a>> {
-        let (statistics, units) = (&self.sums.get().0, &self.units);
-        let (rows, partitioned) = match rows {
-            AnyRows::Absent => (None, None),
-            AnyRows::Here(arrays) => (Some(arrays.view()?), None),
-            AnyRows::Partitioned(parts) => {
-                let [x, y] = [units.predictors(), 1].map(Matrix::without_rows);
-                (Some(Rows::new(x, y)), Some(parts as &dyn Partitioned))
-            }
-        };
-        if rows.map_or(self.kind != Kind::Gaussian, |rows| rows.predictors() != units.predictors())
+    /// The minimum of a loss or, with none, the mode. A `tentative` search that may be running off
+    /// to infinity gives None, where another would be refused.
+    fn fit<'py>(
+        &self,
+        rows: Bound<'py, PyAny>,
+        execution: Bound<'py, PyAny>,
+        loss: Option<LossChoice>,
+        schedule: Option<ScheduleFields>,
+        tentative: bool,
+    ) -> PyResult<Option<Minimum<'py>>> {
+        let predictors = self.specification.layout().predictors;
+        if schedule
+            .as_ref()
+            .and_then(|one| one.start.as_ref())
+            .is_some_and(|start| start.len() != 1 + predictors)
         {
-            return Err(PyValueError::new_err("the problem needs its own rows"));
+            return Err(PyValueError::new_err("expected a start for each parameter"));
         }
-        let likelihood =
-            rows.map(|rows| Likelihood { kind: self.kind, rows, units, statistics, partitioned });
-        Ok(Model::new(statistics, units, likelihood, &self.origin, &self.parameters, &self.joint))
+        let hessians = USUAL_STEPS + schedule.as_ref().map_or(0, |schedule| schedule.max_epochs);
+        let found = self.run(&rows, &execution, hessians, |regression| {
+            let fit = regression.fit(loss, schedule.map(Schedule::from), tentative)?;
+            Ok(fit.map(|fit| (regression.point_in_units(&fit.estimate), fit)))
+        })?;
+        Ok(found.map(|(point, fit)| Minimum::new(rows.py(), fit, &point)))
     }
 
-    pub fn centre(&self) -> f64 {
-        self.units.centre
-    }
-
-    /// About how many multiplications one Hessian takes.
-    pub fn hessian_cost(&self) -> usize {
-        (self.sums.get().0.totals.count as usize + self.parameters.len())
-            .saturating_mul((self.parameters.len() + 8).pow(2))
-    }
-
-    /// The variables for these parameters, moved within their bounds. The intercept of a
-    /// response that has a centre is relative to that.
-    pub fn variables(&self, values: &[f64]) -> PyResult<Vec<f64>> {
-        if values.len() != self.parameters.len() {
-            return Err(PyValueError::new_err("expected one value for each parameter"));
+    /// The cost at each row of intercept and coefficients.
+    fn costs(
+        &self,
+        rows: Bound<'_, PyAny>,
+        execution: Bound<'_, PyAny>,
+        loss: Option<LossChoice>,
+        points: PyReadonlyArray2<'_, f64>,
+        auxiliaries: Vec<f64>,
+    ) -> PyResult<Vec<f64>> {
+        let (layout, points) = (self.specification.layout(), points.as_array());
+        if points.ncols() != layout.linear().len() || auxiliaries.len() != layout.auxiliaries {
+            return Err(PyValueError::new_err("expected a value for each parameter"));
         }
-        let variable = |(parameter, value): (&Parameter, &f64)| {
-            parameter.variable(value.clamp(parameter.low, parameter.high))
-        };
-        Ok(self.parameters.iter().zip(values).map(variable).collect())
+        let lines: Vec<_> = points.rows().into_iter().map(|row| line_of(&row.to_vec())).collect();
+        self.run(&rows, &execution, lines.len(), |regression| {
+            regression.costs(loss, &lines, &auxiliaries)
+        })
     }
 
-    pub fn values(&self, variables: &[f64]) -> Vec<f64> {
-        let value = |(parameter, &variable): (&Parameter, &f64)| {
-            let limits = parameter.limits();
-            match variable {
-                // A logarithm would round the bound.
-                _ if variable <= limits.low => parameter.low,
-                _ if variable >= limits.high => parameter.high,
-                _ => parameter.value(variable)[0],
-            }
-        };
-        let variables = self.joint.effective(variables.to_vec(), &self.parameters);
-        self.parameters.iter().zip(&variables).map(value).collect()
+    /// See [`Regression::overall_level`].
+    fn overall_level(
+        &self,
+        rows: Bound<'_, PyAny>,
+        execution: Bound<'_, PyAny>,
+        has_response: bool,
+    ) -> PyResult<f64> {
+        self.run(&rows, &execution, 0, |regression| regression.overall_level(false, has_response))
     }
-}
 
-/// The loss of the rows plus the priors' penalty, at each row of `points`.
-#[pyfunction]
-pub fn cost<'py>(
-    problem: Problem<'py>,
-    rows: Bound<'py, PyAny>,
-    points: PyReadonlyArray2<'_, f64>,
-    execution: Bound<'_, PyAny>,
-) -> PyResult<Vec<f64>> {
-    let rows = AnyRows::read(&rows, &problem)?;
-    let model = problem.model(&rows)?.summarised();
-    let points = points.as_array();
-    let points: Vec<_> = points
-        .rows()
-        .into_iter()
-        .map(|row| problem.variables(&row.to_vec()))
-        .collect::<PyResult<_>>()?;
-    rows.run(&execution, problem.hessian_cost().saturating_mul(points.len()), |job| {
-        job.begin("costs", points.len());
-        let cost = |point: &Vec<f64>| {
-            job.check()?;
-            job.advance(1);
-            Ok(model.evaluate(point, Order::Gradient, job)?.value + kinks(model.limits(), point))
+    /// The factors of a [`crate::regression::Widening`], and any vague fit's origin and root.
+    fn widen_defaults<'py>(
+        &self,
+        rows: Bound<'py, PyAny>,
+        execution: Bound<'py, PyAny>,
+        defaults: Vec<usize>,
+        penalty: Option<PyReadonlyArray2<'py, f64>>,
+    ) -> PyResult<(Vector<'py>, Option<(Vector<'py>, Table<'py>)>)> {
+        let (py, penalty) = (rows.py(), penalty.as_ref().map(matrix_from_numpy));
+        let found = self.run(&rows, &execution, USUAL_STEPS, |regression| {
+            regression.widen_defaults(&defaults, penalty)
+        })?;
+        let vague = found.vague.and_then(|vague| {
+            Some((
+                PyArray1::from_vec(py, vague.problem.origin),
+                matrix_to_numpy(py, vague.root?.as_ref()),
+            ))
+        });
+        Ok((PyArray1::from_vec(py, found.factors), vague))
+    }
+
+    /// The posterior's origin, and the powers and signs of its [`crate::regression::Setting::tails`].
+    fn prepare<'py>(
+        &self,
+        rows: Bound<'py, PyAny>,
+        execution: Bound<'py, PyAny>,
+    ) -> PyResult<[Vector<'py>; 3]> {
+        let found = self.of_posterior(&rows, &execution, USUAL_STEPS, |_, setting| {
+            Ok([&setting.problem.origin, &setting.tails.powers, &setting.tails.signs]
+                .map(Vec::clone))
+        })?;
+        Ok(found.map(|values| PyArray1::from_vec(rows.py(), values)))
+    }
+
+    /// The run, and each draw's linear predictor at the origin.
+    fn sample<'py>(
+        &self,
+        rows: Bound<'py, PyAny>,
+        execution: Bound<'py, PyAny>,
+        method: &str,
+        options: OptionFields,
+    ) -> PyResult<(PyRun, Vector<'py>)> {
+        let choice = match method {
+            "auto" => Choice::Auto,
+            "metropolis" => Choice::Metropolis,
+            "independence" => Choice::Independence,
+            "random_walk" => Choice::RandomWalk,
+            "nuts" => Choice::Nuts,
+            _ => return Err(PyValueError::new_err("no such method")),
         };
-        points.iter().map(cost).collect()
-    })
-}
+        let options = options.options()?;
+        let (run, levels) =
+            self.of_posterior(&rows, &execution, usize::MAX, |regression, setting| {
+                regression.sample(setting, choice, options)
+            })?;
+        Ok((PyRun::new(rows.py(), run, options.chains), PyArray1::from_vec(rows.py(), levels)))
+    }
 
-/// For each row: the curvature of its loss, and its slopes by the linear predictor and by the
-/// auxiliaries' logarithms. The linear predictor is in the intercept's unit.
-#[pyfunction]
-pub fn row_derivatives<'py>(
-    problem: Problem<'py>,
-    rows: RowArrays<'py>,
-    values: Vec<f64>,
-    execution: Bound<'py, PyAny>,
-) -> PyResult<Table<'py>> {
-    let rows = AnyRows::Here(rows);
-    let model = problem.model(&rows)?;
-    let likelihood = model.likelihood().expect("there are rows");
-    let point = model.in_units(problem.variables(&values)?);
-    let mut table = vec![[0.0; 2 + MAX_AUXILIARIES]; likelihood.rows.count()];
-    run(&execution, problem.hessian_cost(), |job| {
-        likelihood.row_derivatives(&point, &mut table, job)
-    })?;
-    Ok(Array2::from(table).into_pyarray(execution.py()))
+    fn approximate<'py>(
+        &self,
+        rows: Bound<'py, PyAny>,
+        execution: Bound<'py, PyAny>,
+        variational: bool,
+        options: OptionFields,
+    ) -> PyResult<Approximated<'py>> {
+        let (py, options) = (rows.py(), options.options()?);
+        let found: Approximation =
+            self.of_posterior(&rows, &execution, usize::MAX, |regression, setting| {
+                regression.approximate(
+                    setting,
+                    variational,
+                    options.chains * options.draws,
+                    options.seed,
+                )
+            })?;
+        Ok(Approximated {
+            draws: found.draws.into_pyarray(py),
+            levels: found.levels.into_pyarray(py),
+            log_weights: found.log_weights.into_pyarray(py),
+            fresh_log_weights: found.fresh_log_weights.into_pyarray(py),
+            integral: (found.integral.log_value, found.integral.error),
+            moments: Array2::from(found.moments).into_pyarray(py),
+            bounds: found.bounds.into_pyarray(py),
+            converged: found.converged,
+            modes: found.modes,
+            is_normal: found.is_normal,
+        })
+    }
+
+    /// See [`Regression::mode`].
+    fn mode(&self, rows: Bound<'_, PyAny>, execution: Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
+        self.of_posterior(&rows, &execution, USUAL_STEPS, |regression, setting| {
+            regression.mode(setting)
+        })
+    }
+
+    /// See [`Regression::log_constant`].
+    fn log_constant(
+        &self,
+        rows: Bound<'_, PyAny>,
+        execution: Bound<'_, PyAny>,
+    ) -> PyResult<(Vec<f64>, f64)> {
+        self.of_posterior(&rows, &execution, 1, |regression, setting| {
+            regression.log_constant(setting)
+        })
+    }
+
+    /// The log integral of the samplers' density and its error, from draws of all the parameters
+    /// whose first is the linear predictor at `origin`.
+    fn integral(
+        &self,
+        rows: Bound<'_, PyAny>,
+        execution: Bound<'_, PyAny>,
+        draws: PyReadonlyArray2<'_, f64>,
+        origin: Vec<f64>,
+        options: OptionFields,
+    ) -> PyResult<(f64, f64)> {
+        let (layout, options, table) =
+            (self.specification.layout(), options.options()?, draws.as_array());
+        if table.ncols() != layout.size()
+            || table.nrows() < options.chains
+            || origin.len() != layout.predictors
+        {
+            return Err(PyValueError::new_err("expected draws of every parameter"));
+        }
+        let values: Vec<f64> = table.iter().copied().collect();
+        let line = |draw: &[f64]| {
+            Linear::through(draw[Layout::INTERCEPT].into(), &origin, &draw[layout.coefficients()])
+        };
+        let draws: Vec<_> = values
+            .chunks(layout.size())
+            .map(|draw| (line(draw), &draw[layout.auxiliaries()]))
+            .collect();
+        let found = self.of_posterior(&rows, &execution, usize::MAX, |regression, setting| {
+            regression.integral(setting, &draws, options.chains, options.seed)
+        })?;
+        Ok((found.log_value, found.error))
+    }
 }

@@ -6,10 +6,12 @@ use pyo3::create_exception;
 use pyo3::exceptions::{PyArithmeticError, PyKeyboardInterrupt, PyOSError};
 use pyo3::prelude::*;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::runtime::{Job, Pool, Progress};
 
 create_exception!(credibly._core, NotFinite, PyArithmeticError, "A sum or a value is not finite.");
+
+create_exception!(credibly._core, Refused, PyArithmeticError, "A cause's name, and its details.");
 
 /// Below this many multiplications, waking other threads costs more than they save.
 const QUICK_WORK: usize = 1 << 21;
@@ -19,6 +21,25 @@ impl From<Error> for PyErr {
         match error {
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
             Error::NotFinite | Error::NotANumber => NotFinite::new_err(()),
+            Error::Refused(refusal) => refusal.into(),
+        }
+    }
+}
+
+impl From<Refusal> for PyErr {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::OneClass { successes } => Refused::new_err(("OneClass", successes)),
+            Refusal::Separation { columns, complete } => {
+                Refused::new_err(("Separation", columns, complete))
+            }
+            Refusal::ImproperBySeparation { parameters } => {
+                Refused::new_err(("ImproperBySeparation", parameters))
+            }
+            Refusal::ImproperAuxiliary { name, flat, is_level } => {
+                Refused::new_err(("ImproperAuxiliary", name, flat, is_level))
+            }
+            plain => Refused::new_err((format!("{plain:?}"),)),
         }
     }
 }

@@ -134,9 +134,7 @@ pub struct PySolution {
 impl PySolution {
     fn new(py: Python<'_>, solution: Solution) -> Self {
         let line = [&[solution.line.constant], &solution.line.coef[..]].concat();
-        let finite = line.iter().all(|value| value.hi.is_finite())
-            && !solution.unit_errors.iter().any(|error| error.is_infinite())
-            && solution.residual_norm.is_finite();
+        let finite = solution.is_finite();
         Self {
             finite,
             line: doubles_to_numpy(py, &line).unbind(),

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use pulp::Simd;
+use serde::{Deserialize, Serialize};
 
 use super::{Matrix, Predictors};
 use crate::error::Result;
@@ -10,13 +11,25 @@ use crate::numeric::{Double, Lanes, Panel, Prefetcher, Runs, arch};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
 /// `constant + x coef`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Linear {
     pub constant: Double,
     pub coef: Vec<Double>,
 }
 
 impl Linear {
+    /// The function whose value at `origin` is `level`.
+    pub fn through(level: Double, origin: &[f64], coef: &[f64]) -> Self {
+        let mut line =
+            Self { constant: Double::ZERO, coef: coef.iter().map(|&coef| coef.into()).collect() };
+        line.constant = level - line.at(origin);
+        line
+    }
+
+    pub fn at(&self, x: &[f64]) -> Double {
+        self.constant + self.coef.iter().zip(x).map(|(&coef, &x)| coef * x).sum()
+    }
+
     /// Writes the function plus `offset` less `response` for each row, rounding only once.
     pub fn evaluate(
         &self,

@@ -61,13 +61,19 @@ impl<'a> Matrix<'a> {
 
     /// A view of `values` as rows of `columns`.
     pub fn from_rows(values: &'a [f64], columns: usize) -> Self {
-        let (shape, strides) = ([values.len() / columns, columns], [8 * columns as isize, 8]);
+        Self::with_shape(values, [values.len() / columns, columns])
+    }
+
+    pub fn with_shape(values: &'a [f64], shape: [usize; 2]) -> Self {
+        assert!(shape[0] * shape[1] <= values.len());
         // SAFETY: the shape covers no more than the slice.
-        unsafe { Self::from_raw(values.as_ptr().cast(), shape, strides, Element::F64) }
+        unsafe {
+            Self::from_raw(values.as_ptr().cast(), shape, [8 * shape[1] as isize, 8], Element::F64)
+        }
     }
 
     pub fn without_rows(columns: usize) -> Self {
-        Self { shape: [0, columns], ..Self::from_rows(&[], 1) }
+        Self::with_shape(&[], [0, columns])
     }
 
     pub fn rows(&self) -> usize {

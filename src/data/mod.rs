@@ -7,6 +7,7 @@ mod matrix;
 mod norms;
 mod predictors;
 mod rows;
+mod sample;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
 
@@ -17,3 +18,4 @@ pub use matrix::{Element, Matrix, RowSlices};
 pub use norms::row_norms;
 pub use predictors::Predictors;
 pub use rows::{Block, Rows, Side};
+pub use sample::OwnedRows;

@@ -23,11 +23,20 @@ pub struct Rows<'a> {
     pub weights: Option<Matrix<'a>>,
     pub offset: Option<Matrix<'a>>,
     pub trials: Option<Matrix<'a>>,
+    /// How many equal rows each stands for. The weights include them.
+    pub frequencies: Option<Matrix<'a>>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(x: Matrix<'a>, y: Matrix<'a>) -> Self {
-        Self { x: Predictors::Array(x), y, weights: None, offset: None, trials: None }
+        Self {
+            x: Predictors::Array(x),
+            y,
+            weights: None,
+            offset: None,
+            trials: None,
+            frequencies: None,
+        }
     }
 
     /// The single columns that are present, with their places in a [`Side`].
@@ -58,12 +67,20 @@ impl<'a> Rows<'a> {
         self.weights.map_or(1.0, |weights| weights.get(row, 0))
     }
 
+    pub fn offset_of(&self, row: usize) -> f64 {
+        self.offset.map_or(0.0, |offset| offset.get(row, 0))
+    }
+
+    pub fn trials_of(&self, row: usize) -> f64 {
+        self.trials.map_or(1.0, |trials| trials.get(row, 0))
+    }
+
     /// A predictor or, one past the last of them, the response less its offset.
     pub fn value(&self, row: usize, column: usize) -> f64 {
         if column < self.predictors() {
             return self.x.get(row, column);
         }
-        self.y.get(row, 0) - self.offset.map_or(0.0, |offset| offset.get(row, 0))
+        self.y.get(row, 0) - self.offset_of(row)
     }
 
     /// For each predictor and then the response, the median of a few rows that count.

@@ -83,14 +83,21 @@ impl<'a> NonCentred<'a> {
         (inner, self.log_volume + logs.iter().sum::<f64>())
     }
 
+    /// The point that [`Self::apply`] takes to `inner`.
+    pub fn invert(&self, inner: &[f64]) -> Vec<f64> {
+        let size = self.directions.len();
+        let moves = self.inverse.times(&difference(&inner[..size], &self.reference));
+        let scores =
+            self.given(inner[size]).zip(moves).map(|([mean, sd, ..], moved)| (moved - mean) / sd);
+        scores.chain(inner[size..].iter().copied()).collect()
+    }
+
     /// A fit to the inner density as one to this.
     pub fn carry(&self, fit: &Whitening) -> Whitening {
-        let (size, point) = (self.directions.len(), fit.centre());
-        let moves = self.inverse.times(&difference(&point[..size], &self.reference));
-        let scores =
-            self.given(point[size]).zip(moves).map(|([mean, sd, ..], moved)| (moved - mean) / sd);
-        let centre = scores.chain(point[size..].iter().copied()).collect();
-        Whitening::new(centre, |i, j| if i < size { f64::from(i == j) } else { fit.root(i, j) })
+        let root = |i: usize, j: usize| {
+            if i < self.directions.len() { f64::from(i == j) } else { fit.root(i, j) }
+        };
+        Whitening::new(self.invert(fit.centre()), root)
     }
 }
 

@@ -1,22 +1,112 @@
-//! Successes in trials, with the log-odds as the linear predictor.
+//! Successes in trials. The logit has formulas of its own, which are quicker than other links'.
 
 use pulp::Simd;
+use rand::RngExt;
 
-use super::{DEGREE, Expandable, Family, HELD, Held, Observed, Row, Series, Terms};
+use super::{Declaration, Family, Links, Support, Weights};
+use crate::link::{Link, Range, logit};
+use crate::loss::{DEGREE, Expandable, HELD, Held, Loss, Observed, Row, Series, Terms};
 use crate::numeric::Lanes;
-use crate::runtime::BLOCK_ROWS;
+use crate::numeric::special::{beta_cdf, log_choose};
+use crate::runtime::{BLOCK_ROWS, Random};
 
 /// The largest tenth derivative of `ln(1 + exp(z))`, which is at zero, over ten factorial.
 const LARGEST_TENTH_TERM: f64 = 7.75 / 3_628_800.0;
 
-pub struct Binomial;
+pub struct Binomial {
+    logs: fn(f64) -> [[f64; 3]; 2],
+    pub is_logit: bool,
+}
 
 impl Family for Binomial {
+    const DECLARATION: &Declaration = &Declaration {
+        name: "binomial",
+        title: "Binomial regression",
+        support: Support::Successes,
+        weights: Weights::Power,
+        links: Links::Probabilities(&logit::LINK),
+        auxiliaries: &[],
+        quasi_title: None,
+    };
+
+    fn new(link: &Link, _: &[f64]) -> Self {
+        let Range::Probability { logs, .. } = link.range else {
+            unreachable!("the family takes only links of probabilities")
+        };
+        Self { logs, is_logit: link.name == logit::LINK.name }
+    }
+
+    fn constant(y: f64, trials: f64) -> f64 {
+        log_choose(trials, y)
+    }
+
+    fn sd(&self, predictor: f64, trials: f64) -> f64 {
+        let [success, failure] = (self.logs)(predictor);
+        trials.sqrt() * (0.5 * (success[0] + failure[0])).exp()
+    }
+
+    fn cdf(&self, y: f64, predictor: f64, trials: f64) -> f64 {
+        if y >= trials {
+            return 1.0;
+        }
+        beta_cdf(trials - y, y + 1.0, self.odds(predictor).recip())
+    }
+
+    fn draw(&self, probability: f64, trials: f64, random: &mut Random) -> f64 {
+        if trials == 1.0 {
+            return f64::from(random.random::<f64>() < probability);
+        }
+        rand_distr::Binomial::new(trials as u64, probability)
+            .map_or(f64::NAN, |binomial| random.sample(binomial) as f64)
+    }
+
+    #[inline(always)]
+    fn recurrence<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Option<[Lanes<S, N>; 2]> {
+        let mut odds = row.predictor;
+        if self.is_logit {
+            odds = odds.exp();
+        } else {
+            odds.values_mut().iter_mut().for_each(|value| *value = self.odds(*value));
+        }
+        Some([-odds, odds * (row.trials + 1.0)])
+    }
+}
+
+impl Binomial {
+    fn odds(&self, predictor: f64) -> f64 {
+        let [success, failure] = (self.logs)(predictor);
+        (success[0] - failure[0]).exp()
+    }
+
+    /// Writes the loss and its two derivatives, under any link.
+    #[inline(never)]
+    fn by_link(&self, [y, predictor, trials]: [&[f64]; 3], mut terms: [&mut [f64]; 3]) {
+        for (row, &successes) in y.iter().enumerate() {
+            let [success, failure] = (self.logs)(predictor[row]);
+            // An outcome that did not occur costs nothing, even if it is impossible.
+            let cost = |count: f64, log: f64| if count == 0.0 { 0.0 } else { -count * log };
+            for (order, term) in terms.iter_mut().enumerate() {
+                term[row] =
+                    cost(successes, success[order]) + cost(trials[row] - successes, failure[order]);
+            }
+        }
+    }
+}
+
+impl Loss for Binomial {
     const AUXILIARIES: usize = 0;
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
         let Row { y: successes, predictor, trials, weight } = row;
+        if !self.is_logit {
+            let [mut loss, mut gradient, mut curvature] = [weight; 3];
+            self.by_link(
+                [successes.values(), predictor.values(), trials.values()],
+                [loss.values_mut(), gradient.values_mut(), curvature.values_mut()],
+            );
+            return Terms::new(loss, gradient, curvature).weighted(weight);
+        }
         // Working from the likelier outcome keeps the small probability accurate in both tails.
         let odds = predictor.exp_of_minus_abs();
         let likely = (odds + 1.0).recip();
@@ -24,15 +114,15 @@ impl Family for Binomial {
         let surprises = predictor.if_below(0.0, successes, trials - successes);
         let loss = surprises.mul_add(predictor.abs(), trials * odds.ln_1p_given(likely));
         let outwards = surprises - trials * unlikely;
-        let slope = predictor.if_below(0.0, -outwards, outwards);
-        Terms::new(loss, slope, trials * likely * unlikely).weighted(weight)
+        let gradient = predictor.if_below(0.0, -outwards, outwards);
+        Terms::new(loss, gradient, trials * likely * unlikely).weighted(weight)
     }
 
     /// For single trials, one logarithm of a product replaces one for each row. No factor exceeds
     /// two, so a block's product cannot overflow.
     #[inline(always)]
     fn total_loss<S: Simd>(&self, simd: S, observed: &Observed, predictor: &[f64]) -> f64 {
-        if !observed.single {
+        if !(observed.single && self.is_logit) {
             return observed.sum_losses(simd, self, predictor);
         }
         let zero = Held::zeros(simd);
@@ -47,7 +137,7 @@ impl Family for Binomial {
 }
 
 impl Expandable for Binomial {
-    /// The probability's series follows from `p' = p - p^2`, and the loss is its integral.
+    /// Under the logit, the probability's series follows from `p' = p - p^2`, and the loss is its integral.
     #[inline(always)]
     fn series<S: Simd>(&self, row: Row<S, HELD>) -> Series<S> {
         let (odds, count) = (row.predictor.exp_of_minus_abs(), row.trials * row.weight);
@@ -55,11 +145,11 @@ impl Expandable for Binomial {
         let mut chance = [odds / (odds + 1.0); DEGREE];
         let sign = row.predictor.if_below(0.0, odds.constant(1.0), odds.constant(-1.0));
         for power in 1..DEGREE {
-            let mut slope = chance[power - 1];
+            let mut gradient = chance[power - 1];
             for k in 0..power {
-                slope = (-chance[k]).mul_add(chance[power - 1 - k], slope);
+                gradient = (-chance[k]).mul_add(chance[power - 1 - k], gradient);
             }
-            chance[power] = slope * (power as f64).recip();
+            chance[power] = gradient * (power as f64).recip();
         }
         let (mut terms, mut factor) = ([count; DEGREE - 2], count);
         for (power, term) in (3..).zip(&mut terms) {

@@ -1,31 +1,63 @@
 //! Normal noise of standard deviation `sigma / sqrt(weight)`.
 
 use pulp::Simd;
+use rand::RngExt;
+use rand_distr::StandardNormal;
 
-use super::{Family, Row, Terms};
+use super::{Declaration, Family, Links, SIGMA, Support, Weights};
+use crate::link::{Link, identity};
+use crate::loss::{Loss, Row, Terms};
+use crate::numeric::special::{LOG_ROOT_TWO_PI, normal_cdf};
+use crate::runtime::Random;
 
 pub struct Gaussian {
     log_sigma: f64,
-    precision: f64,
-}
-
-impl Gaussian {
-    pub fn new(log_sigma: f64) -> Self {
-        Self { log_sigma, precision: (-2.0 * log_sigma).exp() }
-    }
+    sigma: f64,
 }
 
 impl Family for Gaussian {
+    const DECLARATION: &Declaration = &Declaration {
+        name: "gaussian",
+        title: "Linear regression",
+        support: Support::Real,
+        weights: Weights::Precision,
+        links: Links::Only(&identity::LINK),
+        auxiliaries: &[SIGMA],
+        quasi_title: None,
+    };
+
+    fn new(_: &Link, logs: &[f64]) -> Self {
+        Self { log_sigma: logs[0], sigma: logs[0].exp() }
+    }
+
+    fn constant(_: f64, _: f64) -> f64 {
+        -LOG_ROOT_TWO_PI
+    }
+
+    fn sd(&self, _: f64, _: f64) -> f64 {
+        self.sigma
+    }
+
+    fn cdf(&self, y: f64, predictor: f64, _: f64) -> f64 {
+        normal_cdf((y - predictor) / self.sigma)
+    }
+
+    fn draw(&self, mean: f64, _: f64, random: &mut Random) -> f64 {
+        mean + self.sigma * random.sample::<f64, _>(StandardNormal)
+    }
+}
+
+impl Loss for Gaussian {
     const AUXILIARIES: usize = 1;
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        let (excess, precision) = (row.predictor - row.y, row.weight * self.precision);
-        let slope = excess * precision;
-        let square = slope * excess;
-        Terms::new(square * 0.5 + self.log_sigma, slope, precision).with_auxiliary(
+        let inverse = self.sigma.recip();
+        let z = (row.predictor - row.y) * inverse;
+        let (gradient, square) = (z * row.weight * inverse, z * z * row.weight);
+        Terms::new(square * 0.5 + self.log_sigma, gradient, row.weight * (inverse * inverse)).with_auxiliary(
             -square + 1.0,
-            slope * -2.0,
+            gradient * -2.0,
             square * 2.0,
         )
     }

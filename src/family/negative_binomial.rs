@@ -3,10 +3,16 @@
 //! The formulas are in `size = 1 / dispersion`, and tend to Poisson's without cancelling.
 
 use pulp::Simd;
+use rand::RngExt;
 
-use super::poisson::{LARGE_COUNT, has_large_count};
-use super::{Family, Row, Terms};
-use crate::numeric::stirling::{SERIES_START, remainder};
+use super::poisson::{LARGE_COUNT, Poisson, has_large_count};
+use super::{Auxiliary, Declaration, Family, Fitted, Limit, Links, Name, Start, Support, UpperTail, Weights};
+use crate::link::{Link, log};
+use crate::loss::{Loss, Row, Terms};
+use crate::numeric::Lanes;
+use crate::numeric::special::beta_cdf;
+use crate::numeric::stirling::{SERIES_START, remainder, step_down};
+use crate::runtime::Random;
 
 pub struct NegativeBinomial {
     size: f64,
@@ -14,14 +20,84 @@ pub struct NegativeBinomial {
     small: [[f64; 3]; SERIES_START as usize],
 }
 
-impl NegativeBinomial {
-    pub fn new(log_dispersion: f64) -> Self {
-        let size = (-log_dispersion).exp();
-        Self { size, small: std::array::from_fn(|count| remainder(size + count as f64)) }
+const DISPERSION: Auxiliary = Auxiliary {
+    name: "dispersion",
+    is_scale: false,
+    // Its square root is half-Normal, so it lets counts be as near to Poisson as they are. Counts
+    // that are mostly zero need dispersions of up to a hundred.
+    default_prior: ("Gamma", &[0.5, 0.01]),
+    upper_tail: UpperTail::PositiveRows,
+    limit: Some(Limit {
+        value: 0.0,
+        family: Name::Poisson,
+        note: "the counts vary no more than Poisson ones, and this is the Poisson fit",
+    }),
+    // A large count that the line can pass through makes a false maximum at low dispersion.
+    starts: &[0.05, 3.0],
+};
+
+impl Family for NegativeBinomial {
+    const DECLARATION: &Declaration = &Declaration {
+        name: "negative_binomial",
+        title: "Negative binomial regression",
+        support: Support::Counts,
+        weights: Weights::Power,
+        links: Links::Only(&log::LINK),
+        auxiliaries: &[DISPERSION],
+        quasi_title: None,
+    };
+
+    fn new(_: &Link, logs: &[f64]) -> Self {
+        let (size, mut small) = ((-logs[0]).exp(), [[0.0; 3]; SERIES_START as usize]);
+        for count in (0..small.len()).rev() {
+            let z = size + count as f64;
+            small[count] = match small.get(count + 1) {
+                Some(&above) if z < SERIES_START => step_down(z, above),
+                _ => remainder(z),
+            };
+        }
+        Self { size, small }
+    }
+
+    fn constant(y: f64, trials: f64) -> f64 {
+        Poisson::constant(y, trials)
+    }
+
+    fn sd(&self, predictor: f64, _: f64) -> f64 {
+        let mean = predictor.exp();
+        mean.sqrt() * (1.0 + mean / self.size).sqrt()
+    }
+
+    fn cdf(&self, y: f64, predictor: f64, _: f64) -> f64 {
+        // Squares overflow beyond 1e154. Long before, only the count's ratio to the mean matters.
+        let unit = (y / 1e100).max(1.0);
+        beta_cdf(self.size, y / unit + 1.0, self.size / (predictor.exp() / unit))
+    }
+
+    fn draw(&self, mean: f64, trials: f64, random: &mut Random) -> f64 {
+        let multiple = rand_distr::Gamma::new(self.size, self.size.recip())
+            .map_or(1.0, |gamma| random.sample(gamma));
+        Poisson.draw(if multiple > 0.0 { mean * multiple } else { 0.0 }, trials, random)
+    }
+
+    /// By the method of moments.
+    fn start(rows: &[Fitted]) -> Vec<Start> {
+        let total = |term: fn(&Fitted) -> f64| rows.iter().map(term).sum::<f64>();
+        let typical = (total(|row| row.mean) / rows.len() as f64).max(1.0);
+        let excess = total(|row| (row.y - row.mean).powi(2) - row.y);
+        let value = excess / total(|row| row.mean.powi(2)).max(1e-300);
+        vec![Start { value: value.max(0.1 / typical).min(10.0), low: 1e-8 / typical, high: 1e12 }]
+    }
+
+    #[inline(always)]
+    fn recurrence<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Option<[Lanes<S, N>; 2]> {
+        let mean = row.predictor.exp();
+        let share = mean / (mean + self.size);
+        Some([share, share * (self.size - 1.0)])
     }
 }
 
-impl Family for NegativeBinomial {
+impl Loss for NegativeBinomial {
     const AUXILIARIES: usize = 1;
 
     #[inline(always)]

@@ -1,9 +1,18 @@
 //! Noise that is `sigma` times Student's t with `df` degrees of freedom.
 
 use pulp::Simd;
+use rand::RngExt;
 
-use super::{Family, Row, Terms};
+use super::{Auxiliary, Declaration, Family, Limit, Links, Name, SIGMA, Support, UpperTail, Weights};
+use crate::link::{Link, identity};
+use crate::loss::{Loss, Row, Terms};
+use crate::numeric::Lanes;
+use crate::numeric::special::{LOG_ROOT_TWO_PI, beta_cdf};
 use crate::numeric::stirling::remainder;
+use crate::runtime::Random;
+
+/// Beyond this square of a residual, a tail's probability is too small to find as a difference.
+const MAX_CENTRAL_SQUARE: f64 = 12.0;
 
 pub struct StudentT {
     df: f64,
@@ -12,9 +21,33 @@ pub struct StudentT {
     floor: [f64; 3],
 }
 
-impl StudentT {
-    pub fn new(log_sigma: f64, log_df: f64) -> Self {
-        let df = log_df.exp();
+const DF: Auxiliary = Auxiliary {
+    name: "df",
+    is_scale: false,
+    // Lower, a few ties would make a spike at a sigma of zero. Higher, the noise is as good as Normal.
+    default_prior: ("LogUniform", &[0.5, 100.0]),
+    upper_tail: UpperTail::Level,
+    limit: Some(Limit {
+        value: f64::INFINITY,
+        family: Name::Gaussian,
+        note: "the residuals' tails are not heavy, and this is the Gaussian fit",
+    }),
+    starts: &[4.0],
+};
+
+impl Family for StudentT {
+    const DECLARATION: &Declaration = &Declaration {
+        name: "student_t",
+        title: "Student-t regression",
+        support: Support::Real,
+        weights: Weights::Power,
+        links: Links::Only(&identity::LINK),
+        auxiliaries: &[SIGMA, DF],
+        quasi_title: None,
+    };
+
+    fn new(_: &Link, logs: &[f64]) -> Self {
+        let (log_sigma, df) = (logs[0], logs[1].exp());
         let half = df / 2.0;
         let (upper, lower, log_ratio) =
             (remainder(half + 0.5), remainder(half), df.recip().ln_1p());
@@ -28,9 +61,58 @@ impl StudentT {
             floor: [log_sigma - value, -first, -first - second],
         }
     }
+
+    fn constant(_: f64, _: f64) -> f64 {
+        -LOG_ROOT_TWO_PI
+    }
+
+    fn sd(&self, _: f64, _: f64) -> f64 {
+        (self.df / (self.df - 2.0).max(0.0)).sqrt() / self.inverse_sigma
+    }
+
+    fn cdf(&self, y: f64, predictor: f64, _: f64) -> f64 {
+        let z = (y - predictor) * self.inverse_sigma;
+        let tail = 0.5 * beta_cdf(0.5 * self.df, 0.5, self.df / (z * z));
+        if z < 0.0 { tail } else { 1.0 - tail }
+    }
+
+    fn draw(&self, mean: f64, _: f64, random: &mut Random) -> f64 {
+        let z = rand_distr::StudentT::new(self.df).map_or(f64::NAN, |noise| random.sample(noise));
+        mean + z / self.inverse_sigma
+    }
+
+    /// By the hypergeometric series about the centre or about infinity, whichever is nearer. On
+    /// vectors that takes a tenth of the time of the incomplete beta function.
+    #[inline(always)]
+    fn cdf_of_rows<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Lanes<S, N> {
+        let (df, residual) = (self.df, row.y - row.predictor);
+        let z = residual * self.inverse_sigma;
+        let ratio = z * z * df.recip();
+        let inner = (ratio + 1.0).recip();
+        let central = (z * z).if_below(MAX_CENTRAL_SQUARE, ratio * inner, z.constant(0.0));
+        let variable = ratio.if_below(1.0, central, inner);
+        let (mut term, mut sum, mut k) = (z.constant(1.0), z.constant(1.0), 0.0);
+        while term.values().iter().fold(false, |open, &value| open | (value > 1e-16)) {
+            for _ in 0..4 {
+                let rise = 0.5 * (df + 1.0) + k;
+                let (near, far) = (rise / (1.5 + k), rise / (0.5 * df + 1.0 + k));
+                term = term * (variable * ratio.if_below(1.0, z.constant(near), z.constant(far)));
+                (sum, k) = (sum + term, k + 1.0);
+            }
+        }
+        let area = residual.abs() * (-self.terms(row).loss - LOG_ROOT_TWO_PI).exp() * sum;
+        let tail = ratio.if_below(1.0, -area + 0.5, area * df.recip());
+        let mut found = z.if_below(0.0, tail, -tail + 1.0);
+        for (lane, &z) in z.values().iter().enumerate() {
+            if (MAX_CENTRAL_SQUARE..=df).contains(&(z * z)) || z.is_infinite() {
+                found.values_mut()[lane] = self.cdf(residual.values()[lane], 0.0, 1.0);
+            }
+        }
+        found
+    }
 }
 
-impl Family for StudentT {
+impl Loss for StudentT {
     const AUXILIARIES: usize = 2;
     const CONVEX: bool = false;
 
@@ -43,13 +125,13 @@ impl Family for StudentT {
         let inner = (ratio + 1.0).recip();
         let outer = ratio * inner;
         let (log_term, influence) = (ratio.ln_1p(), inner * (1.0 + df.recip()));
-        let slope = z * influence * self.inverse_sigma;
+        let gradient = z * influence * self.inverse_sigma;
         let curvature = influence * (inner - outer) * self.inverse_sigma.powi(2);
         let (pull, tail) = (outer * (df + 1.0), (log_term - outer) * (0.5 * df));
-        let mut terms = Terms::new(log_term * (0.5 * (df + 1.0)) + self.floor[0], slope, curvature)
-            .with_auxiliary(-pull + 1.0, slope * inner * -2.0, pull * inner * 2.0);
-        terms.auxiliary_slope[1] = tail - outer * 0.5 + self.floor[1];
-        terms.cross[1] = slope * (outer - (df + 1.0).recip());
+        let mut terms = Terms::new(log_term * (0.5 * (df + 1.0)) + self.floor[0], gradient, curvature)
+            .with_auxiliary(-pull + 1.0, gradient * inner * -2.0, pull * inner * 2.0);
+        terms.auxiliary_gradient[1] = tail - outer * 0.5 + self.floor[1];
+        terms.cross[1] = gradient * (outer - (df + 1.0).recip());
         let mixed = outer * (inner - outer * df);
         terms.auxiliary_curvature[1] = mixed;
         terms.auxiliary_curvature[2] = tail + mixed * 0.5 + self.floor[2];

@@ -8,7 +8,8 @@ use super::block::{Point, add_to};
 use super::{Likelihood, Pass};
 use crate::data::Block;
 use crate::error::Result;
-use crate::family::{Family, Observed, WithFamilies};
+use crate::family::WithLosses;
+use crate::loss::{Loss, Observed};
 use crate::numeric::arch;
 use crate::numeric::products::{LINES, combine_lines, line_group};
 use crate::runtime::{BLOCK_ROWS, Job, blocks_of};
@@ -22,7 +23,11 @@ impl Likelihood<'_> {
     /// The loss at each of `points`, which lie end to end.
     pub fn losses(&self, points: &[f64], job: &Job) -> Result<Vec<f64>> {
         if let Some(parts) = self.partitioned {
-            return Ok(parts.pass(Pass::Losses, points)?.iter().map(|loss| loss.hi).collect());
+            return Ok(parts
+                .pass(self, Pass::Losses, points)?
+                .iter()
+                .map(|loss| loss.hi)
+                .collect());
         }
         self.kind.with(Batch { likelihood: self, points, job })
     }
@@ -34,13 +39,13 @@ struct Batch<'a> {
     job: &'a Job,
 }
 
-impl WithFamilies for Batch<'_> {
+impl WithLosses for Batch<'_> {
     type Output = Result<Vec<f64>>;
 
-    fn with<F: Family>(self, family_at: impl Fn(&[f64]) -> F) -> Self::Output {
+    fn with<F: Loss>(self, loss_at: impl Fn(&[f64]) -> F) -> Self::Output {
         let Self { likelihood, points, job } = self;
         let (length, (families, lines)) =
-            (likelihood.units.predictors() + 1, prepare(likelihood, points, family_at));
+            (likelihood.units.predictors() + 1, prepare(likelihood, points, loss_at));
         let add = |losses: &mut [f64], block: &Block, observed: &Observed| {
             for (part, losses) in losses.chunks_mut(UNCHECKED_POINTS).enumerate() {
                 job.check()?;
@@ -82,16 +87,13 @@ pub(super) fn sum_blocks<Add: FnMut(&mut [f64], &Block, &Observed) -> Result<()>
 }
 
 /// Each point's family, and their [`lines`].
-pub(super) fn prepare<F: Family>(
+pub(super) fn prepare<F: Loss>(
     likelihood: &Likelihood<'_>,
     points: &[f64],
-    family_at: impl Fn(&[f64]) -> F,
+    loss_at: impl Fn(&[f64]) -> F,
 ) -> (Vec<F>, Vec<f64>) {
     let each = points.chunks(likelihood.units.predictors() + 1 + F::AUXILIARIES);
-    (
-        each.map(|point| family_at(likelihood.auxiliaries(point))).collect(),
-        lines(likelihood, points),
-    )
+    (each.map(|point| loss_at(likelihood.auxiliaries(point))).collect(), lines(likelihood, points))
 }
 
 /// The points' intercepts and coefficients, end to end as the kernels take them.
@@ -135,7 +137,7 @@ impl LineValues {
 
 #[pulp::with_simd(add_losses = arch())]
 #[inline(always)]
-fn add_losses_with<S: Simd, F: Family>(
+fn add_losses_with<S: Simd, F: Loss>(
     simd: S,
     losses: &mut [f64],
     families: &[F],

@@ -7,7 +7,7 @@ use pulp::Simd;
 use super::Standardisation;
 use crate::data::{Block, Rows, Side};
 use crate::error::Result;
-use crate::family::{Family, HELD, MAX_AUXILIARIES, Row};
+use crate::loss::{AUXILIARY_PAIRS, HELD, Loss, MAX_AUXILIARIES, Row};
 use crate::numeric::products::{add_inner_products, combine};
 use crate::numeric::{Double, Lanes, Panel, Runs, Triangle, arch, gram, gram_double};
 use crate::runtime::{BLOCK_ROWS, Job};
@@ -33,27 +33,27 @@ impl Point {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     pub loss: f64,
-    pub slope: f64,
+    pub gradient: f64,
     pub curvature: f64,
-    pub auxiliary_slope: [f64; MAX_AUXILIARIES],
+    pub auxiliary_gradient: [f64; MAX_AUXILIARIES],
     pub cross: [f64; MAX_AUXILIARIES],
-    pub auxiliary_curvature: [f64; 3],
+    pub auxiliary_curvature: [f64; AUXILIARY_PAIRS],
 }
 
 impl Totals {
     pub fn add(&mut self, other: &Self) {
         self.loss += other.loss;
-        self.slope += other.slope;
+        self.gradient += other.gradient;
         self.curvature += other.curvature;
-        add_to(&mut self.auxiliary_slope, &other.auxiliary_slope);
+        add_to(&mut self.auxiliary_gradient, &other.auxiliary_gradient);
         add_to(&mut self.cross, &other.cross);
         add_to(&mut self.auxiliary_curvature, &other.auxiliary_curvature);
     }
 
     pub fn entries(&mut self) -> impl Iterator<Item = &mut f64> {
-        [&mut self.loss, &mut self.slope, &mut self.curvature]
+        [&mut self.loss, &mut self.gradient, &mut self.curvature]
             .into_iter()
-            .chain(&mut self.auxiliary_slope)
+            .chain(&mut self.auxiliary_gradient)
             .chain(&mut self.cross)
             .chain(&mut self.auxiliary_curvature)
     }
@@ -67,9 +67,9 @@ pub fn add_to(sums: &mut [f64], terms: &[f64]) {
 #[repr(align(64))]
 pub struct Columns {
     pub predictor: [f64; BLOCK_ROWS],
-    pub slope: [f64; BLOCK_ROWS],
+    pub gradient: [f64; BLOCK_ROWS],
     pub curvature: [f64; BLOCK_ROWS],
-    pub auxiliary_slope: [[f64; BLOCK_ROWS]; MAX_AUXILIARIES],
+    pub auxiliary_gradient: [[f64; BLOCK_ROWS]; MAX_AUXILIARIES],
     pub cross: [[f64; BLOCK_ROWS]; MAX_AUXILIARIES],
 }
 
@@ -91,16 +91,16 @@ impl Scratch {
         let zero = [0.0; BLOCK_ROWS];
         let columns = Columns {
             predictor: zero,
-            slope: zero,
+            gradient: zero,
             curvature: zero,
-            auxiliary_slope: [zero; 2],
-            cross: [zero; 2],
+            auxiliary_gradient: [zero; MAX_AUXILIARIES],
+            cross: [zero; MAX_AUXILIARIES],
         };
         Self { block: Block::of_length(rows, 1, length), columns: Box::new(columns), zeros: None }
     }
 
     /// Fills `columns` for the block that has been read.
-    pub fn evaluate<F: Family>(
+    pub fn evaluate<F: Loss>(
         &mut self,
         family: &F,
         units: &Standardisation,
@@ -112,12 +112,12 @@ impl Scratch {
     }
 
     /// Fills the other `columns` from the linear predictor.
-    pub fn fill_terms<F: Family>(&mut self, family: &F, units: &Standardisation) -> Totals {
+    pub fn fill_terms<F: Loss>(&mut self, family: &F, units: &Standardisation) -> Totals {
         fill_terms(family, units, &self.block.side, &mut self.columns)
     }
 
     pub fn add_gradient(&self, sums: &mut [f64], next: Runs) {
-        add_inner_products(sums, &self.block.panel, &self.columns.slope, next);
+        add_inner_products(sums, &self.block.panel, &self.columns.gradient, next);
     }
 
     /// Adds the products of the rows whose curvature has the given sign. It spoils the block.
@@ -145,7 +145,7 @@ impl Scratch {
 
 #[pulp::with_simd(fill_terms = arch())]
 #[inline(always)]
-fn fill_terms_with<S: Simd, F: Family>(
+fn fill_terms_with<S: Simd, F: Loss>(
     simd: S,
     family: &F,
     units: &Standardisation,
@@ -164,7 +164,7 @@ fn fill_terms_with<S: Simd, F: Family>(
 
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-fn fill_groups<S: Simd, F: Family, const N: usize>(
+fn fill_groups<S: Simd, F: Loss, const N: usize>(
     simd: S,
     family: &F,
     units: &Standardisation,
@@ -173,9 +173,9 @@ fn fill_groups<S: Simd, F: Family, const N: usize>(
     groups: Range<usize>,
 ) -> Totals {
     let zero = Lanes::splat(simd, 0.0);
-    let [mut loss, mut slope, mut curvature] = [zero; 3];
-    let (mut auxiliary_slope, mut cross, mut auxiliary_curvature) =
-        ([zero; 2], [zero; 2], [zero; 3]);
+    let [mut loss, mut gradient, mut curvature] = [zero; 3];
+    let (mut auxiliary_gradient, mut cross, mut auxiliary_curvature) =
+        ([zero; MAX_AUXILIARIES], [zero; MAX_AUXILIARIES], [zero; AUXILIARY_PAIRS]);
     let (responses, offsets, weights, trials) =
         (side.response(), side.offset(), side.weights(), side.trials());
     for index in groups {
@@ -188,11 +188,16 @@ fn fill_groups<S: Simd, F: Family, const N: usize>(
             trials: Lanes::load_group(simd, trials, index),
         });
         loss = loss + terms.loss.unless_zero(weight).folded();
-        slope = slope + kept(terms.slope, weight, &mut columns.slope, index);
+        gradient = gradient + kept(terms.gradient, weight, &mut columns.gradient, index);
         curvature = curvature + kept(terms.curvature, weight, &mut columns.curvature, index);
         for k in 0..F::AUXILIARIES {
-            auxiliary_slope[k] = auxiliary_slope[k]
-                + kept(terms.auxiliary_slope[k], weight, &mut columns.auxiliary_slope[k], index);
+            auxiliary_gradient[k] = auxiliary_gradient[k]
+                + kept(
+                    terms.auxiliary_gradient[k],
+                    weight,
+                    &mut columns.auxiliary_gradient[k],
+                    index,
+                );
             cross[k] = cross[k] + kept(terms.cross[k], weight, &mut columns.cross[k], index);
         }
         for k in 0..F::AUXILIARIES * (F::AUXILIARIES + 1) / 2 {
@@ -200,15 +205,20 @@ fn fill_groups<S: Simd, F: Family, const N: usize>(
                 auxiliary_curvature[k] + terms.auxiliary_curvature[k].unless_zero(weight).folded();
         }
     }
-    let [a, b, c] = auxiliary_curvature;
-    Totals {
+    let mut totals = Totals {
         loss: loss.sum(),
-        slope: slope.sum(),
+        gradient: gradient.sum(),
         curvature: curvature.sum(),
-        auxiliary_slope: [auxiliary_slope[0].sum(), auxiliary_slope[1].sum()],
-        cross: [cross[0].sum(), cross[1].sum()],
-        auxiliary_curvature: [a.sum(), b.sum(), c.sum()],
+        ..Totals::default()
+    };
+    for k in 0..F::AUXILIARIES {
+        (totals.auxiliary_gradient[k], totals.cross[k]) =
+            (auxiliary_gradient[k].sum(), cross[k].sum());
     }
+    for k in 0..F::AUXILIARIES * (F::AUXILIARIES + 1) / 2 {
+        totals.auxiliary_curvature[k] = auxiliary_curvature[k].sum();
+    }
+    totals
 }
 
 /// Stores the term, as zero in the rows that do not count, and returns the sum of its vectors.

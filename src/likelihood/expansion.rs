@@ -11,7 +11,11 @@ use super::remainder::{POINTS, Remainder, sum_at};
 use super::{Likelihood, Order};
 use crate::data::Block;
 use crate::error::Result;
-use crate::family::{Binomial, DEGREE, Expandable, Kind, Observed, Poisson};
+use crate::family::binomial::Binomial;
+use crate::family::poisson::Poisson;
+use crate::family::{Family, Name};
+use crate::link::logit;
+use crate::loss::{DEGREE, Expandable, Observed};
 use crate::numeric::products::{LINES, combine_lines, line_group};
 use crate::numeric::{Dense, Lanes, arch, difference, dot};
 use crate::runtime::{BLOCK_ROWS, Job};
@@ -45,9 +49,12 @@ impl<'a> Expansion<'a> {
         likelihood: &'a Likelihood<'a>,
         job: &Job,
     ) -> Result<Option<Self>> {
-        let remainders: Remainders = match likelihood.kind {
-            Kind::Binomial => |this, points, job| this.remainders(&Binomial, points, job),
-            Kind::Poisson => |this, points, job| this.remainders(&Poisson, points, job),
+        let Some(choice) = likelihood.kind.choice() else { return Ok(None) };
+        let remainders: Remainders = match choice.family {
+            Name::Binomial if Binomial::new(choice.link(), &[]).is_logit => {
+                |this, points, job| this.remainders(&Binomial::new(&logit::LINK, &[]), points, job)
+            }
+            Name::Poisson => |this, points, job| this.remainders(&Poisson, points, job),
             _ => return Ok(None),
         };
         let (rows, size) = (likelihood.rows.count(), centre.len());
@@ -198,7 +205,7 @@ impl<'a> Squares<'a> {
         for index in 0..observed.length / S::F64_LANES {
             let row = observed.row::<S, 1>(simd, centre, index);
             let terms = family.terms(row);
-            terms.slope.unless_zero(row.weight).store(&mut slopes, index);
+            terms.gradient.unless_zero(row.weight).store(&mut slopes, index);
             (terms.curvature * 0.5).unless_zero(row.weight).store(&mut half_curvatures, index);
         }
         let loss = family.total_loss(simd, observed, centre);
@@ -221,9 +228,9 @@ impl<'a> Squares<'a> {
 mod tests {
     use super::*;
     use crate::data::{Matrix, Rows};
+    use crate::family::Kind;
     use crate::likelihood::Standardisation;
     use crate::numeric::irregular;
-    use crate::statistics::accumulate;
 
     const ROWS: usize = 3001;
 
@@ -243,14 +250,13 @@ mod tests {
             ..Rows::new(Matrix::from_rows(&table, 3), Matrix::from_rows(&y, 1))
         };
         let job = &Job::sequential();
-        let statistics = &accumulate(&rows, true, job).unwrap().statistics;
         let units = &Standardisation {
             shift: vec![0.25; 3],
             scale: vec![2.0; 3],
             centre: 0.0,
             response_scale: 1.0,
         };
-        let likelihood = Likelihood { kind, rows, units, statistics, partitioned: None };
+        let likelihood = Likelihood { kind, rows, units, statistics: None, partitioned: None };
         let centre = [-0.3, 0.2, -0.1, 0.05];
         let expansion = Expansion::about(centre.to_vec(), &likelihood, job).unwrap().unwrap();
 
@@ -278,8 +284,10 @@ mod tests {
     #[test]
     fn losses_match_plain_sums_near_and_far() {
         let families: [(Kind, Loss); 2] = [
-            (Kind::Binomial, |y, z| z.max(0.0) + (-z.abs()).exp().ln_1p() - y * z),
-            (Kind::Poisson, |y, z| z.exp() - y * z),
+            (Kind::Family(Name::Binomial.choices()[0]), |y, z| {
+                z.max(0.0) + (-z.abs()).exp().ln_1p() - y * z
+            }),
+            (Kind::Family(Name::Poisson.choices()[0]), |y, z| z.exp() - y * z),
         ];
         let designs: [fn(usize, usize) -> f64; 3] = [
             |row, j| irregular(3 * row + j),

@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::Likelihood;
 use super::block::{Point, Scratch, Totals};
 use crate::data::RowSlices;
-use crate::family::{Family, WithFamily};
+use crate::family::WithLoss;
+use crate::loss::Loss;
 use crate::numeric::Runs;
 use crate::numeric::row_products::{GROUP, RowList, add_multiples, combine};
 
@@ -83,7 +84,7 @@ impl<'a> Piece<'a> {
     }
 
     /// The totals of the rows held, whose slopes times their predictors are added to `products`.
-    pub(super) fn add<F: Family>(
+    pub(super) fn add<F: Loss>(
         &mut self,
         family: &F,
         point: &Point,
@@ -100,7 +101,7 @@ impl<'a> Piece<'a> {
         combine(&mut self.scratch.columns.predictor, list, point.constant, &point.coef);
         let totals = self.scratch.fill_terms(family, units);
         let list = RowList { ahead: &self.ahead[length / GROUP..], ..list };
-        add_multiples(products, list, &self.scratch.columns.slope);
+        add_multiples(products, list, &self.scratch.columns.gradient);
         totals
     }
 }
@@ -126,10 +127,10 @@ impl PartialGradient {
     pub fn add(&mut self, piece: &mut Piece<'_>) {
         struct Add<'a, 'b>(&'a mut Piece<'b>, &'a Point, &'a mut [f64]);
 
-        impl WithFamily for Add<'_, '_> {
+        impl WithLoss for Add<'_, '_> {
             type Output = Totals;
 
-            fn with<F: Family>(self, family: &F) -> Totals {
+            fn with<F: Loss>(self, family: &F) -> Totals {
                 self.0.add(family, self.1, self.2)
             }
         }

@@ -10,9 +10,7 @@ mod gradient;
 mod on_statistics;
 mod partitioned;
 mod pass;
-mod pointwise;
 mod remainder;
-mod response;
 mod separation;
 mod standardisation;
 
@@ -22,14 +20,15 @@ pub use gradient::{AHEAD_ROWS, PIECE_ROWS, PartialGradient, Piece};
 pub use on_statistics::OnStatistics;
 pub use partitioned::{Partitioned, Pass};
 pub use pass::Likelihood;
-pub use response::{Lines, Link};
 pub use separation::Separation;
 pub use standardisation::Standardisation;
+
+use serde::{Deserialize, Serialize};
 
 use crate::numeric::{Double, Triangle};
 
 /// How much an evaluation should find beside the value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     Gradient,
     /// The Hessian of the design under one average curvature, which needs no products of rows.

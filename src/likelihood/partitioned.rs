@@ -1,5 +1,7 @@
 //! Sweeps over rows that other processes hold. Each sweeps its own, and their shares are joined.
 
+use serde::{Deserialize, Serialize};
+
 use super::pass::Sums;
 use super::{Likelihood, Order, Separation};
 use crate::error::Result;
@@ -7,7 +9,7 @@ use crate::numeric::Double;
 use crate::runtime::Job;
 
 /// What one pass over the rows is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pass {
     /// The loss and its derivatives at one point.
     Sums(Order),
@@ -19,7 +21,7 @@ pub enum Pass {
 /// Whatever runs a pass on every part of the rows.
 pub trait Partitioned: Sync {
     /// The parts' [`Likelihood::share`]s, put together by [`Pass::join`].
-    fn pass(&self, pass: Pass, points: &[f64]) -> Result<Vec<Double>>;
+    fn pass(&self, likelihood: &Likelihood<'_>, pass: Pass, points: &[f64]) -> Result<Vec<Double>>;
 }
 
 impl Pass {

@@ -7,7 +7,8 @@ use super::gradient::RANGE_ROWS;
 use super::{Evaluation, Order, Partitioned, Pass, Piece, Standardisation};
 use crate::data::Rows;
 use crate::error::Result;
-use crate::family::{Family, Kind, MAX_AUXILIARIES, WithFamily};
+use crate::family::{Kind, WithLoss};
+use crate::loss::{Loss, MAX_AUXILIARIES};
 use crate::numeric::products::add_inner_products;
 use crate::numeric::{Double, Runs, Triangle};
 use crate::runtime::{BLOCK_ROWS, Job, blocks, blocks_of};
@@ -17,8 +18,8 @@ pub struct Likelihood<'a> {
     pub kind: Kind,
     pub rows: Rows<'a>,
     pub units: &'a Standardisation,
-    /// Of the same rows.
-    pub statistics: &'a Statistics,
+    /// Of the same rows. Only a rough Hessian needs them, and a partition's share of one does not.
+    pub statistics: Option<&'a Statistics>,
     /// If the rows are elsewhere, `rows` is empty. Only whole passes are then possible.
     pub partitioned: Option<&'a dyn Partitioned>,
 }
@@ -35,9 +36,10 @@ impl<'a> Likelihood<'a> {
 
     pub fn evaluate(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
         let sums = match self.partitioned {
-            Some(parts) => {
-                Sums::from_share(&parts.pass(Pass::Sums(order), point)?, self.units.predictors())
-            }
+            Some(parts) => Sums::from_share(
+                &parts.pass(self, Pass::Sums(order), point)?,
+                self.units.predictors(),
+            ),
             None => self.sums(point, order, job)?,
         };
         let gradient = self.gradient(&sums.totals, &sums.gradient);
@@ -51,20 +53,18 @@ impl<'a> Likelihood<'a> {
 
     pub(super) fn gradient(&self, totals: &Totals, products: &[f64]) -> Vec<f64> {
         let scaled = products.iter().zip(&self.units.scale).map(|(product, scale)| product * scale);
-        let auxiliaries = totals.auxiliary_slope.into_iter().take(self.kind.auxiliaries());
-        std::iter::once(totals.slope).chain(scaled).chain(auxiliaries).collect()
+        let auxiliaries = totals.auxiliary_gradient.into_iter().take(self.kind.auxiliaries());
+        std::iter::once(totals.gradient).chain(scaled).chain(auxiliaries).collect()
     }
 
     fn hessian(&self, sums: Sums, order: Order) -> Triangle<Double> {
         let first = self.units.predictors() + 1;
         let (size, totals) = (first + self.kind.auxiliaries(), sums.totals);
         if order == Order::RoughHessian {
-            let weight = self.statistics.totals.weight.hi;
-            let mut hessian = self.units.gram(
-                self.statistics,
-                (totals.curvature / weight).abs().max(1e-12),
-                size,
-            );
+            let statistics = self.statistics.expect("a model gives its statistics");
+            let weight = statistics.totals.weight.hi;
+            let mut hessian =
+                self.units.gram(statistics, (totals.curvature / weight).abs().max(1e-12), size);
             (first..size).for_each(|k| hessian[(k, k)] = weight.into());
             return hessian;
         }
@@ -75,7 +75,7 @@ impl<'a> Likelihood<'a> {
             (None, _) => positive.get(column(i), column(j)) - negative.get(column(i), column(j)),
             (Some(k), None) if j == 0 => totals.cross[k].into(),
             (Some(k), None) => (sums.cross[k][j - 1] * self.units.scale[j - 1]).into(),
-            (Some(k), Some(l)) => totals.auxiliary_curvature[k + l].into(),
+            (Some(k), Some(l)) => totals.auxiliary_curvature[k * (k + 1) / 2 + l].into(),
         })
     }
 
@@ -135,7 +135,7 @@ impl Sums {
         let zeros = vec![0.0; predictors];
         Self {
             totals: Totals::default(),
-            cross: [zeros.clone(), zeros.clone()],
+            cross: std::array::from_fn(|_| zeros.clone()),
             gradient: zeros,
             products: None,
         }
@@ -180,10 +180,10 @@ struct WholePass<'a> {
     job: &'a Job,
 }
 
-impl WithFamily for WholePass<'_> {
+impl WithLoss for WholePass<'_> {
     type Output = Result<Sums>;
 
-    fn with<F: Family>(self, family: &F) -> Result<Sums> {
+    fn with<F: Loss>(self, family: &F) -> Result<Sums> {
         let sum_span = |span| match self.order {
             Order::Gradient | Order::RoughHessian => self.gradient_of(family, span),
             Order::Hessian | Order::PreciseHessian => self.hessian_of(family, span),
@@ -193,7 +193,7 @@ impl WithFamily for WholePass<'_> {
 }
 
 impl WholePass<'_> {
-    fn gradient_of<F: Family>(&self, family: &F, span: Range<usize>) -> Result<Sums> {
+    fn gradient_of<F: Loss>(&self, family: &F, span: Range<usize>) -> Result<Sums> {
         let (mut piece, mut sums) = (self.likelihood.piece(), Sums::zeros(self.point.coef.len()));
         for range in blocks_of(span, RANGE_ROWS) {
             self.job.check()?;
@@ -203,7 +203,7 @@ impl WholePass<'_> {
         Ok(sums)
     }
 
-    fn hessian_of<F: Family>(&self, family: &F, span: Range<usize>) -> Result<Sums> {
+    fn hessian_of<F: Loss>(&self, family: &F, span: Range<usize>) -> Result<Sums> {
         let Self { likelihood, ref point, order, job } = *self;
         let (units, size) = (likelihood.units, point.coef.len() + 1);
         let (mut scratch, mut sums) =
@@ -237,10 +237,10 @@ struct EachRow<'a> {
     job: &'a Job,
 }
 
-impl WithFamily for EachRow<'_> {
+impl WithLoss for EachRow<'_> {
     type Output = Result<()>;
 
-    fn with<F: Family>(self, family: &F) -> Result<()> {
+    fn with<F: Loss>(self, family: &F) -> Result<()> {
         let Self { likelihood, point, output, job } = self;
         job.fill(output, |span, output| {
             let mut scratch = Scratch::new(&likelihood.rows, BLOCK_ROWS);
@@ -249,12 +249,11 @@ impl WithFamily for EachRow<'_> {
                 scratch.evaluate(family, likelihood.units, &point, Runs::NONE);
                 let terms = &scratch.columns;
                 for (row, entry) in output.iter_mut().enumerate() {
-                    *entry = [
-                        terms.curvature[row],
-                        terms.slope[row],
-                        terms.auxiliary_slope[0][row],
-                        terms.auxiliary_slope[1][row],
-                    ];
+                    *entry = std::array::from_fn(|k| match k {
+                        0 => terms.curvature[row],
+                        1 => terms.gradient[row],
+                        _ => terms.auxiliary_gradient[k - 2][row],
+                    });
                 }
             }
             Ok(())

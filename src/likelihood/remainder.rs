@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use crate::family::{DEGREE, Expandable, HELD, Observed};
+use crate::loss::{DEGREE, Expandable, HELD, Observed};
 use crate::numeric::{Lanes, Panel, widest};
 use crate::runtime::BLOCK_ROWS;
 
@@ -28,7 +28,7 @@ pub struct Remainder {
     x: Vec<Line>,
     predictors: usize,
     terms: Vec<[Line; TERMS]>,
-    /// The largest of the rows' [envelopes](crate::family::Series::envelope).
+    /// The largest of the rows' [envelopes](crate::loss::Series::envelope).
     envelope: f64,
     moves: [[Line; POINTS]; BLOCK_ROWS / LINE],
 }

@@ -35,9 +35,16 @@ impl Likelihood<'_> {
 
     /// `None` for families whose estimates are always finite.
     pub fn separation(&self, direction: &[f64], job: &Job) -> Result<Option<Separation>> {
-        let Some(escape) = self.kind.escape() else { return Ok(None) };
+        let support = self.kind.declaration().map(|family| family.support);
+        let Some(support) = support.filter(|support| support.is_discrete()) else {
+            return Ok(None);
+        };
         if let Some(parts) = self.partitioned {
-            return Ok(Some(Separation::from_share(&parts.pass(Pass::Separation, direction)?)));
+            return Ok(Some(Separation::from_share(&parts.pass(
+                self,
+                Pass::Separation,
+                direction,
+            )?)));
         }
         let direction = Point::new(self.units, direction);
         let spreads = self.typical_spreads();
@@ -77,7 +84,7 @@ impl Likelihood<'_> {
                         .for_each(|(size, value)| *size += value.abs() * spread.recip());
                 }
                 for row in (0..side.weights().len()).filter(|&row| side.weights()[row] != 0.0) {
-                    let sign = escape(side.response()[row], side.trials()[row]);
+                    let sign = support.separation_sign(side.response()[row], side.trials()[row]);
                     let gain = if sign == 0.0 { -moves[row].abs() } else { sign * moves[row] };
                     found = join(
                         found,

@@ -1,11 +1,13 @@
 //! The units that likelihoods compute in, where columns and parameters are of moderate size.
 
+use serde::{Deserialize, Serialize};
+
 use crate::numeric::{Double, Triangle, dot};
 use crate::statistics::Statistics;
 
 /// The predictors are `(x - shift) * scale`, the response is `(y - centre) * response_scale`, and
 /// the offset scales with it. Scales are powers of two, so they round nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Standardisation {
     pub shift: Vec<f64>,
     pub scale: Vec<f64>,

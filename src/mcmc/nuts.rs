@@ -1,6 +1,6 @@
 //! The No-U-Turn sampler of nuts-rs, on the whitened density.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use nuts_rs::{
@@ -121,7 +121,7 @@ impl Nuts<'_> {
         let mut settings =
             DiagNutsSettings { num_tune: self.warm_up, maxdepth: self.depth, ..Default::default() };
         settings.adapt_options.step_size_settings.target_accept = self.target_acceptance;
-        let last = Cell::new(Ok(0.0));
+        let last = RefCell::new(Ok(0.0));
         let warming_up = Cell::new(true);
         let math = CpuMath::new(Whitened { nuts: self, job, last: &last, warming_up: &warming_up });
         let mut sampler = settings
@@ -135,7 +135,7 @@ impl Nuts<'_> {
         for step in (1..=draws * thin).take_while(|_| works) {
             let Ok((z, _, stats, progress)) = sampler.expanded_draw() else { break };
             // A trajectory that meets zero density is only cut short, and that biases nothing.
-            if progress.diverging && last.get()? > f64::NEG_INFINITY {
+            if progress.diverging && last.borrow().clone()? > f64::NEG_INFINITY {
                 chain.diverged.push(chain.kept.len() / chain.point.len());
             }
             chain.tally = chain.tally.plus(Tally {
@@ -149,7 +149,7 @@ impl Nuts<'_> {
                 job.advance(1);
             }
         }
-        last.get().map(drop)
+        last.borrow().clone().map(drop)
     }
 }
 
@@ -157,7 +157,7 @@ struct Whitened<'a> {
     nuts: &'a Nuts<'a>,
     job: &'a Job,
     /// The last evaluation. The library would hide an error inside its own.
-    last: &'a Cell<Result<f64>>,
+    last: &'a RefCell<Result<f64>>,
     /// Untuned steps fly to where any arithmetic overflows, so NaN there is no fault of the density.
     warming_up: &'a Cell<bool>,
 }
@@ -185,17 +185,17 @@ impl CpuLogpFunc for Whitened<'_> {
 
     fn logp(&mut self, z: &[f64], gradient: &mut [f64]) -> Result<f64> {
         let Nuts { density, whitening, .. } = self.nuts;
-        self.last.get()?;
+        self.last.borrow().clone()?;
         let found =
             self.job.check().and_then(|()| density.with_gradient(&whitening.place(z), self.job));
         if self.warming_up.get() && found == Err(Error::NotANumber) {
             return Ok(f64::NEG_INFINITY);
         }
-        self.last.set(found.map(|(value, slopes)| {
+        let _ = self.last.replace(found.map(|(value, slopes)| {
             gradient.copy_from_slice(&whitening.pull_back(slopes));
             value
         }));
-        self.last.get()
+        self.last.borrow().clone()
     }
 
     fn expand_vector<R: rand::Rng + ?Sized>(

@@ -116,7 +116,7 @@ impl WarmedUp<'_> {
         if r_hat < AGREEMENT && ess >= (12 * size).clamp(100, 400) as f64 {
             self.mixing = Mixing::Settled;
         } else if r_hat > DISAGREEMENT
-            && chains.iter().try_fold(true, |all, chain| Ok(all && rests(chain)?))?
+            && chains.iter().try_fold(true, |all, chain| Result::Ok(all && rests(chain)?))?
         {
             self.mixing = Mixing::Apart;
         }

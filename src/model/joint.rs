@@ -1,14 +1,19 @@
 //! Priors that tie parameters together. Each adds to the parameters' own priors.
 
 use faer::{Col, Mat};
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
 
-use super::Parameter;
+use super::{Parameter, Shape};
 use crate::likelihood::Evaluation;
-use crate::numeric::{Triangle, dot};
+use crate::numeric::special::LOG_ROOT_TWO_PI;
+use crate::numeric::{Triangle, dot, matrix_format, stirling};
+use crate::runtime::Random;
 
 /// The spread of the sum that [`Joint::Simplex`] divides by. It does not affect the shares.
-pub const SUM_SCALE: f64 = 0.05;
+const SUM_SCALE: f64 = 0.05;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Joint {
     Independent,
     /// The coefficients are the variables' shares of their sum. Under Gamma priors of one scale,
@@ -19,15 +24,24 @@ pub enum Joint {
     /// Half the squared norm of `factor` times the intercept and coefficients less `mean`.
     Quadratic {
         mean: Vec<f64>,
+        #[serde(with = "matrix_format")]
         factor: Mat<f64>,
     },
     /// The Normal-inverse-gamma prior, whose precision is `factor' factor / sigma^2`.
     Conjugate {
         mean: Vec<f64>,
+        #[serde(with = "matrix_format")]
         factor: Mat<f64>,
         shape: f64,
         scale: f64,
     },
+}
+
+fn total_shape(parameters: &[Parameter]) -> f64 {
+    let shape = |one: &Parameter| {
+        if let Shape::Gamma { shape, .. } = one.prior.shape { shape } else { 0.0 }
+    };
+    parameters.iter().map(shape).sum()
 }
 
 impl Joint {
@@ -38,6 +52,59 @@ impl Joint {
             point[1..=predictors].iter_mut().for_each(|value| *value /= sum);
         }
         point
+    }
+
+    /// Undoes [`Self::effective`] for a draw of the posterior, in which the sum keeps its prior.
+    pub fn restore_sum(&self, point: &mut [f64], parameters: &[Parameter], random: &mut Random) {
+        let Self::Simplex { predictors } = *self else { return };
+        let total = total_shape(&parameters[1..=predictors]);
+        let sums = rand_distr::Gamma::new(total, total.recip()).expect("shapes are positive");
+        let sum = loop {
+            let sum: f64 = random.sample(sums);
+            if random.random::<f64>().ln() < -0.5 * ((sum - 1.0) / SUM_SCALE).powi(2) {
+                break sum;
+            }
+        };
+        point[1..=predictors].iter_mut().for_each(|value| *value *= sum);
+    }
+
+    /// What the negative of [`Self::penalty`] lacks, for the whole prior to have mass one.
+    pub fn log_normaliser(&self, parameters: &[Parameter]) -> f64 {
+        match self {
+            Self::Independent => 0.0,
+            &Self::Simplex { predictors } => {
+                // The mean of the Normal factor over the sum's Gamma, by the trapezoid rule.
+                let total = total_shape(&parameters[1..=predictors]);
+                let step = 0.25 / (total + SUM_SCALE.powi(-2)).sqrt();
+                let height = |gap: f64| {
+                    (total * (gap.ln_1p() - gap) - gap.ln_1p() - 0.5 * (gap / SUM_SCALE).powi(2))
+                        .exp()
+                };
+                let area = step * (-50..=50).map(|k| height(step * f64::from(k))).sum::<f64>();
+                LOG_ROOT_TWO_PI + stirling::remainder(total)[0] - 0.5 * total.ln() - area.ln()
+            }
+            Self::Quadratic { factor, .. } => {
+                let scale = |j: usize| {
+                    if let Shape::Normal { scale, .. } = parameters[j].prior.shape {
+                        scale
+                    } else {
+                        0.0
+                    }
+                };
+                let scaled =
+                    Mat::from_fn(factor.nrows(), factor.ncols(), |i, j| factor[(i, j)] * scale(j));
+                let values = scaled.singular_values().unwrap_or(vec![f64::NAN]);
+                values.iter().map(|value| 0.5 * (value * value).ln_1p()).sum()
+            }
+            Self::Conjugate { mean, factor, shape, scale } => {
+                let (size, first) = (factor.nrows(), factor.ncols() - factor.nrows());
+                let normal: f64 =
+                    (0..size).map(|k| factor[(k, first + k)].ln() - LOG_ROOT_TWO_PI).sum();
+                normal + std::f64::consts::LN_2 + shape * scale.ln()
+                    - libm::lgamma(*shape)
+                    - (size as f64 + 2.0 * shape + 1.0) * parameters[mean.len()].unit.ln()
+            }
+        }
     }
 
     /// The negative logarithm of this prior's density.
@@ -129,15 +196,12 @@ impl Joint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Shape;
 
     #[test]
     fn derivatives_match_finite_differences() {
         const STEP: f64 = 1e-6;
         let parameters = [1.0, 0.5, 2.0, 4.0].map(|unit| Parameter {
-            shape: Shape::Flat,
-            low: f64::NEG_INFINITY,
-            high: f64::INFINITY,
+            prior: crate::model::Prior::ABSENT,
             unit,
             logarithmic: unit == 4.0,
         });

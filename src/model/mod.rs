@@ -8,12 +8,12 @@ mod laplace;
 mod posterior;
 mod prior;
 
-pub use joint::{Joint, SUM_SCALE};
-pub use posterior::{Features, Hints};
-pub use prior::{Parameter, Shape};
+pub use joint::Joint;
+pub use posterior::{Hints, Unconstrained};
+pub use prior::{Parameter, Prior, Shape};
 
 use crate::error::Result;
-use crate::family::Kind;
+use crate::family::{Kind, Name};
 use crate::likelihood::{
     AHEAD_ROWS, Evaluation, Likelihood, OnStatistics, Order, PIECE_ROWS, PartialGradient, Piece,
     Standardisation,
@@ -55,6 +55,7 @@ impl<'a> Model<'a> {
             .map(|j| (units.shift[j] - origin[j]) * units.scale[j])
             .collect();
         let limits = parameters.iter().map(Parameter::limits).collect();
+        let likelihood = likelihood.map(|rows| Likelihood { statistics: Some(statistics), ..rows });
         Self {
             statistics,
             units,
@@ -69,16 +70,18 @@ impl<'a> Model<'a> {
 
     /// Reads the rows only for batches, if the family is Gaussian.
     pub fn summarised(mut self) -> Self {
-        self.summarised = self.kind() == Kind::Gaussian;
+        self.summarised = self.kind().is_gaussian();
         self
     }
 
-    pub fn likelihood(&self) -> Option<&Likelihood<'a>> {
-        self.likelihood.as_ref()
+    /// Reads the rows for every evaluation.
+    pub fn without_summaries(mut self) -> Self {
+        self.summarised = self.likelihood.is_none();
+        self
     }
 
     /// The likelihood, unless the statistics stand in for it.
-    fn from_rows(&self) -> Option<&Likelihood<'a>> {
+    fn by_rows(&self) -> Option<&Likelihood<'a>> {
         self.likelihood.as_ref().filter(|_| !self.summarised)
     }
 
@@ -89,14 +92,14 @@ impl<'a> Model<'a> {
 
     fn free_sigma(&self) -> Option<usize> {
         let j = self.units.predictors() + 1;
-        (matches!(self.kind(), Kind::Gaussian | Kind::StudentT) && !self.limits[j].is_fixed())
-            .then_some(j)
+        let first = self.kind().declaration()?.auxiliaries.first()?;
+        (first.is_scale && !self.limits[j].is_fixed()).then_some(j)
     }
 
     /// How many rows the likelihood counts. Gaussian weights are precisions, and others repeat rows.
     fn count(&self) -> f64 {
         let totals = &self.statistics.totals;
-        if self.kind() == Kind::Gaussian { totals.count as f64 } else { totals.weight.hi }
+        if self.kind().has_precisions() { totals.count as f64 } else { totals.weight.hi }
     }
 
     fn for_likelihood(&self, point: Vec<f64>) -> Vec<f64> {
@@ -104,7 +107,8 @@ impl<'a> Model<'a> {
     }
 
     fn kind(&self) -> Kind {
-        self.likelihood.as_ref().map_or(Kind::Gaussian, |likelihood| likelihood.kind)
+        let gaussian = || Kind::Family(Name::Gaussian.choices()[0]);
+        self.likelihood.as_ref().map_or_else(gaussian, |likelihood| likelihood.kind)
     }
 
     /// A point or a direction as the likelihood takes it.
@@ -122,7 +126,7 @@ impl<'a> Model<'a> {
     /// The loss of the rows, and the penalty of any joint prior.
     fn joined_loss(&self, variables: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
         let point = self.for_likelihood(variables.to_vec());
-        let mut found = match self.from_rows() {
+        let mut found = match self.by_rows() {
             Some(likelihood) => likelihood.evaluate(&point, order, job)?,
             None => OnStatistics { statistics: self.statistics, units: self.units }
                 .evaluate(&point, order),
@@ -137,10 +141,9 @@ impl<'a> Model<'a> {
 
     /// The parameters that have a prior and are free to move.
     fn with_priors(&self) -> impl Iterator<Item = (usize, &Parameter)> {
-        self.parameters
-            .iter()
-            .enumerate()
-            .filter(|(j, parameter)| parameter.shape != Shape::Flat && !self.limits[*j].is_fixed())
+        self.parameters.iter().enumerate().filter(|(j, parameter)| {
+            parameter.prior.shape != Shape::Flat && !self.limits[*j].is_fixed()
+        })
     }
 }
 
@@ -161,19 +164,20 @@ impl Objective for Model<'_> {
         // Among partitions, the passes that quasi-Newton steps add cost more than they save.
         // No rows are here then.
         let cost = self.rows() * self.parameters.len().pow(2);
-        matches!(self.kind(), Kind::Binomial | Kind::Poisson) && cost >= COSTLY_HESSIAN
+        self.kind().declaration().is_some_and(|family| family.auxiliaries.is_empty())
+            && cost >= COSTLY_HESSIAN
     }
 
     fn is_quadratic(&self) -> bool {
         let sigma_is_known = self.limits.last().is_some_and(Limits::is_fixed);
         let unlimited = |limits: &Limits| limits.is_fixed() || limits.is_smooth();
-        self.kind() == Kind::Gaussian
+        self.kind().is_gaussian()
             && sigma_is_known
             && matches!(self.joint, Joint::Independent)
             && self.limits.iter().all(unlimited)
             && self
                 .with_priors()
-                .all(|(_, parameter)| matches!(parameter.shape, Shape::Normal { .. }))
+                .all(|(_, parameter)| matches!(parameter.prior.shape, Shape::Normal { .. }))
     }
 
     /// If a Newton step moves no row's linear predictor by one, the residuals that it predicts
@@ -181,13 +185,13 @@ impl Objective for Model<'_> {
     /// wrong way, it is a separating direction.
     fn boundedness(&self, step: &[f64], job: &Job) -> Result<Boundedness> {
         let Some(likelihood) =
-            self.likelihood.as_ref().filter(|likelihood| likelihood.kind.escape().is_some())
+            self.likelihood.as_ref().filter(|likelihood| likelihood.kind.shows_separation())
         else {
             return Ok(Boundedness::Finite);
         };
         let mut step = step.to_vec();
         for (j, parameter) in self.parameters.iter().enumerate() {
-            if parameter.is_proper() {
+            if parameter.prior.is_proper() {
                 step[j] = 0.0;
             }
         }
@@ -199,7 +203,7 @@ impl Objective for Model<'_> {
         if unweighted && bound < 0.5 {
             return Ok(Boundedness::Finite);
         }
-        let moves = likelihood.separation(&step, job)?.expect("the family has an escape");
+        let moves = likelihood.separation(&step, job)?.expect("its rows can separate");
         let slack = SEPARATION_TOLERANCE * moves.best + moves.rounding;
         Ok(if moves.largest < 0.5 {
             Boundedness::Finite

@@ -39,17 +39,12 @@ pub struct Unconstrained<'a> {
     pub density: &'a dyn LogDensity,
     /// At each mode, the largest first.
     pub fits: Vec<Whitening>,
-    /// The first parameter itself, at a point.
+    /// The linear predictor at the origin, at a point.
     pub level: &'a (dyn Fn(&[f64]) -> f64 + Sync),
-    pub features: Features,
-}
-
-#[derive(Clone)]
-pub struct Features {
-    /// The model's variables at each mode.
-    pub modes: Vec<Vec<f64>>,
+    /// The point that stands for some values of the model's variables.
+    pub locate: &'a dyn Fn(&[f64]) -> Vec<f64>,
     /// Whether the intercept and the coefficients are linear in the density's variables.
-    pub linear: bool,
+    pub is_linear: bool,
 }
 
 enum Source<'a> {
@@ -76,7 +71,7 @@ impl Model<'_> {
         let modes = self.modes(&hints.starts, hints.least_sigma, job)?;
         let (best, free) = (&modes[0], self.free());
         let peak = self.for_likelihood(best.point.clone());
-        let source = match self.from_rows() {
+        let source = match self.by_rows() {
             Some(likelihood) => Source::Rows(likelihood, Expansion::about(peak, likelihood, job)?),
             None => {
                 let exact = OnStatistics { statistics: self.statistics, units: self.units };
@@ -117,18 +112,26 @@ impl Model<'_> {
             (0, None) => unbounded.transforms[0].apply(density.transforms[0].apply(point[0]).value).value,
             (0, Some(one)) => one.apply(&unbounded.apply(&density.apply(point))).0[0],
             _ => 0.0,
-        } * self.parameters[0].unit;
+        } * self.parameters[0].unit + hints.centre;
         let straight = |k: usize| {
             unbounded.transforms[k] == Transform::Identity
                 && density.transforms[k] == Transform::Identity
         };
         let mut lines =
             (0..posterior.free.len()).filter(|&k| !self.parameters[posterior.free[k]].logarithmic);
-        let features = Features {
-            modes: modes.iter().map(|mode| mode.point.clone()).collect(),
-            linear: non_centred.is_none() && lines.all(straight),
+        let locate = |variables: &[f64]| {
+            let free: Vec<f64> = posterior.free.iter().map(|&j| variables[j]).collect();
+            let inner = non_centred.as_ref().map_or_else(|| free.clone(), |one| one.invert(&free));
+            density.invert(&unbounded.invert(&inner))
         };
-        explore(&Unconstrained { density: density.simplest(), fits, level: &level, features })
+        let is_linear = non_centred.is_none() && lines.all(straight);
+        explore(&Unconstrained {
+            density: density.simplest(),
+            fits,
+            level: &level,
+            locate: &locate,
+            is_linear,
+        })
     }
 }
 
@@ -157,7 +160,7 @@ impl Posterior<'_> {
         model.pull_back(&mut data.gradient);
         data.hessian.shear(&model.gaps);
         let priors: Vec<_> = lines.iter().map(|&j| model.parameters[j].as_normal()).collect();
-        if model.from_rows().is_some() {
+        if model.by_rows().is_some() {
             // The rows' own line is that of the mode. Outliers drag least squares far from it.
             data.gradient.fill(0.0);
         }

@@ -1,9 +1,11 @@
 //! One parameter's prior, as a penalty on the variable that stands for it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::optimize::Limits;
 
 /// A density up to its constant. Truncation to the parameter's bounds gives the other priors.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Shape {
     Flat,
     Normal {
@@ -36,13 +38,80 @@ pub enum Shape {
     },
 }
 
-/// The parameter is `unit * variable`, or `unit * exp(variable)` if it is `logarithmic`.
-#[derive(Clone, Copy, Debug)]
-pub struct Parameter {
+impl Shape {
+    /// This density times its variable, where that is a shape too.
+    pub fn times_value(self) -> Self {
+        match self {
+            Self::Gamma { shape, scale } => Self::Gamma { shape: shape + 1.0, scale },
+            Self::InverseGamma { shape, scale } => Self::InverseGamma { shape: shape - 1.0, scale },
+            Self::Reciprocal => Self::Flat,
+            other => other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prior {
     pub shape: Shape,
     /// Equal bounds make the parameter known.
     pub low: f64,
     pub high: f64,
+}
+
+impl Prior {
+    pub const ABSENT: Self =
+        Self { shape: Shape::Flat, low: f64::NEG_INFINITY, high: f64::INFINITY };
+
+    pub fn known(value: f64) -> Self {
+        Self { shape: Shape::Flat, low: value, high: value }
+    }
+
+    pub fn is_absent(&self) -> bool {
+        *self == Self::ABSENT
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.low == self.high
+    }
+
+    pub fn is_proper(&self) -> bool {
+        self.shape != Shape::Flat || (self.low.is_finite() && self.high.is_finite())
+    }
+
+    /// The density falls as this power of a large value. It is infinite for lighter tails.
+    pub fn tail_power(&self) -> f64 {
+        match self.shape {
+            _ if self.high.is_finite() => f64::INFINITY,
+            Shape::Flat => 0.0,
+            Shape::Student { df: power, .. } | Shape::InverseGamma { shape: power, .. } => {
+                power + 1.0
+            }
+            _ => f64::INFINITY,
+        }
+    }
+
+    /// With these bounds too, where they leave it room.
+    pub fn within(self, low: f64, high: f64) -> Self {
+        let (low, high) = (self.low.max(low), self.high.min(high));
+        if low < high { Self { low, high, ..self } } else { self }
+    }
+
+    /// `value` within the bounds, or a likely one if the density is zero there.
+    pub fn inside(&self, value: f64) -> f64 {
+        let likely = match self.shape {
+            Shape::Beta { a, b } if value <= 0.0 || value >= 1.0 => a / (a + b),
+            Shape::Gamma { shape, scale } if value <= 0.0 => scale * (shape - 1.0),
+            Shape::InverseGamma { shape, scale } if value <= 0.0 => scale / (shape + 1.0),
+            _ => value,
+        };
+        likely.clamp(self.low, self.high)
+    }
+}
+
+/// The parameter is `unit * variable`, or `unit * exp(variable)` if it is `logarithmic`.
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter {
+    pub prior: Prior,
     pub unit: f64,
     pub logarithmic: bool,
 }
@@ -61,13 +130,9 @@ impl Parameter {
         }
     }
 
-    pub fn is_proper(&self) -> bool {
-        self.shape != Shape::Flat || (self.low.is_finite() && self.high.is_finite())
-    }
-
     /// The centre and the precision of a Normal prior like this one, for a variable with no bounds.
     pub fn as_normal(&self) -> [f64; 2] {
-        let (loc, variance_ratio, scale) = match self.shape {
+        let (loc, variance_ratio, scale) = match self.prior.shape {
             Shape::Normal { loc, scale } => (loc, 1.0, scale),
             Shape::Laplace { loc, scale } | Shape::Student { loc, scale, .. } => (loc, 2.0, scale),
             _ => return [0.0; 2],
@@ -76,7 +141,7 @@ impl Parameter {
     }
 
     pub fn limits(&self) -> Limits {
-        let (kink, sharpness) = match self.shape {
+        let (kink, sharpness) = match self.prior.shape {
             Shape::Laplace { loc, scale } if !self.logarithmic || loc > 0.0 => {
                 (self.variable(loc), self.value(self.variable(loc))[1] / scale)
             }
@@ -85,8 +150,8 @@ impl Parameter {
         // Likelihoods level off towards a scale of zero, and a long step could strand it there.
         let reach = if self.logarithmic { 2.0 } else { f64::INFINITY };
         Limits {
-            low: self.variable(self.low),
-            high: self.variable(self.high),
+            low: self.variable(self.prior.low),
+            high: self.variable(self.prior.high),
             kink,
             sharpness,
             reach,
@@ -97,7 +162,7 @@ impl Parameter {
     /// variable. It has no Jacobian term, so its minimum is the mode of the parameter itself.
     pub fn smooth_penalty(&self, variable: f64) -> [f64; 3] {
         let [value, first, second] = self.value(variable);
-        let (scale, [penalty, slope, curvature]) = match self.shape {
+        let (scale, [penalty, slope, curvature]) = match self.prior.shape {
             Shape::Flat => return [0.0; 3],
             Shape::Normal { loc, scale } => {
                 let z = (value - loc) / scale;
@@ -160,7 +225,7 @@ impl Parameter {
     /// The negative log density of the variable itself, and its slope.
     pub fn sampling_penalty(&self, variable: f64) -> [f64; 2] {
         let [mut value, mut slope, _] = self.smooth_penalty(variable);
-        if let Shape::Laplace { .. } = self.shape {
+        if let Shape::Laplace { .. } = self.prior.shape {
             let Limits { kink, sharpness, .. } = self.limits();
             value += sharpness * (variable - kink).abs();
             slope += sharpness.copysign(variable - kink);
@@ -214,7 +279,8 @@ mod tests {
         for (shape, logarithmic) in
             shapes.into_iter().flat_map(|shape| [(shape, false), (shape, true)])
         {
-            let parameter = Parameter { shape, low: 0.01, high: 1.0, unit: 0.04, logarithmic };
+            let parameter =
+                Parameter { prior: Prior { shape, low: 0.01, high: 1.0 }, unit: 0.04, logarithmic };
             for variable in [0.4, 3.0] {
                 let check = |penalty: &dyn Fn(f64) -> Vec<f64>| {
                     let [below, here, above] =

@@ -143,7 +143,7 @@ impl Factor {
         }
         let plain = Self::plain(matrix, &tolerance, job)?;
         let double =
-            || Ok(Self::in_order(matrix, &tolerance, (0..matrix.size()).collect(), job)?.0);
+            || Result::Ok(Self::in_order(matrix, &tolerance, (0..matrix.size()).collect(), job)?.0);
         let factor = plain.map_or_else(double, Ok)?;
         Ok(factor.dependencies.is_empty().then_some(factor))
     }

@@ -6,10 +6,11 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub};
 
 use pulp::Simd;
+use serde::{Deserialize, Serialize};
 
 use super::{Lanes, Real, arch};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Double<T = f64> {
     pub hi: T,

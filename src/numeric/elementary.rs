@@ -96,6 +96,13 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         fraction * half.power_of_two() * (exponent - half).power_of_two()
     }
 
+    /// `exp(self) - 1 - self`, which does not cancel near zero.
+    #[inline(always)]
+    pub fn exp_less_tangent(self) -> Self {
+        let near = self * self * self.polynomial(&EXP_SERIES);
+        self.abs().if_below(0.3, near, self.exp() - 1.0 - self)
+    }
+
     /// `exp(-|self|)`, but never below 1e-304. It is quicker than [`Self::exp`].
     #[inline(always)]
     pub fn exp_of_minus_abs(self) -> Self {

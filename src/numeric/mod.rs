@@ -8,10 +8,12 @@ pub mod gram;
 pub mod gram_double;
 mod instructions;
 mod lanes;
+pub mod matrix_format;
 mod panel;
 mod prefetch;
 pub mod products;
 pub mod row_products;
+pub mod special;
 pub mod stirling;
 mod triangle;
 
@@ -27,6 +29,19 @@ pub use triangle::Triangle;
 /// The Euclidean norm. Callers keep their values far from overflow.
 pub fn norm(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().map(|value| value * value).sum::<f64>().sqrt()
+}
+
+/// Unspoilt by a large common part, or by squares that float64 cannot hold. It divides by n - 1.
+pub fn mean_and_sd(values: &[f64]) -> [f64; 2] {
+    let (count, first) = (values.len() as f64, values[0]);
+    let (mut total, mut largest) = (0.0, f64::MIN_POSITIVE);
+    for deviation in values.iter().map(|value| value - first) {
+        total += deviation;
+        largest = if deviation.abs() > largest { deviation.abs() } else { largest };
+    }
+    let (shift, inverse) = (total / count, largest.recip());
+    let spread = norm(values.iter().map(|value| (value - first - shift) * inverse));
+    [first + shift, largest * spread / (count - 1.0).max(1.0).sqrt()]
 }
 
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {

@@ -17,16 +17,23 @@ const SERIES: [f64; 7] = [
     1.0 / 156.0,
 ];
 
+/// The remainders at `z`, from those at `z + 1`. It follows from `Γ(z + 1) = z Γ(z)`.
+#[inline]
+pub fn step_down(z: f64, [value, first, second]: [f64; 3]) -> [f64; 3] {
+    let (log_ratio, product) = (z.recip().ln_1p(), z * (z + 1.0));
+    [
+        value + ((z + 0.5) * log_ratio - 1.0),
+        first + (log_ratio - (z + 0.5) / product),
+        second + 0.5 / (product * product),
+    ]
+}
+
 /// `ln Γ(z) - (z - 1/2) ln z + z - ln(2π) / 2` and its first two derivatives, for positive `z`.
 #[inline]
 pub fn remainder(z: f64) -> [f64; 3] {
     let (mut z, mut sums) = (z, [0.0; 3]);
     while z < SERIES_START && z > 0.0 {
-        // From Γ(z + 1) = z Γ(z).
-        let (log_ratio, product) = (z.recip().ln_1p(), z * (z + 1.0));
-        sums[0] += (z + 0.5) * log_ratio - 1.0;
-        sums[1] += log_ratio - (z + 0.5) / product;
-        sums[2] += 0.5 / (product * product);
+        sums = step_down(z, sums);
         z += 1.0;
     }
     let inverse = z.recip();

@@ -53,6 +53,10 @@ impl Job {
         Self { parallel: true, ..Self::default() }
     }
 
+    pub fn is_sequential(&self) -> bool {
+        !self.parallel
+    }
+
     pub(super) fn threads(&self) -> usize {
         if self.parallel { rayon::current_num_threads() } else { 1 }
     }
@@ -128,6 +132,23 @@ impl Job {
             output.par_chunks_mut(span_rows).enumerate().try_for_each(write_span)
         } else {
             output.chunks_mut(span_rows).enumerate().try_for_each(write_span)
+        }
+    }
+
+    /// Calls `work` with each of `items` and its position.
+    pub fn each<T: Send>(
+        &self,
+        items: &mut [T],
+        work: impl Fn(usize, &mut T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        use rayon::prelude::*;
+
+        let checked =
+            |(index, item): (usize, &mut T)| self.check().and_then(|()| work(index, item));
+        if self.parallel {
+            items.par_iter_mut().enumerate().try_for_each(checked)
+        } else {
+            items.iter_mut().enumerate().try_for_each(checked)
         }
     }
 

@@ -44,6 +44,14 @@ pub struct Solution {
     pub rounding_norm: f64,
 }
 
+impl Solution {
+    pub fn is_finite(&self) -> bool {
+        self.line.coef.iter().chain([&self.line.constant]).all(|value| value.hi.is_finite())
+            && !self.unit_errors.iter().any(|error| error.is_infinite())
+            && self.residual_norm.is_finite()
+    }
+}
+
 impl Statistics {
     /// Regresses the response on `columns`.
     pub fn solve(&self, columns: &[usize], intercept: bool, job: &Job) -> Result<Solution> {

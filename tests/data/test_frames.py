@@ -314,7 +314,7 @@ def test_large_frames_are_read_in_place(tall, options):
     plain = cr.fit(X, y, **options)
     for frame in frames:
         fit = cr.fit(frame, y, **options)
-        assert isinstance(fit._all_rows("").x, Columns)
+        assert isinstance(fit.model.rows("").x, Columns)
         assert_allclose(fit.params, plain.params, rtol=1e-7)
         assert_allclose(pickle.loads(pickle.dumps(fit)).residuals, plain.residuals, atol=1e-7)
         assert_array_equal(fit.predict(frame), fit.predict(X))

@@ -116,7 +116,7 @@ def test_columns_are_learnt_once_and_equal_formulaics(table, terms):
     fit, matrix = cr.fit(f"y ~ {terms}", table), model_matrix(terms, table)
     new = table.sort_values("x").iloc[[10, 11, 30]].assign(z=[20.0, 0.5, 3.0])
     expected = matrix.model_spec.get_model_matrix(new).drop(columns="Intercept", errors="ignore")
-    assert fit._schema.names == tuple(expected.columns)
+    assert fit.model.schema.names == tuple(expected.columns)
     assert_allclose(fit.design(new), expected, atol=1e-12)
 
 

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -22,7 +23,7 @@ from saved_kinds import FOLDER, KINDS, TABLE, WITH_ROWS, readings
 
 import credibly as cr
 from credibly.io import archive
-from credibly.io.records import RECORDS, UNSAVED
+from credibly.io.records import RECORDS
 
 FIXTURES = sorted(FOLDER.glob("*/*.credibly"))
 CURRENT = FOLDER / f"format-{archive.VERSION}"
@@ -74,14 +75,59 @@ def test_files_of_every_released_format_open(fixture):
         assert len(result.plot.residuals().collections[0].get_offsets()) == result.n_rows
 
 
-def test_the_format_covers_every_field_and_the_fixtures_every_record():
+def documented_records():
+    """From the manual's tables: each record, and its fields in order."""
+    found, names, page = {}, [], (FOLDER.parents[1] / "docs" / "files.md").read_text("utf-8")
+    for line in page.partition("### Records")[2].partition("\n## ")[0].splitlines():
+        if line.startswith(("| `", "| |")):
+            records, fields = (re.findall("`(.*?)`", cell) for cell in line.split("|")[1:3])
+            names = records or names
+            for name in names:
+                found.setdefault(name, set()).update(fields)
+    return found
+
+
+def test_the_manual_and_the_fixtures_have_every_record():
     text = "".join(
         zipfile.ZipFile(one).read("credibly.json").decode() for one in CURRENT.glob("*.credibly")
     )
-    for tag, (kind, saved) in RECORDS.items():
-        fields = getattr(kind, "_fields", None) or [one.name for one in dataclasses.fields(kind)]
-        assert set(saved.split()) == set(fields) - set(UNSAVED), tag
-        assert f'"type": "{tag}"' in text
+    cr.load(CURRENT / "exact.credibly")
+    assert documented_records() == {name: set(one.fields) for name, one in RECORDS.items()}
+    assert [name for name in RECORDS if f'"type": "{name}"' not in text] == []
+
+
+def test_renaming_a_class_changes_no_file(results, path):
+    def documents():
+        for result in results.values():
+            result.save(path)
+            yield zipfile.ZipFile(path).read("credibly.json")
+
+    before = list(documents())
+    kinds = [one.kind for one in RECORDS.values() if dataclasses.is_dataclass(one.kind)]
+    names = {kind: kind.__name__ for kind in kinds if kind.__name__ not in dir(cr)}
+    try:
+        for kind in names:
+            kind.__name__ = "Renamed"
+        assert list(documents()) == before
+    finally:
+        for kind, name in names.items():
+            kind.__name__ = name
+
+
+@pytest.mark.parametrize("kind", ["exact", "sampled"])
+def test_a_format_1_posterior_is_whole(results, kind):
+    old, new = cr.load(FOLDER / "format-1" / f"{kind}.credibly"), results[kind]
+    again = KINDS[kind](prior=old.prior, draws=2000)
+    assert (
+        old.summary()
+        == zipfile.ZipFile(FOLDER / "format-1" / f"{kind}.credibly")
+        .read("summary.txt")
+        .decode()
+        .strip()
+    )
+    assert_allclose(old.map, again.map, rtol=1e-6)
+    assert old.update(TABLE).n_rows == 2 * new.n_rows
+    assert old.simulate(seed=0).shape == (200, new.n_rows)
 
 
 def test_an_exact_posterior_updates_and_draws_after_loading(results, path):
@@ -161,10 +207,10 @@ def test_other_tools_can_read_the_names_and_the_arrays(results, path):
     results["least_squares"].save(path)
     with np.load(path, allow_pickle=False) as file:
         result = json.loads(file["credibly.json"])["result"]
-        assert "<b>$x$" in result["statistics"]["schema"]["expansion"]["inputs"]
-        assert "z`\"é'" in result["statistics"]["schema"]["expansion"]["inputs"]
+        assert "<b>$x$" in result["model"]["statistics"]["schema"]["expansion"]["inputs"]
+        assert "z`\"é'" in result["model"]["statistics"]["schema"]["expansion"]["inputs"]
         assert file["summary.txt"].decode().strip() == results["least_squares"].summary()
-        line = file[result["solution"]["line"]["value"]]
+        line = file[result["solution"]["coefficients"]["value"]]
     assert_array_equal(line[:, 0], results["least_squares"].params)
 
 
@@ -219,7 +265,7 @@ def test_foreign_files(results, path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 1', b'"version": 99', "format 99.*Upgrade"),
+        (b'"version": 2', b'"version": 99', "format 99.*Upgrade"),
         (b'"text": "log(y)"', b"\"text\": \"open('marker', 'w')\"", r"cannot call open\("),
         (b'"text": "day"', b'"text": "day - day.mean()"', "cannot call"),
         (b'"text": "day"', b'"text": "other"', "damaged"),

@@ -14,6 +14,7 @@ from scipy import integrate, optimize, special, stats
 from statsmodels.miscmodels.tmodel import TLinearModel
 
 import credibly as cr
+from credibly.prediction.influence import Influence
 
 FAMILIES = ["binomial", "poisson", "negative_binomial", "student_t"]
 
@@ -443,7 +444,11 @@ def test_either_class_may_be_all_but_impossible(rng):
     assert_allclose(fit.predictive([60.0]).logpmf(0), wanted, rtol=1e-6)
     slope = special.expit(fit.predict_linear(x)) * special.expit(-fit.predict_linear(x))
     rows = np.column_stack([np.ones(len(x)), x])
-    assert_allclose(fit._influence().leverage, slope * np.sum(rows @ fit.cov * rows, 1), rtol=1e-5)
+    assert_allclose(
+        Influence.of(fit.model, fit.predictor).leverage,
+        slope * np.sum(rows @ fit.cov * rows, 1),
+        rtol=1e-5,
+    )
 
 
 def test_a_student_fit_of_infinite_df_predicts_as_a_gaussian_one():

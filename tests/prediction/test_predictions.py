@@ -4,9 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
+import realdata
 from numpy.testing import assert_allclose
 from realdata import frame
-from scipy import stats
+from scipy import integrate, stats
 
 import credibly as cr
 from credibly.sklearn import Regressor
@@ -138,3 +139,18 @@ def test_the_evidence_of_a_tuned_prior_is_averaged_over_its_scales(rng):
     ranked = cr.compare({"tuned": post, "default": cr.posterior(X, y)})
     found = ranked.log_evidence[ranked.names.index("tuned")]
     assert found == pytest.approx(np.log(np.mean(densities)), abs=0.05)
+
+
+@pytest.mark.parametrize("reach", [1, 1e3, 1e7])
+def test_a_student_interval_is_right_however_far_out_the_row(reach):
+    frame = realdata.frame("datasets", "stackloss")
+    fit = cr.fit("`stack.loss` ~ `Air.Flow`", frame, family="student_t", cov="HC3")
+    new = {"Air.Flow": [80.0 * reach]}
+    line, low = fit.predictive(new, noise=False), fit.predictive(new).interval(0.8)[0, 0]
+
+    def over_noise(u):
+        density = stats.t.pdf(np.sinh(u), fit.df) * np.cosh(u)
+        return line.cdf(low - fit.sigma * np.sinh(u))[0] * density
+
+    mass = integrate.quad(over_noise, -60, 60, points=range(-40, 41), limit=500, epsabs=1e-13)[0]
+    assert mass == pytest.approx(0.1, abs=1e-10)

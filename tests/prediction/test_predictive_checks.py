@@ -108,7 +108,7 @@ def test_a_right_model_passes_its_check(rng, family):
     post = cr.posterior(x, y, seed=0, **options)
     found = post.predictive_check(seed=0)
     assert np.all((found.pvalues > 0.005) & (found.pvalues < 0.995))
-    assert found.observed[0] == y.mean()
+    assert found.observed[0] == pytest.approx(y.mean(), rel=1e-14)
     simulated, new = (
         post.simulate(draws=2000, seed=0),
         post.predictive(x[:3], trials=options.get("trials")),

@@ -75,7 +75,7 @@ def test_a_skewed_posterior_of_many_rows_against_quadrature(rng, family, trials)
     mean = table @ weights
     assert_moments(post.draws, mean, np.sqrt((table - mean[:, None]) ** 2 @ weights))
     wanted = special.logsumexp(logs) + np.log(0.003 * 0.06)
-    assert post.log_evidence == pytest.approx(wanted, abs=ERRORS * post._evidence.error)
+    assert post.log_evidence == pytest.approx(wanted, abs=ERRORS * post._evidence[1])
 
 
 @families
@@ -425,7 +425,7 @@ def test_exact_methods_say_when_they_do_not_apply(rng):
 
 def evidence_tolerance(post):
     """Of a ratio of two evidences, and a mean over draws whose error is at most 0.05."""
-    return ERRORS * np.hypot(2 * post._evidence.error, 0.05)
+    return ERRORS * np.hypot(2 * post._evidence[1], 0.05)
 
 
 @pytest.mark.parametrize("method", ["metropolis", "laplace"])

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from credibly.errors import InputError, UndefinedError
-from credibly.families.links import IDENTITY
 from credibly.numeric import read_only
 from credibly.results.comparison import Comparison
 from credibly.results.posterior import Posterior
@@ -48,7 +47,10 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
     evidence, reason = np.full((2, len(ranked)), np.nan), None
     for place, name in enumerate(ranked):
         try:
-            evidence[:, place] = models[name]._fair_log_evidence, models[name].log_evidence_error
+            evidence[:, place] = (
+                models[name].comparable_log_evidence,
+                models[name].log_evidence_error,
+            )
         except UndefinedError as error:
             reason = reason or f"In {name!r}: {error}"
     values, errors = read_only(evidence)
@@ -68,20 +70,20 @@ DIFFERENCES = {
 }
 
 
-def _target(model: Posterior) -> dict[str, Any]:
+def _target(posterior: Posterior) -> dict[str, Any]:
     """What a model's scores are scores of."""
-    rows = model._repeating_rows("compare")
-    counts = rows.mask
+    rows = posterior.model.repeating_rows("compare")
+    mask, family = rows.mask, posterior.model.family
     target = {
         "count": rows.total,
-        "y": rows.y[counts],
-        "continuous": model._family.link == IDENTITY,
-        "rows": counts,
+        "y": rows.y[mask],
+        "continuous": not family.support.is_discrete,
+        "rows": mask,
     }
-    ones, weights = np.ones(np.count_nonzero(counts)), rows.single_weights
-    target["frequencies"] = ones if rows.frequencies is None else rows.frequencies[counts]
+    ones, weights = np.ones(np.count_nonzero(mask)), rows.single_weights
+    target["frequencies"] = ones if rows.frequencies is None else rows.frequencies[mask]
     # Gaussian weights are part of the model, as precisions.
-    target["weights"] = ones if weights is None or model.family == "gaussian" else weights[counts]
-    if model.family == "binomial":
-        target["trials"] = ones if rows.trials is None else rows.trials[counts]
+    target["weights"] = ones if weights is None or family.has_precisions else weights[mask]
+    if family.support.has_trials:
+        target["trials"] = ones if rows.trials is None else rows.trials[mask]
     return target

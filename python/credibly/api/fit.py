@@ -4,18 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 from credibly.api.estimators import Request, least_squares, optimized
-from credibly.data.options import choice, flag
+from credibly.data.options import flag
 from credibly.data.read import given_data, read_data
 from credibly.data.statistics import SufficientStatistics, given_alone
 from credibly.data.table import is_dask
 from credibly.errors import ConvergenceError
 from credibly.execution import Execution
-from credibly.families import FAMILIES
+from credibly.model.descent import GradientDescent
+from credibly.model.family import family_named
+from credibly.model.losses import read_loss
 from credibly.model.prior import Prior
 from credibly.model.sandwich import read_kind
-from credibly.optimize.descent import GradientDescent
-from credibly.optimize.likelihood import has_priors
-from credibly.optimize.losses import Loss
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, for_terms
 from credibly.results.fit import Fit
@@ -27,6 +26,7 @@ def fit(
     *,
     data: Any = None,
     family: str = "gaussian",
+    link: str | None = None,
     prior: Prior | str | None = None,
     loss: str | float = "squared",
     solver: GradientDescent | None = None,
@@ -55,8 +55,11 @@ def fit(
         it out beside statistics.
     data : data frame, optional
         The frame of a formula, by name.
-    family : {"gaussian", "binomial", "poisson", "negative_binomial", "student_t"}
-        A binomial `y` holds two classes, or successes beside `trials`.
+    family : str
+        The response's distribution, such as "gaussian", "binomial" or "poisson". The manual lists
+        them all. A binomial `y` holds two classes, or successes beside `trials`.
+    link : str, optional
+        One of the family's links, if it has several. By default, its first.
     prior : Prior or "evidence", optional
         Gives the posterior mode. What is unset is flat. Normal priors give ridge regression,
         Laplace priors the lasso, and Uniform priors bounds. "evidence" is ridge regression whose
@@ -100,7 +103,7 @@ def fit(
     ConvergenceError
         If the solver diverges or runs out of steps. Its `result` is the last estimate.
     """
-    chosen = FAMILIES[choice("family", family, FAMILIES)]
+    chosen = family_named(family, link)
     from_data = asks_for_evidence(prior, chosen)
     if isinstance(prior, Prior) and prior == Prior():
         prior = None
@@ -108,7 +111,7 @@ def fit(
         chosen,
         flag("intercept", intercept),
         Prior() if isinstance(prior, str) else prior,
-        Loss.read(loss),
+        read_loss(loss),
         solver,
         read_kind(cov, cluster is not None),
         Execution(threads, progress),
@@ -132,7 +135,8 @@ def fit(
         basis=basis,
         flat=prior is None,
         # Under a prior there are no errors that a response other than counts could make wrong.
-        robust=request.robust is not None or has_priors(request.prior or Prior()),
+        robust=request.robust is not None
+        or (request.prior is not None and request.prior.restrains),
         wants_sample=not request.needs_only_statistics,
         weights=weights,
         frequencies=frequencies,
@@ -148,6 +152,6 @@ def fit(
         request = replace(request, prior=for_terms(request.prior, summarised.statistics.schema))
 
     result = (least_squares if request.is_least_squares else optimized)(request, summarised)
-    if check and result._failure is not None:
-        raise ConvergenceError(f"No estimate: {result._failure}. {request.remedy(result)}", result)
+    if check and result.search is not None and (failure := result.search.failure) is not None:
+        raise ConvergenceError(f"No estimate: {failure}. {request.remedy(result)}", result)
     return result

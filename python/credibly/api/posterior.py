@@ -11,7 +11,8 @@ from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.real import Student
 from credibly.errors import InputError
 from credibly.execution import Execution
-from credibly.families import FAMILIES
+from credibly.model.family import family_named
+from credibly.model.model import Model
 from credibly.model.prior import Prior
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, check_prior, for_terms
@@ -20,7 +21,7 @@ from credibly.results.exact import ExactPosterior
 from credibly.results.mean_field import MeanFieldPosterior
 from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
-from credibly.sampling.plan import SamplerOptions
+from credibly.sampling.options import SamplerOptions
 
 METHODS = (
     "auto",
@@ -42,6 +43,7 @@ def posterior(
     *,
     data: Any = None,
     family: str = "gaussian",
+    link: str | None = None,
     prior: Prior | NormalInverseGamma | str | None = None,
     intercept: bool = True,
     weights: Any = None,
@@ -89,15 +91,15 @@ def posterior(
     ConvergenceError
         If the chains or the approximation fail their diagnostics. Its `result` holds the draws.
     """
-    chosen = FAMILIES[choice("family", family, FAMILIES)]
-    plan = SamplerOptions.read(choice("method", method, METHODS), chains, draws, seed, check)
+    chosen = family_named(family, link)
+    options = SamplerOptions.read(choice("method", method, METHODS), chains, draws, seed, check)
     intercept, execution = flag("intercept", intercept), Execution(threads, progress)
     given = "evidence" if asks_for_evidence(prior, chosen) else check_prior(prior, chosen)
     y = given_data(X, y, data)
     if isinstance(X, SufficientStatistics):
         chosen.need_statistics()
-    if family != "gaussian" and is_dask(X, y, weights, frequencies, offset, trials):
-        plan.check_for_partitions()
+    if not chosen.has_statistics and is_dask(X, y, weights, frequencies, offset, trials):
+        options.check_for_partitions()
     summarised, intercept = read_data(
         X,
         y,
@@ -107,8 +109,8 @@ def posterior(
         execution,
         trials=trials,
         basis=basis,
-        wants_sample=family != "gaussian",
-        owned_bytes=OWNED_BYTES * (family != "gaussian"),
+        wants_sample=not chosen.has_statistics,
+        owned_bytes=0 if chosen.has_statistics else OWNED_BYTES,
         weights=weights,
         frequencies=frequencies,
         offset=offset,
@@ -121,10 +123,9 @@ def posterior(
         whole, asked = given, None
     else:
         whole, asked = resolved(given, summarised, chosen, intercept, execution), given
-    exact = family == "gaussian" and has_exact(whole, summarised.statistics.names, intercept)
-    return _kind(method, whole, exact)._of(
-        summarised, chosen, whole, intercept, plan, execution, asked
-    )
+    exact = chosen.has_statistics and has_exact(whole, summarised.statistics.names, intercept)
+    model = Model.of(summarised, chosen, intercept, execution)
+    return _kind(method, whole, exact).of(model, summarised, whole, options, asked)
 
 
 def _kind(method: str, prior: Prior | NormalInverseGamma, exact: bool) -> type[Posterior]:

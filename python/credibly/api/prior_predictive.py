@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.data.options import choice, fixed_seed, flag, whole_number
+from credibly.data.options import fixed_seed, flag, whole_number
 from credibly.data.reading import read_predictor_rows
 from credibly.data.rows import Rows
 from credibly.data.statistics import summarise
@@ -15,16 +15,14 @@ from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Symmetric
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
-from credibly.families import FAMILIES
-from credibly.families.base import Family
-from credibly.families.links import IDENTITY
 from credibly.model.design import Coordinates
-from credibly.model.prior import DEFAULT_DF, Prior, positive_share
+from credibly.model.family import Family, family_named
+from credibly.model.prior import Prior, default_prior, positive_share
 from credibly.numeric import Array, Generator, read_only
+from credibly.prediction.draws import Draws
 from credibly.priors.defaults import completed
 from credibly.priors.given import check_prior, for_terms
 from credibly.results.prior_predictive import PriorPredictive
-from credibly.sampling.ensemble import Draws
 
 # Beyond this, squares overflow.
 WIDEST = 1e150
@@ -35,6 +33,7 @@ def prior_predictive(
     data: Any = None,
     *,
     family: str = "gaussian",
+    link: str | None = None,
     prior: Prior | NormalInverseGamma | None = None,
     intercept: bool = True,
     weights: Any = None,
@@ -50,9 +49,8 @@ def prior_predictive(
     at its "~". The default priors of Gaussian and Student-t models
     scale with the response, so those families need all of `intercept`, `coef` and `sigma`.
     """
-    chosen, intercept = FAMILIES[choice("family", family, FAMILIES)], flag("intercept", intercept)
-    if family != "gaussian" and weights is not None:
-        raise InputError(f"Weights do not change the noise of a {family} observation.")
+    chosen, intercept = family_named(family, link), flag("intercept", intercept)
+    chosen.need_precisions(weights)
     if data is not None and not isinstance(X, str):
         raise InputError("A prior needs no response. Pass X alone, or a formula and its frame.")
     if is_dask(X, data, weights, offset, trials):
@@ -81,7 +79,7 @@ def prior_predictive(
             "what float64 can simulate from. Give the noise a narrower one."
         )
     unknown = [
-        name for name in chosen.auxiliaries if not isinstance(getattr(prior, name, None), float)
+        name for name in chosen.auxiliary_names if not isinstance(getattr(prior, name, None), float)
     ]
     named = Coordinates(True, origin).to_user(lines.T)[1 - intercept :]
     return PriorPredictive(
@@ -100,7 +98,7 @@ def _whole_prior(prior: Prior, rows: Rows, family: Family, intercept: bool) -> P
         prior.sigma,
         prior.intercept or not intercept,
     ]
-    if family.link == IDENTITY and not all(given):
+    if family.is_additive and not all(given):
         raise InputError(
             "The default priors scale with the spread of y, and there is no y yet. Give them "
             "all: prior=Prior(intercept=..., coef=..., sigma=...), or a posterior's .prior."
@@ -154,7 +152,8 @@ def _separate_draws(
         left, sizes, right = np.linalg.svd(matrix * scales, full_matrices=False)
         lines -= (seen @ left * (sizes / (1 + sizes**2))) @ right * scales
     return lines, {
-        name: _drawn(getattr(prior, name), count, generator, True) for name in family.auxiliaries
+        name: _drawn(getattr(prior, name), count, generator, True)
+        for name in family.auxiliary_names
     }
 
 
@@ -168,8 +167,8 @@ def _conjugate_draws(
 ) -> tuple[Array, dict[str, Array]]:
     mean, factor = prior.mean_and_factor(intercept + width)
     auxiliaries = {
-        name: _drawn(prior.sigma if name == "sigma" else DEFAULT_DF, count, generator)
-        for name in family.auxiliaries
+        name: _drawn(prior.sigma if name == "sigma" else default_prior(name), count, generator)
+        for name in family.auxiliary_names
     }
     moves = (
         np.linalg.solve(factor.T, generator.standard_normal((len(mean), count)))

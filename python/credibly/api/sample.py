@@ -13,7 +13,7 @@ from credibly.results.diagnostics import Diagnostics
 from credibly.results.samples import Samples
 from credibly.sampling.density import Density
 from credibly.sampling.layout import read_starts
-from credibly.sampling.plan import SamplerOptions
+from credibly.sampling.options import SamplerOptions
 
 USUAL_CHAINS = 4
 
@@ -75,23 +75,25 @@ def sample(
         If the chains fail their diagnostics. Its `result` holds the draws.
     """
     layout, starts = read_starts(init, names)
-    plan = SamplerOptions.read(
+    options = SamplerOptions.read(
         "auto", max(USUAL_CHAINS, len(starts)) if chains is None else chains, draws, seed, check
     )
-    if plan.chains < len(starts):
+    if options.chains < len(starts):
         raise InputError(
-            f"init has {len(starts)} starts, but there would be {counted(plan.chains, 'chain')}."
+            f"init has {len(starts)} starts, but there would be {counted(options.chains, 'chain')}."
         )
     size, execution = len(layout.names), Execution(threads, progress)
-    check_draw_count(plan.chains * plan.draws * size)
+    check_draw_count(options.chains * options.draws * size)
     density = Density.read(log_density, gradient, flag("vectorized", vectorized), layout, bounds)
-    run = density.sample(starts, proposal, plan, execution.timed())
+    run = density.sample(starts, proposal, options, execution.timed())
     diagnostics = Diagnostics.of_run(layout.names, list(range(size)), run)
-    found = Chains(run.draws, diagnostics, density.bounds, np.full(size, np.inf), np.zeros(size))
-    result = Samples(found, layout, execution, density, density.at(run.draws[0, 0]))
-    if plan.check:
+    found = Chains(
+        run.draws, diagnostics, tuple(density.bounds), np.full(size, np.inf), np.zeros(size)
+    )
+    result = Samples(found, layout, density.at(run.draws[0, 0]), density, execution)
+    if options.check:
         hint = ", give a gradient," * (gradient is None and proposal is None)
-        result._check(
+        result.require_convergence(
             f"Choose parameters that depend less on each other{hint} or ask for more draws."
         )
     return result

@@ -119,7 +119,11 @@ class SufficientStatistics(statistics.SufficientStatistics):
         """
         from credibly.io.archive import save
 
-        save(statistics.SufficientStatistics(self.sums, self.schema, self.n_dropped), path, False)
+        save(
+            statistics.SufficientStatistics(self.sums, self.schema, self.n_dropped),
+            repr(self),
+            path,
+        )
 
 
 def _schema_of(like: Any) -> Any:
@@ -129,4 +133,4 @@ def _schema_of(like: Any) -> Any:
         return like.schema
     if getattr(like, "family", None) != "gaussian" or not hasattr(like, "n_rows"):
         raise InputError(f"like must be statistics or a Gaussian result, not {like!r:.80}.")
-    return like._schema
+    return like.model.schema

@@ -110,11 +110,6 @@ class SufficientStatistics:
         sums = self.sums.reordered([places.get(name) for name in schema.names])
         return replace(self, sums=sums, schema=replace(schema, weighted=own.weighted))
 
-    def save(self, path: Any) -> None:
-        from credibly.api.statistics import SufficientStatistics
-
-        SufficientStatistics(self.sums, self.schema, self.n_dropped).save(path)
-
     def __radd__(self, other: int) -> Self:
         """Lets `sum` start from zero."""
         return self if isinstance(other, int) and other == 0 else NotImplemented

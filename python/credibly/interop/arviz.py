@@ -8,7 +8,7 @@ import numpy as np
 from credibly import _core
 from credibly.data.options import flag
 from credibly.errors import InputError, import_extra, warn
-from credibly.numeric import Array
+from credibly.sampling.layout import Layout
 
 if TYPE_CHECKING:
     from credibly.results.posterior import Posterior
@@ -38,19 +38,19 @@ def _sample_stats(result: "Posterior | Samples") -> dict[str, dict[str, Any]]:
     if result.method not in ("metropolis", "nuts"):
         return {}
     diverging = np.zeros(result.draws.shape[:2], dtype=bool)
-    diverging.flat[list(result.diagnostics._diverged)] = True
+    diverging.flat[list(result.diagnostics.diverged)] = True
     return {"sample_stats": {"diverging": diverging}}
 
 
 def _response_name(result: "Posterior") -> str:
     """As near to the response's own as xarray allows."""
     name = (result.response or "y").replace("/", "\N{DIVISION SLASH}")
-    taken = (*RESERVED, "row", "term", "intercept", "coef", *result._family.auxiliaries)
+    taken = (*RESERVED, "row", "term", "intercept", "coef", *result.model.family.auxiliary_names)
     return f"{name} (response)" if name in taken else name
 
 
-def from_samples(samples: "Samples") -> Any:
-    draws, layout = samples.draws.copy(), samples._layout
+def from_samples(samples: "Samples", layout: Layout) -> Any:
+    draws = samples.draws.copy()
     stats = _sample_stats(samples)
     variables = (
         dict(zip(layout.names, np.moveaxis(draws, -1, 0), strict=True))
@@ -64,28 +64,28 @@ def from_samples(samples: "Samples") -> Any:
     return _container({"posterior": variables} | stats, {}, {})
 
 
-def from_posterior(result: "Posterior", pointwise: bool | None) -> Any:
+def from_posterior(result: "Posterior", pointwise: bool | None, seed: int) -> Any:
     import_extra("arviz", "arviz")
-    first, width, draws = int(result._has_intercept), result._schema.width, result.draws
-    columns = [j for j in result._present if first <= j < first + width]
-    others = [j for j in result._present if j >= first + width]
+    first, width, draws = int(result.model.intercept), result.model.schema.width, result.draws
+    columns = [j for j in result.present if first <= j < first + width]
+    others = [j for j in result.present if j >= first + width]
     posterior = {"intercept": draws[..., 0].copy()} if first else {}
     posterior |= {"coef": draws[..., columns]} if columns else {}
     posterior |= {result.names[j]: draws[..., j].copy() for j in others}
     groups: dict[str, dict[str, Any]] = {"posterior": posterior} | _sample_stats(result)
     dims, coords = {"coef": ["term"]}, dict[str, Any](term=[result.names[j] for j in columns])
     if _wants_rows(result, pointwise):
-        (rows, every), name = result._every_row("to_arviz(pointwise=True)"), _response_name(result)
+        (rows, every), name = (
+            result.model.every_row("to_arviz(pointwise=True)"),
+            _response_name(result),
+        )
         coords["row"] = every if rows.frequencies is None else np.arange(len(every))
         dims[name] = ["row"]
         new, y = rows.as_new(every), rows.y[every].astype(np.float64)
-        count, ensemble = prod(draws.shape[:2]), result._ensemble
-        generator = np.random.default_rng([result._plan.seed, 2])
-        simulated: Any = ensemble.data_sets(new, np.arange(count), generator)
-        logs: Array = np.empty((count, len(y)))
-        for part in result._execution.chunks("scoring rows", len(y), count):
-            logs[:, part] = ensemble.log_densities(new.take(part), y[part]).T
-        if result._family.link.name != "identity" and simulated.max() < 2**53:
+        parameters = result.predictor.draws()
+        simulated: Any = parameters.data_sets(new, np.random.default_rng([seed, 2]))
+        logs = parameters.log_likelihoods(new, y)
+        if result.model.family.support.is_discrete and simulated.max() < 2**53:
             # ArviZ tells counts by their type.
             simulated, y = simulated.astype(np.int64), y.astype(np.int64)
         groups["observed_data"] = {name: y}
@@ -98,7 +98,7 @@ def _wants_rows(result: "Posterior", pointwise: bool | None) -> bool:
     if pointwise is not None:
         return flag("pointwise", pointwise)
     try:
-        rows = result._repeating_rows("ArviZ's loo")
+        rows = result.model.repeating_rows("ArviZ's loo")
         if (size := prod(result.draws.shape[:2]) * rows.total) > USUAL_VALUES:
             raise InputError(
                 f"They would take {16e-9 * size:,.1f} GB, and loo() needs none of that. "

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from math import prod
@@ -17,34 +18,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.api import statistics as public
-from credibly.data.options import flag
-from credibly.data.rows import NewRows
-from credibly.data.schema import Schema
-from credibly.data.statistics import SufficientStatistics
-from credibly.distributions.base import check_draw_count
-from credibly.errors import FileError, InputError, UndefinedError
-from credibly.formula.expansion import by_name
+from credibly.errors import FileError, InputError
 from credibly.io.codec import Encoder, decode
-from credibly.io.records import RESULTS
-from credibly.results.base import Result
-from credibly.results.optimized import OptimizedFit
-from credibly.results.posterior import Posterior
-from credibly.results.samples import Samples
-from credibly.sampling.plan import SamplerOptions
+from credibly.io.format_1 import upgraded
 
-VERSION = 1
+VERSION = 2
 DOCUMENT = "credibly.json"
 DTYPES = ("<f8", "<f4", "<i8", "|b1")
 
 
-def save(result: Any, path: str | os.PathLike[str], rows: bool) -> None:
-    if flag("rows", rows):
-        result._need_rows("save(rows=True)")
-    encoder = Encoder(rows)
+def save(result: Any, summary: str, path: str | os.PathLike[str]) -> None:
+    encoder = Encoder()
     document = {"format": "credibly", "version": VERSION, "written_by": _core.__version__}
     texts = {DOCUMENT: json.dumps(document | {"result": encoder(result)}, ensure_ascii=False)}
-    texts["summary.txt"] = f"{_summary(result)}\n"
+    texts["summary.txt"] = f"{summary}\n"
 
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
@@ -88,10 +75,6 @@ def _flush_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def _summary(result: Any) -> str:
-    return repr(result) if isinstance(result, SufficientStatistics) else str(result.summary())
-
-
 def _write(file: BinaryIO, texts: dict[str, str], arrays: dict[str, NDArray[Any]]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, text in texts.items():
@@ -102,14 +85,8 @@ def _write(file: BinaryIO, texts: dict[str, str], arrays: dict[str, NDArray[Any]
                 np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a fit, a posterior, samples or statistics that `save` wrote. A file runs no code.
-
-    Raises
-    ------
-    FileError
-        If the file is not credibly's, is damaged, or is of a newer format.
-    """
+def read(path: str | os.PathLike[str], check: Callable[[Any], None]) -> Any:
+    """What a file holds, once `check` has let it pass."""
     name = repr(os.fspath(path))
     with open(path, "rb") as file:
         # The name of a zip's first member starts at its byte 30.
@@ -119,7 +96,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         ):
             raise FileError(f"{name} was not saved by credibly.")
         try:
-            return _read(file, name)
+            result = _read(file, name)
+            check(result)
+            return result
         except (FileError, MemoryError):
             raise
         # Altered contents can fail in any of the classes that they are read into.
@@ -142,57 +121,12 @@ def _read(file: BinaryIO, name: str) -> Any:
                 f"{name} is of format {document['version']}, and this credibly reads up to format "
                 f"{VERSION}. Upgrade to credibly {document.get('written_by')!s:.40} or later."
             )
-        if document["version"] != VERSION or document["result"]["type"] not in RESULTS:
+        array, result = cache(lambda member: _array(archive.read(member))), document["result"]
+        if document["version"] == 1:
+            result = upgraded(result, array)
+        elif document["version"] != VERSION:
             raise InputError("It holds no result.")
-        result = decode(document["result"], cache(lambda member: _array(archive.read(member))))
-    with np.errstate(all="ignore"):
-        _try_out(result)
-    if isinstance(result, SufficientStatistics):
-        return public.SufficientStatistics(result.sums, result.schema, result.n_dropped)
-    return result
-
-
-def _try_out(result: Any) -> None:
-    """Parts that do not fit together should fail now, and not in the user's hands."""
-    if isinstance(result, Posterior):
-        plan = SamplerOptions.read(*result._plan)
-        check_draw_count(plan.chains * plan.draws * len(result.names))
-    if not isinstance(result, Samples):
-        statistics = result._statistics if isinstance(result, Result) else result
-        schema = statistics.schema
-        if {len(statistics.means) - 1, len(schema.names), _check_terms(schema)} != {schema.width}:
-            raise InputError("Its columns do not match its numbers.")
-    if (
-        isinstance(result, OptimizedFit)
-        and result._loss is None
-        and tuple(result.auxiliaries) != result._family.auxiliaries
-    ):
-        raise InputError("Its parameters are not those of its family.")
-    _summary(result)
-    if isinstance(result, Result):
-        rows = NewRows(result._statistics.means[None, :-1])
-        with suppress(UndefinedError):
-            result._expected(rows)
-            result._predictive(rows, np.ones(1), True).mean  # noqa: B018
-        if result._aliasing is not None:
-            result._aliasing.broken_by(rows.x)
-
-
-def _check_terms(schema: Schema) -> int:
-    """Evaluate every expression once, and return the number of columns that they make."""
-    for derived in schema.derived_response, schema.derived_offset:
-        if derived is not None:
-            names = derived.value.tree.names
-            derived.value(by_name(np.zeros((1, len(names))), names, derived.kinds or ()), False)
-    given = schema.given
-    names = given.names if given.columns is None else given.columns
-    if not len(schema.input_kinds) == len(names) == given.width:
-        raise InputError("Its columns do not match their kinds.")
-    if schema.expansion is None:
-        return schema.width
-    if sum(term.size for term in schema.expansion.terms) != len(schema.expansion.names):
-        raise InputError("Its terms do not match its columns.")
-    return len(schema.expand(np.array([schema.expansion.typical]), counts=False).T)
+        return decode(result, array)
 
 
 def _array(data: bytes) -> NDArray[Any]:

@@ -1,14 +1,20 @@
-"""The kinds of record in a saved file, and the class that each is read into.
+"""The kinds of record in a saved file. `docs/files.md` defines each of their fields.
 
-This table is the format. Nothing outside it can be made from a file, and a change to it, or to
-what a field means, needs a new version with a migration in `archive.py`. The one exception is a
-new field whose default keeps what earlier files meant: it is written only where it differs.
+A file names a record and its fields, and never a class, so classes may be renamed or rearranged.
+Nothing but a record can be made from a file. The results add theirs with `record`.
 """
 
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any, TypeVar
+
+from credibly import _core
 from credibly.data.kinds import Kind
 from credibly.data.rows import Rows
 from credibly.data.schema import Schema
 from credibly.data.statistics import SufficientStatistics
+from credibly.data.training import TrainingData
 from credibly.distributions import bounded, positive, proportions, real
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.execution import Execution
@@ -18,47 +24,87 @@ from credibly.formula.derived import Derived
 from credibly.formula.expansion import Expansion, Factor, Term
 from credibly.formula.expression import Expression
 from credibly.model.design import Aliasing
-from credibly.model.prior import Prior
+from credibly.model.family import Family, family_named
+from credibly.model.limits import Limits
+from credibly.model.model import Model
+from credibly.model.prior import AUXILIARIES, FrozenMapping, Prior
 from credibly.model.sandwich import Sandwich
-from credibly.optimize.limits import Limits
-from credibly.optimize.losses import Loss
-from credibly.optimize.problem import Estimate, Parameter, Problem, Task
-from credibly.results.approximate import GaussianApproximation
-from credibly.results.chains import Chains
-from credibly.results.diagnostics import Diagnostics
-from credibly.results.exact import ExactPosterior
-from credibly.results.least_squares import LeastSquares, LeastSquaresFit
-from credibly.results.mean_field import MeanFieldPosterior
-from credibly.results.optimized import OptimizedFit
-from credibly.results.sampled import Drawn, SampledPosterior
-from credibly.results.samples import Samples
-from credibly.sampling.importance import Gaussian, Integral
 from credibly.sampling.layout import Layout
-from credibly.sampling.plan import SamplerOptions
-from credibly.sampling.regression import Hints, Setting
-from credibly.sampling.tails import Tails
+from credibly.sampling.options import SamplerOptions
 
-_RESULT = "_statistics _family _has_intercept _aliasing _kept"
-_FIT = f"{_RESULT} _estimate _no_errors _sandwich"
-_EXACT = f"{_RESULT} prior _plan _asked"
-_SAMPLED = f"{_RESULT} prior _plan _asked _chains _setting _drawn"
+Class = TypeVar("Class", bound=type)
 
-# In a file, the fields' names have no leading underscore.
-RESULTS: dict[str, tuple[type, str]] = {
-    "least_squares_fit": (LeastSquaresFit, f"{_FIT} _solution"),
-    "optimized_fit": (
-        OptimizedFit,
-        f"{_FIT} _loss _penalised auxiliaries _estimated_auxiliaries _log_likelihood _saturated "
-        "_limits _quasi _sample_size",
-    ),
-    "exact_posterior": (ExactPosterior, _EXACT),
-    "mean_field_posterior": (MeanFieldPosterior, _EXACT),
-    "sampled_posterior": (SampledPosterior, _SAMPLED),
-    "gaussian_approximation": (GaussianApproximation, _SAMPLED),
-    "samples": (Samples, "_chains _layout _first_value"),
+
+@dataclass(frozen=True)
+class Record:
+    kind: type
+    fields: dict[str, str]
+    """For each field in a file, the argument of `make` that it is."""
+    make: Callable[..., Any]
+    parts: Callable[[Any], Iterable[Any]] | None = None
+    """An object's values for the fields. By default, its attributes of those arguments' names."""
+
+    def values(self, value: Any) -> Iterable[Any]:
+        if self.parts is not None:
+            return self.parts(value)
+        return (getattr(value, name) for name in self.fields.values())
+
+
+RECORDS: dict[str, Record] = {}
+
+
+def record(name: str, fields: str) -> Callable[[Class], Class]:
+    """Saves a class as a record. A field is the attribute of its name, perhaps after an underscore,
+    unless it is written as `field:attribute`."""
+
+    def register(kind: Class) -> Class:
+        arguments, found = signature(kind).parameters, {}
+        for field, _, attribute in (one.partition(":") for one in fields.split()):
+            found[field] = attribute or (field if field in arguments else f"_{field}")
+        RECORDS[name] = Record(kind, found, kind)
+        return kind
+
+    return register
+
+
+def _sums(totals: Any, anchor: Any, scale: Any, mean: Any, gram: Any) -> _core.Statistics:
+    return _core.Statistics(totals, anchor, scale, mean, gram)
+
+
+def _training(rows: Rows) -> TrainingData:
+    return TrainingData.of(rows, Execution())
+
+
+def _prior(
+    intercept: Any, coef: Any, auxiliaries: Mapping[str, Any], intercept_at: Any, penalty: Any
+) -> Prior:
+    return Prior(
+        intercept=intercept, coef=coef, intercept_at=intercept_at, penalty=penalty, **auxiliaries
+    )
+
+
+def _prior_parts(prior: Prior) -> tuple[Any, ...]:
+    given = {name: one for name in AUXILIARIES if (one := getattr(prior, name)) is not None}
+    return prior.intercept, prior.coef, FrozenMapping(given), prior.intercept_at, prior.penalty
+
+
+def _made_by(kind: type, make: Callable[..., Any], parts: Any = None) -> Record:
+    return Record(kind, {name: name for name in signature(make).parameters}, make, parts)
+
+
+RECORDS["family"] = _made_by(Family, family_named)
+RECORDS["prior"] = _made_by(Prior, _prior, _prior_parts)
+RECORDS["sums"] = _made_by(_core.Statistics, _sums, _core.Statistics.__getnewargs__)
+RECORDS["training"] = _made_by(TrainingData, _training, lambda one: [one.get("save(rows=True)")])
+
+_PLAIN: dict[str, tuple[type, str]] = {
+    "model": (Model, "family intercept statistics aliasing training"),
     "statistics": (SufficientStatistics, "sums schema n_dropped"),
-}
-RECORDS: dict[str, tuple[type, str]] = RESULTS | {
+    "aliasing": (Aliasing, "columns combinations centre spread"),
+    "limits": (Limits, "directions levels count aliasing"),
+    "sandwich": (Sandwich, "whitened_root kind clusters unknown"),
+    "options": (SamplerOptions, "method chains draws seed check"),
+    "layout": (Layout, "names shapes"),
     # How rows are read.
     "schema": (
         Schema,
@@ -75,11 +121,10 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "powers": (Powers, "degree"),
     "b_splines": (BSplines, "knots degree"),
     "orthogonal_polynomials": (Recurrence, "middle half centres sizes divisor"),
-    "bumps": (RadialBasis, "centres width"),
+    "radial_basis": (RadialBasis, "centres width"),
     "natural_spline": (Knots, "knots"),
     "rows": (Rows, "schema x y weights offset trials cluster dropped given frequencies"),
-    # Priors.
-    "prior": (Prior, "intercept coef sigma df dispersion intercept_at penalty"),
+    # Distributions.
     "normal_inverse_gamma": (NormalInverseGamma, "mean precision shape scale"),
     "flat": (real.Flat, ""),
     "normal": (real.Normal, "loc scale"),
@@ -98,60 +143,6 @@ RECORDS: dict[str, tuple[type, str]] = RESULTS | {
     "root_inverse_gamma": (positive.RootInverseGamma, "shape scale"),
     "beta": (proportions.Beta, "a b"),
     "dirichlet": (proportions.Dirichlet, "alpha"),
-    # Point estimates.
-    "aliasing": (Aliasing, "columns combinations centre spread"),
-    "least_squares": (LeastSquares, "line root unit_errors effects residual_norm least_norm"),
-    "sandwich": (Sandwich, "whitened_root kind clusters unknown"),
-    "limits": (Limits, "directions levels count aliasing"),
-    "loss": (Loss, "power"),
-    "estimate": (Estimate, "problem values status history distance root step path by_descent"),
-    "problem": (
-        Problem,
-        "kind sums shift origin centre parameters cost_scale cost_offset error_length simplex "
-        "conjugate penalty",
-    ),
-    "parameter": (Parameter, "shape numbers low high unit"),
-    # Exact posteriors.
-    "plan": (SamplerOptions, "method chains draws seed check"),
-    # Draws.
-    "chains": (Chains, "draws diagnostics bounds tail_powers tail_signs"),
-    "diagnostics": (
-        Diagnostics,
-        "names r_hat ess_bulk ess_tail mcse_mean mcse_sd sampler acceptance divergences thin "
-        "pareto_k _fault _steps _diverged",
-    ),
-    "layout": (Layout, "names shapes"),
-    "drawn": (
-        Drawn,
-        "draws levels points fit modes diagnostics log_weights integral history linear",
-    ),
-    "gaussian": (Gaussian, "centre root"),
-    "integral": (Integral, "log_value error"),
-    "setting": (Setting, "task problem limited starts tails hints family"),
-    "task": (Task, "statistics intercept prior aliasing"),
-    "tails": (Tails, "powers signs heavy"),
-    "hints": (Hints, "starts least_sigma heavy has_walls open_ended"),
 }
-
-# The fields that a file may lack, and what they then are.
-OPTIONAL: dict[str, object] = {
-    "_asked": None,
-    "_diverged": (),
-    "_limits": None,
-    "_quasi": False,
-    "_sample_size": None,
-    "frequencies": None,
-    "open_ended": (),
-    "penalty": None,
-    "unknown": (),
-}
-# The fields that are not saved, and what they are after loading.
-UNSAVED: dict[str, object] = {
-    "_execution": Execution(),
-    "execution": Execution(),
-    "_density": None,
-    "rows": None,
-    "least_squares": None,
-    "found": None,
-    "groups": None,
-}
+for _name, (_kind, _fields) in _PLAIN.items():
+    record(_name, _fields)(_kind)

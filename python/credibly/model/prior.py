@@ -1,26 +1,30 @@
 """Priors for a whole regression."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, make_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from credibly.data.options import positive_number
+from credibly.distributions import positive
 from credibly.distributions.base import Distribution, Parametric, read_parameter
 from credibly.distributions.bounded import Bounded
-from credibly.distributions.positive import Gamma, LogUniform
+from credibly.distributions.positive import Gamma
 from credibly.distributions.proportions import Dirichlet
-from credibly.distributions.real import Normal, Symmetric
+from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, counted
+from credibly.model.family import FAMILIES, family_named
 from credibly.numeric import Array
 
-AUXILIARIES = ("sigma", "df", "dispersion")
-# Lower, a few ties would make a spike at a sigma of zero. Higher, the noise is as good as Normal.
-DEFAULT_DF = LogUniform(0.5, 100.0)
-# Its square root is half-Normal, so it lets counts be as near to Poisson as they are. Counts that
-# are mostly zero need dispersions of up to a hundred.
-DEFAULT_DISPERSION = Gamma(0.5, 0.01)
+# The parameters that any family has beside its linear predictor, each of which is a field of Prior.
+AUXILIARIES = {one.name: one for name in FAMILIES for one in family_named(name).auxiliaries}
+_AuxiliaryPriors: Any = make_dataclass(
+    "AuxiliaryPriors",
+    [(name, Parametric | float | None, field(default=None)) for name in AUXILIARIES],
+    frozen=True,
+    kw_only=True,
+)
 
 Value = TypeVar("Value")
 
@@ -44,6 +48,12 @@ class FrozenMapping(Mapping[str, Value]):
         return repr(self._items)
 
 
+def default_prior(name: str) -> Any:
+    """Of an auxiliary parameter, as its family declares it."""
+    kind, numbers = AUXILIARIES[name].default_prior
+    return getattr(positive, kind)(*numbers)
+
+
 def positive_share(prior: Distribution) -> float:
     """How much of a prior lies above zero."""
     if isinstance(prior, Symmetric):
@@ -58,7 +68,7 @@ def _single(value: object, label: str) -> Parametric:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Prior:
+class Prior(_AuxiliaryPriors):  # type: ignore[misc]
     """Priors on a regression's parameters, in the user's own units.
 
     Parameters
@@ -69,8 +79,8 @@ class Prior:
         Dirichlet, the coefficients are proportions that sum to one.
     sigma : distribution or float, optional
         A number means that sigma is known. Only a distribution's positive part is used.
-    df, dispersion : distribution or float, optional
-        Likewise, for the Student-t and negative binomial families.
+    df, dispersion, ... : distribution or float, optional
+        Likewise, for any other parameter of the family, by its name.
     intercept_at : list or dict of float, optional
         The predictor values at which `intercept` describes the linear predictor. By default,
         zero. The default prior uses the predictors' means, and records them here.
@@ -83,8 +93,6 @@ class Prior:
     intercept: Parametric | None = None
     coef: Parametric | Dirichlet | Sequence[Parametric] | Mapping[str, Parametric] | None = None
     sigma: Parametric | float | None = None
-    df: Parametric | float | None = None
-    dispersion: Parametric | float | None = None
     intercept_at: Sequence[float] | Mapping[str, float] | None = None
     penalty: Sequence[Sequence[float]] | None = None
 
@@ -129,8 +137,17 @@ class Prior:
             object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
-        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        names = "intercept", "coef", *AUXILIARIES, "intercept_at", "penalty"
+        given = {name: getattr(self, name) for name in names}
         return f"Prior({', '.join(f'{k}={v!r}' for k, v in given.items() if v is not None)})"
+
+    @property
+    def restrains(self) -> bool:
+        """Whether any parameter has a prior other than a flat one or a known value."""
+        coef: Any = tuple(self.coef.values()) if isinstance(self.coef, Mapping) else self.coef
+        given = [self.intercept, *(coef if isinstance(coef, tuple) else [coef])]
+        given += [getattr(self, name) for name in AUXILIARIES]
+        return not all(isinstance(one, Flat | float | None) for one in given)
 
     def for_columns(self, names: Sequence[str], intercept: bool) -> list[Parametric | None]:
         """The prior on each coefficient, or None where it is unset. For a Dirichlet, these are

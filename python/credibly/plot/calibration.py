@@ -35,7 +35,7 @@ def draw_calibration(
     trials, weights = (
         np.ones(len(chosen)) if one is None else one for one in (new.trials, new.weights)
     )
-    predicted = result._expected(new)
+    predicted = result.predictor.expected(new)
     places = equal_bins(predicted, bins)
     total = np.bincount(places, weights * trials)
     expected, shares = (

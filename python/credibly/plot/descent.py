@@ -1,10 +1,10 @@
 """Plots of how a solver reached its estimate."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from credibly import _core
 from credibly.errors import InputError
 from credibly.numeric import Array
 from credibly.plot.canvas import axes, label, legend
@@ -27,23 +27,25 @@ def draw_history(fit: "Fit", ax: "Axes | None", name: str | None) -> "Axes":
     highest = max(np.max(line.get_ydata()) for line in ax.lines)
     ax.set_yscale("log" if 0 < 30 * lowest < highest else "linear")
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    label(ax, "epoch" if fit._estimate and fit._estimate.by_descent else "step", "cost")
+    label(ax, "epoch" if fit.search and fit.search.by_descent else "step", "cost")
     return _with_legend(ax, name)
 
 
 def draw_path(
-    fit: "Fit", pair: tuple[int, int], ax: "Axes | None", name: str | None, contours: bool
+    fit: "Fit",
+    pair: tuple[int, int],
+    ax: "Axes | None",
+    name: str | None,
+    cost: Callable[[Array], Array] | None,
 ) -> "Axes":
     if pair[0] == pair[1]:
         raise InputError("The path needs two different parameters.")
     path, ax = fit.path[:, pair], axes(ax)
-    if contours:
+    if cost is not None:
         low, high = path.min(axis=0), path.max(axis=0)
         margin = 0.3 * np.where(high > low, high - low, np.abs(high) + 1)
         grid = np.meshgrid(*np.linspace(low - margin, high + margin, GRID_POINTS).T)
-        costs = _costs(fit, pair, np.column_stack([side.ravel() for side in grid])).reshape(
-            grid[0].shape
-        )
+        costs = cost(_moved(fit, pair, np.reshape(grid, (2, -1)).T)).reshape(grid[0].shape)
         finite = costs[np.isfinite(costs)]
         # Squared spacing draws the contours of a bowl evenly.
         levels = np.unique(
@@ -60,17 +62,13 @@ def draw_path(
     return _with_legend(ax, name)
 
 
-def _costs(fit: "Fit", pair: tuple[int, int], points: Array) -> Array:
-    """The cost with the other coefficients, and the level at the predictors' means, as fitted."""
-    estimate = fit._estimate
-    assert estimate is not None
-    problem, first = estimate.problem, int(not fit._has_intercept)
-    values = np.tile(estimate.values, (len(points), 1))
-    values[:, np.add(pair, first)] = points
-    if fit._has_intercept and 0 in pair:
-        values[:, 0] += values[:, 1 : 1 + problem.width] @ problem.origin - problem.centre
-    rows = None if problem.kind[0] == "gaussian" else fit._all_rows("the cost's contours")
-    return problem.costs(_core.cost(problem, rows, values, fit._execution))
+def _moved(fit: "Fit", pair: tuple[int, int], points: Array) -> Array:
+    """`params` with the other coefficients, and the level at the predictors' means, as fitted."""
+    params = np.tile(fit.path[-1], (len(points), 1))
+    params[:, pair] = points
+    if fit.model.intercept and 0 not in pair:
+        params[:, 0] -= (params - fit.path[-1])[:, 1:] @ fit.model.statistics.means[:-1]
+    return params
 
 
 def _with_legend(ax: "Axes", name: str | None) -> "Axes":

@@ -22,22 +22,22 @@ def draw_coefficients(
     result: "Result", named: list[int] | None, level: float, ax: "Axes | None"
 ) -> "Axes":
     """Unless some columns are `named`, all of them or those that stand out most."""
-    columns = range(result._schema.width) if named is None else named
+    columns = range(result.model.schema.width) if named is None else named
     chosen = np.array(
         [j for j in columns if j not in result.aliased and np.isfinite(result.coef[j])]
     )
     if not len(chosen):
         raise InputError("There are no coefficients to plot.")
-    shares = (level, 0.5) if result._has_intervals else ()
-    intervals = [result.interval(share)[int(result._has_intercept) :] for share in shares]
+    shares = (level, 0.5) if result.predictor.has_intervals else ()
+    intervals = [result.interval(share)[int(result.model.intercept) :] for share in shares]
     text = "coefficient" + f", with 50% and {100 * level:g}% intervals" * bool(shares)
     if named is None and len(chosen) > USUAL_LINES:
         text += f"\n(the {USUAL_LINES} of {len(chosen):,} that stand out most)"
         with np.errstate(all="ignore"):
-            unit = np.ptp(intervals[0], axis=1) if shares else 1 / result._statistics.sds
+            unit = np.ptp(intervals[0], axis=1) if shares else 1 / result.model.statistics.sds
             order = np.argsort(-np.abs(result.coef[chosen]) / unit[chosen])
         chosen = chosen[np.sort(order[:USUAL_LINES])]
-    names = result._schema.names
+    names = result.model.schema.names
     intervals = [one[chosen] for one in intervals]
     return draw_intervals([names[j] for j in chosen], result.coef[chosen], intervals, text, ax)
 

@@ -1,5 +1,6 @@
 """The plots that each kind of result offers."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from credibly.data.options import fixed_seed, fraction, whole_number
 from credibly.data.rows import MAX_REPEATED_ROWS, Rows
 from credibly.errors import InputError, UndefinedError
-from credibly.families.links import IDENTITY
+from credibly.numeric import Array
 from credibly.plot.calibration import draw_calibration
 from credibly.plot.descent import draw_history, draw_path
 from credibly.plot.draws import draw_densities, draw_pairs, draw_ranks, draw_trace
@@ -15,6 +16,8 @@ from credibly.plot.intervals import USUAL_LINES, draw_coefficients, draw_forest
 from credibly.plot.residuals import draw_leverage, draw_quantiles, draw_residuals
 from credibly.plot.response import draw_effect, draw_response
 from credibly.plot.simulations import draw_data_sets, draw_prior_curves
+from credibly.prediction.draws import Draws
+from credibly.prediction.influence import Influence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +26,6 @@ if TYPE_CHECKING:
     from credibly.results.fit import Fit
     from credibly.results.joint import JointPosterior
     from credibly.results.posterior import Posterior
-    from credibly.results.prior_predictive import PriorPredictive
 
 USUAL_PANELS, USUAL_PAIRS = 12, 6
 MAX_SIMULATED_ROWS = 20_000
@@ -80,8 +82,12 @@ class Plots:
             self._result, self._column(predictor), fraction("level", level), span, ax
         )
 
+    @property
+    def _influence(self) -> Influence:
+        return Influence.of(self._result.model, self._result.predictor)
+
     def _column(self, predictor: str | int) -> int:
-        return _position(predictor, self._result._schema.given.names, "predictor")
+        return _position(predictor, self._result.model.schema.given.names, "predictor")
 
     def effect(
         self,
@@ -117,7 +123,7 @@ class Plots:
 
     def _term(self, name: str | int) -> list[int]:
         """The columns of a term, or else the one column of this name or position."""
-        schema = self._result._schema
+        schema = self._result.model.schema
         sources = () if schema.expansion is None else schema.expansion.sources
         whole = [j for j, term in enumerate(sources) if term.name == name]
         return whole or [_position(name, schema.names, "coefficient")]
@@ -129,15 +135,15 @@ class Plots:
         quantile residuals, which are standard Normal if the model is right.
         """
         column = None if predictor is None else self._column(predictor)
-        return draw_residuals(self._result._influence(), column, ax)
+        return draw_residuals(self._influence, column, ax)
 
     def qq(self, *, level: float = 0.95, ax: "Axes | None" = None) -> "Axes":
         """Sorted residuals against Normal quantiles. In any family, a right model gives a line."""
-        return draw_quantiles(self._result._influence(), fraction("level", level), ax)
+        return draw_quantiles(self._influence, fraction("level", level), ax)
 
     def leverage(self, *, ax: "Axes | None" = None) -> "Axes":
         """Studentised residuals against leverage. The three most influential rows are named."""
-        return draw_leverage(self._result._influence(), ax)
+        return draw_leverage(self._influence, ax)
 
     def predictive_check(
         self, *, draws: int = 50, seed: int | None = 0, ax: "Axes | None" = None
@@ -148,12 +154,17 @@ class Plots:
         """
         result = self._result
         rows, generator = (
-            result._checked_rows("The plot"),
+            result.model.representative_rows("The plot"),
             np.random.default_rng(fixed_seed(seed)),
         )
         chosen = rows.sample(MAX_SIMULATED_ROWS)
-        simulated = result._simulated(rows.as_new(chosen), whole_number("draws", draws), generator)
-        name, discrete = result._schema.response or "y", result._family.link != IDENTITY
+        simulated = result.predictor.simulated(
+            rows.as_new(chosen), whole_number("draws", draws), generator
+        )
+        name, discrete = (
+            result.model.schema.response or "y",
+            result.model.family.support.is_discrete,
+        )
         return draw_data_sets(simulated, rows.y[chosen], discrete, name, ax)
 
     def calibration(
@@ -172,17 +183,19 @@ class Plots:
         `Posterior.update`, with any `weights`, `offset`, `trials` or `missing`.
         """
         result = self._result
-        if result.family != "binomial":
+        if not result.model.family.support.has_trials:
             raise UndefinedError("Only a binomial model has probabilities to calibrate.")
         if X is None and (side or y is not None):
             raise InputError("y and the arguments beside it go with X.")
-        rows = result._all_rows("The plot") if X is None else result._further_rows(X, y, **side)
+        rows = (
+            result.model.rows("The plot") if X is None else result.model.further_rows(X, y, **side)
+        )
         if not isinstance(rows, Rows):
             raise InputError("The plot needs rows in memory. Compute a sample of them.")
         origin = "training" if X is None else "new"
         most = MAX_AVERAGED_ROWS if isinstance(self, DrawPlots) else None
         bins, level = whole_number("bins", bins, least=2), fraction("level", level)
-        rows = result._family.repeating(rows).repeated(MAX_REPEATED_ROWS)
+        rows = result.model.family.repeating(rows).repeated(MAX_REPEATED_ROWS)
         return draw_calibration(result, rows, origin, most, bins, level, ax)
 
 
@@ -190,6 +203,9 @@ class FitPlots(Plots):
     """The plots of a point estimate. `label` names its line in a legend."""
 
     _result: "Fit"
+
+    def __init__(self, result: "Fit", costs: Callable[[Array], Array]) -> None:
+        self._result, self._costs = result, costs
 
     def history(self, *, label: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """The cost after each epoch or step."""
@@ -212,7 +228,9 @@ class FitPlots(Plots):
         names = self._result.names
         first = _position(max(len(names) - 2, 0) if x is None else x, names, "parameter")
         second = _position(len(names) - 1 if y is None else y, names, "parameter")
-        return draw_path(self._result, (first, second), ax, label, contours)
+        return draw_path(
+            self._result, (first, second), ax, label, self._costs if contours else None
+        )
 
 
 class DrawPlots:
@@ -228,8 +246,8 @@ class DrawPlots:
     def _chosen(self, parameters: Any, most: int) -> list[int]:
         result = self._joint
         if parameters is None:
-            return result._present[:most]
-        if chosen := [result._position(one) for one in _several(parameters)]:
+            return result.present[:most]
+        if chosen := [result.position(one) for one in _several(parameters)]:
             return chosen
         raise InputError("There are no parameters to plot.")
 
@@ -268,21 +286,21 @@ class PosteriorPlots(Plots, DrawPlots):
 class PriorPlots:
     """What a prior expects. Each plot shows its first `draws`."""
 
-    def __init__(self, result: "PriorPredictive") -> None:
-        self._result = result
+    def __init__(self, draws: Draws, rows: Rows) -> None:
+        self._draws, self._rows = draws, rows
+
+    def _first(self, count: int) -> Draws:
+        return self._draws.take(slice(whole_number("draws", count)))
 
     def curves(
         self, predictor: str | int = 0, *, draws: int = 50, ax: "Axes | None" = None
     ) -> "Axes":
         """The mean response against one predictor, with the others at their means."""
-        column = _position(predictor, self._result._rows.schema.given.names, "predictor")
-        return draw_prior_curves(self._result, column, whole_number("draws", draws), ax)
+        column = _position(predictor, self._rows.schema.given.names, "predictor")
+        return draw_prior_curves(self._first(draws), self._rows, column, ax)
 
     def responses(self, *, draws: int = 50, ax: "Axes | None" = None) -> "Axes":
         """The histogram of each simulated data set."""
-        rows, ensemble = self._result._rows, self._result._ensemble
-        picks = np.arange(min(whole_number("draws", draws), len(ensemble.lines)))
-        simulated = ensemble.data_sets(
-            rows.as_new(rows.sample(MAX_SIMULATED_ROWS)), picks, np.random.default_rng(0)
-        )
-        return draw_data_sets(simulated, None, ensemble.family.link != IDENTITY, "y", ax)
+        rows = self._rows.as_new(self._rows.sample(MAX_SIMULATED_ROWS))
+        simulated = self._first(draws).data_sets(rows, np.random.default_rng(0))
+        return draw_data_sets(simulated, None, self._draws.family.support.is_discrete, "y", ax)

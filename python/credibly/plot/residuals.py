@@ -11,7 +11,7 @@ from credibly.plot.predictors import Predictor
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from credibly.results.influence import Influence
+    from credibly.prediction.influence import Influence
 
 # However many rows there are, this many of the most extreme are drawn.
 EXTREMES = 25
@@ -39,17 +39,17 @@ def equal_bins(values: Array, most: int = MAX_BINS) -> Any:
 
 
 def draw_residuals(found: "Influence", column: int | None, ax: "Axes | None") -> "Axes":
-    result, schema = found.result, found.rows.schema
+    family, schema = found.family, found.rows.schema
     if column is None:
         x = found.fitted
         predictor = Predictor(
             "fitted probability"
-            if result.family == "binomial"
+            if family.support.has_trials
             else f"fitted {schema.response or 'y'}"
         )
     else:
         x, predictor = found.rows.as_given[:, column][found.index], Predictor.of(schema, column)
-    y = found.residuals if found.is_continuous else found.scores
+    y = found.residuals if family.is_additive else found.scores
     bins = predictor.placed(x).astype(np.intp) if predictor.levels else equal_bins(x)
     sizes = np.maximum(np.bincount(bins), 1)
     centres, means = (np.bincount(bins, values) / sizes for values in (x, y))
@@ -69,9 +69,9 @@ def draw_residuals(found: "Influence", column: int | None, ax: "Axes | None") ->
         zorder=3,
         label="mean, with two standard errors",
     )
-    weighted = result.family == "gaussian" and schema.weighted
+    weighted = family.has_precisions and schema.weighted
     predictor.label(
-        ax, "weighted " * weighted + "residual" if found.is_continuous else "quantile residual"
+        ax, "weighted " * weighted + "residual" if family.is_additive else "quantile residual"
     )
     legend(ax)
     return ax
@@ -104,7 +104,7 @@ def draw_quantiles(found: "Influence", level: float, ax: "Axes | None") -> "Axes
         linewidth=0,
         label=f"{100 * level:g}% for each, if the model is right",
     )
-    gaussian = found.result.family == "gaussian"
+    gaussian = found.family.has_statistics
     label(ax, "Normal quantile", "standardised residual" if gaussian else "quantile residual")
     legend(ax, "upper left")
     return ax

@@ -9,7 +9,6 @@ import numpy as np
 from credibly.data.rows import NewRows
 from credibly.data.text import label_text
 from credibly.errors import InputError, UndefinedError
-from credibly.families.links import IDENTITY, LOG
 from credibly.numeric import Array
 from credibly.plot.canvas import MAX_POINTS, MODEL_COLOUR, axes, dots, legend
 from credibly.plot.predictors import Predictor, read_values, typical_row, varied
@@ -26,7 +25,7 @@ MAX_GROUPS = 10
 def draw_response(
     result: "Result", column: int, level: float, span: Any, ax: "Axes | None"
 ) -> "Axes":
-    predictor, held = Predictor.of(result._schema, column), _typical(result)
+    predictor, held = Predictor.of(result.model.schema, column), _typical(result)
     along = _along(result, column, span)
     curves = list(_curves(result, column, along, [("fit", held)]))
     x, y = _points(result, column, held)
@@ -36,9 +35,9 @@ def draw_response(
         dots(ax, predictor.placed(x, jitter=True), y, shown)
     _draw(ax, result, predictor, curves, level, observed=True)
     text = response_label(result)
-    if result._schema.given.width > 1:
+    if result.model.schema.given.width > 1:
         others = "other predictors " + ("at typical values" if result.levels else "at their means")
-        text += f", {others}" if result._family.link == IDENTITY else f"\n(line: {others})"
+        text += f", {others}" if result.model.family.is_additive else f"\n(line: {others})"
     predictor.label(ax, text)
     legend(ax)
     return ax
@@ -54,7 +53,7 @@ def draw_effect(
     ax: "Axes | None",
 ) -> "Axes":
     """`column` is the predictor on the axis, and `by` the one whose levels each get a curve."""
-    schema, held = result._schema, _typical(result)
+    schema, held = result.model.schema, _typical(result)
     if at is not None:
         if not isinstance(at, Mapping) or len(values := read_values(schema, at, "at")) != 1:
             raise InputError("at must be a dict with one value for each predictor that it names.")
@@ -78,7 +77,7 @@ def draw_effect(
     ax = axes(ax)
     observed, text = by is None and not at, response_label(result)
     _draw(ax, result, predictor, curves, level, observed)
-    if not observed and result._has_intervals:
+    if not observed and result.predictor.has_intervals:
         text += f", with {100 * level:g}% for the mean"
     predictor.label(ax, text)
     legend(ax, title=None if by is None else schema.given.names[by])
@@ -87,9 +86,9 @@ def draw_effect(
 
 def _few_values(result: "Result", column: int) -> tuple[float, ...]:
     """The distinct values of a column of numbers, as far as they can be known."""
-    schema, statistics = result._schema, result._statistics
-    if result._kept_in_memory:
-        rows = result._all_rows("The plot")
+    schema, statistics = result.model.schema, result.model.statistics
+    if result.model.has_rows_in_memory:
+        rows = result.model.rows("The plot")
         return tuple(np.unique(rows.as_given[:, column][rows.mask]).tolist())
     if schema.expansion is not None:
         low, high = schema.expansion.ranges[column]
@@ -100,11 +99,11 @@ def _few_values(result: "Result", column: int) -> tuple[float, ...]:
 
 
 def _typical(result: "Result") -> Array:
-    return typical_row(result._schema, result._statistics.means[:-1])
+    return typical_row(result.model.schema, result.model.statistics.means[:-1])
 
 
 def _along(result: "Result", column: int, span: Any) -> Array:
-    schema, statistics = result._schema, result._statistics
+    schema, statistics = result.model.schema, result.model.statistics
     predictor = Predictor.of(schema, column)
     if span is not None:
         limits = read_values(schema, {predictor.name: span}, "span")
@@ -112,8 +111,7 @@ def _along(result: "Result", column: int, span: Any) -> Array:
             raise InputError(f"span must be two numbers or dates, not {span!r}.")
         return predictor.along(*limits[:, 0])
     ends = [] if schema.expansion is None else list(schema.expansion.ranges[column])
-    for kept in result._kept_in_memory:
-        rows = kept.get("the plot")
+    for rows in result.model.batches("the plot"):
         if len(values := rows.as_given[:, column][rows.mask]):
             ends += [float(values.min()), float(values.max())]
     ends = ends or list(statistics.means[column] + np.array([-2, 2]) * statistics.sds[column])
@@ -130,11 +128,11 @@ def _curves(
     result: "Result", column: int, along: Array, groups: list[tuple[str, Array]]
 ) -> Iterator[tuple[str, Array, NewRows]]:
     """For each group that has any: its name, where the data fix the model, and the rows there."""
-    schema, drawn = result._schema, False
+    schema, drawn = result.model.schema, False
     least = 1 if Predictor.of(schema, column).levels else len(along)
     for name, held in groups:
         x = schema.expand(varied(held, column, along))
-        unfixed = result._unfixed
+        unfixed = result.predictor.unfixed
         fixed = np.ones(len(x), dtype=bool) if unfixed is None else ~unfixed.broken_by(x)
         if fixed.sum() >= least:
             drawn = True
@@ -155,14 +153,14 @@ def _draw(
     observed: bool,
 ) -> None:
     """With `observed`, there is one curve, and it also has a band for a new observation."""
-    precise = result.family == "gaussian"
+    precise = result.model.family.has_precisions
     for index, (name, along, rows) in enumerate(curves):
         x = predictor.placed(along)
         if predictor.levels:
             x = x + 0.6 * ((index + 0.5) / len(curves) - 0.5)
         (line,) = ax.plot(
             x,
-            result._expected(rows),
+            result.predictor.expected(rows),
             "o" if predictor.levels else "-",
             label=name,
             zorder=4,
@@ -170,10 +168,12 @@ def _draw(
             color=MODEL_COLOUR if observed else None,
         )
         for noise, text, alpha in _bands(result) if observed else [(False, "", 0.2)]:
-            multiple = np.full(len(x), noise * result._statistics.mean_weight ** (-0.5 * precise))
+            multiple = np.full(
+                len(x), noise * result.model.statistics.mean_weight ** (-0.5 * precise)
+            )
             # A penalised fit has no bands, and a loss has none for an observation.
             with suppress(UndefinedError):
-                ends = result._predictive(rows, multiple, noise).interval(level).T
+                ends = result.predictor.marginals(rows, multiple, noise).interval(level).T
                 style: dict[str, Any] = {"color": line.get_color()}
                 style |= {"label": f"{100 * level:g}% for {text}"} if text else {}
                 if predictor.levels:
@@ -184,37 +184,37 @@ def _draw(
 
 def _bands(result: "Result") -> list[tuple[bool, str, float]]:
     bands = [(False, "the mean", 0.4)]
-    link, schema = result._family.link, result._schema
+    family, schema = result.model.family, result.model.schema
     # Proportions and rates have no one noise: it depends on their trials or their exposure.
-    if link == IDENTITY or (link == LOG and not schema.has_offset):
-        average = " of average weight" * (schema.weighted and result.family == "gaussian")
+    if family.is_additive or (family.is_multiplicative and not schema.has_offset):
+        average = " of average weight" * (schema.weighted and result.model.family.has_precisions)
         bands.append((True, f"a new observation{average}", 0.15))
     return bands
 
 
 def response_label(result: "Result") -> str:
-    schema, link = result._schema, result._family.link
+    schema, family = result.model.schema, result.model.family
     text = schema.response or "y"
-    if link == IDENTITY:
+    if family.is_additive:
         return text + " less its offset" * schema.has_offset
-    if link == LOG:
+    if family.is_multiplicative:
         return text + " per unit of exposure" * schema.has_offset
     return f"{text} per trial" if schema.classes is None else f"P({text} = {schema.classes[1]})"
 
 
 def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
     """A sample of the rows, on the scale of the line."""
-    link = result._family.link
+    family = result.model.family
     share = min(MAX_POINTS / result.n_rows, 1.0)
     xs, ys = [np.empty(0)], [np.empty(0)]
-    for rows in result._batches("the plot"):
+    for rows in result.model.batches("the plot"):
         picked = rows.sample(max(round(share * rows.total), 1))
         x = rows.as_given[:, column][picked]
         y = rows.y[picked] / (1.0 if rows.trials is None else rows.trials[picked])
-        if link == IDENTITY:
-            moves = rows.x[picked] - result._schema.expand(varied(held, column, x))
-            y = rows.net_response[picked] - moves @ result._line[1:, 0]
-        elif link == LOG and rows.offset is not None:
+        if family.is_additive:
+            moves = rows.x[picked] - result.model.schema.expand(varied(held, column, x))
+            y = rows.net_response[picked] - moves @ result.predictor.coefficients[1:, 0]
+        elif family.is_multiplicative and rows.offset is not None:
             y = y / np.exp(rows.offset[picked])
         xs.append(x)
         ys.append(y)

@@ -4,17 +4,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from credibly.data.rows import NewRows
+from credibly.data.rows import NewRows, Rows
 from credibly.distributions.inversion import LARGEST
-from credibly.families.links import IDENTITY, LOG
 from credibly.numeric import Array
 from credibly.plot.canvas import MODEL_COLOUR, axes, label
 from credibly.plot.predictors import Predictor, typical_row, varied
+from credibly.prediction.draws import Draws
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from credibly.results.prior_predictive import PriorPredictive
 
 MAX_BINS = 30
 
@@ -65,23 +63,21 @@ def draw_data_sets(
     return ax
 
 
-def draw_prior_curves(
-    result: "PriorPredictive", column: int, count: int, ax: "Axes | None"
-) -> "Axes":
-    rows, link = result._rows, result._ensemble.family.link
-    given, schema = rows.as_given, rows.schema
+def draw_prior_curves(draws: Draws, rows: Rows, column: int, ax: "Axes | None") -> "Axes":
+    given, schema, family = rows.as_given, rows.schema, draws.family
     held = typical_row(schema, given.mean(axis=0, dtype=np.float64))
     predictor = Predictor.of(schema, column)
     along = predictor.along(given[:, column].min(), given[:, column].max())
     grid = NewRows(schema.expand(varied(held, column, along)))
-    curves = result._ensemble.means(grid, slice(count))
-    if link == LOG:
+    curves = draws.means(grid)
+    if family.is_multiplicative:
         curves = np.clip(curves, 1e-100, 1e100)
     ax = axes(ax)
     ax.plot(predictor.placed(along), curves.T, color=MODEL_COLOUR, alpha=0.35, linewidth=0.9)
-    if link == LOG:
+    if family.is_multiplicative:
         ax.set_yscale("log")
-    text = "mean response" if link == IDENTITY else "mean count" if link == LOG else "probability"
+    text = "mean count" if family.support.is_discrete else "mean response"
+    text = "probability" if family.support.has_trials else text
     text += " with no offset" * schema.has_offset + f", in {len(curves)} prior draws"
     predictor.label(ax, text + "\n(other predictors at typical values)" * (given.shape[1] > 1))
     return ax

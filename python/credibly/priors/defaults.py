@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly import _core
 from credibly.conjugate.evidence import most_probable
 from credibly.conjugate.model import repeats_among_few
 from credibly.data.rows import Rows
@@ -18,17 +19,18 @@ from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Normal
 from credibly.errors import InputError
 from credibly.execution import Execution
-from credibly.families.base import Family
-from credibly.families.links import IDENTITY
-from credibly.model.prior import DEFAULT_DF, DEFAULT_DISPERSION, Prior
+from credibly.model.family import Auxiliary, Family
+from credibly.model.model import Model
+from credibly.model.prior import Prior, default_prior
+from credibly.model.specification import Regression
 from credibly.numeric import Array
-from credibly.optimize.likelihood import overall_level
 from credibly.priors.given import for_terms
-from credibly.priors.pilot import WIDTH, adjustment
 from credibly.priors.spreads import SAMPLED_ROWS, Spreads, own_spreads
+from credibly.priors.widening import widened
 
 # Beyond this inflation, independent priors allow immodest linear predictors.
 MAX_INFLATION = 3.0
+WIDTH = _core.PRIOR_WIDTH
 # An update keeps a default while all the rows would give one within this factor of its scale.
 MAX_DRIFT = 1.5
 
@@ -54,26 +56,29 @@ def completed(
     """`prior` with a distribution for each parameter that it leaves unset."""
     statistics, schema = data.statistics, data.statistics.schema
     given = prior.for_columns(statistics.names, intercept)
-    prior.for_auxiliaries(family.auxiliaries)
-    default_intercept, linked = intercept and prior.intercept is None, family.link != IDENTITY
+    prior.for_auxiliaries(family.auxiliary_names)
+    default_intercept, linked = intercept and prior.intercept is None, not family.is_additive
     needs_lines = default_intercept or not all(given)
+    model = Model.of(data, family, intercept, execution)
     level, unit = float(statistics.means[-1]), 1.0
     if not linked and (needs_lines or prior.sigma is None):
         unit = _response_spread(statistics, intercept)
     auxiliaries: dict[str, Any] = {
-        name: getattr(prior, name) or _auxiliary(name, data, family, intercept, unit, execution)
-        for name in family.auxiliaries
+        one.name: getattr(prior, one.name) or _auxiliary(one, model, data, unit)
+        for one in family.auxiliaries
     }
     if not needs_lines:
         return replace(prior, coef=_coefficients(prior, schema, given), **auxiliaries)
 
-    if family.name == "gaussian":
+    if family.has_statistics:
         means, spreads, inflation = Spreads.of(data, intercept, execution)
     else:
         means, spreads, inflation = Spreads.resistant(data, intercept, linked, execution)
     centres = np.zeros(len(given))
     if linked:
-        level = overall_level(data, family, has_response)
+        regression = Regression(model, Prior())
+        with regression.on(data.rows) as source:
+            level = regression.core.overall_level(*source, has_response)
         if not intercept:
             centres = level * _nearest_to_constant(data, execution)
     # A constant column has no spread to scale by. Flat, it is left out until it varies.
@@ -97,9 +102,7 @@ def completed(
     defaults = np.flatnonzero(unset & np.append(True, spreads > 0))
     if linked and has_response and defaults.size and not isinstance(prior.coef, Dirichlet):
         inflated = not (any(given) or prior.intercept) and bool(np.any(inflation > MAX_INFLATION))
-        factors, penalty = adjustment(
-            data, family, intercept, whole(), defaults, inflated, execution
-        )
+        factors, penalty = widened(model, data, whole(), defaults.tolist(), inflated)
         for j, factor in zip(defaults.tolist(), factors.tolist(), strict=True):
             lines[j] = Normal(lines[j].loc, lines[j].scale * factor)
         return whole(penalty)
@@ -116,28 +119,33 @@ def _response_spread(statistics: SufficientStatistics, intercept: bool) -> float
     )
 
 
-def _auxiliary(
-    name: str, data: Summarised, family: Family, intercept: bool, unit: float, execution: Execution
-) -> Parametric:
-    if name != "sigma":
-        return _default_df(data) if name == "df" else DEFAULT_DISPERSION
-    # A Gaussian sigma is the noise at weight one, so its scale follows the weights' units.
-    noise = unit * (data.statistics.mean_weight**0.5 if family.name == "gaussian" else 1.0)
-    if repeats := repeats_among_few(data, intercept, execution):
+def _auxiliary(declared: Auxiliary, model: Model, data: Summarised, unit: float) -> Parametric:
+    prior: Parametric = default_prior(declared.name)
+    if declared.is_freedom and isinstance(prior, LogUniform):
+        return _above_ties(prior, data)
+    if not declared.is_scale:
+        return prior
+    # Under precisions, sigma is the noise at weight one, so its scale follows the weights' units.
+    noise = (
+        prior.mean
+        * unit
+        * (data.statistics.mean_weight**0.5 if model.family.has_precisions else 1.0)
+    )
+    if repeats := repeats_among_few(data, model.intercept, model.execution):
         # Each repeat passes for proof of no noise, by a factor of 1 / sigma. This undoes that.
         return Gamma(1.0 + repeats, 1 / noise)
     return Exponential(1 / noise)
 
 
-def _default_df(data: Summarised) -> LogUniform:
+def _above_ties(prior: LogUniform, data: Summarised) -> LogUniform:
     """If a share `t` of the responses are equal, sigma collapses at any df below `t / (1 - t)`."""
     if data.rows is None:
-        return DEFAULT_DF
+        return prior
     tied = data.rows.sampled(SAMPLED_ROWS, predictors=False).reduce(_commonest_share)
     if not 0.2 < tied <= 2 / 3:
-        return DEFAULT_DF
+        return prior
     # A power of two hardly depends on which rows were sampled.
-    return replace(DEFAULT_DF, low=2.0 ** ceil(log2(2 * tied / (1 - tied))))
+    return replace(prior, low=2.0 ** ceil(log2(2 * tied / (1 - tied))))
 
 
 def _commonest_share(rows: Rows) -> float:
@@ -167,7 +175,7 @@ def after_update(
         return new
     intercept, schema = new.intercept is not None, data.statistics.schema
     # A Gaussian default's pull on its parameter falls as the root of the number of rows.
-    slack = 0.8 * data.statistics.n_rows**0.25 if family.name == "gaussian" else 0.0
+    slack = 0.8 * data.statistics.n_rows**0.25 if family.has_statistics else 0.0
     serves = partial(_still_serves, max(MAX_DRIFT, slack))
     before = dict(zip(old_names, old.for_columns(old_names, intercept), strict=True))
     # Without names of their own, the columns are the same ones in the same order.

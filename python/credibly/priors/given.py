@@ -7,12 +7,12 @@ from credibly.data.options import choice
 from credibly.data.schema import Schema
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import InputError
-from credibly.families.base import Family
+from credibly.model.family import Family
 from credibly.model.prior import Prior
 
 
 def check_prior(prior: object, family: Family) -> Prior | NormalInverseGamma:
-    if isinstance(prior, NormalInverseGamma) and "sigma" not in family.auxiliaries:
+    if isinstance(prior, NormalInverseGamma) and "sigma" not in family.auxiliary_names:
         raise InputError(
             f"NormalInverseGamma describes a sigma, and the {family.name} family has none."
         )
@@ -41,7 +41,7 @@ def asks_for_evidence(prior: object, family: Family) -> bool:
     if not isinstance(prior, str):
         return False
     choice("A prior given as text", prior, ["evidence"])
-    if family.name != "gaussian":
+    if not family.has_statistics:
         raise InputError(
             'prior="evidence" is for the Gaussian family. For others, compare() some priors.'
         )

@@ -1,75 +1,106 @@
 """What a fit and a posterior share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly import _core
-from credibly.data.faults import check_finite
 from credibly.data.options import flag, fraction
-from credibly.data.reading import ROW_ADVICE, read_new_rows
-from credibly.data.rows import MAX_REPEATED_ROWS, NewRows, Rows
+from credibly.data.reading import read_new_rows
+from credibly.data.rows import NewRows
+from credibly.data.schema import Schema
 from credibly.data.table import is_dask
-from credibly.distributions.base import Distribution, check_draw_count
+from credibly.distributions.base import Distribution
 from credibly.errors import InputError, UndefinedError, counted
-from credibly.families.links import IDENTITY
 from credibly.formula.basis import Recurrence
-from credibly.model.design import Aliasing, excess
-from credibly.numeric import EPSILON, Array, Generator, read_only
+from credibly.io.archive import save
+from credibly.model.model import Model
+from credibly.numeric import EPSILON, Array, read_only
+from credibly.prediction.predictive import Predictive
+from credibly.prediction.predictor import Predictor
 from credibly.results.notes import describe
-from credibly.results.predictive import Predictive
 from credibly.results.summary import Summary
-from credibly.results.trained import Trained
-from credibly.sampling.ensemble import Draws
-
-if TYPE_CHECKING:
-    from credibly.results.influence import Influence
 
 POWER_TOLERANCE = 1e-6
 UNFIXED = "Row {} depends on a coefficient that the data do not fix."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Trained, ABC):
+class Result(ABC):
+    model: Model
+    """The family, the columns and the training rows, for the library's other parts."""
+
     _noun: ClassVar[str]
 
     @property
     @abstractmethod
-    def _line(self) -> Array:
-        """The constant and the coefficients, each as two floats to be added."""
-
-    @abstractmethod
-    def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
-        """`noise` is each row's multiple of sigma, or infinity if nothing is known of the row."""
+    def predictor(self) -> Predictor:
+        """What predicts rows once they have been read, for the library's other parts."""
 
     @property
-    @abstractmethod
-    def _noise_estimates(self) -> Mapping[str, float]:
-        """One value for each of the auxiliary parameters."""
-
-    @property
-    @abstractmethod
-    def _ensemble(self) -> Draws: ...
-
-    @abstractmethod
-    def _parameter_draws(self, generator: Generator, count: int) -> Draws:
-        """From the distribution of the parameters that `_predictive` averages over."""
+    def _schema(self) -> Schema:
+        return self.model.schema
 
     @property
     def _estimates(self) -> Array:
         """The constant and the coefficients, as they are reported."""
-        return self._line[:, 0]
+        return self.predictor.coefficients[:, 0]
+
+    def without_rows(self) -> Self:
+        """The same result with no reference to its training rows, as a file holds it by default."""
+        return replace(self, model=self.model.without_rows())
 
     @property
-    def _unfixed(self) -> Aliasing | None:
-        """The dependence among the columns that a new row must keep to have a prediction."""
-        return self._aliasing
+    def aliased(self) -> tuple[int, ...]:
+        """The indices of the columns that were left out because they depend on others."""
+        return self.model.aliased
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows count: neither dropped nor of weight zero. Frequencies multiply them."""
+        return self.model.statistics.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        """How many rows `missing="drop"` left out."""
+        return self.model.statistics.n_dropped
+
+    @property
+    def family(self) -> str:
+        """Its name, as it was given to `fit` or `posterior`."""
+        return self.model.family.name
+
+    @property
+    def link(self) -> str:
+        """The name of the function that takes the mean response to the linear predictor."""
+        return self.model.family.link
+
+    @property
+    def formula(self) -> str | None:
+        """The formula, if the model was made from one."""
+        return self._schema.formula
+
+    @property
+    def response(self) -> str | None:
+        """The name of what is modelled and predicted, such as "log(price)"."""
+        return self._schema.response
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The levels that the model has seen, by categorical column."""
+        pairs = zip(self._schema.given.names, self._schema.input_kinds, strict=True)
+        return {name: kind.levels for name, kind in pairs if kind.levels}
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels of failure and of success. Probabilities are those of the second."""
+        if self._schema.classes is None:
+            raise UndefinedError("Only a binomial model without trials has classes.")
+        return self._schema.classes
 
     if TYPE_CHECKING:
         # A posterior inherits it from `JointPosterior`, which a real method here would hide.
@@ -82,7 +113,7 @@ class Result(Trained, ABC):
     @property
     def names(self) -> tuple[str, ...]:
         """The parameters' names, in the order of every array of them."""
-        return ("intercept",) * self._has_intercept + self._schema.names
+        return ("intercept",) * self.model.intercept + self._schema.names
 
     @property
     def intercept(self) -> float:
@@ -130,9 +161,10 @@ class Result(Trained, ABC):
         """
         if is_dask(X):
             return self._lazily("predict", X=X, offset=offset, trials=trials)
-        side = {} if trials is None else self._family.support.trial_argument(trials)
-        return self._predicted(
-            read_new_rows(self._schema, X, self._predicts_by_line, offset=offset, **side)
+        side = {} if trials is None else self.model.family.support.trial_argument(trials)
+        by_line = not self.predictor.averages_draws
+        return self.predictor.predicted(
+            read_new_rows(self._schema, X, by_line, offset=offset, **side)
         )
 
     def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
@@ -140,7 +172,7 @@ class Result(Trained, ABC):
         if is_dask(X):
             return self._lazily("predict_linear", X=X, offset=offset)
         rows = read_new_rows(self._schema, X, True, offset=offset)
-        return self._where_fixed(rows.x, self._linear_predictor(rows), np.asarray)
+        return self.predictor.where_fixed(rows.x, self.predictor.checked_linear(rows), np.asarray)
 
     def predict_class(self, X: Any, *, offset: Any = None, threshold: float = 0.5) -> NDArray[Any]:
         """The second of `classes` where its probability is above `threshold`, else the first."""
@@ -178,7 +210,12 @@ class Result(Trained, ABC):
         if is_dask(X):
             side = {"offset": offset, "weights": weights, "trials": trials}
             return cast(Distribution, self._lazily("predictive", X=X, noise=noise, **side))
-        return Predictive.of(self, *self._new_rows(X, noise, offset, weights, trials), bool(noise))
+        rows, multiples = self._new_rows(X, noise, offset, weights, trials)
+        marginals = self._marginals_of(rows, multiples, bool(noise))
+        return Predictive.of(marginals, self.predictor, rows, multiples, bool(noise))
+
+    def _marginals_of(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
+        return self.predictor.marginals(rows, noise, observed)
 
     def save(self, path: "str | PathLike[str]", *, rows: bool = False) -> None:
         """Write the result to one file, for `credibly.load`. An earlier file stays whole until the
@@ -186,13 +223,9 @@ class Result(Trained, ABC):
 
         The training rows are stored only with `rows=True`. Residuals, `loo` and the like need them.
         """
-        from credibly.io.archive import save
-
-        save(self, path, rows)
-
-    @property
-    def _has_intervals(self) -> bool:
-        return True
+        if flag("rows", rows):
+            self.model.need_rows("save(rows=True)")
+        save(self if rows else self.without_rows(), self.summary(), path)
 
     def _lazily(self, method: str, **arguments: Any) -> Array:
         """Its Dask array stands in for a NumPy one."""
@@ -200,78 +233,26 @@ class Result(Trained, ABC):
 
         return cast(Array, lazily(self, method, arguments))
 
-    def _influence(self) -> "Influence":
-        from credibly.results.influence import Influence
-
-        return Influence(self, self._all_rows("The plot").repeated(MAX_REPEATED_ROWS))
-
-    def _simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
-        check_draw_count(count * max(len(rows.x), 1))
-        picks = generator.integers(len(self._ensemble.lines), size=count)
-        return self._ensemble.data_sets(rows, picks, generator)
-
     def _new_rows(
         self, X: Any, noise: bool, offset: Any, weights: Any, trials: Any
     ) -> tuple[NewRows, Array]:
         """The rows, and each one's multiple of sigma: infinity if nothing is known of the row."""
         # The mean of a binomial model is a probability, whatever columns the frame has.
-        side = self._family.support.trial_argument(trials) if noise or trials is not None else {}
-        if self.family != "gaussian" and weights is not None:
-            raise InputError(f"Weights do not change the noise of a {self.family} observation.")
-        if flag("noise", noise) and self.family == "gaussian":
+        side = (
+            self.model.family.support.trial_argument(trials) if noise or trials is not None else {}
+        )
+        self.model.family.need_precisions(weights)
+        if flag("noise", noise) and self.model.family.has_precisions:
             side["weights"] = weights
         rows = read_new_rows(self._schema, X, offset=offset, **side)
         if noise and self._schema.has_trials and rows.trials is None:
             raise InputError("A new count of successes needs its number of trials. Pass trials=.")
         if "weights" in side and rows.weights is None and self._schema.weighted:
-            rows = rows._replace(weights=np.full(len(rows.x), self._statistics.mean_weight))
+            rows = rows._replace(weights=np.full(len(rows.x), self.model.statistics.mean_weight))
         multiple = rows.noise() * noise
-        if self._unfixed is not None:
-            multiple[self._unfixed.broken_by(rows.x)] = np.inf
+        if self.predictor.unfixed is not None:
+            multiple[self.predictor.unfixed.broken_by(rows.x)] = np.inf
         return rows, multiple
-
-    def _predicted(self, rows: NewRows) -> Array:
-        mean = self._where_fixed(rows.x, self._expected(rows), self._family.mean)
-        mean = mean if rows.trials is None else mean * rows.trials
-        return _representable(mean, np.isinf(mean))
-
-    def _where_fixed(self, x: Array, values: Array, of_linear: Callable[[Array], Array]) -> Array:
-        """`values`, with NaN in the rows that the data do not fix. `of_linear` makes such values
-        from the linear predictor."""
-        return (
-            values
-            if self._unfixed is None
-            else np.where(self._unfixed.broken_by(x), np.nan, values)
-        )
-
-    @property
-    def _predicts_by_line(self) -> bool:
-        """Whether `_expected` starts from `_linear_predictor`."""
-        return True
-
-    def _expected(self, rows: NewRows) -> Array:
-        """The mean response for one trial."""
-        return self._family.mean(self._linear_predictor(rows))
-
-    def _line_at(self, rows: Rows | NewRows) -> Array:
-        """The linear predictor, unchecked: training rows that do not count may hold NaN."""
-        return _core.evaluate_linear(self._line, rows.x, rows.offset, None, self._execution)
-
-    def _fitted(self, rows: Rows) -> Array:
-        mean = self._family.mean(self._line_at(rows))
-        return mean if rows.trials is None else mean * rows.trials
-
-    def _residuals(self, rows: Rows) -> Array:
-        if self._family.link != IDENTITY:
-            return rows.y - self._fitted(rows)
-        above = excess(self._line, self._execution, rows)
-        return np.negative(above, out=above)
-
-    def _linear_predictor(self, rows: NewRows) -> Array:
-        linear = self._line_at(rows)
-        if (faulty := ~np.isfinite(linear)).any():
-            check_finite(rows.x, self._schema.label, self._schema.columns, advice=ROW_ADVICE)
-        return _representable(linear, faulty)
 
     def _mark_aliased(self, values: Array) -> Array:
         """Put NaN along the first axis for the parameters with no error, and freeze the array."""
@@ -280,7 +261,7 @@ class Result(Trained, ABC):
 
     @property
     def _without_errors(self) -> list[int]:
-        return [column + self._has_intercept for column in self.aliased]
+        return [column + self.model.intercept for column in self.aliased]
 
     def _describe_rows(self) -> str:
         text = counted(self.n_rows, "row")
@@ -298,22 +279,20 @@ class Result(Trained, ABC):
         """A summary with a row of `cells` for each parameter, and marks on those left out."""
         rows = [[name, *row] for name, row in zip(self.names, cells, strict=True)]
         for column in self.aliased:
-            rows[column + self._has_intercept][0] += " (aliased)"
+            rows[column + self.model.intercept][0] += " (aliased)"
         if self.aliased:
             notes = [*notes, "Aliased columns depend on others, and are left out."]
         if self._schema.response is not None:
             title += f" of {self._schema.response}"
         if self._schema.classes not in (None, (0, 1)):
-            notes = [*notes, "The odds are those of {1!r} against {0!r}.".format(*self.classes)]
-        notes = [*notes, *describe(self._schema, self.family)]
+            what = "odds" if self.model.family.linear_scale == "log-odds" else "probabilities"
+            notes = [
+                *notes,
+                "The {2} are those of {1!r} against {0!r}.".format(*self.classes, what),
+            ]
+        notes = [*notes, *describe(self._schema, self.model.family.support.has_trials)]
         return Summary(f"{title}: {self._describe_rows()}", ["", *headings], rows, notes)
 
     def __repr__(self) -> str:
         size = f"{counted(self.n_rows, 'row')}, {counted(len(self.names), 'parameter')}"
         return f"<{self._noun} of {size}; see .summary()>"
-
-
-def _representable(predictions: Array, faulty: NDArray[np.bool_]) -> Array:
-    if faulty.any():
-        raise InputError(f"The prediction for row {faulty.argmax()} is too large for float64.")
-    return predictions

@@ -8,25 +8,26 @@ import numpy as np
 from credibly.distributions.base import Distribution
 from credibly.distributions.empirical import Marginal, moments
 from credibly.errors import UndefinedError, counted
-from credibly.execution import Execution
+from credibly.io.records import record
 from credibly.numeric import Array, read_only
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.joint import JointPosterior
 
 
+@record("chains", "draws diagnostics bounds tail_powers tail_signs")
 @dataclass(frozen=True, eq=False)
 class Chains:
     draws: Array
     diagnostics: Diagnostics
-    bounds: list[tuple[float, float]]
+    bounds: tuple[tuple[float, float], ...]
     tail_powers: Array
     tail_signs: Array
-    """As in `Tails`. The powers are infinite where nothing is known."""
+    """Each density falls as its power, on the side of its sign or, for zero, on both. The powers
+    are infinite where nothing is known."""
 
 
 class FromChains(JointPosterior):
     _chains: Chains
-    _execution: Execution
 
     @property
     def method(self) -> str:
@@ -62,13 +63,13 @@ class FromChains(JointPosterior):
     @cached_property
     def sd(self) -> Array:
         sd = np.where(self._chains.tail_powers <= 3, np.inf, self._moments[1])
-        return read_only(np.where(np.isin(np.arange(len(sd)), self._present), sd, np.nan))
+        return read_only(np.where(np.isin(np.arange(len(sd)), self.present), sd, np.nan))
 
     @cached_property
     def cov(self) -> Array:
-        for index in np.flatnonzero(np.isinf(self.sd)):
+        if (heavy := np.isinf(self.sd)).any():
             raise UndefinedError(
-                f"The tails of {self.names[index]!r} are too heavy for a covariance. "
+                f"The tails of {self.names[heavy.argmax()]!r} are too heavy for a covariance. "
                 "Use interval(), or priors with lighter tails."
             )
         deviations = self._columns - self.mean[:, None]
@@ -77,18 +78,18 @@ class FromChains(JointPosterior):
 
     def _marginal(self, index: int) -> Distribution:
         found = float(self.mean[index]), float(self.sd[index])
-        return Marginal(self._columns[index], self._chains.bounds[index], found, self._execution)
+        return Marginal(self._columns[index], self._chains.bounds[index], found)
 
     def _cells(self, level: float) -> list[list[str]]:
-        parts = zip(super()._cells(level), self.diagnostics._cells(), strict=True)
+        parts = zip(super()._cells(level), self.diagnostics.cells(), strict=True)
         return [[*moments, *checks] for moments, checks in parts]
 
     def _chain_notes(self) -> list[str]:
-        *failure, sampler = self.diagnostics._notes()
+        *failure, sampler = self.diagnostics.notes()
         chains, draws, _ = self.draws.shape
         made = f"{counted(chains, 'chain')} of {counted(draws, 'draw')} by {sampler}"
         return [*failure, made, *self._tail_notes()]
 
     def _tail_notes(self) -> list[str]:
-        heavy = bool(np.any(self._chains.tail_powers <= 3))
-        return ["Tails this heavy have infinite moments. Use the median and the interval."] * heavy
+        note = "Tails this heavy have infinite moments. Use the median and the interval."
+        return [note] if np.any(self._chains.tail_powers <= 3) else []

@@ -2,55 +2,61 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import isfinite
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from credibly import _core
 from credibly.data.options import tail_probability
-from credibly.distributions.empirical import moments
 from credibly.errors import InputError, counted
+from credibly.execution import Execution
 from credibly.numeric import Array
 from credibly.results.summary import Summary, interval_headings, number, probability
 
 Statistic = Callable[[Array], Any]
 
 
-def _skewness(y: Array) -> Any:
-    mean, sd = moments(y)
-    return np.mean(((y - mean) / sd) ** 3) if sd else 0.0
+# What the core's `describe` gives.
+DESCRIBED = ("mean", "sd", "skewness", "min", "max", "share of zeros")
 
 
-STATISTICS: dict[str, Statistic] = {
-    "mean": np.mean,
-    "sd": lambda y: float(moments(y)[1]),
-    "skewness": _skewness,
-    "min": np.min,
-    "max": np.max,
-    "share of zeros": lambda y: np.mean(y == 0),
-}
+@dataclass(frozen=True)
+class Statistics:
+    """The user's own functions or, with none, some of those that the core computes."""
 
+    names: tuple[str, ...]
+    functions: tuple[Statistic, ...] = ()
 
-def read_statistics(given: Any, discrete: bool, binary: bool) -> Mapping[str, Statistic]:
-    if given is None:
-        usual = ["sd", "max", "share of zeros"] if discrete else ["sd", "skewness", "min", "max"]
-        return {name: STATISTICS[name] for name in ["mean", *usual * (not binary)]}
-    named = {getattr(given, "__name__", "statistic"): given} if callable(given) else given
-    if not (isinstance(named, Mapping) and named and all(map(callable, named.values()))):
-        raise InputError(
-            "statistics must be a function of the responses, or a dict of them by name."
-        )
-    return {str(name): function for name, function in named.items()}
-
-
-def measure(statistics: Mapping[str, Statistic], y: Array) -> list[float]:
-    values = [function(y.copy()) for function in statistics.values()]
-    for name, value in zip(statistics, values, strict=True):
-        if not (isinstance(value, Real | np.bool_) and np.isfinite(float(value))):
-            raise InputError(
-                f"The statistic {name!r} must give one finite number, not {value!r:.80}."
+    @classmethod
+    def read(cls, given: Any, discrete: bool, binary: bool) -> "Statistics":
+        if given is None:
+            usual = (
+                ("sd", "max", "share of zeros") if discrete else ("sd", "skewness", "min", "max")
             )
-    return [float(value) for value in values]
+            return cls(("mean",) if binary else ("mean", *usual))
+        named = {getattr(given, "__name__", "statistic"): given} if callable(given) else given
+        if not (isinstance(named, Mapping) and named and all(map(callable, named.values()))):
+            raise InputError(
+                "statistics must be a function of the responses, or a dict of them by name."
+            )
+        return cls(tuple(map(str, named)), tuple(named.values()))
+
+    def of(self, data_sets: Array, execution: Execution) -> Array:
+        """As data sets by statistics."""
+        if self.functions:
+            table = [[function(y.copy()) for function in self.functions] for y in data_sets]
+        else:
+            columns = [DESCRIBED.index(name) for name in self.names]
+            table = _core.describe(data_sets, execution)[:, columns].tolist()
+        for values in table:
+            for name, value in zip(self.names, values, strict=True):
+                if not (isinstance(value, float | Real | np.bool_) and isfinite(value)):
+                    raise InputError(
+                        f"The statistic {name!r} must give one finite number, not {value!r:.80}."
+                    )
+        return np.array(table, dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

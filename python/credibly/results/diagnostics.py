@@ -7,9 +7,9 @@ import numpy as np
 
 from credibly import _core
 from credibly.execution import Execution
+from credibly.io.records import record
 from credibly.numeric import Array, read_only
 from credibly.results.summary import Summary, number
-from credibly.sampling.importance import MAX_PARETO_K
 
 SAMPLERS = {
     "exact": "independent draws from the exact posterior",
@@ -20,11 +20,20 @@ SAMPLERS = {
     "laplace": "Laplace's approximation",
     "variational": "variational Bayes",
 }
+# Above this Pareto shape, no practical number of draws makes importance sampling reliable.
+MAX_PARETO_K = 0.7
+# Nearly equal weights can have a heavy shape too. It is harmless while none has this share of all.
+HARMLESS_SHARE = 0.005
 # Chains that disagree by this much are in different places, and more draws will not help.
 APART = 1.1
 HEADINGS = ["bulk ESS", "tail ESS", "R-hat"]
 
 
+@record(
+    "diagnostics",
+    "names r_hat ess_bulk ess_tail mcse_mean mcse_sd sampler acceptance divergences thin pareto_k "
+    "fault steps diverged",
+)
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics:
     """The arrays follow `names`, and hold NaN for a column that was left out."""
@@ -47,9 +56,10 @@ class Diagnostics:
     """How many steps apart the draws are."""
     pareto_k: float = nan
     """The tail shape of the importance weights of independent proposals or an approximation."""
-    _fault: str | None = None
-    _steps: int = 0
-    _diverged: tuple[int, ...] = ()
+    fault: str | None = None
+    """A short name for what `failure` says."""
+    steps: int = 0
+    diverged: tuple[int, ...] = ()
     """For each divergence, the position of its draw among those of all the chains."""
 
     @classmethod
@@ -57,8 +67,8 @@ class Diagnostics:
         r_hat, bulk, tail, of_mean, of_sd = _spread(run.diagnoses, present, len(names))
         acceptance = run.accepted / max(run.steps, 1)
         sampling = run.sampler, acceptance, len(run.diverged), run.thin, run.pareto_k
-        private = run.fault, run.steps, tuple(run.diverged)
-        return cls(names, r_hat, bulk, tail, of_mean, of_sd, *sampling, *private)
+        faults = run.fault, run.steps, tuple(run.diverged)
+        return cls(names, r_hat, bulk, tail, of_mean, of_sd, *sampling, *faults)
 
     @classmethod
     def of_exact(
@@ -70,12 +80,12 @@ class Diagnostics:
 
     @property
     def converged(self) -> bool:
-        return self._fault is None
+        return self.fault is None
 
     @property
     def failure(self) -> str | None:
         """Why the draws cannot be trusted, or None if they can."""
-        match self._fault:
+        match self.fault:
             case None:
                 return None
             case "poor fit":
@@ -87,7 +97,7 @@ class Diagnostics:
             case "unfinished":
                 return "the evidence lower bound did not reach its maximum"
             case "divergent":
-                return f"{self.divergences:,} of {self._steps:,} NUTS trajectories diverged"
+                return f"{self.divergences:,} of {self.steps:,} NUTS trajectories diverged"
             case "missed tails":
                 return "the posterior has tails that the independent proposals do not reach"
             case "at edge":
@@ -96,7 +106,7 @@ class Diagnostics:
                 return "the chains began at a mode that none of their draws is near"
         worst, ess = int(np.nanargmax(self.r_hat)), np.minimum(self.ess_bulk, self.ess_tail)
         fewest = int(np.nanargmin(ess))
-        if self.r_hat[worst] == np.inf and self._fault == "unmixed":
+        if self.r_hat[worst] == np.inf and self.fault == "unmixed":
             return f"a chain is frozen or not finite in {self.names[worst]!r}"
         faults = []
         if self.r_hat[worst] > _core.MAX_R_HAT:
@@ -112,31 +122,31 @@ class Diagnostics:
         return ", and ".join(faults)
 
     @property
-    def _is_approximate(self) -> bool:
+    def is_approximate(self) -> bool:
         return self.sampler in ("laplace", "variational")
 
-    def _remedy(self, otherwise: str, only: str | None) -> str:
-        if only and not self._is_approximate and self._fault != "too short":
+    def remedy(self, otherwise: str, only: str | None) -> str:
+        if only and not self.is_approximate and self.fault != "too short":
             return only
-        if self._is_approximate or self._fault == "missed tails":
+        if self.is_approximate or self.fault == "missed tails":
             return 'Use method="auto".'
-        if self._fault == "too short":
+        if self.fault == "too short":
             return "Ask for more draws."
-        if self._fault == "at edge":
+        if self.fault == "at edge":
             return "The distribution may be improper. Give each parameter a proper, narrower prior."
-        if self._fault == "missed mode" or np.nanmax(self.r_hat) > APART:
+        if self.fault == "missed mode" or np.nanmax(self.r_hat) > APART:
             return f"The distribution may have separate modes, or be improper. {otherwise}"
         return otherwise
 
-    def _cells(self) -> list[list[str]]:
+    def cells(self) -> list[list[str]]:
         return [
             ["-"] * 3 if np.isnan(r_hat) else [f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"]
             for bulk, tail, r_hat in zip(self.ess_bulk, self.ess_tail, self.r_hat, strict=True)
         ]
 
-    def _notes(self) -> list[str]:
+    def notes(self) -> list[str]:
         text = SAMPLERS[self.sampler]
-        if self._is_approximate:
+        if self.is_approximate:
             text += f"; Pareto k {self.pareto_k:.2f}"
             if self.converged and self.pareto_k > MAX_PARETO_K:
                 text += ", but no weight is large enough to matter"
@@ -152,10 +162,10 @@ class Diagnostics:
         rows = [
             [name, number(of_mean), number(of_sd), *cells]
             for name, of_mean, of_sd, cells in zip(
-                self.names, self.mcse_mean, self.mcse_sd, self._cells(), strict=True
+                self.names, self.mcse_mean, self.mcse_sd, self.cells(), strict=True
             )
         ]
-        return Summary("Diagnostics", ["", "MCSE mean", "MCSE sd", *HEADINGS], rows, self._notes())
+        return Summary("Diagnostics", ["", "MCSE mean", "MCSE sd", *HEADINGS], rows, self.notes())
 
     def __repr__(self) -> str:
         return str(self.summary())

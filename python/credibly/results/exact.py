@@ -2,66 +2,54 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from credibly.conjugate.exact import Exact, Linear
 from credibly.conjugate.integrated import Mixed
 from credibly.conjugate.model import Solved, solve
-from credibly.data.columns import COPIED_BYTES
-from credibly.data.rows import NewRows, Rows
+from credibly.data.rows import Rows
 from credibly.data.statistics import Summarised
-from credibly.data.training import TrainingData
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import InputError, UndefinedError, silenced
 from credibly.execution import Execution
-from credibly.families.base import Family
+from credibly.io.records import record
 from credibly.model.design import Coordinates
+from credibly.model.model import Model
 from credibly.model.prior import Prior
-from credibly.numeric import Array, Generator, filled, norm, read_only
+from credibly.numeric import Array, norm, read_only
+from credibly.prediction.exact import ExactPredictor
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
-from credibly.sampling.ensemble import Draws
-from credibly.sampling.importance import Integral
-from credibly.sampling.plan import SamplerOptions
+from credibly.sampling.options import SamplerOptions
 
 
+@record("exact_posterior", "model prior options asked")
 @dataclass(frozen=True, eq=False, repr=False)
 class ExactPosterior(Posterior):
     """Moments, intervals and the evidence are computed exactly, not from the draws."""
 
     @classmethod
-    def _of(
+    def of(
         cls,
+        model: Model,
         data: Summarised,
-        family: Family,
         prior: Prior | NormalInverseGamma,
-        intercept: bool,
-        plan: SamplerOptions,
-        execution: Execution,
+        options: SamplerOptions,
         asked: Prior | str | None = None,
-    ) -> "ExactPosterior":
-        solved = cls._solve(data, prior, intercept, execution)
-        check_draw_count(plan.chains * plan.draws * (solved.coordinates.size + 1))
+    ) -> Self:
+        solved = cls._solve(data, prior, model.intercept, model.execution)
+        check_draw_count(options.chains * options.draws * (solved.coordinates.size + 1))
         # Integrating now raises any fault of the posterior where the user asked for it.
         if not np.isfinite(solved.exact.moments.mean).all():
             raise InputError("The posterior is out of float64's range. Change the units of X or y.")
-        result = cls(
-            data.statistics,
-            family,
-            intercept,
-            solved.aliasing,
-            data.kept,
-            execution,
-            prior,
-            plan,
-            _asked=asked,
-        )
+        result = cls(replace(model, aliasing=solved.aliasing), prior, options, _asked=asked)
         vars(result)["_solved"] = solved
-        if plan.check and plan.method == "variational":
-            result._check("")
+        if options.check and options.method == "variational":
+            result.require_convergence("")
         return result
 
     @classmethod
@@ -77,9 +65,9 @@ class ExactPosterior(Posterior):
     @cached_property
     def _solved(self) -> Solved:
         """A file holds only the statistics and the prior, from which all else follows."""
-        data = Summarised(self._statistics, None, ())
+        data = Summarised(self.model.statistics, None, ())
         with silenced():
-            return self._solve(data, self.prior, self._has_intercept, self._execution)
+            return self._solve(data, self.prior, self.model.intercept, self.model.execution)
 
     @property
     def _truth(self) -> Exact:
@@ -97,7 +85,7 @@ class ExactPosterior(Posterior):
     @cached_property
     def mean(self) -> Array:
         """The posterior means. Sigma's is infinite if very few rows meet a flat prior."""
-        line = self._line[1 - self._has_intercept :, 0]
+        line = self.predictor.coefficients[1 - self.model.intercept :, 0]
         return read_only(np.append(line, [sigma.mean for sigma in self._auxiliaries]))
 
     @cached_property
@@ -128,63 +116,52 @@ class ExactPosterior(Posterior):
     @cached_property
     def draws(self) -> Array:
         """Independent draws, of shape (chain, draw, parameter)."""
-        ensemble = self._ensemble
+        ensemble = self.predictor.draws()
         parameters, sigma = (
-            ensemble.lines[:, 1 - self._has_intercept :],
+            ensemble.coefficients[:, 1 - self.model.intercept :],
             ensemble.auxiliaries["sigma"],
         )
         user = self._solved.coordinates.to_user(parameters.T).T
         table = np.column_stack([user, *[sigma] * len(self._auxiliaries)])
-        return read_only(table.reshape(self._plan.chains, self._plan.draws, -1))
+        return read_only(table.reshape(self._options.chains, self._options.draws, -1))
 
     @cached_property
-    def _ensemble(self) -> Draws:
-        plan = self._plan
-        return self._parameter_draws(np.random.default_rng(plan.seed), plan.chains * plan.draws)
-
-    def _parameter_draws(self, generator: Generator, count: int) -> Draws:
-        (parameters, sigma), origin = (
-            self._solved.exact.draw(generator, count),
-            self._solved.coordinates.origin,
-        )
-        lines = np.pad(parameters, [(0, 0), (1 - self._has_intercept, 0)])
-        return Draws(lines, origin, {"sigma": sigma}, self._family, self._execution)
+    def predictor(self) -> ExactPredictor:
+        line = self._solved.coordinates.line(self._solved.exact.moments.mean)
+        model = self.model.without_rows()
+        return ExactPredictor(model, line, self._unfixed, self._solved, self._options)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return Diagnostics.of_exact(self.names, self._present, self.draws, self._execution)
+        return Diagnostics.of_exact(self.names, self.present, self.draws, self.model.execution)
 
     @property
-    def _improper(self) -> tuple[str, ...]:
-        return self._solved.improper
-
-    @property
-    def _evidence(self) -> Integral:
-        return Integral(self._truth.log_evidence, 0.0)
+    def _evidence(self) -> tuple[float, float]:
+        return self._truth.log_evidence, 0.0
 
     def _leave_out(self, rows: Rows) -> Array:
         counted = np.flatnonzero(rows.mask)
         table = np.full((len(counted), 4), np.nan)
         # Taking only the rows that count copies them, so it is done a chunk at a time.
-        for part in self._execution.chunks("leaving out", len(counted), len(self.names) // 8 + 2):
+        for part in self.model.execution.chunks(
+            "leaving out", len(counted), len(self.names) // 8 + 2
+        ):
             some, y = rows.as_new(counted[part]), rows.y[counted[part]].astype(np.float64)
-            linear = self._linear(some, some.noise())
+            linear = self.predictor.quantities(some, some.noise())
             table[part, 0] = self._truth.leave_out(linear, y)
             table[part, 1] = self._truth.marginal(linear).logpdf(y)
         table[:, 3] = np.isnan(table[:, 0])
         return table
 
-    def _score_by(self, others: Posterior, row: Rows) -> float:
+    def _score_by(self, others: Self, row: Rows) -> float:
         """An outlier's density lies beyond the others' nodes. It is also a ratio of evidences."""
         if isinstance(self._truth, Mixed) and not self._truth.is_normal:
-            return self._evidence.log_value - others._evidence.log_value
+            return self._evidence[0] - others._evidence[0]
         return super()._score_by(others, row)
 
-    def _refitted(self, data: Summarised) -> Posterior:
-        plan = self._plan._replace(method="exact")
-        return ExactPosterior._of(
-            data, self._family, self.prior, self._has_intercept, plan, self._execution
-        )
+    def _refitted(self, data: Summarised) -> Any:
+        model = Model.of(data, self.model.family, self.model.intercept, self.model.execution)
+        return ExactPosterior.of(model, data, self.prior, replace(self._options, method="exact"))
 
     def _marginal(self, index: int) -> Distribution:
         size = self._solved.coordinates.size
@@ -199,17 +176,13 @@ class ExactPosterior(Posterior):
         return self._mark_aliased(np.vstack([part.hdi(level) for part in parts])).copy()
 
     def summary(self, level: float = 0.95) -> Summary:
-        evidence = [] if self._solved.improper else [f"log evidence {self.log_evidence:.2f}"]
+        evidence = [] if self._improper else [f"log evidence {self.log_evidence:.2f}"]
         return self._tabulate("Exact posterior", level, [], [], evidence)
 
     @property
     def _auxiliaries(self) -> list[Distribution]:
         sigma = self._solved.exact.sigma
         return [sigma] if isinstance(sigma, Distribution) else []
-
-    @cached_property
-    def _line(self) -> Array:
-        return self._solved.coordinates.line(self._solved.exact.moments.mean)
 
     @cached_property
     def _roots(self) -> tuple[Array, Array]:
@@ -221,17 +194,5 @@ class ExactPosterior(Posterior):
         design = coordinates.to_user(np.eye(coordinates.size))[index]
         x, own = np.atleast_2d(design), Coordinates(False, np.zeros(coordinates.size))
         zeros = np.zeros(len(x))
-        linear = Linear(own, x, zeros, zeros, self._execution, design.shape[:-1])
+        linear = Linear(own, x, zeros, zeros, self.model.execution, design.shape[:-1])
         return self._solved.exact.marginal(linear)
-
-    def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
-        if rows.x.nbytes <= COPIED_BYTES:
-            linear = self._linear(NewRows(rows.x.copy(), rows.offset), noise)
-        else:
-            source = TrainingData.of(Rows(self._schema, rows.x, noise), self._execution)
-            linear = replace(self._linear(rows, noise), source=source)
-        return self._solved.exact.marginal(linear)
-
-    def _linear(self, rows: NewRows, noise: Array) -> Linear:
-        offset = filled(rows.offset, 0.0, len(noise))
-        return Linear(self._solved.coordinates, rows.x, offset, noise, self._execution, noise.shape)

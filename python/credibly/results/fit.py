@@ -1,7 +1,6 @@
 """What every point estimate offers."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
@@ -10,14 +9,16 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from credibly.data.options import tail_probability
-from credibly.data.rows import NewRows
 from credibly.errors import UndefinedError, counted
+from credibly.io.records import record
+from credibly.model.design import Coordinates
+from credibly.model.losses import SQUARES, Loss
+from credibly.model.prior import Prior
 from credibly.model.sandwich import Sandwich, Whitening
-from credibly.numeric import Array, Generator, norm, read_only, special
-from credibly.optimize.problem import Estimate
+from credibly.model.specification import Regression
+from credibly.numeric import Array, norm, read_only, special
 from credibly.results.base import Result
 from credibly.results.summary import Summary, interval_headings, number, probability
-from credibly.sampling.ensemble import Draws
 
 if TYPE_CHECKING:
     from credibly.plot.plots import FitPlots
@@ -29,6 +30,24 @@ FAILURES = {
 }
 
 
+@record("search", "status history path by_descent")
+@dataclass(frozen=True, eq=False)
+class Search:
+    """How a solver reached an estimate."""
+
+    status: str
+    history: Array
+    path: Array | None
+    by_descent: bool
+
+    @property
+    def failure(self) -> str | None:
+        if self.status not in FAILURES:
+            return None
+        steps = counted(len(self.history) - 1, "epoch" if self.by_descent else "step")
+        return f"the solver {FAILURES[self.status]} after {steps}"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Result):
     """A point estimate, with standard errors where they are valid. Make one with `credibly.fit`.
@@ -37,8 +56,8 @@ class Fit(Result):
     do not exist for the estimate raise `UndefinedError`.
     """
 
-    _estimate: Estimate | None
-    """The search that found it, unless it was solved for directly."""
+    search: Search | None
+    """None if the estimate was solved for directly."""
     _no_errors: str | None
     """Why it has no standard errors, if it has none."""
     _sandwich: Sandwich | None
@@ -100,7 +119,7 @@ class Fit(Result):
     @cached_property
     def params(self) -> Array:
         """The intercept, if there is one, and then the coefficients."""
-        return read_only(self._estimates[1 - self._has_intercept :].copy())
+        return read_only(self._estimates[1 - self.model.intercept :].copy())
 
     @cached_property
     def stderr(self) -> Array:
@@ -139,14 +158,14 @@ class Fit(Result):
     @property
     def odds_ratios(self) -> Array:
         """What a unit of each predictor multiplies the odds by: `np.exp(coef)`."""
-        if self.family != "binomial":
-            raise UndefinedError("Only a binomial model has odds ratios.")
+        if self.model.family.linear_scale != "log-odds":
+            raise UndefinedError("Only a binomial model with the logit link has odds ratios.")
         return np.exp(self.coef)
 
     @property
     def rank(self) -> int:
         """How many of `params` were estimated."""
-        return len(self.params) - (0 if self._aliasing is None else len(self._aliasing.columns))
+        return self.model.rank
 
     @property
     def df_residual(self) -> int:
@@ -166,47 +185,47 @@ class Fit(Result):
     @property
     def converged(self) -> bool:
         """Whether the solver met its test. Descent with `tol=None` makes none."""
-        return self._estimate is None or self._estimate.converged
+        return self.search is None or self.search.status == "converged"
 
     @cached_property
     def history(self) -> Array:
         """The mean cost at the start and after each step, or epoch of gradient descent."""
-        if self._estimate is None:
+        if self.search is None:
             return read_only(np.array([self.deviance / (2 * self.n_rows)]))
-        return read_only(self._estimate.history)
+        return read_only(self.search.history)
 
     @cached_property
     def path(self) -> Array:
         """`params` at the start and after each epoch of gradient descent."""
-        if self._estimate is None or self._estimate.path is None:
+        if self.search is None or self.search.path is None:
             raise UndefinedError("The path needs solver=GradientDescent(keep_path=True).")
-        return read_only(self._estimate.problem.params(self._estimate.path))
+        return read_only(self.search.path)
 
     @cached_property
     def fitted(self) -> Array:
         """The mean response, for each row that was not dropped."""
-        rows = self._all_rows("fitted")
-        return read_only(rows.without_dropped(self._fitted(rows)))
+        rows = self.model.rows("fitted")
+        return read_only(rows.without_dropped(self.predictor.fitted(rows)))
 
     @cached_property
     def residuals(self) -> Array:
         """The response less the fitted value, for each row that was not dropped."""
-        rows = self._all_rows("residuals")
-        return read_only(rows.without_dropped(self._residuals(rows)))
+        rows = self.model.rows("residuals")
+        return read_only(rows.without_dropped(self.predictor.residuals(rows)))
 
     @property
     def plot(self) -> "FitPlots":
         """The plots of this fit, such as `plot.fit()`."""
         from credibly.plot.plots import FitPlots
 
-        return FitPlots(self)
+        return FitPlots(self, self._costs)
 
     def summary(self, level: float = 0.95) -> Summary:
         notes = self._notes()
         if self._sandwich is not None:
             notes.append(self._sandwich.description)
-        if self._failure is not None:
-            notes.insert(0, f"NOT CONVERGED: {self._failure}.")
+        if self.search is not None and self.search.failure is not None:
+            notes.insert(0, f"NOT CONVERGED: {self.search.failure}.")
         if self._no_errors is not None:
             cells = [[number(value)] for value in self.params]
             return self._table(
@@ -223,15 +242,6 @@ class Fit(Result):
         headings = ["estimate", "stderr", "t" if self._test_freedom < np.inf else "z", "p"]
         return self._table(self._title, headings + interval_headings(level), cells, notes)
 
-    @property
-    def _failure(self) -> str | None:
-        estimate = self._estimate
-        if estimate is None or estimate.status not in FAILURES:
-            return None
-        noun = "epoch" if estimate.by_descent else "step"
-        steps = counted(len(estimate.history) - 1, noun)
-        return f"the solver {FAILURES[estimate.status]} after {steps}"
-
     def _need_errors(self) -> None:
         if self._no_errors is not None:
             raise UndefinedError(f"This fit has no standard errors: {self._no_errors}")
@@ -242,31 +252,24 @@ class Fit(Result):
             return self._classical_root
         return self._whitening.root @ self._sandwich.whitened_root
 
-    def _linear_errors(self, x: Array) -> Array:
-        """The standard error of the linear predictor in each row."""
-        self._need_errors()
-        return self._whitening.coordinates.norms(x, self._root, self._execution)
+    @property
+    def _errors(self) -> tuple[Coordinates, Array] | str:
+        if self._no_errors is not None:
+            return f"This fit has no standard errors: {self._no_errors}"
+        return self._whitening.coordinates, self._root
 
     @property
-    def _has_intervals(self) -> bool:
-        return self._no_errors is None
+    def _objective(self) -> tuple[Prior, Loss | None, list[float]]:
+        """What was minimised, and the auxiliary parameters at its minimum."""
+        return Prior(), SQUARES, [1.0]
 
-    def _about_estimate(
-        self, generator: Generator, scales: Array, auxiliaries: Mapping[str, Array]
-    ) -> Draws:
-        """A draw from the estimate's Normal approximation, times each of `scales`."""
-        origin, first = self._whitening.coordinates.origin, 1 - self._has_intercept
-        lines = np.tile(self._line[:, 0], (len(scales), 1))
-        lines[:, 0] = self._line_at(NewRows(origin[None]))
-        moves = generator.standard_normal((len(scales), self._root.shape[1])) @ self._root.T
-        lines[:, first:] += scales[:, None] * moves
-        return Draws(lines, origin, auxiliaries, self._family, self._execution)
-
-    @property
-    def _ensemble(self) -> Draws:
-        """The estimate as a single draw."""
-        noise = {name: np.array([value]) for name, value in self._noise_estimates.items()}
-        if np.isnan(noise.get("sigma", 0.0)):
-            raise UndefinedError("With no rows to spare, the fit says nothing of the noise.")
-        origin = np.zeros(self._schema.width)
-        return Draws(self._line.T[:1], origin, noise, self._family, self._execution)
+    def _costs(self, params: Array) -> Array:
+        """The cost at each row of other `params`, as `history` has it."""
+        prior, loss, auxiliaries = self._objective
+        needs_rows = loss not in (None, SQUARES) or not self.model.family.has_statistics
+        regression, points = (
+            Regression(self.model, prior),
+            np.pad(params, [(0, 0), (1 - self.model.intercept, 0)]),
+        )
+        with regression.on(self.model.rows("the cost's contours") if needs_rows else None) as given:
+            return np.array(regression.core.costs(*given, loss, points, auxiliaries))

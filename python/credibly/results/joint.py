@@ -72,23 +72,24 @@ class JointPosterior(ABC):
     def _marginal(self, index: int) -> Distribution: ...
 
     @property
-    def _present(self) -> list[int]:
+    def present(self) -> list[int]:
         """The positions of the parameters that were not left out."""
         return list(range(len(self.names)))
 
     def _each(self, function: Callable[[Distribution], Any], shape: tuple[int, ...]) -> Array:
         found = np.full((len(self.names), *shape), np.nan)
-        for index in self._present:
+        for index in self.present:
             found[index] = function(self._marginal(index))
         return found
 
-    def _position(self, parameter: str | int) -> int:
+    def position(self, parameter: str | int) -> int:
+        """Where a parameter that was not left out is in `names`."""
         if isinstance(parameter, str):
             if self.names.count(parameter) != 1:
                 raise InputError(f"{parameter!r} must name exactly one of {self.names!r:.300}.")
             parameter = self.names.index(parameter)
         index = whole_number("parameter", parameter, least=0, most=len(self.names) - 1)
-        if index not in self._present:
+        if index not in self.present:
             raise UndefinedError(f"{self.names[index]!r} was left out, so it has no posterior.")
         return index
 
@@ -96,11 +97,11 @@ class JointPosterior(ABC):
         table = self.draws.reshape(-1, len(self.names))
         counts = Counter(self.names)
         pairs = zip(self.names, table.T, strict=True)
-        return _Unambiguous(self._position, {name: one for name, one in pairs if counts[name] == 1})
+        return _Unambiguous(self.position, {name: one for name, one in pairs if counts[name] == 1})
 
     def marginal(self, parameter: str | int) -> Distribution:
         """The distribution of one parameter, by its name or its position in `names`."""
-        return self._marginal(self._position(parameter))
+        return self._marginal(self.position(parameter))
 
     @property
     def median(self) -> Array:
@@ -157,18 +158,18 @@ class JointPosterior(ABC):
                 f"{self.diagnostics.failure}."
             )
 
-    def _check(self, remedy: str, only: str | None = None) -> None:
-        """Raise unless the diagnostics pass. `remedy` is for a hard distribution, and `only`
-        stands in for any remedy that calls for another sampler."""
+    def require_convergence(self, remedy: str, only: str | None = None) -> None:
+        """Raise `ConvergenceError` unless the diagnostics pass. `remedy` is for a hard
+        distribution, and `only` stands in for any remedy that calls for another sampler."""
         diagnostics = self.diagnostics
         if not diagnostics.converged:
             subject = (
                 "The approximation is poor"
-                if diagnostics._is_approximate
+                if diagnostics.is_approximate
                 else "The chains did not converge"
             )
             raise ConvergenceError(
-                f"{subject}: {diagnostics.failure}. {diagnostics._remedy(remedy, only)} "
+                f"{subject}: {diagnostics.failure}. {diagnostics.remedy(remedy, only)} "
                 "The draws are on the error's .result, which check=False returns.",
                 self,
             )

@@ -1,23 +1,23 @@
 """The result of least squares."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import log, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from credibly.data.rows import NewRows, Rows, RowSet
-from credibly.distributions.base import Distribution
-from credibly.distributions.real import StudentT
+from credibly.data.rows import Rows, RowSet
 from credibly.errors import UndefinedError
+from credibly.execution import Execution
+from credibly.io.records import record
+from credibly.model.design import excess
 from credibly.model.sandwich import Derivatives, Whitening, sandwich
-from credibly.numeric import LOG_ROOT_TWO_PI, Array, Generator, filled, norm, read_only, special
+from credibly.numeric import LOG_ROOT_TWO_PI, Array, filled, norm, read_only, special
+from credibly.prediction.estimate import EstimatePredictor
 from credibly.results.fit import Fit
 from credibly.results.summary import number, probability
-from credibly.sampling.ensemble import Draws
 
 
 class FTest(NamedTuple):
@@ -29,10 +29,11 @@ class FTest(NamedTuple):
     df_residual: int
 
 
+@record("least_squares", "coefficients root unit_errors effects residual_norm least_norm")
 class LeastSquares(NamedTuple):
     """The parts of the core's solution that a result keeps."""
 
-    line: Array
+    coefficients: Array
     root: Array
     unit_errors: Array
     effects: Array
@@ -40,23 +41,39 @@ class LeastSquares(NamedTuple):
     least_norm: float
 
 
+@record("least_squares_fit", "model search no_errors sandwich solution")
 @dataclass(frozen=True, eq=False, repr=False)
 class LeastSquaresFit(Fit):
     _solution: LeastSquares
 
+    @cached_property
+    def predictor(self) -> EstimatePredictor:
+        lack = "A predictive distribution needs more rows than the fit has parameters."
+        return EstimatePredictor(
+            self.model.without_rows(),
+            self._solution.coefficients,
+            self.model.aliasing,
+            {"sigma": self.sigma},
+            self._errors if self.df_residual else lack,
+            self._test_freedom,
+            None
+            if self.df_residual
+            else "With no rows to spare, the fit says nothing of the noise.",
+        )
+
     @property
-    def _line(self) -> Array:
-        return self._solution.line
+    def _estimates(self) -> Array:
+        return self._solution.coefficients[:, 0]
 
     @cached_property
     def stderr(self) -> Array:
         if self._sandwich is not None or self._no_errors is not None:
             return super().stderr
-        return read_only(self.sigma * self._solution.unit_errors[1 - self._has_intercept :])
+        return read_only(self.sigma * self._solution.unit_errors[1 - self.model.intercept :])
 
     @property
     def rank(self) -> int:
-        return self._has_intercept + len(self._solution.effects)
+        return self.model.intercept + len(self._solution.effects)
 
     @property
     def deviance(self) -> float:
@@ -92,7 +109,7 @@ class LeastSquaresFit(Fit):
     def adjusted_r_squared(self) -> float:
         """R² with each sum of squares divided by its degrees of freedom."""
         self._need_spare_rows("Adjusted R²")
-        return 1 - (1 - self.r_squared) * (self.n_rows - self._has_intercept) / self.df_residual
+        return 1 - (1 - self.r_squared) * (self.n_rows - self.model.intercept) / self.df_residual
 
     @cached_property
     def f_test(self) -> FTest:
@@ -104,14 +121,14 @@ class LeastSquaresFit(Fit):
             raise UndefinedError("The F test needs a predictor, and a response that varies.")
         if (
             self._sandwich is not None
-            and max(self._sandwich.unknown, default=-1) >= self._has_intercept
+            and max(self._sandwich.unknown, default=-1) >= self.model.intercept
         ):
             raise UndefinedError("The F test needs an error for every coefficient.")
         if self._sandwich is None:
             distance = float(norm(effects)) / self.sigma if self.sigma else np.inf
         else:
             # The effects are the coefficients in whitened coordinates.
-            spread = self._sandwich.whitened_root[self._has_intercept :]
+            spread = self._sandwich.whitened_root[self.model.intercept :]
             solution, _, rank, _ = np.linalg.lstsq(spread, effects, rcond=1e-7)
             if rank < len(effects):
                 raise UndefinedError(
@@ -129,12 +146,12 @@ class LeastSquaresFit(Fit):
         if not self.sigma_ml:
             return np.inf
         per_row = LOG_ROOT_TWO_PI + log(self.sigma_ml) + 0.5
-        return self._statistics.sums.log_weight / 2 - self.n_rows * per_row
+        return self.model.statistics.sums.log_weight / 2 - self.n_rows * per_row
 
     @cached_property
     def leverage(self) -> Array:
         """The diagonal of the hat matrix, for each row that was not dropped."""
-        rows = self._all_rows("leverage")
+        rows = self.model.rows("leverage")
         return read_only(rows.without_dropped(self._whitening.leverage(rows, rows.single_weights)))
 
     @cached_property
@@ -143,7 +160,7 @@ class LeastSquaresFit(Fit):
         self._need_spare_rows("Cook's distance")
         if not self.sigma:
             raise UndefinedError("Cook's distance is undefined for a perfect fit.")
-        rows = self._all_rows("cooks_distance")
+        rows = self.model.rows("cooks_distance")
         weights = rows.without_dropped(filled(rows.single_weights, 1.0, len(rows)))
         leverage = self.leverage
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -153,14 +170,14 @@ class LeastSquaresFit(Fit):
 
     @property
     def _title(self) -> str:
-        return "Least squares" if self._estimate is None else "Least squares by gradient descent"
+        return "Least squares" if self.search is None else "Least squares by gradient descent"
 
     def _notes(self) -> list[str]:
         if not self.df_residual:
             return ["With as many parameters as rows, nothing is left to estimate the noise from."]
         notes = [f"sigma {number(self.sigma)} on {self.df_residual:,} degrees of freedom"]
         with suppress(UndefinedError):
-            kind = "R²" if self._has_intercept else "uncentred R²"
+            kind = "R²" if self.model.intercept else "uncentred R²"
             notes[0] += f"; {kind} {self.r_squared:.4f}, adjusted {self.adjusted_r_squared:.4f}"
         with suppress(UndefinedError):
             statistic, pvalue, above, below = self.f_test
@@ -177,40 +194,27 @@ class LeastSquaresFit(Fit):
 
     @cached_property
     def _whitening(self) -> Whitening:
-        sums, root = self._statistics.sums, self._solution.root
-        return Whitening.of(sums, root, self._has_intercept, self._execution)
-
-    @property
-    def _noise_estimates(self) -> Mapping[str, float]:
-        return {"sigma": self.sigma}
+        sums, root = self.model.statistics.sums, self._solution.root
+        return Whitening.of(sums, root, self.model.intercept, self.model.execution)
 
     @property
     def _classical_root(self) -> Array:
         return self.sigma * self._whitening.root
 
-    def _with_robust_errors(self, rows: RowSet, kind: str) -> "LeastSquaresFit":
+    def with_robust_errors(self, rows: RowSet, kind: str) -> "LeastSquaresFit":
+        derivatives = partial(_derivatives, self._solution.coefficients, self.model.execution)
         found = sandwich(
-            self._whitening, rows, self._statistics, self._derivatives, kind, self.sigma
+            self._whitening, rows, self.model.statistics, derivatives, kind, self.sigma
         )
         return replace(self, _sandwich=found)
-
-    def _derivatives(self, rows: Rows) -> Derivatives:
-        scores = self._residuals(rows)
-        if rows.weights is not None:
-            scores = np.where(rows.mask, scores, 0.0) * rows.weights
-        return Derivatives(scores, rows.weights)
-
-    def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
-        self._need_spare_rows("A predictive distribution")
-        noise = noise * np.where(np.isinf(noise), 1.0, self.sigma)
-        spread = np.hypot(self._linear_errors(rows.x), noise)
-        return StudentT.computed(self._test_freedom, self._linear_predictor(rows), spread)
-
-    def _parameter_draws(self, generator: Generator, count: int) -> Draws:
-        """One draw of sigma scales all the errors, which makes each of them Student's t."""
-        scales = np.sqrt(self._test_freedom / generator.chisquare(self._test_freedom, count))
-        return self._about_estimate(generator, scales, {"sigma": self.sigma * scales})
 
     def _need_spare_rows(self, subject: str) -> None:
         if not self.df_residual:
             raise UndefinedError(f"{subject} needs more rows than the fit has parameters.")
+
+
+def _derivatives(coefficients: Array, execution: Execution, rows: Rows) -> Derivatives:
+    scores = excess(coefficients, execution, rows)
+    if rows.weights is not None:
+        scores = np.where(rows.mask, scores, 0.0) * rows.weights
+    return Derivatives(scores, rows.weights)

@@ -1,19 +1,21 @@
 """Leave-one-out cross-validation."""
 
+from abc import ABC, abstractmethod
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from credibly.conjugate.evidence import Evidence
+from credibly.data.options import flag
 from credibly.data.rows import Rows
-from credibly.data.statistics import check_row_count, summarise
-from credibly.errors import InputError, UndefinedError, counted, silenced
+from credibly.data.statistics import Summarised, check_row_count, summarise
+from credibly.errors import InputError, UndefinedError, counted, silenced, warn
+from credibly.model.model import Model
 from credibly.numeric import Array, chunks, filled, read_only
 from credibly.results.summary import Summary
-
-if TYPE_CHECKING:
-    from credibly.results.posterior import Posterior
 
 
 def total_error(terms: Array, frequencies: Array) -> float:
@@ -75,41 +77,76 @@ class Loo:
         return str(self.summary())
 
 
-def without_refits(posterior: "Posterior") -> Loo:
-    rows = posterior._repeating_rows("loo")
-    table, counted_rows = posterior._leave_out(rows), np.flatnonzero(rows.mask)
-    if (tuning := posterior._tuning) is not None:
-        for part in chunks(len(counted_rows), rows.schema.width + 100):
-            some = counted_rows[part]
-            with np.errstate(all="ignore"):
-                table[part, 0] = tuning.leave_out(rows.as_new(some), rows.y[some])
-        table[:, 2], table[:, 3] = np.nan, np.isnan(table[:, 0])
-    frequencies = read_only(filled(rows.frequencies, 1.0, len(rows))[counted_rows])
-    table[:, :2] *= frequencies[:, None]
-    pointwise, in_sample, shapes, doubtful = read_only(table.T.copy())
-    unreliable = tuple(np.flatnonzero(doubtful).tolist())
-    return Loo(pointwise, in_sample, shapes, (), unreliable, frequencies)
+class CrossValidated(ABC):
+    """Leave-one-out scores, from a shortcut and from refits where that fails."""
 
+    model: Model
 
-def with_refits(posterior: "Posterior", rough: Loo) -> Loo:
-    rows, pointwise = posterior._repeating_rows("loo"), rough.pointwise.copy()
-    counted_rows = np.flatnonzero(rows.mask)
-    with closing(posterior._execution.progress_bar()) as bar:
-        for done, place in enumerate(rough.unreliable):
-            bar.report("refitting", done, len(rough.unreliable))
-            score = _score_without(posterior, rows, int(counted_rows[place]))
-            pointwise[place] = score * rough.frequencies[place]
-    return replace(rough, pointwise=read_only(pointwise), refitted=rough.unreliable, unreliable=())
+    @abstractmethod
+    def _leave_out(self, rows: Rows) -> Array:
+        """For each row that counts: its log density without it and with it, any Pareto shape, and
+        whether it needs a refit."""
 
+    @abstractmethod
+    def _refitted(self, data: Summarised) -> Self:
+        """The same model of other rows."""
 
-def _score_without(posterior: "Posterior", rows: Rows, row: int) -> float:
-    try:
-        data = summarise(rows.without(row), posterior._has_intercept, posterior._execution)
-        check_row_count(data.statistics.n_rows, 1)
-        with silenced():
-            others = posterior._refitted(data)
-        if len(others.aliased) > len(posterior.aliased):
-            raise InputError("It alone fixes a coefficient that has a flat prior.")
-        return posterior._score_by(others, rows.only(row))
-    except InputError as error:
-        raise UndefinedError(f"The other rows cannot predict row {row}. {error}") from error
+    @property
+    @abstractmethod
+    def _tuning(self) -> Evidence | None:
+        """Under `prior="evidence"`, what the prior was tuned to maximise."""
+
+    def _score_by(self, others: Self, row: Rows) -> float:
+        """The log density of one row under the posterior of all the others."""
+        return float(others._leave_out(row)[0, 1])
+
+    def loo(self, *, refit: bool = True) -> Loo:
+        """Leave-one-out cross-validation: in closed form for an exact posterior, and otherwise by
+        Pareto-smoothed importance sampling. Rows for which that is unreliable are left out in
+        earnest, at the cost of one fit each, unless `refit` is False."""
+        if flag("refit", refit):
+            return self._full_loo
+        if unreliable := self._rough_loo.unreliable:
+            warn(f"{counted(len(unreliable), 'row')} needed a refit for a reliable score.")
+        return self._rough_loo
+
+    @cached_property
+    def _rough_loo(self) -> Loo:
+        rows = self.model.repeating_rows("loo")
+        table, counted_rows = self._leave_out(rows), np.flatnonzero(rows.mask)
+        if (tuning := self._tuning) is not None:
+            for part in chunks(len(counted_rows), rows.schema.width + 100):
+                some = counted_rows[part]
+                with np.errstate(all="ignore"):
+                    table[part, 0] = tuning.leave_out(rows.as_new(some), rows.y[some])
+            table[:, 2], table[:, 3] = np.nan, np.isnan(table[:, 0])
+        frequencies = read_only(filled(rows.frequencies, 1.0, len(rows))[counted_rows])
+        table[:, :2] *= frequencies[:, None]
+        pointwise, in_sample, shapes, doubtful = read_only(table.T.copy())
+        unreliable = tuple(np.flatnonzero(doubtful).tolist())
+        return Loo(pointwise, in_sample, shapes, (), unreliable, frequencies)
+
+    @cached_property
+    def _full_loo(self) -> Loo:
+        rough, rows = self._rough_loo, self.model.repeating_rows("loo")
+        pointwise, counted_rows = rough.pointwise.copy(), np.flatnonzero(rows.mask)
+        with closing(self.model.execution.progress_bar()) as bar:
+            for done, place in enumerate(rough.unreliable):
+                bar.report("refitting", done, len(rough.unreliable))
+                score = self._score_without(rows, int(counted_rows[place]))
+                pointwise[place] = score * rough.frequencies[place]
+        return replace(
+            rough, pointwise=read_only(pointwise), refitted=rough.unreliable, unreliable=()
+        )
+
+    def _score_without(self, rows: Rows, row: int) -> float:
+        try:
+            data = summarise(rows.without(row), self.model.intercept, self.model.execution)
+            check_row_count(data.statistics.n_rows, 1)
+            with silenced():
+                others = self._refitted(data)
+            if others.model.rank < self.model.rank:
+                raise InputError("It alone fixes a coefficient that has a flat prior.")
+            return self._score_by(others, rows.only(row))
+        except InputError as error:
+            raise UndefinedError(f"The other rows cannot predict row {row}. {error}") from error

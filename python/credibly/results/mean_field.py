@@ -13,15 +13,19 @@ from credibly.data.statistics import Summarised
 from credibly.distributions.base import Distribution
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.execution import Execution
+from credibly.io.records import record
 from credibly.model.prior import Prior
 from credibly.numeric import Array, read_only
 from credibly.results.approximate import judged, misses
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.exact import ExactPosterior
 from credibly.results.summary import Summary
-from credibly.sampling.importance import JUDGING_DRAWS
+
+# How many fresh draws judge the approximation.
+JUDGING_DRAWS = 4000
 
 
+@record("mean_field_posterior", "model prior options asked")
 @dataclass(frozen=True, eq=False, repr=False)
 class MeanFieldPosterior(ExactPosterior):
     """Variational Bayes in closed form. With sigma known, that is the posterior itself."""
@@ -59,15 +63,15 @@ class MeanFieldPosterior(ExactPosterior):
         exact, log_weights, fault = self._solved.exact, np.zeros(JUDGING_DRAWS), None
         if isinstance(exact, MeanField):
             log_weights = exact.log_weights(
-                np.random.default_rng([self._plan.seed, 1]), JUDGING_DRAWS
+                np.random.default_rng([self._options.seed, 1]), JUDGING_DRAWS
             )
             fault = None if exact.converged else "unfinished"
             sigmas: Any = exact.sigma, exact.truth.sigma
             noise = [(np.array(one.mean), np.array(one.sd)) for one in sigmas]
             fault = fault or ("wrong moments" if misses(*noise) else None)
-        plain = Diagnostics.of_exact(self.names, self._present, self.draws, self._execution)
+        plain = Diagnostics.of_exact(self.names, self.present, self.draws, self.model.execution)
         return judged(plain, "variational", log_weights, fault)
 
     def summary(self, level: float = 0.95) -> Summary:
-        title = f"{self._family.title}, approximate posterior"
-        return self._tabulate(title, level, [], self.diagnostics._notes(), [])
+        title = f"{self.model.family.title}, approximate posterior"
+        return self._tabulate(title, level, [], self.diagnostics.notes(), [])

@@ -2,11 +2,12 @@
 
 from credibly.data.kinds import DATES, DURATIONS, INSTANTS
 from credibly.data.schema import Schema
+from credibly.errors import listed
 
 MAX_NAMED = 12
 
 
-def describe(schema: Schema, family: str) -> list[str]:
+def describe(schema: Schema, has_classes: bool) -> list[str]:
     if schema.kinds is None and schema.formula is None:
         return []
     from credibly.formula.codings import Dummies
@@ -19,16 +20,12 @@ def describe(schema: Schema, family: str) -> list[str]:
         if isinstance(coding, Dummies) and coding.baseline is not None
     }
     if baselines:
-        notes.append(f"Baselines: {_listed(list(baselines))}")
+        notes.append(f"Baselines: {listed(list(baselines), '; ', MAX_NAMED)}")
     pairs = list(zip(schema.given.names, schema.input_kinds, strict=True))
     for kinds, unit in ((DATES, INSTANTS), "days since 1970-01-01"), ((DURATIONS,), "days"):
         if names := [name for name, kind in pairs if kind in kinds]:
-            notes.append(f"In {unit}: {_listed(names)}")
-    if schema.derived_response is not None and family != "binomial":
+            notes.append(f"In {unit}: {listed(names, '; ', MAX_NAMED)}")
+    if schema.derived_response is not None and not has_classes:
         columns = " or ".join(schema.derived_response.value.tree.names)
         notes.append(f"Predictions are of {schema.response}, not of {columns}.")
     return notes
-
-
-def _listed(items: list[str]) -> str:
-    return "; ".join(items[:MAX_NAMED]) + "; ..." * (len(items) > MAX_NAMED)

@@ -13,7 +13,7 @@ from credibly.errors import counted
 from credibly.model.prior import Prior
 from credibly.numeric import Array, Generator, read_only
 from credibly.plot.plots import PriorPlots
-from credibly.sampling.ensemble import Draws
+from credibly.prediction.draws import Draws
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +26,7 @@ class PriorPredictive(Delegating):
     names: tuple[str, ...]
     parameters: Array
     """The draws from the prior, as draws by `names`."""
-    _ensemble: Draws
+    _draws: Draws
     _rows: Rows
     _seed: int
 
@@ -40,14 +40,14 @@ class PriorPredictive(Delegating):
     @property
     def plot(self) -> PriorPlots:
         """`plot.curves()` and `plot.responses()`."""
-        return PriorPlots(self)
+        return PriorPlots(self._draws, self._rows)
 
     def logpmf(self, x: Any) -> Any:
         """For counts, the logarithm of their probability."""
         return self.logpdf(x)
 
     def _simulate(self, picks: Any, generator: Generator) -> Array:
-        return self._ensemble.data_sets(self._new_rows, picks, generator)
+        return self._draws.take(picks).data_sets(self._new_rows, generator)
 
     @cached_property
     def _new_rows(self) -> NewRows:
@@ -55,7 +55,7 @@ class PriorPredictive(Delegating):
 
     @cached_property
     def _inner(self) -> Distribution:
-        return self._ensemble.predictive(self._new_rows, self._new_rows.noise(), True)
+        return self._draws.predictive(self._new_rows, self._new_rows.noise(), True)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:

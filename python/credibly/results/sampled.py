@@ -2,42 +2,33 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
 from credibly import _core
+from credibly.conjugate.model import check_noise
 from credibly.data.rows import NewRows, Rows, RowSet
-from credibly.data.statistics import Summarised, given_alone, summarise
-from credibly.distributions.base import Distribution, check_draw_count
+from credibly.data.statistics import Summarised, given_alone, regress, summarise
+from credibly.distributions.base import Distribution, Parametric, check_draw_count
 from credibly.distributions.empirical import moments
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.proportions import Dirichlet
 from credibly.errors import InputError, UndefinedError, silenced
-from credibly.execution import Execution
-from credibly.families.base import Family
-from credibly.families.links import IDENTITY
+from credibly.io.records import record
 from credibly.model.design import line_through
-from credibly.model.prior import Prior
-from credibly.numeric import LOG_ROOT_TWO_PI, Array, filled, read_only
+from credibly.model.model import Model
+from credibly.model.prior import Prior, positive_share
+from credibly.model.specification import Regression, each_prior, packed
+from credibly.numeric import Array, read_only
+from credibly.prediction.draws import Draws
+from credibly.prediction.far_values import FAIR_ERROR, TRUSTED_ERROR, Refitting, RefittingCount
+from credibly.prediction.predictor import DrawPredictor, LinkedDrawPredictor
 from credibly.results.chains import Chains, FromChains
-from credibly.results.diagnostics import HEADINGS, Diagnostics
-from credibly.results.far_values import Refitting, RefittingCount
+from credibly.results.diagnostics import HEADINGS, MAX_PARETO_K, Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
-from credibly.sampling.constants import log_constant
-from credibly.sampling.ensemble import Draws
-from credibly.sampling.importance import (
-    FAIR_ERROR,
-    HARMLESS_SHARE,
-    MAX_PARETO_K,
-    TRUSTED_ERROR,
-    Gaussian,
-    Integral,
-    by_bridge,
-    by_importance,
-)
-from credibly.sampling.plan import SamplerOptions
-from credibly.sampling.regression import Setting, set_up
+from credibly.sampling.options import SamplerOptions
 
 REMEDY = (
     "The data may say too little about some parameter. Try narrower priors, priors with lighter "
@@ -50,99 +41,129 @@ UNSUITED = (
 )
 
 
-class Drawn(NamedTuple):
-    draws: Array
-    """Of the free parameters, by chain and draw."""
-    levels: Array
-    """Each draw's linear predictor at the problem's origin, less its centre."""
-    points: Array
-    fit: Gaussian
-    """The draws and a fit to them, in the samplers' variables."""
-    modes: list[list[float]]
-    diagnostics: Diagnostics
-    log_weights: Array | None = None
-    """For an approximation: what makes its draws the posterior's, the integral that such weights
-    give, any variational bounds, and whether the coefficients are exactly Normal under it."""
-    integral: Integral | None = None
-    history: Array = np.zeros(0)
-    linear: bool = False
+@dataclass(frozen=True)
+class Parameters:
+    """Of the intercept, the coefficients and the auxiliaries, which have names and which are free.
+
+    A column that was left out keeps its name. A known auxiliary has none.
+    """
+
+    model: Model
+    prior: Prior | NormalInverseGamma
+
+    @cached_property
+    def priors(self) -> list[Parametric | float | None]:
+        return each_prior(self.model, self.prior)
+
+    @property
+    def first_auxiliary(self) -> int:
+        return 1 + self.model.schema.width
+
+    @cached_property
+    def free(self) -> list[int]:
+        return [j for j, prior in enumerate(self.priors) if not isinstance(prior, float)]
+
+    @cached_property
+    def named(self) -> list[int]:
+        first = self.first_auxiliary
+        return [*range(1 - self.model.intercept, first), *(j for j in self.free if j >= first)]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        every = ("intercept", *self.model.schema.names, *self.model.family.auxiliary_names)
+        return tuple(every[j] for j in self.named)
+
+    @property
+    def present(self) -> list[int]:
+        """Where the free ones are among the named."""
+        return list(np.searchsorted(self.named, self.free).tolist())
+
+    def spread(self, draws: Array) -> Array:
+        """Draws of the free ones, with zeros for the columns left out."""
+        if draws.shape[-1] == len(self.named):
+            return draws
+        named = np.zeros((*draws.shape[:-1], len(self.named)))
+        named[..., self.present] = draws
+        return named
+
+    def bounds(self, origin: Array) -> tuple[tuple[float, float], ...]:
+        first, bounds = self.first_auxiliary, [packed(prior)[2:] for prior in self.priors]
+        bounds[first:] = [(max(low, 0.0), high) for low, high in bounds[first:]]
+        if isinstance(getattr(self.prior, "coef", None), Dirichlet):
+            bounds[1:first] = [(0.0, 1.0)] * (first - 1)
+        if origin.any():
+            bounds[0] = -np.inf, np.inf
+        return tuple(bounds[j] for j in self.named)
 
 
+@record("sampled_posterior", "model prior options asked chains origin levels")
 @dataclass(frozen=True, eq=False, repr=False)
 class SampledPosterior(FromChains, Posterior):
     """Moments and intervals are those of the draws, with Monte Carlo errors in `diagnostics`."""
 
     _chains: Chains
-    _setting: Setting
-    _drawn: Drawn
+    _origin: Array
+    _levels: Array
+    """Each draw's linear predictor at the origin, with digits that its intercept may lose."""
 
     @classmethod
-    def _of(
+    def of(
         cls,
+        model: Model,
         data: Summarised,
-        family: Family,
         prior: Prior | NormalInverseGamma,
-        intercept: bool,
-        plan: SamplerOptions,
-        execution: Execution,
+        options: SamplerOptions,
         asked: Prior | str | None = None,
-    ) -> "SampledPosterior":
-        statistics = data.statistics
-        check_draw_count(plan.chains * plan.draws * (len(statistics.names) + 3))
-        rows = None if family.name == "gaussian" else data.rows
-        if scattered := rows is not None and not isinstance(rows, Rows):
-            plan.check_for_partitions()
-        setting = set_up(data, rows, family, prior, intercept, execution)
+    ) -> Self:
+        check_draw_count(options.chains * options.draws * (model.schema.width + 3))
+        rows = None if model.family.has_statistics else data.rows
+        if is_partitioned := rows is not None and not isinstance(rows, Rows):
+            options.check_for_partitions()
+        if isinstance(prior, Prior):
+            model = model.under(prior, data)
+        regression, parameters = Regression(model, prior), Parameters(model, prior)
         try:
-            drawn = cls._draw(setting, rows, plan)
+            with regression.on(rows) as given:
+                origin, powers, signs = regression.core.prepare(*given)
+            if isinstance(prior, Prior) and prior.sigma is not None and model.family.is_additive:
+                solution = regress(data, model.intercept, model.execution)
+                check_noise(data, solution, model.intercept, prior.sigma)
+            draws, levels, diagnostics, more = cls._drawn(regression, rows, parameters, options)
         except _core.NotFinite:
             raise InputError(
                 "The posterior density is zero or out of float64's range wherever the search "
                 "began. Check that the priors allow what the data show, and the units of X and y."
             ) from None
-        shown, tails = setting.shown, setting.tails
-        powers = np.where(np.isin(shown, setting.free), tails.powers[shown], np.inf)
-        chains = Chains(
-            setting.spread(drawn.draws),
-            drawn.diagnostics,
-            setting.bounds,
-            powers,
-            tails.signs[shown],
-        )
-        aliasing, setting = setting.task.aliasing, setting.kept(drawn.modes, execution)
-        drawn = drawn._replace(draws=chains.draws)
-        result = cls(
-            statistics,
-            family,
-            intercept,
-            aliasing,
-            data.kept,
-            execution,
-            prior,
-            plan,
-            chains,
-            setting,
-            drawn,
-            _asked=asked,
-        )
-        if plan.check:
-            result._check(REMEDY, UNSUITED if scattered else None)
+        named = parameters.named
+        powers = np.where(np.isin(named, parameters.free), powers[named], np.inf)
+        chains = Chains(draws, diagnostics, parameters.bounds(origin), powers, signs[named])
+        result = cls(model, prior, options, chains, origin, levels, *more, _asked=asked)
+        vars(result)["_regression"] = regression
+        if options.check:
+            result.require_convergence(REMEDY, UNSUITED if is_partitioned else None)
         return result
 
     @classmethod
-    def _draw(cls, setting: Setting, rows: RowSet | None, plan: SamplerOptions) -> Drawn:
-        run, fit, points, levels = _core.sample_model(
-            setting.problem, rows, setting.hints, plan.method, plan, setting.task.execution
-        )
-        diagnostics = Diagnostics.of_run(setting.names, setting.present, run)
-        return Drawn(
-            run.draws,
-            levels,
-            points.reshape(run.draws.shape),
-            Gaussian(fit.centre, fit.root),
-            fit.modes,
-            diagnostics,
-        )
+    def _drawn(
+        cls,
+        regression: Regression,
+        rows: RowSet | None,
+        parameters: Parameters,
+        options: SamplerOptions,
+    ) -> tuple[Array, Array, Diagnostics, tuple[Any, ...]]:
+        """The draws, their levels, their diagnostics, and any fields that a subclass adds."""
+        with regression.on(rows) as given:
+            run, levels = regression.core.sample(*given, options.method, options)
+        diagnostics = Diagnostics.of_run(parameters.names, parameters.present, run)
+        return parameters.spread(run.draws), levels, diagnostics, ()
+
+    @cached_property
+    def _regression(self) -> Regression:
+        return Regression(self.model, self.prior)
+
+    @cached_property
+    def _parameters(self) -> Parameters:
+        return Parameters(self.model.without_rows(), self.prior)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -151,17 +172,19 @@ class SampledPosterior(FromChains, Posterior):
 
     @property
     def intercept(self) -> float:
-        return float(self.mean[0]) if self._has_intercept else 0.0
+        return float(self.mean[0]) if self.model.intercept else 0.0
 
     @cached_property
     def coef(self) -> Array:
-        return self.mean[self._has_intercept :][: self._schema.width]
+        return self.mean[self.model.intercept :][: self._schema.width]
 
     @cached_property
     def map(self) -> Array:
-        problem, values = self._setting.problem, self._setting.mode(self._swept_rows("map"))
-        auxiliaries = values[[j for j in self._setting.free if j > problem.width]]
-        return read_only(np.append(problem.params(values[None])[0], auxiliaries))
+        rows, parameters = self.model.likelihood_rows("map"), self._parameters
+        if any(packed(one).is_unbounded for one in parameters.priors[: parameters.first_auxiliary]):
+            raise UndefinedError("A prior is unbounded at its edge, so the mode ignores the data.")
+        with self._regression.on(rows) as given:
+            return read_only(np.array(self._regression.core.mode(*given))[parameters.named])
 
     def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
         if not (np.isfinite(self.coef).all() and np.isfinite(self.intercept)):
@@ -171,139 +194,104 @@ class SampledPosterior(FromChains, Posterior):
         return super().predict_linear(X, offset=offset)
 
     def summary(self, level: float = 0.95) -> Summary:
-        title = f"{self._family.title}, posterior"
+        title = f"{self.model.family.title}, posterior"
         return self._tabulate(title, level, HEADINGS, self._chain_notes(), [])
 
-    def _swept_rows(self, purpose: str) -> RowSet | None:
-        return None if self.family == "gaussian" else self._whole(purpose)
-
     @cached_property
-    def _ensemble(self) -> Draws:
-        problem, levels = self._setting.problem, self._drawn.levels
-        coef, others = np.split(self._columns[self._has_intercept :], [problem.width])
-        drawn = iter(others)
+    def predictor(self) -> DrawPredictor:
+        family, parameters = self.model.family, self._parameters
+        coef, others = np.split(self._columns[self.model.intercept :], [self._schema.width])
+        drawn, priors = iter(others), parameters.priors[parameters.first_auxiliary :]
         auxiliaries = {
-            name: next(drawn) if one.low < one.high else np.full(len(levels), one.low)
-            for name, one in zip(
-                self._family.auxiliaries, problem.parameters[1 + problem.width :], strict=True
-            )
+            name: np.full(len(self._levels), prior) if isinstance(prior, float) else next(drawn)
+            for name, prior in zip(family.auxiliary_names, priors, strict=True)
         }
-        lines = np.column_stack([problem.centre + levels, coef.T])
-        return Draws(lines, problem.origin, auxiliaries, self._family, self._execution)
+        table = np.column_stack([self._levels, coef.T])
+        draws, mean = (
+            Draws(table, self._origin, auxiliaries, family, self.model.execution),
+            moments(table.T)[0],
+        )
+        line = line_through((mean[0], 0.0), self._origin, mean[1:])
+        kind = DrawPredictor if family.is_additive else LinkedDrawPredictor
+        return kind(self.model.without_rows(), line, self._unfixed, draws)
 
-    @cached_property
-    def _line(self) -> Array:
-        mean = moments(self._ensemble.lines.T)[0]
-        return line_through((mean[0], 0.0), self._ensemble.origin, mean[1:])
-
-    @property
-    def _predicts_by_line(self) -> bool:
-        return self._family.link == IDENTITY
-
-    def _expected(self, rows: NewRows) -> Array:
-        return super()._expected(rows) if self._predicts_by_line else self._ensemble.expected(rows)
-
-    def _predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
-        mixture = self._ensemble.predictive(rows, noise, observed)
+    def _marginals_of(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
+        mixture = super()._marginals_of(rows, noise, observed)
         if not observed:
             return mixture
         own = NewRows(np.array(rows.x), *(None if one is None else one.copy() for one in rows[1:]))
-        kind = Refitting if self._family.link == IDENTITY else RefittingCount
+        kind = RefittingCount if self.model.family.support.is_discrete else Refitting
         return kind(mixture, self, own, noise)
 
     def _after_seeing(self, row: NewRows, y: Array) -> tuple[float, Draws]:
         """The log predictive density of one more row, and the draws once it has joined the rest."""
-        before, intercept, execution = self._evidence, self._has_intercept, self._execution
+        before, intercept, execution = self._evidence[0], self.model.intercept, self.model.execution
         more = Rows(self._schema, row.x, y, row.weights, row.offset, row.trials)
-        if self.family == "gaussian":
-            added = summarise(more, intercept, execution).statistics
-            data = given_alone(self._statistics + added)
+        if self.model.family.has_statistics:
+            data = given_alone(
+                self.model.statistics + summarise(more, intercept, execution).statistics
+            )
         else:
-            rows = replace(self._all_rows("logpdf"), given=None)
+            rows = replace(self.model.rows("logpdf"), given=None)
             data = summarise(rows.followed_by(more), intercept, execution)
         with silenced():
             after = self._refitted(data)
-        return after._evidence.log_value - before.log_value, after._ensemble
-
-    @property
-    def _improper(self) -> tuple[str, ...]:
-        setting = self._setting
-        every = ("intercept", *self._schema.names, *self._family.auxiliaries)
-        flat = (j for j in setting.free if setting.problem.parameters[j].is_flat)
-        return tuple(every[j] for j in flat if setting.problem.conjugate is None)
+        return after._evidence[0] - before, after.predictor.draws()
 
     @cached_property
     def _log_constant(self) -> float:
-        return log_constant(self._setting, self._family, self._swept_rows("the evidence"))
+        """The logarithm of likelihood times prior, less the core's log density."""
+        parameters = self._parameters
+        with self._regression.on(self.model.likelihood_rows("the evidence")) as given:
+            values, total = self._regression.core.log_constant(*given)
+        for j, prior in enumerate(parameters.priors):
+            if isinstance(prior, Parametric):
+                share = positive_share(prior) if j >= parameters.first_auxiliary else 1.0
+                total += prior.logpdf(values[j]) - np.log(share)
+        return float(total)
 
-    def _integrate(self) -> Integral:
+    def _integral(self) -> tuple[float, float]:
         """Of the core's density."""
-        setting, rows, drawn = self._setting, self._swept_rows("the evidence"), self._drawn
-
-        def log_density(points: Array) -> Array:
-            return _core.score_points(
-                setting.problem, rows, setting.hints, points, self._execution
-            )[0]
-
-        generator = np.random.default_rng([self._plan.seed, 1])
-        return by_bridge(drawn.points, drawn.fit, log_density, generator, self._execution)
+        draws = self.predictor.draws()
+        table = np.column_stack([draws.coefficients, *draws.auxiliaries.values()])
+        options = replace(self._options, draws=self.draws.shape[1])
+        with self._regression.on(self.model.likelihood_rows("the evidence")) as given:
+            return self._regression.core.integral(*given, table, self._origin, options)
 
     @cached_property
-    def _evidence(self) -> Integral:
+    def _evidence(self) -> tuple[float, float]:
         self._need_convergence("evidence")
-        found = self._integrate()
-        return Integral(found.log_value + self._log_constant, found.error)
+        log_integral, error = self._integral()
+        return log_integral + self._log_constant, error
+
+    @property
+    def _importance(self) -> tuple[Array, float, float]:
+        """The draws' log weights, their efficiency, and the share that any may harmlessly have."""
+        worth = np.nanmean((self._moments[1] / self.diagnostics.mcse_mean) ** 2)
+        return np.zeros(len(self._levels)), float(worth) / len(self._levels), 0.0
 
     def _leave_out(self, rows: Rows) -> Array:
         self._need_convergence("leave-one-out score")
-        problem, ensemble, drawn = self._setting.problem, self._ensemble, self._drawn
-        values = np.column_stack(
-            [drawn.levels, ensemble.lines[:, 1:], *ensemble.auxiliaries.values()]
-        )
-        log_weights, efficiency = np.zeros(len(values)), 1.0
-        if drawn.log_weights is None:
-            efficiency = float(
-                np.nanmean((self._moments[1] / self.diagnostics.mcse_mean) ** 2)
-            ) / len(values)
-        else:
-            log_weights = drawn.log_weights - by_importance(drawn.log_weights).log_value
-        single = replace(rows, weights=rows.single_weights)
-        table = _core.leave_one_out(
-            problem, single, values, log_weights.tolist(), efficiency, self._execution
-        )[rows.mask]
-        new, y = rows.as_new(rows.mask), rows.y[rows.mask].astype(np.float64)
-        weights, trials = filled(new.weights, 1.0, len(y)), filled(new.trials, 1.0, len(y))
-        constants = self._family.row_constant(y, trials)
-        if self._family.link == IDENTITY:
-            constants = constants - np.log(problem.unit) - LOG_ROOT_TWO_PI
-        constants = (
-            constants + 0.5 * np.log(weights) if self.family == "gaussian" else constants * weights
-        )
-        table[:, :2] += constants[:, None]
-        shapes, largest = table[:, 2], table[:, 3] / len(values)
-        # Every row inherits an approximation's own tail, which has passed its check.
-        inherited = (
-            0.0
-            if drawn.log_weights is None
-            else max(HARMLESS_SHARE, 2 * np.exp(log_weights.max()) / len(values))
-        )
-        table[:, 3] = (shapes == np.inf) | ((shapes > MAX_PARETO_K) & (largest > inherited))
+        log_weights, efficiency, harmless = self._importance
+        mixture = self.predictor.draws().at(rows.as_new(rows.mask))
+        y = rows.y[rows.mask][None].astype(np.float64)
+        table = _core.leave_one_out(mixture, y, log_weights.tolist(), efficiency)
+        shapes, largest = table[:, 2], table[:, 3] / len(log_weights)
+        table[:, 3] = (shapes == np.inf) | ((shapes > MAX_PARETO_K) & (largest > harmless))
         return table
 
-    def _score_by(self, others: Posterior, row: Rows) -> float:
+    def _score_by(self, others: Self, row: Rows) -> float:
         """An outlier's density lies beyond the others' draws. It is also a ratio of evidences."""
-        logs = others._ensemble.log_densities(row.as_new(slice(None)), row.y)[0]
-        error = by_importance(logs).error if np.isfinite(logs.max()) else np.inf
-        if error > FAIR_ERROR:
-            whole, rest = self._evidence, others._evidence
-            if error > min(np.hypot(whole.error, rest.error), TRUSTED_ERROR):
-                return whole.log_value - rest.log_value
-        return super()._score_by(others, row)
+        (score,), (error,) = others.predictor.draws().log_densities(row.as_new(slice(None)), row.y)
+        if not error <= FAIR_ERROR:
+            (whole, whole_error), (rest, rest_error) = self._evidence, others._evidence
+            if not error <= min(np.hypot(whole_error, rest_error), TRUSTED_ERROR):
+                return whole - rest
+        return float(score)
 
-    def _refitted(self, data: Summarised) -> Posterior:
+    def _refitted(self, data: Summarised) -> Any:
         """Always by chains: an approximation is no better for the rows that strain it."""
-        method = "auto" if self._plan.method in ("laplace", "variational") else self._plan.method
-        plan = self._plan._replace(method=method, check=True)
-        return SampledPosterior._of(
-            data, self._family, self.prior, self._has_intercept, plan, self._execution
-        )
+        method = "auto" if self.diagnostics.is_approximate else self._options.method
+        model = Model.of(data, self.model.family, self.model.intercept, self.model.execution)
+        options = replace(self._options, method=method, check=True)
+        return SampledPosterior.of(model, data, self.prior, options)

@@ -1,20 +1,23 @@
 """The result of sampling any density."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credibly import _core
 from credibly.errors import InputError, UndefinedError, counted
 from credibly.execution import Execution
+from credibly.io.archive import save
+from credibly.io.records import record
+from credibly.model.refusals import TOO_FEW_DRAWS
 from credibly.numeric import Array, read_only
 from credibly.results.chains import Chains, FromChains
 from credibly.results.diagnostics import HEADINGS
 from credibly.results.summary import Summary, interval_headings
 from credibly.sampling.density import Density
-from credibly.sampling.importance import Gaussian, Integral, by_bridge
 from credibly.sampling.layout import Layout
 
 if TYPE_CHECKING:
@@ -24,17 +27,18 @@ if TYPE_CHECKING:
 TRIED_DRAWS = 100
 
 
+@record("samples", "chains layout first_value")
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples(FromChains):
     """Draws from a density, and their summaries. Make one with `credibly.sample`."""
 
     _chains: Chains
     _layout: Layout
-    _execution: Execution
-    _density: Density | None
-    """None once saved or pickled, because few functions can be."""
     _first_value: float
     """The log density at the first draw, which shows whether the function has changed since."""
+    _density: Density | None = None
+    """None once saved or pickled, because few functions can be."""
+    _execution: Execution = field(default_factory=Execution)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -71,23 +75,24 @@ class Samples(FromChains):
     @property
     def log_evidence(self) -> float:
         """The logarithm of the integral of `exp(log_density)`, by bridge sampling on first use."""
-        return self._evidence.log_value
+        return self._evidence[0]
 
     @property
     def log_evidence_error(self) -> float:
         """Its Monte Carlo standard error."""
-        return self._evidence.error
+        return self._evidence[1]
 
     @cached_property
-    def _evidence(self) -> Integral:
+    def _evidence(self) -> tuple[float, float]:
         density = self._unchanged_density("log_evidence")
-        rough = Gaussian(self.mean, np.diag(self.sd))
         self._need_convergence("evidence")
-
-        def log_density(points: Array) -> Array:
-            return np.array([density.at(point) for point in points])
-
-        return by_bridge(self.draws, rough, log_density, np.random.default_rng(0), self._execution)
+        try:
+            with density._naming_faults():
+                return _core.density_integral(
+                    density.callbacks, self.draws, density.bounds, self._execution
+                )
+        except _core.Refused:
+            raise UndefinedError(TOO_FEW_DRAWS) from None
 
     def _unchanged_density(self, purpose: str) -> Density:
         density = self._density
@@ -115,13 +120,11 @@ class Samples(FromChains):
         """The draws for ArviZ: an `InferenceData` before its version 1, and a `DataTree` since."""
         from credibly.interop.arviz import from_samples
 
-        return from_samples(self)
+        return from_samples(self, self._layout)
 
     def save(self, path: "str | PathLike[str]") -> None:
         """Write the draws, but not the density, to one file for `credibly.load`. It is atomic."""
-        from credibly.io.archive import save
-
-        save(self, path, False)
+        save(self, self.summary(), path)
 
     def summary(self, level: float = 0.95) -> Summary:
         """A table of the parameters, to print or to display in a notebook."""

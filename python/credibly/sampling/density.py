@@ -14,7 +14,7 @@ from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.numeric import Array, Generator
 from credibly.sampling.layout import Layout, numbers
-from credibly.sampling.plan import SamplerOptions
+from credibly.sampling.options import SamplerOptions
 
 SIGNATURES = {
     "log_density": ("double (int, double *)", "double (int, double *, void *)"),

@@ -19,7 +19,6 @@ from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
 from credibly.formula.summaries import Extent
 from credibly.interop.dask.graph import Arguments, Split, tree
-from credibly.numeric import Array
 
 
 class Batch(NamedTuple):
@@ -80,11 +79,6 @@ class Partitions:
         fewer = partial(_then, read, operator.methodcaller("sampled", most, predictors))
         return Partitions(self.schema, [Batch(split, fewer)], False)
 
-    def sweep(self, problem: Any, name: str, points: Array) -> Array:
-        """One pass, as the core asks for it."""
-        share = partial(_share, problem, name, points)
-        return np.asarray(self.reduce(share, partial(_core.join_shares, name)))
-
     def summarised(self, intercept: bool, execution: Execution) -> Summarised:
         """In one pass, which also draws any sample."""
         each = self._each(partial(_Summary.of, intercept, self.wants_sample))
@@ -119,10 +113,6 @@ def _alike(found: _core.Statistics, sums: _core.Statistics) -> bool:
     return bool(
         np.allclose(first, second, rtol=1e-13, atol=0) and np.all(moves <= 1e-13 * sums.norms)
     )
-
-
-def _share(problem: Any, name: str, points: Array, rows: Rows) -> Array:
-    return _core.share(problem, rows, name, points, Execution())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Predictions as Dask arrays, with one lazy task for each partition."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter, methodcaller
 from typing import Any
@@ -18,8 +18,8 @@ Call = Callable[[Any, Arguments], Any]
 
 
 def _stacked(result: Any, call: Call, arguments: Arguments) -> Any:
-    split = Split.of(narrowed(result._schema, matched(arguments)))
-    work = partial(call, replace(result, _kept=()))
+    split = Split.of(narrowed(result.model.schema, matched(arguments)))
+    work = partial(call, result.without_rows())
     # With no rows, it shows the type and the shape, and raises for a missing column now.
     meta = np.asarray(work(split.empty))
     blocks = [

@@ -1,0 +1,95 @@
+"""Opens saved results."""
+
+from contextlib import suppress
+from dataclasses import astuple
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from credibly.api.statistics import SufficientStatistics
+from credibly.data import statistics as internal
+from credibly.data.rows import NewRows
+from credibly.data.schema import Schema
+from credibly.distributions.base import check_draw_count
+from credibly.errors import InputError, UndefinedError
+from credibly.formula.expansion import by_name
+from credibly.io.archive import read
+from credibly.results.approximate import GaussianApproximation
+from credibly.results.exact import ExactPosterior
+from credibly.results.fit import Fit
+from credibly.results.least_squares import LeastSquaresFit
+from credibly.results.mean_field import MeanFieldPosterior
+from credibly.results.optimized import OptimizedFit
+from credibly.results.posterior import Posterior
+from credibly.results.sampled import SampledPosterior
+from credibly.results.samples import Samples
+from credibly.sampling.options import SamplerOptions
+
+FITS = LeastSquaresFit, OptimizedFit
+POSTERIORS = ExactPosterior, MeanFieldPosterior, SampledPosterior, GaussianApproximation
+
+
+def load(path: str | PathLike[str]) -> Fit | Posterior | Samples | SufficientStatistics:
+    """Read a fit, a posterior, samples or statistics that `save` wrote. A file runs no code.
+
+    Raises
+    ------
+    FileError
+        If the file is not credibly's, is damaged, or is of a newer format.
+    """
+    result: Fit | Posterior | Samples | internal.SufficientStatistics = read(path, _try_out)
+    if isinstance(result, internal.SufficientStatistics):
+        return SufficientStatistics(result.sums, result.schema, result.n_dropped)
+    return result
+
+
+@np.errstate(all="ignore")
+def _try_out(result: Any) -> None:
+    """Parts that do not fit together should fail now, and not in the user's hands."""
+    if isinstance(result, Samples):
+        result.summary()
+    elif isinstance(result, internal.SufficientStatistics):
+        _check_statistics(result)
+    elif isinstance(result, (*FITS, *POSTERIORS)):
+        _check_regression(result)
+    else:
+        raise InputError("It holds no result.")
+
+
+def _check_regression(result: Any) -> None:
+    model = result.model
+    _check_statistics(model.statistics)
+    if isinstance(result, Posterior):
+        options = SamplerOptions.read(*astuple(result._options))
+        check_draw_count(options.chains * options.draws * len(result.names))
+    result.summary()
+    rows = NewRows(model.statistics.means[None, :-1])
+    with suppress(UndefinedError):
+        result.predictor.expected(rows)
+        result.predictor.marginals(rows, np.ones(1), True).mean  # noqa: B018
+    if model.aliasing is not None:
+        model.aliasing.broken_by(rows.x)
+
+
+def _check_statistics(statistics: internal.SufficientStatistics) -> None:
+    schema = statistics.schema
+    if {len(statistics.means) - 1, len(schema.names), _check_terms(schema)} != {schema.width}:
+        raise InputError("Its columns do not match its numbers.")
+
+
+def _check_terms(schema: Schema) -> int:
+    """Evaluate every expression once, and return the number of columns that they make."""
+    for derived in schema.derived_response, schema.derived_offset:
+        if derived is not None:
+            names = derived.value.tree.names
+            derived.value(by_name(np.zeros((1, len(names))), names, derived.kinds or ()), False)
+    given = schema.given
+    names = given.names if given.columns is None else given.columns
+    if not len(schema.input_kinds) == len(names) == given.width:
+        raise InputError("Its columns do not match their kinds.")
+    if schema.expansion is None:
+        return schema.width
+    if sum(term.size for term in schema.expansion.terms) != len(schema.expansion.names):
+        raise InputError("Its terms do not match its columns.")
+    return len(schema.expand(np.array([schema.expansion.typical]), counts=False).T)

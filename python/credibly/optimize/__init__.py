@@ -1,1 +1,0 @@
-"""Point estimates that take iteration: the problems that the core minimises."""

@@ -1,0 +1,95 @@
+"""Draws of a regression's parameters, and the responses that they imply."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly import _core
+from credibly.data.rows import NewRows
+from credibly.distributions.base import Distribution, check_draw_count
+from credibly.distributions.discrete import Binomial
+from credibly.execution import Execution
+from credibly.model.family import Family
+from credibly.numeric import Array, Generator
+from credibly.prediction.mixtures import Mixture, mixed, partly_unknown
+
+
+class LinearDraws(NamedTuple):
+    """The linear predictor of some rows in each draw."""
+
+    draws: "Draws"
+    x: Array
+    offset: Array | None
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return (len(self.x),)
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    coefficients: Array
+    """For each draw, the linear predictor at `origin` and then the coefficients."""
+    origin: Array
+    auxiliaries: Mapping[str, Array]
+    family: Family
+    execution: Execution
+
+    def __post_init__(self) -> None:
+        for name in "coefficients", "origin":
+            object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name)))
+
+    def __len__(self) -> int:
+        return len(self.coefficients)
+
+    def take(self, picks: Any) -> "Draws":
+        auxiliaries = {name: values[picks] for name, values in self.auxiliaries.items()}
+        return replace(self, coefficients=self.coefficients[picks], auxiliaries=auxiliaries)
+
+    def at(self, rows: NewRows) -> Mixture:
+        table = np.transpose([*self.auxiliaries.values()]) if self.auxiliaries else np.empty((1, 0))
+        linear = LinearDraws(self, rows.x, rows.offset)
+        return Mixture(self.family, linear, table, rows.trials, rows.weights, self.execution)
+
+    def expected(self, rows: NewRows) -> Array:
+        """The mean response for one trial, averaged over the draws."""
+        return _core.mean_response(self.at(rows))
+
+    def predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
+        """`noise` is each row's multiple of sigma, or infinity if nothing is known of the row."""
+        unknown, is_single = np.isinf(noise), rows.trials is None or np.all(rows.trials <= 1)
+        if observed and self.family.support.has_trials and is_single:
+            # A mixture of single trials is a single trial.
+            count = 1.0 if rows.trials is None else rows.trials
+            return partly_unknown(Binomial.computed(count, self.expected(rows)), unknown)
+        weights = None
+        if observed and self.family.has_precisions:
+            weights = np.where(unknown, 1.0, noise) ** -2
+        # The caller's arrays may change before the distribution is used.
+        offset, trials = (None if one is None else one.copy() for one in (rows.offset, rows.trials))
+        return mixed(self.at(NewRows(np.array(rows.x), offset, weights, trials)), observed, unknown)
+
+    def means(self, rows: NewRows) -> Array:
+        """The mean responses, as draws by rows."""
+        return self._table(rows, None, None)
+
+    def log_likelihoods(self, rows: NewRows, y: Array) -> Array:
+        """Of the responses `y` with the rows' weights, as draws by rows."""
+        return self._table(rows, None, np.array(y, dtype=np.float64, ndmin=2))
+
+    def log_densities(self, rows: NewRows, y: Array, log_factors: Array | None = None) -> Array:
+        """The log of the mean of those, each times any factor, and then its Monte Carlo error."""
+        table = np.array(y, dtype=np.float64, ndmin=2)
+        return np.transpose(_core.log_densities(self.at(rows), table, log_factors)[0])
+
+    def data_sets(self, rows: NewRows, generator: Generator) -> Array:
+        """A whole data set from each draw, as draws by rows."""
+        return self._table(rows, int(generator.integers(2**63)), None)
+
+    def _table(self, rows: NewRows, seed: int | None, y: Array | None) -> Array:
+        if not len(self):
+            return np.empty((0, len(rows.x)))
+        check_draw_count(len(self) * len(rows.x))
+        return _core.tabulate(self.at(rows), seed, y)

@@ -1,0 +1,81 @@
+"""What a result says of the responses in some new rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly.data.columns import COPIED_BYTES
+from credibly.data.rows import NewRows, Rows
+from credibly.data.training import TrainingData
+from credibly.distributions.base import Delegating, Distribution
+from credibly.distributions.discrete import Discrete
+from credibly.numeric import Array, Generator
+from credibly.prediction.predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictive(Delegating):
+    """A distribution for each row. In a sample, the rows share each draw of the parameters."""
+
+    _marginals: Distribution
+    _predictor: Predictor
+    _rows: TrainingData
+    _unknown: NDArray[np.bool_]
+    """The rows that depend on a coefficient that the data do not fix."""
+    _observed: bool
+
+    @staticmethod
+    def of(
+        marginals: Distribution, predictor: Predictor, new: NewRows, noise: Array, observed: bool
+    ) -> "Predictive":
+        rows = Rows(predictor.model.schema, new.x, noise, new.weights, new.offset, new.trials)
+        rows = rows.copied() if rows.x.nbytes <= COPIED_BYTES else rows
+        kind = CountPredictive if isinstance(marginals, Discrete) else Predictive
+        kept = TrainingData.of(rows, predictor.model.execution)
+        return kind(marginals, predictor, kept, np.isinf(noise), observed)
+
+    @property
+    def _inner(self) -> Distribution:
+        return self._marginals
+
+    def logpdf(self, x: Any) -> Any:
+        return self._marginals.logpdf(x)
+
+    def interval(self, level: float = 0.95) -> Array:
+        return self._marginals.interval(level)
+
+    def _mode(self) -> Any:
+        return self._marginals.map
+
+    def _new_rows(self, purpose: str) -> NewRows:
+        return self._rows.get(purpose, "new rows").as_new(slice(None))
+
+    def _mean(self) -> Any:
+        if not self._unknown.any():
+            return self._marginals.mean
+        means = self._predictor.predicted(self._new_rows("their mean"))
+        return np.where(self._unknown, means, self._marginals.mean)
+
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        rows, draws = self._new_rows("sample"), self._predictor.fresh_draws(generator, size[0])
+        found = draws.data_sets(rows, generator) if self._observed else draws.means(rows)
+        if self._unknown.any():
+            return np.where(
+                self._unknown, np.where(generator.random(size) < 0.5, *self.support), found
+            )
+        return found
+
+    def __getattr__(self, name: str) -> Any:
+        """The parameters of a named distribution, such as a Student-t's `df`."""
+        if name.startswith("_") or name not in getattr(self._marginals, "parameters", {}):
+            raise AttributeError(name)
+        return getattr(self._marginals, name)
+
+    def __repr__(self) -> str:
+        return repr(self._marginals)
+
+
+class CountPredictive(Predictive, Discrete):
+    pass

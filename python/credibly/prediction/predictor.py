@@ -1,0 +1,127 @@
+"""What a result needs in order to predict rows that have been read. It holds no training rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credibly import _core
+from credibly.data.faults import check_finite
+from credibly.data.reading import ROW_ADVICE
+from credibly.data.rows import NewRows, Rows
+from credibly.distributions.base import Distribution, check_draw_count
+from credibly.errors import InputError
+from credibly.model.design import Aliasing, excess
+from credibly.model.model import Model
+from credibly.numeric import Array, Generator
+from credibly.prediction.draws import Draws
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor(ABC):
+    model: Model
+    coefficients: Array
+    """The intercept and the coefficients, each as two floats to be added."""
+    unfixed: Aliasing | None
+    """The dependence among the columns that a new row must keep to have a prediction."""
+
+    averages_draws: ClassVar[bool] = False
+    """Whether `expected` goes by the draws, and not by `checked_linear`."""
+
+    @abstractmethod
+    def marginals(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
+        """`noise` is each row's multiple of sigma, or infinity if nothing is known of the row."""
+
+    @abstractmethod
+    def draws(self) -> Draws:
+        """The result's own: a posterior's, or a fit's estimate as a single draw."""
+
+    def fresh_draws(self, generator: Generator, count: int) -> Draws:
+        """From the distribution of the parameters that `marginals` averages over."""
+        return self._resampled(generator, count)
+
+    def _resampled(self, generator: Generator, count: int) -> Draws:
+        draws = self.draws()
+        return draws.take(generator.integers(len(draws), size=count))
+
+    @property
+    def has_intervals(self) -> bool:
+        return True
+
+    @property
+    def auxiliaries(self) -> Mapping[str, float]:
+        """One value for each."""
+        return {name: float(np.median(one)) for name, one in self.draws().auxiliaries.items()}
+
+    def linear(self, rows: Rows | NewRows) -> Array:
+        """The linear predictor, unchecked: training rows that do not count may hold NaN."""
+        execution = self.model.execution
+        return _core.evaluate_linear(self.coefficients, rows.x, rows.offset, None, execution)
+
+    def checked_linear(self, rows: NewRows) -> Array:
+        linear, schema = self.linear(rows), self.model.schema
+        if (faulty := ~np.isfinite(linear)).any():
+            check_finite(rows.x, schema.label, schema.columns, advice=ROW_ADVICE)
+        return _representable(linear, faulty)
+
+    def expected(self, rows: NewRows) -> Array:
+        """The mean response for one trial."""
+        if self.averages_draws:
+            return self.draws().expected(rows)
+        return self.model.family.mean(self.checked_linear(rows))
+
+    def predicted(self, rows: NewRows) -> Array:
+        mean = self.where_fixed(rows.x, self.expected(rows), self.model.family.mean)
+        mean = mean if rows.trials is None else mean * rows.trials
+        return _representable(mean, np.isinf(mean))
+
+    def where_fixed(self, x: Array, values: Array, of_linear: Callable[[Array], Array]) -> Array:
+        """`values`, with NaN in the rows that the data do not fix. `of_linear` makes such values
+        from the linear predictor."""
+        if self.unfixed is None:
+            return values
+        return np.where(self.unfixed.broken_by(x), np.nan, values)
+
+    def _fitted_linear(self, rows: Rows) -> Array:
+        return self.linear(rows)
+
+    def fitted(self, rows: Rows) -> Array:
+        mean = self.model.family.mean(self._fitted_linear(rows))
+        return mean if rows.trials is None else mean * rows.trials
+
+    def residuals(self, rows: Rows) -> Array:
+        if not self.model.family.is_additive:
+            return rows.y - self.fitted(rows)
+        above = excess(self.coefficients, self.model.execution, rows)
+        return np.negative(above, out=above)
+
+    def simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
+        """Whole data sets, each from one of the result's own draws."""
+        check_draw_count(count * max(len(rows.x), 1))
+        return self._resampled(generator, count).data_sets(rows, generator)
+
+
+@dataclass(frozen=True, eq=False)
+class DrawPredictor(Predictor):
+    """Under the identity link, the mean of the draws' predictions is that of their mean."""
+
+    own: Draws
+
+    def draws(self) -> Draws:
+        return self.own
+
+    def marginals(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
+        return self.own.predictive(rows, noise, observed)
+
+
+class LinkedDrawPredictor(DrawPredictor):
+    averages_draws = True
+
+
+def _representable(predictions: Array, faulty: NDArray[np.bool_]) -> Array:
+    if faulty.any():
+        raise InputError(f"The prediction for row {faulty.argmax()} is too large for float64.")
+    return predictions

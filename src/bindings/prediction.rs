@@ -1,0 +1,267 @@
+//! Predictive distributions. Arguments and answers are tables of questions by rows.
+
+use numpy::ndarray::{Array2, Array3};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::arrays::{Array, PredictorArrays, Table, Vector, column_of, for_each_row};
+use super::run::run;
+use crate::error::Result;
+use crate::family::Choice;
+use crate::prediction::{self, Cell, Draws, LinearPredictor, Predictive, Question};
+use crate::runtime::Job;
+
+/// Python's `Draws`.
+#[derive(FromPyObject)]
+struct DrawFields<'py> {
+    coefficients: PyReadonlyArray2<'py, f64>,
+    origin: PyReadonlyArray1<'py, f64>,
+}
+
+#[derive(FromPyObject)]
+enum LinearFields<'py> {
+    Draws { draws: DrawFields<'py>, x: PredictorArrays<'py>, offset: Option<Array<'py>> },
+    Normal { loc: PyReadonlyArray1<'py, f64>, scale: PyReadonlyArray1<'py, f64> },
+}
+
+/// Python's `Mixture`.
+#[derive(FromPyObject)]
+pub struct Mixture<'py> {
+    family: Choice,
+    linear: LinearFields<'py>,
+    auxiliaries: PyReadonlyArray2<'py, f64>,
+    trials: Option<Array<'py>>,
+    weights: Option<Array<'py>>,
+    execution: Bound<'py, PyAny>,
+}
+
+fn expect(holds: bool, what: &'static str) -> PyResult<()> {
+    if holds { Ok(()) } else { Err(PyValueError::new_err(format!("expected {what}"))) }
+}
+
+impl<'py> Mixture<'py> {
+    /// With the numbers of its rows and of its draws.
+    fn linear(&self) -> PyResult<(LinearPredictor<'_>, usize, usize)> {
+        Ok(match &self.linear {
+            LinearFields::Normal { loc, scale } => {
+                expect(loc.len() == scale.len(), "a scale for each row")?;
+                (
+                    LinearPredictor::Normal { loc: loc.as_slice()?, scale: scale.as_slice()? },
+                    loc.len(),
+                    1,
+                )
+            }
+            LinearFields::Draws { draws: DrawFields { coefficients, origin }, x, offset } => {
+                let (x, (count, length)) = (x.view()?, coefficients.as_array().dim());
+                expect(count > 0 && coefficients.is_c_contiguous(), "draws by parameters")?;
+                expect(
+                    origin.len() == x.columns() && length == 1 + x.columns(),
+                    "a coefficient a column",
+                )?;
+                let offset = column_of(x.rows(), offset)?;
+                let draws = Draws {
+                    coefficients: coefficients.as_slice()?,
+                    origin: origin.as_slice()?,
+                    x,
+                    offset,
+                };
+                (LinearPredictor::Draws(draws), x.rows(), count)
+            }
+        })
+    }
+
+    fn rows(&self) -> PyResult<usize> {
+        Ok(self.linear()?.1)
+    }
+
+    fn draws(&self) -> PyResult<Draws<'_>> {
+        match self.linear()?.0 {
+            LinearPredictor::Draws(draws) => Ok(draws),
+            LinearPredictor::Normal { .. } => Err(PyValueError::new_err("expected draws")),
+        }
+    }
+
+    /// Runs `work`, which asks about so many `questions` of each row.
+    fn run<T: Send>(
+        &self,
+        questions: usize,
+        work: impl FnOnce(&Predictive<'_>, &Job) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let ((linear, rows, count), values) = (self.linear()?, self.auxiliaries.as_array());
+        let declared = self.family.declaration().auxiliaries.len();
+        expect(
+            [1, count].contains(&values.nrows()) && values.ncols() == declared,
+            "auxiliaries for each draw",
+        )?;
+        let auxiliaries: Vec<Vec<f64>> =
+            values.rows().into_iter().map(|row| row.to_vec()).collect();
+        let (trials, weights) = (column_of(rows, &self.trials)?, column_of(rows, &self.weights)?);
+        let predictive = Predictive::new(self.family, linear, &auxiliaries, trials, weights);
+        run(&self.execution, predictive.cost().saturating_mul(questions), |job| {
+            work(&predictive, job)
+        })
+    }
+
+    fn arguments<'a>(&self, table: &'a PyReadonlyArray2<'_, f64>) -> PyResult<(usize, &'a [f64])> {
+        let (questions, rows) = table.as_array().dim();
+        expect(rows == self.rows()? && table.is_c_contiguous(), "questions by rows")?;
+        Ok((questions, table.as_slice()?))
+    }
+
+    fn table<const N: usize>(&self, rows: Vec<[f64; N]>) -> Table<'py> {
+        let shape = (rows.len(), N);
+        Array2::from_shape_vec(shape, rows.into_flattened())
+            .expect("whole rows")
+            .into_pyarray(self.execution.py())
+    }
+}
+
+fn question_named(name: &str) -> PyResult<Question> {
+    Ok(match name {
+        "cdf" => Question::Cdf,
+        "quantile" => Question::Quantile,
+        "densest" => Question::Densest,
+        "logpdf" => Question::LogDensity,
+        _ => return Err(PyValueError::new_err("no such question")),
+    })
+}
+
+/// The "cdf" or the "quantile" of a new response.
+#[pyfunction]
+pub fn ask_response<'py>(
+    mixture: Mixture<'py>,
+    question: &str,
+    arguments: PyReadonlyArray2<'py, f64>,
+) -> PyResult<Vector<'py>> {
+    let (question, (count, values)) = (question_named(question)?, mixture.arguments(&arguments)?);
+    let found = mixture.run(count, |predictive, job| match question {
+        Question::Cdf => predictive.cdf(values, job),
+        _ => predictive.quantiles(values, job),
+    })?;
+    Ok(PyArray1::from_vec(arguments.py(), found))
+}
+
+/// Any [`Question`] about the draws of the mean response.
+#[pyfunction]
+pub fn ask_mean<'py>(
+    mixture: Mixture<'py>,
+    question: &str,
+    arguments: PyReadonlyArray2<'py, f64>,
+) -> PyResult<Vector<'py>> {
+    let (question, (count, values)) = (question_named(question)?, mixture.arguments(&arguments)?);
+    let found = mixture.run(count, |predictive, job| predictive.of_means(question, values, job))?;
+    Ok(PyArray1::from_vec(arguments.py(), found))
+}
+
+/// The same about the draws of one number.
+#[pyfunction]
+pub fn ask_draws<'py>(
+    draws: PyReadonlyArray1<'py, f64>,
+    bounds: (f64, f64),
+    question: &str,
+    arguments: PyReadonlyArray2<'py, f64>,
+) -> PyResult<Vector<'py>> {
+    let (question, mut values) = (question_named(question)?, draws.as_array().to_vec());
+    expect(!values.is_empty(), "draws")?;
+    let arguments = arguments.as_slice()?;
+    Ok(PyArray1::from_vec(
+        draws.py(),
+        draws.py().detach(|| question.answers(&mut values, bounds.into(), arguments)),
+    ))
+}
+
+/// See [`Predictive::log_densities`].
+#[pyfunction]
+pub fn log_densities<'py>(
+    mixture: Mixture<'py>,
+    values: PyReadonlyArray2<'py, f64>,
+    log_factors: Option<Vec<f64>>,
+) -> PyResult<Bound<'py, PyArray3<f64>>> {
+    let ((count, flat), draws) = (mixture.arguments(&values)?, mixture.linear()?.2);
+    expect(
+        log_factors.as_ref().is_none_or(|factors| factors.len() == draws),
+        "a factor for each draw",
+    )?;
+    let found = mixture.run(count, |predictive, job| {
+        predictive.log_densities(flat, log_factors.as_deref(), job)
+    })?;
+    let found = Array3::from_shape_vec((count, mixture.rows()?, 2), found.into_flattened());
+    Ok(found.expect("two numbers a value").into_pyarray(values.py()))
+}
+
+/// See [`Predictive::moments`].
+#[pyfunction]
+pub fn moments<'py>(mixture: Mixture<'py>) -> PyResult<Table<'py>> {
+    Ok(mixture.table(mixture.run(1, |predictive, job| predictive.moments(job))?))
+}
+
+/// See [`Predictive::densest`].
+#[pyfunction]
+pub fn densest<'py>(mixture: Mixture<'py>, level: f64) -> PyResult<Table<'py>> {
+    Ok(mixture.table(mixture.run(8, |predictive, job| predictive.densest(level, job))?))
+}
+
+/// See [`Predictive::leave_one_out`].
+#[pyfunction]
+pub fn leave_one_out<'py>(
+    mixture: Mixture<'py>,
+    y: PyReadonlyArray2<'py, f64>,
+    log_weights: Vec<f64>,
+    efficiency: f64,
+) -> PyResult<Table<'py>> {
+    let (count, y) = mixture.arguments(&y)?;
+    expect(count == 1 && log_weights.len() == mixture.draws()?.count(), "a weight for each draw")?;
+    Ok(mixture
+        .table(mixture.run(1, |predictive, job| {
+            predictive.leave_one_out(y, &log_weights, efficiency, job)
+        })?))
+}
+
+/// Each row's mean response for one trial, averaged over the draws.
+#[pyfunction]
+pub fn mean_response<'py>(mixture: Mixture<'py>) -> PyResult<Vector<'py>> {
+    let (draws, link) = (mixture.draws()?, mixture.family.link());
+    for_each_row(&draws.x, &mixture.execution, 8 * draws.coefficients.len(), |means, job| {
+        draws.mean_response(link, means, job)
+    })
+}
+
+/// Draws by rows: responses simulated from a `seed`, the log-likelihoods of `y`, or else means.
+#[pyfunction]
+pub fn tabulate<'py>(
+    mixture: Mixture<'py>,
+    seed: Option<u64>,
+    y: Option<PyReadonlyArray2<'py, f64>>,
+) -> PyResult<Table<'py>> {
+    let cell = match (seed, &y) {
+        (Some(seed), _) => Cell::Response { seed },
+        (_, Some(y)) => Cell::LogLikelihood { y: mixture.arguments(y)?.1 },
+        _ => Cell::Mean,
+    };
+    let table =
+        PyArray2::zeros(mixture.execution.py(), [mixture.draws()?.count(), mixture.rows()?], false);
+    let mut writable = table.readwrite();
+    let values = writable.as_slice_mut()?;
+    mixture.run(1, |predictive, job| predictive.tabulate(cell, values, job))?;
+    Ok(table)
+}
+
+/// For each of some data sets, what [`prediction::describe`] gives.
+#[pyfunction]
+pub fn describe<'py>(
+    data_sets: PyReadonlyArray2<'py, f64>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Table<'py>> {
+    let ((count, rows), values) = (data_sets.as_array().dim(), data_sets.as_slice()?);
+    expect(rows > 0 && data_sets.is_c_contiguous(), "data sets by rows")?;
+    let mut found = vec![[0.0; 6]; count];
+    run(&execution, 8 * values.len(), |job| {
+        job.each(&mut found, |k, found| {
+            *found = prediction::describe(&values[k * rows..][..rows]);
+            Ok(())
+        })
+    })?;
+    Ok(Array2::from(found).into_pyarray(execution.py()))
+}

@@ -1,0 +1,96 @@
+//! Reads Python's `Specification`.
+
+use numpy::PyReadonlyArray2;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::arrays::matrix_from_numpy;
+use crate::family::Choice;
+use crate::model::{Joint, Prior, Shape};
+use crate::regression::Specification;
+
+/// A shape's name and numbers, and the bounds.
+type PackedPrior = (String, Vec<f64>, f64, f64);
+
+#[derive(FromPyObject)]
+struct Fields<'py> {
+    family: Choice,
+    intercept: bool,
+    priors: Vec<PackedPrior>,
+    origin: Option<Vec<f64>>,
+    simplex: bool,
+    /// The mean, the precision's factor, the shape and the scale.
+    conjugate: Option<(Vec<f64>, PyReadonlyArray2<'py, f64>, f64, f64)>,
+    /// The mean and the factor.
+    penalty: Option<(Vec<f64>, PyReadonlyArray2<'py, f64>)>,
+    has_weights: bool,
+    has_offset: bool,
+    has_trials: bool,
+}
+
+fn prior(&(ref name, ref numbers, low, high): &PackedPrior) -> PyResult<Prior> {
+    let shape = match (name.as_str(), &numbers[..]) {
+        _ if low > high || low.is_nan() || high.is_nan() => None,
+        ("flat", []) => Some(Shape::Flat),
+        ("normal", &[loc, scale]) => Some(Shape::Normal { loc, scale }),
+        ("student", &[df, loc, scale]) => Some(Shape::Student { df, loc, scale }),
+        ("laplace", &[loc, scale]) => Some(Shape::Laplace { loc, scale }),
+        ("gamma", &[shape, scale]) => Some(Shape::Gamma { shape, scale }),
+        ("inverse_gamma", &[shape, scale]) => Some(Shape::InverseGamma { shape, scale }),
+        ("reciprocal", []) => Some(Shape::Reciprocal),
+        ("beta", &[a, b]) => Some(Shape::Beta { a, b }),
+        _ => None,
+    };
+    Ok(Prior { shape: shape.ok_or_else(|| PyValueError::new_err("no such prior"))?, low, high })
+}
+
+/// Of a model with so many predictors.
+pub fn read(object: &Bound<'_, PyAny>, predictors: usize) -> PyResult<Specification> {
+    let Fields {
+        family,
+        intercept,
+        priors,
+        origin,
+        simplex,
+        conjugate,
+        penalty,
+        has_weights,
+        has_offset,
+        has_trials,
+    } = object.extract()?;
+    let auxiliaries = family.declaration().auxiliaries;
+    let joint = match (conjugate, penalty) {
+        (Some((mean, factor, shape, scale)), _) => {
+            Joint::Conjugate { mean, factor: matrix_from_numpy(&factor), shape, scale }
+        }
+        (None, Some((mean, factor))) => {
+            Joint::Quadratic { mean, factor: matrix_from_numpy(&factor) }
+        }
+        (None, None) if simplex => Joint::Simplex { predictors },
+        (None, None) => Joint::Independent,
+    };
+    let joint_fits = match &joint {
+        Joint::Conjugate { .. } if auxiliaries.is_empty() => false,
+        Joint::Conjugate { mean, factor, .. } | Joint::Quadratic { mean, factor } => {
+            [mean.len(), factor.ncols()] == [1 + predictors; 2]
+        }
+        Joint::Independent | Joint::Simplex { .. } => true,
+    };
+    if !joint_fits
+        || priors.len() != 1 + predictors + auxiliaries.len()
+        || origin.as_ref().is_some_and(|origin| origin.len() != predictors)
+    {
+        return Err(PyValueError::new_err("the parts of the model differ in size"));
+    }
+    let priors = priors.iter().map(prior).collect::<PyResult<_>>()?;
+    Ok(Specification {
+        choice: family,
+        intercept,
+        priors,
+        origin,
+        joint,
+        has_weights,
+        has_offset,
+        has_trials,
+    })
+}

@@ -1,0 +1,113 @@
+//! What a family says of itself. The solvers, the samplers and Python all go by this.
+
+use super::Name;
+use crate::link::Link;
+
+pub struct Declaration {
+    pub name: &'static str,
+    /// Of a summary. A link of probabilities has its own.
+    pub title: &'static str,
+    pub support: Support,
+    pub weights: Weights,
+    pub links: Links,
+    pub auxiliaries: &'static [Auxiliary],
+    /// What a fit is called if the estimate makes sense for any response of this mean.
+    pub quasi_title: Option<&'static str>,
+}
+
+/// The values that a response may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    Real,
+    Positive,
+    Counts,
+    /// Counts of up to a known number of trials.
+    Successes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weights {
+    /// A row's noise is divided by the root of its weight.
+    Precision,
+    /// A row's likelihood is raised to its weight.
+    Power,
+}
+
+pub enum Links {
+    Only(&'static Link),
+    /// Any link of probabilities, with this one as the default.
+    Probabilities(&'static Link),
+}
+
+/// A positive parameter beside the linear predictor.
+pub struct Auxiliary {
+    pub name: &'static str,
+    /// Whether it is in the response's units.
+    pub is_scale: bool,
+    /// The name of a distribution and its parameters. A scale's is for a response of spread one.
+    pub default_prior: (&'static str, &'static [f64]),
+    pub upper_tail: UpperTail,
+    pub limit: Option<Limit>,
+    /// Values, in increasing order, near each of which the posterior may have a mode.
+    pub starts: &'static [f64],
+}
+
+/// How the likelihood falls as an auxiliary grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpperTail {
+    /// By one power for each row.
+    Rows,
+    /// By one power for each count above zero.
+    PositiveRows,
+    /// Not at all.
+    Level,
+    Exponential,
+}
+
+/// An end of an auxiliary's range at which the family is a simpler one, with its other auxiliaries.
+pub struct Limit {
+    /// Zero or infinity.
+    pub value: f64,
+    pub family: Name,
+    /// What a summary says of an estimate there.
+    pub note: &'static str,
+}
+
+pub const SIGMA: Auxiliary = Auxiliary {
+    name: "sigma",
+    is_scale: true,
+    default_prior: ("Exponential", &[1.0]),
+    upper_tail: UpperTail::Rows,
+    limit: None,
+    starts: &[1.0],
+};
+
+impl Support {
+    pub fn is_discrete(self) -> bool {
+        matches!(self, Self::Counts | Self::Successes)
+    }
+
+    /// The least and the greatest value.
+    pub fn ends(self, trials: f64) -> [f64; 2] {
+        match self {
+            Self::Real => [f64::NEG_INFINITY, f64::INFINITY],
+            Self::Positive | Self::Counts => [0.0, f64::INFINITY],
+            Self::Successes => [0.0, trials],
+        }
+    }
+
+    pub fn contains(self, y: f64, trials: f64) -> bool {
+        let [low, high] = self.ends(trials);
+        match self.is_discrete() {
+            true => low <= y && y <= high && y.fract() == 0.0,
+            false => low < y && y < high,
+        }
+    }
+
+    /// The sign of the direction in which a row's loss falls for ever, or zero if it rises in both.
+    /// Only a response that can lie on an end of its range has such rows.
+    pub fn separation_sign(self, y: f64, trials: f64) -> f64 {
+        let [low, high] = self.ends(trials);
+        f64::from(y == high) - f64::from(y == low)
+    }
+}

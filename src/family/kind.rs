@@ -1,0 +1,177 @@
+//! Which loss a model has: a family's with its link, or one that is no likelihood.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Declaration, Family, Links, Name, Weights, WithFamily};
+use crate::link::{LINKS, Link, Range};
+use crate::loss::{Absolute, Huber, Loss, Power};
+
+/// A family, and a link that it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    pub family: Name,
+    /// A position in [`LINKS`].
+    link: usize,
+}
+
+impl Name {
+    /// With each link that it takes, the default first.
+    pub fn choices(self) -> Vec<Choice> {
+        let (default, takes_others) = match self.declaration().links {
+            Links::Only(link) => (link, false),
+            Links::Probabilities(link) => (link, true),
+        };
+        let mut choices: Vec<_> =
+            (0..LINKS.len()).map(|link| Choice { family: self, link }).collect();
+        choices.retain(|one| {
+            let is_probability = matches!(one.link().range, Range::Probability { .. });
+            one.link().name == default.name || (takes_others && is_probability)
+        });
+        choices.sort_by_key(|one| one.link().name != default.name);
+        choices
+    }
+}
+
+impl Choice {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Name::ALL.iter().flat_map(|family| family.choices())
+    }
+
+    pub fn declaration(self) -> &'static Declaration {
+        self.family.declaration()
+    }
+
+    pub fn link(self) -> &'static Link {
+        LINKS[self.link]
+    }
+
+    pub fn title(self) -> &'static str {
+        match (&self.declaration().links, self.link().range) {
+            (Links::Probabilities(_), Range::Probability { title, .. }) => title,
+            _ => self.declaration().title,
+        }
+    }
+
+    /// The simpler family that this one becomes at a limit of its last auxiliary.
+    pub fn limit(self) -> Option<Self> {
+        let limit = self.declaration().auxiliaries.last()?.limit.as_ref()?;
+        Some(Self { family: limit.family, ..self })
+    }
+
+    /// Itself or, if the last of these values is its limit, the family there.
+    pub fn simplest(self, auxiliaries: &[f64]) -> Self {
+        let limit = self.declaration().auxiliaries.last().and_then(|one| one.limit.as_ref());
+        match limit {
+            Some(limit) if auxiliaries.last() == Some(&limit.value) => {
+                Self { family: limit.family, ..self }
+            }
+            _ => self,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Kind {
+    Family(Choice),
+    Absolute {
+        smoothing: f64,
+    },
+    /// `level` is the mean of half the clipped squares at which the scale comes to rest.
+    Huber {
+        threshold: f64,
+        level: f64,
+    },
+    Power {
+        power: f64,
+        smoothing: f64,
+    },
+}
+
+/// Code that is compiled once for each loss.
+pub trait WithLoss {
+    type Output;
+
+    fn with<L: Loss>(self, loss: &L) -> Self::Output;
+}
+
+/// As [`WithLoss`], for code that needs the loss at many values of its auxiliaries.
+pub trait WithLosses {
+    type Output;
+
+    /// `loss_at` takes the auxiliaries' logarithms.
+    fn with<L: Loss>(self, loss_at: impl Fn(&[f64]) -> L) -> Self::Output;
+}
+
+impl Kind {
+    pub fn choice(self) -> Option<Choice> {
+        if let Self::Family(choice) = self { Some(choice) } else { None }
+    }
+
+    pub fn declaration(self) -> Option<&'static Declaration> {
+        self.choice().map(Choice::declaration)
+    }
+
+    pub fn auxiliaries(self) -> usize {
+        match self {
+            Self::Family(choice) => choice.declaration().auxiliaries.len(),
+            Self::Huber { .. } => 1,
+            Self::Absolute { .. } | Self::Power { .. } => 0,
+        }
+    }
+
+    /// Whether sufficient statistics can stand in for the rows.
+    pub fn is_gaussian(self) -> bool {
+        self.choice().is_some_and(|choice| choice.family == Name::Gaussian)
+    }
+
+    pub fn has_precisions(self) -> bool {
+        self.declaration().is_some_and(|one| one.weights == Weights::Precision)
+    }
+
+    /// Whether an estimate can be infinite.
+    pub fn can_separate(self) -> bool {
+        self.declaration().is_some_and(|one| one.support.is_discrete())
+    }
+
+    /// Whether Newton's steps also show if one is. That takes the family's default link.
+    pub fn shows_separation(self) -> bool {
+        self.can_separate()
+            && self.choice().is_some_and(|choice| choice == choice.family.choices()[0])
+    }
+
+    /// Runs `task` on the loss whose auxiliaries have these logarithms.
+    pub fn at<T: WithLoss>(self, logs: &[f64], task: T) -> T::Output {
+        struct At<'a, T>(&'a [f64], T);
+
+        impl<T: WithLoss> WithLosses for At<'_, T> {
+            type Output = T::Output;
+
+            fn with<L: Loss>(self, loss_at: impl Fn(&[f64]) -> L) -> T::Output {
+                self.1.with(&loss_at(self.0))
+            }
+        }
+
+        self.with(At(logs, task))
+    }
+
+    pub fn with<T: WithLosses>(self, task: T) -> T::Output {
+        struct Linked<T>(&'static Link, T);
+
+        impl<T: WithLosses> WithFamily for Linked<T> {
+            type Output = T::Output;
+
+            fn with<F: Family>(self) -> T::Output {
+                self.1.with(|logs| F::new(self.0, logs))
+            }
+        }
+
+        match self {
+            Self::Family(choice) => choice.family.with(Linked(choice.link(), task)),
+            Self::Absolute { smoothing } => task.with(|_| Absolute { smoothing }),
+            Self::Huber { threshold, level } => {
+                task.with(|logs| Huber { threshold, level, scale: logs[0].exp() })
+            }
+            Self::Power { power, smoothing } => task.with(|_| Power { power, smoothing }),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What holds of every loss and family in the registry.
+
+use pulp::Scalar;
+
+use super::{Choice, Kind, WithLoss};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row};
+use crate::numeric::Lanes;
+use crate::prediction::{Given, WIDTH, component};
+
+const SIZE: usize = 1 + MAX_AUXILIARIES;
+
+/// The loss, gradient and Hessian of one row by the predictor and the auxiliaries.
+struct Derivatives {
+    y: f64,
+    predictor: f64,
+}
+
+impl WithLoss for Derivatives {
+    type Output = (f64, [f64; SIZE], [[f64; SIZE]; SIZE]);
+
+    fn with<L: Loss>(self, loss: &L) -> Self::Output {
+        let [y, predictor, weight, trials] =
+            [self.y, self.predictor, 1.7, 40.0].map(|v| Lanes::splat(Scalar, v));
+        let terms = loss.terms(Row { y, predictor, weight, trials });
+        let first =
+            |i: usize| if i == 0 { terms.gradient } else { terms.auxiliary_gradient[i - 1] };
+        let second = |i: usize, j: usize| match (i.max(j), i.min(j)) {
+            (0, _) => terms.curvature,
+            (k, 0) => terms.cross[k - 1],
+            (k, l) => terms.auxiliary_curvature[k * (k - 1) / 2 + l - 1],
+        };
+        let hessian = std::array::from_fn(|i| std::array::from_fn(|j| second(i, j).sum()));
+        (terms.loss.sum(), std::array::from_fn(|i| first(i).sum()), hessian)
+    }
+}
+
+#[test]
+fn derivatives_match_finite_differences() {
+    const STEP: f64 = 1e-5;
+    let losses = [
+        Kind::Huber { threshold: 1.345, level: 0.35 },
+        Kind::Absolute { smoothing: 0.5 },
+        Kind::Power { power: 1.5, smoothing: 0.1 },
+        Kind::Power { power: 3.0, smoothing: 0.0 },
+    ];
+    let points = [[0.3, 0.2, 1.1], [-4.0, -2.5, -0.7], [2.9, 1.5, 6.0], [6.0, -7.0, 3.0]];
+    let points = points.map(|values| std::array::from_fn::<_, SIZE, _>(|j| values[j % 3]));
+    let kinds = Choice::all().map(Kind::Family).chain(losses);
+    for (kind, point) in kinds.flat_map(|kind| points.map(|point| (kind, point))) {
+        let is_possible =
+            |y: &f64| kind.declaration().is_none_or(|family| family.support.contains(*y, 40.0));
+        for y in [0.0, 1.0, 3.0, 40.0].into_iter().filter(is_possible) {
+            let at =
+                |point: [f64; SIZE]| kind.at(&point[1..], Derivatives { y, predictor: point[0] });
+            let (loss, gradient, hessian) = at(point);
+            for i in 0..=kind.auxiliaries() {
+                let moved =
+                    |step: f64| at(std::array::from_fn(|j| point[j] + step * f64::from(i == j)));
+                let (above, below) = (moved(STEP), moved(-STEP));
+                let check = |exact: f64, above: f64, below: f64| {
+                    let error = exact - (above - below) / (2.0 * STEP);
+                    let allowed = 1e-7 * exact.abs() + 1e-9 * (1.0 + loss.abs() + above.abs());
+                    assert!(error.abs() < allowed, "{kind:?} at {point:?}, y = {y}, variable {i}");
+                };
+                check(gradient[i], above.0, below.0);
+                (0..=kind.auxiliaries()).for_each(|j| check(hessian[i][j], above.1[j], below.1[j]));
+            }
+        }
+    }
+}
+
+/// A distribution function must rise by the density: for counts, and by Simpson's rule for the rest.
+#[test]
+fn distribution_functions_add_up_their_densities() {
+    for choice in Choice::all() {
+        let support = choice.declaration().support;
+        for (predictor, auxiliary) in [(-1.5, 0.7), (0.4, 3.0), (2.0, 45.0)] {
+            let family =
+                component(choice, &vec![auxiliary; choice.declaration().auxiliaries.len()]);
+            let (predictor, trials) = (&[predictor; WIDTH], &[30.0; WIDTH]);
+            let cdf = |y: f64| family.cdf(Given { y: &[y; WIDTH], predictor, trials })[0];
+            let density = |y: f64| {
+                (family.constant(y, 30.0)
+                    - family.loss(Given { y: &[y; WIDTH], predictor, trials })[0])
+                    .exp()
+            };
+            for y in [-400.0, -7.0, 1.0, 2.0, 9.0, 28.0, 150.0]
+                .into_iter()
+                .filter(|&y| support.contains(y + 1.0, 30.0))
+            {
+                let node = |k: i32| {
+                    density(y + f64::from(k) / 1000.0)
+                        * f64::from(if k % 1000 == 0 { 1 } else { 2 + k % 2 * 2 })
+                };
+                let mass = if support.is_discrete() {
+                    density(y + 1.0)
+                } else {
+                    (0..=1000).map(node).sum::<f64>() / 3000.0
+                };
+                let (rise, allowed) = (cdf(y + 1.0) - cdf(y), 1e-7 * mass + 1e-14 * cdf(y + 1.0));
+                assert!(
+                    (rise - mass).abs() <= allowed + 1e-300,
+                    "{choice:?} at {y}: {rise}, {mass}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Quantiles of counts, by adding up their probabilities from zero.
+
+use std::array::from_fn;
+
+use pulp::Simd;
+
+use super::component::Given;
+use super::mixture::{Mixture, Part};
+use super::{Values, WIDTH};
+use crate::error::Result;
+use crate::numeric::{Lanes, arch, exp_in_place};
+
+/// Counts that are added in each pass over the components.
+const STEPS: usize = 8;
+/// Beyond this, a search is quicker.
+const MAX_COUNT: usize = 3000;
+/// A smaller log probability of zero is too near underflow.
+const MIN_LOG_MASS: f64 = -600.0;
+/// Probabilities below this are past their peak, and would soon be slow subnormal numbers.
+const NEGLIGIBLE: f64 = 1e-280;
+
+impl Mixture<'_> {
+    /// NaN for the quantiles that this cannot reach.
+    pub fn summed_quantiles(&self, probabilities: &[Values]) -> Result<Vec<Values>> {
+        let mut found = vec![[f64::NAN; WIDTH]; probabilities.len()];
+        let zeros = [0.0; WIDTH];
+        let of_part = |part: Part<'_>| {
+            part.family.recurrence(Given {
+                y: &zeros,
+                predictor: part.predictor,
+                trials: &self.trials,
+            })
+        };
+        let Some(factors) = self.parts().map(of_part).collect::<Option<Vec<_>>>() else {
+            return Ok(found);
+        };
+        let (mut masses, mut reachable) =
+            (self.log_terms(&zeros)?, self.is_sharp.map(|sharp| !sharp));
+        for logs in &masses {
+            reachable = from_fn(|lane| reachable[lane] & (logs[lane] > MIN_LOG_MASS));
+        }
+        exp_in_place(masses.as_flattened_mut());
+        for (masses, part) in masses.iter_mut().zip(self.parts()) {
+            *masses = from_fn(|lane| masses[lane] * part.share[lane]);
+        }
+        let mut open = probabilities.len() * reachable.iter().filter(|&&lane| lane).count();
+        let mut totals = zeros;
+        for first in (0..MAX_COUNT).step_by(STEPS) {
+            if open == 0 {
+                break;
+            }
+            self.job.check()?;
+            for (count, sums) in (first..).zip(add_counts(&mut masses, &factors, first)) {
+                totals = from_fn(|lane| totals[lane] + sums[lane]);
+                for (found, wanted) in found.iter_mut().zip(probabilities) {
+                    for lane in (0..WIDTH).filter(|&lane| reachable[lane]) {
+                        if totals[lane] >= wanted[lane] && found[lane].is_nan() {
+                            found[lane] =
+                                (count as f64).min(self.support().ends(self.trials[lane])[1]);
+                            open -= 1;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// The mixture's probabilities of some counts from `first` on. It moves each component's along.
+#[pulp::with_simd(add_counts = arch())]
+#[inline(always)]
+fn add_counts_with<S: Simd>(
+    simd: S,
+    masses: &mut [Values],
+    factors: &[[Values; 2]],
+    first: usize,
+) -> [Values; STEPS] {
+    let reciprocals: [f64; STEPS] = from_fn(|step| ((first + step + 1) as f64).recip());
+    let (zero, mut found) = (Lanes::splat(simd, 0.0), [[0.0; WIDTH]; STEPS]);
+    for index in 0..WIDTH / S::F64_LANES {
+        let mut sums = [zero; STEPS];
+        for (masses, [a, b]) in masses.iter_mut().zip(factors) {
+            let (a, b) = (Lanes::load(simd, a, index), Lanes::load(simd, b, index));
+            let mut mass = Lanes::load(simd, masses, index);
+            for (sum, &reciprocal) in sums.iter_mut().zip(&reciprocals) {
+                *sum = *sum + mass;
+                // Past its trials, a binomial's ratio turns negative.
+                mass = mass * b.mul_add(zero.constant(reciprocal), a).max(zero);
+            }
+            mass.if_below(NEGLIGIBLE, zero, mass).store(masses, index);
+        }
+        for (sum, found) in sums.into_iter().zip(&mut found) {
+            sum.store(found, index);
+        }
+    }
+    found
+}

@@ -1,0 +1,139 @@
+//! Gradient descent in the user's terms: its start, and its learning rate on standardised columns.
+
+use super::{Estimate, LossChoice, Problem, Regression, Source, first_non_zero, power_of_two};
+use crate::data::Linear;
+use crate::error::Result;
+use crate::family::Kind;
+use crate::model::{Model, Prior};
+use crate::optimize::{Descent, Status, descend};
+
+pub struct Schedule {
+    /// Its tolerance is in standard errors, and it has no rates yet.
+    pub descent: Descent,
+    pub learning_rate: Option<f64>,
+    pub start: Option<Linear>,
+}
+
+/// Where descent begins, and the units of a standardised response and of its cost.
+struct Beginning {
+    line: Linear,
+    auxiliaries: Vec<f64>,
+    response_unit: f64,
+    cost_unit: f64,
+}
+
+impl Regression<'_> {
+    /// The root mean square of the response about its mean or, with no intercept, about zero.
+    fn response_spread(&self) -> f64 {
+        let centred = self.statistics.norms()[self.layout().predictors] / self.weight().sqrt();
+        first_non_zero([centred.hypot(if self.has_intercept() { 0.0 } else { self.means().1 })])
+    }
+
+    /// Least squares is the Gaussian likelihood at any known sigma.
+    pub(super) fn squares_problem(&self, sigma: f64) -> Result<Problem> {
+        let unit = power_of_two(self.response_spread());
+        let problem =
+            self.problem(self.kind(), &[(Prior::known(sigma), unit)], unit, self.means().1)?;
+        Ok(Problem {
+            cost_scale: sigma * sigma,
+            cost_offset: -self.rows() * (sigma / unit).ln(),
+            ..problem
+        })
+    }
+
+    /// At the residuals' own sigma, the solver's distances are in standard errors.
+    pub(super) fn descend_squares(&self, schedule: Schedule) -> Result<Estimate> {
+        let spread = self.response_spread();
+        let sigma =
+            self.regress_on_all()?.residual_norm / (self.rows() - self.rank()).max(1.0).sqrt();
+        let sigma = sigma.max(1e-6 * spread * self.mean_weight().sqrt());
+        let (line, auxiliaries) = (self.null_line()?, vec![sigma]);
+        let beginning =
+            Beginning { line, auxiliaries, response_unit: spread, cost_unit: spread * spread };
+        self.descend(self.squares_problem(sigma)?, beginning, schedule, false)
+    }
+
+    /// Descends on the problem that Newton's method has shown to have a finite minimum.
+    pub(super) fn descend_to(
+        &self,
+        minimum: Estimate,
+        loss: Option<LossChoice>,
+        schedule: Schedule,
+    ) -> Result<Estimate> {
+        let problem = minimum.problem;
+        let mut auxiliaries = vec![1.0; problem.layout().auxiliaries];
+        let (mut line, mut response_unit, mut cost_unit) = (self.null_line()?, 1.0, 1.0);
+        if self.choice().link().is_identity() {
+            response_unit = self.response_spread();
+            let mut sigma = response_unit;
+            if problem.kind.has_precisions() {
+                sigma *= self.mean_weight().sqrt();
+                cost_unit = self.mean_weight().recip();
+            } else if matches!(problem.kind, Kind::Family(_) | Kind::Huber { .. }) {
+                let scales = self.scales()?;
+                line = self.constant_line(scales.centre);
+                sigma = first_non_zero([scales.spread, sigma]);
+            }
+            let others =
+                self.choice().declaration().auxiliaries[1..].iter().map(|one| one.starts[0]);
+            auxiliaries = std::iter::once(sigma).chain(others).take(auxiliaries.len()).collect();
+        }
+        match loss {
+            Some(LossChoice::Huber) => cost_unit = response_unit,
+            Some(LossChoice::Power(power)) => cost_unit = response_unit.powf(power),
+            None => {}
+        }
+        let beginning = Beginning { line, auxiliaries, response_unit, cost_unit };
+        self.descend(problem, beginning, schedule, loss.is_none())
+    }
+
+    fn descend(
+        &self,
+        mut problem: Problem,
+        beginning: Beginning,
+        schedule: Schedule,
+        is_likelihood: bool,
+    ) -> Result<Estimate> {
+        let Schedule { mut descent, learning_rate, start } = schedule;
+        let (means, layout) = (self.means().0, problem.layout());
+        if self.specification.origin.is_none() {
+            problem.origin.clone_from(&means);
+        }
+        descent.tolerance = descent.tolerance.map(|tolerance| self.scaled(&problem, tolerance));
+        descent.rates = learning_rate.map(|rate| {
+            let norms = self.statistics.norms();
+            let spread =
+                |k: usize| (norms[k] / self.weight().sqrt()).hypot(means[k] - problem.origin[k]);
+            let size = |j: usize| match j {
+                _ if layout.auxiliaries().contains(&j) => 1.0,
+                _ if layout.coefficients().contains(&j) => {
+                    beginning.response_unit
+                        / (problem.parameters[j].unit
+                            * first_non_zero([spread(layout.predictor(j))]))
+                }
+                _ => beginning.response_unit / problem.unit(),
+            };
+            let each = rate * problem.cost_scale / beginning.cost_unit / self.weight();
+            (0..layout.size()).map(|j| each * size(j).powi(2)).collect()
+        });
+        let start = problem.values_of(&start.unwrap_or(beginning.line), &beginning.auxiliaries);
+        // Batches need the whole gradient only as a check and a correction, so statistics will do.
+        let model: Model<'_> = match (descent.batch_size, self.source) {
+            (None, Source::Memory { .. }) => self.model(&problem).without_summaries(),
+            _ => self.model(&problem),
+        };
+        let outcome = descend(&model, &problem.variables(&start), &descent, self.job)?;
+        let mut found = self.estimate(&problem, outcome);
+        let (first, rise) = (found.history[0], found.cost() - found.history[0]);
+        let allowed = match descent.batch_size {
+            None => 1e-9 * first.abs(),
+            // Batches may hover above a good start, but not at twice the squared error.
+            Some(_) if is_likelihood => self.mean_weight() / 2.0,
+            Some(_) => first,
+        };
+        if learning_rate.is_some() && !found.converged() && rise > allowed {
+            found.status = Status::Diverged;
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,280 @@
+//! Noise with a scale and heavy tails, whose likelihood has several maxima and may be unbounded.
+//!
+//! The two auxiliaries are sigma, and degrees of freedom whose limit is the Gaussian family.
+
+use serde::{Deserialize, Serialize};
+
+use super::losses::Scales;
+use super::problem::TOLERANCE;
+use super::query::SampleQuery;
+use super::{
+    Estimate, Problem, Query, Regression, SAMPLED_ROWS, Source, Specification, power_of_two,
+};
+use crate::data::{Linear, Rows};
+use crate::error::{Refusal, Result};
+use crate::family::Name;
+use crate::model::{Joint, Prior};
+use crate::numeric::Double;
+use crate::prediction::quantile;
+use crate::runtime::Job;
+use crate::statistics::accumulate;
+
+const MIN_DF: f64 = 0.05;
+const MAX_DF: f64 = 1e7;
+/// With this many degrees of freedom, the noise is Gaussian to the last digit.
+const GAUSSIAN_DF: f64 = 1e30;
+/// A row is remote if a predictor is this many of its upper-quartile distances from its median.
+const REMOTE: f64 = 4.0;
+
+struct Search<'a> {
+    regression: Regression<'a>,
+    problem: Problem,
+    scales: Scales,
+    /// Whether there are rows enough for a line that ignores the priors.
+    has_spare_rows: bool,
+    first_df: f64,
+    starts: Vec<Vec<f64>>,
+}
+
+impl<'a> Regression<'a> {
+    fn heavy_tailed_search(&self) -> Result<Search<'a>> {
+        let (scales, rough) = (self.scales()?, self.rough_line()?);
+        let scale = match &rough {
+            Some(line) => self.noise_about(line, &scales)?,
+            None => scales.spread.max(scales.resolution),
+        };
+        let (unit, priors) = (power_of_two(scale), self.auxiliary_priors());
+        let sigma = (priors[0].within(scales.resolution, f64::INFINITY), unit);
+        let df = (priors[1].within(self.least_df()?, MAX_DF), 1.0);
+        let problem = self.problem(self.kind(), &[sigma, df], unit, scales.centre)?;
+        let first_df = self.choice().declaration().auxiliaries[1].starts[0];
+        let mut starts =
+            Vec::from_iter(rough.iter().map(|line| problem.values_of(line, &[scale, first_df])));
+        if rough.is_none() || self.specification.has_priors() {
+            let auxiliaries = [scales.spread.max(scale), first_df];
+            starts.push(problem.values_of(&self.constant_line(scales.centre), &auxiliaries));
+        }
+        Ok(Search {
+            regression: *self,
+            problem,
+            scales,
+            has_spare_rows: rough.is_some(),
+            first_df,
+            starts,
+        })
+    }
+
+    /// The problem, and every start that may lead to a mode of its own.
+    pub(super) fn heavy_tailed_starts(&self) -> Result<(Problem, Vec<Vec<f64>>)> {
+        let search = self.heavy_tailed_search()?;
+        let first = self.newton(&search.problem, &search.starts[0], 0.1)?;
+        if search.collapses(&first)? {
+            return Err(Refusal::PosteriorCollapses.into());
+        }
+        let mut starts = vec![search.starts[0].clone()];
+        let others = [
+            search.starts[1..].to_vec(),
+            search.central_starts()?,
+            search.outlying_starts(&first)?,
+        ];
+        for start in others.concat() {
+            // Rounded responses always allow such spikes at a tiny df, but they say nothing of the noise.
+            if !search.collapses(&self.newton(&search.problem, &start, 1.0)?)? {
+                starts.push(start);
+            }
+        }
+        Ok((search.problem, starts))
+    }
+
+    pub(super) fn maximise_heavy_tailed(&self) -> Result<Estimate> {
+        let search = self.heavy_tailed_search()?;
+        let (problem, is_small) = (&search.problem, self.rows() <= SAMPLED_ROWS as f64);
+        let df = problem.layout().size() - 1;
+        let mut found = self.best_from(problem, &search.starts)?;
+        for start in search.central_starts()? {
+            // Among many rows, a start that will end ahead is nearly always ahead already.
+            let with_found_noise = problem.values_of(&problem.line(&start), found.auxiliaries());
+            if is_small
+                || self.cost(problem, &start)?.min(self.cost(problem, &with_found_noise)?)
+                    < found.cost()
+            {
+                found = Estimate::lowest([found, self.newton(problem, &start, TOLERANCE)?]);
+            }
+        }
+        if search.has_spare_rows && is_small {
+            for start in search.outlying_starts(&found)? {
+                let other = self.newton(problem, &start, TOLERANCE)?;
+                let is_spike =
+                    other.values[df] <= problem.parameters[df].prior.low || search.vanishes(&other);
+                if other.converged() && !is_spike {
+                    found = Estimate::lowest([found, other]);
+                }
+            }
+        }
+        if self.specification.priors[df].is_absent() {
+            let limit = problem.with_priors([(df, Prior::known(GAUSSIAN_DF))]);
+            let line = if search.has_spare_rows { self.least_squares()? } else { found.line() };
+            let sigma = self.statistics.residual_norm(&line) / self.weight().sqrt();
+            let gaussian =
+                self.newton(&limit, &limit.values_of(&line, &[sigma, GAUSSIAN_DF]), TOLERANCE)?;
+            found = self.unless_limit_does_as_well(found, gaussian);
+        }
+        if search.vanishes(&found) { Err(Refusal::LikelihoodUnbounded.into()) } else { Ok(found) }
+    }
+
+    /// A line through k of n rows has unbounded likelihood as sigma shrinks, if df < k / (n - k).
+    fn least_df(&self) -> Result<f64> {
+        if self.rows() <= self.rank() || !self.auxiliary_priors().iter().all(Prior::is_absent) {
+            return Ok(MIN_DF);
+        }
+        let heaviest = match self.specification.has_weights {
+            true => self.ask(&Query::LargestWeights(self.rank() as usize))?.iter().sum(),
+            false => self.rank(),
+        };
+        Ok((2.0 * heaviest / (self.weight() - heaviest).max(1e-300)).clamp(MIN_DF, MAX_DF / 2.0))
+    }
+
+    /// A line that ignores the priors and wild responses, if there are rows enough for one.
+    fn rough_line(&self) -> Result<Option<Linear>> {
+        let layout = self.layout();
+        if self.rows() <= f64::from(self.has_intercept()) + layout.predictors as f64 {
+            return Ok(None);
+        }
+        let mut flat = flat(self.has_intercept(), layout.predictors);
+        let kept = self.regress_on_all()?.kept;
+        for j in layout.coefficients().filter(|&j| !kept.contains(&layout.predictor(j))) {
+            flat.priors[j] = Prior::known(0.0);
+        }
+        let regression = Regression { specification: &flat, ..*self };
+        regression.resistant_line(&regression.scales()?).map(Some)
+    }
+}
+
+/// A linear model with no priors.
+fn flat(intercept: bool, predictors: usize) -> Specification {
+    let mut priors = vec![Prior::ABSENT; predictors + 2];
+    if !intercept {
+        priors[0] = Prior::known(0.0);
+    }
+    Specification {
+        choice: Name::Gaussian.choices()[0],
+        intercept,
+        priors,
+        origin: (!intercept).then(|| vec![0.0; predictors]),
+        joint: Joint::Independent,
+        has_weights: false,
+        has_offset: false,
+        has_trials: false,
+    }
+}
+
+impl Search<'_> {
+    fn vanishes(&self, found: &Estimate) -> bool {
+        let Scales { resolution, spread, .. } = self.scales;
+        let least = 1e3 * resolution + if found.converged() { 0.0 } else { 1e-8 * spread };
+        !self.regression.auxiliary_priors()[0].is_known() && found.auxiliaries()[0] <= least
+    }
+
+    /// Whether sigma vanishes on a line through more rows than any line can be made to fit.
+    fn collapses(&self, found: &Estimate) -> Result<bool> {
+        if !self.vanishes(found) {
+            return Ok(false);
+        }
+        let sizes = self.regression.residual_sizes(&found.line())?;
+        let through = sizes.partition_point(|&size| size <= 1e3 * found.auxiliaries()[0]);
+        Ok(through as f64 * self.regression.rows() / sizes.len() as f64
+            > self.regression.rank() + 1.0)
+    }
+
+    fn lines(&self, outlying_from: Option<Linear>) -> Result<Vec<Linear>> {
+        let regression = self.regression;
+        let subsets = Subsets {
+            intercept: regression.has_intercept(),
+            rows: regression.rows() as usize,
+            fewest: 2 * regression.rank() as usize,
+            outlying_from,
+        };
+        let found = regression
+            .source
+            .ask(&Query::OfSample(SampleQuery::RoughLines(subsets)), regression.job)?;
+        let line = |values: &[Double]| Linear { constant: values[0], coef: values[1..].to_vec() };
+        Ok(found.chunks(regression.layout().linear().len()).map(line).collect())
+    }
+
+    /// On a line through the rows that are not remote, which can pull any line to themselves.
+    fn central_starts(&self) -> Result<Vec<Vec<f64>>> {
+        let start = |line: &Linear| {
+            let sigma = self.regression.noise_about(line, &self.scales)?;
+            Ok(self.problem.values_of(line, &[sigma, self.first_df]))
+        };
+        self.lines(None)?.iter().map(start).collect()
+    }
+
+    /// On lines through the rows that `found` treats as outliers.
+    fn outlying_starts(&self, found: &Estimate) -> Result<Vec<Vec<f64>>> {
+        let start = |line: &Linear| {
+            let sizes = self.regression.residual_sizes(line)?;
+            Ok(self
+                .problem
+                .values_of(line, &[sizes[sizes.len() / 3].max(1e-3 * self.problem.unit()), 1.0]))
+        };
+        self.lines(Some(found.line()))?.iter().map(start).collect()
+    }
+}
+
+/// Which parts of a sample get a rough line of their own.
+#[derive(Serialize, Deserialize)]
+pub struct Subsets {
+    intercept: bool,
+    /// How many rows the model has, and how many a line needs.
+    rows: usize,
+    fewest: usize,
+    /// The halves furthest above this line, below it and from it. Otherwise, all but the remote rows.
+    outlying_from: Option<Linear>,
+}
+
+impl Subsets {
+    fn of(&self, sample: &Rows<'_>, job: &Job) -> Result<Vec<Vec<usize>>> {
+        let mut all: Vec<usize> = (0..sample.count()).collect();
+        let Some(line) = &self.outlying_from else {
+            for column in 0..sample.predictors() {
+                let mut values: Vec<f64> =
+                    (0..sample.count()).map(|row| sample.x.get(row, column)).collect();
+                let median = quantile(&mut values, 0.5);
+                values.iter_mut().for_each(|value| *value = (*value - median).abs());
+                let usual = quantile(&mut values, 0.75);
+                all.retain(|&row| {
+                    usual == 0.0 || (sample.x.get(row, column) - median).abs() <= REMOTE * usual
+                });
+            }
+            return Ok(if all.len() == self.rows { Vec::new() } else { vec![all] });
+        };
+        let mut excess = vec![0.0; sample.count()];
+        line.evaluate(&sample.x, sample.offset, Some(sample.y), &mut excess, job)?;
+        let half = |key: fn(f64) -> f64| {
+            let mut order = all.clone();
+            order.sort_by(|&a, &b| key(excess[a]).total_cmp(&key(excess[b])));
+            let mut half = order.split_off(sample.count() / 2);
+            half.sort_unstable();
+            half
+        };
+        Ok(vec![half(|excess| excess), half(|excess| -excess), half(f64::abs)])
+    }
+
+    pub(super) fn lines(&self, sample: &Rows<'_>, job: &Job) -> Result<Vec<Double>> {
+        let (specification, mut found) = (&flat(self.intercept, sample.predictors()), Vec::new());
+        for subset in
+            self.of(sample, job)?.iter().filter(|subset| subset.len() >= self.fewest.max(1))
+        {
+            let rows = sample.take(subset);
+            let statistics = &accumulate(&rows.view(), self.intercept, job)?.statistics;
+            let regression =
+                Regression { specification, statistics, source: &Source::of(rows.view()), job };
+            if let Some(line) = regression.rough_line()? {
+                found.push(line.constant);
+                found.extend(line.coef);
+            }
+        }
+        Ok(found)
+    }
+}

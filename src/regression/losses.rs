@@ -1,0 +1,218 @@
+//! Minima of the losses that are no likelihoods: powers of the residual, and Huber's.
+
+use super::problem::TOLERANCE;
+use super::query::SampleQuery;
+use super::{Estimate, Problem, Query, Regression, Source, first_non_zero, power_of_two};
+use crate::data::Linear;
+use crate::error::{Refusal, Result};
+use crate::family::Kind;
+use crate::model::Prior;
+use crate::numeric::special::{normal_cdf, normal_log_density, normal_quantile};
+use crate::prediction::quantile;
+
+/// Keeps 95% of the efficiency of least squares under Normal noise.
+const HUBER_THRESHOLD: f64 = 1.345;
+/// The smoothing falls by this factor at each stage, to this share of the typical residual.
+const STAGE_RATIO: f64 = 0.1;
+const FINAL_SMOOTHING: f64 = 1e-11;
+const MAX_RESCALINGS: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LossChoice {
+    Huber,
+    Power(f64),
+}
+
+impl LossChoice {
+    pub const SQUARES: Self = Self::Power(2.0);
+}
+
+/// The scales of the response, by a sample of the rows.
+pub(super) struct Scales {
+    pub centre: f64,
+    pub spread: f64,
+    /// Smaller residuals may be the rounding of the response.
+    pub resolution: f64,
+    /// The centre is subtracted exactly, so residuals are resolved down to this.
+    finest: f64,
+}
+
+fn power_kind(power: f64, smoothing: f64) -> Kind {
+    if power == 1.0 { Kind::Absolute { smoothing } } else { Kind::Power { power, smoothing } }
+}
+
+/// The root mean square of the loss's slope over the root of its mean curvature.
+fn error_length(sizes: &[f64], unit: f64, power: f64) -> f64 {
+    let largest = first_non_zero([sizes.iter().copied().fold(0.0, f64::max) / unit, 1e-100]);
+    let moment = |power: f64| -> f64 {
+        sizes.iter().map(|size| (size / unit / largest).max(1e-3).powf(power)).sum()
+    };
+    let ratio = moment(2.0 * power - 2.0) / ((power - 1.0) * moment(power - 2.0));
+    (largest.powf(power / 2.0) * ratio.sqrt()).max(1e-140)
+}
+
+/// The last stage, with the history of them all.
+fn joined(mut stages: Vec<Estimate>) -> Estimate {
+    let history = stages.iter().flat_map(|stage| stage.history.clone()).collect();
+    Estimate { history, ..stages.pop().expect("there is a stage") }
+}
+
+impl Regression<'_> {
+    pub(super) fn scales(&self) -> Result<Scales> {
+        let query = SampleQuery::ResponseScales { intercept: self.has_intercept() };
+        let [centre, spread, offset] = self.ask(&Query::OfSample(query))?[..] else {
+            unreachable!("three scales")
+        };
+        let spread = if spread > 0.0 { spread } else { self.sds().1 };
+        let rounding = |size: f64| 64.0 * f64::EPSILON * first_non_zero([size]);
+        Ok(Scales {
+            centre,
+            spread,
+            resolution: rounding(centre.abs() + spread),
+            finest: rounding(spread + offset),
+        })
+    }
+
+    /// Of the sample's residuals, in increasing order.
+    pub(super) fn residual_sizes(&self, line: &Linear) -> Result<Vec<f64>> {
+        let mut sizes = self.ask(&Query::OfSample(SampleQuery::Excess(line.clone())))?;
+        sizes.iter_mut().for_each(|size| *size = size.abs());
+        sizes.sort_unstable_by(f64::total_cmp);
+        Ok(sizes)
+    }
+
+    /// A robust estimate of the noise's standard deviation about a line, above zero.
+    pub(super) fn noise_about(&self, line: &Linear, scales: &Scales) -> Result<f64> {
+        let mut sizes = self.residual_sizes(line)?;
+        // A fit that passes through some rows says nothing about their noise.
+        let passed =
+            (line.coef.len() + 1).min(sizes.len() - 1) * sizes.len() / self.rows() as usize;
+        let spare = &mut sizes[passed..];
+        let (median, upper) = (quantile(spare, 0.5), quantile(spare, 0.9));
+        // With many ties, most residuals may be zero although the noise is not.
+        let typical = if median > 1e-3 * upper { median } else { upper };
+        Ok((typical / normal_quantile(0.75)).max(scales.resolution))
+    }
+
+    pub(super) fn minimise_loss(&self, loss: LossChoice) -> Result<Estimate> {
+        let scales = self.scales()?;
+        match loss {
+            LossChoice::Power(power @ ..=2.0) => self.low_power(&scales, power, FINAL_SMOOTHING),
+            LossChoice::Power(power) => self.high_power(&scales, power),
+            LossChoice::Huber if self.rows() == self.rank() => Err(Refusal::NoSpareRows.into()),
+            LossChoice::Huber => {
+                let line = self.resistant_line(&scales)?;
+                let scale = self.noise_about(&line, &scales)?;
+                let problem = self.huber_problem(&scales, scale)?;
+                self.newton(&problem, &problem.values_of(&line, &[scale]), TOLERANCE)
+            }
+        }
+    }
+
+    /// For evaluating the loss, with no search.
+    pub(super) fn loss_problem(&self, loss: LossChoice) -> Result<Problem> {
+        if loss == LossChoice::SQUARES {
+            return self.squares_problem(1.0);
+        }
+        let scales = self.scales()?;
+        match loss {
+            LossChoice::Huber => self.huber_problem(&scales, scales.spread),
+            LossChoice::Power(power) => self.power_problem(power, scales.spread, scales.centre),
+        }
+    }
+
+    fn power_problem(&self, power: f64, size: f64, centre: f64) -> Result<Problem> {
+        let unit = power_of_two(size);
+        let problem = self.problem(power_kind(power, 0.0), &[], unit, centre)?;
+        Ok(Problem { cost_scale: unit.powf(power), ..problem })
+    }
+
+    fn huber_problem(&self, scales: &Scales, size: f64) -> Result<Problem> {
+        let (c, unit) = (HUBER_THRESHOLD, power_of_two(size));
+        let outside = 2.0 * normal_cdf(-c);
+        // The mean of half the clipped square of a standard Normal, less the fit's share of the rows.
+        let clipped_square =
+            1.0 - outside - 2.0 * c * normal_log_density(c).exp() + c * c * outside;
+        let level = clipped_square / 2.0 * (self.rows() - self.rank()) / self.rows();
+        let scale = (Prior::ABSENT.within(scales.resolution, f64::INFINITY), unit);
+        let problem =
+            self.problem(Kind::Huber { threshold: c, level }, &[scale], unit, scales.centre)?;
+        Ok(Problem { cost_scale: unit, ..problem })
+    }
+
+    /// A line that wild responses have not dragged away: about the least absolute deviations.
+    pub(super) fn resistant_line(&self, scales: &Scales) -> Result<Linear> {
+        Ok(self.low_power(scales, 1.0, 0.3)?.line())
+    }
+
+    /// Follows the minimum of a smoothed loss from least squares down to no smoothing.
+    fn low_power(&self, scales: &Scales, power: f64, final_smoothing: f64) -> Result<Estimate> {
+        let mut problem = self.power_problem(power, scales.spread, scales.centre)?;
+        let line = self.least_squares()?;
+        let mut start = problem.values_of(&line, &[]);
+        let mut smoothing = self.statistics.residual_norm(&line) / self.weight().sqrt();
+        let mut stages: Vec<Estimate> = Vec::new();
+        loop {
+            smoothing = smoothing.max(scales.finest);
+            let relative = smoothing / problem.unit();
+            problem.kind = power_kind(power, relative);
+            let last = self.newton(&problem, &start, 1e-3 * relative.powf(power / 2.0))?;
+            let enough = final_smoothing * self.noise_about(&last.line(), scales)?;
+            let is_done = smoothing <= enough.max(scales.finest) || !last.converged();
+            // Near its end the path is straight, so the last two stages point to the next.
+            let before = &stages.last().unwrap_or(&last).values;
+            start = last
+                .values
+                .iter()
+                .zip(before)
+                .map(|(now, then)| now + STAGE_RATIO * (now - then))
+                .collect();
+            stages.push(last);
+            if is_done {
+                break;
+            }
+            smoothing *= STAGE_RATIO;
+        }
+        let mut last = joined(stages);
+        if power > 1.0 {
+            last.problem.error_length =
+                error_length(&self.residual_sizes(&last.line())?, problem.unit(), power);
+        }
+        Ok(last)
+    }
+
+    /// Newton's method in units of the largest residual, again if that shrinks much. Far from its
+    /// minimum a high power sees only the worst row, so it starts from a lower one's.
+    fn high_power(&self, scales: &Scales, power: f64) -> Result<Estimate> {
+        let Source::Memory { rows, .. } = self.source else {
+            unreachable!("Python refuses partitions")
+        };
+        let mut line = if power <= 4.0 {
+            self.least_squares()?
+        } else {
+            self.high_power(scales, power / 2.0)?.line()
+        };
+        let (mut stages, mut excess) = (Vec::<Estimate>::new(), vec![0.0; rows.count()]);
+        for _ in 0..MAX_RESCALINGS {
+            line.evaluate(&rows.x, rows.offset, Some(rows.y), &mut excess, self.job)?;
+            let sizes: Vec<f64> = rows.counted().map(|row| excess[row].abs()).collect();
+            let largest = sizes.iter().copied().fold(scales.resolution, f64::max);
+            if let Some(last) = stages.last_mut() {
+                last.problem.error_length = error_length(&sizes, last.problem.unit(), power);
+                if !last.converged()
+                    || last.distance <= self.scaled(&last.problem, 10.0 * TOLERANCE)
+                {
+                    break;
+                }
+            }
+            let mut problem = self.power_problem(power, 2.0 * largest, scales.centre)?;
+            problem.error_length = error_length(&sizes, problem.unit(), power);
+            stages.push(self.newton(&problem, &problem.values_of(&line, &[]), TOLERANCE)?);
+            line = stages[stages.len() - 1].line();
+            if largest <= scales.resolution {
+                break;
+            }
+        }
+        Ok(joined(stages))
+    }
+}

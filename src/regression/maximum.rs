@@ -1,0 +1,331 @@
+//! Maximum likelihood and posterior modes: where each kind of family starts, and its limiting cases.
+
+use super::problem::TOLERANCE;
+use super::query::SampleQuery;
+use super::{
+    Estimate, LossChoice, Problem, Query, Regression, Schedule, first_non_zero, power_of_two,
+};
+use crate::data::Linear;
+use crate::error::Result;
+use crate::family::{Choice, Kind, Name, Start, Support};
+use crate::model::Prior;
+use crate::prediction::{Given, WIDTH, component};
+
+/// An auxiliary must gain this much log-likelihood over its limit.
+const MIN_GAIN: f64 = 1e-7;
+/// Further from the minimum than this many standard errors, an estimate does not have its errors.
+const NEAR_ENOUGH: f64 = 0.1;
+
+/// An estimate with all that is reported of it.
+pub struct Fit {
+    pub estimate: Estimate,
+    /// With any that is at its limit as zero or infinity.
+    pub auxiliaries: Vec<f64>,
+    /// Which of those a lower bound holds.
+    pub held: Vec<bool>,
+    /// Whether sigma vanishes because the line passes through every row.
+    pub interpolates: bool,
+    pub is_near_minimum: bool,
+    /// NaN for a loss, as is the log-likelihood of a mean for each row.
+    pub log_likelihood: f64,
+    pub saturated: f64,
+}
+
+impl Regression<'_> {
+    /// The minimum of a loss or, with none, the mode. A `tentative` search that may be running off
+    /// to infinity gives `None`, where another would be refused.
+    pub fn fit(
+        &self,
+        loss: Option<LossChoice>,
+        schedule: Option<Schedule>,
+        tentative: bool,
+    ) -> Result<Option<Fit>> {
+        let estimate = match schedule {
+            Some(schedule) if loss == Some(LossChoice::SQUARES) => {
+                self.descend_squares(schedule)?
+            }
+            _ => {
+                let found = self.minimise(loss)?;
+                if tentative && self.kind().can_separate() && !found.converged() {
+                    return Ok(None);
+                }
+                self.refuse_separation(&found)?;
+                match schedule {
+                    Some(schedule) => self.descend_to(found, loss, schedule)?,
+                    None => found,
+                }
+            }
+        };
+        self.report(estimate, loss.is_none()).map(Some)
+    }
+
+    fn minimise(&self, loss: Option<LossChoice>) -> Result<Estimate> {
+        match loss {
+            Some(loss) => self.minimise_loss(loss),
+            None if self.kind().is_gaussian() => {
+                let (problem, starts) = self.gaussian_starts()?;
+                self.best_from(&problem, &starts)
+            }
+            None if self.choice().link().is_identity() => self.maximise_heavy_tailed(),
+            None => self.maximise_linked(),
+        }
+    }
+
+    /// The estimate, with costs that are whole negative log-likelihoods.
+    fn report(&self, mut estimate: Estimate, is_likelihood: bool) -> Result<Fit> {
+        let (problem, layout) = (&estimate.problem, estimate.problem.layout());
+        let mut auxiliaries = estimate.auxiliaries().to_vec();
+        let own = &problem.parameters[layout.auxiliaries()];
+        let mut held: Vec<bool> = own
+            .iter()
+            .zip(&auxiliaries)
+            .map(|(one, &value)| !one.prior.is_known() && value == one.prior.low)
+            .collect();
+        let interpolates = problem.kind.is_gaussian()
+            && self.rows() <= self.rank()
+            && estimate.converged()
+            && held[0]
+            && self.auxiliary_priors()[0].low < auxiliaries[0];
+        let is_near_minimum =
+            estimate.converged() || estimate.distance <= self.scaled(problem, NEAR_ENOUGH);
+        let (mut log_likelihood, mut saturated) = (f64::NAN, f64::NAN);
+        if is_likelihood {
+            let declared = self.choice().declaration().auxiliaries;
+            let is_limit = |j: usize| {
+                own.get(j).is_none_or(|one| {
+                    one.prior.is_known() && !self.auxiliary_priors()[j].is_known()
+                })
+            };
+            auxiliaries = (0..declared.len())
+                .map(|j| match &declared[j].limit {
+                    Some(limit) if is_limit(j) => limit.value,
+                    _ => auxiliaries[j],
+                })
+                .collect();
+            held.resize(declared.len(), false);
+            let constant;
+            [constant, saturated] = self.constants(&auxiliaries)?;
+            let cost = match self.specification.has_priors() {
+                true => self.cost(&problem.without_priors(), &estimate.values)?,
+                false => estimate.cost(),
+            };
+            log_likelihood = constant - cost * self.rows();
+            estimate.history.iter_mut().for_each(|cost| *cost -= constant / self.rows());
+        }
+        Ok(Fit {
+            estimate,
+            auxiliaries,
+            held,
+            interpolates,
+            is_near_minimum,
+            log_likelihood,
+            saturated,
+        })
+    }
+
+    /// What [`Query::Constants`] gives, without a pass where that can be foreseen.
+    pub(super) fn constants(&self, auxiliaries: &[f64]) -> Result<[f64; 2]> {
+        let choice = self.choice();
+        if choice.link().is_identity() {
+            let (family, zeros) = (component(choice, auxiliaries), &[0.0; WIDTH]);
+            let loss = family.loss(Given { y: zeros, predictor: zeros, trials: zeros })[0];
+            let (count, precisions) = match self.kind().has_precisions() {
+                true => (self.rows(), 0.5 * self.statistics.totals.log_weight),
+                false => (self.weight(), 0.0),
+            };
+            let constant = count * family.constant(0.0, 1.0) + precisions;
+            return Ok([constant, constant - count * loss]);
+        }
+        if choice.declaration().support == Support::Successes && !self.specification.has_trials {
+            return Ok([0.0; 2]);
+        }
+        let found = self.ask(&Query::Constants { choice, auxiliaries: auxiliaries.to_vec() })?;
+        Ok([found[0], found[1]])
+    }
+
+    /// The cost of each of some lines, as a solver's history has it.
+    pub fn costs(
+        &self,
+        loss: Option<LossChoice>,
+        lines: &[Linear],
+        auxiliaries: &[f64],
+    ) -> Result<Vec<f64>> {
+        let (problem, constant) = match loss {
+            Some(loss) => (self.loss_problem(loss)?, 0.0),
+            None => {
+                let choice = self.choice().simplest(auxiliaries);
+                let priors = self.auxiliary_priors().iter().map(|&prior| (prior, 1.0));
+                let priors: Vec<_> = priors.take(choice.declaration().auxiliaries.len()).collect();
+                (
+                    self.problem(Kind::Family(choice), &priors, 1.0, 0.0)?,
+                    self.constants(auxiliaries)?[0],
+                )
+            }
+        };
+        let auxiliaries = &auxiliaries[..problem.layout().auxiliaries];
+        self.job.begin("costs", lines.len());
+        let cost = |line: &Linear| {
+            self.job.advance(1);
+            Ok(self.cost(&problem, &problem.values_of(line, auxiliaries))? - constant / self.rows())
+        };
+        lines.iter().map(cost).collect()
+    }
+
+    /// About the best linear predictor that is the same in all rows, apart from their offsets.
+    /// With no response, it makes a typical mean one, or typical odds even.
+    pub fn overall_level(&self, from_sample: bool, has_response: bool) -> Result<f64> {
+        let (link, weight) = (self.choice().link(), self.weight());
+        if link.is_identity() {
+            return Ok(self.means().1);
+        }
+        let totals = match self.specification.has_offset || self.specification.has_trials {
+            true if from_sample => self.ask(&Query::OfSample(SampleQuery::Totals))?,
+            true => self.ask(&Query::Totals)?,
+            false => vec![self.means().1 * weight, weight, 0.0, weight.ln()],
+        };
+        let [responses, trials, offsets, log_exposure] = totals[..] else {
+            unreachable!("four totals")
+        };
+        Ok(if self.choice().declaration().support == Support::Successes {
+            let successes = if has_response { responses.min(trials) } else { trials / 2.0 };
+            (link.forward)(((successes + 0.5) / (trials + 1.0)).min(1.0 - f64::EPSILON))
+                - offsets / trials
+        } else {
+            first_non_zero([if has_response { responses } else { trials }, 0.5]).ln() - log_exposure
+        })
+    }
+
+    pub(super) fn null_line(&self) -> Result<Linear> {
+        Ok(self.constant_line(if self.has_intercept() {
+            self.overall_level(true, true)?
+        } else {
+            0.0
+        }))
+    }
+
+    /// The mode can be near the prior or near the data, so the search starts from both.
+    pub(super) fn gaussian_starts(&self) -> Result<(Problem, Vec<Vec<f64>>)> {
+        let (mean, sd, root_weight) = (self.means().1, self.sds().1, self.mean_weight().sqrt());
+        let spread =
+            first_non_zero([if self.has_intercept() { sd } else { mean.hypot(sd) }, mean.abs()]);
+        let is_wide = self.rows() <= self.rank();
+        let least =
+            if is_wide { 1e-6 * spread } else { 16.0 * f64::EPSILON * (mean.abs() + spread) };
+        let (prior, unit) = (self.auxiliary_priors()[0], power_of_two(spread));
+        let sigma = (prior.within(root_weight * least, f64::INFINITY), unit);
+        let problem = self.problem(self.kind(), &[sigma], unit, mean)?;
+        let mut starts = vec![problem.values_of(&self.null_line()?, &[spread * root_weight])];
+        if !is_wide && !prior.is_known() {
+            let line = self.least_squares()?;
+            starts.push(
+                problem
+                    .values_of(&line, &[self.statistics.residual_norm(&line) / self.rows().sqrt()]),
+            );
+        }
+        Ok((problem, starts))
+    }
+
+    /// The problem of a family with a link, and a start for each auxiliary, given a rough line.
+    pub(super) fn linked_problem(&self, line: &Linear) -> Result<(Problem, Vec<f64>)> {
+        let mut starts = Vec::new();
+        if self.layout().auxiliaries > 0 {
+            let found = self
+                .ask(&Query::OfSample(SampleQuery::AuxiliaryStarts(self.choice(), line.clone())))?;
+            starts.extend(found.as_chunks().0.iter().map(|&[value, low, high]| Start {
+                value,
+                low,
+                high,
+            }));
+        }
+        let within = |(prior, start): (&Prior, &Start)| (prior.within(start.low, start.high), 1.0);
+        let priors: Vec<_> = self.auxiliary_priors().iter().zip(&starts).map(within).collect();
+        Ok((
+            self.problem(self.kind(), &priors, 1.0, 0.0)?,
+            starts.iter().map(|start| start.value).collect(),
+        ))
+    }
+
+    /// The simplest family, with its default link, whose estimates are finite just if this one's
+    /// are. Newton's steps show separation only under that link.
+    pub(super) fn canonical(&self) -> Choice {
+        self.choice().limit().unwrap_or(self.choice()).family.choices()[0]
+    }
+
+    /// The canonical family's fit, with any auxiliaries held where their searches would begin.
+    fn pilot(&self) -> Result<Estimate> {
+        let choice = self.canonical();
+        let values: Vec<f64> =
+            choice.declaration().auxiliaries.iter().map(|one| one.starts[0]).collect();
+        let known: Vec<_> = values.iter().map(|&value| (Prior::known(value), 1.0)).collect();
+        let problem = self.problem(Kind::Family(choice), &known, 1.0, 0.0)?;
+        let start = self.discriminant(choice)?.map_or_else(|| self.null_line(), Ok)?;
+        self.newton(&problem, &problem.values_of(&start, &values), TOLERANCE)
+    }
+
+    fn maximise_linked(&self) -> Result<Estimate> {
+        let pilot = self.pilot()?;
+        let declared = self.choice().declaration().auxiliaries;
+        if pilot.is_separated() || (pilot.problem.kind == self.kind() && declared.is_empty()) {
+            return Ok(pilot);
+        }
+        let Some(last) = declared.last() else {
+            let (line, problem) =
+                (self.null_line()?, Problem { kind: self.kind(), ..pilot.problem.clone() });
+            // Under another link, a search that runs off to infinity can seem to converge.
+            let found = self.newton(&problem, &problem.values_of(&line, &[]), TOLERANCE)?;
+            return Ok(if pilot.converged() {
+                found
+            } else {
+                Estimate { status: pilot.status, ..found }
+            });
+        };
+        let line = pilot.line();
+        let (problem, mut first) = self.linked_problem(&line)?;
+        let mut found = self.newton(&problem, &problem.values_of(&line, &first), TOLERANCE)?;
+        let position = problem.layout().size() - 1;
+        let prior = problem.parameters[position].prior;
+        for &other in &last.starts[1..] {
+            if prior.low < other && other < prior.high && found.values[position] < other / 2.0 {
+                first[declared.len() - 1] = other;
+                let held = problem.with_priors([(position, Prior::known(other))]);
+                let near = self.newton(&held, &held.values_of(&line, &first), 1.0)?;
+                found = Estimate::lowest([found, self.newton(&problem, &near.values, TOLERANCE)?]);
+            }
+        }
+        let may_reach_limit =
+            last.limit.is_some() && self.specification.priors[position].is_absent();
+        Ok(if may_reach_limit { self.unless_limit_does_as_well(found, pilot) } else { found })
+    }
+
+    pub(super) fn unless_limit_does_as_well(&self, inner: Estimate, limit: Estimate) -> Estimate {
+        let gain = (limit.cost() - inner.cost()) * self.rows();
+        let noise = 1e3 * f64::EPSILON * limit.cost().abs() * self.rows();
+        if limit.converged() && gain <= MIN_GAIN * self.mean_weight() + noise {
+            limit
+        } else {
+            inner
+        }
+    }
+
+    /// Fisher's discriminant, which least squares gives for free. It saves a logistic fit about two
+    /// passes, unless the classes are lopsided or nearly separate, when it overshoots.
+    fn discriminant(&self, choice: Choice) -> Result<Option<Linear>> {
+        let (specification, (means, share)) = (self.specification, self.means());
+        let is_plain =
+            self.has_intercept() && !(specification.has_offset || specification.has_trials);
+        if choice.family != Name::Binomial
+            || !is_plain
+            || specification.has_priors()
+            || !(0.1 < share && share < 0.9)
+        {
+            return Ok(None);
+        }
+        let line = self.least_squares()?;
+        let (noise, variance) =
+            (self.statistics.residual_norm(&line).powi(2) / self.weight(), share * (1.0 - share));
+        let level =
+            (share / (1.0 - share)).ln() - (0.5 - share) * (noise.recip() - variance.recip());
+        let coef: Vec<f64> = line.coef.iter().map(|coef| coef.hi / noise).collect();
+        Ok((noise > 0.4 * variance).then(|| Linear::through(level.into(), &means, &coef)))
+    }
+}

@@ -1,0 +1,290 @@
+//! All that a regression asks of its rows. Partitions answer where they are, and their answers are
+//! joined, so that rows in memory are just the case of one partition.
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Specification, default_priors, heavy_tails};
+use crate::data::{Linear, Matrix, OwnedRows, Rows};
+use crate::error::Result;
+use crate::family::{Choice, Family, Fitted, Kind, Start, WithFamily};
+use crate::likelihood::{Likelihood, Partitioned, Pass, Standardisation};
+use crate::numeric::Double;
+use crate::prediction::{Given, WIDTH, component, quantile};
+use crate::runtime::{Job, blocks_of};
+
+/// Starting values come from up to this many rows.
+pub const SAMPLED_ROWS: usize = 2001;
+/// A typical row, from up to this many.
+const FEW_ROWS: usize = 31;
+
+#[derive(Serialize, Deserialize)]
+pub enum Query {
+    Pass {
+        kind: Kind,
+        units: Standardisation,
+        pass: Pass,
+        points: Vec<f64>,
+    },
+    /// The weighted sums of the responses, of the trials and of their offsets, and the logarithm of
+    /// the sum of the exposures.
+    Totals,
+    /// The weight of the rows with a response above zero, and of those with one short of its trials.
+    Outcomes,
+    /// The weight of the rows in which each of these columns is not zero.
+    NonZero(Vec<usize>),
+    /// So many of the largest weights.
+    LargestWeights(usize),
+    /// The sum of the log density's constants, and the log-likelihood if every row had its own best
+    /// mean.
+    Constants {
+        choice: Choice,
+        auxiliaries: Vec<f64>,
+    },
+    OfSample(SampleQuery),
+}
+
+/// What a sample of the rows can answer.
+#[derive(Serialize, Deserialize)]
+pub enum SampleQuery {
+    /// For each predictor: its lower quartile, median and upper quartile, each one of its values.
+    Quartiles,
+    Totals,
+    /// The response's centre, its usual distance from there, and the largest offset.
+    ResponseScales {
+        intercept: bool,
+    },
+    /// How far a line lies above each row.
+    Excess(Linear),
+    /// The family's [`Start`]s about a line, end to end.
+    AuxiliaryStarts(Choice, Linear),
+    /// Rough lines through some of the rows, end to end.
+    RoughLines(heavy_tails::Subsets),
+    /// One if the priors at these positions leave every parameter to the likelihood.
+    PriorsGiveWay(Specification, Vec<usize>),
+}
+
+/// Asks partitions that are elsewhere.
+pub struct Remote<'a> {
+    pub ask: &'a (dyn Fn(&Query) -> Result<Vec<Double>> + Sync),
+    /// How many rows they hold, whether those count or not.
+    pub length: usize,
+}
+
+#[allow(clippy::large_enum_variant, reason = "a call has just one")]
+pub enum Source<'a> {
+    /// A Gaussian model needs only its statistics.
+    Absent,
+    Memory {
+        rows: Rows<'a>,
+        sample: OnceLock<OwnedRows>,
+    },
+    Partitions(Remote<'a>),
+}
+
+impl Partitioned for Remote<'_> {
+    fn pass(&self, likelihood: &Likelihood<'_>, pass: Pass, points: &[f64]) -> Result<Vec<Double>> {
+        let (kind, units) = (likelihood.kind, likelihood.units.clone());
+        (self.ask)(&Query::Pass { kind, units, pass, points: points.to_vec() })
+    }
+}
+
+impl<'a> Source<'a> {
+    pub fn of(rows: Rows<'a>) -> Self {
+        Self::Memory { rows, sample: OnceLock::new() }
+    }
+
+    pub fn length(&self) -> usize {
+        match self {
+            Self::Absent => 0,
+            Self::Memory { rows, .. } => rows.count(),
+            Self::Partitions(remote) => remote.length,
+        }
+    }
+
+    pub fn likelihood<'b>(
+        &'b self,
+        kind: Kind,
+        units: &'b Standardisation,
+    ) -> Option<Likelihood<'b>> {
+        let (rows, partitioned) = match self {
+            Self::Absent => return None,
+            Self::Memory { rows, .. } => (*rows, None),
+            Self::Partitions(remote) => {
+                let [x, y] = [units.predictors(), 1].map(Matrix::without_rows);
+                (Rows::new(x, y), Some(remote as &dyn Partitioned))
+            }
+        };
+        Some(Likelihood { kind, rows, units, statistics: None, partitioned })
+    }
+
+    pub fn ask(&self, query: &Query, job: &Job) -> Result<Vec<Double>> {
+        match (self, query) {
+            (Self::Absent, _) => unreachable!("only a Gaussian model goes without rows"),
+            (Self::Partitions(remote), _) => (remote.ask)(query),
+            (Self::Memory { rows, .. }, Query::OfSample(SampleQuery::Quartiles)) => {
+                query.answer(rows, job)
+            }
+            (Self::Memory { rows, sample }, Query::OfSample(_)) => query
+                .answer(&sample.get_or_init(|| rows.take(&rows.sample(SAMPLED_ROWS))).view(), job),
+            (Self::Memory { rows, .. }, _) => query.answer(rows, job),
+        }
+    }
+}
+
+fn doubles(values: impl IntoIterator<Item = f64>) -> Vec<Double> {
+    values.into_iter().map(Double::from).collect()
+}
+
+impl Query {
+    /// Of one partition or, for [`Self::OfSample`], of the sample.
+    pub fn answer(&self, rows: &Rows<'_>, job: &Job) -> Result<Vec<Double>> {
+        let weight_where = |test: &dyn Fn(usize) -> bool| -> f64 {
+            rows.counted().filter(|&row| test(row)).map(|row| rows.weight(row)).sum()
+        };
+        Ok(match self {
+            Self::Pass { kind, units, pass, points } => {
+                let source = Source::of(*rows);
+                source
+                    .likelihood(*kind, units)
+                    .expect("there are rows")
+                    .share(*pass, points, job)?
+            }
+            Self::Totals => doubles(totals(rows)),
+            Self::Outcomes => doubles([
+                weight_where(&|row| rows.y.get(row, 0) > 0.0),
+                weight_where(&|row| rows.y.get(row, 0) != rows.trials_of(row)),
+            ]),
+            Self::NonZero(columns) => {
+                doubles(columns.iter().map(|&j| weight_where(&|row| rows.x.get(row, j) != 0.0)))
+            }
+            Self::LargestWeights(count) => {
+                largest(doubles(rows.counted().map(|row| rows.single_weight(row))), *count)
+            }
+            Self::Constants { choice, auxiliaries } => {
+                doubles(constants(*choice, auxiliaries, rows, job)?)
+            }
+            Self::OfSample(query) => query.answer(rows, job)?,
+        })
+    }
+
+    /// The answer of two partitions together.
+    pub fn join(&self, left: &[Double], right: &[Double]) -> Vec<Double> {
+        match self {
+            Self::Pass { pass, .. } => pass.join(left, right),
+            Self::LargestWeights(count) => largest([left, right].concat(), *count),
+            Self::Totals => {
+                let mut sums = Pass::Losses.join(left, right);
+                sums[3] = log_add(left[3].hi, right[3].hi).into();
+                sums
+            }
+            _ => Pass::Losses.join(left, right),
+        }
+    }
+}
+
+impl SampleQuery {
+    fn answer(&self, rows: &Rows<'_>, job: &Job) -> Result<Vec<Double>> {
+        let (count, response) = (rows.count(), rows.predictors());
+        let excess = |line: &Linear, y: Option<Matrix<'_>>| -> Result<Vec<f64>> {
+            let mut values = vec![0.0; count];
+            line.evaluate(&rows.x, rows.offset, y, &mut values, job).map(|()| values)
+        };
+        Ok(match self {
+            Self::Quartiles => {
+                let few = rows.sample(FEW_ROWS);
+                doubles((0..rows.predictors()).flat_map(|column| {
+                    let mut values: Vec<f64> =
+                        few.iter().map(|&row| rows.x.get(row, column)).collect();
+                    values.sort_unstable_by(f64::total_cmp);
+                    [1, 2, 3].map(|quarter| values[quarter * few.len() / 4])
+                }))
+            }
+            Self::Totals => doubles(totals(rows)),
+            Self::ResponseScales { intercept } => {
+                let mut values: Vec<f64> =
+                    (0..count).map(|row| rows.value(row, response)).collect();
+                let centre = if *intercept { quantile(&mut values, 0.5) } else { 0.0 };
+                values.iter_mut().for_each(|value| *value = (*value - centre).abs());
+                let (median, total) = (quantile(&mut values, 0.5), values.iter().sum::<f64>());
+                let offset = (0..count).map(|row| rows.offset_of(row).abs()).fold(0.0, f64::max);
+                doubles([centre, if median > 0.0 { median } else { total / count as f64 }, offset])
+            }
+            Self::Excess(line) => doubles(excess(line, Some(rows.y))?),
+            Self::AuxiliaryStarts(choice, line) => {
+                struct Starts(Vec<Fitted>);
+
+                impl WithFamily for Starts {
+                    type Output = Vec<Start>;
+
+                    fn with<F: Family>(self) -> Vec<Start> {
+                        F::start(&self.0)
+                    }
+                }
+
+                let fitted = |(row, predictor): (usize, f64)| Fitted {
+                    y: rows.y.get(row, 0),
+                    mean: choice.link().mean(predictor.min(300.0)),
+                };
+                let fitted = excess(line, None)?.into_iter().enumerate().map(fitted).collect();
+                let starts = choice.family.with(Starts(fitted));
+                doubles(starts.iter().flat_map(|start| [start.value, start.low, start.high]))
+            }
+            Self::RoughLines(subsets) => subsets.lines(rows, job)?,
+            Self::PriorsGiveWay(specification, defaults) => {
+                doubles([default_priors::give_way(specification, defaults, rows, job)?.into()])
+            }
+        })
+    }
+}
+
+fn log_add(a: f64, b: f64) -> f64 {
+    if a == b { a + std::f64::consts::LN_2 } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() }
+}
+
+fn largest(mut values: Vec<Double>, count: usize) -> Vec<Double> {
+    if count < values.len() {
+        values.select_nth_unstable_by(count, |a, b| b.hi.total_cmp(&a.hi));
+        values.truncate(count);
+    }
+    values
+}
+
+fn totals(rows: &Rows<'_>) -> [f64; 4] {
+    let top = rows.counted().map(|row| rows.offset_of(row)).fold(f64::MIN, f64::max);
+    let [mut responses, mut trials, mut offsets, mut exposure] = [0.0; 4];
+    for row in rows.counted() {
+        let (weight, offset) = (rows.weight(row), rows.offset_of(row));
+        responses += weight * rows.y.get(row, 0);
+        trials += weight * rows.trials_of(row);
+        offsets += weight * rows.trials_of(row) * offset;
+        exposure += weight * (offset - top).exp();
+    }
+    [responses, trials, offsets, top + exposure.ln()]
+}
+
+fn constants(choice: Choice, auxiliaries: &[f64], rows: &Rows<'_>, job: &Job) -> Result<[f64; 2]> {
+    let family = component(choice, auxiliaries);
+    let of_span = |span| {
+        let [mut constant, mut loss] = [0.0; 2];
+        for range in blocks_of(span, WIDTH) {
+            let row = |lane: usize| (range.start + lane).min(range.end - 1);
+            let y = &std::array::from_fn(|lane| rows.y.get(row(lane), 0));
+            let trials = &std::array::from_fn(|lane| rows.trials_of(row(lane)));
+            // A response on an end of its range is fitted in the limit.
+            let best = |lane: usize| match (choice.link().forward)(y[lane] / trials[lane]) {
+                predictor if predictor.is_infinite() => 700f64.copysign(predictor),
+                predictor => predictor,
+            };
+            let losses = family.loss(Given { y, predictor: &std::array::from_fn(best), trials });
+            for (lane, row) in range.clone().enumerate().filter(|&(_, row)| rows.weight(row) != 0.0)
+            {
+                constant += rows.weight(row) * family.constant(y[lane], trials[lane]);
+                loss += rows.weight(row) * losses[lane];
+            }
+        }
+        Ok([constant, constant - loss])
+    };
+    job.reduce(rows.count(), of_span, |[a, b], [c, d]| [a + c, b + d])
+}

@@ -1,0 +1,98 @@
+//! Finds the columns that send a likelihood's maximum to infinity.
+
+use super::problem::TOLERANCE;
+use super::{Estimate, Problem, Query, Regression};
+use crate::error::{Error, Refusal, Result};
+use crate::family::{Kind, Support};
+use crate::model::{Joint, Prior};
+use crate::optimize::Status;
+
+/// Columns that move the linear predictor by less than this share of the most are not involved.
+pub const NEGLIGIBLE: f64 = 1e-6;
+const MAX_REFITS: usize = 8;
+
+/// The positions of `sizes`, the largest first.
+pub(super) fn by_size(sizes: &[f64]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..sizes.len()).collect();
+    order.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
+    order
+}
+
+impl Regression<'_> {
+    /// Fails if a search that did not converge was running off to infinity.
+    pub(super) fn refuse_separation(&self, found: &Estimate) -> Result<()> {
+        if found.converged() || !self.kind().can_separate() {
+            return Ok(());
+        }
+        if found.is_separated() {
+            return Err(self.explain_separation(found)?);
+        }
+        // Nearly dependent columns make Newton's last steps too noisy to show that they separate
+        // rows. The columns that do have then run furthest, for their spread given the others.
+        let (errors, layout) = (self.regress_on_all()?.unit_errors, self.layout());
+        let runs: Vec<f64> =
+            layout.coefficients().map(|j| (found.values[j].abs() / errors[j]).max(0.0)).collect();
+        let leading = by_size(&runs);
+        for count in 1..=leading.len().min(MAX_REFITS) {
+            let refit = self.on_columns(&found.problem, &leading[..count])?;
+            if refit.is_separated() {
+                return Err(self.explain_separation(&refit)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn explain_separation(&self, found: &Estimate) -> Result<Error> {
+        let outcomes = self.ask(&Query::Outcomes)?;
+        let has_trials = self.choice().declaration().support == Support::Successes;
+        if outcomes[0] == 0.0 || (has_trials && outcomes[1] == 0.0) {
+            return Ok(Refusal::OneClass { successes: outcomes[0] != 0.0 }.into());
+        }
+        let complete = found.status == Status::Unbounded { complete: true };
+        Ok(Refusal::Separation { columns: self.fewest_columns(found)?, complete }.into())
+    }
+
+    /// The leading columns of the separating direction that separate the rows as it does.
+    fn fewest_columns(&self, found: &Estimate) -> Result<Vec<usize>> {
+        let centre =
+            if self.has_intercept() { self.means().0 } else { vec![0.0; self.layout().predictors] };
+        let steps = found.step[self.layout().coefficients()].iter();
+        let moves: Vec<f64> = steps
+            .zip(self.spreads_about(&centre))
+            .map(|(step, spread)| step.abs() * spread)
+            .collect();
+        let mut involved = by_size(&moves);
+        let largest = moves.iter().copied().fold(0.0, f64::max);
+        involved.retain(|&column| moves[column] > NEGLIGIBLE * largest);
+        for count in 1..involved.len().min(MAX_REFITS + 1) {
+            if self.on_columns(&found.problem, &involved[..count])?.status == found.status {
+                involved.truncate(count);
+                break;
+            }
+        }
+        involved.sort_unstable();
+        Ok(involved)
+    }
+
+    /// The canonical family's fit on the intercept and some of the columns.
+    fn on_columns(&self, problem: &Problem, columns: &[usize]) -> Result<Estimate> {
+        let layout = self.layout();
+        let others = layout.coefficients().filter(|&j| !columns.contains(&layout.predictor(j)));
+        self.canonical_fit(problem.with_priors(others.map(|j| (j, Prior::known(0.0)))), TOLERANCE)
+    }
+
+    /// The same with only these parameters, under no prior.
+    pub(super) fn on_parameters(&self, problem: &Problem, free: &[usize]) -> Result<Estimate> {
+        let prior =
+            |j: usize| (j, if free.contains(&j) { Prior::ABSENT } else { Prior::known(0.0) });
+        let alone = problem.with_priors(self.layout().linear().map(prior));
+        self.canonical_fit(Problem { joint: Joint::Independent, ..alone }, 1e-3)
+    }
+
+    fn canonical_fit(&self, mut problem: Problem, tolerance: f64) -> Result<Estimate> {
+        problem.kind = Kind::Family(self.canonical());
+        problem.parameters.truncate(problem.layout().size());
+        let auxiliaries = vec![1.0; problem.layout().auxiliaries];
+        self.newton(&problem, &problem.values_of(&self.null_line()?, &auxiliaries), tolerance)
+    }
+}
