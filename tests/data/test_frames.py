@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyarrow import csv
 
 import credibly as cr
-from credibly.tables.columns import Columns
+from credibly.tables.arrays import Columns
 
 LIBRARIES = pytest.mark.parametrize(
     "make", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch, dict]

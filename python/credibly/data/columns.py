@@ -1,3 +1,3 @@
-"""Moved to `credibly.tables.columns`."""
+"""Moved to `credibly.tables.arrays`."""
 
-from credibly.tables.columns import COPIED_BYTES as COPIED_BYTES, Columns as Columns
+from credibly.tables.arrays import COPIED_BYTES as COPIED_BYTES, Columns as Columns

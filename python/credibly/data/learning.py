@@ -6,14 +6,14 @@ Each `reduce` is one pass. `mapped` runs at once in memory, and as part of each 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
-from credibly.data.draft import Draft
+from credibly.data.arguments import Draft
 from credibly.data.parsing import Partition
 from credibly.data.schema import Schema
 from credibly.errors import InputError
-from credibly.formula.derived import Derived
-from credibly.formula.expression import by_name
+from credibly.formula.expression import Derived, by_name
 from credibly.formula.summaries import Points, Request, with_transforms
 from credibly.formula.terms import assemble, learn_factors
 from credibly.tables.kinds import LABELS, NUMBERS, Kind, Labels, LevelCounts
@@ -37,7 +37,7 @@ def learn(
         if not found:
             raise InputError(NO_ROWS)
     schema = _with_kinds(schema, found, list(first.inputs))
-    parts = parts.mapped(partial(Partition.with_levels, schema=schema))
+    parts = parts.mapped(methodcaller("with_levels", schema))
     for role, field in ("y", "derived_response"), ("offset", "derived_offset"):
         if role in first.inputs:
             derived: Any = schema.derived[role]

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.data.arguments import read_tables
-from credibly.data.draft import read_draft
-from credibly.data.encoding import encode
+from credibly.data.arguments import read_draft, read_tables
 from credibly.data.learning import learn
 from credibly.data.parsing import Partition, derived_inputs
 from credibly.data.response import Support
@@ -56,7 +54,7 @@ def read_predictor_rows(
     rows = Rows(schema, x, np.zeros(len(x)), weights, offset).copied()
     part = Partition(rows, {"X": Table(rows.x, schema.names, None, tables["X"].kinds)} | inputs)
     part, schema = learn(part, part, draft, basis, intercept)
-    rows = encode(schema, Support("real"), False, part).with_extents()
+    rows = part.encoded(schema, Support("real")).with_extents()
     return replace(rows, trials=None if trials is None else trials.copy()), intercept
 
 

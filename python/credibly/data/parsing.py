@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly.data.arguments import read_tables
+from credibly.data.response import Classes, Support, zero_or_one
 from credibly.data.rows import DROP_ADVICE, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.numeric import Array, whole_if_near
 from credibly.options import choice
-from credibly.tables.arrays import EXACT_INTEGERS
-from credibly.tables.columns import COPIED_BYTES
+from credibly.tables.arrays import COPIED_BYTES, EXACT_INTEGERS
 from credibly.tables.faults import check_counts, check_finite, check_weights, missing_rows
 from credibly.tables.groups import read_labels
 from credibly.tables.kinds import recode
@@ -52,6 +52,21 @@ class Partition:
             recode(table.values, table.names or (), table.found, kinds, self.mask, schema.label)
             inputs[role] = Table(table.values, table.names, None, kinds)
         return replace(self, inputs=inputs) if inputs else self
+
+    def classes(self, schema: Schema) -> Classes:
+        return Classes.of(self._with_derived(schema), self.labels)
+
+    def encoded(self, schema: Schema, support: Support, robust: bool = False) -> Rows:
+        """The last stage, after `with_levels`: the rows that the core reads."""
+        rows = support.prepared(self._with_derived(schema) if self.inputs else self.rows, robust)
+        if schema.classes is not None:
+            rows = replace(rows, schema=schema, y=zero_or_one(rows, self.labels, schema.classes))
+        return rows.expanded(schema)
+
+    def _with_derived(self, schema: Schema) -> Rows:
+        derived = [item for item in schema.derived.items() if item[0] in self.inputs]
+        values: Any = {role: one(self.inputs[role].values, self.mask) for role, one in derived}
+        return replace(self.rows, **values) if values else self.rows
 
     def reduce(self, function: Callable[["Partition"], Any], combine: Any = None) -> Any:
         return function(self)

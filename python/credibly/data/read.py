@@ -6,10 +6,10 @@ The stages run over partitions, and data in memory is a single one.
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
-from credibly.data.draft import Draft, read_draft
-from credibly.data.encoding import encode, find_classes
+from credibly.data.arguments import Draft, read_draft
 from credibly.data.learning import learn
 from credibly.data.parsing import Partition, parse
 from credibly.data.response import Support
@@ -64,14 +64,11 @@ def read_data(
     has_classes = support.has_trials and trials is None
     parts, first, draft = _parse(X, y, side, missing, None, has_classes, basis, owned_bytes)
     schema, intercept = first.rows.schema, intercept and draft.intercept
-    if (
-        parts is first
-        and (first.inputs or missing == "drop" or may_be_empty)
-        and not first.rows.total
-    ):
+    if parts is first and not may_be_empty:
+        first.rows.refuse_empty_column()
+    if parts is first and (first.inputs or may_be_empty) and not first.rows.total:
         if may_be_empty:
             return summarise(first.rows, intercept, execution), intercept
-        first.rows.refuse_empty_column()
         check_row_count(0, 1)
     if first.inputs or parts is not first:
         parts, schema = learn(parts, first, draft, basis, intercept)
@@ -82,7 +79,7 @@ def read_data(
         with suppress(ClassError):
             return _summarised(parts, replace(schema, classes=(0, 1)), *options), intercept
     if has_classes:
-        schema = replace(schema, classes=parts.reduce(partial(find_classes, schema)).pair())
+        schema = replace(schema, classes=parts.reduce(methodcaller("classes", schema)).pair())
     return _summarised(parts, schema, *options), intercept
 
 
@@ -97,11 +94,11 @@ def _summarised(
     execution: Execution,
 ) -> Summarised:
     if isinstance(parts, Partition):
-        rows = encode(schema, support, robust, parts)
+        rows = parts.encoded(schema, support, robust)
         # Before the statistics, which take memory by the square of the columns.
         _check_size(schema, rows.total, rows.dropped_count, intercept, flat)
         return summarise(rows.with_extents() if parts.inputs else rows, intercept, execution)
-    parts = parts.mapped(partial(encode, schema, support, robust))
+    parts = parts.mapped(methodcaller("encoded", schema, support, robust))
     data = summarise(replace(parts, schema=schema, wants_sample=wants_sample), intercept, execution)
     _check_size(schema, data.statistics.n_rows, data.statistics.n_dropped, intercept, flat)
     return data
@@ -164,8 +161,8 @@ def read_further(
         )
     if parts is first and intercept is not None:
         parts, schema = with_new_levels(first, intercept)
-    parts = parts.mapped(partial(Partition.with_levels, schema=schema))
-    rows: RowSet = parts.mapped(partial(encode, schema, support, False))
+    parts = parts.mapped(methodcaller("with_levels", schema))
+    rows: RowSet = parts.mapped(methodcaller("encoded", schema, support))
     return rows
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from credibly.formula.derived import Derived
 from credibly.formula.expansion import MAX_COLUMNS as MAX_COLUMNS, Expansion
+from credibly.formula.expression import Derived
 from credibly.formula.summaries import Extent
 from credibly.numeric import Array
 from credibly.tables.kinds import NUMBERS, Kind, check_span

@@ -1,5 +1,5 @@
-"""Moved to `draft`."""
+"""Moved to `arguments`."""
 
-from credibly.data.draft import read_draft
+from credibly.data.arguments import read_draft
 
 first_source = read_draft

@@ -168,3 +168,20 @@ def _apply(function: Any, *arguments: Any) -> Any:
         if (gaps := np.isnan(argument)).any():
             result = np.where(gaps, np.nan, result)
     return result
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A formula's response or offset: one value for each row, computed from a frame."""
+
+    value: Expression
+    kinds: tuple[Kind, ...] | None = None
+    """Of the columns that it reads. None until it is learnt."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.value.tree.names
+
+    def __call__(self, x: Array, mask: Any) -> Array:
+        """From its columns, whose labels are positions among their levels."""
+        return self.value(by_name(x, self.names, self.kinds or ()), mask).copy()

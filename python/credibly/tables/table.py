@@ -10,9 +10,7 @@ import numpy as np
 
 from credibly.errors import InputError, counted
 from credibly.numeric import Array
-from credibly.tables.arrays import READABLE, real_array
-from credibly.tables.arrow import readable
-from credibly.tables.columns import COPIED_BYTES, Columns
+from credibly.tables.arrays import COPIED_BYTES, READABLE, Columns, real_array
 from credibly.tables.kinds import LABELS, NUMBERS, Kind, Labels, conform
 from credibly.tables.series import (
     as_series,
@@ -20,6 +18,7 @@ from credibly.tables.series import (
     is_missing,
     read_column,
     read_numbers,
+    readable,
     series_names,
 )
 from credibly.tables.text import folded

@@ -13,8 +13,7 @@ import numpy as np
 from credibly import _core
 from credibly.data.rows import SAMPLED_ROWS, Rows, RowSet
 from credibly.data.schema import Schema
-from credibly.data.statistics import SufficientStatistics, Summarised, summarise
-from credibly.data.training import TrainingData
+from credibly.data.statistics import SufficientStatistics, Summarised, TrainingData, summarise
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
 from credibly.formula.summaries import Extent
