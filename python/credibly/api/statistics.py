@@ -119,11 +119,8 @@ class SufficientStatistics(statistics.SufficientStatistics):
         """
         from credibly.io.archive import save
 
-        save(
-            statistics.SufficientStatistics(self.sums, self.schema, self.n_dropped),
-            repr(self),
-            path,
-        )
+        plain = statistics.SufficientStatistics(self.sums, self.schema, self.n_dropped)
+        save(plain, repr(self), path)
 
 
 def _schema_of(like: Any) -> Any:

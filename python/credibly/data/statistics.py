@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -29,12 +29,6 @@ class SufficientStatistics:
     schema: Schema
     n_dropped: int = 0
     """How many rows were left out for missing values."""
-
-    @staticmethod
-    def from_data(*arguments: Any, **options: Any) -> Any:
-        from credibly.api.statistics import SufficientStatistics
-
-        return SufficientStatistics.from_data(*arguments, **options)
 
     @property
     def n_rows(self) -> int:
