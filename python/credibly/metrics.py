@@ -146,13 +146,13 @@ def _labels(value: Any, label: str) -> tuple[Table, list[Any]]:
         return table, list(labels)
     distinct, codes = np.unique(table.values, return_inverse=True)
     positions = np.where(np.isfinite(table.values), codes, np.nan)
-    return table._replace(values=positions), distinct[np.isfinite(distinct)].tolist()
+    return Table(positions, table.names, table.row_labels), distinct[np.isfinite(distinct)].tolist()
 
 
 def _recoded(table: Table, codes: list[float]) -> Table:
     """With `codes` in place of the positions. Missing values stay missing."""
     positions = np.nan_to_num(table.values, nan=-1).astype(int)
-    return table._replace(values=np.array([*codes, np.nan])[positions])
+    return Table(np.array([*codes, np.nan])[positions], table.names, table.row_labels)
 
 
 def accuracy(observed: Any, predicted: Any, *, weights: Any = None) -> float:

@@ -92,7 +92,7 @@ def sample(
     )
     result = Samples(found, layout, density.at(run.draws[0, 0]), density, execution)
     if options.check:
-        hint = ", give a gradient," * (gradient is None and proposal is None)
+        hint = ", give a gradient," if gradient is None and proposal is None else ""
         result.require_convergence(
             f"Choose parameters that depend less on each other{hint} or ask for more draws."
         )

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from credibly.data.options import fixed_seed, fraction, tail_probability, whole_number
 from credibly.data.table import read_table
-from credibly.distributions.inversion import invert
+from credibly.distributions.inversion import LARGEST, invert
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, Generator, read_only, reserve
 
@@ -28,6 +29,21 @@ def check_draw_count(values: int) -> None:
         )
     # A sampler holds its draws several times over while it judges them.
     reserve(5 * values, "The draws")
+
+
+def draw_sample(
+    draw: Callable[[Generator, tuple[int, ...]], Any], shape: tuple[int, ...], n: int, seed: Any
+) -> Array:
+    """`n` draws of `shape`, once the arguments have passed their checks."""
+    size = (whole_number("n", n, least=0), *shape)
+    check_draw_count(prod(size))
+    with np.errstate(all="ignore"):
+        return np.asarray(draw(np.random.default_rng(fixed_seed(seed)), size))
+
+
+def along_first_axis(values: Array, dimensions: int) -> Array:
+    """A vector that broadcasts against arrays of so many `dimensions`, in front of them."""
+    return values.reshape(-1, *[1] * dimensions)
 
 
 def number_or_array(values: Any) -> Any:
@@ -95,7 +111,8 @@ class Distribution(ABC):
     def interval(self, level: float = 0.95) -> Array:
         """The equal-tailed interval, with its two ends along the last axis."""
         tail = tail_probability(level)
-        return np.stack([self.quantile(tail), self.quantile(1 - tail)], axis=-1)
+        tails = along_first_axis(np.array([tail, 1 - tail]), len(self.batch_shape))
+        return np.stack(tuple(self.quantile(tails)), axis=-1)
 
     def hdi(self, level: float = 0.95) -> Array:
         """As `interval`, but of the highest density: the shortest that holds `level`."""
@@ -105,10 +122,7 @@ class Distribution(ABC):
 
     def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
         """`n` independent draws, along the first axis."""
-        size = (whole_number("n", n, least=0), *self.batch_shape)
-        check_draw_count(size[0] * int(np.prod(size[1:])))
-        with np.errstate(all="ignore"):
-            return np.asarray(self.draw(np.random.default_rng(fixed_seed(seed)), size))
+        return draw_sample(self.draw, self.batch_shape, n, seed)
 
     def _apply(self, function: Callable[[Array], Any], x: Any) -> Any:
         values, shape = read_floats(x, "x"), self.batch_shape
@@ -127,7 +141,7 @@ class Distribution(ABC):
         return np.broadcast_to(values, self.batch_shape) if self.batch_shape else float(values)
 
     def _broadcast(self, x: Array) -> Array:
-        return np.broadcast_to(x, np.broadcast_shapes(x.shape, self.batch_shape))
+        return x + np.zeros(self.batch_shape)
 
     def _with_ends(self, probability: Array, quantiles: Any) -> Any:
         """Quantiles that were searched for, with the support's ends at probabilities 0 and 1."""
@@ -156,7 +170,7 @@ class Distribution(ABC):
         """Where the distribution lies, and about how wide it is."""
         return self._mean(), self._sd()
 
-    def _span(self, below: Array, level: float) -> tuple[Array, Array]:
+    def _interval_from(self, below: Array, level: float) -> tuple[Array, Array]:
         """The interval that holds `level`, with the probability `below` under it."""
         up_to = np.where(below == 1 - level, 1.0, below + level)
         return self._quantile(below), self._quantile(up_to)
@@ -167,30 +181,24 @@ class Distribution(ABC):
 
         def balance(below: Array) -> Array:
             """It rises through one half where the ends' densities are equal."""
-            inner = np.clip(np.nan_to_num(below), EDGE * half, (2 - EDGE) * half)
-            left, right = map(self._logpdf, self._span(inner, level))
+            inner = np.clip(below, EDGE * half, (2 - EDGE) * half)
+            left, right = map(self._logpdf, self._interval_from(inner, level))
             gap = np.where(left == right, 0.0, left - right)
             return np.where(
-                below <= 0, 0.0, np.where(below >= 2 * half, 1.0, (1 + np.tanh(gap / 8)) / 2)
+                below <= 0, 0.25, np.where(below >= 2 * half, 0.75, (1 + np.tanh(gap / 8)) / 2)
             )
 
         first, last = balance(EDGE * half), balance((2 - EDGE) * half)
-        below = np.select(
-            [first == last, first > 0.5, last < 0.5],
-            [half * (1 - np.sign(first - 0.5)), 0, 2 * half],
-            np.nan,
-        )
-        if np.isnan(below).any():
-            settled = ~np.isnan(below)
+        # Unless the balance crosses one half, the interval is at a bound, or the density is level.
+        below = half * (1 - np.sign(first - 0.5))
+        crosses = (first <= 0.5) & (last >= 0.5) & (first != last)
+        if crosses.any():
+            middle = np.full(self.batch_shape, 0.5)
             found = invert(
-                lambda x: np.where(settled, 0.5 + x - half, balance(x)),
-                0.5 + 0 * half,
-                half,
-                half,
-                whole=False,
+                lambda x: np.where(crosses, balance(x), 0.5 + x - half), middle, half, half, False
             )
-            below = np.where(settled, below, found)
-        return self._span(below, level)
+            below = np.where(crosses, found, below)
+        return self._interval_from(below, level)
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._quantile(generator.random(size))
@@ -212,34 +220,59 @@ class Delegating(Distribution):
         return self._inner.support
 
     def _mean(self) -> Any:
-        return self._inner._mean()
+        return self._inner.mean
 
     def _sd(self) -> Any:
-        return self._inner._sd()
+        return self._inner.sd
 
     def _logpdf(self, x: Array) -> Any:
-        return self._inner._logpdf(x)
+        return self._inner.logpdf(x)
 
     def _cdf(self, x: Array) -> Any:
-        return self._inner._cdf(x)
+        return self._inner.cdf(x)
 
     def _quantile(self, probability: Array) -> Any:
-        return self._inner._quantile(probability)
+        return self._inner.quantile(probability)
 
     def _densest(self, level: float) -> tuple[Any, Any]:
-        return self._inner._densest(level)
+        ends = self._inner.hdi(level)
+        return ends[..., 0], ends[..., 1]
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._inner.draw(generator, size)
 
 
+class Joint(ABC):
+    """A distribution of several numbers, whose summaries are those of its marginals."""
+
+    @property
+    @abstractmethod
+    def marginals(self) -> Distribution: ...
+
+    @property
+    def sd(self) -> Any:
+        """The standard deviation of each marginal."""
+        return self.marginals.sd
+
+    def interval(self, level: float = 0.95) -> Array:
+        return self.marginals.interval(level)
+
+    def hdi(self, level: float = 0.95) -> Array:
+        return self.marginals.hdi(level)
+
+    def cdf(self, x: Any) -> Any:
+        return self.marginals.cdf(x)
+
+
 def read_parameter(value: Any, label: str, positive: bool) -> Any:
     """A finite float, or a frozen copy of an array of them."""
-    if type(value) is float and (0 if positive else -np.inf) < value < np.inf:
-        return value
-    values = np.array(read_table(value, label).values, dtype=np.float64)
-    if not np.all(np.isfinite(values) & ((values > 0) | (not positive))):
-        raise InputError(f"{label} must be finite{' and positive' * positive}, not {value!r:.80}.")
+    least = 0 if positive else -np.inf
+    if type(value) in (int, float) and value > least and abs(value) < LARGEST:
+        return float(value)
+    values = np.array(read_floats(value, label))
+    if not np.all((values > least) & (values < np.inf)):
+        wanted = "finite and positive" if positive else "finite"
+        raise InputError(f"{label} must be {wanted}, not {value!r:.80}.")
     return number_or_array(read_only(values))
 
 
@@ -279,9 +312,6 @@ class Parameters:
     def parameters(self) -> dict[str, Any]:
         """The parameters by name, in the order that the constructor takes them."""
         return {name: getattr(self, name) for name in self._names()}
-
-    def _parameters(self) -> dict[str, Any]:
-        return self.parameters
 
     def __repr__(self) -> str:
         shown = ", ".join(map(show_parameter, self.parameters.values()))

@@ -1,18 +1,16 @@
 """The Uniform distribution, and the truncated Normal that measurements make of it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from credibly.distributions.base import Distribution, Parametric, read_parameter
-from credibly.distributions.conjugate import Conjugate
-from credibly.distributions.contrast import Difference, average, nodes_of
+from credibly.distributions.base import Distribution, along_first_axis
+from credibly.distributions.contrast import Difference
 from credibly.distributions.inversion import invert
-from credibly.distributions.observed import Measurements, common_shape
-from credibly.distributions.real import Normal
+from credibly.distributions.observed import Measurements
+from credibly.distributions.real import Normal, NormalMean
 from credibly.errors import InputError
 from credibly.numeric import Array, legendre_rule
 
@@ -21,8 +19,8 @@ NEGLIGIBLE = 50.0
 NODES = 64
 
 
-class Bounded(Conjugate[Measurements]):
-    """A belief about a Normal mean that lies between `low` and `high`."""
+class Bounded(NormalMean):
+    """The distribution of a Normal mean that lies between `low` and `high`."""
 
     low: Any
     high: Any
@@ -36,16 +34,9 @@ class Bounded(Conjugate[Measurements]):
     def support(self) -> tuple[Any, Any]:
         return self.low, self.high
 
-    def update(self, values: Any, *, sigma: Any) -> "Bounded":
-        """The posterior of a mean, from `values` along the last axis with known noise `sigma`."""
-        updated: Bounded = self._after(Measurements.read(values, sigma))
-        return updated
-
     def predictive(self, sigma: Any) -> Distribution:
         """The distribution of a new value with noise `sigma`."""
-        noise = Normal(0.0, read_parameter(sigma, "sigma", positive=True))
-        common_shape(low=np.empty(self.batch_shape, bool), sigma=noise.scale)
-        return Convolution(self, noise)
+        return Convolution(self, Normal(0.0, self._read_sigma(sigma)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,10 +47,10 @@ class Uniform(Bounded):
     high: Any
     _signed: ClassVar[tuple[str, ...]] = ("low", "high")
 
-    def _given(self, data: Measurements) -> Parametric:
+    def _posterior(self, data: Measurements) -> Bounded:
         if not np.all(data.count):
             return Uniform(self.low + 0 * data.mean, self.high)
-        return TruncatedNormal.computed(data.mean, 1 / data.strength, self.low, self.high)
+        return TruncatedNormal.computed(data.mean, 1 / data.inverse_se, self.low, self.high)
 
     def _mean(self) -> Any:
         return (self.low + self.high) / 2
@@ -90,18 +81,19 @@ class TruncatedNormal(Bounded):
     high: Any
     _signed: ClassVar[tuple[str, ...]] = ("loc", "low", "high")
 
-    def _given(self, data: Measurements) -> Parametric:
+    def _posterior(self, data: Measurements) -> Bounded:
         both = data.with_prior(self.loc, 1 / self.scale)
-        return TruncatedNormal.computed(both.mean, 1 / both.strength, self.low, self.high)
+        return TruncatedNormal.computed(both.mean, 1 / both.inverse_se, self.low, self.high)
 
     def _mode(self) -> Any:
         return np.clip(self.loc, self.low, self.high)
 
-    def _log_height(self, t: Any) -> Any:
+    def _log_kernel(self, t: Any) -> Any:
         return -t * ((self._mode() - self.loc) / self.scale + t / 2)
 
     @cached_property
-    def _reach(self) -> tuple[Any, Any]:
+    def _limits(self) -> tuple[Any, Any]:
+        """Of integration, in scales from the mode."""
         slope = np.abs(self._mode() - self.loc) / self.scale
         most = 2 * NEGLIGIBLE / (slope + np.hypot(slope, np.sqrt(2 * NEGLIGIBLE)))
         low, high = (
@@ -111,15 +103,15 @@ class TruncatedNormal(Bounded):
 
     def _masses(self, high: Any) -> tuple[Array, Array]:
         """Nodes from the low end up to `high`, along a first axis, and the mass at each."""
-        low, high = np.broadcast_arrays(self._reach[0], high)
-        nodes, weights = (one.reshape(-1, *[1] * low.ndim) for one in legendre_rule(NODES))
+        low, high = np.broadcast_arrays(self._limits[0], high)
+        nodes, weights = (along_first_axis(one, low.ndim) for one in legendre_rule(NODES))
         t = low + (high - low) * nodes
-        return t, (high - low) * weights * np.exp(self._log_height(t))
+        return t, (high - low) * weights * np.exp(self._log_kernel(t))
 
     @cached_property
     def _moments(self) -> tuple[Any, Any, Any]:
         """The total mass, and the mean and standard deviation in scales from the mode."""
-        t, masses = self._masses(self._reach[1])
+        t, masses = self._masses(self._limits[1])
         mean = np.average(t, axis=0, weights=masses)
         variance = np.average((t - mean) ** 2, axis=0, weights=masses)
         return masses.sum(axis=0), mean, np.sqrt(variance)
@@ -132,11 +124,11 @@ class TruncatedNormal(Bounded):
 
     def _logpdf(self, x: Array) -> Any:
         t = (x - self._mode()) / self.scale
-        density = self._log_height(t) - np.log(self.scale * self._moments[0])
+        density = self._log_kernel(t) - np.log(self.scale * self._moments[0])
         return np.where((x >= self.low) & (x <= self.high), density, -np.inf)
 
     def _share_below(self, t: Array) -> Array:
-        return np.asarray(self._masses(np.clip(t, *self._reach))[1].sum(axis=0) / self._moments[0])
+        return np.asarray(self._masses(np.clip(t, *self._limits))[1].sum(axis=0) / self._moments[0])
 
     def _cdf(self, x: Array) -> Any:
         return np.minimum(self._share_below((x - self._mode()) / self.scale), 1)
@@ -154,18 +146,9 @@ class Convolution(Difference):
     first: Bounded
     second: Normal
 
-    @cached_property
-    def _nodes(self) -> Any:
-        """The noise has no bounds, so these serve for every value. They are slow to find."""
-        return nodes_of(self.first, np.zeros(self.batch_shape), 1.0)
-
-    def _over_first(self, low: Array, high: Array, function: Callable[[Array], Any]) -> Any:
-        axes_of_values = tuple(range(1, 1 + low.ndim - len(self.batch_shape)))
-        return average(function(np.expand_dims(self._nodes, axes_of_values)))
-
     def _logpdf(self, x: Array) -> Any:
         """The evidence of one measurement, which stays accurate far into the tails."""
         sigma = self.second.scale
         one = Measurements(1.0, np.where(np.isinf(x), 0.0, x), 1 / sigma, 0.0, np.log(sigma))
-        evidence = self.first._given(one)._remembering(self.first, one).log_evidence
-        return np.where(np.isinf(x), -np.inf, evidence)
+        prior = self.first.computed(*self.first.parameters.values())
+        return np.where(np.isinf(x), -np.inf, prior.condition_on(one).log_evidence)

@@ -1,15 +1,12 @@
 """Counts of successes, and of categories, whose probabilities are themselves uncertain."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from credibly.data.options import fixed_seed, whole_number
-from credibly.data.table import read_table
-from credibly.distributions.base import Parameters, check_draw_count, number_or_array
+from credibly.distributions.base import Joint, Parameters, draw_sample, number_or_array, read_floats
 from credibly.distributions.discrete import Count, log_choose
 from credibly.distributions.observed import common_shape, log_multinomial_beta
 from credibly.errors import InputError, UndefinedError
@@ -41,7 +38,7 @@ class BetaBinomial(Count):
         return ways + betaln(self.a + count, self.b + failures) - betaln(self.a, self.b)
 
     @cached_property
-    def _running(self) -> Array:
+    def _cumulative(self) -> Array:
         """The probability up to each count, along the last axis."""
         most = int(np.max(self.trials, initial=0))
         if (size := (most + 1) * int(np.prod(self.batch_shape))) > MAX_SUMMED_COUNTS:
@@ -51,12 +48,12 @@ class BetaBinomial(Count):
             )
         running, each = np.empty((*self.batch_shape, most + 1)), self[..., None]
         for part in chunks(most + 1, size // (most + 1)):
-            running[..., part] = np.exp(each._logpdf(np.arange(part.start, part.stop, dtype=float)))
+            running[..., part] = np.exp(each.logpmf(np.arange(part.start, part.stop, dtype=float)))
         return np.cumsum(running, axis=-1, out=running)
 
     def _up_to(self, count: Array) -> Any:
-        places = np.clip(np.nan_to_num(count), 0, self._running.shape[-1] - 1).astype(np.intp)
-        return np.minimum(self._running[(*np.indices(self.batch_shape, sparse=True), places)], 1)
+        places = np.clip(count, 0, self._cumulative.shape[-1] - 1).astype(np.intp)
+        return np.minimum(self._cumulative[(*np.indices(self.batch_shape, sparse=True), places)], 1)
 
     def _quantile(self, probability: Array) -> Any:
         # The allowance keeps rounding from passing over a count whose probability is exact.
@@ -72,15 +69,10 @@ class BetaBinomial(Count):
         return generator.binomial(trials, generator.beta(self.a, self.b, size)).astype(float)
 
 
-class Parts(Parameters, ABC):
-    """Parts of a whole, along the last axis. Moments and intervals are of each part alone."""
+class Composition(Parameters, Joint):
+    """Composition of a whole, along the last axis. Moments and intervals are of each part alone."""
 
     alpha: Any
-
-    @property
-    @abstractmethod
-    def marginals(self) -> Any:
-        """The distribution of each part."""
 
     @property
     def _rest(self) -> Array:
@@ -94,30 +86,12 @@ class Parts(Parameters, ABC):
     def mean(self) -> Any:
         return self.marginals.mean
 
-    @property
-    def sd(self) -> Any:
-        return self.marginals.sd
-
-    def interval(self, level: float = 0.95) -> Any:
-        """Equal-tailed intervals, with their two ends along a new last axis."""
-        return self.marginals.interval(level)
-
-    def hdi(self, level: float = 0.95) -> Any:
-        """As `interval`, but of the highest density."""
-        return self.marginals.hdi(level)
-
-    def cdf(self, x: Any) -> Any:
-        """For each part alone, the probability of at most `x`."""
-        return self.marginals.cdf(x)
-
     def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
         """`n` independent draws, along the first axis."""
-        size = (whole_number("n", n, least=0), *self.marginals.batch_shape)
-        check_draw_count(int(np.prod(size, dtype=object)))
-        return self.draw(np.random.default_rng(fixed_seed(seed)), size)
+        return draw_sample(self.draw, self.marginals.batch_shape, n, seed)
 
     def _read(self, x: Any, label: str = "x") -> Array:
-        values = read_table(x, label).values.astype(np.float64)
+        values = read_floats(x, label)
         if values.shape[-1:] != self.alpha.shape[-1:] or np.isnan(values).any():
             raise InputError(f"{label} needs {self.alpha.shape[-1]} numbers along its last axis.")
         common_shape(alpha=self.alpha, values=values)
@@ -132,7 +106,7 @@ class Parts(Parameters, ABC):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DirichletMultinomial(Parts):
+class DirichletMultinomial(Composition):
     trials: Any
     alpha: Any
 

@@ -1,7 +1,7 @@
 """What the distributions that learn from data in closed form have in common."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 
@@ -18,34 +18,36 @@ Data = TypeVar("Data")
 Summary = TypeVar("Summary", bound=Observed)
 
 
-class Learner(Generic[Data]):
+class Updatable(Generic[Data]):
     """A distribution that remembers its first prior and a summary of all its data since."""
 
-    _learnt: tuple[Any, Any] | None = None
+    _history: tuple[Any, Data] | None = None
 
     @property
     def prior(self) -> Any:
         """The distribution before any update."""
-        return self if self._learnt is None else self._learnt[0]
+        return self if self._history is None else self._history[0]
 
     @property
     def _data(self) -> Data:
-        if self._learnt is None:
+        if self._history is None:
             raise UndefinedError(f"{self!r} has seen no data. Call update() first.")
-        data: Data = self._learnt[1]
-        return data
+        return self._history[1]
 
     @abstractmethod
-    def _given(self, data: Data) -> Any:
-        """The posterior, with this as the prior."""
+    def _posterior(self, data: Data) -> "Updatable[Data]":
+        """With this as the prior."""
 
-    def _after(self, data: Any) -> Any:
-        """Each update starts again from the first prior, so that many equal one."""
-        data = data if self._learnt is None else self._learnt[1] + data
-        return self.prior._given(data)._remembering(self.prior, data)
+    def condition_on(self, data: Any) -> Self:
+        """The posterior from summarised data. It starts again from the first prior, so that many
+        updates equal one."""
+        if self._history is not None:
+            return cast(Self, self.prior.condition_on(self._data + data))
+        return cast(Self, self._posterior(data).with_history(self, data))
 
-    def _remembering(self, prior: Any, data: Data) -> Self:
-        object.__setattr__(self, "_learnt", (prior, data))
+    def with_history(self, prior: Any, data: Data) -> Self:
+        """Mark a newly made distribution as the posterior of `prior` after `data`."""
+        object.__setattr__(self, "_history", (prior, data))
         return self
 
 
@@ -55,25 +57,25 @@ def defined_estimate(estimate: Any) -> Any:
     return number_or_array(estimate)
 
 
-class Conjugate(Learner[Summary], Comparable, Parametric):
+class Conjugate(Updatable[Summary], Comparable, Parametric):
     """A distribution of one unknown number, or an array of them."""
 
-    def _after(self, data: Summary) -> Any:
-        common_shape(prior=np.empty(self.batch_shape, bool), data=np.empty(data.shape, bool))
-        return super()._after(data)
+    def condition_on(self, data: Summary) -> Self:
+        common_shape(prior=self, data=data)
+        return super().condition_on(data)
 
     @property
-    def _marginal(self) -> Parametric:
+    def marginals(self) -> Parametric:
         return self
 
     def __getitem__(self, index: Any) -> Self:
         some = super().__getitem__(index)
-        object.__setattr__(some, "_whole_of", self._whole_of)
-        if self._learnt is None:
+        object.__setattr__(some, "joint_alpha", self.joint_alpha)
+        if self._history is None:
             return some
         prior, shape = self.prior, self.batch_shape
         values = (np.broadcast_to(one, shape)[index] for one in prior.parameters.values())
-        return some._remembering(prior.computed(*values), self._data.at(shape, index))
+        return some.with_history(prior.computed(*values), self._data.at(shape, index))
 
     @property
     def mle(self) -> Any:
@@ -84,14 +86,14 @@ class Conjugate(Learner[Summary], Comparable, Parametric):
     @property
     def log_evidence(self) -> Any:
         """The log marginal likelihood of all the data so far. For counts, of their totals."""
-        if self._learnt is None:
+        if self._history is None:
             return self._spread(0.0)
         # Bayes's rule holds at any value that is not on a bound.
         low, high = self.support
         value = np.asarray(np.clip(self._mean(), np.nextafter(low, high), np.nextafter(high, low)))
         with np.errstate(all="ignore"):
             return self._spread(
-                self._data.log_likelihood(value) + self.prior._logpdf(value) - self._logpdf(value)
+                self._data.log_likelihood(value) + self.prior.logpdf(value) - self._logpdf(value)
             )
 
     def plot(self, *, label: str = "value", ax: "Axes | None" = None) -> "Axes":
@@ -100,6 +102,6 @@ class Conjugate(Learner[Summary], Comparable, Parametric):
             raise InputError(
                 "This is an array of distributions. Plot one, as in posterior[0].plot()."
             )
-        if self._learnt is None:
+        if self._history is None:
             return draw_update(self, None, None, label, ax)
         return draw_update(self.prior, self._data.log_likelihood, self, label, ax)

@@ -38,12 +38,15 @@ class Discrete(Distribution):
         """Halves the range of the probability below the interval, towards ends that are equally
         likely. The last intervals tried on its two sides differ by a count, and one is the best."""
         least, most = np.zeros(self.batch_shape), np.full(self.batch_shape, 1 - level)
-        early, late = np.array(self._span(least, level)), np.array(self._span(most, level))
+        early, late = (
+            np.array(self._interval_from(least, level)),
+            np.array(self._interval_from(most, level)),
+        )
         for _ in range(HALVINGS):
             if np.all(np.abs(late - early).sum(axis=0) <= 1):
                 break
             middle = (least + most) / 2
-            ends = np.array(self._span(middle, level))
+            ends = np.array(self._interval_from(middle, level))
             rising = self._logpdf(ends[0]) < self._logpdf(ends[1])
             least, early = np.where(rising, middle, least), np.where(rising, ends, early)
             most, late = np.where(rising, most, middle), np.where(rising, late, ends)
@@ -136,11 +139,11 @@ class Poisson(Count):
             # Those terms then cancel to nothing, so Stirling's series takes the factorial's place.
             size = np.maximum(count, STIRLING_COUNT)
             excess = (self.rate - size) / size
-            misfit = size * (
+            deviance = size * (
                 excess - np.where(excess < -0.5, np.log(self.rate / size), np.log1p(excess))
             )
             found = np.where(
-                large, -misfit - 0.5 * np.log(2 * np.pi * size) - 1 / (12 * size), found
+                large, -deviance - 0.5 * np.log(2 * np.pi * size) - 1 / (12 * size), found
             )
         return np.where(self.rate == np.inf, -np.inf, found)
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from credibly.distributions.base import Parameters, number_or_array, show_parameter
+from credibly.distributions.base import Joint, Parameters, number_or_array, show_parameter
 from credibly.distributions.comparable import Comparable
-from credibly.distributions.conjugate import Learner, defined_estimate
+from credibly.distributions.conjugate import Updatable, defined_estimate
 from credibly.distributions.observed import Measurements, common_shape
 from credibly.distributions.positive import RootInverseGamma
 from credibly.distributions.real import StudentT
@@ -26,7 +26,7 @@ def log_normaliser(shape: Any, scale: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NormalInverseGamma(Learner[Measurements], Comparable, Parameters):
+class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters):
     """The conjugate prior of a Gaussian regression, or of one Normal mean.
 
     Sigma squared is `InverseGamma(shape, scale)`. Given sigma, the intercept and coefficients
@@ -60,15 +60,14 @@ class NormalInverseGamma(Learner[Measurements], Comparable, Parameters):
     def update(self, values: Any) -> "NormalInverseGamma":
         """The posterior of a Normal mean and its noise, from `values` along the last axis."""
         data = Measurements.read(values)
-        if len(common_shape(prior=self._marginal.loc * self._marginal.scale, rows=data.mean)) > 1:
+        if len(common_shape(prior=self.marginals, rows=data.mean)) > 1:
             raise InputError("values must be a vector, or a matrix with a row for each problem.")
-        updated: NormalInverseGamma = self._after(data)
-        return updated
+        return self.condition_on(data)
 
-    def _given(self, data: Measurements) -> "NormalInverseGamma":
+    def _posterior(self, data: Measurements) -> "NormalInverseGamma":
         both = data.with_prior(self.mean, np.sqrt(self.precision))
         with np.errstate(over="ignore"):
-            scale = self.scale + both.misfit**2 / 2
+            scale = self.scale + both.residual_norm**2 / 2
         return NormalInverseGamma(
             both.mean, self.precision + data.count, self.shape + data.count / 2, scale
         )
@@ -83,7 +82,8 @@ class NormalInverseGamma(Learner[Measurements], Comparable, Parameters):
         return StudentT.computed(2 * self.shape, self.mean, spread)
 
     @property
-    def _marginal(self) -> StudentT:
+    def marginals(self) -> StudentT:
+        """The distribution of the Normal mean, with the noise averaged over."""
         return self._student(0.0)
 
     def predictive(self) -> StudentT:
@@ -96,12 +96,8 @@ class NormalInverseGamma(Learner[Measurements], Comparable, Parameters):
         return RootInverseGamma(self.shape, self.scale)
 
     @property
-    def sd(self) -> Any:
-        return self._marginal.sd
-
-    @property
     def map(self) -> Any:
-        return self._marginal.map
+        return self.marginals.map
 
     @property
     def mle(self) -> Any:
@@ -111,28 +107,19 @@ class NormalInverseGamma(Learner[Measurements], Comparable, Parameters):
     @property
     def sigma_mle(self) -> Any:
         """Their standard deviation, which divides by their count."""
-        return defined_estimate(
-            0 * self._data.mle + self._data.misfit / max(self._data.count, 1) ** 0.5
-        )
-
-    def interval(self, level: float = 0.95) -> Array:
-        return self._marginal.interval(level)
-
-    hdi = interval
+        data = self._data
+        return defined_estimate(data.residual_norm / data.count**0.5 if data.count else np.nan)
 
     def logpdf(self, x: Any) -> Any:
-        return self._marginal.logpdf(x)
-
-    def cdf(self, x: Any) -> Any:
-        return self._marginal.cdf(x)
+        return self.marginals.logpdf(x)
 
     def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
-        return self._marginal.sample(n, seed=seed)
+        return self.marginals.sample(n, seed=seed)
 
     @property
     def log_evidence(self) -> Any:
         """The logarithm of the prior's density of all the values so far."""
-        prior, count = self.prior, 0.0 if self._learnt is None else self._data.count
+        prior, count = self.prior, 0.0 if self._history is None else self._data.count
         noise = log_normaliser(self.shape, self.scale) - log_normaliser(prior.shape, prior.scale)
         return number_or_array(
             noise + 0.5 * np.log(prior.precision / self.precision) - count * LOG_ROOT_TWO_PI
@@ -140,10 +127,10 @@ class NormalInverseGamma(Learner[Measurements], Comparable, Parameters):
 
     def plot(self, *, label: str = "mean", ax: "Axes | None" = None) -> "Axes":
         """The mean's prior, posterior, and likelihood with sigma averaged over, together."""
-        prior, posterior = self.prior._marginal, self._marginal
+        prior, posterior = self.prior.marginals, self.marginals
         if posterior.batch_shape:
             raise InputError("This is an array of distributions, and a plot shows one.")
-        if self._learnt is None:
+        if self._history is None:
             return draw_update(prior, None, None, label, ax)
         return draw_update(
             prior, lambda x: posterior.logpdf(x) - prior.logpdf(x), posterior, label, ax

@@ -1,7 +1,7 @@
 """What conjugate priors need to know of their data. Each kind adds to its own."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -33,7 +33,11 @@ def _check_labels(**arguments: Any) -> None:
 
 
 def common_shape(**arrays: Any) -> tuple[int, ...]:
-    shapes = {name: np.shape(value) for name, value in arrays.items()}
+    """Of numbers, arrays, and whatever has a `batch_shape`."""
+    shapes = {
+        name: value.batch_shape if hasattr(value, "batch_shape") else np.shape(value)
+        for name, value in arrays.items()
+    }
     try:
         return np.broadcast_shapes(*shapes.values())
     except ValueError:
@@ -54,14 +58,12 @@ class Observed(ABC):
     def log_likelihood(self, value: Any) -> Any: ...
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def batch_shape(self) -> tuple[int, ...]:
         return common_shape(**vars(self))
 
     def at(self, shape: tuple[int, ...], index: Any) -> Self:
         """Some entries, once broadcast to `shape`."""
-        return type(self)(
-            *(np.broadcast_to(getattr(self, f.name), shape)[index] for f in fields(self))
-        )
+        return type(self)(*(np.broadcast_to(one, shape)[index] for one in vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,9 @@ class Successes(Observed):
     def read(cls, successes: Any, trials: Any) -> "Successes":
         _check_labels(successes=successes, trials=trials)
         found = cls(read_counts(successes, "successes"), read_counts(trials, "trials"))
-        some, all_ = (np.broadcast_to(one, found.shape) for one in (found.successes, found.trials))
+        some, all_ = (
+            np.broadcast_to(one, found.batch_shape) for one in (found.successes, found.trials)
+        )
         if np.any(bad := some > all_):
             raise InputError(
                 f"There cannot be {some[bad][0]:.15g} successes in {all_[bad][0]:.15g} trials."
@@ -88,7 +92,7 @@ class Successes(Observed):
         return np.divide(self.successes, self.trials)
 
     def log_likelihood(self, value: Any) -> Any:
-        return Binomial.computed(self.trials, value)._logpdf(np.asarray(self.successes))
+        return Binomial.computed(self.trials, value).logpmf(self.successes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +123,7 @@ class Events(Observed):
         return np.divide(self.counts, self.exposure)
 
     def log_likelihood(self, value: Any) -> Any:
-        return Poisson.computed(value * self.exposure)._logpdf(np.asarray(self.counts))
+        return Poisson.computed(value * self.exposure).logpmf(self.counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +132,9 @@ class Measurements(Observed):
 
     count: Any
     mean: Any
-    strength: Any
+    inverse_se: Any
     """The root of the sum of the multiples' inverse squares."""
-    misfit: Any
+    residual_norm: Any
     """The norm of the deviations from the mean, each over its multiple."""
     log_multiples: Any
 
@@ -148,33 +152,40 @@ class Measurements(Observed):
         if not shape[-1]:
             return cls(0.0, np.zeros(shape[:-1]), 0.0, 0.0, 0.0)
         values, inverse = np.broadcast_to(values, shape), np.broadcast_to(1 / multiples, shape)
-        strength, deviations = norm(inverse), values - values[..., :1]
-        shift = np.sum((inverse / strength[..., None]) ** 2 * deviations, axis=-1, keepdims=True)
-        mean, misfit = (values[..., :1] + shift)[..., 0], norm((deviations - shift) * inverse)
-        return cls(float(shape[-1]), mean, strength, misfit, -np.log(inverse).sum(axis=-1))
+        inverse_se, deviations = norm(inverse), values - values[..., :1]
+        shift = np.sum((inverse / inverse_se[..., None]) ** 2 * deviations, axis=-1, keepdims=True)
+        mean, residual_norm = (
+            (values[..., :1] + shift)[..., 0],
+            norm((deviations - shift) * inverse),
+        )
+        return cls(float(shape[-1]), mean, inverse_se, residual_norm, -np.log(inverse).sum(axis=-1))
 
     def __add__(self, other: "Measurements") -> "Measurements":
-        strength, gap = np.hypot(self.strength, other.strength), other.mean - self.mean
-        own, added = (one.strength / np.where(strength > 0, strength, 1) for one in (self, other))
+        inverse_se, gap = np.hypot(self.inverse_se, other.inverse_se), other.mean - self.mean
+        own, added = (
+            one.inverse_se / np.where(inverse_se > 0, inverse_se, 1) for one in (self, other)
+        )
         return Measurements(
             self.count + other.count,
             # From the stronger side, so that a vague one's distance costs no digits.
             np.where(own >= added, self.mean + added**2 * gap, other.mean - own**2 * gap),
-            strength,
-            np.hypot(np.hypot(self.misfit, other.misfit), gap * own * other.strength),
+            inverse_se,
+            np.hypot(
+                np.hypot(self.residual_norm, other.residual_norm), gap * own * other.inverse_se
+            ),
             self.log_multiples + other.log_multiples,
         )
 
-    def with_prior(self, mean: Any, strength: Any) -> "Measurements":
+    def with_prior(self, mean: Any, inverse_se: Any) -> "Measurements":
         """A Normal prior on the mean acts as a measurement that is not counted."""
-        return self + Measurements(0.0, mean, strength, 0.0, 0.0)
+        return self + Measurements(0.0, mean, inverse_se, 0.0, 0.0)
 
     @property
     def mle(self) -> Any:
         return np.where(self.count > 0, self.mean, np.nan)
 
     def log_likelihood(self, value: Any) -> Any:
-        squares = self.misfit**2 + (self.strength * (value - self.mean)) ** 2
+        squares = self.residual_norm**2 + (self.inverse_se * (value - self.mean)) ** 2
         return -0.5 * squares - self.log_multiples - self.count * LOG_ROOT_TWO_PI
 
 

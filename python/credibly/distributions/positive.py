@@ -1,8 +1,10 @@
 """Distributions of positive numbers."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from credibly.distributions.observed import Events, common_shape
 from credibly.distributions.real import Cauchy, Normal, StudentT, Symmetric
 from credibly.errors import InputError
 from credibly.numeric import Array, Generator, special
+from credibly.types import Numbers
 
 
 class Positive(Parametric):
@@ -27,17 +30,20 @@ class Positive(Parametric):
         return np.where((x >= 0) & (x < np.inf), self._inside_logpdf(x), -np.inf)
 
 
+def _gamma_logpdf(shape: Any, rate: Any, x: Array) -> Any:
+    z = rate * x
+    return np.log(rate) + special().xlogy(shape - 1, z) - z - special().gammaln(shape)
+
+
 class Half(Positive):
     """The absolute value of a symmetric distribution about zero."""
 
-    @property
-    @abstractmethod
+    _symmetric: ClassVar[Callable[..., Symmetric]]
+
+    @cached_property
     def unfolded(self) -> Symmetric:
         """The symmetric distribution whose absolute value this is."""
-
-    @property
-    def _whole(self) -> Symmetric:
-        return self.unfolded
+        return self._symmetric(loc=0.0, **self.parameters)
 
     @property
     def tail_power(self) -> Any:
@@ -60,13 +66,13 @@ class Half(Positive):
         return np.where(np.isinf(root_square), np.inf, spread)
 
     def _inside_logpdf(self, x: Array) -> Any:
-        return np.log(2) + self.unfolded._logpdf(x)
+        return np.log(2) + self.unfolded.logpdf(x)
 
     def _cdf(self, x: Array) -> Any:
-        return np.maximum(1 - 2 * self.unfolded._cdf(-x), 0)
+        return np.maximum(1 - 2 * self.unfolded.cdf(-x), 0)
 
     def _quantile(self, probability: Array) -> Any:
-        return np.abs(self.unfolded._quantile((1 - probability) / 2))
+        return np.abs(self.unfolded.quantile((1 - probability) / 2))
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return np.abs(self.unfolded.draw(generator, size))
@@ -77,10 +83,7 @@ class HalfNormal(Half):
     """The absolute value of `Normal(0, scale)`."""
 
     scale: Any = 1.0
-
-    @property
-    def unfolded(self) -> Symmetric:
-        return Normal(0.0, self.scale)
+    _symmetric = Normal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,10 +92,7 @@ class HalfStudentT(Half):
 
     df: Any
     scale: Any = 1.0
-
-    @property
-    def unfolded(self) -> Symmetric:
-        return StudentT(self.df, 0.0, self.scale)
+    _symmetric = StudentT
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,10 +100,7 @@ class HalfCauchy(Half):
     """The absolute value of `Cauchy(0, scale)`."""
 
     scale: Any = 1.0
-
-    @property
-    def unfolded(self) -> Symmetric:
-        return Cauchy(0.0, self.scale)
+    _symmetric = Cauchy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,26 +140,27 @@ class Gamma(Positive, Conjugate[Events]):
 
         Arrays broadcast, with a posterior for each entry. A lone count's exposure defaults to one.
         """
-        updated: Gamma = self._after(Events.read(counts, exposure))
-        return updated
+        return self.condition_on(Events.read(counts, exposure))
 
     def predictive(self, exposure: Any = 1.0) -> NegativeBinomial:
         """The distribution of the count in a new `exposure`."""
         exposure = read_parameter(exposure, "exposure", positive=True)
-        common_shape(rate=self._mean(), exposure=exposure)
+        common_shape(rate=self, exposure=exposure)
         return NegativeBinomial.computed(self._mean() * exposure, 1 / self.shape)
 
-    def _given(self, data: Events) -> "Gamma":
+    def _posterior(self, data: Events) -> "Gamma":
         return Gamma(self.shape + data.counts, self.rate + data.exposure)
 
     @property
-    def _edge_powers(self) -> tuple[Any, Any]:
-        """Of the probability near zero, and near an upper bound that it lacks."""
+    def edge_powers(self) -> tuple[Numbers, Numbers]:
+        """The power of `x` that the cdf follows near zero, and 1 for the lack of an upper bound."""
         return self.shape, 1.0
 
-    def _reciprocal_moments(self) -> tuple[Any, Any]:
+    @property
+    def reciprocal_moments(self) -> tuple[Numbers, Numbers]:
+        """The mean and the standard deviation of `1 / x`."""
         reciprocal = InverseGamma(self.shape, self.rate)
-        return reciprocal._mean(), reciprocal._sd()
+        return reciprocal.mean, reciprocal.sd
 
     def _mean(self) -> Any:
         return self.shape / self.rate
@@ -174,13 +172,7 @@ class Gamma(Positive, Conjugate[Events]):
         return np.maximum(self.shape - 1, 0) / self.rate
 
     def _inside_logpdf(self, x: Array) -> Any:
-        z = self.rate * x
-        return (
-            np.log(self.rate)
-            + special().xlogy(self.shape - 1, z)
-            - z
-            - special().gammaln(self.shape)
-        )
+        return _gamma_logpdf(self.shape, self.rate, x)
 
     def _cdf(self, x: Array) -> Any:
         return special().gammainc(self.shape, self.rate * np.maximum(x, 0))
@@ -215,8 +207,8 @@ class InverseGamma(Positive):
         return self.scale / (self.shape + 1)
 
     def _inside_logpdf(self, x: Array) -> Any:
-        density = Gamma(self.shape, self.scale)._logpdf(1 / x) - 2 * np.log(x)
-        return np.where(x > 0, density, -np.inf)
+        density = _gamma_logpdf(self.shape, self.scale, 1 / x) - 2 * np.log(x)
+        return np.where(1 / np.abs(x) < np.inf, density, -np.inf)
 
     def _cdf(self, x: Array) -> Any:
         return special().gammaincc(self.shape, self.scale / np.where(x > 0, x, 0.0))
@@ -274,7 +266,7 @@ class RootInverseGamma(Positive):
     shape: Any
     scale: Any
 
-    @property
+    @cached_property
     def _square(self) -> InverseGamma:
         return InverseGamma(self.shape, self.scale)
 
@@ -300,13 +292,13 @@ class RootInverseGamma(Positive):
         return np.sqrt(self.scale / (self.shape + 0.5))
 
     def _inside_logpdf(self, x: Array) -> Any:
-        return self._square._logpdf(x * x) + np.log(2 * x)
+        return self._square.logpdf(x * x) + np.log(2 * x)
 
     def _cdf(self, x: Array) -> Any:
-        return self._square._cdf(x * np.abs(x))
+        return self._square.cdf(x * np.abs(x))
 
     def _quantile(self, probability: Array) -> Any:
-        return np.sqrt(self._square._quantile(probability))
+        return np.sqrt(self._square.quantile(probability))
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return np.sqrt(self._square.draw(generator, size))

@@ -7,8 +7,8 @@ import numpy as np
 
 from credibly.data.options import whole_number
 from credibly.distributions.base import number_or_array
-from credibly.distributions.compound import BetaBinomial, DirichletMultinomial, Parts
-from credibly.distributions.conjugate import Conjugate, Learner
+from credibly.distributions.compound import BetaBinomial, Composition, DirichletMultinomial
+from credibly.distributions.conjugate import Conjugate, Updatable
 from credibly.distributions.observed import (
     Successes,
     common_shape,
@@ -17,11 +17,25 @@ from credibly.distributions.observed import (
 )
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, Generator, special
+from credibly.types import Numbers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SUM_TOLERANCE = 1e-6
+
+
+def _dirichlet_mode(alpha: Array, shown: object) -> Array:
+    excess, poles = np.maximum(alpha - 1, 0), np.sum(alpha < 1, axis=-1)
+    total = excess.sum(axis=-1, keepdims=True)
+    # With one pole, the density is unbounded wherever that proportion is zero.
+    corner = (poles == 1) & (alpha.shape[-1] == 2)
+    if np.any(((total[..., 0] == 0) | (poles > 0)) & ~corner):
+        cause = (
+            "unbounded at 0 and at 1" if np.any(poles > 1) else "level, or unbounded along an edge"
+        )
+        raise UndefinedError(f"{shown!r} has no unique mode: the density is {cause}. Use its mean.")
+    return np.where(corner[..., None], alpha >= 1, excess / np.where(total, total, 1))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,27 +47,29 @@ class Beta(Conjugate[Successes]):
 
     def update(self, *, successes: Any, trials: Any) -> "Beta":
         """The posterior of a probability. Arrays broadcast, with a posterior for each entry."""
-        updated: Beta = self._after(Successes.read(successes, trials))
-        return updated
+        return self.condition_on(Successes.read(successes, trials))
 
     def predictive(self, trials: Any = 1) -> BetaBinomial:
         """The distribution of the successes in new `trials`."""
         trials = read_counts(trials, "trials")
-        common_shape(probability=self._mean(), trials=trials)
+        common_shape(probability=self, trials=trials)
         return BetaBinomial.computed(trials, self.a, self.b)
 
-    def _given(self, data: Successes) -> "Beta":
+    def _posterior(self, data: Successes) -> "Beta":
         return Beta(self.a + data.successes, self.b + (data.trials - data.successes))
 
     @property
-    def _edge_powers(self) -> tuple[Any, Any]:
-        """Of the probability near zero and near one."""
+    def edge_powers(self) -> tuple[Numbers, Numbers]:
+        """The powers of the distance that the tails' probabilities follow near 0 and near 1."""
         return self.a, self.b
 
-    def _reciprocal_moments(self) -> tuple[Any, Any]:
+    @property
+    def reciprocal_moments(self) -> tuple[Numbers, Numbers]:
+        """The mean and the standard deviation of `1 / x`."""
         excess = np.maximum(self.a - 1, 0)
-        spread = np.sqrt(self.b * (excess + self.b) / np.maximum(self.a - 2, 0))
-        return 1 + self.b / excess, spread / excess
+        with np.errstate(divide="ignore"):
+            spread = np.sqrt(self.b * (excess + self.b) / np.maximum(self.a - 2, 0))
+            return 1 + self.b / excess, spread / excess
 
     @property
     def support(self) -> tuple[Any, Any]:
@@ -67,8 +83,7 @@ class Beta(Conjugate[Successes]):
         return np.sqrt((self.a / total) * (self.b / total) / (total + 1))
 
     def _mode(self) -> Any:
-        both = Dirichlet.computed(np.stack(np.broadcast_arrays(self.a, self.b), -1))
-        return both._mode(self)[..., 0]
+        return _dirichlet_mode(np.stack(np.broadcast_arrays(self.a, self.b), -1), self)[..., 0]
 
     def _logpdf(self, x: Array) -> Any:
         functions = special()
@@ -76,7 +91,7 @@ class Beta(Conjugate[Successes]):
         return np.where((x >= 0) & (x <= 1), density - functions.betaln(self.a, self.b), -np.inf)
 
     def _cdf(self, x: Array) -> Any:
-        return special().betainc(self.a, self.b, np.clip(x, 0, 1))
+        return special().betainc(self.a, self.b, x.clip(0, 1))
 
     def _quantile(self, probability: Array) -> Any:
         return special().betaincinv(self.a, self.b, probability)
@@ -91,7 +106,7 @@ class Beta(Conjugate[Successes]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dirichlet(Learner[Array], Parts):
+class Dirichlet(Updatable[Array], Composition):
     """Proportions that sum to one, with a density in proportion to `prod(x ** (alpha - 1))`.
 
     They lie along the last axis of `alpha`.
@@ -106,8 +121,7 @@ class Dirichlet(Learner[Array], Parts):
 
     def update(self, *, counts: Any) -> "Dirichlet":
         """The posterior of the categories' probabilities, from their counts on the last axis."""
-        updated: Dirichlet = self._after(self._read(read_counts(counts, "counts"), "counts"))
-        return updated
+        return self.condition_on(self._read(read_counts(counts, "counts"), "counts"))
 
     def predictive(self, trials: Any = 1) -> DirichletMultinomial:
         """The distribution of the categories' counts in new `trials`."""
@@ -115,16 +129,16 @@ class Dirichlet(Learner[Array], Parts):
         common_shape(alpha=self.alpha[..., 0], trials=trials)
         return DirichletMultinomial.computed(trials, self.alpha)
 
-    def _given(self, data: Array) -> "Dirichlet":
+    def _posterior(self, data: Array) -> "Dirichlet":
         return Dirichlet(self.alpha + data)
 
     @property
     def marginals(self) -> Beta:
         found = Beta.computed(self.alpha, self._rest)
-        object.__setattr__(found, "_whole_of", self.alpha)
-        if self._learnt is None:
+        object.__setattr__(found, "joint_alpha", self.alpha)
+        if self._history is None:
             return found
-        return found._remembering(
+        return found.with_history(
             self.prior.marginals, Successes(self._data, self._data.sum(-1, keepdims=True))
         )
 
@@ -136,13 +150,14 @@ class Dirichlet(Learner[Array], Parts):
     @property
     def log_evidence(self) -> Any:
         """The logarithm of the prior's probability of the total counts so far."""
-        counts = 0 * self.alpha if self._learnt is None else self._data
+        counts = 0 * self.alpha if self._history is None else self._data
         return self.prior.predictive(counts.sum(axis=-1)).logpmf(counts)
 
     def probability_above(self, first: int, second: int) -> Any:
         """The probability that one category is likelier than another, both by position."""
         shapes = [self.alpha[..., self._category(one)] for one in (first, second)]
-        return number_or_array(special().betainc(shapes[1], shapes[0], 0.5) * (first != second))
+        chance = special().betainc(shapes[1], shapes[0], 0.5)
+        return number_or_array(np.where(first == second, 0.0, chance))
 
     def _category(self, position: int) -> int:
         return whole_number("category", position, least=0, most=self.alpha.shape[-1] - 1)
@@ -160,24 +175,7 @@ class Dirichlet(Learner[Array], Parts):
     @property
     def map(self) -> Array:
         """The joint mode."""
-        return self._mode(self)
-
-    def _mode(self, shown: object) -> Array:
-        excess, poles = np.maximum(self.alpha - 1, 0), np.sum(self.alpha < 1, axis=-1)
-        total = excess.sum(axis=-1, keepdims=True)
-        # With one pole, the density is unbounded wherever that proportion is zero.
-        corner = (poles == 1) & (self.alpha.shape[-1] == 2)
-        if np.any(((total[..., 0] == 0) | (poles > 0)) & ~corner):
-            cause = (
-                "unbounded at 0 and at 1"
-                if np.any(poles > 1)
-                else "level, or unbounded along an edge"
-            )
-            raise UndefinedError(
-                f"{shown!r} has no unique mode: the density is {cause}. Use its mean."
-            )
-        inner: Array = excess / np.where(total, total, 1)
-        return np.asarray(np.where(corner[..., None], self.alpha >= 1, inner))
+        return _dirichlet_mode(self.alpha, self)
 
     def logpdf(self, x: Any) -> Any:
         """The logarithm of the joint density of the proportions along the last axis."""

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -69,27 +69,33 @@ class Symmetric(Parametric):
         return self._from_standard(self._standard_draw(generator, size))
 
 
+class NormalMean(Conjugate[Measurements]):
+    """The distribution of the mean of Normal values whose noise is known."""
+
+    def update(self, values: Any, *, sigma: Any) -> Self:
+        """The posterior of a mean, from `values` along the last axis with known noise `sigma`."""
+        return self.condition_on(Measurements.read(values, sigma))
+
+    def _read_sigma(self, sigma: Any) -> Any:
+        sigma = read_parameter(sigma, "sigma", positive=True)
+        common_shape(mean=self, sigma=sigma)
+        return sigma
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Normal(Symmetric, Conjugate[Measurements]):
+class Normal(Symmetric, NormalMean):
     """The Gaussian distribution with mean `loc` and standard deviation `scale`."""
 
     loc: Any = 0.0
     scale: Any = 1.0
 
-    def update(self, values: Any, *, sigma: Any) -> "Normal":
-        """The posterior of a mean, from `values` along the last axis with known noise `sigma`."""
-        updated: Normal = self._after(Measurements.read(values, sigma))
-        return updated
-
     def predictive(self, sigma: Any) -> "Normal":
         """The distribution of a new value with noise `sigma`."""
-        sigma = read_parameter(sigma, "sigma", positive=True)
-        common_shape(scale=self.scale, sigma=sigma)
-        return Normal(self.loc, np.hypot(self.scale, sigma))
+        return Normal(self.loc, np.hypot(self.scale, self._read_sigma(sigma)))
 
-    def _given(self, data: Measurements) -> "Normal":
+    def _posterior(self, data: Measurements) -> "Normal":
         both = data.with_prior(self.loc, 1 / self.scale)
-        return Normal(both.mean, 1 / both.strength)
+        return Normal(both.mean, 1 / both.inverse_se)
 
     def _standard_logpdf(self, z: Array) -> Any:
         return -0.5 * z * z - LOG_ROOT_TWO_PI

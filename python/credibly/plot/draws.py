@@ -127,5 +127,5 @@ def draw_pairs(result: "JointPosterior", chosen: list[int], ax: Any) -> Any:
         bottom, left = row == count - 1, column == 0 < row
         panel.locator_params(axis="both" if column < row else "x", nbins=3)
         panel.tick_params(labelbottom=bottom, labelleft=left)
-        label(panel, result.names[across] * bottom, result.names[up] * left)
+        label(panel, result.names[across] if bottom else "", result.names[up] if left else "")
     return panels

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from ctypes import c_int, c_long, sizeof
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,8 @@ CHECK_STEPS = (1e-5, 1e-6, 1e-3, 1e-2, 1e-8, 1e-9, 1e-11)
 MAX_CHECKED_SLOPES = 50
 
 
-class Callbacks(NamedTuple):
+@dataclass(frozen=True)
+class Callbacks:
     log_density: Any
     vectorized: bool
     as_number: Callable[[Any], float]
@@ -88,7 +89,7 @@ class Density:
             if not callable(proposal) or callbacks.gradient is not None:
                 raise InputError("proposal must be a function, and it goes with no gradient.")
             generators = np.random.default_rng(plan.seed).spawn(plan.chains)
-            callbacks = callbacks._replace(proposal=partial(self._propose, proposal, generators))
+            callbacks = replace(callbacks, proposal=partial(self._propose, proposal, generators))
         if callbacks.gradient is not None:
             self._check_gradient(starts[0])
         with self._naming_faults():

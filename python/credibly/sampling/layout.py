@@ -73,7 +73,7 @@ class Layout:
         shown = [
             f"{name}={float(value)!r}" for name, value in zip(self.names[:20], point, strict=False)
         ]
-        return ", ".join(shown) + ", ..." * (len(self.names) > 20)
+        return ", ".join([*shown, "..."] if len(self.names) > 20 else shown)
 
     def read_bounds(self, bounds: Any) -> list[tuple[float, float]]:
         """A pair for each parameter, from one for all, one for each, or some by name."""
@@ -147,8 +147,8 @@ def read_starts(init: Any, names: Any) -> tuple[Layout, Array]:
         layout = Layout(
             _read_names([f"x{j}" for j in range(size)] if names is None else names, size)
         )
-    for start in starts[~np.isfinite(starts).all(axis=1)]:
-        raise InputError(f"init must be finite, but has {layout.describe(start)}.")
+    if len(bad := starts[~np.isfinite(starts).all(axis=1)]):
+        raise InputError(f"init must be finite, but has {layout.describe(bad[0])}.")
     return layout, starts
 
 
