@@ -1,20 +1,23 @@
 """Scores of predictions. Each takes the observed values, then the predicted ones."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.data.faults import check_finite, check_weights
 from credibly.data.groups import read_labels
 from credibly.data.table import Table, check_aligned, is_dask, read_vector
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, norm
+from credibly.types import Collection
 
 __all__ = ["accuracy", "correlation", "log_loss", "mae", "mse", "r_squared", "rmse", "rss"]
 
+Vector = ArrayLike | Collection
 # The observed values, the predicted ones and the weights.
 Given = tuple[Any, Any, Any]
 
@@ -102,36 +105,144 @@ def _deviations(given: Given, side: int, score: str) -> Callable[[Array, Array],
     return lambda *both: both[side] - first - mean
 
 
-def mae(observed: Any, predicted: Any, *, weights: Any = None) -> float:
-    """The mean absolute error."""
+def mae(observed: Vector, predicted: Vector, *, weights: Vector | None = None) -> float:
+    """The mean absolute error.
+
+    Parameters
+    ----------
+    observed, predicted : array_like
+        A value for each row. Series and Dask collections also serve.
+    weights : array_like, optional
+        Not negative. Rows of weight zero are left out.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.metrics.mae([1, 2, 3, 4], [1, 2, 4, 6]), 3)
+    0.75
+    """
     return _mean(lambda a, b: np.abs(a - b), (observed, predicted, weights))
 
 
-def rss(observed: Any, predicted: Any, *, weights: Any = None) -> float:
-    """The residual sum of squares."""
+def rss(observed: Vector, predicted: Vector, *, weights: Vector | None = None) -> float:
+    """The residual sum of squares.
+
+    Parameters
+    ----------
+    observed, predicted : array_like
+        A value for each row. Series and Dask collections also serve.
+    weights : array_like, optional
+        Not negative. Rows of weight zero are left out.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.metrics.rss([1, 2, 3, 4], [1, 2, 4, 6]), 3)
+    5.0
+    """
     return float(_sums(lambda a, b: (a - b) ** 2, (observed, predicted, weights))[0])
 
 
-def mse(observed: Any, predicted: Any, *, weights: Any = None) -> float:
-    """The mean squared error."""
+def mse(observed: Vector, predicted: Vector, *, weights: Vector | None = None) -> float:
+    """The mean squared error.
+
+    Parameters
+    ----------
+    observed, predicted : array_like
+        A value for each row. Series and Dask collections also serve.
+    weights : array_like, optional
+        Not negative. Rows of weight zero are left out.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.metrics.mse([1, 2, 3, 4], [1, 2, 4, 6]), 3)
+    1.25
+    """
     return _mean(lambda a, b: (a - b) ** 2, (observed, predicted, weights))
 
 
-def rmse(observed: Any, predicted: Any, *, weights: Any = None) -> float:
-    """The root of the mean squared error."""
+def rmse(observed: Vector, predicted: Vector, *, weights: Vector | None = None) -> float:
+    """The root of the mean squared error.
+
+    Parameters
+    ----------
+    observed, predicted : array_like
+        A value for each row. Series and Dask collections also serve.
+    weights : array_like, optional
+        Not negative. Rows of weight zero are left out.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.metrics.rmse([1, 2, 3, 4], [1, 2, 4, 6]), 3)
+    1.118
+    """
     given = _for_several_passes(observed, predicted, weights)
     return float(_norm(np.subtract, given) / _sums(lambda a, b: 0.0, given)[1] ** 0.5)
 
 
-def r_squared(observed: Any, predicted: Any, *, weights: Any = None) -> float:
-    """One less the residual sum of squares over the sum of squares about the observed mean."""
+def r_squared(observed: Vector, predicted: Vector, *, weights: Vector | None = None) -> float:
+    """One less the residual sum of squares over the sum of squares about the observed mean.
+
+    Parameters
+    ----------
+    observed, predicted : array_like
+        A value for each row. Series and Dask collections also serve.
+    weights : array_like, optional
+        Not negative. Rows of weight zero are left out.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.metrics.r_squared([1, 2, 3, 4], [1, 2, 3, 5]), 3)
+    0.8
+    """
     given = _for_several_passes(observed, predicted, weights)
     total = _norm(_deviations(given, 0, "R²"), given)
     return 1 - (_norm(np.subtract, given) / total) ** 2
 
 
-def correlation(observed: Any, predicted: Any, *, weights: Any = None) -> float:
-    """Pearson's correlation."""
+def correlation(observed: Vector, predicted: Vector, *, weights: Vector | None = None) -> float:
+    """Pearson's correlation.
+
+    Parameters
+    ----------
+    observed, predicted : array_like
+        A value for each row. Series and Dask collections also serve.
+    weights : array_like, optional
+        Not negative. Rows of weight zero are left out.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.metrics.correlation([1, 2, 3, 4], [1, 2, 4, 6]), 3)
+    0.99
+    """
     given = _for_several_passes(observed, predicted, weights)
     first, second = (_deviations(given, side, "The correlation") for side in (0, 1))
     sizes = _norm(first, given), _norm(second, given)
@@ -155,8 +266,26 @@ def _recoded(table: Table, codes: list[float]) -> Table:
     return Table(np.array([*codes, np.nan])[positions], table.names, table.row_labels)
 
 
-def accuracy(observed: Any, predicted: Any, *, weights: Any = None) -> float:
-    """The share of rows whose predicted label is the observed one."""
+def accuracy(observed: Vector, predicted: Vector, *, weights: Vector | None = None) -> float:
+    """The share of rows whose predicted label is the observed one.
+
+    Parameters
+    ----------
+    observed, predicted : array_like
+        A value for each row. Series and Dask collections also serve.
+    weights : array_like, optional
+        Not negative. Rows of weight zero are left out.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.metrics.accuracy(["a", "b", "b", "a"], ["a", "b", "a", "a"])
+    0.75
+    """
     return _mean(np.equal, (observed, predicted, weights), _read_labels)
 
 
@@ -177,11 +306,36 @@ def _read_labels(given: Given) -> Values:
     return _read((first, second, weights))
 
 
-def log_loss(observed: Any, predicted: Any, *, weights: Any = None, classes: Any = None) -> float:
+def log_loss(
+    observed: Vector,
+    predicted: Vector,
+    *,
+    weights: Vector | None = None,
+    classes: Iterable[Hashable] | None = None,
+) -> float:
     """The mean negative log probability of the observed labels.
 
     `predicted` is the probability of the second of `classes`. By default those are 0 and 1, or
     the two observed labels in the order that a model would give them.
+
+    Parameters
+    ----------
+    observed, predicted : array_like
+        A value for each row. Series and Dask collections also serve.
+    weights : array_like, optional
+        Not negative. Rows of weight zero are left out.
+    classes : sequence, optional
+        The two labels, in order.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.metrics.log_loss([0, 1, 1], [0.2, 0.7, 0.9]), 3)
+    0.228
     """
     labels = _reduce(lambda part: _labels(part[0], "observed")[1], (observed, None, None), _union)
     classes = list(classes) if classes is not None else [0, 1] if set(labels) <= {0, 1} else labels

@@ -371,6 +371,12 @@ def test_means_with_unknown_noise_compare():
     )
 
 
+def test_the_densest_interval_of_a_symmetric_difference_is_central():
+    heavy = cr.NormalInverseGamma(0, 1, 0.4, 1)
+    low, high = heavy.lift(heavy, relative=False).hdi(0.9)
+    assert low == pytest.approx(-high)
+
+
 def test_evidence_when_the_mean_rounds_to_one():
     assert cr.Beta(1e-9, 1e-9).update(successes=10**8, trials=10**8).log_evidence == pytest.approx(
         -np.log(2), abs=1e-6

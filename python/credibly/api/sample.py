@@ -1,13 +1,16 @@
 """Draws from any density."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.data.options import flag
 from credibly.distributions.base import check_draw_count
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
+from credibly.numeric import Array, Generator
 from credibly.results.chains import Chains
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.samples import Samples
@@ -15,18 +18,25 @@ from credibly.sampling.density import Density
 from credibly.sampling.layout import read_starts
 from credibly.sampling.options import SamplerOptions
 
+if TYPE_CHECKING:
+    from scipy import LowLevelCallable
+
+Point = ArrayLike | Mapping[str, ArrayLike]
+Function = Callable[[Any], Point]
+Bounds = tuple[float | None, float | None]
+
 USUAL_CHAINS = 4
 
 
 def sample(
-    log_density: Any,
-    init: Any,
+    log_density: "Function | LowLevelCallable",
+    init: Point | Sequence[Point],
     *,
-    gradient: Any = None,
-    bounds: Any = None,
-    proposal: Any = None,
+    gradient: "Function | LowLevelCallable | None" = None,
+    bounds: Bounds | Sequence[Bounds | None] | Mapping[str, Bounds | None] | Array | None = None,
+    proposal: Callable[[Any, Generator], tuple[Point, float]] | None = None,
     vectorized: bool = False,
-    names: Any = None,
+    names: Iterable[str] | None = None,
     draws: int = 1000,
     chains: int | None = None,
     seed: int | None = None,
@@ -67,12 +77,26 @@ def sample(
     threads, progress
         As in `fit`. Python functions run on the calling thread.
 
+    Returns
+    -------
+    Samples
+        The draws, with their summaries and diagnostics.
+
     Raises
     ------
     InputError
         If a function returns NaN. The message names the point.
     ConvergenceError
         If the chains fail their diagnostics. Its `result` holds the draws.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> found = cr.sample(lambda x: -0.5 * (x[0] - 3) ** 2, [0.0], seed=0)
+    >>> found.draws.shape
+    (4, 1000, 1)
+    >>> found.mean.round()
+    array([3.])
     """
     layout, starts = read_starts(init, names)
     options = SamplerOptions.read(

@@ -8,6 +8,7 @@ from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.data.options import fixed_seed, fraction, tail_probability, whole_number
 from credibly.data.table import read_table
@@ -62,6 +63,16 @@ class Distribution(ABC):
     """A distribution of one number, or an array of such distributions.
 
     Methods broadcast their argument against the distribution's `batch_shape`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> normals = cr.Normal([0, 10], 2)
+    >>> normals.batch_shape
+    (2,)
+    >>> normals.interval(0.95).round(2)
+    array([[-3.92,  3.92],
+           [ 6.08, 13.92]])
     """
 
     @property
@@ -93,35 +104,97 @@ class Distribution(ABC):
         """The density falls as `x ** -tail_power` for large `x`. Infinite for lighter tails."""
         return np.inf
 
-    def logpdf(self, x: Any) -> Any:
-        """The logarithm of the density."""
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The logarithm of the density.
+
+        Parameters
+        ----------
+        x : float or array_like
+            It broadcasts against the distributions.
+
+        Returns
+        -------
+        float or ndarray
+        """
         return self._apply(self._logpdf, x)
 
-    def cdf(self, x: Any) -> Any:
-        """The probability of a value of at most `x`."""
+    def cdf(self, x: ArrayLike) -> Any:
+        """The probability of a value of at most `x`.
+
+        Parameters
+        ----------
+        x : float or array_like
+            It broadcasts against the distributions.
+
+        Returns
+        -------
+        float or ndarray
+        """
         return self._apply(self._cdf, x)
 
-    def quantile(self, probability: Any) -> Any:
-        """The inverse of `cdf`."""
+    def quantile(self, probability: ArrayLike) -> Any:
+        """The inverse of `cdf`.
+
+        Parameters
+        ----------
+        probability : float or array_like
+            From 0 to 1.
+
+        Returns
+        -------
+        float or ndarray
+        """
         values = read_floats(probability, "probability")
         if np.count_nonzero((values >= 0) & (values <= 1)) < values.size:
             raise InputError("A probability must lie between 0 and 1.")
         return self._apply(self._quantile, values)
 
     def interval(self, level: float = 0.95) -> Array:
-        """The equal-tailed interval, with its two ends along the last axis."""
+        """The equal-tailed interval, with its two ends along the last axis.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside, between 0 and 1.
+
+        Returns
+        -------
+        ndarray
+        """
         tail = tail_probability(level)
         tails = along_first_axis(np.array([tail, 1 - tail]), len(self.batch_shape))
         return np.stack(tuple(self.quantile(tails)), axis=-1)
 
     def hdi(self, level: float = 0.95) -> Array:
-        """As `interval`, but of the highest density: the shortest that holds `level`."""
+        """As `interval`, but of the highest density: the shortest that holds `level`.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside, between 0 and 1.
+
+        Returns
+        -------
+        ndarray
+        """
         with np.errstate(all="ignore"):
             ends = self._densest(fraction("level", level))
         return np.stack([np.broadcast_to(end, self.batch_shape) for end in ends], axis=-1)
 
     def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
-        """`n` independent draws, along the first axis."""
+        """`n` independent draws, along the first axis.
+
+        Parameters
+        ----------
+        n : int
+            How many draws.
+        seed : int, optional
+            Makes them repeatable.
+
+        Returns
+        -------
+        ndarray
+        """
         return draw_sample(self.draw, self.batch_shape, n, seed)
 
     def _apply(self, function: Callable[[Array], Any], x: Any) -> Any:
@@ -255,12 +328,45 @@ class Joint(ABC):
         return self.marginals.sd
 
     def interval(self, level: float = 0.95) -> Array:
+        """The marginals' equal-tailed intervals, with their ends along a new last axis.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside, between 0 and 1.
+
+        Returns
+        -------
+        ndarray
+        """
         return self.marginals.interval(level)
 
     def hdi(self, level: float = 0.95) -> Array:
+        """As `interval`, but of the highest density.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside, between 0 and 1.
+
+        Returns
+        -------
+        ndarray
+        """
         return self.marginals.hdi(level)
 
-    def cdf(self, x: Any) -> Any:
+    def cdf(self, x: ArrayLike) -> Any:
+        """For each marginal, the probability of at most `x`.
+
+        Parameters
+        ----------
+        x : float or array_like
+            It broadcasts against the distributions.
+
+        Returns
+        -------
+        float or ndarray
+        """
         return self.marginals.cdf(x)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.distributions.base import Distribution, along_first_axis
 from credibly.distributions.contrast import Difference
@@ -34,14 +35,42 @@ class Bounded(NormalMean):
     def support(self) -> tuple[Any, Any]:
         return self.low, self.high
 
-    def predictive(self, sigma: Any) -> Distribution:
-        """The distribution of a new value with noise `sigma`."""
+    def predictive(self, sigma: ArrayLike) -> Distribution:
+        """The distribution of a new value with noise `sigma`.
+
+        Parameters
+        ----------
+        sigma : float or array_like
+            The standard deviation of the noise.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> round(cr.Uniform(0, 1).predictive(sigma=1).sd, 3)
+        1.041
+        """
         return Convolution(self, Normal(0.0, self._read_sigma(sigma)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Uniform(Bounded):
-    """Equal density between `low` and `high`."""
+    """Equal density between `low` and `high`.
+
+    Parameters
+    ----------
+    low, high : float or array_like
+        The bounds, with `low` below `high`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Uniform(0, 10).interval(0.9).round(3)
+    array([0.5, 9.5])
+    """
 
     low: Any
     high: Any
@@ -73,6 +102,19 @@ class TruncatedNormal(Bounded):
     """`Normal(loc, scale)`, given that it lies between `low` and `high`.
 
     It is integrated in scales from its mode. The usual formulas cancel when `loc` is far outside.
+
+    Parameters
+    ----------
+    loc, scale : float or array_like
+        Of the Normal before truncation.
+    low, high : float or array_like
+        The bounds, with `low` below `high`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.TruncatedNormal(0, 1, 0, 2).mean, 3)
+    0.723
     """
 
     loc: Any

@@ -87,7 +87,19 @@ class Composition(Parameters, Joint):
         return self.marginals.mean
 
     def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
-        """`n` independent draws, along the first axis."""
+        """`n` independent draws, along the first axis.
+
+        Parameters
+        ----------
+        n : int
+            How many draws.
+        seed : int, optional
+            Makes them repeatable.
+
+        Returns
+        -------
+        ndarray
+        """
         return draw_sample(self.draw, self.marginals.batch_shape, n, seed)
 
     def _read(self, x: Any, label: str = "x") -> Array:

@@ -97,7 +97,19 @@ class Conjugate(Updatable[Summary], Comparable, Parametric):
             )
 
     def plot(self, *, label: str = "value", ax: "Axes | None" = None) -> "Axes":
-        """The prior, the likelihood and the posterior. `label` names the horizontal axis."""
+        """The prior, the likelihood and the posterior. `label` names the horizontal axis.
+
+        Parameters
+        ----------
+        label : str
+            The name of the quantity.
+        ax : matplotlib.axes.Axes, optional
+            By default, those of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         if self.batch_shape:
             raise InputError(
                 "This is an array of distributions. Plot one, as in posterior[0].plot()."

@@ -5,6 +5,7 @@ from math import lgamma
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.distributions.base import Joint, Parameters, number_or_array, show_parameter
 from credibly.distributions.comparable import Comparable
@@ -42,6 +43,12 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
     precision : float, array or matrix
         Likewise, or a symmetric positive definite matrix.
     shape, scale : float
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.NormalInverseGamma(0, 1, 2, 1).interval(0.9).round(3)
+    array([-1.507,  1.507])
     """
 
     mean: Any
@@ -57,8 +64,24 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
                 raise InputError(f"NormalInverseGamma's {name} has too many dimensions.")
         self._precision_factor(len(np.atleast_1d(self.precision)))
 
-    def update(self, values: Any) -> "NormalInverseGamma":
-        """The posterior of a Normal mean and its noise, from `values` along the last axis."""
+    def update(self, values: ArrayLike) -> "NormalInverseGamma":
+        """The posterior of a Normal mean and its noise, from `values` along the last axis.
+
+        Parameters
+        ----------
+        values : array_like
+            A vector, or a matrix with a row for each problem.
+
+        Returns
+        -------
+        NormalInverseGamma
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.NormalInverseGamma(0, 1, 2, 1).update([1, 2, 3])
+        NormalInverseGamma(1.5, 4, 3.5, 3.5)
+        """
         data = Measurements.read(values)
         if len(common_shape(prior=self.marginals, rows=data.mean)) > 1:
             raise InputError("values must be a vector, or a matrix with a row for each problem.")
@@ -87,7 +110,18 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
         return self._student(0.0)
 
     def predictive(self) -> StudentT:
-        """The distribution of a new value."""
+        """The distribution of a new value.
+
+        Returns
+        -------
+        StudentT
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.NormalInverseGamma(0, 1, 2, 1).predictive()
+        StudentT(4, 0, 1)
+        """
         return self._student(1.0)
 
     @property
@@ -110,10 +144,34 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
         data = self._data
         return defined_estimate(data.residual_norm / data.count**0.5 if data.count else np.nan)
 
-    def logpdf(self, x: Any) -> Any:
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The logarithm of the Normal mean's density.
+
+        Parameters
+        ----------
+        x : float or array_like
+            It broadcasts against the distributions.
+
+        Returns
+        -------
+        float or ndarray
+        """
         return self.marginals.logpdf(x)
 
     def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
+        """`n` independent draws of the Normal mean, along the first axis.
+
+        Parameters
+        ----------
+        n : int
+            How many draws.
+        seed : int, optional
+            Makes them repeatable.
+
+        Returns
+        -------
+        ndarray
+        """
         return self.marginals.sample(n, seed=seed)
 
     @property
@@ -126,7 +184,19 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
         )
 
     def plot(self, *, label: str = "mean", ax: "Axes | None" = None) -> "Axes":
-        """The mean's prior, posterior, and likelihood with sigma averaged over, together."""
+        """The mean's prior, posterior, and likelihood with sigma averaged over, together.
+
+        Parameters
+        ----------
+        label : str
+            The name of the quantity.
+        ax : matplotlib.axes.Axes, optional
+            By default, those of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         prior, posterior = self.prior.marginals, self.marginals
         if posterior.batch_shape:
             raise InputError("This is an array of distributions, and a plot shows one.")

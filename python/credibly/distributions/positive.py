@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.distributions.base import Parametric, read_parameter
 from credibly.distributions.conjugate import Conjugate
@@ -80,7 +81,19 @@ class Half(Positive):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HalfNormal(Half):
-    """The absolute value of `Normal(0, scale)`."""
+    """The absolute value of `Normal(0, scale)`.
+
+    Parameters
+    ----------
+    scale : float or array_like
+        Positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.HalfNormal(2).interval(0.9).round(3)
+    array([0.125, 3.92 ])
+    """
 
     scale: Any = 1.0
     _symmetric = Normal
@@ -88,7 +101,21 @@ class HalfNormal(Half):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HalfStudentT(Half):
-    """The absolute value of `StudentT(df, 0, scale)`."""
+    """The absolute value of `StudentT(df, 0, scale)`.
+
+    Parameters
+    ----------
+    df : float or array_like
+        Degrees of freedom, positive.
+    scale : float or array_like
+        Positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.HalfStudentT(4, 2).interval(0.9).round(3)
+    array([0.133, 5.553])
+    """
 
     df: Any
     scale: Any = 1.0
@@ -97,7 +124,19 @@ class HalfStudentT(Half):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HalfCauchy(Half):
-    """The absolute value of `Cauchy(0, scale)`."""
+    """The absolute value of `Cauchy(0, scale)`.
+
+    Parameters
+    ----------
+    scale : float or array_like
+        Positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.HalfCauchy(2).quantile(0.5), 3)
+    2.0
+    """
 
     scale: Any = 1.0
     _symmetric = Cauchy
@@ -105,7 +144,19 @@ class HalfCauchy(Half):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Exponential(Positive):
-    """The density `rate * exp(-rate * x)`."""
+    """The density `rate * exp(-rate * x)`.
+
+    Parameters
+    ----------
+    rate : float or array_like
+        Positive. The mean is its reciprocal.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Exponential(4).mean
+    0.25
+    """
 
     rate: Any = 1.0
 
@@ -130,20 +181,66 @@ class Exponential(Positive):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gamma(Positive, Conjugate[Events]):
-    """A density in proportion to `x ** (shape - 1) * exp(-rate * x)`."""
+    """A density in proportion to `x ** (shape - 1) * exp(-rate * x)`.
+
+    Parameters
+    ----------
+    shape, rate : float or array_like
+        Positive. The mean is `shape / rate`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Gamma(3, 2).interval(0.9).round(3)
+    array([0.409, 3.148])
+    """
 
     shape: Any
     rate: Any
 
-    def update(self, *, counts: Any, exposure: Any = None) -> "Gamma":
+    def update(self, *, counts: ArrayLike, exposure: ArrayLike | None = None) -> "Gamma":
         """The posterior of a Poisson rate, after `counts` events in all of `exposure`.
 
         Arrays broadcast, with a posterior for each entry. A lone count's exposure defaults to one.
+
+        Parameters
+        ----------
+        counts : int or array_like
+            The total number of events.
+        exposure : float or array_like, optional
+            The time or amount in which they were counted.
+
+        Returns
+        -------
+        Gamma
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.Gamma(2, 1).update(counts=7, exposure=3)
+        Gamma(9, 4)
         """
         return self.condition_on(Events.read(counts, exposure))
 
-    def predictive(self, exposure: Any = 1.0) -> NegativeBinomial:
-        """The distribution of the count in a new `exposure`."""
+    def predictive(self, exposure: ArrayLike = 1.0) -> NegativeBinomial:
+        """The distribution of the count in a new `exposure`.
+
+        Parameters
+        ----------
+        exposure : float or array_like
+            Positive.
+
+        Returns
+        -------
+        Distribution
+            A negative binomial.
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.Gamma(9, 4).predictive(exposure=2).interval(0.9)
+        array([1., 9.])
+        """
         exposure = read_parameter(exposure, "exposure", positive=True)
         common_shape(rate=self, exposure=exposure)
         return NegativeBinomial.computed(self._mean() * exposure, 1 / self.shape)
@@ -186,7 +283,19 @@ class Gamma(Positive, Conjugate[Events]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InverseGamma(Positive):
-    """The reciprocal of `Gamma(shape, rate=scale)`."""
+    """The reciprocal of `Gamma(shape, rate=scale)`.
+
+    Parameters
+    ----------
+    shape, scale : float or array_like
+        Positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.InverseGamma(3, 2).mean
+    1.0
+    """
 
     shape: Any
     scale: Any
@@ -222,7 +331,19 @@ class InverseGamma(Positive):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LogUniform(Positive):
-    """Its logarithm is uniform between those of `low` and `high`."""
+    """Its logarithm is uniform between those of `low` and `high`.
+
+    Parameters
+    ----------
+    low, high : float or array_like
+        Positive bounds, with `low` below `high`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.LogUniform(1, 100).quantile(0.5), 3)
+    10.0
+    """
 
     low: Any
     high: Any

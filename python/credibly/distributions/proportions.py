@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.data.options import whole_number
 from credibly.distributions.base import number_or_array
@@ -40,17 +41,62 @@ def _dirichlet_mode(alpha: Array, shown: object) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Beta(Conjugate[Successes]):
-    """A density in proportion to `x ** (a - 1) * (1 - x) ** (b - 1)`, between 0 and 1."""
+    """A density in proportion to `x ** (a - 1) * (1 - x) ** (b - 1)`, between 0 and 1.
+
+    Parameters
+    ----------
+    a, b : float or array_like
+        Positive. The mean is `a / (a + b)`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Beta(2, 5).interval(0.9).round(3)
+    array([0.063, 0.582])
+    """
 
     a: Any
     b: Any
 
-    def update(self, *, successes: Any, trials: Any) -> "Beta":
-        """The posterior of a probability. Arrays broadcast, with a posterior for each entry."""
+    def update(self, *, successes: ArrayLike, trials: ArrayLike) -> "Beta":
+        """The posterior of a probability. Arrays broadcast, with a posterior for each entry.
+
+        Parameters
+        ----------
+        successes, trials : int or array_like
+            The counts that were seen.
+
+        Returns
+        -------
+        Beta
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.Beta(2, 2).update(successes=8, trials=10)
+        Beta(10, 4)
+        """
         return self.condition_on(Successes.read(successes, trials))
 
-    def predictive(self, trials: Any = 1) -> BetaBinomial:
-        """The distribution of the successes in new `trials`."""
+    def predictive(self, trials: ArrayLike = 1) -> BetaBinomial:
+        """The distribution of the successes in new `trials`.
+
+        Parameters
+        ----------
+        trials : int or array_like
+            How many new trials.
+
+        Returns
+        -------
+        Distribution
+            A beta-binomial.
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.Beta(10, 4).predictive(trials=20).interval(0.9)
+        array([ 9., 19.])
+        """
         trials = read_counts(trials, "trials")
         common_shape(probability=self, trials=trials)
         return BetaBinomial.computed(trials, self.a, self.b)
@@ -110,6 +156,17 @@ class Dirichlet(Updatable[Array], Composition):
     """Proportions that sum to one, with a density in proportion to `prod(x ** (alpha - 1))`.
 
     They lie along the last axis of `alpha`.
+
+    Parameters
+    ----------
+    alpha : array_like
+        Positive, with two or more entries.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Dirichlet([1, 2, 5]).mean
+    array([0.125, 0.25 , 0.625])
     """
 
     alpha: Any
@@ -119,12 +176,44 @@ class Dirichlet(Updatable[Array], Composition):
         if np.shape(self.alpha)[-1:] < (2,):
             raise InputError(f"Dirichlet's alpha needs two or more entries, not {self.alpha!r}.")
 
-    def update(self, *, counts: Any) -> "Dirichlet":
-        """The posterior of the categories' probabilities, from their counts on the last axis."""
+    def update(self, *, counts: ArrayLike) -> "Dirichlet":
+        """The posterior of the categories' probabilities, from their counts on the last axis.
+
+        Parameters
+        ----------
+        counts : array_like
+            One for each category.
+
+        Returns
+        -------
+        Dirichlet
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.Dirichlet([1, 1, 1]).update(counts=[4, 0, 1])
+        Dirichlet([5, 1, 2])
+        """
         return self.condition_on(self._read(read_counts(counts, "counts"), "counts"))
 
-    def predictive(self, trials: Any = 1) -> DirichletMultinomial:
-        """The distribution of the categories' counts in new `trials`."""
+    def predictive(self, trials: ArrayLike = 1) -> DirichletMultinomial:
+        """The distribution of the categories' counts in new `trials`.
+
+        Parameters
+        ----------
+        trials : int or array_like
+            How many new trials.
+
+        Returns
+        -------
+        DirichletMultinomial
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.Dirichlet([1, 2, 5]).predictive(trials=16).mean
+        array([ 2.,  4., 10.])
+        """
         trials = read_counts(trials, "trials")
         common_shape(alpha=self.alpha[..., 0], trials=trials)
         return DirichletMultinomial.computed(trials, self.alpha)
@@ -153,17 +242,46 @@ class Dirichlet(Updatable[Array], Composition):
         counts = 0 * self.alpha if self._history is None else self._data
         return self.prior.predictive(counts.sum(axis=-1)).logpmf(counts)
 
-    def probability_above(self, first: int, second: int) -> Any:
-        """The probability that one category is likelier than another, both by position."""
+    def probability_above(self, first: int, second: int) -> Numbers:
+        """The probability that one category is likelier than another, both by position.
+
+        Parameters
+        ----------
+        first, second : int
+            Positions along the last axis of `alpha`.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> round(cr.Dirichlet([41, 46, 16]).probability_above(1, 0), 3)
+        0.705
+        """
         shapes = [self.alpha[..., self._category(one)] for one in (first, second)]
         chance = special().betainc(shapes[1], shapes[0], 0.5)
-        return number_or_array(np.where(first == second, 0.0, chance))
+        found: Numbers = number_or_array(np.where(first == second, 0.0, chance))
+        return found
 
     def _category(self, position: int) -> int:
         return whole_number("category", position, least=0, most=self.alpha.shape[-1] - 1)
 
     def plot(self, category: int = 0, *, ax: "Axes | None" = None) -> "Axes":
-        """The prior, the likelihood and the posterior of one category's probability."""
+        """The prior, the likelihood and the posterior of one category's probability.
+
+        Parameters
+        ----------
+        category : int
+            Its position.
+        ax : matplotlib.axes.Axes, optional
+            By default, those of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         if self.alpha.ndim > 1:
             raise InputError(
                 "This is an array of Dirichlets. Plot one, as in .marginals[0, 1].plot()."
@@ -177,8 +295,18 @@ class Dirichlet(Updatable[Array], Composition):
         """The joint mode."""
         return _dirichlet_mode(self.alpha, self)
 
-    def logpdf(self, x: Any) -> Any:
-        """The logarithm of the joint density of the proportions along the last axis."""
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The logarithm of the joint density of the proportions along the last axis.
+
+        Parameters
+        ----------
+        x : array_like
+            Proportions that sum to one.
+
+        Returns
+        -------
+        float or ndarray
+        """
         values = self._read(x)
         with np.errstate(invalid="ignore"):
             density = special().xlogy(self.alpha - 1, values).sum(axis=-1)

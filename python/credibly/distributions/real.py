@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.distributions.base import Parametric, read_parameter
 from credibly.distributions.conjugate import Conjugate
@@ -72,8 +73,26 @@ class Symmetric(Parametric):
 class NormalMean(Conjugate[Measurements]):
     """The distribution of the mean of Normal values whose noise is known."""
 
-    def update(self, values: Any, *, sigma: Any) -> Self:
-        """The posterior of a mean, from `values` along the last axis with known noise `sigma`."""
+    def update(self, values: ArrayLike, *, sigma: ArrayLike) -> Self:
+        """The posterior of a mean, from `values` along the last axis with known noise `sigma`.
+
+        Parameters
+        ----------
+        values : array_like
+            The measurements.
+        sigma : float or array_like
+            The standard deviation of the noise.
+
+        Returns
+        -------
+        Normal or TruncatedNormal
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.Normal(0, 1).update([1, 2, 3], sigma=1)
+        Normal(1.5, 0.5)
+        """
         return self.condition_on(Measurements.read(values, sigma))
 
     def _read_sigma(self, sigma: Any) -> Any:
@@ -84,13 +103,43 @@ class NormalMean(Conjugate[Measurements]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Normal(Symmetric, NormalMean):
-    """The Gaussian distribution with mean `loc` and standard deviation `scale`."""
+    """The Gaussian distribution with mean `loc` and standard deviation `scale`.
+
+    Parameters
+    ----------
+    loc : float or array_like
+        The centre.
+    scale : float or array_like
+        Positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Normal(1, 2).interval(0.9).round(3)
+    array([-2.29,  4.29])
+    """
 
     loc: Any = 0.0
     scale: Any = 1.0
 
-    def predictive(self, sigma: Any) -> "Normal":
-        """The distribution of a new value with noise `sigma`."""
+    def predictive(self, sigma: ArrayLike) -> "Normal":
+        """The distribution of a new value with noise `sigma`.
+
+        Parameters
+        ----------
+        sigma : float or array_like
+            The standard deviation of the noise.
+
+        Returns
+        -------
+        Normal
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> cr.Normal(1, 3).predictive(sigma=4)
+        Normal(1, 5)
+        """
         return Normal(self.loc, np.hypot(self.scale, self._read_sigma(sigma)))
 
     def _posterior(self, data: Measurements) -> "Normal":
@@ -147,7 +196,23 @@ class Student(Symmetric):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StudentT(Student):
-    """Student's t distribution with `df` degrees of freedom, shifted and scaled."""
+    """Student's t distribution with `df` degrees of freedom, shifted and scaled.
+
+    Parameters
+    ----------
+    df : float or array_like
+        Degrees of freedom, positive.
+    loc : float or array_like
+        The centre.
+    scale : float or array_like
+        Positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.StudentT(4, 1, 2).interval(0.9).round(3)
+    array([-3.264,  5.264])
+    """
 
     df: Any
     loc: Any = 0.0
@@ -160,7 +225,21 @@ class StudentT(Student):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cauchy(Student):
-    """Student's t distribution with one degree of freedom."""
+    """Student's t distribution with one degree of freedom.
+
+    Parameters
+    ----------
+    loc : float or array_like
+        The centre.
+    scale : float or array_like
+        Positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> round(cr.Cauchy(0, 2).cdf(2), 3)
+    0.75
+    """
 
     loc: Any = 0.0
     scale: Any = 1.0
@@ -172,7 +251,21 @@ class Cauchy(Student):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Laplace(Symmetric):
-    """The density `exp(-|x - loc| / scale) / (2 scale)`."""
+    """The density `exp(-|x - loc| / scale) / (2 scale)`.
+
+    Parameters
+    ----------
+    loc : float or array_like
+        The centre.
+    scale : float or array_like
+        Positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Laplace(0, 1).interval(0.9).round(3)
+    array([-2.303,  2.303])
+    """
 
     loc: Any = 0.0
     scale: Any = 1.0
@@ -193,7 +286,14 @@ class Laplace(Symmetric):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Flat(Parametric):
-    """The improper prior of constant density. On sigma it is uniform on sigma, not on its log."""
+    """The improper prior of constant density. On sigma it is uniform on sigma, not on its log.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Flat().logpdf([-5, 100])
+    array([0., 0.])
+    """
 
     @property
     def tail_power(self) -> Any:
