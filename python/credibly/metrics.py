@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.data.faults import check_finite, check_weights
-from credibly.data.groups import read_labels
-from credibly.data.table import Table, check_aligned, is_dask, read_vector
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, norm
+from credibly.tables.faults import check_finite, check_weights
+from credibly.tables.groups import read_labels
+from credibly.tables.table import Table, check_aligned, is_dask, read_vector
 from credibly.types import Collection
 
 __all__ = ["accuracy", "correlation", "log_loss", "mae", "mse", "r_squared", "rmse", "rss"]
@@ -55,7 +55,7 @@ def _read(given: Given) -> Values:
     check_weights(weights)
     counts = weights > 0
     for label, values in arrays.items():
-        check_finite(values, label, counts=counts)
+        check_finite(values, label, mask=counts)
     return Values(arrays["observed"][counts], arrays["predicted"][counts], weights[counts])
 
 

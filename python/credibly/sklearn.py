@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from credibly.api.fit import fit
 from credibly.api.posterior import posterior
 from credibly.api.statistics import SufficientStatistics
-from credibly.data.faults import check_weights
 from credibly.data.rows import NewRows
-from credibly.data.table import Table, check_aligned, read_vector
 from credibly.errors import InputError, counted, import_extra, warn
 from credibly.formula.expansion import MAX_EXPANDED_VALUES
 from credibly.model.family import FAMILIES, family_named
 from credibly.numeric import Array, whole_if_near
+from credibly.tables.faults import check_weights
+from credibly.tables.table import Table, check_aligned, read_vector
 
 import_extra("sklearn", "sklearn")
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 import credibly as cr
 from credibly import _core
-from credibly.data.reading import read_rows
-from credibly.data.source import first_source
+from credibly.data.rows import Rows
+from credibly.data.schema import Schema
 from credibly.execution import Execution
 
 ROWS, COLUMNS = 8000, 10
@@ -28,9 +28,7 @@ def problem(gap=1.0, noise=1.0, rows=ROWS, columns=COLUMNS, seed=0):
 
 def path(X, y):
     """Whether the products were in double-double, and whether the residuals were refined."""
-    double, refinements = _core.accumulate(
-        read_rows(first_source(X, y, {}), y, "raise"), True, Execution()
-    )[3]
+    double, refinements = _core.accumulate(Rows(Schema(X.shape[1]), X, y), True, Execution())[3]
     return double, refinements > 0
 
 

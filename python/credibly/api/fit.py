@@ -4,10 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from credibly.api.estimators import Request, least_squares, optimized
-from credibly.data.options import flag
 from credibly.data.read import given_data, read_data
 from credibly.data.statistics import SufficientStatistics, given_alone
-from credibly.data.table import is_dask
 from credibly.errors import ConvergenceError
 from credibly.execution import Execution
 from credibly.model.descent import GradientDescent
@@ -15,9 +13,11 @@ from credibly.model.family import family_named
 from credibly.model.losses import read_loss
 from credibly.model.prior import Prior
 from credibly.model.sandwich import read_kind
+from credibly.options import flag
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, for_terms
 from credibly.results.fit import Fit
+from credibly.tables.table import is_dask
 
 
 def fit(

@@ -13,7 +13,7 @@ from credibly.data.rows import NewRows
 from credibly.data.schema import Schema
 from credibly.distributions.base import check_draw_count
 from credibly.errors import InputError, UndefinedError
-from credibly.formula.expansion import by_name
+from credibly.formula.expression import by_name
 from credibly.io.archive import read
 from credibly.results.approximate import GaussianApproximation
 from credibly.results.exact import ExactPosterior
@@ -92,4 +92,4 @@ def _check_terms(schema: Schema) -> int:
         return schema.width
     if sum(term.size for term in schema.expansion.terms) != len(schema.expansion.names):
         raise InputError("Its terms do not match its columns.")
-    return len(schema.expand(np.array([schema.expansion.typical]), counts=False).T)
+    return len(schema.expand(np.array([schema.expansion.typical]), mask=False).T)

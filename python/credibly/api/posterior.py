@@ -3,10 +3,8 @@
 from typing import Any
 
 from credibly.conjugate.model import check_rows_for, has_exact
-from credibly.data.options import choice, flag
 from credibly.data.read import given_data, read_data
 from credibly.data.statistics import SufficientStatistics
-from credibly.data.table import is_dask
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.real import Student
 from credibly.errors import InputError
@@ -14,6 +12,7 @@ from credibly.execution import Execution
 from credibly.model.family import family_named
 from credibly.model.model import Model
 from credibly.model.prior import Prior
+from credibly.options import choice, flag
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, check_prior, for_terms
 from credibly.results.approximate import GaussianApproximation
@@ -22,6 +21,7 @@ from credibly.results.mean_field import MeanFieldPosterior
 from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
 from credibly.sampling.options import SamplerOptions
+from credibly.tables.table import is_dask
 
 METHODS = (
     "auto",

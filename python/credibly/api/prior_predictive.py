@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from credibly.data.options import fixed_seed, flag, whole_number
-from credibly.data.reading import read_predictor_rows
+from credibly.data.new_rows import read_predictor_rows
 from credibly.data.rows import Rows
 from credibly.data.statistics import summarise
-from credibly.data.table import is_dask
 from credibly.distributions.base import Parametric, check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.proportions import Dirichlet
@@ -19,10 +17,12 @@ from credibly.model.design import Coordinates
 from credibly.model.family import Family, family_named
 from credibly.model.prior import Prior, default_prior, positive_share
 from credibly.numeric import Array, Generator, read_only
+from credibly.options import fixed_seed, flag, whole_number
 from credibly.prediction.draws import Draws
 from credibly.priors.defaults import completed
 from credibly.priors.given import check_prior, for_terms
 from credibly.results.prior_predictive import PriorPredictive
+from credibly.tables.table import is_dask
 
 # Beyond this, squares overflow.
 WIDEST = 1e150

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.data.options import flag
 from credibly.distributions.base import check_draw_count
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.numeric import Array, Generator
+from credibly.options import flag
 from credibly.results.chains import Chains
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.samples import Samples

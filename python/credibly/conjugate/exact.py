@@ -9,7 +9,7 @@ import numpy as np
 
 from credibly import _core
 from credibly.conjugate.spectrum import Spectrum
-from credibly.data.training import TrainingData
+from credibly.data.statistics import TrainingData
 from credibly.distributions.base import Distribution
 from credibly.distributions.normal_inverse_gamma import log_normaliser
 from credibly.distributions.positive import RootInverseGamma

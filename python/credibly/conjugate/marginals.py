@@ -7,10 +7,10 @@ import numpy as np
 
 from credibly import _core
 from credibly.conjugate.exact import Linear, Moments
-from credibly.data.options import tail_probability
 from credibly.distributions.base import Distribution
 from credibly.execution import Execution
 from credibly.numeric import Array
+from credibly.options import tail_probability
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credibly.data.schema import MAX_COLUMNS, Schema
+from credibly.data.schema import Schema
 from credibly.errors import InputError, counted
+from credibly.formula.expansion import MAX_COLUMNS
 from credibly.formula.expression import Derived, Expression
 from credibly.tables.groups import read_groups
 from credibly.tables.series import as_series, declared, series_names

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from credibly.formula.expansion import MAX_COLUMNS as MAX_COLUMNS, Expansion
+from credibly.formula.expansion import Expansion
 from credibly.formula.expression import Derived
 from credibly.formula.summaries import Extent
 from credibly.numeric import Array
@@ -66,9 +66,9 @@ class Schema:
             self, width=len(expansion.names), columns=expansion.names, expansion=expansion
         )
 
-    def expand(self, given: Array, counts: Any = True) -> Array:
+    def expand(self, given: Array, mask: Any = True) -> Array:
         """The model's columns, from predictors whose labels are positions among their levels."""
-        return given if self.expansion is None else self.expansion(given, self.input_kinds, counts)
+        return given if self.expansion is None else self.expansion(given, self.input_kinds, mask)
 
     def with_extents(self, extents: Mapping[int, Extent]) -> "Schema":
         """With the ranges and typical values of its first rows, from `Rows.extents`."""

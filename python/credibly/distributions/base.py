@@ -10,11 +10,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.data.options import fixed_seed, fraction, tail_probability, whole_number
-from credibly.data.table import read_table
 from credibly.distributions.inversion import LARGEST, invert
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, Generator, read_only, reserve
+from credibly.options import fixed_seed, fraction, tail_probability, whole_number
+from credibly.tables.table import read_table
 
 # Two gigabytes of float64.
 MAX_DRAWN_VALUES = 1 << 28

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 
-from credibly.data.options import flag
 from credibly.distributions.base import Distribution, Parametric, number_or_array
 from credibly.distributions.contrast import Difference, Lift
 from credibly.distributions.observed import common_shape
 from credibly.errors import InputError
 from credibly.numeric import Array
+from credibly.options import flag
 from credibly.types import Numbers
 
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from credibly.data.table import check_aligned, read_table
 from credibly.distributions.base import read_parameter
 from credibly.distributions.discrete import Binomial, Poisson
 from credibly.errors import InputError
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, norm, special
+from credibly.tables.table import check_aligned, read_table
 
 
 def read_counts(value: Any, label: str) -> Any:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.data.options import whole_number
 from credibly.distributions.base import number_or_array
 from credibly.distributions.compound import BetaBinomial, Composition, DirichletMultinomial
 from credibly.distributions.conjugate import Conjugate, Updatable
@@ -18,6 +17,7 @@ from credibly.distributions.observed import (
 )
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, Generator, special
+from credibly.options import whole_number
 from credibly.types import Numbers
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 from credibly.errors import InputError
 from credibly.formula.basis import StatefulTransform
 from credibly.formula.codings import Dummies
-from credibly.formula.expression import Column, Expression, by_name as by_name
+from credibly.formula.expression import Column, Expression, by_name
 from credibly.numeric import Array, chunks
 from credibly.tables.arrays import new_matrix
 from credibly.tables.faults import first_true

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credibly import _core
-from credibly.data.options import flag
 from credibly.errors import InputError, import_extra, warn
+from credibly.options import flag
 from credibly.sampling.layout import Layout
 
 if TYPE_CHECKING:

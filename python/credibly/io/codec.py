@@ -12,14 +12,13 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.data.columns import Columns
 from credibly.data.schema import Schema
 from credibly.errors import InputError, warn
-from credibly.formula.derived import Derived
-from credibly.formula.expression import Expression
+from credibly.formula.expression import Derived, Expression
 from credibly.io.records import RECORDS
 from credibly.model.prior import FrozenMapping
 from credibly.numeric import Array
+from credibly.tables.arrays import Columns
 
 # What each type that is not a record makes of its "value".
 _READERS: dict[str, Callable[[Any], Any]] = {

@@ -10,19 +10,16 @@ from inspect import signature
 from typing import Any, TypeVar
 
 from credibly import _core
-from credibly.data.kinds import Kind
 from credibly.data.rows import Rows
 from credibly.data.schema import Schema
-from credibly.data.statistics import SufficientStatistics
-from credibly.data.training import TrainingData
+from credibly.data.statistics import SufficientStatistics, TrainingData
 from credibly.distributions import bounded, positive, proportions, real
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.execution import Execution
 from credibly.formula.basis import Knots, RadialBasis, Recurrence
 from credibly.formula.codings import BSplines, Dummies, Powers
-from credibly.formula.derived import Derived
 from credibly.formula.expansion import Expansion, Factor, Term
-from credibly.formula.expression import Expression
+from credibly.formula.expression import Derived, Expression
 from credibly.model.design import Aliasing
 from credibly.model.family import Family, family_named
 from credibly.model.limits import Limits
@@ -31,6 +28,7 @@ from credibly.model.prior import AUXILIARIES, FrozenMapping, Prior
 from credibly.model.sandwich import Sandwich
 from credibly.sampling.layout import Layout
 from credibly.sampling.options import SamplerOptions
+from credibly.tables.kinds import Kind
 
 Class = TypeVar("Class", bound=type)
 

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from credibly.data.options import fixed_seed, flag, positive_number, whole_number
 from credibly.data.rows import Rows, RowSet
 from credibly.distributions.base import read_parameter
 from credibly.errors import InputError
 from credibly.model.model import Model
+from credibly.options import fixed_seed, flag, positive_number, whole_number
 
 FULL_BATCH_TOLERANCE = 1e-8
 MINI_BATCH_TOLERANCE = 1e-2

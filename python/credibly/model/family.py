@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from credibly import _core
-from credibly.data.options import choice
 from credibly.data.response import Support
 from credibly.data.rows import Rows
 from credibly.errors import InputError
 from credibly.numeric import Array
+from credibly.options import choice
 
 
 @dataclass(frozen=True)

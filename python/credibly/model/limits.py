@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.data.reading import with_columns_of
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.data.statistics import Summarised, regress, summarise
+from credibly.data.updating import with_columns_of
 from credibly.errors import counted, listed
 from credibly.execution import Execution
 from credibly.formula.codings import Dummies
-from credibly.formula.expansion import Factor, by_name
+from credibly.formula.expansion import Factor
+from credibly.formula.expression import by_name
 from credibly.model.design import Aliasing
 from credibly.model.model import Model
 from credibly.numeric import Array, filled, norm

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from credibly.conjugate.model import flat_aliasing
 from credibly.data.read import read_further
-from credibly.data.reading import with_columns_of
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
-from credibly.data.statistics import SufficientStatistics, Summarised
-from credibly.data.training import TrainingData
+from credibly.data.statistics import SufficientStatistics, Summarised, TrainingData
+from credibly.data.updating import with_columns_of
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
 from credibly.formula.expansion import MAX_EXPANDED_VALUES

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from credibly.data.options import positive_number
 from credibly.distributions import positive
 from credibly.distributions.base import Distribution, Parametric, read_parameter
 from credibly.distributions.bounded import Bounded
@@ -16,6 +15,7 @@ from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, counted
 from credibly.model.family import FAMILIES, family_named
 from credibly.numeric import Array
+from credibly.options import positive_number
 
 # The parameters that any family has beside its linear predictor, each of which is a field of Prior.
 AUXILIARIES = {one.name: one for name in FAMILIES for one in family_named(name).auxiliaries}

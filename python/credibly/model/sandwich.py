@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly import _core
-from credibly.data.options import choice
 from credibly.data.rows import Rows, RowSet
 from credibly.data.statistics import SufficientStatistics, Summarised, regress
-from credibly.data.text import label_text
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.model.design import Coordinates
 from credibly.numeric import Array, filled, norm
+from credibly.options import choice
+from credibly.tables.text import label_text
 
 # The power of 1 - leverage that divides each squared score.
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}

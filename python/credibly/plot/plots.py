@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credibly.data.options import fixed_seed, fraction, whole_number
 from credibly.data.rows import MAX_REPEATED_ROWS, Rows
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array
+from credibly.options import fixed_seed, fraction, whole_number
 from credibly.plot.calibration import draw_calibration
 from credibly.plot.descent import draw_history, draw_path
 from credibly.plot.draws import draw_densities, draw_pairs, draw_ranks, draw_trace

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from credibly.data.faults import check_finite
-from credibly.data.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, as_times, settle
 from credibly.data.schema import Schema
-from credibly.data.table import as_frame
 from credibly.errors import InputError
 from credibly.formula.codings import Dummies
 from credibly.numeric import Array
 from credibly.plot.canvas import label
+from credibly.tables.faults import check_finite
+from credibly.tables.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, as_times, recode
+from credibly.tables.table import as_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,7 +92,7 @@ def read_values(schema: Schema, values: Mapping[str, Any], argument: str) -> Arr
     table = frame.table(list(values), kinds)
     check_finite(table.values, argument, table.names)
     if table.kinds is not None:
-        settle(table.values, list(values), table.kinds, kinds, True, argument)
+        recode(table.values, list(values), table.kinds, kinds, True, argument)
     return table.values
 
 

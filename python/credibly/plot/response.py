@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credibly.data.rows import NewRows
-from credibly.data.text import label_text
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array
 from credibly.plot.canvas import MAX_POINTS, MODEL_COLOUR, axes, dots, legend
 from credibly.plot.predictors import Predictor, read_values, typical_row, varied
+from credibly.tables.text import label_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

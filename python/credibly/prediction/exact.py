@@ -7,14 +7,14 @@ import numpy as np
 
 from credibly.conjugate.exact import Linear
 from credibly.conjugate.model import Solved
-from credibly.data.columns import COPIED_BYTES
 from credibly.data.rows import NewRows, Rows
-from credibly.data.training import TrainingData
+from credibly.data.statistics import TrainingData
 from credibly.distributions.base import Distribution
 from credibly.numeric import Array, Generator, filled
 from credibly.prediction.draws import Draws
 from credibly.prediction.predictor import Predictor
 from credibly.sampling.options import SamplerOptions
+from credibly.tables.arrays import COPIED_BYTES
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.data.options import tail_probability
 from credibly.distributions.base import Delegating, Distribution
 from credibly.distributions.discrete import Discrete
 from credibly.distributions.empirical import Empirical, by_rows
@@ -19,6 +18,7 @@ from credibly.distributions.real import Normal
 from credibly.execution import Execution
 from credibly.model.family import Family
 from credibly.numeric import Array, read_only
+from credibly.options import tail_probability
 
 
 @dataclass(frozen=True, eq=False)

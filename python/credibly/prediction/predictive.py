@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.data.columns import COPIED_BYTES
 from credibly.data.rows import NewRows, Rows
-from credibly.data.training import TrainingData
+from credibly.data.statistics import TrainingData
 from credibly.distributions.base import Delegating, Distribution
 from credibly.distributions.discrete import Discrete
 from credibly.numeric import Array, Generator
 from credibly.prediction.predictor import Predictor
+from credibly.tables.arrays import COPIED_BYTES
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.data.faults import check_finite
-from credibly.data.reading import ROW_ADVICE
+from credibly.data.new_rows import ROW_ADVICE
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.errors import InputError
@@ -18,6 +17,7 @@ from credibly.model.design import Aliasing, excess
 from credibly.model.model import Model
 from credibly.numeric import Array, Generator
 from credibly.prediction.draws import Draws
+from credibly.tables.faults import check_finite
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from credibly.data.options import choice
 from credibly.data.schema import Schema
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import InputError
 from credibly.model.family import Family
 from credibly.model.prior import Prior
+from credibly.options import choice
 
 
 def check_prior(prior: object, family: Family) -> Prior | NormalInverseGamma:

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.data.options import flag, fraction
-from credibly.data.reading import read_new_rows
+from credibly.data.new_rows import read_new_rows
 from credibly.data.rows import NewRows
 from credibly.data.schema import Schema
-from credibly.data.table import is_dask
 from credibly.distributions.base import Distribution
 from credibly.errors import InputError, UndefinedError, counted
 from credibly.formula.basis import Recurrence
 from credibly.io.archive import save
 from credibly.model.model import Model
 from credibly.numeric import EPSILON, Array, read_only
+from credibly.options import flag, fraction
 from credibly.prediction.predictive import Predictive
 from credibly.prediction.predictor import Predictor
 from credibly.results.notes import describe
 from credibly.results.summary import Summary
+from credibly.tables.table import is_dask
 
 POWER_TOLERANCE = 1e-6
 UNFIXED = "Row {} depends on a coefficient that the data do not fix."

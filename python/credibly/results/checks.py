@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from credibly import _core
-from credibly.data.options import tail_probability
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.numeric import Array
+from credibly.options import tail_probability
 from credibly.results.summary import Summary, interval_headings, number, probability
 
 Statistic = Callable[[Array], Any]

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from credibly.data.options import tail_probability
 from credibly.errors import UndefinedError, counted
 from credibly.io.records import record
 from credibly.model.design import Coordinates
@@ -17,6 +16,7 @@ from credibly.model.prior import Prior
 from credibly.model.sandwich import Sandwich, Whitening
 from credibly.model.specification import Regression
 from credibly.numeric import Array, norm, read_only, special
+from credibly.options import tail_probability
 from credibly.results.base import Result
 from credibly.results.summary import Summary, interval_headings, number, probability
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from credibly.data.options import fraction, whole_number
 from credibly.distributions.base import Distribution, read_parameter
 from credibly.errors import ConvergenceError, InputError, UndefinedError
 from credibly.numeric import Array
+from credibly.options import fraction, whole_number
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.summary import number
 

@@ -9,12 +9,12 @@ from typing import Self
 import numpy as np
 
 from credibly.conjugate.evidence import Evidence
-from credibly.data.options import flag
 from credibly.data.rows import Rows
 from credibly.data.statistics import Summarised, check_row_count, summarise
 from credibly.errors import InputError, UndefinedError, counted, silenced, warn
 from credibly.model.model import Model
 from credibly.numeric import Array, chunks, filled, read_only
+from credibly.options import flag
 from credibly.results.summary import Summary
 
 

@@ -1,8 +1,8 @@
 """What a summary says about how the table was read."""
 
-from credibly.data.kinds import DATES, DURATIONS, INSTANTS
 from credibly.data.schema import Schema
 from credibly.errors import listed
+from credibly.tables.kinds import DATES, DURATIONS, INSTANTS
 
 MAX_NAMED = 12
 

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credibly.conjugate.evidence import Evidence
-from credibly.data.options import fixed_seed, whole_number
 from credibly.data.read import concatenate
-from credibly.data.reading import check_within_bases, with_columns_of
 from credibly.data.statistics import (
     SufficientStatistics,
     Summarised,
@@ -18,6 +16,7 @@ from credibly.data.statistics import (
     regress,
     summarise,
 )
+from credibly.data.updating import check_within_bases, with_columns_of
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat
@@ -27,6 +26,7 @@ from credibly.model.model import Model
 from credibly.model.prior import Prior
 from credibly.model.specification import each_prior
 from credibly.numeric import Array, read_only
+from credibly.options import fixed_seed, whole_number
 from credibly.priors.defaults import after_update, resolved
 from credibly.results.base import UNFIXED, Result
 from credibly.results.checks import PredictiveCheck, Statistics

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from credibly.data.schema import MAX_COLUMNS
-from credibly.data.table import read_table
 from credibly.errors import InputError, counted
+from credibly.formula.expansion import MAX_COLUMNS
 from credibly.numeric import Array
+from credibly.tables.table import read_table
 
 
 def numbers(value: Any, label: str) -> Array:

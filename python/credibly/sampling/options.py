@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from credibly.data.options import fixed_seed, flag, whole_number
 from credibly.errors import InputError
+from credibly.options import fixed_seed, flag, whole_number
 
 MAX_CHAINS = 1024
 

@@ -17,7 +17,7 @@ def check_finite(
     values: Array,
     label: str,
     names: Sequence[str] | None = None,
-    counts: NDArray[np.bool_] | None = None,
+    mask: NDArray[np.bool_] | None = None,
     advice: str = "",
 ) -> None:
     """Raise for the first NaN or infinity in the rows that count. `advice` is for a NaN."""
@@ -25,8 +25,8 @@ def check_finite(
         if (finite := np.isfinite(values[rows])).all():
             continue
         bad = ~finite
-        if counts is not None:
-            bad[~counts[rows]] = False
+        if mask is not None:
+            bad[~mask[rows]] = False
         if not bad.any():
             continue
         index = tuple(np.argwhere(bad)[0])

@@ -1,5 +1,0 @@
-"""Moved to `arguments`."""
-
-from credibly.data.arguments import read_draft
-
-first_source = read_draft

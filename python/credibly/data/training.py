@@ -1,3 +1,0 @@
-"""Moved to `statistics`."""
-
-from credibly.data.statistics import TrainingData as TrainingData

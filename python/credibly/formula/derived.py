@@ -1,3 +1,0 @@
-"""Moved to `expression`."""
-
-from credibly.formula.expression import Derived as Derived
