@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use super::mixtures::MIN_SPARE;
 use super::quadrature::{Quadrature, maximise, spaced};
-use super::{LOG_ROOT_TWO_PI, largest, log_sum_exp, safe_norm};
+use super::{largest, log_sum_exp, safe_norm};
 use crate::data::Predictors;
 use crate::error::Result;
 use crate::linear_map::LinearMap;
 use crate::numeric::dot;
+use crate::numeric::special::LOG_ROOT_TWO_PI;
 use crate::runtime::Job;
 
 /// The prior's scale stays within this factor, in logarithm, of where the data can notice it.

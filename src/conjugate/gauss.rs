@@ -2,6 +2,7 @@
 
 use faer::{Mat, Side};
 
+use crate::numeric::special::normal_cdf;
 use crate::numeric::{dot, norm};
 
 /// The relative error that a shortened rule may make in a probability.
@@ -99,7 +100,7 @@ impl Rule {
             let mut means = [0.0; N];
             for (node, weight) in rule.iter() {
                 for (mean, z) in means.iter_mut().zip(probes(node - centre)) {
-                    *mean += weight * libm::erfc(-z * std::f64::consts::FRAC_1_SQRT_2);
+                    *mean += weight * normal_cdf(z);
                 }
             }
             means

@@ -3,10 +3,11 @@
 //! Each factor's best form, given the other, is known: Normal for the coefficients, and for sigma
 //! its posterior from the expected sum of squares. So coordinate ascent needs only the spectrum.
 
+use super::safe_norm;
 use super::sigma::{SigmaPosterior, SigmaPrior};
 use super::spectrum::{Normals, Spectrum};
-use super::{LOG_ROOT_TWO_PI, safe_norm};
 use crate::error::Result;
+use crate::numeric::special::LOG_ROOT_TWO_PI;
 
 const MAX_STEPS: usize = 1000;
 const TOLERANCE: f64 = 1e-9;

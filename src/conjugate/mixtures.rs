@@ -4,10 +4,10 @@
 
 use pulp::Simd;
 
-use super::LOG_ROOT_TWO_PI;
 use super::bracket::{Bracket, MAX_STEPS};
 use super::components::Components;
 use crate::numeric::Lanes;
+use crate::numeric::special::LOG_ROOT_TWO_PI;
 
 pub type Group<S> = Lanes<S, 2>;
 const MAX_WIDTH: usize = 16;
@@ -302,13 +302,10 @@ mod tests {
     use pulp::Scalar;
 
     use super::*;
+    use crate::numeric::special::normal_cdf;
 
     fn splat(value: f64) -> Group<Scalar> {
         Lanes::zeros(Scalar).constant(value)
-    }
-
-    fn normal_cdf(z: f64) -> f64 {
-        0.5 * libm::erfc(-z * std::f64::consts::FRAC_1_SQRT_2)
     }
 
     /// Weights, means and standard deviations: a wide part, a spike, and a far mode.

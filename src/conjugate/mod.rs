@@ -24,8 +24,6 @@ pub use sigma::{SigmaPosterior, SigmaPrior};
 pub use spectrum::Spectrum;
 pub use student::StudentIntercept;
 
-const LOG_ROOT_TWO_PI: f64 = 0.918_938_533_204_672_8;
-
 /// The Euclidean norm of values whose squares need not be representable.
 fn safe_norm(values: impl Iterator<Item = f64> + Clone) -> f64 {
     let plain = crate::numeric::norm(values.clone());

@@ -5,10 +5,11 @@ use pulp::Simd;
 use super::components::{CENTRAL_TAIL, Components};
 use super::mixtures::{Group, Mixtures};
 use super::posterior::{Nodes, Posterior, Sigma};
-use super::{LOG_ROOT_TWO_PI, safe_norm};
+use super::safe_norm;
 use crate::data::Predictors;
 use crate::error::Result;
 use crate::linear_map::{LinearMap, Values};
+use crate::numeric::special::LOG_ROOT_TWO_PI;
 use crate::numeric::{dot, widest};
 use crate::runtime::Job;
 

@@ -4,8 +4,9 @@
 //! direction with a proper prior, `w` is standard Normal a priori and the data say that
 //! `signal = strength * w + noise`. Along a flat one, `w` is the noise itself.
 
+use super::safe_norm;
 use super::student::{Intercept, MIN_GAIN, StudentIntercept};
-use super::{LOG_ROOT_TWO_PI, safe_norm};
+use crate::numeric::special::LOG_ROOT_TWO_PI;
 
 /// The variables are the flat ones, then those that the data inform, then the rest.
 #[derive(Clone)]

@@ -191,8 +191,8 @@ impl StudentIntercept {
 mod tests {
     use std::f64::consts::PI;
 
-    use super::super::LOG_ROOT_TWO_PI;
     use super::*;
+    use crate::numeric::special::LOG_ROOT_TWO_PI;
 
     #[test]
     fn precise_data_have_the_cauchy_density_as_their_evidence() {

@@ -139,10 +139,3 @@ class MeanField(Mixed):
 
     def marginal(self, linear: Linear) -> Distribution:
         return super().marginal(linear) if linear.noise.any() else self._normal(linear, 0.0)
-
-
-def centred(values: Array, weights: Array) -> tuple[Array, Array]:
-    """The weighted mean of rows, and a root of their covariance that is zero if they are equal."""
-    typical = values[np.argmax(weights)]
-    shift = weights @ (values - typical)
-    return typical + shift, (values - typical - shift).T * np.sqrt(weights)

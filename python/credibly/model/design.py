@@ -30,14 +30,8 @@ class Coordinates:
     def size(self) -> int:
         return self.intercept + len(self.origin)
 
-    def design(self, x: Array) -> Array:
-        """A new matrix whose product with the parameters is the linear predictor at `x`."""
-        design = np.ones((len(x), self.size))
-        np.subtract(x, self.origin, out=design[:, self.intercept :])
-        return design
-
     def norms(self, x: Array, root: Array, execution: Execution) -> Array:
-        """Of the rows of `design(x) @ root`, without making that."""
+        """For each row of `x`, the norm of its linear predictors under the columns of `root`."""
         lines = np.zeros((root.shape[1], 1 + len(self.origin)))
         lines[:, 1 - self.intercept :] = root.T
         return _core.row_norms(lines, self.origin.tolist(), x, execution)

@@ -41,7 +41,8 @@ class ExactPosterior(Posterior):
         options: SamplerOptions,
         asked: Prior | str | None = None,
     ) -> Self:
-        solved = cls._solve(data, prior, model.intercept, model.execution)
+        solved = solve(data, prior, model.intercept, model.execution)
+        solved = cls._described(solved, model.execution)
         check_draw_count(options.chains * options.draws * (solved.coordinates.size + 1))
         # Integrating now raises any fault of the posterior where the user asked for it.
         if not np.isfinite(solved.exact.moments.mean).all():
@@ -53,21 +54,17 @@ class ExactPosterior(Posterior):
         return result
 
     @classmethod
-    def _solve(
-        cls,
-        data: Summarised,
-        prior: Prior | NormalInverseGamma,
-        intercept: bool,
-        execution: Execution,
-    ) -> Solved:
-        return solve(data, prior, intercept, execution)
+    def _described(cls, solved: Solved, execution: Execution) -> Solved:
+        """With the distribution that the result's members describe."""
+        return solved
 
     @cached_property
     def _solved(self) -> Solved:
         """A file holds only the statistics and the prior, from which all else follows."""
         data = Summarised(self.model.statistics, None, ())
         with silenced():
-            return self._solve(data, self.prior, self.model.intercept, self.model.execution)
+            solved = solve(data, self.prior, self.model.intercept, self.model.execution)
+        return self._described(solved, self.model.execution)
 
     @property
     def _truth(self) -> Exact:

@@ -8,13 +8,10 @@ import numpy as np
 
 from credibly.conjugate.exact import Exact
 from credibly.conjugate.integrated import MeanField
-from credibly.conjugate.model import Solved, solve
-from credibly.data.statistics import Summarised
+from credibly.conjugate.model import Solved
 from credibly.distributions.base import Distribution
-from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.execution import Execution
 from credibly.io.records import record
-from credibly.model.prior import Prior
 from credibly.numeric import Array, read_only
 from credibly.results.approximate import judged, misses
 from credibly.results.diagnostics import Diagnostics
@@ -31,14 +28,8 @@ class MeanFieldPosterior(ExactPosterior):
     """Variational Bayes in closed form. With sigma known, that is the posterior itself."""
 
     @classmethod
-    def _solve(
-        cls,
-        data: Summarised,
-        prior: Prior | NormalInverseGamma,
-        intercept: bool,
-        execution: Execution,
-    ) -> Solved:
-        exact, coordinates, aliasing, improper = solve(data, prior, intercept, execution)
+    def _described(cls, solved: Solved, execution: Execution) -> Solved:
+        exact, coordinates, aliasing, improper = solved
         if isinstance(exact.sigma, Distribution):
             exact = MeanField(exact, execution)
         return Solved(exact, coordinates, aliasing, improper)
