@@ -40,7 +40,8 @@ def test(arguments: list[str]) -> None:
 
 def lint(arguments: list[str]) -> None:
     install(".[all]", "--group=lint")
-    run("cargo", "fmt", "--check")
+    # cargo fmt would miss the families and the links, whose modules a macro declares.
+    run("rustfmt", "--edition=2024", "--check", *ROOT.glob("src/**/*.rs"), "benches/peak.rs")
     run("cargo", "clippy", "--locked", "--all-targets", "--all-features", "--", "-D", "warnings")
     run(PYTHON, "-m", "ruff", "format", "--check", *arguments)
     run(PYTHON, "-m", "ruff", "check", *arguments)

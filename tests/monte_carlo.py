@@ -2,6 +2,7 @@
 
 import arviz
 import numpy as np
+from scipy import stats
 
 # Among thousands of comparisons, one in a million is this many errors out.
 ERRORS = 4.9
@@ -29,3 +30,9 @@ def assert_share(holds, probability, label=""):
 def assert_quantiles(values, quantile):
     for probability in 0.025, 0.25, 0.5, 0.75, 0.975:
         assert_share(values <= quantile(probability), probability)
+
+
+def uniformity(ranks):
+    """The p-value that each column is uniform in place and in spread, by Bonferroni's bound."""
+    uniforms = np.hstack([ranks, 2 * np.abs(ranks - 0.5)]).T
+    return len(uniforms) * min(stats.kstest(values, "uniform").pvalue for values in uniforms)

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import realdata
 import statsmodels.api as sm
+from differences import extrapolated_derivatives
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import mp
 from scipy import integrate, optimize, special, stats
@@ -114,25 +115,6 @@ def test_negative_binomial_against_statsmodels(options):
         y, model.exog, sm.families.NegativeBinomial(alpha=ours.dispersion), offset=offset
     )
     assert_allclose(ours.deviance, known.fit(tol=1e-13).deviance)
-
-
-def extrapolated_derivatives(function, point, steps):
-    """The gradient and Hessian by central differences, with Richardson's extrapolation."""
-
-    def at(steps):
-        moves = np.diag(steps)
-        gradient = [(function(point + a) - function(point - a)) / 2 for a in moves]
-        hessian = [
-            [
-                sum(s * t * function(point + s * a + t * b) for s in (1, -1) for t in (1, -1)) / 4
-                for a in moves
-            ]
-            for b in moves
-        ]
-        return np.vstack([gradient / steps, hessian / np.outer(steps, steps)])
-
-    found = (4 * at(steps / 2) - at(steps)) / 3
-    return found[0], found[1:]
 
 
 def test_student_t_against_the_likelihood_of_statsmodels():

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from densities import frozen, log_likelihood, response
-from scipy import stats
+from monte_carlo import uniformity
 
 import credibly as cr
 
@@ -37,7 +37,6 @@ def sampler(method):
 
 
 def least_p_value(family, draw):
-    """Of tests that the ranks are uniform in distribution and in spread, by Bonferroni's bound."""
     rng, auxiliaries = np.random.default_rng(0), AUXILIARIES[family]
     prior = cr.Prior(
         intercept=cr.Normal(0.5, 0.7), coef=[cr.Laplace(0, 0.4), cr.HalfNormal(0.5)], **auxiliaries
@@ -60,8 +59,7 @@ def least_p_value(family, draw):
         ranks.append(
             (np.sum(table[1:] < table[0], axis=0) + rng.random(table.shape[1])) / (KEPT + 1)
         )
-    uniforms = np.hstack([ranks, 2 * np.abs(np.array(ranks) - 0.5)]).T
-    return len(uniforms) * min(stats.kstest(values, "uniform").pvalue for values in uniforms)
+    return uniformity(np.array(ranks))
 
 
 @pytest.mark.parametrize("method", ["auto", "independence", "random_walk", "nuts"])

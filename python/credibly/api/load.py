@@ -66,7 +66,7 @@ def _check_regression(result: Any) -> None:
     result.summary()
     rows = NewRows(model.statistics.means[None, :-1])
     with suppress(UndefinedError):
-        result.predictor.expected(rows)
+        result.predictor.predicted(rows)
         result.predictor.marginals(rows, np.ones(1), True).mean  # noqa: B018
     if model.aliasing is not None:
         model.aliasing.broken_by(rows.x)

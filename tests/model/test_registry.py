@@ -1,0 +1,179 @@
+"""What holds of every family under each of its links. A new one inherits all of it."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from differences import extrapolated_derivatives
+from monte_carlo import ERRORS, uniformity
+from numpy.testing import assert_allclose, assert_array_equal
+from partitioned import assert_same
+from scipy import integrate, stats
+
+import credibly as cr
+from credibly.data.rows import NewRows
+from credibly.execution import Execution
+from credibly.model.family import FAMILIES
+from credibly.prediction.draws import Draws
+
+EVERY = [family for links in FAMILIES.values() for family in links.values()]
+pytestmark = pytest.mark.parametrize("family", EVERY, ids=lambda one: f"{one.name}-{one.link}")
+
+COEFFICIENTS, AUXILIARY, TRIALS = [0.4, 0.5, -0.3], 3.0, 4
+FALSE_ALARM = 1e-4
+
+
+def model(family):
+    return {"family": family.name, "link": family.link}
+
+
+def trials(family):
+    return {"trials": TRIALS} if family.support.has_trials else {}
+
+
+def at(family, point):
+    """The family at one value of its parameters."""
+    auxiliaries = dict(zip(family.auxiliary_names, np.array(point[3:])[:, None], strict=True))
+    return Draws(np.array([point[:3]]), np.zeros(2), auxiliaries, family, Execution())
+
+
+def rows_of(family, X):
+    return NewRows(X, trials=np.full(len(X), float(TRIALS)) if trials(family) else None)
+
+
+def truth(family):
+    return COEFFICIENTS + [AUXILIARY] * len(family.auxiliaries)
+
+
+def simulate(family, rng, rows=300):
+    X = rng.normal(size=(rows, 2))
+    return X, at(family, truth(family)).data_sets(rows_of(family, X), rng)[0]
+
+
+def assert_rate(holds, probability):
+    error = np.sqrt(probability * (1 - probability) / np.size(holds))
+    assert abs(np.mean(holds) - probability) <= ERRORS * error
+
+
+def test_estimates_and_errors_follow_from_the_derivatives_of_the_density(family, rng):
+    X, y = simulate(family, rng)
+    fit = cr.fit(X, y, **model(family), **trials(family))
+    # Least squares allows for its degrees of freedom.
+    others = [fit.sigma_ml] if family.has_statistics else [*fit.auxiliaries.values()]
+    errors = fit.stderr * (fit.sigma_ml / fit.sigma if family.has_statistics else 1)
+    point = np.array([*fit.params, *others])
+
+    def log_likelihood(point):
+        return at(family, point).log_likelihoods(rows_of(family, X), y).sum()
+
+    gradient, hessian = extrapolated_derivatives(log_likelihood, point, np.full(len(point), 3e-3))
+    cov = np.linalg.inv(-hessian)
+    assert_allclose(fit.log_likelihood, log_likelihood(point), rtol=1e-12)
+    assert_allclose(point + cov @ gradient, point, rtol=1e-6)
+    assert_allclose(errors, np.sqrt(np.diag(cov))[:3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("verb", [cr.fit, cr.posterior])
+def test_a_predictive_density_has_mass_one(family, verb, rng):
+    X, y = simulate(family, rng)
+    seed = {"seed": 0} if verb is cr.posterior else {}
+    new = verb(X, y, **model(family), **trials(family), **seed).predictive(X[:1], **trials(family))
+    # A posterior's own logpdf would refit the model for each value in a far tail.
+    low, high = new.quantile([[1e-4], [1 - 1e-4]])[:, 0]
+    if family.support.is_discrete:
+        values = np.arange(low, high + 1)
+        mass = np.exp(new.logpdf(values[:, None])).sum()
+        expected = new.cdf(high) - new.cdf(low - 1)
+        assert expected >= 1 - 2e-4
+        assert_allclose(new.mean, np.sum(1 - new.cdf(np.arange(5000.0)[:, None])), rtol=1e-8)
+    else:
+        values = new.quantile(np.linspace(1e-4, 1 - 1e-4, 41)[:, None])[:, 0]
+        nodes = np.linspace(values[:-1], values[1:], 65)
+        heights = np.exp(new.logpdf(nodes.reshape(-1, 1))).reshape(nodes.shape)
+        mass, expected = integrate.simpson(heights, x=nodes, axis=0).sum(), 1 - 2e-4
+    assert_allclose(mass, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("verb", [cr.fit, cr.posterior])
+def test_draws_follow_the_cdf_and_the_mean(family, verb, rng):
+    X, y = simulate(family, rng, rows=60)
+    seed = {"seed": 0} if verb is cr.posterior else {}
+    new = verb(X, y, **model(family), **trials(family), **seed).predictive(X[:2], **trials(family))
+    draws = new.sample(20_000, seed=1)
+    assert np.all(np.abs(draws.mean(axis=0) - new.mean) < ERRORS * stats.sem(draws))
+    for value in new.quantile([[0.03], [0.3], [0.6], [0.97]]):
+        for row, probability in enumerate(new.cdf(value)):
+            assert_rate(draws[:, row] <= value[row], probability)
+
+
+def test_posteriors_are_calibrated(family, rng):
+    """Parameters from the prior rank uniformly among the draws from their posterior."""
+    X, kept = rng.normal(size=(25, 2)), 40
+    others = dict.fromkeys(family.auxiliary_names, cr.Gamma(12, 4))
+    prior = cr.Prior(intercept=cr.Normal(0.4, 0.5), coef=cr.Laplace(0, 0.3), **others)
+    options = model(family) | trials(family) | {"prior": prior}
+    simulated, ranks = cr.prior_predictive(X, draws=200, seed=0, **options), []
+    for seed, (true, y) in enumerate(zip(simulated.parameters, simulated.draws, strict=True)):
+        post = cr.posterior(X, y, chains=1, draws=10 * kept, check=False, seed=seed, **options)
+        below = np.sum(post.draws[0, ::10] < true, axis=0)
+        ranks.append((below + rng.random(len(true))) / (kept + 1))
+    assert uniformity(np.array(ranks)) > FALSE_ALARM
+
+
+def test_intervals_cover(family, rng):
+    covered, predicted = [], []
+    for _ in range(400):
+        X, y = simulate(family, rng, rows=301)
+        fit = cr.fit(X[1:], y[1:], **model(family), **trials(family))
+        low, high = fit.interval(0.9).T
+        covered.append((low < COEFFICIENTS) & (high > COEFFICIENTS))
+        # A count's interval holds more than its level, so the last step of its cdf is shared out.
+        new = fit.predictive(X[:1], **trials(family))
+        step = np.exp(new.logpdf(y[0])) if family.support.is_discrete else 0
+        predicted.append(abs(new.cdf(y[0]) - step * rng.random() - 0.5) < 0.45)
+    for holds in *np.transpose(covered), predicted:
+        assert_rate(holds, 0.9)
+
+
+def test_frequencies_equal_repeated_rows(family, rng):
+    (X, y), frequencies = simulate(family, rng, rows=80), rng.integers(4, size=80)
+    repeated = np.repeat(X, frequencies, axis=0), np.repeat(y, frequencies)
+    options = model(family) | trials(family)
+    for extra in {}, {"cov": "HC3"}:
+        found = cr.fit(X, y, frequencies=frequencies, **options, **extra)
+        expected = cr.fit(*repeated, **options, **extra)
+        assert_allclose(found.interval(), expected.interval(), rtol=1e-6)
+        assert_allclose(found.bic, expected.bic)
+    found = cr.posterior(X, y, frequencies=frequencies, seed=0, **options)
+    assert_same(found, cr.posterior(*repeated, seed=0, **options))
+
+
+@pytest.mark.parametrize("verb", [cr.fit, cr.posterior])
+def test_a_saved_result_gives_the_same_answers(family, verb, rng, tmp_path):
+    X, y = simulate(family, rng)
+    result = verb(X, y, **model(family), **trials(family))
+    result.save(tmp_path / "result", rows=True)
+    loaded = cr.load(tmp_path / "result")
+    assert (loaded.family, loaded.link) == (family.name, family.link)
+    assert loaded.summary() == result.summary()
+    assert_array_equal(
+        *(one.predictive(X[:5], **trials(family)).interval() for one in (loaded, result))
+    )
+    if verb is cr.posterior:
+        assert loaded.loo().elpd == result.loo().elpd
+        assert loaded.update(X[:9], y[:9], **trials(family)).n_rows == len(y) + 9
+
+
+@pytest.mark.parametrize("verb", [cr.fit, cr.posterior])
+def test_partitions_give_the_answers_of_memory(family, verb, rng):
+    X, y = simulate(family, rng, rows=900)
+    options = model(family) | trials(family) | ({"seed": 0} if verb is cr.posterior else {})
+    chunks = (400, 0, 1, 499)
+    found = verb(da.from_array(X, (chunks, 2)), da.from_array(y, (chunks,)), **options)
+    assert_same(found, verb(X, y, **options))
+
+
+def test_a_response_outside_the_support_is_refused(family, rng):
+    X, y = simulate(family, rng)
+    y[7] = np.inf if family.is_additive else -1
+    with pytest.raises(cr.InputError, match=r"row 7\b"):
+        cr.fit(X, y, **model(family), **trials(family))
