@@ -4,7 +4,7 @@ use pulp::Simd;
 use rand::RngExt;
 
 use super::{Declaration, Family, Links, Support, Weights};
-use crate::link::{Link, Range, logit};
+use crate::link::{Link, Logs, Range, WriteLogs, logit, logs_at};
 use crate::loss::{DEGREE, Expandable, HELD, Held, Loss, Observed, Row, Series, Terms};
 use crate::numeric::Lanes;
 use crate::numeric::special::{beta_cdf, log_choose};
@@ -14,7 +14,7 @@ use crate::runtime::{BLOCK_ROWS, Random};
 const LARGEST_TENTH_TERM: f64 = 7.75 / 3_628_800.0;
 
 pub struct Binomial {
-    logs: fn(f64) -> [[f64; 3]; 2],
+    logs: WriteLogs,
     pub is_logit: bool,
 }
 
@@ -41,7 +41,7 @@ impl Family for Binomial {
     }
 
     fn sd(&self, predictor: f64, trials: f64) -> f64 {
-        let [success, failure] = (self.logs)(predictor);
+        let [success, failure] = logs_at(self.logs, predictor);
         trials.sqrt() * (0.5 * (success[0] + failure[0])).exp()
     }
 
@@ -49,7 +49,8 @@ impl Family for Binomial {
         if y >= trials {
             return 1.0;
         }
-        beta_cdf(trials - y, y + 1.0, self.odds(predictor).recip())
+        let [success, failure] = logs_at(self.logs, predictor);
+        beta_cdf(trials - y, y + 1.0, (failure[0] - success[0]).exp())
     }
 
     fn draw(&self, probability: f64, trials: f64, random: &mut Random) -> f64 {
@@ -62,34 +63,23 @@ impl Family for Binomial {
 
     #[inline(always)]
     fn recurrence<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Option<[Lanes<S, N>; 2]> {
-        let mut odds = row.predictor;
-        if self.is_logit {
-            odds = odds.exp();
-        } else {
-            odds.values_mut().iter_mut().for_each(|value| *value = self.odds(*value));
+        let mut log_odds = row.predictor;
+        if !self.is_logit {
+            let [success, failure] = self.logs_of(row.predictor);
+            log_odds = success[0] - failure[0];
         }
+        let odds = log_odds.exp();
         Some([-odds, odds * (row.trials + 1.0)])
     }
 }
 
 impl Binomial {
-    fn odds(&self, predictor: f64) -> f64 {
-        let [success, failure] = (self.logs)(predictor);
-        (success[0] - failure[0]).exp()
-    }
-
-    /// Writes the loss and its two derivatives, under any link.
-    #[inline(never)]
-    fn by_link(&self, [y, predictor, trials]: [&[f64]; 3], mut terms: [&mut [f64]; 3]) {
-        for (row, &successes) in y.iter().enumerate() {
-            let [success, failure] = (self.logs)(predictor[row]);
-            // An outcome that did not occur costs nothing, even if it is impossible.
-            let cost = |count: f64, log: f64| if count == 0.0 { 0.0 } else { -count * log };
-            for (order, term) in terms.iter_mut().enumerate() {
-                term[row] =
-                    cost(successes, success[order]) + cost(trials[row] - successes, failure[order]);
-            }
-        }
+    #[inline(always)]
+    fn logs_of<S: Simd, const N: usize>(&self, predictor: Lanes<S, N>) -> Logs<Lanes<S, N>> {
+        let mut logs = [[predictor; 3]; 2];
+        let places = logs.each_mut().map(|side| side.each_mut().map(Lanes::values_mut));
+        (self.logs)(predictor.values(), places);
+        logs
     }
 }
 
@@ -100,11 +90,13 @@ impl Loss for Binomial {
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
         let Row { y: successes, predictor, trials, weight } = row;
         if !self.is_logit {
-            let [mut loss, mut gradient, mut curvature] = [weight; 3];
-            self.by_link(
-                [successes.values(), predictor.values(), trials.values()],
-                [loss.values_mut(), gradient.values_mut(), curvature.values_mut()],
-            );
+            let ([mut terms, failure], failures) = (self.logs_of(predictor), trials - successes);
+            for (term, failure) in terms.iter_mut().zip(failure) {
+                // An outcome that did not occur costs nothing, even if it is impossible.
+                *term = -(*term * successes).unless_zero(successes)
+                    - (failure * failures).unless_zero(failures);
+            }
+            let [loss, gradient, curvature] = terms;
             return Terms::new(loss, gradient, curvature).weighted(weight);
         }
         // Working from the likelier outcome keeps the small probability accurate in both tails.

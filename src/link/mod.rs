@@ -1,5 +1,9 @@
 //! The maps between a mean response and its linear predictor: one file each.
 
+mod probability;
+
+pub use probability::Logs;
+
 /// Declares each link's module, and lists its `LINK`.
 macro_rules! registry {
     ($($module:ident,)*) => {
@@ -37,9 +41,17 @@ pub enum Range {
     Probability {
         /// What a binomial model with this link is called.
         title: &'static str,
-        /// The logarithms of the probability and of its complement, each with two derivatives.
-        logs: fn(f64) -> [[f64; 3]; 2],
+        logs: WriteLogs,
     },
+}
+
+/// Writes the [`Logs`] at some linear predictors.
+pub type WriteLogs = fn(&[f64], Logs<&mut [f64]>);
+
+pub fn logs_at(write: WriteLogs, predictor: f64) -> Logs<f64> {
+    let mut logs = [[0.0; 3]; 2];
+    write(&[predictor], logs.each_mut().map(|side| side.each_mut().map(std::slice::from_mut)));
+    logs
 }
 
 impl Link {
@@ -82,6 +94,7 @@ mod tests {
     fn probabilities_add_to_one_and_have_their_derivatives_in_far_tails() {
         for link in LINKS {
             let Range::Probability { logs, .. } = link.range else { continue };
+            let logs = |at| logs_at(logs, at);
             for at in POINTS {
                 let [success, failure] = logs(at).map(|log| log[0].exp());
                 assert!((success + failure - 1.0).abs() < 1e-15, "{} at {at}", link.name);

@@ -56,9 +56,9 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         self
     }
 
-    /// Even and odd terms go separately, which halves the chain of dependent steps.
+    /// From the constant up. Even and odd terms go separately, which halves the chain of steps.
     #[inline(always)]
-    fn polynomial<const M: usize>(self, terms: &[f64; M]) -> Self {
+    pub fn polynomial<const M: usize>(self, terms: &[f64; M]) -> Self {
         let square = self * self;
         let (mut even, mut odd) = (self.constant(terms[M - 2]), self.constant(terms[M - 1]));
         for pair in (0..M / 2 - 1).rev() {
