@@ -43,6 +43,7 @@ registry! {
     poisson::Poisson,
     negative_binomial::NegativeBinomial,
     student_t::StudentT,
+    gamma::Gamma,
 }
 
 /// Code that is compiled once for each family.
