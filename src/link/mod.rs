@@ -16,6 +16,7 @@ registry! {
     identity,
     log,
     logit,
+    probit,
 }
 
 pub struct Link {

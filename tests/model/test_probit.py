@@ -1,0 +1,26 @@
+"""The probit link, against R, SciPy and mpmath."""
+
+from numpy.testing import assert_allclose
+from oracles import mp
+from reference import cases
+from reference_families import (
+    assert_far_tails_match,
+    assert_fit_matches,
+    assert_posterior_matches,
+    binomial_log_likelihood,
+)
+from scipy import stats
+
+
+@cases("families/probit_*.json")
+def test_the_fit_is_that_of_r(case):
+    assert_allclose(assert_fit_matches(case).deviance, case["results"]["deviance"])
+
+
+@cases("families/probit_*.json")
+def test_the_posterior_is_that_of_importance_sampling(case):
+    assert_posterior_matches(case, binomial_log_likelihood(case, stats.norm))
+
+
+def test_far_tails_keep_their_digits():
+    assert_far_tails_match("probit", lambda x: (mp.ncdf(x), mp.ncdf(-x)))
