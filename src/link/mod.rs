@@ -17,6 +17,7 @@ registry! {
     log,
     logit,
     probit,
+    cloglog,
 }
 
 pub struct Link {
