@@ -17,7 +17,10 @@ pub mod aliasing;
 pub mod robust;
 
 pub mod conjugate;
-pub mod layout;
+
+pub mod density;
+
+pub mod constraint;
 
 pub mod link;
 
@@ -25,9 +28,9 @@ pub mod loss;
 
 pub mod family;
 
-pub mod likelihood;
+pub mod layout;
 
-pub mod density;
+pub mod likelihood;
 
 pub mod diagnostics;
 

@@ -4,7 +4,8 @@ use numpy::PyReadwriteArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::family::{Choice, Support, UpperTail, Weights};
+use crate::constraint::Constraint;
+use crate::family::{Choice, Kind, Support, UpperTail, Weights};
 use crate::link::Range;
 
 /// Python's `Family`, by its name and its link's.
@@ -48,12 +49,16 @@ struct Auxiliary {
 /// Each family with each link that it takes, its default first.
 #[pyfunction]
 pub fn families() -> Vec<Family> {
-    let auxiliary = |one: &crate::family::Auxiliary| Auxiliary {
-        name: one.name,
-        is_scale: one.is_scale,
-        is_freedom: one.upper_tail == UpperTail::Level,
-        default_prior: one.default_prior,
-        limit: one.limit.as_ref().map(|limit| (limit.value, limit.note)),
+    let auxiliary = |one: &crate::family::Auxiliary| {
+        // Its standard errors and intervals take the variable to be a logarithm.
+        assert!(one.constraint == Constraint::Positive, "Python takes only positive auxiliaries");
+        Auxiliary {
+            name: one.name,
+            is_scale: one.is_scale,
+            is_freedom: one.upper_tail == UpperTail::Level,
+            default_prior: one.default_prior,
+            limit: one.limit.as_ref().map(|limit| (limit.value, limit.note)),
+        }
     };
     let family = |choice: Choice| {
         let (declared, link) = (choice.declaration(), choice.link());
@@ -75,7 +80,7 @@ pub fn families() -> Vec<Family> {
             },
             linear_scale: link.scale,
             has_precisions: declared.weights == Weights::Precision,
-            has_statistics: crate::family::Kind::Family(choice).is_gaussian(),
+            has_statistics: Kind::Family(choice).is_gaussian(),
             auxiliaries: declared.auxiliaries.iter().map(auxiliary).collect(),
         }
     };

@@ -15,6 +15,7 @@ use super::source::{encode, with_source};
 use super::statistics::PyStatistics;
 use crate::data::Linear;
 use crate::error::Result;
+use crate::family::Kind;
 use crate::layout::Layout;
 use crate::mcmc::Choice;
 use crate::optimize::{Descent, Status};
@@ -47,8 +48,8 @@ pub struct ScheduleFields {
     start: Option<Vec<f64>>,
 }
 
-impl From<ScheduleFields> for Schedule {
-    fn from(fields: ScheduleFields) -> Self {
+impl ScheduleFields {
+    fn schedule(self, layout: Layout) -> PyResult<Schedule> {
         let ScheduleFields {
             batch_size,
             learning_rate,
@@ -59,7 +60,10 @@ impl From<ScheduleFields> for Schedule {
             seed,
             keep_path,
             start,
-        } = fields;
+        } = self;
+        if start.as_ref().is_some_and(|start| start.len() != layout.linear().len()) {
+            return Err(PyValueError::new_err("expected a start for each parameter"));
+        }
         let descent = Descent {
             batch_size,
             rates: None,
@@ -70,7 +74,11 @@ impl From<ScheduleFields> for Schedule {
             seed,
             keep_path,
         };
-        Self { descent, learning_rate, start: start.as_deref().map(line_of) }
+        Ok(Schedule {
+            descent,
+            learning_rate,
+            start: start.map(|start| layout.only().read(&start)),
+        })
     }
 }
 
@@ -80,13 +88,6 @@ impl FromPyObject<'_, '_> for LossChoice {
 
     fn extract(loss: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         if loss.eq("huber")? { Ok(Self::Huber) } else { loss.extract().map(Self::Power) }
-    }
-}
-
-fn line_of(values: &[f64]) -> Linear {
-    Linear {
-        constant: values[0].into(),
-        coef: values[1..].iter().map(|&coef| coef.into()).collect(),
     }
 }
 
@@ -113,7 +114,7 @@ pub struct Minimum<'py> {
 impl<'py> Minimum<'py> {
     fn new(py: Python<'py>, fit: Fit, point: &[f64]) -> Self {
         let (estimate, problem) = (&fit.estimate, &fit.estimate.problem);
-        let packed = |line: Linear| [&[line.constant], &line.coef[..]].concat();
+        let packed = |line: Linear| problem.layout().join(line.constant, &line.coef, &[]);
         let path: Vec<_> =
             estimate.path.iter().map(|values| packed(problem.line(values))).collect();
         let path = Mat::from_fn(path.len(), problem.layout().linear().len(), |i, j| path[i][j].hi);
@@ -168,7 +169,7 @@ impl PyModel {
         work: impl FnOnce(Regression<'_>) -> Result<T> + Send,
     ) -> PyResult<T> {
         let (specification, statistics) = (&self.specification, &self.statistics.get().0);
-        if rows.is_none() && !crate::family::Kind::Family(specification.choice).is_gaussian() {
+        if rows.is_none() && !Kind::Family(specification.choice).is_gaussian() {
             return Err(PyValueError::new_err("the model needs its rows"));
         }
         let size = specification.priors.len();
@@ -216,17 +217,10 @@ impl PyModel {
         schedule: Option<ScheduleFields>,
         tentative: bool,
     ) -> PyResult<Option<Minimum<'py>>> {
-        let predictors = self.specification.layout().predictors;
-        if schedule
-            .as_ref()
-            .and_then(|one| one.start.as_ref())
-            .is_some_and(|start| start.len() != 1 + predictors)
-        {
-            return Err(PyValueError::new_err("expected a start for each parameter"));
-        }
         let hessians = USUAL_STEPS + schedule.as_ref().map_or(0, |schedule| schedule.max_epochs);
+        let schedule = schedule.map(|one| one.schedule(self.specification.layout())).transpose()?;
         let found = self.run(&rows, &execution, hessians, |regression| {
-            let fit = regression.fit(loss, schedule.map(Schedule::from), tentative)?;
+            let fit = regression.fit(loss, schedule, tentative)?;
             Ok(fit.map(|fit| (regression.point_in_units(&fit.estimate), fit)))
         })?;
         Ok(found.map(|(point, fit)| Minimum::new(rows.py(), fit, &point)))
@@ -242,10 +236,13 @@ impl PyModel {
         auxiliaries: Vec<f64>,
     ) -> PyResult<Vec<f64>> {
         let (layout, points) = (self.specification.layout(), points.as_array());
-        if points.ncols() != layout.linear().len() || auxiliaries.len() != layout.auxiliaries {
+        if points.ncols() != layout.linear().len()
+            || auxiliaries.len() != layout.auxiliaries().len()
+        {
             return Err(PyValueError::new_err("expected a value for each parameter"));
         }
-        let lines: Vec<_> = points.rows().into_iter().map(|row| line_of(&row.to_vec())).collect();
+        let lines: Vec<_> =
+            points.rows().into_iter().map(|row| layout.only().read(&row.to_vec())).collect();
         self.run(&rows, &execution, lines.len(), |regression| {
             regression.costs(loss, &lines, &auxiliaries)
         })
@@ -382,13 +379,14 @@ impl PyModel {
             (self.specification.layout(), options.options()?, draws.as_array());
         if table.ncols() != layout.size()
             || table.nrows() < options.chains
-            || origin.len() != layout.predictors
+            || origin.len() != layout.columns()
         {
             return Err(PyValueError::new_err("expected draws of every parameter"));
         }
         let values: Vec<f64> = table.iter().copied().collect();
         let line = |draw: &[f64]| {
-            Linear::through(draw[Layout::INTERCEPT].into(), &origin, &draw[layout.coefficients()])
+            let linear = layout.only();
+            Linear::through(draw[linear.intercept()].into(), &origin, &draw[linear.coefficients()])
         };
         let draws: Vec<_> = values
             .chunks(layout.size())

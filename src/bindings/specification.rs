@@ -5,7 +5,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::matrix_from_numpy;
-use crate::family::Choice;
+use crate::family::{Choice, Kind};
+use crate::layout::Layout;
 use crate::model::{Joint, Prior, Shape};
 use crate::regression::Specification;
 
@@ -44,8 +45,8 @@ fn prior(&(ref name, ref numbers, low, high): &PackedPrior) -> PyResult<Prior> {
     Ok(Prior { shape: shape.ok_or_else(|| PyValueError::new_err("no such prior"))?, low, high })
 }
 
-/// Of a model with so many predictors.
-pub fn read(object: &Bound<'_, PyAny>, predictors: usize) -> PyResult<Specification> {
+/// Of a model with so many columns.
+pub fn read(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Specification> {
     let Fields {
         family,
         intercept,
@@ -58,27 +59,28 @@ pub fn read(object: &Bound<'_, PyAny>, predictors: usize) -> PyResult<Specificat
         has_offset,
         has_trials,
     } = object.extract()?;
-    let auxiliaries = family.declaration().auxiliaries;
+    let layout = Layout::of(Kind::Family(family), columns);
     let joint = match (conjugate, penalty) {
         (Some((mean, factor, shape, scale)), _) => {
-            Joint::Conjugate { mean, factor: matrix_from_numpy(&factor), shape, scale }
+            let sigma =
+                layout.scale().ok_or_else(|| PyValueError::new_err("the family has no sigma"))?;
+            Joint::Conjugate { mean, factor: matrix_from_numpy(&factor), shape, scale, sigma }
         }
         (None, Some((mean, factor))) => {
             Joint::Quadratic { mean, factor: matrix_from_numpy(&factor) }
         }
-        (None, None) if simplex => Joint::Simplex { predictors },
+        (None, None) if simplex => Joint::Simplex { coefficients: layout.only().coefficients() },
         (None, None) => Joint::Independent,
     };
     let joint_fits = match &joint {
-        Joint::Conjugate { .. } if auxiliaries.is_empty() => false,
         Joint::Conjugate { mean, factor, .. } | Joint::Quadratic { mean, factor } => {
-            [mean.len(), factor.ncols()] == [1 + predictors; 2]
+            [mean.len(), factor.ncols()] == [layout.linear().len(); 2]
         }
         Joint::Independent | Joint::Simplex { .. } => true,
     };
     if !joint_fits
-        || priors.len() != 1 + predictors + auxiliaries.len()
-        || origin.as_ref().is_some_and(|origin| origin.len() != predictors)
+        || priors.len() != layout.size()
+        || origin.as_ref().is_some_and(|origin| origin.len() != columns)
     {
         return Err(PyValueError::new_err("the parts of the model differ in size"));
     }
@@ -86,6 +88,7 @@ pub fn read(object: &Bound<'_, PyAny>, predictors: usize) -> PyResult<Specificat
     Ok(Specification {
         choice: family,
         intercept,
+        columns,
         priors,
         origin,
         joint,

@@ -38,9 +38,8 @@ pub enum Transform {
 /// A transform at one point.
 pub struct Mapped {
     pub value: f64,
-    pub log_slope: f64,
-    /// The derivative of `log_slope`.
-    pub bend: f64,
+    /// The logarithm of its derivative, and the first two derivatives of that.
+    pub log_jacobian: [f64; 3],
 }
 
 fn softplus(x: f64) -> f64 {
@@ -57,12 +56,15 @@ fn log_complement(x: f64) -> f64 {
 }
 
 impl Transform {
+    #[inline]
     pub fn apply(self, variable: f64) -> Mapped {
-        let (value, log_slope, bend) = match self {
-            Self::Identity | Self::Clipped { .. } => (variable, 0.0, 0.0),
-            Self::Logarithmic { low, high: f64::INFINITY } => (low + variable.exp(), variable, 1.0),
+        let (value, log_jacobian) = match self {
+            Self::Identity | Self::Clipped { .. } => (variable, [0.0; 3]),
+            Self::Logarithmic { low, high: f64::INFINITY } => {
+                (low + variable.exp(), [variable, 1.0, 0.0])
+            }
             Self::Logarithmic { low: f64::NEG_INFINITY, high } => {
-                (high - (-variable).exp(), -variable, -1.0)
+                (high - (-variable).exp(), [-variable, -1.0, 0.0])
             }
             Self::Logarithmic { low, high } => {
                 let (half, side) = (high / 2.0 - low / 2.0, (variable / 2.0).tanh());
@@ -73,7 +75,8 @@ impl Transform {
                     _ => (low + half) + half * side,
                 };
                 let log_width = half.ln() + std::f64::consts::LN_2;
-                (value, log_width - softplus(variable) - softplus(-variable), -side)
+                let log_derivative = log_width - softplus(variable) - softplus(-variable);
+                (value, [log_derivative, -side, 0.5 * (side * side - 1.0)])
             }
             Self::Softened { low, high, softness } => {
                 let (above, below) = ((variable - low) / softness, (high - variable) / softness);
@@ -83,15 +86,18 @@ impl Transform {
                     (_, true) => high - softness * (softplus(below) - lift),
                     _ => variable + softness * (lift - drop),
                 };
-                let log_slope = log_complement((high - low) / softness) - lift - drop;
-                (value, log_slope, (logistic(-above) - logistic(-below)) / softness)
+                let log_derivative = log_complement((high - low) / softness) - lift - drop;
+                let (up, down) = (logistic(-above), logistic(-below));
+                let second = (up * (up - 1.0) + down * (down - 1.0)) / (softness * softness);
+                (value, [log_derivative, (up - down) / softness, second])
             }
             Self::Stretched { centre, scale } => {
                 let z = (variable - centre) / scale;
-                (centre + scale * z.sinh(), z.cosh().ln(), z.tanh() / scale)
+                let cosh = z.cosh();
+                (centre + scale * z.sinh(), [cosh.ln(), z.tanh() / scale, (scale * cosh).powi(-2)])
             }
         };
-        Mapped { value, log_slope, bend }
+        Mapped { value, log_jacobian }
     }
 
     pub fn invert(self, value: f64) -> f64 {
@@ -163,7 +169,7 @@ impl Transformed<'_> {
             .transforms
             .iter()
             .zip(&centre)
-            .map(|(one, &at)| one.apply(at).log_slope.exp())
+            .map(|(one, &at)| one.apply(at).log_jacobian[0].exp())
             .collect();
         Whitening::new(centre, |i, j| fit.root(i, j) / slopes[i])
     }
@@ -192,7 +198,7 @@ impl Transformed<'_> {
                 return None;
             }
             inner.push(mapped.value);
-            log_jacobian += mapped.log_slope;
+            log_jacobian += mapped.log_jacobian[0];
         }
         Some(log_jacobian)
     }
@@ -220,8 +226,8 @@ impl LogDensity for Transformed<'_> {
         for ((slope, transform), &variable) in gradient.iter_mut().zip(&self.transforms).zip(point)
         {
             if *transform != Transform::Identity {
-                let mapped = transform.apply(variable);
-                *slope = *slope * mapped.log_slope.exp() + mapped.bend;
+                let [log_derivative, first, _] = transform.apply(variable).log_jacobian;
+                *slope = *slope * log_derivative.exp() + first;
             }
         }
         Ok((value + log_jacobian, gradient))
@@ -262,9 +268,13 @@ mod tests {
                 let [below, here, above] =
                     [-STEP, 0.0, STEP].map(|h| transform.apply(variable + h));
                 let slope = (above.value - below.value) / (2.0 * STEP);
-                let bend = (above.log_slope - below.log_slope) / (2.0 * STEP);
-                assert!((slope.ln() - here.log_slope).abs() < 1e-7, "{transform:?} at {variable}");
-                assert!((bend - here.bend).abs() < 1e-7, "{transform:?} at {variable}");
+                let change =
+                    |k: usize| (above.log_jacobian[k] - below.log_jacobian[k]) / (2.0 * STEP);
+                for (estimate, exact) in
+                    [slope.ln(), change(0), change(1)].iter().zip(here.log_jacobian)
+                {
+                    assert!((estimate - exact).abs() < 1e-7, "{transform:?} at {variable}");
+                }
                 assert!((transform.invert(here.value) - variable).abs() < 1e-12);
             }
         }

@@ -1,6 +1,7 @@
 //! What a family says of itself. The solvers, the samplers and Python all go by this.
 
 use super::Name;
+use crate::constraint::Constraint;
 use crate::link::Link;
 
 pub struct Declaration {
@@ -39,10 +40,11 @@ pub enum Links {
     Probabilities(&'static Link),
 }
 
-/// A positive parameter beside the linear predictor.
+/// A parameter beside the linear predictors.
 pub struct Auxiliary {
     pub name: &'static str,
-    /// Whether it is in the response's units.
+    pub constraint: Constraint,
+    /// Whether it is in the response's units. Only the first can be.
     pub is_scale: bool,
     /// The name of a distribution and its parameters. A scale's is for a response of spread one.
     pub default_prior: (&'static str, &'static [f64]),
@@ -66,7 +68,7 @@ pub enum UpperTail {
 
 /// An end of an auxiliary's range at which the family is a simpler one, with its other auxiliaries.
 pub struct Limit {
-    /// Zero or infinity.
+    /// A bound of its constraint.
     pub value: f64,
     pub family: Name,
     /// What a summary says of an estimate there.
@@ -75,6 +77,7 @@ pub struct Limit {
 
 pub const SIGMA: Auxiliary = Auxiliary {
     name: "sigma",
+    constraint: Constraint::Positive,
     is_scale: true,
     default_prior: ("Exponential", &[1.0]),
     upper_tail: UpperTail::Rows,

@@ -55,10 +55,7 @@ impl Loss for Gaussian {
         let inverse = self.sigma.recip();
         let z = (row.predictor - row.y) * inverse;
         let (gradient, square) = (z * row.weight * inverse, z * z * row.weight);
-        Terms::new(square * 0.5 + self.log_sigma, gradient, row.weight * (inverse * inverse)).with_auxiliary(
-            -square + 1.0,
-            gradient * -2.0,
-            square * 2.0,
-        )
+        Terms::new(square * 0.5 + self.log_sigma, gradient, row.weight * (inverse * inverse))
+            .with_auxiliary(-square + 1.0, gradient * -2.0, square * 2.0)
     }
 }

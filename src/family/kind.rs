@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Declaration, Family, Links, Name, Weights, WithFamily};
+use super::{Auxiliary, Declaration, Family, Links, Name, SIGMA, Weights, WithFamily};
 use crate::link::{LINKS, Link, Range};
 use crate::loss::{Absolute, Huber, Loss, Power};
 
@@ -58,6 +58,14 @@ impl Choice {
         Some(Self { family: limit.family, ..self })
     }
 
+    /// The variables that stand for these values of its auxiliaries. A fit may have no noise
+    /// at all, and a logarithm needs some.
+    pub fn variables(self, auxiliaries: &[f64]) -> Vec<f64> {
+        let least = f64::MIN_POSITIVE.ln();
+        let each = self.declaration().auxiliaries.iter().zip(auxiliaries);
+        each.map(|(one, &value)| one.constraint.variable(value).max(least)).collect()
+    }
+
     /// Itself or, if the last of these values is its limit, the family there.
     pub fn simplest(self, auxiliaries: &[f64]) -> Self {
         let limit = self.declaration().auxiliaries.last().and_then(|one| one.limit.as_ref());
@@ -98,11 +106,16 @@ pub trait WithLoss {
 pub trait WithLosses {
     type Output;
 
-    /// `loss_at` takes the auxiliaries' logarithms.
+    /// `loss_at` takes the auxiliaries' unconstrained variables.
     fn with<L: Loss>(self, loss_at: impl Fn(&[f64]) -> L) -> Self::Output;
 }
 
 impl Kind {
+    pub fn gaussian() -> Self {
+        let link = LINKS.iter().position(|link| link.is_identity()).expect("it is registered");
+        Self::Family(Choice { family: Name::Gaussian, link })
+    }
+
     pub fn choice(self) -> Option<Choice> {
         if let Self::Family(choice) = self { Some(choice) } else { None }
     }
@@ -111,11 +124,11 @@ impl Kind {
         self.choice().map(Choice::declaration)
     }
 
-    pub fn auxiliaries(self) -> usize {
+    pub fn auxiliaries(self) -> &'static [Auxiliary] {
         match self {
-            Self::Family(choice) => choice.declaration().auxiliaries.len(),
-            Self::Huber { .. } => 1,
-            Self::Absolute { .. } | Self::Power { .. } => 0,
+            Self::Family(choice) => choice.declaration().auxiliaries,
+            Self::Huber { .. } => &[SIGMA],
+            Self::Absolute { .. } | Self::Power { .. } => &[],
         }
     }
 
@@ -139,8 +152,8 @@ impl Kind {
             && self.choice().is_some_and(|choice| choice == choice.family.choices()[0])
     }
 
-    /// Runs `task` on the loss whose auxiliaries have these logarithms.
-    pub fn at<T: WithLoss>(self, logs: &[f64], task: T) -> T::Output {
+    /// Runs `task` on the loss whose auxiliaries have these unconstrained variables.
+    pub fn at<T: WithLoss>(self, variables: &[f64], task: T) -> T::Output {
         struct At<'a, T>(&'a [f64], T);
 
         impl<T: WithLoss> WithLosses for At<'_, T> {
@@ -151,7 +164,7 @@ impl Kind {
             }
         }
 
-        self.with(At(logs, task))
+        self.with(At(variables, task))
     }
 
     pub fn with<T: WithLosses>(self, task: T) -> T::Output {
@@ -161,7 +174,7 @@ impl Kind {
             type Output = T::Output;
 
             fn with<F: Family>(self) -> T::Output {
-                self.1.with(|logs| F::new(self.0, logs))
+                self.1.with(|variables| F::new(self.0, variables))
             }
         }
 
@@ -169,7 +182,7 @@ impl Kind {
             Self::Family(choice) => choice.family.with(Linked(choice.link(), task)),
             Self::Absolute { smoothing } => task.with(|_| Absolute { smoothing }),
             Self::Huber { threshold, level } => {
-                task.with(|logs| Huber { threshold, level, scale: logs[0].exp() })
+                task.with(|variables| Huber { threshold, level, scale: variables[0].exp() })
             }
             Self::Power { power, smoothing } => task.with(|_| Power { power, smoothing }),
         }

@@ -20,6 +20,10 @@ macro_rules! registry {
     ($($module:ident::$family:ident,)*) => {
         $(pub mod $module;)*
 
+        $(const _: () = assert!(
+            <$module::$family>::AUXILIARIES == <$module::$family>::DECLARATION.auxiliaries.len()
+        );)*
+
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         pub enum Name { $($family),* }
 
@@ -61,8 +65,9 @@ pub trait WithFamily {
 pub trait Family: Loss + Send + 'static {
     const DECLARATION: &'static Declaration;
 
-    /// `logs` are the auxiliaries' logarithms.
-    fn new(link: &'static Link, logs: &[f64]) -> Self;
+    /// `variables` stand for the auxiliaries, as their constraints say: for positive ones, they are
+    /// the logarithms.
+    fn new(link: &'static Link, variables: &[f64]) -> Self;
 
     /// The terms of the log density that hold no parameter, which the loss leaves out.
     fn constant(y: f64, trials: f64) -> f64;

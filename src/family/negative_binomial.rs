@@ -6,7 +6,10 @@ use pulp::Simd;
 use rand::RngExt;
 
 use super::poisson::{LARGE_COUNT, Poisson, has_large_count};
-use super::{Auxiliary, Declaration, Family, Fitted, Limit, Links, Name, Start, Support, UpperTail, Weights};
+use super::{
+    Auxiliary, Declaration, Family, Fitted, Limit, Links, Name, Start, Support, UpperTail, Weights,
+};
+use crate::constraint::Constraint;
 use crate::link::{Link, log};
 use crate::loss::{Loss, Row, Terms};
 use crate::numeric::Lanes;
@@ -22,6 +25,7 @@ pub struct NegativeBinomial {
 
 const DISPERSION: Auxiliary = Auxiliary {
     name: "dispersion",
+    constraint: Constraint::Positive,
     is_scale: false,
     // Its square root is half-Normal, so it lets counts be as near to Poisson as they are. Counts
     // that are mostly zero need dispersions of up to a hundred.

@@ -66,7 +66,8 @@ impl Loss for Poisson {
         let mean = row.predictor.exp();
         let mut loss = mean - row.y * row.predictor;
         if has_large_count(row.y) {
-            let half_deviance = row.y * (row.predictor - row.y.at_least(1.0).ln()).exp_less_tangent();
+            let half_deviance =
+                row.y * (row.predictor - row.y.at_least(1.0).ln()).exp_less_tangent();
             loss = row.y.if_below(LARGE_COUNT, loss, half_deviance);
         }
         Terms::new(loss, mean - row.y, mean).weighted(row.weight)

@@ -3,7 +3,10 @@
 use pulp::Simd;
 use rand::RngExt;
 
-use super::{Auxiliary, Declaration, Family, Limit, Links, Name, SIGMA, Support, UpperTail, Weights};
+use super::{
+    Auxiliary, Declaration, Family, Limit, Links, Name, SIGMA, Support, UpperTail, Weights,
+};
+use crate::constraint::Constraint;
 use crate::link::{Link, identity};
 use crate::loss::{Loss, Row, Terms};
 use crate::numeric::Lanes;
@@ -23,6 +26,7 @@ pub struct StudentT {
 
 const DF: Auxiliary = Auxiliary {
     name: "df",
+    constraint: Constraint::Positive,
     is_scale: false,
     // Lower, a few ties would make a spike at a sigma of zero. Higher, the noise is as good as Normal.
     default_prior: ("LogUniform", &[0.5, 100.0]),
@@ -128,8 +132,9 @@ impl Loss for StudentT {
         let gradient = z * influence * self.inverse_sigma;
         let curvature = influence * (inner - outer) * self.inverse_sigma.powi(2);
         let (pull, tail) = (outer * (df + 1.0), (log_term - outer) * (0.5 * df));
-        let mut terms = Terms::new(log_term * (0.5 * (df + 1.0)) + self.floor[0], gradient, curvature)
-            .with_auxiliary(-pull + 1.0, gradient * inner * -2.0, pull * inner * 2.0);
+        let mut terms =
+            Terms::new(log_term * (0.5 * (df + 1.0)) + self.floor[0], gradient, curvature)
+                .with_auxiliary(-pull + 1.0, gradient * inner * -2.0, pull * inner * 2.0);
         terms.auxiliary_gradient[1] = tail - outer * 0.5 + self.floor[1];
         terms.cross[1] = gradient * (outer - (df + 1.0).recip());
         let mixed = outer * (inner - outer * df);

@@ -53,7 +53,7 @@ fn derivatives_match_finite_differences() {
             let at =
                 |point: [f64; SIZE]| kind.at(&point[1..], Derivatives { y, predictor: point[0] });
             let (loss, gradient, hessian) = at(point);
-            for i in 0..=kind.auxiliaries() {
+            for i in 0..=kind.auxiliaries().len() {
                 let moved =
                     |step: f64| at(std::array::from_fn(|j| point[j] + step * f64::from(i == j)));
                 let (above, below) = (moved(STEP), moved(-STEP));
@@ -63,7 +63,8 @@ fn derivatives_match_finite_differences() {
                     assert!(error.abs() < allowed, "{kind:?} at {point:?}, y = {y}, variable {i}");
                 };
                 check(gradient[i], above.0, below.0);
-                (0..=kind.auxiliaries()).for_each(|j| check(hessian[i][j], above.1[j], below.1[j]));
+                (0..=kind.auxiliaries().len())
+                    .for_each(|j| check(hessian[i][j], above.1[j], below.1[j]));
             }
         }
     }
@@ -75,8 +76,10 @@ fn distribution_functions_add_up_their_densities() {
     for choice in Choice::all() {
         let support = choice.declaration().support;
         for (predictor, auxiliary) in [(-1.5, 0.7), (0.4, 3.0), (2.0, 45.0)] {
-            let family =
-                component(choice, &vec![auxiliary; choice.declaration().auxiliaries.len()]);
+            let declared = choice.declaration().auxiliaries.iter();
+            let values: Vec<f64> =
+                declared.map(|one| one.constraint.value(f64::ln(auxiliary))[0]).collect();
+            let family = component(choice, &values);
             let (predictor, trials) = (&[predictor; WIDTH], &[30.0; WIDTH]);
             let cdf = |y: f64| family.cdf(Given { y: &[y; WIDTH], predictor, trials })[0];
             let density = |y: f64| {

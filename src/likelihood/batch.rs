@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::block::{Point, add_to};
+use super::block::add_to;
 use super::{Likelihood, Pass};
 use crate::data::Block;
 use crate::error::Result;
@@ -45,7 +45,7 @@ impl WithLosses for Batch<'_> {
     fn with<F: Loss>(self, loss_at: impl Fn(&[f64]) -> F) -> Self::Output {
         let Self { likelihood, points, job } = self;
         let (length, (families, lines)) =
-            (likelihood.units.predictors() + 1, prepare(likelihood, points, loss_at));
+            (likelihood.layout().linear().len(), prepare(likelihood, points, loss_at));
         let add = |losses: &mut [f64], block: &Block, observed: &Observed| {
             for (part, losses) in losses.chunks_mut(UNCHECKED_POINTS).enumerate() {
                 job.check()?;
@@ -92,16 +92,18 @@ pub(super) fn prepare<F: Loss>(
     points: &[f64],
     loss_at: impl Fn(&[f64]) -> F,
 ) -> (Vec<F>, Vec<f64>) {
-    let each = points.chunks(likelihood.units.predictors() + 1 + F::AUXILIARIES);
+    let each = points.chunks(likelihood.layout().size());
     (each.map(|point| loss_at(likelihood.auxiliaries(point))).collect(), lines(likelihood, points))
 }
 
 /// The points' intercepts and coefficients, end to end as the kernels take them.
 pub(super) fn lines(likelihood: &Likelihood<'_>, points: &[f64]) -> Vec<f64> {
     let mut lines = Vec::with_capacity(points.len());
-    for point in points.chunks(likelihood.units.predictors() + 1 + likelihood.kind.auxiliaries()) {
-        lines.push(point[0]);
-        lines.extend(Point::coefficients(likelihood.units, point));
+    let layout = likelihood.layout();
+    for point in points.chunks(layout.size()) {
+        let start = lines.len();
+        lines.extend(&point[layout.linear()]);
+        likelihood.units.scale_coefficients(layout, &mut lines[start..]);
     }
     lines
 }

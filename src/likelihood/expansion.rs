@@ -62,7 +62,8 @@ impl<'a> Expansion<'a> {
             return Ok(None);
         }
         let there = likelihood.evaluate(&centre, Order::Hessian, job)?;
-        let curvature = there.hessian[(0, 0)].hi;
+        let intercept = likelihood.layout().only().intercept();
+        let curvature = there.hessian[(intercept, intercept)].hi;
         let power = TOLERANCE / (USUAL_END * (rows as f64 + curvature));
         Ok(Some(Self {
             likelihood,
@@ -120,7 +121,7 @@ impl<'a> Expansion<'a> {
             job,
         };
         sum_blocks(likelihood, points.len() / size, job, || {
-            let (task, mut remainder) = (&task, Remainder::new(size - 1));
+            let (task, mut remainder) = (&task, Remainder::new(likelihood.layout().columns()));
             move |sums: &mut [f64], block: &Block, observed: &Observed| {
                 add_remainders(sums, task, &mut remainder, block, observed)
             }

@@ -5,11 +5,13 @@
 
 use super::{Evaluation, OnStatistics, Order};
 use crate::error::Result;
+use crate::layout::Layout;
 use crate::numeric::cholesky::Factor;
 use crate::numeric::{Dense, Double, Triangle, difference};
 use crate::runtime::Job;
 
 pub struct Factored {
+    layout: Layout,
     /// The intercept and the coefficients that moves start from.
     reference: Vec<f64>,
     /// Half the sum of squares there.
@@ -22,10 +24,12 @@ pub struct Factored {
 
 impl Factored {
     pub fn near(point: &[f64], exact: &OnStatistics<'_>, job: &Job) -> Result<Self> {
-        let size = point.len() - 1;
-        let reference = point[..size].to_vec();
-        let there = exact.evaluate(&[&reference[..], &[0.0]].concat(), Order::Gradient);
-        let gram = exact.units.gram(exact.statistics, 1.0, size);
+        let (layout, mut at_unit_sigma) = (exact.layout(), point.to_vec());
+        at_unit_sigma[layout.auxiliary(0)] = 0.0;
+        let there = exact.evaluate(&at_unit_sigma, Order::Gradient);
+        let (whole, size) =
+            (exact.units.gram(exact.statistics, layout, &[1.0]), layout.linear().len());
+        let gram = Triangle::from_fn(size, |i, j| whole[(i, j)]);
         let tolerance: Vec<f64> = gram.norms().iter().map(|norm| 1e-14 * norm).collect();
         let factor = match Factor::plain(&gram, &tolerance, job)? {
             Some(factor) => factor,
@@ -33,7 +37,8 @@ impl Factored {
         };
         let slopes: Vec<Double> = factor.kept.iter().map(|&j| there.gradient[j].into()).collect();
         Ok(Self {
-            reference,
+            layout,
+            reference: point[layout.linear()].to_vec(),
             half_square: there.value,
             residuals: factor.solve_lower(&slopes).iter().map(|entry| entry.hi).collect(),
             factor: Dense::from_fn(slopes.len(), size, |i, j| factor.lower[(j, i)]),
@@ -43,9 +48,10 @@ impl Factored {
 
     /// The loss, the sum of squares over the variance, and the residuals over the variance.
     fn parts(&self, point: &[f64]) -> (f64, f64, Vec<f64>) {
-        let log_sigma = point[self.reference.len()];
+        let log_sigma = point[self.layout.auxiliary(0)];
         let precision = (-2.0 * log_sigma).exp();
-        let mut moves = self.factor.times(&difference(point, &self.reference));
+        let mut moves =
+            self.factor.times(&difference(&point[self.layout.linear()], &self.reference));
         let mut square = 2.0 * self.half_square;
         for (moved, residual) in moves.iter_mut().zip(&self.residuals) {
             square += *moved * (2.0 * residual + *moved);

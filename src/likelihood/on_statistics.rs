@@ -1,6 +1,8 @@
 //! The Gaussian loss from sufficient statistics, at a cost that does not depend on the rows.
 
 use super::{Evaluation, Order, Standardisation};
+use crate::family::Kind;
+use crate::layout::Layout;
 use crate::numeric::{Double, Triangle};
 use crate::statistics::Statistics;
 
@@ -10,41 +12,47 @@ pub struct OnStatistics<'a> {
 }
 
 impl OnStatistics<'_> {
+    pub fn layout(&self) -> Layout {
+        Layout::of(Kind::gaussian(), self.units.predictors())
+    }
+
     pub fn evaluate(&self, point: &[f64], order: Order) -> Evaluation {
         let Self { statistics, units } = *self;
-        let last = units.predictors();
-        let (log_sigma, count) = (point[last + 1], statistics.totals.count as f64);
+        let (layout, response) = (self.layout(), units.predictors());
+        let (linear, sigma) = (layout.only(), layout.auxiliary(0));
+        let (log_sigma, count) = (point[sigma], statistics.totals.count as f64);
         let precision = (-2.0 * log_sigma).exp();
 
-        let coef: Vec<Double> = (0..last)
-            .map(|j| (point[j + 1] * units.scale[j] / units.response_scale).into())
+        let coef: Vec<Double> = (point[linear.coefficients()].iter().zip(&units.scale))
+            .map(|(coef, scale)| (coef * scale / units.response_scale).into())
             .collect();
         let at_shift: Double =
             coef.iter().zip(&units.shift).map(|(&coef, &shift)| coef * shift).sum();
         let mean = (statistics.residual_mean(&coef) + at_shift - units.centre.into())
             * units.response_scale
-            - point[0].into();
+            - point[linear.intercept()].into();
         let total = statistics.totals.weight.hi * mean.hi;
-        let (products, unit) =
-            (statistics.residual_products(&coef), units.response_scale / statistics.scale[last]);
-        let square = precision * (products[last].hi.max(0.0) * unit * unit + total * mean.hi);
+        let products = statistics.residual_products(&coef);
+        let unit = units.response_scale / statistics.scale[response];
+        let square = precision * (products[response].hi.max(0.0) * unit * unit + total * mean.hi);
 
-        let mut gradient = vec![-precision * total];
+        let mut gradient = vec![0.0; layout.size()];
+        gradient[linear.intercept()] = -precision * total;
         for (j, mean) in units.means(statistics).into_iter().enumerate() {
             let centred = products[j].hi * unit * (units.scale[j] / statistics.scale[j]);
-            gradient.push(-precision * (centred + mean * total));
+            gradient[linear.coefficient(j)] = -precision * (centred + mean * total);
         }
+        gradient[sigma] = count - square;
         let mut hessian = Triangle::zeros(0);
         if order != Order::Gradient {
-            hessian = units.gram(statistics, precision, last + 2);
-            for (j, slope) in gradient.iter().enumerate() {
-                hessian[(last + 1, j)] =
-                    if order == Order::RoughHessian { 0.0 } else { -2.0 * slope }.into();
+            hessian = units.gram(statistics, layout, &[precision]);
+            if order == Order::RoughHessian {
+                hessian[(sigma, sigma)] = (2.0 * count).into();
+            } else {
+                linear.positions().for_each(|j| hessian[(sigma, j)] = (-2.0 * gradient[j]).into());
+                hessian[(sigma, sigma)] = (2.0 * square).into();
             }
-            hessian[(last + 1, last + 1)] =
-                (2.0 * if order == Order::RoughHessian { count } else { square }).into();
         }
-        gradient.push(count - square);
         Evaluation { value: 0.5 * square + count * log_sigma, gradient, hessian }
     }
 }

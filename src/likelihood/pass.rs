@@ -8,6 +8,7 @@ use super::{Evaluation, Order, Partitioned, Pass, Piece, Standardisation};
 use crate::data::Rows;
 use crate::error::Result;
 use crate::family::{Kind, WithLoss};
+use crate::layout::Layout;
 use crate::loss::{Loss, MAX_AUXILIARIES};
 use crate::numeric::products::add_inner_products;
 use crate::numeric::{Double, Runs, Triangle};
@@ -25,8 +26,12 @@ pub struct Likelihood<'a> {
 }
 
 impl<'a> Likelihood<'a> {
+    pub fn layout(&self) -> Layout {
+        Layout::of(self.kind, self.units.predictors())
+    }
+
     pub(super) fn auxiliaries<'p>(&self, point: &'p [f64]) -> &'p [f64] {
-        &point[self.units.predictors() + 1..]
+        &point[self.layout().auxiliaries()]
     }
 
     pub(super) fn read(&self, scratch: &mut Scratch, range: Range<usize>) {
@@ -53,18 +58,21 @@ impl<'a> Likelihood<'a> {
 
     pub(super) fn gradient(&self, totals: &Totals, products: &[f64]) -> Vec<f64> {
         let scaled = products.iter().zip(&self.units.scale).map(|(product, scale)| product * scale);
-        let auxiliaries = totals.auxiliary_gradient.into_iter().take(self.kind.auxiliaries());
+        let auxiliaries = totals.auxiliary_gradient.into_iter().take(self.kind.auxiliaries().len());
         std::iter::once(totals.gradient).chain(scaled).chain(auxiliaries).collect()
     }
 
     fn hessian(&self, sums: Sums, order: Order) -> Triangle<Double> {
-        let first = self.units.predictors() + 1;
-        let (size, totals) = (first + self.kind.auxiliaries(), sums.totals);
+        let layout = self.layout();
+        let (first, size, totals) = (layout.auxiliaries().start, layout.size(), sums.totals);
         if order == Order::RoughHessian {
             let statistics = self.statistics.expect("a model gives its statistics");
             let weight = statistics.totals.weight.hi;
-            let mut hessian =
-                self.units.gram(statistics, (totals.curvature / weight).abs().max(1e-12), size);
+            let mut hessian = self.units.gram(
+                statistics,
+                layout,
+                &[(totals.curvature / weight).abs().max(1e-12)],
+            );
             (first..size).for_each(|k| hessian[(k, k)] = weight.into());
             return hessian;
         }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::layout::{Layout, LinearPredictor};
 use crate::numeric::{Double, Triangle, dot};
 use crate::statistics::Statistics;
 
@@ -27,33 +28,51 @@ impl Standardisation {
             .collect()
     }
 
-    /// A bound on the weighted norm of the linear predictor of `point`.
-    pub fn norm_bound(&self, statistics: &Statistics, point: &[f64]) -> f64 {
-        let level = (point[0] + dot(&self.means(statistics), &point[1..])).abs()
-            * statistics.totals.weight.hi.sqrt();
+    /// Turns coefficients of the standardised columns into those of the columns that are only
+    /// shifted, as the kernels read them. The same products turn derivatives back.
+    pub(super) fn scale_coefficients(&self, layout: Layout, point: &mut [f64]) {
+        for linear in layout.linear_predictors() {
+            let coefficients = point[linear.coefficients()].iter_mut();
+            coefficients.zip(&self.scale).for_each(|(value, scale)| *value *= scale);
+        }
+    }
+
+    /// A bound on the weighted norm of one of the linear predictors of `point`.
+    pub fn norm_bound(
+        &self,
+        statistics: &Statistics,
+        linear: LinearPredictor,
+        point: &[f64],
+    ) -> f64 {
+        let coef = &point[linear.coefficients()];
+        let mean = point[linear.intercept()] + dot(&self.means(statistics), coef);
         let spread = |j: usize| {
             statistics.gram[(j, j)].hi.abs().sqrt() * (self.scale[j] / statistics.scale[j])
         };
-        level + (0..self.predictors()).map(|j| spread(j) * point[j + 1].abs()).sum::<f64>()
+        mean.abs() * statistics.totals.weight.hi.sqrt()
+            + (0..self.predictors()).map(|j| spread(j) * coef[j].abs()).sum::<f64>()
     }
 
-    /// `curvature` times the weighted products of a column of ones and the predictors, in a
-    /// matrix of `size` that has room for auxiliaries.
+    /// The Hessian if each linear predictor had its one curvature in every row, and nothing else
+    /// had any: those times the weighted products of the columns, with a column of ones.
     pub(super) fn gram(
         &self,
         statistics: &Statistics,
-        curvature: f64,
-        size: usize,
+        layout: Layout,
+        curvatures: &[f64],
     ) -> Triangle<Double> {
-        let factor = |j: usize| self.scale[j - 1] / statistics.scale[j - 1];
-        let mut gram = Triangle::from_fn(size, |i, j| match (i, j) {
-            (0, 0) => statistics.totals.weight * curvature,
-            (_, 1..) if i <= self.predictors() => {
-                statistics.gram[(i - 1, j - 1)] * factor(i) * factor(j) * curvature
+        let factor = |j: usize| self.scale[j] / statistics.scale[j];
+        let (mut gram, means) = (Triangle::zeros(layout.size()), self.means(statistics));
+        for (linear, &curvature) in layout.linear_predictors().zip(curvatures) {
+            gram[(linear.intercept(), linear.intercept())] = statistics.totals.weight * curvature;
+            for i in 0..layout.columns() {
+                for j in 0..=i {
+                    gram[(linear.coefficient(i), linear.coefficient(j))] =
+                        statistics.gram[(i, j)] * factor(i) * factor(j) * curvature;
+                }
             }
-            _ => Double::ZERO,
-        });
-        gram.shear(&self.means(statistics));
+            gram.shear(linear.intercept(), linear.coefficients(), &means);
+        }
         gram
     }
 }

@@ -1,7 +1,8 @@
 //! What a pass over the rows sums: one row's loss, with its first two derivatives.
 //!
-//! Derivatives are by the linear predictor and by the logarithms of the auxiliary parameters. The
-//! losses in this module are no likelihoods. Those that are belong to [`crate::family`].
+//! Derivatives are by the linear predictor and by the auxiliary parameters' unconstrained
+//! variables. The losses in this module are no likelihoods. Those that are belong to
+//! [`crate::family`].
 
 mod absolute;
 mod huber;

@@ -1,5 +1,7 @@
 //! Priors that tie parameters together. Each adds to the parameters' own priors.
 
+use std::ops::Range;
+
 use faer::{Col, Mat};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -19,9 +21,9 @@ pub enum Joint {
     /// The coefficients are the variables' shares of their sum. Under Gamma priors of one scale,
     /// those are Dirichlet and independent of the sum, which a Normal factor holds near one.
     Simplex {
-        predictors: usize,
+        coefficients: Range<usize>,
     },
-    /// Half the squared norm of `factor` times the intercept and coefficients less `mean`.
+    /// Half the squared norm of `factor` times the intercepts and coefficients less `mean`.
     Quadratic {
         mean: Vec<f64>,
         #[serde(with = "matrix_format")]
@@ -34,6 +36,8 @@ pub enum Joint {
         factor: Mat<f64>,
         shape: f64,
         scale: f64,
+        /// The position of sigma.
+        sigma: usize,
     },
 }
 
@@ -47,17 +51,17 @@ fn total_shape(parameters: &[Parameter]) -> f64 {
 impl Joint {
     /// The point whose coefficients the likelihood and the user see.
     pub fn effective(&self, mut point: Vec<f64>, parameters: &[Parameter]) -> Vec<f64> {
-        if let Self::Simplex { predictors } = *self {
-            let sum: f64 = (1..=predictors).map(|j| parameters[j].unit * point[j]).sum();
-            point[1..=predictors].iter_mut().for_each(|value| *value /= sum);
+        if let Self::Simplex { coefficients } = self {
+            let sum: f64 = coefficients.clone().map(|j| parameters[j].unit * point[j]).sum();
+            point[coefficients.clone()].iter_mut().for_each(|value| *value /= sum);
         }
         point
     }
 
     /// Undoes [`Self::effective`] for a draw of the posterior, in which the sum keeps its prior.
     pub fn restore_sum(&self, point: &mut [f64], parameters: &[Parameter], random: &mut Random) {
-        let Self::Simplex { predictors } = *self else { return };
-        let total = total_shape(&parameters[1..=predictors]);
+        let Self::Simplex { coefficients } = self else { return };
+        let total = total_shape(&parameters[coefficients.clone()]);
         let sums = rand_distr::Gamma::new(total, total.recip()).expect("shapes are positive");
         let sum = loop {
             let sum: f64 = random.sample(sums);
@@ -65,16 +69,16 @@ impl Joint {
                 break sum;
             }
         };
-        point[1..=predictors].iter_mut().for_each(|value| *value *= sum);
+        point[coefficients.clone()].iter_mut().for_each(|value| *value *= sum);
     }
 
     /// What the negative of [`Self::penalty`] lacks, for the whole prior to have mass one.
     pub fn log_normaliser(&self, parameters: &[Parameter]) -> f64 {
         match self {
             Self::Independent => 0.0,
-            &Self::Simplex { predictors } => {
+            Self::Simplex { coefficients } => {
                 // The mean of the Normal factor over the sum's Gamma, by the trapezoid rule.
-                let total = total_shape(&parameters[1..=predictors]);
+                let total = total_shape(&parameters[coefficients.clone()]);
                 let step = 0.25 / (total + SUM_SCALE.powi(-2)).sqrt();
                 let height = |gap: f64| {
                     (total * (gap.ln_1p() - gap) - gap.ln_1p() - 0.5 * (gap / SUM_SCALE).powi(2))
@@ -96,13 +100,13 @@ impl Joint {
                 let values = scaled.singular_values().unwrap_or(vec![f64::NAN]);
                 values.iter().map(|value| 0.5 * (value * value).ln_1p()).sum()
             }
-            Self::Conjugate { mean, factor, shape, scale } => {
+            Self::Conjugate { factor, shape, scale, sigma, .. } => {
                 let (size, first) = (factor.nrows(), factor.ncols() - factor.nrows());
                 let normal: f64 =
                     (0..size).map(|k| factor[(k, first + k)].ln() - LOG_ROOT_TWO_PI).sum();
                 normal + std::f64::consts::LN_2 + shape * scale.ln()
                     - libm::lgamma(*shape)
-                    - (size as f64 + 2.0 * shape + 1.0) * parameters[mean.len()].unit.ln()
+                    - (size as f64 + 2.0 * shape + 1.0) * parameters[*sigma].unit.ln()
             }
         }
     }
@@ -127,8 +131,8 @@ impl Joint {
         let pairs = (0..size).flat_map(|i| (0..=i).map(move |j| (i, j)));
         match self {
             Self::Independent => {}
-            &Self::Simplex { predictors } => {
-                let inside = |j: usize| f64::from((1..=predictors).contains(&j));
+            Self::Simplex { coefficients } => {
+                let inside = |j: usize| f64::from(coefficients.contains(&j));
                 let each = |term: &dyn Fn(usize) -> f64| -> Vec<f64> {
                     (0..point.len()).map(term).collect()
                 };
@@ -164,18 +168,18 @@ impl Joint {
                     found.hessian[(i, j)] += (unit(i) * unit(j) * product).into();
                 }
             }
-            Self::Conjugate { mean, factor, shape, scale } => {
-                let last = mean.len();
+            &Self::Conjugate { ref mean, ref factor, shape, scale, sigma: last } => {
                 let sigma = parameters[last].value(point[last])[0];
-                let gaps =
-                    Mat::from_fn(last, 1, |j, _| (parameters[j].unit * point[j] - mean[j]) / sigma);
+                let gaps = Mat::from_fn(mean.len(), 1, |j, _| {
+                    (parameters[j].unit * point[j] - mean[j]) / sigma
+                });
                 let residuals = factor * gaps;
                 let pulls = factor.transpose() * &residuals;
                 let slope = |j: usize| pulls[(j, 0)] * parameters[j].unit / sigma;
                 let square = residuals.squared_norm_l2() + 2.0 * scale / (sigma * sigma);
                 let power = factor.nrows() as f64 + 2.0 * shape + 1.0;
                 found.value += 0.5 * square + power * point[last];
-                (0..last).for_each(|j| found.gradient[j] += slope(j));
+                (0..mean.len()).for_each(|j| found.gradient[j] += slope(j));
                 found.gradient[last] += power - square;
                 for (i, j) in pairs.filter(|&(i, _)| i <= last) {
                     found.hessian[(i, j)] += match (i == last, j == last) {
@@ -196,6 +200,7 @@ impl Joint {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::constraint::Constraint;
 
     #[test]
     fn derivatives_match_finite_differences() {
@@ -203,14 +208,19 @@ mod tests {
         let parameters = [1.0, 0.5, 2.0, 4.0].map(|unit| Parameter {
             prior: crate::model::Prior::ABSENT,
             unit,
-            logarithmic: unit == 4.0,
+            constraint: if unit == 4.0 { Constraint::Positive } else { Constraint::Free },
         });
         let factor = Mat::from_fn(3, 3, |i, j| (1 + i + 2 * j) as f64 * f64::from(i <= j));
         let quadratic = Joint::Quadratic { mean: vec![0.1, -0.2, 0.3], factor: factor.clone() };
-        let conjugate =
-            Joint::Conjugate { mean: vec![0.1, -0.2, 0.3], factor, shape: 2.0, scale: 3.0 };
+        let conjugate = Joint::Conjugate {
+            mean: vec![0.1, -0.2, 0.3],
+            factor,
+            shape: 2.0,
+            scale: 3.0,
+            sigma: 3,
+        };
         for (joint, exact) in
-            [(Joint::Simplex { predictors: 2 }, false), (quadratic, true), (conjugate, true)]
+            [(Joint::Simplex { coefficients: 1..3 }, false), (quadratic, true), (conjugate, true)]
         {
             let at = |point: [f64; 4]| {
                 // The loss is the exponential of a weighted sum.

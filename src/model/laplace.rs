@@ -106,7 +106,7 @@ impl Objective for Laplace<'_> {
         if let Some(j) = model.free_sigma() {
             // A joint mode underestimates sigma, as if no coefficients had been fitted.
             let count = model.count();
-            let fitted = (model.free().iter().filter(|&&k| k < j).count() as f64).min(count / 2.0);
+            let fitted = (model.free_linear().len() as f64).min(count / 2.0);
             let floor = count * (self.least_sigma / model.parameters[j].value(point[j])[0]).powi(2);
             found.add_term(
                 j,

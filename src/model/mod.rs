@@ -1,6 +1,6 @@
 //! A likelihood and priors together: a function to minimise, and a density to sample.
 //!
-//! Its variables are those of the likelihood, except that the intercept may refer to another
+//! Its variables are those of the likelihood, except that the intercepts may refer to another
 //! origin, so that each prior is on one variable.
 
 mod joint;
@@ -13,12 +13,13 @@ pub use posterior::{Hints, Unconstrained};
 pub use prior::{Parameter, Prior, Shape};
 
 use crate::error::Result;
-use crate::family::{Kind, Name};
+use crate::family::Kind;
+use crate::layout::Layout;
 use crate::likelihood::{
     AHEAD_ROWS, Evaluation, Likelihood, OnStatistics, Order, PIECE_ROWS, PartialGradient, Piece,
     Standardisation,
 };
-use crate::numeric::{difference, dot};
+use crate::numeric::{Double, Triangle, difference, dot};
 use crate::optimize::{Batches, Boundedness, Limits, Objective, Summed};
 use crate::runtime::{Job, blocks_of};
 use crate::statistics::Statistics;
@@ -29,13 +30,15 @@ const COSTLY_HESSIAN: usize = 1 << 22;
 const SEPARATION_TOLERANCE: f64 = 1e-10;
 
 pub struct Model<'a> {
+    kind: Kind,
+    layout: Layout,
     statistics: &'a Statistics,
     units: &'a Standardisation,
     /// Absent when a Gaussian model has only its statistics.
     likelihood: Option<Likelihood<'a>>,
     /// Whether evaluations over all rows come from the statistics.
     summarised: bool,
-    /// The units's shift less the intercept's origin, in the units's units.
+    /// Each column's shift less the intercepts' origin, once standardised.
     gaps: Vec<f64>,
     parameters: &'a [Parameter],
     joint: &'a Joint,
@@ -56,7 +59,10 @@ impl<'a> Model<'a> {
             .collect();
         let limits = parameters.iter().map(Parameter::limits).collect();
         let likelihood = likelihood.map(|rows| Likelihood { statistics: Some(statistics), ..rows });
+        let kind = likelihood.as_ref().map_or_else(Kind::gaussian, |likelihood| likelihood.kind);
         Self {
+            kind,
+            layout: Layout::of(kind, units.predictors()),
             statistics,
             units,
             summarised: likelihood.is_none(),
@@ -70,7 +76,7 @@ impl<'a> Model<'a> {
 
     /// Reads the rows only for batches, if the family is Gaussian.
     pub fn summarised(mut self) -> Self {
-        self.summarised = self.kind().is_gaussian();
+        self.summarised = self.kind.is_gaussian();
         self
     }
 
@@ -90,37 +96,48 @@ impl<'a> Model<'a> {
         (0..self.limits.len()).filter(|&j| !self.limits[j].is_fixed()).collect()
     }
 
+    /// The intercepts and coefficients among them.
+    fn free_linear(&self) -> Vec<usize> {
+        self.layout.linear().filter(|&j| !self.limits[j].is_fixed()).collect()
+    }
+
     fn free_sigma(&self) -> Option<usize> {
-        let j = self.units.predictors() + 1;
-        let first = self.kind().declaration()?.auxiliaries.first()?;
-        (first.is_scale && !self.limits[j].is_fixed()).then_some(j)
+        self.layout.scale().filter(|&j| !self.limits[j].is_fixed())
     }
 
     /// How many rows the likelihood counts. Gaussian weights are precisions, and others repeat rows.
     fn count(&self) -> f64 {
         let totals = &self.statistics.totals;
-        if self.kind().has_precisions() { totals.count as f64 } else { totals.weight.hi }
+        if self.kind.has_precisions() { totals.count as f64 } else { totals.weight.hi }
     }
 
     fn for_likelihood(&self, point: Vec<f64>) -> Vec<f64> {
         self.in_units(self.joint.effective(point, self.parameters))
     }
 
-    fn kind(&self) -> Kind {
-        let gaussian = || Kind::Family(Name::Gaussian.choices()[0]);
-        self.likelihood.as_ref().map_or_else(gaussian, |likelihood| likelihood.kind)
-    }
-
     /// A point or a direction as the likelihood takes it.
     pub fn in_units(&self, mut point: Vec<f64>) -> Vec<f64> {
-        point[0] += dot(&self.gaps, &point[1..]);
+        for linear in self.layout.linear_predictors() {
+            point[linear.intercept()] += dot(&self.gaps, &point[linear.coefficients()]);
+        }
         point
     }
 
     /// Takes a gradient of the likelihood back from its units.
     fn pull_back(&self, gradient: &mut [f64]) {
-        let intercept = gradient[0];
-        gradient[1..].iter_mut().zip(&self.gaps).for_each(|(slope, gap)| *slope += gap * intercept);
+        for linear in self.layout.linear_predictors() {
+            let by_intercept = gradient[linear.intercept()];
+            let each = gradient[linear.coefficients()].iter_mut().zip(&self.gaps);
+            each.for_each(|(derivative, gap)| *derivative += gap * by_intercept);
+        }
+    }
+
+    fn pull_back_hessian(&self, hessian: &mut Triangle<Double>) {
+        if self.gaps.iter().any(|&gap| gap != 0.0) {
+            for linear in self.layout.linear_predictors() {
+                hessian.shear(linear.intercept(), linear.coefficients(), &self.gaps);
+            }
+        }
     }
 
     /// The loss of the rows, and the penalty of any joint prior.
@@ -132,8 +149,8 @@ impl<'a> Model<'a> {
                 .evaluate(&point, order),
         };
         self.pull_back(&mut found.gradient);
-        if order != Order::Gradient && self.gaps.iter().any(|&gap| gap != 0.0) {
-            found.hessian.shear(&self.gaps);
+        if order != Order::Gradient {
+            self.pull_back_hessian(&mut found.hessian);
         }
         self.joint.apply(variables, self.parameters, &mut found);
         Ok(found)
@@ -164,15 +181,14 @@ impl Objective for Model<'_> {
         // Among partitions, the passes that quasi-Newton steps add cost more than they save.
         // No rows are here then.
         let cost = self.rows() * self.parameters.len().pow(2);
-        self.kind().declaration().is_some_and(|family| family.auxiliaries.is_empty())
+        self.kind.declaration().is_some_and(|family| family.auxiliaries.is_empty())
             && cost >= COSTLY_HESSIAN
     }
 
     fn is_quadratic(&self) -> bool {
-        let sigma_is_known = self.limits.last().is_some_and(Limits::is_fixed);
         let unlimited = |limits: &Limits| limits.is_fixed() || limits.is_smooth();
-        self.kind().is_gaussian()
-            && sigma_is_known
+        self.kind.is_gaussian()
+            && self.free_sigma().is_none()
             && matches!(self.joint, Joint::Independent)
             && self.limits.iter().all(unlimited)
             && self
@@ -197,7 +213,7 @@ impl Objective for Model<'_> {
         }
         let step = self.in_units(step);
         // Without weights, no row's move exceeds the norm of all of them.
-        let bound = self.units.norm_bound(self.statistics, &step);
+        let bound = self.units.norm_bound(self.statistics, self.layout.only(), &step);
         let totals = &self.statistics.totals;
         let unweighted = totals.weight.hi == totals.count as f64 && totals.log_weight == 0.0;
         if unweighted && bound < 0.5 {

@@ -27,8 +27,8 @@ pub struct Hints {
     pub heavy: Vec<usize>,
     /// The logarithms along which the likelihood levels off. Their tails are long if it is near.
     pub open_ended: Vec<usize>,
-    /// What the intercept that users see adds to the first parameter, and the predictors' values
-    /// that the parameter refers to.
+    /// What users see added to the first linear predictor, and the columns' values that the
+    /// intercepts refer to.
     pub centre: f64,
     pub origin: Vec<f64>,
 }
@@ -39,7 +39,7 @@ pub struct Unconstrained<'a> {
     pub density: &'a dyn LogDensity,
     /// At each mode, the largest first.
     pub fits: Vec<Whitening>,
-    /// The linear predictor at the origin, at a point.
+    /// The first linear predictor at the origin, at a point.
     pub level: &'a (dyn Fn(&[f64]) -> f64 + Sync),
     /// The point that stands for some values of the model's variables.
     pub locate: &'a dyn Fn(&[f64]) -> Vec<f64>,
@@ -108,17 +108,24 @@ impl Model<'_> {
         let density = Transformed { inner: unbounded.simplest(), transforms };
         let fits: Vec<_> = fits.iter().map(|fit| density.carry(fit)).collect();
 
-        let level = |point: &[f64]| match (posterior.free[0], &non_centred) {
-            (0, None) => unbounded.transforms[0].apply(density.transforms[0].apply(point[0]).value).value,
-            (0, Some(one)) => one.apply(&unbounded.apply(&density.apply(point))).0[0],
-            _ => 0.0,
-        } * self.parameters[0].unit + hints.centre;
+        let intercept = self.layout.linear_predictor(0).intercept();
+        let place = posterior.free.iter().position(|&j| j == intercept);
+        let level = |point: &[f64]| {
+            let variable = match (place, &non_centred) {
+                (Some(k), None) => {
+                    unbounded.transforms[k].apply(density.transforms[k].apply(point[k]).value).value
+                }
+                (Some(k), Some(one)) => one.apply(&unbounded.apply(&density.apply(point))).0[k],
+                (None, _) => 0.0,
+            };
+            variable * self.parameters[intercept].unit + hints.centre
+        };
         let straight = |k: usize| {
             unbounded.transforms[k] == Transform::Identity
                 && density.transforms[k] == Transform::Identity
         };
-        let mut lines =
-            (0..posterior.free.len()).filter(|&k| !self.parameters[posterior.free[k]].logarithmic);
+        let mut lines = (0..posterior.free.len())
+            .filter(|&k| self.layout.linear().contains(&posterior.free[k]));
         let locate = |variables: &[f64]| {
             let free: Vec<f64> = posterior.free.iter().map(|&j| variables[j]).collect();
             let inner = non_centred.as_ref().map_or_else(|| free.clone(), |one| one.invert(&free));
@@ -140,7 +147,7 @@ impl Posterior<'_> {
     fn non_centred(&self, job: &Job) -> Result<Option<NonCentred<'_>>> {
         let (model, point) = (self.model, self.template);
         let Some(sigma) = model.free_sigma() else { return Ok(None) };
-        let lines: Vec<usize> = self.free.iter().copied().filter(|&j| j < sigma).collect();
+        let lines = model.free_linear();
         let bent = |j: &usize| {
             model.limits[*j].low.is_finite()
                 || model.limits[*j].high.is_finite()
@@ -149,6 +156,7 @@ impl Posterior<'_> {
         let (size, independent) = (lines.len(), matches!(model.joint, Joint::Independent));
         if model.statistics.totals.count as usize > size + SPARE_ROWS
             || size == 0
+            || model.layout.linear_predictors().len() > 1
             || !independent
             || lines.iter().any(bent)
         {
@@ -158,7 +166,7 @@ impl Posterior<'_> {
         let exact = OnStatistics { statistics: model.statistics, units: model.units };
         let mut data = exact.evaluate(&model.in_units(point.to_vec()), Order::Hessian);
         model.pull_back(&mut data.gradient);
-        data.hessian.shear(&model.gaps);
+        model.pull_back_hessian(&mut data.hessian);
         let priors: Vec<_> = lines.iter().map(|&j| model.parameters[j].as_normal()).collect();
         if model.by_rows().is_some() {
             // The rows' own line is that of the mode. Outliers drag least squares far from it.
@@ -253,7 +261,11 @@ impl LogDensity for Posterior<'_> {
         let Model { joint, parameters, .. } = self.model;
         let mut values = joint.effective(self.expand(free, Vec::new()), parameters);
         values.iter_mut().zip(*parameters).for_each(|(value, one)| *value = one.value(*value)[0]);
-        values[0] = (self.hints.centre + values[0]) - dot(&self.hints.origin, &values[1..]);
+        let layout = self.model.layout;
+        values[layout.linear_predictor(0).intercept()] += self.hints.centre;
+        for linear in layout.linear_predictors() {
+            values[linear.intercept()] -= dot(&self.hints.origin, &values[linear.coefficients()]);
+        }
         self.free.iter().map(|&j| values[j]).collect()
     }
 }

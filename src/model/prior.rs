@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::constraint::Constraint;
 use crate::optimize::Limits;
 
 /// A density up to its constant. Truncation to the parameter's bounds gives the other priors.
@@ -108,26 +109,27 @@ impl Prior {
     }
 }
 
-/// The parameter is `unit * variable`, or `unit * exp(variable)` if it is `logarithmic`.
+/// The parameter is `unit` times the [value](Constraint::value) of its variable. One that lies
+/// between two bounds has a unit of one.
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter {
     pub prior: Prior,
     pub unit: f64,
-    pub logarithmic: bool,
+    pub constraint: Constraint,
 }
 
 impl Parameter {
+    pub fn is_constrained(&self) -> bool {
+        self.constraint != Constraint::Free
+    }
+
     pub fn variable(&self, value: f64) -> f64 {
-        if self.logarithmic { (value.max(0.0) / self.unit).ln() } else { value / self.unit }
+        self.constraint.variable(value / self.unit)
     }
 
     /// The parameter, and its first two derivatives by the variable.
     pub fn value(&self, variable: f64) -> [f64; 3] {
-        if self.logarithmic {
-            [self.unit * variable.exp(); 3]
-        } else {
-            [self.unit * variable, self.unit, 0.0]
-        }
+        self.constraint.value(variable).map(|term| self.unit * term)
     }
 
     /// The centre and the precision of a Normal prior like this one, for a variable with no bounds.
@@ -142,13 +144,13 @@ impl Parameter {
 
     pub fn limits(&self) -> Limits {
         let (kink, sharpness) = match self.prior.shape {
-            Shape::Laplace { loc, scale } if !self.logarithmic || loc > 0.0 => {
+            Shape::Laplace { loc, scale } if self.constraint.contains(loc) => {
                 (self.variable(loc), self.value(self.variable(loc))[1] / scale)
             }
             _ => (0.0, 0.0),
         };
-        // Likelihoods level off towards a scale of zero, and a long step could strand it there.
-        let reach = if self.logarithmic { 2.0 } else { f64::INFINITY };
+        // Likelihoods level off towards a constraint's bound, where a long step could strand it.
+        let reach = if self.is_constrained() { 2.0 } else { f64::INFINITY };
         Limits {
             low: self.variable(self.prior.low),
             high: self.variable(self.prior.high),
@@ -180,7 +182,7 @@ impl Parameter {
                     ],
                 )
             }
-            Shape::Laplace { .. } if !self.logarithmic => return [0.0; 3],
+            Shape::Laplace { .. } if !self.is_constrained() => return [0.0; 3],
             Shape::Laplace { loc, scale } => {
                 let Limits { kink, sharpness, .. } = self.limits();
                 let sign = (value - loc).signum() / scale;
@@ -230,7 +232,8 @@ impl Parameter {
             value += sharpness * (variable - kink).abs();
             slope += sharpness.copysign(variable - kink);
         }
-        if self.logarithmic { [value - variable, slope - 1.0] } else { [value, slope] }
+        let log_jacobian = self.constraint.log_jacobian(variable);
+        [value - log_jacobian[0], slope - log_jacobian[1]]
     }
 
     /// As [`Self::sampling_penalty`] with a second derivative, but with any kink rounded and with
@@ -253,9 +256,7 @@ impl Parameter {
                 add([-gap.ln(), -sign / gap, gap.powi(-2)]);
             }
         }
-        if self.logarithmic {
-            add([-variable, -1.0, 0.0]);
-        }
+        add(self.constraint.log_jacobian(variable).map(|term| -term));
         [value, slope, curvature]
     }
 }
@@ -263,6 +264,18 @@ impl Parameter {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// With its Jacobian, a density of a bounded parameter keeps its mass on the whole line.
+    #[test]
+    fn a_bounded_variable_has_the_mass_of_its_prior() {
+        let (constraint, shape) =
+            (Constraint::Between { low: 0.0, high: 1.0 }, Shape::Beta { a: 2.0, b: 3.0 });
+        let parameter =
+            Parameter { prior: Prior { shape, low: 0.0, high: 1.0 }, unit: 1.0, constraint };
+        let density = |k: i32| (-parameter.sampling_penalty(0.1 * f64::from(k))[0]).exp();
+        let mass = 0.1 * (-200..=200).map(density).sum::<f64>();
+        assert!((mass - 1.0 / 12.0).abs() < 1e-12, "{mass}");
+    }
 
     #[test]
     fn derivatives_match_finite_differences() {
@@ -276,11 +289,16 @@ mod tests {
             Shape::InverseGamma { shape: 2.5, scale },
             Shape::Beta { a: 0.5, b: 3.0 },
         ];
-        for (shape, logarithmic) in
-            shapes.into_iter().flat_map(|shape| [(shape, false), (shape, true)])
+        let constraints = [
+            (Constraint::Free, 0.04),
+            (Constraint::Positive, 0.04),
+            (Constraint::Between { low: 0.0, high: 0.9 }, 1.0),
+        ];
+        for (shape, (constraint, unit)) in
+            shapes.into_iter().flat_map(|shape| constraints.map(|one| (shape, one)))
         {
             let parameter =
-                Parameter { prior: Prior { shape, low: 0.01, high: 1.0 }, unit: 0.04, logarithmic };
+                Parameter { prior: Prior { shape, low: 0.01, high: 1.0 }, unit, constraint };
             for variable in [0.4, 3.0] {
                 let check = |penalty: &dyn Fn(f64) -> Vec<f64>| {
                     let [below, here, above] =

@@ -1,6 +1,6 @@
 //! The lower triangle of a symmetric matrix, packed by rows.
 
-use std::ops::{AddAssign, Index, IndexMut};
+use std::ops::{AddAssign, Index, IndexMut, Range};
 
 use super::{Double, dot_double};
 
@@ -129,16 +129,17 @@ impl Triangle<Double> {
         (0..self.size).map(|j| self[(j, j)].hi.abs().sqrt()).collect()
     }
 
-    /// Changes variables so that the first stands for itself plus `gaps` times the next ones.
-    pub fn shear(&mut self, gaps: &[f64]) {
-        let gap = |j: usize| gaps.get(j - 1).copied().unwrap_or(0.0);
-        let first: Vec<Double> = (0..self.size).map(|j| self[(j, 0)]).collect();
-        for i in 1..self.size {
-            let moved = first[i] + first[0] * gap(i);
-            self[(i, 0)] = moved;
-            for j in 1..=i {
-                self[(i, j)] += moved * gap(j) + first[j] * gap(i);
+    /// Changes variables so that the `pivot` stands for itself plus `gaps` times the `others`.
+    pub fn shear(&mut self, pivot: usize, others: Range<usize>, gaps: &[f64]) {
+        let mut gap = vec![0.0; self.size];
+        gap[others].copy_from_slice(gaps);
+        let before: Vec<Double> = (0..self.size).map(|j| self[(j, pivot)]).collect();
+        for i in 0..self.size {
+            let moved = before[i] + before[pivot] * gap[i];
+            for j in (0..=i).filter(|&j| i != pivot && j != pivot) {
+                self[(i, j)] += moved * gap[j] + before[j] * gap[i];
             }
+            self[(i, pivot)] = moved;
         }
     }
 }

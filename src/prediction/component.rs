@@ -41,9 +41,7 @@ pub fn component(choice: Choice, auxiliaries: &[f64]) -> Box<dyn Component> {
         }
     }
 
-    // A fit may have no noise at all, and a logarithm needs some.
-    let logs = auxiliaries.iter().map(|value| value.max(f64::MIN_POSITIVE).ln()).collect();
-    choice.simplest(auxiliaries).family.with(Boxed(choice.link(), logs))
+    choice.simplest(auxiliaries).family.with(Boxed(choice.link(), choice.variables(auxiliaries)))
 }
 
 impl<F: Family> Component for F {

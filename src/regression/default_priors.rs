@@ -7,6 +7,7 @@ use faer::{Col, Mat};
 
 use super::query::SampleQuery;
 use super::{Estimate, Problem, Query, Regression, SAMPLED_ROWS, Source, Specification};
+use crate::constraint::Constraint;
 use crate::data::Rows;
 use crate::error::Result;
 use crate::model::{Joint, Shape};
@@ -132,14 +133,16 @@ impl<'a> Pilot<'a> {
         let layout = problem.layout();
         // An auxiliary's own mode may be at an end of its range. That of its logarithm is not.
         for parameter in &mut problem.parameters[layout.auxiliaries()] {
-            parameter.prior.shape = parameter.prior.shape.times_value();
+            if parameter.constraint == Constraint::Positive {
+                parameter.prior.shape = parameter.prior.shape.times_value();
+            }
         }
         let normal = |&j: &usize| match problem.parameters[j].prior.shape {
             Shape::Normal { loc, scale } => (loc, scale),
             _ => unreachable!("a default prior is Normal"),
         };
         let (centres, scales) = defaults.iter().map(normal).unzip();
-        let start = problem.values_of(&line, &vec![1.0; layout.auxiliaries]);
+        let start = problem.values_of(&line, &layout.neutral_auxiliaries());
         Ok(Self { regression, problem, start, defaults, centres, scales })
     }
 

@@ -4,6 +4,7 @@ use super::{Estimate, LossChoice, Problem, Regression, Source, first_non_zero, p
 use crate::data::Linear;
 use crate::error::Result;
 use crate::family::Kind;
+use crate::layout::BlockName;
 use crate::model::{Model, Prior};
 use crate::optimize::{Descent, Status, descend};
 
@@ -25,7 +26,7 @@ struct Beginning {
 impl Regression<'_> {
     /// The root mean square of the response about its mean or, with no intercept, about zero.
     fn response_spread(&self) -> f64 {
-        let centred = self.statistics.norms()[self.layout().predictors] / self.weight().sqrt();
+        let centred = self.statistics.norms()[self.layout().columns()] / self.weight().sqrt();
         first_non_zero([centred.hypot(if self.has_intercept() { 0.0 } else { self.means().1 })])
     }
 
@@ -61,7 +62,7 @@ impl Regression<'_> {
         schedule: Schedule,
     ) -> Result<Estimate> {
         let problem = minimum.problem;
-        let mut auxiliaries = vec![1.0; problem.layout().auxiliaries];
+        let mut auxiliaries = problem.layout().neutral_auxiliaries();
         let (mut line, mut response_unit, mut cost_unit) = (self.null_line()?, 1.0, 1.0);
         if self.choice().link().is_identity() {
             response_unit = self.response_spread();
@@ -104,17 +105,18 @@ impl Regression<'_> {
             let norms = self.statistics.norms();
             let spread =
                 |k: usize| (norms[k] / self.weight().sqrt()).hypot(means[k] - problem.origin[k]);
-            let size = |j: usize| match j {
-                _ if layout.auxiliaries().contains(&j) => 1.0,
-                _ if layout.coefficients().contains(&j) => {
-                    beginning.response_unit
-                        / (problem.parameters[j].unit
-                            * first_non_zero([spread(layout.predictor(j))]))
-                }
-                _ => beginning.response_unit / problem.unit(),
-            };
             let each = rate * problem.cost_scale / beginning.cost_unit / self.weight();
-            (0..layout.size()).map(|j| each * size(j).powi(2)).collect()
+            layout.map(|block, index| {
+                let unit = problem.parameters[block.positions.clone()][index].unit;
+                let size = match block.name {
+                    BlockName::Intercept(_) => beginning.response_unit / unit,
+                    BlockName::Coefficients(_) => {
+                        beginning.response_unit / (unit * first_non_zero([spread(index)]))
+                    }
+                    BlockName::Auxiliary(_) => 1.0,
+                };
+                each * size.powi(2)
+            })
         });
         let start = problem.values_of(&start.unwrap_or(beginning.line), &beginning.auxiliaries);
         // Batches need the whole gradient only as a check and a correction, so statistics will do.

@@ -12,7 +12,8 @@ use super::{
 };
 use crate::data::{Linear, Rows};
 use crate::error::{Refusal, Result};
-use crate::family::Name;
+use crate::family::{Kind, Name};
+use crate::layout::Layout;
 use crate::model::{Joint, Prior};
 use crate::numeric::Double;
 use crate::prediction::quantile;
@@ -89,7 +90,7 @@ impl<'a> Regression<'a> {
     pub(super) fn maximise_heavy_tailed(&self) -> Result<Estimate> {
         let search = self.heavy_tailed_search()?;
         let (problem, is_small) = (&search.problem, self.rows() <= SAMPLED_ROWS as f64);
-        let df = problem.layout().size() - 1;
+        let df = problem.layout().auxiliary(1);
         let mut found = self.best_from(problem, &search.starts)?;
         for start in search.central_starts()? {
             // Among many rows, a start that will end ahead is nearly always ahead already.
@@ -136,13 +137,13 @@ impl<'a> Regression<'a> {
 
     /// A line that ignores the priors and wild responses, if there are rows enough for one.
     fn rough_line(&self) -> Result<Option<Linear>> {
-        let layout = self.layout();
-        if self.rows() <= f64::from(self.has_intercept()) + layout.predictors as f64 {
+        let (columns, linear) = (self.layout().columns(), self.linear());
+        if self.rows() <= f64::from(self.has_intercept()) + columns as f64 {
             return Ok(None);
         }
-        let mut flat = flat(self.has_intercept(), layout.predictors);
+        let mut flat = flat(self.has_intercept(), columns);
         let kept = self.regress_on_all()?.kept;
-        for j in layout.coefficients().filter(|&j| !kept.contains(&layout.predictor(j))) {
+        for j in linear.coefficients().filter(|&j| !kept.contains(&linear.column(j))) {
             flat.priors[j] = Prior::known(0.0);
         }
         let regression = Regression { specification: &flat, ..*self };
@@ -151,16 +152,18 @@ impl<'a> Regression<'a> {
 }
 
 /// A linear model with no priors.
-fn flat(intercept: bool, predictors: usize) -> Specification {
-    let mut priors = vec![Prior::ABSENT; predictors + 2];
+fn flat(intercept: bool, columns: usize) -> Specification {
+    let layout = Layout::of(Kind::gaussian(), columns);
+    let mut priors = vec![Prior::ABSENT; layout.size()];
     if !intercept {
-        priors[0] = Prior::known(0.0);
+        priors[layout.only().intercept()] = Prior::known(0.0);
     }
     Specification {
         choice: Name::Gaussian.choices()[0],
         intercept,
+        columns,
         priors,
-        origin: (!intercept).then(|| vec![0.0; predictors]),
+        origin: (!intercept).then(|| vec![0.0; columns]),
         joint: Joint::Independent,
         has_weights: false,
         has_offset: false,
@@ -197,8 +200,10 @@ impl Search<'_> {
         let found = regression
             .source
             .ask(&Query::OfSample(SampleQuery::RoughLines(subsets)), regression.job)?;
-        let line = |values: &[Double]| Linear { constant: values[0], coef: values[1..].to_vec() };
-        Ok(found.chunks(regression.layout().linear().len()).map(line).collect())
+        Ok(found
+            .chunks(regression.layout().linear().len())
+            .map(|values| regression.linear().read(values))
+            .collect())
     }
 
     /// On a line through the rows that are not remote, which can pull any line to themselves.
@@ -271,8 +276,7 @@ impl Subsets {
             let regression =
                 Regression { specification, statistics, source: &Source::of(rows.view()), job };
             if let Some(line) = regression.rough_line()? {
-                found.push(line.constant);
-                found.extend(line.coef);
+                found.extend(specification.layout().join(line.constant, &line.coef, &[]));
             }
         }
         Ok(found)

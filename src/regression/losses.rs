@@ -86,7 +86,7 @@ impl Regression<'_> {
         let mut sizes = self.residual_sizes(line)?;
         // A fit that passes through some rows says nothing about their noise.
         let passed =
-            (line.coef.len() + 1).min(sizes.len() - 1) * sizes.len() / self.rows() as usize;
+            self.layout().linear().len().min(sizes.len() - 1) * sizes.len() / self.rows() as usize;
         let spare = &mut sizes[passed..];
         let (median, upper) = (quantile(spare, 0.5), quantile(spare, 0.9));
         // With many ties, most residuals may be zero although the noise is not.

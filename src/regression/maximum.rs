@@ -162,7 +162,7 @@ impl Regression<'_> {
                 )
             }
         };
-        let auxiliaries = &auxiliaries[..problem.layout().auxiliaries];
+        let auxiliaries = &auxiliaries[..problem.layout().auxiliaries().len()];
         self.job.begin("costs", lines.len());
         let cost = |line: &Linear| {
             self.job.advance(1);
@@ -228,7 +228,7 @@ impl Regression<'_> {
     /// The problem of a family with a link, and a start for each auxiliary, given a rough line.
     pub(super) fn linked_problem(&self, line: &Linear) -> Result<(Problem, Vec<f64>)> {
         let mut starts = Vec::new();
-        if self.layout().auxiliaries > 0 {
+        if !self.layout().auxiliaries().is_empty() {
             let found = self
                 .ask(&Query::OfSample(SampleQuery::AuxiliaryStarts(self.choice(), line.clone())))?;
             starts.extend(found.as_chunks().0.iter().map(|&[value, low, high]| Start {
@@ -282,7 +282,7 @@ impl Regression<'_> {
         let line = pilot.line();
         let (problem, mut first) = self.linked_problem(&line)?;
         let mut found = self.newton(&problem, &problem.values_of(&line, &first), TOLERANCE)?;
-        let position = problem.layout().size() - 1;
+        let position = problem.layout().auxiliary(declared.len() - 1);
         let prior = problem.parameters[position].prior;
         for &other in &last.starts[1..] {
             if prior.low < other && other < prior.high && found.values[position] < other / 2.0 {

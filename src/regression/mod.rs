@@ -1,7 +1,8 @@
 //! A whole regression: from its specification and rows to an estimate or to draws.
 //!
 //! This chooses the units and the starts, follows a solver through limiting cases, and refuses a
-//! model that has no answer. It knows a family only by its declaration.
+//! model that has no answer. It knows a family only by its declaration, and takes only
+//! those of one linear predictor, as every [`Choice`] is.
 
 mod approximation;
 mod default_priors;
@@ -28,7 +29,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::Linear;
 use crate::error::{Refusal, Result};
 use crate::family::{Choice, Kind};
-use crate::layout::Layout;
+use crate::layout::{Layout, LinearPredictor};
 use crate::model::{Joint, Prior};
 use crate::runtime::Job;
 use crate::statistics::{Solution, Statistics};
@@ -37,6 +38,7 @@ use crate::statistics::{Solution, Statistics};
 pub struct Specification {
     pub choice: Choice,
     pub intercept: bool,
+    pub columns: usize,
     /// In the order of the [`Layout`]. A column that is left out is known to be zero.
     pub priors: Vec<Prior>,
     /// The predictors' values at which the intercept's prior applies, unless that is flat.
@@ -50,8 +52,7 @@ pub struct Specification {
 
 impl Specification {
     pub fn layout(&self) -> Layout {
-        let auxiliaries = self.choice.declaration().auxiliaries.len();
-        Layout { predictors: self.priors.len() - 1 - auxiliaries, auxiliaries }
+        Layout::of(Kind::Family(self.choice), self.columns)
     }
 
     /// Whether any parameter has a prior other than a flat one or a known value.
@@ -75,6 +76,10 @@ impl Regression<'_> {
 
     fn layout(&self) -> Layout {
         self.specification.layout()
+    }
+
+    fn linear(&self) -> LinearPredictor {
+        self.layout().only()
     }
 
     fn has_intercept(&self) -> bool {
@@ -133,19 +138,19 @@ impl Regression<'_> {
     }
 
     fn regress_on_all(&self) -> Result<Solution> {
-        self.regress(&(0..self.layout().predictors).collect::<Vec<_>>())
+        self.regress(&(0..self.layout().columns()).collect::<Vec<_>>())
     }
 
     /// On the columns that are not left out.
     fn least_squares(&self) -> Result<Linear> {
-        let (layout, priors) = (self.layout(), &self.specification.priors);
-        let present = layout.coefficients().filter(|&j| !priors[j].is_known());
-        Ok(self.regress(&present.map(|j| layout.predictor(j)).collect::<Vec<_>>())?.line)
+        let (linear, priors) = (self.linear(), &self.specification.priors);
+        let present = linear.coefficients().filter(|&j| !priors[j].is_known());
+        Ok(self.regress(&present.map(|j| linear.column(j)).collect::<Vec<_>>())?.line)
     }
 
     /// The linear predictor that is `value` in every row, but for their offsets.
     fn constant_line(&self, value: f64) -> Linear {
-        Linear { constant: value.into(), coef: vec![0.0.into(); self.layout().predictors] }
+        Linear { constant: value.into(), coef: vec![0.0.into(); self.layout().columns()] }
     }
 
     fn ask(&self, query: &Query) -> Result<Vec<f64>> {

@@ -6,7 +6,6 @@ use super::{Problem, Regression, Source};
 use crate::data::Linear;
 use crate::error::{Refusal, Result};
 use crate::evidence::{Integral, bridge};
-use crate::layout::Layout;
 use crate::mcmc::{Choice, Options, Run, sample_near};
 use crate::model::{Hints, Joint, Prior, Shape, Unconstrained};
 use crate::runtime::stream;
@@ -34,7 +33,7 @@ impl Regression<'_> {
     /// Every parameter must have a prior. It fails if the posterior is improper.
     pub fn setting(&self) -> Result<Setting> {
         let (limited, starts) = self.posterior_starts()?;
-        let (layout, declared) = (self.layout(), self.choice().declaration().auxiliaries);
+        let layout = self.layout();
         let problem =
             limited.with_priors(layout.auxiliaries().zip(self.auxiliary_priors().iter().copied()));
         if problem.free().is_empty() {
@@ -54,8 +53,7 @@ impl Regression<'_> {
             },
             heavy: tails.heavy.clone(),
             open_ended: layout
-                .auxiliaries()
-                .zip(declared)
+                .declared()
                 .filter(|(_, one)| !one.is_scale)
                 .map(|(j, _)| j)
                 .collect(),
@@ -113,10 +111,12 @@ impl Regression<'_> {
                 near_priors,
             ]);
         }
-        if let Joint::Simplex { predictors } = problem.joint {
+        if let Joint::Simplex { coefficients } = &problem.joint {
             for start in &mut starts {
-                let shares = &mut start[self.layout().coefficients()];
-                shares.iter_mut().for_each(|share| *share = share.max(0.1 / predictors as f64));
+                let shares = &mut start[coefficients.clone()];
+                shares
+                    .iter_mut()
+                    .for_each(|share| *share = share.max(0.1 / coefficients.len() as f64));
                 let total: f64 = shares.iter().sum();
                 shares.iter_mut().for_each(|share| *share /= total);
             }
@@ -160,17 +160,18 @@ impl Regression<'_> {
             return Err(Refusal::NoMode.into());
         }
         let (mut values, layout) = (found.values, problem.layout());
-        for j in layout.auxiliaries() {
-            // On a limit that only the search has, the mode is at zero.
+        for (j, auxiliary) in layout.declared() {
+            // On a limit that only the search has, the mode is at the constraint's own bound.
             if values[j] == limited.parameters[j].prior.low
                 && values[j] != problem.parameters[j].prior.low
             {
-                values[j] = 0.0;
+                values[j] = auxiliary.constraint.bounds()[0];
             }
         }
-        let level = problem.units.centre + values[Layout::INTERCEPT];
-        values[Layout::INTERCEPT] =
-            intercept_of(level, &problem.origin, &values[layout.coefficients()]);
+        let linear = layout.only();
+        let level = problem.units.centre + values[linear.intercept()];
+        values[linear.intercept()] =
+            intercept_of(level, &problem.origin, &values[linear.coefficients()]);
         Ok(values)
     }
 

@@ -7,7 +7,7 @@ use super::{Query, Regression, Source, power_of_two};
 use crate::data::Linear;
 use crate::error::{Error, Result};
 use crate::family::Kind;
-use crate::layout::{Constraint, Layout};
+use crate::layout::{BlockName, Layout};
 use crate::likelihood::{Order, Standardisation};
 use crate::model::{Joint, Model, Parameter, Prior, Shape};
 use crate::numeric::{Double, dot};
@@ -16,7 +16,7 @@ use crate::optimize::{Curvature, Objective, Outcome, Status, kinks, newton};
 /// In standard errors. The step of this length is still taken, and leaves about its square.
 pub const TOLERANCE: f64 = 1e-6;
 
-/// Its values are in the user's units, and follow its layout. The first is the linear predictor at
+/// Its values are in the user's units, and follow its layout. The intercept is the linear predictor at
 /// `origin`, less the response's centre.
 #[derive(Clone)]
 pub struct Problem {
@@ -34,12 +34,12 @@ pub struct Problem {
 
 impl Problem {
     pub fn layout(&self) -> Layout {
-        Layout { predictors: self.units.predictors(), auxiliaries: self.kind.auxiliaries() }
+        Layout::of(self.kind, self.units.predictors())
     }
 
     /// The unit of the linear predictor.
     pub fn unit(&self) -> f64 {
-        self.parameters[Layout::INTERCEPT].unit
+        self.parameters[self.layout().only().intercept()].unit
     }
 
     /// The positions of the parameters that are not known.
@@ -49,12 +49,17 @@ impl Problem {
 
     pub fn values_of(&self, line: &Linear, auxiliaries: &[f64]) -> Vec<f64> {
         let coef: Vec<f64> = line.coef.iter().map(|coef| coef.hi).collect();
-        Layout::join((line.at(&self.origin) - self.units.centre.into()).hi, &coef, auxiliaries)
+        self.layout().join(
+            (line.at(&self.origin) - self.units.centre.into()).hi,
+            &coef,
+            auxiliaries,
+        )
     }
 
     pub fn line(&self, values: &[f64]) -> Linear {
-        let level = Double::from(self.units.centre) + values[Layout::INTERCEPT].into();
-        Linear::through(level, &self.origin, &values[self.layout().coefficients()])
+        let linear = self.layout().only();
+        let level = Double::from(self.units.centre) + values[linear.intercept()].into();
+        Linear::through(level, &self.origin, &values[linear.coefficients()])
     }
 
     /// The model's variables for these values, moved where the priors allow.
@@ -67,7 +72,7 @@ impl Problem {
         let value = |(parameter, &variable): (&Parameter, &f64)| {
             let limits = parameter.limits();
             match variable {
-                // A logarithm would round the bound.
+                // A constraint's transform would round the bound.
                 _ if variable <= limits.low => parameter.prior.low,
                 _ if variable >= limits.high => parameter.prior.high,
                 _ => parameter.value(variable)[0],
@@ -107,7 +112,7 @@ pub struct Estimate {
     /// The last Newton step, and its length under the Hessian.
     pub step: Vec<f64>,
     pub distance: f64,
-    /// Times its transpose, the inverse Hessian. The auxiliaries' rows are for their logarithms.
+    /// Times its transpose, the inverse Hessian. The auxiliaries' rows are for their variables.
     pub root: Option<Mat<f64>>,
 }
 
@@ -153,7 +158,7 @@ impl Regression<'_> {
     ) -> Result<Problem> {
         let (specification, layout) = (self.specification, self.layout());
         let shift = match self.source {
-            _ if !self.has_intercept() => vec![0.0; layout.predictors],
+            _ if !self.has_intercept() => vec![0.0; layout.columns()],
             Source::Absent => self.means().0,
             // A median from the column itself keeps indicators exact, and ignores outliers.
             _ => self.quartiles()?.iter().map(|[_, median, _]| *median).collect(),
@@ -164,16 +169,16 @@ impl Regression<'_> {
         };
         let scale: Vec<f64> =
             self.spreads_about(&shift).iter().map(|&spread| power_of_two(spread).recip()).collect();
-        let units = std::iter::once(unit).chain(scale.iter().map(|scale| unit * scale));
-        let priors =
-            specification.priors.iter().copied().zip(units).chain(auxiliaries.iter().copied());
-        let layout = Layout { auxiliaries: auxiliaries.len(), ..layout };
-        let parameter = |(j, (prior, unit))| Parameter {
-            prior,
-            unit,
-            logarithmic: layout.constraint(j) == Constraint::Positive,
-        };
-        let parameters: Vec<_> = priors.enumerate().map(parameter).collect();
+        let mut auxiliaries = auxiliaries.iter().copied();
+        let parameters = Layout::of(kind, layout.columns()).map(|block, index| {
+            let prior = || specification.priors[block.positions.clone()][index];
+            let (prior, unit) = match block.name {
+                BlockName::Intercept(_) => (prior(), unit),
+                BlockName::Coefficients(_) => (prior(), unit * scale[index]),
+                BlockName::Auxiliary(_) => auxiliaries.next().expect("each has a prior"),
+            };
+            Parameter { prior, unit, constraint: block.constraint }
+        });
         if !parameters.iter().all(|one| one.unit.is_normal()) {
             return Err(Error::NotFinite);
         }
@@ -241,7 +246,7 @@ impl Regression<'_> {
         let units: Vec<f64> = problem
             .parameters
             .iter()
-            .map(|one| if one.logarithmic { 1.0 } else { one.unit })
+            .map(|one| if one.is_constrained() { 1.0 } else { one.unit })
             .collect();
         let root = outcome.curvature.map(|Curvature { free, factor }| {
             let mut root = Mat::zeros(units.len(), free.len());

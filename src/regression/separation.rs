@@ -29,9 +29,9 @@ impl Regression<'_> {
         }
         // Nearly dependent columns make Newton's last steps too noisy to show that they separate
         // rows. The columns that do have then run furthest, for their spread given the others.
-        let (errors, layout) = (self.regress_on_all()?.unit_errors, self.layout());
+        let (errors, linear) = (self.regress_on_all()?.unit_errors, self.linear());
         let runs: Vec<f64> =
-            layout.coefficients().map(|j| (found.values[j].abs() / errors[j]).max(0.0)).collect();
+            linear.coefficients().map(|j| (found.values[j].abs() / errors[j]).max(0.0)).collect();
         let leading = by_size(&runs);
         for count in 1..=leading.len().min(MAX_REFITS) {
             let refit = self.on_columns(&found.problem, &leading[..count])?;
@@ -55,8 +55,8 @@ impl Regression<'_> {
     /// The leading columns of the separating direction that separate the rows as it does.
     fn fewest_columns(&self, found: &Estimate) -> Result<Vec<usize>> {
         let centre =
-            if self.has_intercept() { self.means().0 } else { vec![0.0; self.layout().predictors] };
-        let steps = found.step[self.layout().coefficients()].iter();
+            if self.has_intercept() { self.means().0 } else { vec![0.0; self.layout().columns()] };
+        let steps = found.step[self.linear().coefficients()].iter();
         let moves: Vec<f64> = steps
             .zip(self.spreads_about(&centre))
             .map(|(step, spread)| step.abs() * spread)
@@ -76,8 +76,8 @@ impl Regression<'_> {
 
     /// The canonical family's fit on the intercept and some of the columns.
     fn on_columns(&self, problem: &Problem, columns: &[usize]) -> Result<Estimate> {
-        let layout = self.layout();
-        let others = layout.coefficients().filter(|&j| !columns.contains(&layout.predictor(j)));
+        let linear = self.linear();
+        let others = linear.coefficients().filter(|&j| !columns.contains(&linear.column(j)));
         self.canonical_fit(problem.with_priors(others.map(|j| (j, Prior::known(0.0)))), TOLERANCE)
     }
 
@@ -92,7 +92,7 @@ impl Regression<'_> {
     fn canonical_fit(&self, mut problem: Problem, tolerance: f64) -> Result<Estimate> {
         problem.kind = Kind::Family(self.canonical());
         problem.parameters.truncate(problem.layout().size());
-        let auxiliaries = vec![1.0; problem.layout().auxiliaries];
+        let auxiliaries = problem.layout().neutral_auxiliaries();
         self.newton(&problem, &problem.values_of(&self.null_line()?, &auxiliaries), tolerance)
     }
 }

@@ -6,7 +6,7 @@ use super::separation::{NEGLIGIBLE, by_size};
 use super::{Problem, Query, Regression, Source};
 use crate::error::{Refusal, Result};
 use crate::family::UpperTail;
-use crate::layout::Layout;
+use crate::layout::LinearPredictor;
 use crate::model::Joint;
 use crate::numeric::{difference, dot};
 use crate::optimize::Status;
@@ -50,6 +50,7 @@ impl Tails {
 struct Finder<'a> {
     regression: Regression<'a>,
     problem: &'a Problem,
+    linear: LinearPredictor,
     /// The intercept and coefficients that have improper priors.
     flat: Vec<usize>,
     /// How far a unit of each of them moves the linear predictor.
@@ -71,9 +72,10 @@ impl Regression<'_> {
         }
         let prior = |j: usize| problem.parameters[j].prior;
         let flat: Vec<usize> = layout.linear().filter(|&j| !prior(j).is_proper()).collect();
-        let spreads = Layout::join(1.0, &self.spreads_about(&problem.origin), &[]);
+        let spreads = layout.join(1.0, &self.spreads_about(&problem.origin), &[]);
         let most = HEAVY_DF.max(flat.len() as f64 + 2.0);
-        let mut finder = Finder { regression: *self, problem, flat, spreads, tails };
+        let mut finder =
+            Finder { regression: *self, problem, linear: layout.only(), flat, spreads, tails };
         // The parameters whose priors have heavy tails that the data may bound, and their freedom.
         let mut freedom = Vec::new();
         for j in layout.linear().filter(|&j| prior(j).is_proper()) {
@@ -82,8 +84,10 @@ impl Regression<'_> {
                 df <= HEAVY_DF && (!finder.flat.is_empty() || finder.spreads[j] == 0.0);
             if let Some(moves) = if may_be_free { finder.ridge(j)? } else { None } {
                 finder.tails.lower_along(&moves, df + 1.0, prior(j).low < 0.0);
-                let carried =
-                    finder.flat.iter().filter(|&&k| moves[k] != 0.0 || k == Layout::INTERCEPT);
+                let carried = finder
+                    .flat
+                    .iter()
+                    .filter(|&&k| moves[k] != 0.0 || k == finder.linear.intercept());
                 finder.tails.heavy.extend(std::iter::once(&j).chain(carried));
             } else if df <= most {
                 freedom.push((j, df));
@@ -104,17 +108,21 @@ impl Finder<'_> {
         let (regression, layout, origin) =
             (self.regression, self.problem.layout(), &self.problem.origin);
         let is_free = |k: usize| k == j || self.flat.contains(&k);
-        let columns: Vec<usize> =
-            layout.coefficients().filter(|&k| is_free(k)).map(|k| layout.predictor(k)).collect();
+        let columns: Vec<usize> = self
+            .linear
+            .coefficients()
+            .filter(|&k| is_free(k))
+            .map(|k| self.linear.column(k))
+            .collect();
         let centre = if regression.has_intercept() {
             regression.means().0
         } else {
-            vec![0.0; layout.predictors]
+            vec![0.0; layout.columns()]
         };
         let (spreads, gaps) = (regression.spreads_about(&centre), difference(origin, &centre));
         let mut ridges = Vec::new();
         for dependence in regression.regress(&columns)?.dependencies.row_iter() {
-            let mut slopes = vec![0.0; layout.predictors];
+            let mut slopes = vec![0.0; layout.columns()];
             columns
                 .iter()
                 .zip(dependence.iter())
@@ -125,15 +133,15 @@ impl Finder<'_> {
                         + 8.0 * f64::EPSILON * centre[k].abs())
             };
             let level = dot(&slopes, &gaps);
-            let is_zero = level.abs() <= (0..layout.predictors).map(rounding).sum();
-            ridges.push(Layout::join(if is_zero { 0.0 } else { level }, &slopes, &[]));
+            let is_zero = level.abs() <= (0..layout.columns()).map(rounding).sum();
+            ridges.push(layout.join(if is_zero { 0.0 } else { level }, &slopes, &[]));
         }
         // Under a proper prior the intercept stays, so one dependence is spent on holding it.
-        let first = ridges.iter().position(|ridge| ridge[Layout::INTERCEPT] != 0.0);
-        if let Some(first) = first.filter(|_| !is_free(Layout::INTERCEPT)) {
+        let first = ridges.iter().position(|ridge| ridge[self.linear.intercept()] != 0.0);
+        if let Some(first) = first.filter(|_| !is_free(self.linear.intercept())) {
             let spent = ridges.remove(first);
             for ridge in &mut ridges {
-                let share = ridge[Layout::INTERCEPT] / spent[Layout::INTERCEPT];
+                let share = ridge[self.linear.intercept()] / spent[self.linear.intercept()];
                 ridge.iter_mut().zip(&spent).for_each(|(moved, spent)| *moved -= share * spent);
             }
         }
@@ -141,7 +149,7 @@ impl Finder<'_> {
             spreads.iter().map(|&spread| if spread > 0.0 { spread } else { 1.0 }).collect();
         Ok(ridges.first().map(|ridge| {
             let moves: Vec<f64> = ridge.iter().map(|moved| moved * ridge[j].signum()).collect();
-            self.as_named(&moves, &Layout::join(1.0, &sizes, &[]))
+            self.as_named(&moves, &layout.join(1.0, &sizes, &[]))
         }))
     }
 
@@ -152,16 +160,16 @@ impl Finder<'_> {
         let kept =
             |pair: (&f64, &f64)| if size(pair) >= NEGLIGIBLE * largest { *pair.0 } else { 0.0 };
         let mut moves: Vec<f64> = step.iter().zip(spreads).map(kept).collect();
-        let terms = self.problem.origin.iter().zip(&moves[self.problem.layout().coefficients()]);
+        let terms = self.problem.origin.iter().zip(&moves[self.linear.coefficients()]);
         let terms: Vec<f64> = terms
             .map(|(origin, moved)| -origin * moved)
-            .chain([moves[Layout::INTERCEPT]])
+            .chain([moves[self.linear.intercept()]])
             .collect();
         let (total, scale) = (
             terms.iter().sum::<f64>(),
             terms.iter().fold(largest, |most, term| term.abs().max(most)),
         );
-        moves[Layout::INTERCEPT] = if total.abs() > NEGLIGIBLE * scale { total } else { 0.0 };
+        moves[self.linear.intercept()] = if total.abs() > NEGLIGIBLE * scale { total } else { 0.0 };
         moves
     }
 
@@ -233,19 +241,18 @@ impl Finder<'_> {
 
     /// A flat coefficient can give up the few rows that it touches as outliers of known `df`.
     fn outlier_tails(&mut self, df: f64) -> Result<()> {
-        let layout = self.problem.layout();
         let is_alone = |j: usize| {
-            self.flat.contains(&Layout::INTERCEPT)
-                || self.problem.origin[layout.predictor(j)] == 0.0
+            self.flat.contains(&self.linear.intercept())
+                || self.problem.origin[self.linear.column(j)] == 0.0
         };
         let free: Vec<usize> =
-            layout.coefficients().filter(|&j| self.flat.contains(&j) && is_alone(j)).collect();
+            self.linear.coefficients().filter(|&j| self.flat.contains(&j) && is_alone(j)).collect();
         if free.is_empty() {
             return Ok(());
         }
         let touched = self
             .regression
-            .ask(&Query::NonZero(free.iter().map(|&j| layout.predictor(j)).collect()))?;
+            .ask(&Query::NonZero(free.iter().map(|&j| self.linear.column(j)).collect()))?;
         for (j, power) in free.into_iter().zip(touched.iter().map(|weight| (df + 1.0) * weight)) {
             self.tails.lower(j, power, 0.0);
             if power <= HEAVY_DF + 1.0 {
@@ -258,13 +265,13 @@ impl Finder<'_> {
     /// Rows make a large value less likely, and each flat coefficient takes one row's say away.
     fn auxiliary_tails(&mut self) -> Result<()> {
         let regression = self.regression;
-        let declared = regression.choice().declaration().auxiliaries;
-        for (j, auxiliary) in self.problem.layout().auxiliaries().zip(declared) {
+        for (j, auxiliary) in self.problem.layout().declared() {
             let (prior, flat) = (self.problem.parameters[j].prior, self.flat.len());
             if prior.is_known() && auxiliary.upper_tail == UpperTail::Level {
                 self.outlier_tails(prior.low)?;
             }
-            if prior.tail_power() > 3.0 {
+            let [_, high] = auxiliary.constraint.bounds();
+            if high.is_finite() || prior.tail_power() > 3.0 {
                 continue;
             }
             let power = prior.tail_power()
