@@ -4,6 +4,7 @@ use pulp::Simd;
 use rand::RngExt;
 
 use super::{Auxiliary, Declaration, Family, Fitted, Links, Start, Support, UpperTail, Weights};
+use crate::constraint::Constraint;
 use crate::link::{Link, log};
 use crate::loss::{Loss, Row, Terms};
 use crate::numeric::special::{LOG_ROOT_TWO_PI, gamma_tails};
@@ -19,6 +20,7 @@ pub struct Gamma {
 
 const SHAPE: Auxiliary = Auxiliary {
     name: "shape",
+    constraint: Constraint::Positive,
     is_scale: false,
     // The coefficient of variation is then half-Normal, so the noise may be as small as it is.
     default_prior: ("InverseGamma", &[0.5, 0.01]),
