@@ -22,7 +22,6 @@ const NEGLIGIBLE: f64 = 1e-280;
 impl Mixture<'_> {
     /// NaN for the quantiles that this cannot reach.
     pub fn summed_quantiles(&self, probabilities: &[Values]) -> Result<Vec<Values>> {
-        let mut found = vec![[f64::NAN; WIDTH]; probabilities.len()];
         let zeros = [0.0; WIDTH];
         let of_part = |part: Part<'_>| {
             part.family.recurrence(Given {
@@ -32,7 +31,7 @@ impl Mixture<'_> {
             })
         };
         let Some(factors) = self.parts().map(of_part).collect::<Option<Vec<_>>>() else {
-            return Ok(found);
+            return Ok(vec![[f64::NAN; WIDTH]; probabilities.len()]);
         };
         let (mut masses, mut reachable) =
             (self.log_terms(&zeros)?, self.is_sharp.map(|sharp| !sharp));
@@ -43,25 +42,27 @@ impl Mixture<'_> {
         for (masses, part) in masses.iter_mut().zip(self.parts()) {
             *masses = from_fn(|lane| masses[lane] * part.share[lane]);
         }
-        let mut open = probabilities.len() * reachable.iter().filter(|&&lane| lane).count();
-        let mut totals = zeros;
+        // A quantile is the number of counts at which the total falls short of its probability.
+        let (mut found, mut totals) = (vec![zeros; probabilities.len()], zeros);
+        let highest: Values =
+            from_fn(|lane| probabilities.iter().fold(0.0, |most, one| one[lane].max(most)));
         for first in (0..MAX_COUNT).step_by(STEPS) {
-            if open == 0 {
+            if (0..WIDTH).all(|lane| !reachable[lane] | (totals[lane] >= highest[lane])) {
                 break;
             }
             self.job.check()?;
-            for (count, sums) in (first..).zip(add_counts(&mut masses, &factors, first)) {
+            for sums in add_counts(&mut masses, &factors, first) {
                 totals = from_fn(|lane| totals[lane] + sums[lane]);
                 for (found, wanted) in found.iter_mut().zip(probabilities) {
-                    for lane in (0..WIDTH).filter(|&lane| reachable[lane]) {
-                        if totals[lane] >= wanted[lane] && found[lane].is_nan() {
-                            found[lane] =
-                                (count as f64).min(self.support().ends(self.trials[lane])[1]);
-                            open -= 1;
-                        }
-                    }
+                    *found = from_fn(|lane| found[lane] + f64::from(totals[lane] < wanted[lane]));
                 }
             }
+        }
+        for (found, wanted) in found.iter_mut().zip(probabilities) {
+            *found = from_fn(|lane| match reachable[lane] & (totals[lane] >= wanted[lane]) {
+                true => found[lane].min(self.support().ends(self.trials[lane])[1]),
+                false => f64::NAN,
+            });
         }
         Ok(found)
     }
