@@ -74,7 +74,11 @@ impl LinearPredictor {
 
 impl Layout {
     pub fn of(kind: Kind, columns: usize) -> Self {
-        Self { linear_predictors: 1, columns, auxiliaries: kind.auxiliaries() }
+        Self {
+            linear_predictors: kind.linear_predictors(),
+            columns,
+            auxiliaries: kind.auxiliaries(),
+        }
     }
 
     pub fn columns(self) -> usize {

@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use super::{Declaration, Family, Links, Support, Weights};
 use crate::link::{Link, Logs, Range, WriteLogs, logit, logs_at};
-use crate::loss::{DEGREE, Expandable, HELD, Held, Loss, Observed, Row, Series, Terms};
+use crate::loss::{Column, DEGREE, Expandable, HELD, Held, Loss, Observed, Row, Series, Terms};
 use crate::numeric::Lanes;
 use crate::numeric::special::{beta_cdf, log_choose};
 use crate::runtime::{BLOCK_ROWS, Random};
@@ -113,9 +113,9 @@ impl Loss for Binomial {
     /// For single trials, one logarithm of a product replaces one for each row. No factor exceeds
     /// two, so a block's product cannot overflow.
     #[inline(always)]
-    fn total_loss<S: Simd>(&self, simd: S, observed: &Observed, predictor: &[f64]) -> f64 {
+    fn total_loss<S: Simd>(&self, simd: S, observed: &Observed, predictor: &Column) -> f64 {
         if !(observed.single && self.is_logit) {
-            return observed.sum_losses(simd, self, predictor);
+            return observed.sum_losses(simd, self, std::slice::from_ref(predictor));
         }
         let zero = Held::zeros(simd);
         let (mut surprise, mut product) = (Lanes::splat(simd, 0.0), zero + 1.0);

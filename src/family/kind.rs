@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Auxiliary, Declaration, Family, Links, Name, SIGMA, Weights, WithFamily};
 use crate::link::{LINKS, Link, Range};
-use crate::loss::{Absolute, Huber, Loss, Power};
+use crate::loss::{Absolute, Huber, MultiLoss, Power};
 
 /// A family, and a link that it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,13 +93,15 @@ pub enum Kind {
         power: f64,
         smoothing: f64,
     },
+    #[cfg(test)]
+    Test(super::testing::TestFamily),
 }
 
 /// Code that is compiled once for each loss.
 pub trait WithLoss {
     type Output;
 
-    fn with<L: Loss>(self, loss: &L) -> Self::Output;
+    fn with<L: MultiLoss>(self, loss: &L) -> Self::Output;
 }
 
 /// As [`WithLoss`], for code that needs the loss at many values of its auxiliaries.
@@ -107,7 +109,7 @@ pub trait WithLosses {
     type Output;
 
     /// `loss_at` takes the auxiliaries' unconstrained variables.
-    fn with<L: Loss>(self, loss_at: impl Fn(&[f64]) -> L) -> Self::Output;
+    fn with<L: MultiLoss>(self, loss_at: impl Fn(&[f64]) -> L) -> Self::Output;
 }
 
 impl Kind {
@@ -124,11 +126,22 @@ impl Kind {
         self.choice().map(Choice::declaration)
     }
 
+    pub fn linear_predictors(self) -> usize {
+        match self {
+            // All of these are a `Loss`.
+            Self::Family(_) | Self::Absolute { .. } | Self::Huber { .. } | Self::Power { .. } => 1,
+            #[cfg(test)]
+            Self::Test(family) => family.linear_predictors(),
+        }
+    }
+
     pub fn auxiliaries(self) -> &'static [Auxiliary] {
         match self {
             Self::Family(choice) => choice.declaration().auxiliaries,
             Self::Huber { .. } => &[SIGMA],
             Self::Absolute { .. } | Self::Power { .. } => &[],
+            #[cfg(test)]
+            Self::Test(family) => family.auxiliaries(),
         }
     }
 
@@ -152,22 +165,22 @@ impl Kind {
             && self.choice().is_some_and(|choice| choice == choice.family.choices()[0])
     }
 
-    /// Runs `task` on the loss whose auxiliaries have these unconstrained variables.
-    pub fn at<T: WithLoss>(self, variables: &[f64], task: T) -> T::Output {
+    /// Runs `visitor` on the loss whose auxiliaries have these unconstrained variables.
+    pub fn at<T: WithLoss>(self, variables: &[f64], visitor: T) -> T::Output {
         struct At<'a, T>(&'a [f64], T);
 
         impl<T: WithLoss> WithLosses for At<'_, T> {
             type Output = T::Output;
 
-            fn with<L: Loss>(self, loss_at: impl Fn(&[f64]) -> L) -> T::Output {
+            fn with<L: MultiLoss>(self, loss_at: impl Fn(&[f64]) -> L) -> T::Output {
                 self.1.with(&loss_at(self.0))
             }
         }
 
-        self.with(At(variables, task))
+        self.with(At(variables, visitor))
     }
 
-    pub fn with<T: WithLosses>(self, task: T) -> T::Output {
+    pub fn with<T: WithLosses>(self, visitor: T) -> T::Output {
         struct Linked<T>(&'static Link, T);
 
         impl<T: WithLosses> WithFamily for Linked<T> {
@@ -179,12 +192,14 @@ impl Kind {
         }
 
         match self {
-            Self::Family(choice) => choice.family.with(Linked(choice.link(), task)),
-            Self::Absolute { smoothing } => task.with(|_| Absolute { smoothing }),
+            Self::Family(choice) => choice.family.with(Linked(choice.link(), visitor)),
+            Self::Absolute { smoothing } => visitor.with(|_| Absolute { smoothing }),
             Self::Huber { threshold, level } => {
-                task.with(|variables| Huber { threshold, level, scale: variables[0].exp() })
+                visitor.with(|variables| Huber { threshold, level, scale: variables[0].exp() })
             }
-            Self::Power { power, smoothing } => task.with(|_| Power { power, smoothing }),
+            Self::Power { power, smoothing } => visitor.with(|_| Power { power, smoothing }),
+            #[cfg(test)]
+            Self::Test(family) => family.with(visitor),
         }
     }
 }

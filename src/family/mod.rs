@@ -3,6 +3,8 @@
 mod declaration;
 mod kind;
 #[cfg(test)]
+pub mod testing;
+#[cfg(test)]
 mod tests;
 
 pub use declaration::{Auxiliary, Declaration, Limit, Links, SIGMA, Support, UpperTail, Weights};
@@ -34,8 +36,8 @@ macro_rules! registry {
                 match self { $(Self::$family => <$module::$family>::DECLARATION),* }
             }
 
-            pub fn with<T: WithFamily>(self, task: T) -> T::Output {
-                match self { $(Self::$family => task.with::<$module::$family>()),* }
+            pub fn with<T: WithFamily>(self, visitor: T) -> T::Output {
+                match self { $(Self::$family => visitor.with::<$module::$family>()),* }
             }
         }
     };
@@ -57,8 +59,8 @@ pub trait WithFamily {
     fn with<F: Family>(self) -> Self::Output;
 }
 
-/// A family at one value of each auxiliary parameter. Its log density is [`Self::constant`] less
-/// its loss.
+/// A family of one linear predictor, at one value of each auxiliary parameter. Its log density is
+/// [`Self::constant`] less its loss.
 ///
 /// Beyond the loss, rows have weight one, and `y` lies in the support. Under the identity link the
 /// noise is symmetric about the linear predictor, and does not otherwise depend on it.

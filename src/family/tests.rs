@@ -3,34 +3,41 @@
 use pulp::Scalar;
 
 use super::{Choice, Kind, WithLoss};
-use crate::loss::{Loss, MAX_AUXILIARIES, Row};
+use crate::loss::{Derivatives, MAX_AUXILIARIES, MultiLoss, MultiRow, Row};
 use crate::numeric::Lanes;
 use crate::prediction::{Given, WIDTH, component};
 
 const SIZE: usize = 1 + MAX_AUXILIARIES;
 
 /// The loss, gradient and Hessian of one row by the predictor and the auxiliaries.
-struct Derivatives {
+#[derive(Default)]
+struct Found(f64, [f64; SIZE], [[f64; SIZE]; SIZE]);
+
+impl Derivatives<Scalar, 1> for Found {
+    fn gradient(&mut self, variable: usize, value: Lanes<Scalar>) {
+        self.1[variable] = value.sum();
+    }
+
+    fn hessian(&mut self, first: usize, second: usize, value: Lanes<Scalar>) {
+        (self.2[first][second], self.2[second][first]) = (value.sum(), value.sum());
+    }
+}
+
+struct OneRow {
     y: f64,
     predictor: f64,
 }
 
-impl WithLoss for Derivatives {
-    type Output = (f64, [f64; SIZE], [[f64; SIZE]; SIZE]);
+impl WithLoss for OneRow {
+    type Output = Found;
 
-    fn with<L: Loss>(self, loss: &L) -> Self::Output {
+    fn with<L: MultiLoss>(self, loss: &L) -> Found {
         let [y, predictor, weight, trials] =
             [self.y, self.predictor, 1.7, 40.0].map(|v| Lanes::splat(Scalar, v));
-        let terms = loss.terms(Row { y, predictor, weight, trials });
-        let first =
-            |i: usize| if i == 0 { terms.gradient } else { terms.auxiliary_gradient[i - 1] };
-        let second = |i: usize, j: usize| match (i.max(j), i.min(j)) {
-            (0, _) => terms.curvature,
-            (k, 0) => terms.cross[k - 1],
-            (k, l) => terms.auxiliary_curvature[k * (k - 1) / 2 + l - 1],
-        };
-        let hessian = std::array::from_fn(|i| std::array::from_fn(|j| second(i, j).sum()));
-        (terms.loss.sum(), std::array::from_fn(|i| first(i).sum()), hessian)
+        let row = MultiRow::new(Scalar, Row { y, predictor, weight, trials }, &[], 0);
+        let mut found = Found::default();
+        found.0 = loss.differentiate(row, &mut found).sum();
+        found
     }
 }
 
@@ -50,9 +57,8 @@ fn derivatives_match_finite_differences() {
         let is_possible =
             |y: &f64| kind.declaration().is_none_or(|family| family.support.contains(*y, 40.0));
         for y in [0.0, 1.0, 3.0, 40.0].into_iter().filter(is_possible) {
-            let at =
-                |point: [f64; SIZE]| kind.at(&point[1..], Derivatives { y, predictor: point[0] });
-            let (loss, gradient, hessian) = at(point);
+            let at = |point: [f64; SIZE]| kind.at(&point[1..], OneRow { y, predictor: point[0] });
+            let Found(loss, gradient, hessian) = at(point);
             for i in 0..=kind.auxiliaries().len() {
                 let moved =
                     |step: f64| at(std::array::from_fn(|j| point[j] + step * f64::from(i == j)));

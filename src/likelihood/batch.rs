@@ -9,7 +9,8 @@ use super::{Likelihood, Pass};
 use crate::data::Block;
 use crate::error::Result;
 use crate::family::WithLosses;
-use crate::loss::{Loss, Observed};
+use crate::layout::Layout;
+use crate::loss::{Column, MultiLoss, Observed};
 use crate::numeric::arch;
 use crate::numeric::products::{LINES, combine_lines, line_group};
 use crate::runtime::{BLOCK_ROWS, Job, blocks_of};
@@ -42,19 +43,25 @@ struct Batch<'a> {
 impl WithLosses for Batch<'_> {
     type Output = Result<Vec<f64>>;
 
-    fn with<F: Loss>(self, loss_at: impl Fn(&[f64]) -> F) -> Self::Output {
+    fn with<L: MultiLoss>(self, loss_at: impl Fn(&[f64]) -> L) -> Self::Output {
         let Self { likelihood, points, job } = self;
-        let (length, (families, lines)) =
-            (likelihood.layout().linear().len(), prepare(likelihood, points, loss_at));
-        let add = |losses: &mut [f64], block: &Block, observed: &Observed| {
-            for (part, losses) in losses.chunks_mut(UNCHECKED_POINTS).enumerate() {
-                job.check()?;
-                let first = part * UNCHECKED_POINTS;
-                add_losses(losses, &families[first..], &lines[first * length..], block, observed);
+        let (layout, points) = (likelihood.layout(), &likelihood.scaled(points.to_vec()));
+        let losses: &Vec<L> = &points
+            .chunks(layout.size())
+            .map(|point| loss_at(&point[layout.auxiliaries()]))
+            .collect();
+        sum_blocks(likelihood, losses.len(), job, || {
+            let mut predictors = GroupPredictors::new(layout);
+            move |sums: &mut [f64], block: &Block, observed: &Observed| {
+                for (part, sums) in sums.chunks_mut(UNCHECKED_POINTS).enumerate() {
+                    job.check()?;
+                    let first = part * UNCHECKED_POINTS;
+                    let points = &points[first * layout.size()..];
+                    add_losses(sums, &losses[first..], points, &mut predictors, block, observed);
+                }
+                Ok(())
             }
-            Ok(())
-        };
-        sum_blocks(likelihood, families.len(), job, || add)
+        })
     }
 }
 
@@ -86,34 +93,8 @@ pub(super) fn sum_blocks<Add: FnMut(&mut [f64], &Block, &Observed) -> Result<()>
     job.reduce(likelihood.rows.count(), sum_span, join)
 }
 
-/// Each point's family, and their [`lines`].
-pub(super) fn prepare<F: Loss>(
-    likelihood: &Likelihood<'_>,
-    points: &[f64],
-    loss_at: impl Fn(&[f64]) -> F,
-) -> (Vec<F>, Vec<f64>) {
-    let each = points.chunks(likelihood.layout().size());
-    (each.map(|point| loss_at(likelihood.auxiliaries(point))).collect(), lines(likelihood, points))
-}
-
-/// The points' intercepts and coefficients, end to end as the kernels take them.
-pub(super) fn lines(likelihood: &Likelihood<'_>, points: &[f64]) -> Vec<f64> {
-    let mut lines = Vec::with_capacity(points.len());
-    let layout = likelihood.layout();
-    for point in points.chunks(layout.size()) {
-        let start = lines.len();
-        lines.extend(&point[layout.linear()]);
-        likelihood.units.scale_coefficients(layout, &mut lines[start..]);
-    }
-    lines
-}
-
-/// Reads a block, and gives its other columns in the units's units.
-pub(super) fn observed(
-    likelihood: &Likelihood<'_>,
-    block: &mut Block,
-    range: Range<usize>,
-) -> Observed {
+/// Reads a block, and gives its other columns, standardised.
+fn observed(likelihood: &Likelihood<'_>, block: &mut Block, range: Range<usize>) -> Observed {
     let units = likelihood.units;
     block.read(&likelihood.rows, range, &units.shift);
     block.clear_absent(&likelihood.rows);
@@ -127,32 +108,64 @@ pub(super) fn observed(
     observed
 }
 
-/// The linear predictors of a block under a group of lines.
-#[repr(align(64))]
-pub(super) struct LineValues(pub [[f64; BLOCK_ROWS]; LINES]);
+/// A block's linear predictors at each of a group of points.
+pub(super) struct GroupPredictors {
+    layout: Layout,
+    /// All those of one point are adjacent.
+    columns: Vec<Column>,
+    /// From this row on, they are [`Observed::ABSENT`].
+    length: usize,
+}
 
-impl LineValues {
-    pub fn absent() -> Self {
-        Self([[Observed::ABSENT; BLOCK_ROWS]; LINES])
+impl GroupPredictors {
+    pub fn new(layout: Layout) -> Self {
+        let count = LINES * layout.linear_predictors().len();
+        Self { layout, columns: vec![Column([Observed::ABSENT; BLOCK_ROWS]); count], length: 0 }
+    }
+
+    /// For the first points of `points`, which are [scaled](Likelihood::scaled).
+    #[inline(always)]
+    pub fn find<S: Simd>(&mut self, simd: S, points: &[f64], block: &Block, observed: &Observed) {
+        if observed.length < self.length {
+            for column in &mut self.columns {
+                column.0[observed.length..].fill(Observed::ABSENT);
+            }
+        }
+        self.length = observed.length;
+        let (size, count) = (self.layout.size(), self.layout.linear_predictors().len());
+        for (k, linear) in self.layout.linear_predictors().enumerate() {
+            let coefficients = line_group(points, size, 0).map(|point| &point[linear.positions()]);
+            let outputs =
+                self.columns.get_disjoint_mut(std::array::from_fn(|point| point * count + k));
+            let mut outputs = outputs.expect("each point has its own").map(|column| &mut column.0);
+            let offset = if k == 0 { &observed.offset } else { &[0.0; BLOCK_ROWS] };
+            combine_lines(simd, &mut outputs, &block.panel, offset, coefficients);
+        }
+    }
+
+    #[inline(always)]
+    pub fn of(&self, point: usize) -> &[Column] {
+        let count = self.layout.linear_predictors().len();
+        &self.columns[point * count..][..count]
     }
 }
 
 #[pulp::with_simd(add_losses = arch())]
 #[inline(always)]
-fn add_losses_with<S: Simd, F: Loss>(
+fn add_losses_with<S: Simd, L: MultiLoss>(
     simd: S,
-    losses: &mut [f64],
-    families: &[F],
-    lines: &[f64],
+    sums: &mut [f64],
+    losses: &[L],
+    points: &[f64],
+    predictors: &mut GroupPredictors,
     block: &Block,
     observed: &Observed,
 ) {
-    let mut predictors = LineValues::absent();
-    for (group, losses) in losses.chunks_mut(LINES).enumerate() {
-        let lines = line_group(lines, block.panel.columns() + 1, group);
-        combine_lines(simd, &mut predictors.0, &block.panel, &observed.offset, lines);
-        for (k, loss) in losses.iter_mut().enumerate() {
-            *loss += families[group * LINES + k].total_loss(simd, observed, &predictors.0[k]);
+    let groups = losses.chunks(LINES).zip(points.chunks(LINES * predictors.layout.size()));
+    for (sums, (losses, points)) in sums.chunks_mut(LINES).zip(groups) {
+        predictors.find(simd, points, block, observed);
+        for (point, (sum, loss)) in sums.iter_mut().zip(losses).enumerate() {
+            *sum += loss.block_loss(simd, observed, predictors.of(point));
         }
     }
 }

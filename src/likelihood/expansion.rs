@@ -6,7 +6,7 @@
 
 use pulp::Simd;
 
-use super::batch::{LineValues, lines, sum_blocks};
+use super::batch::{GroupPredictors, sum_blocks};
 use super::remainder::{POINTS, Remainder, sum_at};
 use super::{Likelihood, Order};
 use crate::data::Block;
@@ -15,8 +15,8 @@ use crate::family::binomial::Binomial;
 use crate::family::poisson::Poisson;
 use crate::family::{Family, Name};
 use crate::link::logit;
-use crate::loss::{DEGREE, Expandable, Observed};
-use crate::numeric::products::{LINES, combine_lines, line_group};
+use crate::loss::{Column, DEGREE, Expandable, Observed};
+use crate::numeric::products::LINES;
 use crate::numeric::{Dense, Lanes, arch, difference, dot};
 use crate::runtime::{BLOCK_ROWS, Job};
 
@@ -107,7 +107,8 @@ impl<'a> Expansion<'a> {
     /// What each point's loss has beyond the squares.
     fn remainders<F: Expandable>(&self, family: &F, points: &[f64], job: &Job) -> Result<Vec<f64>> {
         let (likelihood, size) = (self.likelihood, self.centre.len());
-        let (centre, lines) = (lines(likelihood, &self.centre), lines(likelihood, points));
+        let [centre, scaled] =
+            [&self.centre, points].map(|points| likelihood.scaled(points.to_vec()));
         let mut steps: Vec<f32> =
             points.iter().zip(self.centre.iter().cycle()).map(|(a, b)| (a - b) as f32).collect();
         steps.resize(steps.len().next_multiple_of(POINTS * size), 0.0);
@@ -115,15 +116,16 @@ impl<'a> Expansion<'a> {
             family,
             scale: &likelihood.units.scale,
             centre: &centre,
-            lines: &lines,
+            points: &scaled,
             steps: &steps,
             row_tolerance: TOLERANCE / likelihood.rows.count() as f64,
             job,
         };
         sum_blocks(likelihood, points.len() / size, job, || {
             let (task, mut remainder) = (&task, Remainder::new(likelihood.layout().columns()));
+            let mut predictors = GroupPredictors::new(likelihood.layout());
             move |sums: &mut [f64], block: &Block, observed: &Observed| {
-                add_remainders(sums, task, &mut remainder, block, observed)
+                add_remainders(sums, task, &mut remainder, &mut predictors, block, observed)
             }
         })
     }
@@ -132,9 +134,9 @@ impl<'a> Expansion<'a> {
 struct Task<'a, F> {
     family: &'a F,
     scale: &'a [f64],
-    /// The centre and the points, as [`combine_lines`] takes them.
+    /// The centre and the points, [scaled](Likelihood::scaled).
     centre: &'a [f64],
-    lines: &'a [f64],
+    points: &'a [f64],
     /// From the centre to each point, in whole groups.
     steps: &'a [f32],
     row_tolerance: f64,
@@ -148,13 +150,13 @@ fn add_remainders_with<S: Simd, F: Expandable>(
     sums: &mut [f64],
     task: &Task<'_, F>,
     remainder: &mut Remainder,
+    predictors: &mut GroupPredictors,
     block: &Block,
     observed: &Observed,
 ) -> Result<()> {
     let (family, panel, size) = (task.family, &block.panel, task.centre.len());
-    let mut centre = LineValues::absent();
-    combine_lines(simd, &mut centre.0, panel, &observed.offset, [task.centre; LINES]);
-    let centre = &centre.0[0];
+    predictors.find(simd, task.centre, block, observed);
+    let centre = &predictors.of(0)[0].clone();
     remainder.read(simd, family, panel, task.scale, observed, centre);
 
     let (tolerance, mut strays) = (task.row_tolerance * panel.rows() as f64, Vec::new());
@@ -172,14 +174,14 @@ fn add_remainders_with<S: Simd, F: Expandable>(
         return Ok(());
     }
 
-    let (quadratic, mut moved) =
-        (Squares::at(simd, family, observed, centre), LineValues::absent());
+    let quadratic = Squares::at(simd, family, observed, centre);
     for strays in strays.chunks(LINES) {
         task.job.check()?;
-        let lines: Vec<f64> =
-            strays.iter().flat_map(|point| &task.lines[point * size..][..size]).copied().collect();
-        combine_lines(simd, &mut moved.0, panel, &observed.offset, line_group(&lines, size, 0));
-        for (&point, moved) in strays.iter().zip(&moved.0) {
+        let points: Vec<f64> =
+            strays.iter().flat_map(|point| &task.points[point * size..][..size]).copied().collect();
+        predictors.find(simd, &points, block, observed);
+        for (k, &point) in strays.iter().enumerate() {
+            let moved = &predictors.of(k)[0];
             sums[point] += family.total_loss(simd, observed, moved) - quadratic.value(simd, moved);
         }
     }
@@ -200,7 +202,7 @@ impl<'a> Squares<'a> {
         simd: S,
         family: &impl Expandable,
         observed: &Observed,
-        centre: &'a [f64],
+        centre: &'a Column,
     ) -> Self {
         let [mut slopes, mut half_curvatures] = [[0.0; BLOCK_ROWS]; 2];
         for index in 0..observed.length / S::F64_LANES {

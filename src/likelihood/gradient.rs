@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use super::Likelihood;
-use super::block::{Point, Scratch, Totals};
+use super::block::Scratch;
+use super::terms::BlockLoss;
+use super::{Likelihood, Order};
 use crate::data::RowSlices;
-use crate::family::WithLoss;
-use crate::loss::Loss;
 use crate::numeric::Runs;
 use crate::numeric::row_products::{GROUP, RowList, add_multiples, combine};
 
@@ -20,7 +19,7 @@ pub const AHEAD_ROWS: usize = 3 * PIECE_ROWS;
 /// Holds a few rows: by reference if their values are adjacent, else in a panel.
 pub struct Piece<'a> {
     likelihood: &'a Likelihood<'a>,
-    scratch: Scratch,
+    scratch: Scratch<'a>,
     slices: Option<RowSlices<'a>>,
     rows: [&'a [f64]; RANGE_ROWS],
     ahead: [*const u8; RANGE_ROWS / 2],
@@ -29,10 +28,10 @@ pub struct Piece<'a> {
 }
 
 impl<'a> Piece<'a> {
-    pub(super) fn new(likelihood: &'a Likelihood<'a>) -> Self {
+    pub fn new(likelihood: &'a Likelihood<'a>, order: Order) -> Self {
         Self {
             likelihood,
-            scratch: Scratch::new(&likelihood.rows, RANGE_ROWS),
+            scratch: Scratch::new(likelihood, RANGE_ROWS, order),
             slices: likelihood.rows.x.row_slices(),
             rows: [&[]; RANGE_ROWS],
             ahead: [std::ptr::null(); RANGE_ROWS / 2],
@@ -48,7 +47,7 @@ impl<'a> Piece<'a> {
             self.scratch.block.read_side(rows, range.clone());
             self.refer(slices, range, (next..end).step_by(2));
         } else {
-            self.likelihood.read(&mut self.scratch, range);
+            self.scratch.read(range);
             self.halves = [rows.x.runs(next..middle), rows.x.runs(middle..end)];
         }
     }
@@ -83,63 +82,55 @@ impl<'a> Piece<'a> {
         self.ahead.iter_mut().zip(ahead).for_each(|(address, index)| *address = x.address(index));
     }
 
-    /// The totals of the rows held, whose slopes times their predictors are added to `products`.
-    pub(super) fn add<F: Loss>(
-        &mut self,
-        family: &F,
-        point: &Point,
-        products: &mut [f64],
-    ) -> Totals {
-        let units = self.likelihood.units;
+    /// Adds the gradient of the rows held, and returns their loss.
+    pub(super) fn add(&mut self, loss: &dyn BlockLoss, point: &[f64], gradient: &mut [f64]) -> f64 {
+        let scratch = &mut self.scratch;
         if self.slices.is_none() {
-            let totals = self.scratch.evaluate(family, units, point, self.halves[0]);
-            self.scratch.add_gradient(products, self.halves[1]);
-            return totals;
+            scratch.combine(point, self.halves[0]);
+            let value = scratch.fill(loss);
+            scratch.add_gradient(gradient, self.halves[1]);
+            return value;
         }
-        let length = self.scratch.block.panel.padded_rows();
-        let list = RowList { rows: &self.rows[..length], ahead: &self.ahead, shift: &units.shift };
-        combine(&mut self.scratch.columns.predictor, list, point.constant, &point.coef);
-        let totals = self.scratch.fill_terms(family, units);
+        let (length, shift) = (scratch.block.panel.padded_rows(), &self.likelihood.units.shift);
+        let list = RowList { rows: &self.rows[..length], ahead: &self.ahead, shift };
+        for (linear, values) in
+            scratch.layout.linear_predictors().zip(&mut scratch.terms.predictors)
+        {
+            combine(&mut values.0, list, point[linear.intercept()], &point[linear.coefficients()]);
+        }
+        let value = scratch.fill(loss);
         let list = RowList { ahead: &self.ahead[length / GROUP..], ..list };
-        add_multiples(products, list, &self.scratch.columns.gradient);
-        totals
+        scratch.chain(
+            gradient,
+            |variable| scratch.terms.gradient(variable),
+            |sums, term| add_multiples(sums, list, term),
+        );
+        value
+    }
+
+    /// Of the rows last added, by one linear predictor.
+    pub(super) fn total_curvature(&self, index: usize) -> f64 {
+        self.scratch.terms.hessian(index, index).total
     }
 }
 
 /// The gradient at one point, summed over pieces.
 pub struct PartialGradient {
-    point: Point,
-    auxiliaries: Vec<f64>,
-    totals: Totals,
-    products: Vec<f64>,
+    point: Vec<f64>,
+    gradient: Vec<f64>,
 }
 
 impl PartialGradient {
-    pub fn at(likelihood: &Likelihood<'_>, point: &[f64]) -> Self {
-        Self {
-            point: Point::new(likelihood.units, point),
-            auxiliaries: likelihood.auxiliaries(point).to_vec(),
-            totals: Totals::default(),
-            products: vec![0.0; likelihood.units.predictors()],
-        }
+    pub fn at(likelihood: &Likelihood<'_>, point: Vec<f64>) -> Self {
+        Self { gradient: vec![0.0; point.len()], point: likelihood.scaled(point) }
     }
 
     pub fn add(&mut self, piece: &mut Piece<'_>) {
-        struct Add<'a, 'b>(&'a mut Piece<'b>, &'a Point, &'a mut [f64]);
-
-        impl WithLoss for Add<'_, '_> {
-            type Output = Totals;
-
-            fn with<F: Loss>(self, family: &F) -> Totals {
-                self.0.add(family, self.1, self.2)
-            }
-        }
-
-        let kind = piece.likelihood.kind;
-        self.totals.add(&kind.at(&self.auxiliaries, Add(piece, &self.point, &mut self.products)));
+        let Self { point, gradient } = self;
+        piece.likelihood.with_loss(point, |loss| piece.add(loss, point, gradient));
     }
 
     pub fn finish(self, likelihood: &Likelihood<'_>) -> Vec<f64> {
-        likelihood.gradient(&self.totals, &self.products)
+        likelihood.scaled(self.gradient)
     }
 }

@@ -1,6 +1,7 @@
 //! The loss of all the rows, with its gradient and Hessian.
 //!
-//! Parameters are the intercept, the coefficients and the auxiliaries' logarithms, in a [`Standardisation`].
+//! A point follows a [`Layout`](crate::layout::Layout), in the units of a [`Standardisation`], with
+//! unconstrained variables for the auxiliaries.
 
 mod batch;
 mod block;
@@ -13,6 +14,7 @@ mod pass;
 mod remainder;
 mod separation;
 mod standardisation;
+mod terms;
 
 pub use expansion::Expansion;
 pub use factored::Factored;
@@ -31,7 +33,7 @@ use crate::numeric::{Double, Triangle};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     Gradient,
-    /// The Hessian of the design under one average curvature, which needs no products of rows.
+    /// Under one average curvature for each linear predictor, which needs no products of rows.
     RoughHessian,
     Hessian,
     /// With products summed in double-double, for ill-conditioned problems.

@@ -1,11 +1,10 @@
-//! Sweeps over rows that other processes hold. Each sweeps its own, and their shares are joined.
+//! Passes over rows that other processes hold. Each reads its own, and their shares are joined.
 
 use serde::{Deserialize, Serialize};
 
-use super::pass::Sums;
-use super::{Likelihood, Order, Separation};
+use super::{Evaluation, Likelihood, Order, Separation};
 use crate::error::Result;
-use crate::numeric::Double;
+use crate::numeric::{Double, Triangle};
 use crate::runtime::Job;
 
 /// What one pass over the rows is for.
@@ -36,6 +35,21 @@ impl Pass {
     }
 }
 
+impl Evaluation {
+    /// Of so many parameters.
+    pub(super) fn from_share(share: &[Double], size: usize) -> Self {
+        let (value, rest) = share.split_first().expect("a share begins with its value");
+        let (gradient, packed) = rest.split_at(size);
+        // A triangle of n rows has between n^2 / 2 and (n + 1)^2 / 2 entries.
+        let hessian = Triangle::from_packed((2 * packed.len()).isqrt(), packed.to_vec());
+        Self {
+            value: value.hi,
+            gradient: gradient.iter().map(|entry| entry.hi).collect(),
+            hessian: hessian.expect("a share ends with a triangle"),
+        }
+    }
+}
+
 impl Separation {
     pub(super) fn from_share(share: &[Double]) -> Self {
         let [largest, best, negated, rounding] = [0, 1, 2, 3].map(|k| share[k].hi);
@@ -46,9 +60,13 @@ impl Separation {
 impl Likelihood<'_> {
     /// What these rows add to a pass.
     pub fn share(&self, pass: Pass, points: &[f64], job: &Job) -> Result<Vec<Double>> {
-        let doubles = |values: &[f64]| values.iter().map(|&value| value.into()).collect();
+        let doubles =
+            |values: &[f64]| -> Vec<Double> { values.iter().map(|&value| value.into()).collect() };
         Ok(match pass {
-            Pass::Sums(order) => Sums::into_share(self.sums(points, order, job)?),
+            Pass::Sums(order) => {
+                let Evaluation { value, gradient, hessian } = self.sum(points, order, job)?;
+                [doubles(&[value]), doubles(&gradient), hessian.packed().to_vec()].concat()
+            }
             Pass::Losses => doubles(&self.losses(points, job)?),
             Pass::Separation => self.separation(points, job)?.map_or(Vec::new(), |found| {
                 doubles(&[found.largest, found.best, -found.worst, found.rounding])

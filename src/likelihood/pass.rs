@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::block::{Point, Products, Scratch, Totals, add_to};
+use super::block::{Products, Scratch, add_to};
 use super::gradient::RANGE_ROWS;
+use super::terms::BlockLoss;
 use super::{Evaluation, Order, Partitioned, Pass, Piece, Standardisation};
 use crate::data::Rows;
 use crate::error::Result;
 use crate::family::{Kind, WithLoss};
-use crate::layout::Layout;
-use crate::loss::{Loss, MAX_AUXILIARIES};
-use crate::numeric::products::add_inner_products;
+use crate::layout::{Layout, LinearPredictor};
+use crate::loss::{MAX_AUXILIARIES, MultiLoss};
 use crate::numeric::{Double, Runs, Triangle};
 use crate::runtime::{BLOCK_ROWS, Job, blocks, blocks_of};
 use crate::statistics::Statistics;
@@ -25,246 +25,250 @@ pub struct Likelihood<'a> {
     pub partitioned: Option<&'a dyn Partitioned>,
 }
 
-impl<'a> Likelihood<'a> {
+impl Likelihood<'_> {
     pub fn layout(&self) -> Layout {
         Layout::of(self.kind, self.units.predictors())
     }
 
-    pub(super) fn auxiliaries<'p>(&self, point: &'p [f64]) -> &'p [f64] {
-        &point[self.layout().auxiliaries()]
+    /// See [`Standardisation::scale_coefficients`]. There may be several points, end to end.
+    pub(super) fn scaled(&self, mut points: Vec<f64>) -> Vec<f64> {
+        let layout = self.layout();
+        for point in points.chunks_mut(layout.size()) {
+            self.units.scale_coefficients(layout, point);
+        }
+        points
     }
 
-    pub(super) fn read(&self, scratch: &mut Scratch, range: Range<usize>) {
-        scratch.block.read(&self.rows, range, &self.units.shift);
-        scratch.block.clear_absent(&self.rows);
+    /// Runs `work` on the loss at the auxiliaries of `point`.
+    pub(super) fn with_loss<T>(&self, point: &[f64], work: impl FnOnce(&dyn BlockLoss) -> T) -> T {
+        struct Erased<Work>(Work);
+
+        impl<T, Work: FnOnce(&dyn BlockLoss) -> T> WithLoss for Erased<Work> {
+            type Output = T;
+
+            fn with<L: MultiLoss>(self, loss: &L) -> T {
+                self.0(loss)
+            }
+        }
+
+        self.kind.at(&point[self.layout().auxiliaries()], Erased(work))
     }
 
     pub fn evaluate(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
-        let sums = match self.partitioned {
-            Some(parts) => Sums::from_share(
-                &parts.pass(self, Pass::Sums(order), point)?,
-                self.units.predictors(),
-            ),
-            None => self.sums(point, order, job)?,
+        let mut found = match self.partitioned {
+            Some(parts) => {
+                let share = parts.pass(self, Pass::Sums(order), point)?;
+                Evaluation::from_share(&share, self.layout().size())
+            }
+            None => self.sum(point, order, job)?,
         };
-        let gradient = self.gradient(&sums.totals, &sums.gradient);
-        Ok(Evaluation { value: sums.totals.loss, gradient, hessian: self.hessian(sums, order) })
-    }
-
-    pub(super) fn sums(&self, point: &[f64], order: Order, job: &Job) -> Result<Sums> {
-        let task = WholePass { likelihood: self, point: Point::new(self.units, point), order, job };
-        self.kind.at(self.auxiliaries(point), task)
-    }
-
-    pub(super) fn gradient(&self, totals: &Totals, products: &[f64]) -> Vec<f64> {
-        let scaled = products.iter().zip(&self.units.scale).map(|(product, scale)| product * scale);
-        let auxiliaries = totals.auxiliary_gradient.into_iter().take(self.kind.auxiliaries().len());
-        std::iter::once(totals.gradient).chain(scaled).chain(auxiliaries).collect()
-    }
-
-    fn hessian(&self, sums: Sums, order: Order) -> Triangle<Double> {
-        let layout = self.layout();
-        let (first, size, totals) = (layout.auxiliaries().start, layout.size(), sums.totals);
         if order == Order::RoughHessian {
-            let statistics = self.statistics.expect("a model gives its statistics");
-            let weight = statistics.totals.weight.hi;
-            let mut hessian = self.units.gram(
-                statistics,
-                layout,
-                &[(totals.curvature / weight).abs().max(1e-12)],
-            );
-            (first..size).for_each(|k| hessian[(k, k)] = weight.into());
-            return hessian;
+            found.hessian = self.rough_hessian(&found.hessian);
         }
-        let Some([positive, negative]) = sums.products else { return Triangle::zeros(0) };
-        // The products have their column of ones last.
-        let column = |i: usize| (i + first - 1) % first;
-        Triangle::from_fn(size, |i, j| match (i.checked_sub(first), j.checked_sub(first)) {
-            (None, _) => positive.get(column(i), column(j)) - negative.get(column(i), column(j)),
-            (Some(k), None) if j == 0 => totals.cross[k].into(),
-            (Some(k), None) => (sums.cross[k][j - 1] * self.units.scale[j - 1]).into(),
-            (Some(k), Some(l)) => totals.auxiliary_curvature[k * (k + 1) / 2 + l].into(),
-        })
+        Ok(found)
     }
 
-    /// For each row: its curvature, and its slopes by the linear predictor and the auxiliaries.
+    /// The part of an evaluation that adds up over rows. In place of a rough Hessian, it has the
+    /// total curvatures by the linear predictors.
+    pub(super) fn sum(&self, point: &[f64], order: Order, job: &Job) -> Result<Evaluation> {
+        let point = &self.scaled(point.to_vec());
+        let sums = self.with_loss(point, |loss| {
+            let sum_span = |span| match order {
+                Order::Gradient | Order::RoughHessian => {
+                    self.sum_gradient(loss, point, order, span, job)
+                }
+                Order::Hessian | Order::PreciseHessian => {
+                    self.sum_hessian(loss, point, order, span, job)
+                }
+            };
+            job.reduce(self.rows.count(), sum_span, Sums::plus)
+        })?;
+        let hessian = match order {
+            Order::Gradient | Order::RoughHessian => sums.curvatures,
+            Order::Hessian | Order::PreciseHessian => {
+                self.hessian(&sums.products, sums.auxiliary_rows)
+            }
+        };
+        Ok(Evaluation { value: sums.loss, gradient: self.scaled(sums.gradient), hessian })
+    }
+
+    fn sum_gradient(
+        &self,
+        loss: &dyn BlockLoss,
+        point: &[f64],
+        order: Order,
+        span: Range<usize>,
+        job: &Job,
+    ) -> Result<Sums> {
+        let (mut piece, mut sums) = (Piece::new(self, order), Sums::zeros(point.len()));
+        if order == Order::RoughHessian {
+            sums.curvatures = Triangle::zeros(self.layout().linear_predictors().len());
+        }
+        for range in blocks_of(span, RANGE_ROWS) {
+            job.check()?;
+            piece.read(range);
+            sums.loss += piece.add(loss, point, &mut sums.gradient);
+            for k in 0..sums.curvatures.size() {
+                sums.curvatures[(k, k)] += piece.total_curvature(k).into();
+            }
+        }
+        Ok(sums)
+    }
+
+    fn sum_hessian(
+        &self,
+        loss: &dyn BlockLoss,
+        point: &[f64],
+        order: Order,
+        span: Range<usize>,
+        job: &Job,
+    ) -> Result<Sums> {
+        let (layout, mut scratch) = (self.layout(), Scratch::new(self, BLOCK_ROWS, order));
+        let zeros = |[k, l]: [usize; 2]| {
+            let size = layout.linear_predictor(k).positions().len();
+            let negative_size = if k == l && loss.is_convex() { 0 } else { size };
+            [size, negative_size].map(|size| Products::zeros(size, order))
+        };
+        let mut sums = Sums {
+            auxiliary_rows: vec![vec![0.0; layout.size()]; layout.auxiliaries().len()],
+            products: pairs(layout).map(zeros).collect(),
+            ..Sums::zeros(layout.size())
+        };
+        for range in blocks(span) {
+            job.check()?;
+            scratch.read(range.clone());
+            scratch.combine(point, Runs::NONE);
+            sums.loss += scratch.fill(loss);
+            scratch.add_gradient(&mut sums.gradient, Runs::NONE);
+            for (auxiliary, row) in sums.auxiliary_rows.iter_mut().enumerate() {
+                scratch.add_auxiliary_row(row, auxiliary);
+            }
+            let mut is_spoilt = false;
+            for (pair, by_sign) in pairs(layout).zip(&mut sums.products) {
+                for (sign, products) in [1.0, -1.0].into_iter().zip(by_sign) {
+                    if products.is_empty() || scratch.lacks_sign(pair, sign) {
+                        continue;
+                    }
+                    let mut next = self.rows.x.after(range.clone());
+                    if is_spoilt {
+                        scratch.read(range.clone());
+                        next = Runs::NONE;
+                    }
+                    scratch.add_products(products, pair, sign, next, job)?;
+                    is_spoilt = true;
+                }
+            }
+        }
+        Ok(sums)
+    }
+
+    fn hessian(
+        &self,
+        products: &[[Products; 2]],
+        auxiliary_rows: Vec<Vec<f64>>,
+    ) -> Triangle<Double> {
+        let layout = self.layout();
+        let mut hessian = Triangle::zeros(layout.size());
+        // The products have their column of ones last.
+        let positions = |linear: LinearPredictor| -> Vec<usize> {
+            linear.coefficients().chain([linear.intercept()]).collect()
+        };
+        for (pair, [positive, negative]) in pairs(layout).zip(products) {
+            let [rows, columns] = pair.map(|k| positions(layout.linear_predictor(k)));
+            for i in 0..rows.len() {
+                for j in 0..=i {
+                    let net = positive.get(i, j) - negative.get(i, j);
+                    hessian[(rows[i], columns[j])] = net;
+                    hessian[(rows[j], columns[i])] = net;
+                }
+            }
+        }
+        for (i, row) in layout.auxiliaries().zip(auxiliary_rows) {
+            for (j, entry) in self.scaled(row).into_iter().enumerate() {
+                hessian[(i, j)] = entry.into();
+            }
+        }
+        hessian
+    }
+
+    fn rough_hessian(&self, totals: &Triangle<Double>) -> Triangle<Double> {
+        let statistics = self.statistics.expect("a model gives its statistics");
+        let (layout, weight) = (self.layout(), statistics.totals.weight.hi);
+        let mean = |k: usize| (totals[(k, k)].hi / weight).abs().max(1e-12);
+        let curvatures: Vec<f64> = (0..totals.size()).map(mean).collect();
+        let mut hessian = self.units.gram(statistics, layout, &curvatures);
+        layout.auxiliaries().for_each(|j| hessian[(j, j)] = weight.into());
+        hessian
+    }
+
+    /// For each row: its curvature, and its gradient by the [only](Layout::only) linear predictor
+    /// and the auxiliaries.
     pub fn row_derivatives(
         &self,
         point: &[f64],
         output: &mut [[f64; 2 + MAX_AUXILIARIES]],
         job: &Job,
     ) -> Result<()> {
-        let task = EachRow { likelihood: self, point: Point::new(self.units, point), output, job };
-        self.kind.at(self.auxiliaries(point), task)
-    }
-
-    pub fn piece(&'a self) -> Piece<'a> {
-        Piece::new(self)
-    }
-}
-
-impl Products {
-    fn zeros(size: usize, order: Order) -> Self {
-        if order == Order::Hessian {
-            Self::Plain(Triangle::zeros(size))
-        } else {
-            Self::Precise(Triangle::zeros(size))
-        }
-    }
-
-    /// An empty matrix stands for zeros.
-    fn get(&self, i: usize, j: usize) -> Double {
-        match self {
-            Self::Plain(sums) if sums.size() > 0 => sums[(i, j)].into(),
-            Self::Precise(sums) if sums.size() > 0 => sums[(i, j)],
-            _ => Double::ZERO,
-        }
-    }
-
-    fn plus(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Plain(left), Self::Plain(right)) => Self::Plain(left.plus(&right)),
-            (Self::Precise(left), Self::Precise(right)) => Self::Precise(left.plus(&right)),
-            _ => unreachable!("one likelihood has one precision"),
-        }
+        self.layout().only();
+        let (point, variables) = (&self.scaled(point.to_vec()), 1 + self.kind.auxiliaries().len());
+        self.with_loss(point, |loss| {
+            job.fill(output, |span, output| {
+                let mut scratch = Scratch::new(self, BLOCK_ROWS, Order::Hessian);
+                for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
+                    scratch.read(range);
+                    scratch.combine(point, Runs::NONE);
+                    scratch.fill(loss);
+                    let gradient = (0..variables).map(|k| scratch.terms.gradient(k));
+                    let terms = std::iter::once(scratch.terms.hessian(0, 0)).chain(gradient);
+                    for (k, term) in terms.enumerate() {
+                        output.iter_mut().zip(&*term.rows).for_each(|(row, value)| row[k] = *value);
+                    }
+                }
+                Ok(())
+            })
+        })
     }
 }
 
-pub(super) struct Sums {
-    totals: Totals,
+/// Each pair of linear predictors once.
+fn pairs(layout: Layout) -> impl Iterator<Item = [usize; 2]> {
+    (0..layout.linear_predictors().len()).flat_map(|k| (0..=k).map(move |l| [k, l]))
+}
+
+/// What an [`Order`] does not need is empty.
+struct Sums {
+    loss: f64,
     gradient: Vec<f64>,
-    cross: [Vec<f64>; MAX_AUXILIARIES],
-    /// Of the rows of positive curvature, and of those of negative.
-    products: Option<[Products; 2]>,
+    /// By each linear predictor, on the diagonal.
+    curvatures: Triangle<Double>,
+    /// Of the Hessian.
+    auxiliary_rows: Vec<Vec<f64>>,
+    /// For each of the [`pairs`]: of the rows of positive curvature, and of those of negative.
+    products: Vec<[Products; 2]>,
 }
 
 impl Sums {
-    fn zeros(predictors: usize) -> Self {
-        let zeros = vec![0.0; predictors];
+    fn zeros(size: usize) -> Self {
         Self {
-            totals: Totals::default(),
-            cross: std::array::from_fn(|_| zeros.clone()),
-            gradient: zeros,
-            products: None,
+            loss: 0.0,
+            gradient: vec![0.0; size],
+            curvatures: Triangle::zeros(0),
+            auxiliary_rows: Vec::new(),
+            products: Vec::new(),
         }
-    }
-
-    /// All but the products.
-    fn entries(&mut self) -> impl Iterator<Item = &mut f64> {
-        self.totals.entries().chain(&mut self.gradient).chain(self.cross.iter_mut().flatten())
-    }
-
-    pub(super) fn into_share(mut self) -> Vec<Double> {
-        let mut share: Vec<Double> = self.entries().map(|entry| (*entry).into()).collect();
-        if let Some([positive, negative]) = &self.products {
-            let net = |i, j| positive.get(i, j) - negative.get(i, j);
-            share.extend(Triangle::from_fn(self.gradient.len() + 1, net).packed());
-        }
-        share
-    }
-
-    fn from_share(share: &[Double], predictors: usize) -> Self {
-        let (mut sums, mut values) = (Self::zeros(predictors), share.iter().copied());
-        sums.entries().zip(&mut values).for_each(|(entry, value)| *entry = value.hi);
-        sums.products = Triangle::from_packed(predictors + 1, values.collect())
-            .map(|net| [Products::Precise(net), Products::Plain(Triangle::zeros(0))]);
-        sums
     }
 
     fn plus(mut self, other: Self) -> Self {
-        self.totals.add(&other.totals);
         add_to(&mut self.gradient, &other.gradient);
-        self.cross.iter_mut().zip(&other.cross).for_each(|(sums, terms)| add_to(sums, terms));
-        let products =
-            self.products.zip(other.products).map(|([a, b], [c, d])| [a.plus(c), b.plus(d)]);
-        Self { products, ..self }
-    }
-}
-
-struct WholePass<'a> {
-    likelihood: &'a Likelihood<'a>,
-    point: Point,
-    order: Order,
-    job: &'a Job,
-}
-
-impl WithLoss for WholePass<'_> {
-    type Output = Result<Sums>;
-
-    fn with<F: Loss>(self, family: &F) -> Result<Sums> {
-        let sum_span = |span| match self.order {
-            Order::Gradient | Order::RoughHessian => self.gradient_of(family, span),
-            Order::Hessian | Order::PreciseHessian => self.hessian_of(family, span),
-        };
-        self.job.reduce(self.likelihood.rows.count(), sum_span, Sums::plus)
-    }
-}
-
-impl WholePass<'_> {
-    fn gradient_of<F: Loss>(&self, family: &F, span: Range<usize>) -> Result<Sums> {
-        let (mut piece, mut sums) = (self.likelihood.piece(), Sums::zeros(self.point.coef.len()));
-        for range in blocks_of(span, RANGE_ROWS) {
-            self.job.check()?;
-            piece.read(range);
-            sums.totals.add(&piece.add(family, &self.point, &mut sums.gradient));
+        for (sums, terms) in self.auxiliary_rows.iter_mut().zip(&other.auxiliary_rows) {
+            add_to(sums, terms);
         }
-        Ok(sums)
-    }
-
-    fn hessian_of<F: Loss>(&self, family: &F, span: Range<usize>) -> Result<Sums> {
-        let Self { likelihood, ref point, order, job } = *self;
-        let (units, size) = (likelihood.units, point.coef.len() + 1);
-        let (mut scratch, mut sums) =
-            (Scratch::new(&likelihood.rows, BLOCK_ROWS), Sums::zeros(size - 1));
-        let mut positive = Products::zeros(size, order);
-        let mut negative = Products::zeros(if F::CONVEX { 0 } else { size }, order);
-        for range in blocks(span) {
-            likelihood.read(&mut scratch, range.clone());
-            sums.totals.add(&scratch.evaluate(family, units, point, Runs::NONE));
-            scratch.add_gradient(&mut sums.gradient, Runs::NONE);
-            for (sums, cross) in
-                sums.cross.iter_mut().zip(&scratch.columns.cross).take(F::AUXILIARIES)
-            {
-                add_inner_products(sums, &scratch.block.panel, cross, Runs::NONE);
-            }
-            let next = likelihood.rows.x.after(range.clone());
-            scratch.add_products(&mut positive, units, 1.0, next, job)?;
-            if !F::CONVEX {
-                likelihood.read(&mut scratch, range);
-                scratch.add_products(&mut negative, units, -1.0, Runs::NONE, job)?;
-            }
+        let products = self.products.into_iter().zip(other.products);
+        Self {
+            loss: self.loss + other.loss,
+            curvatures: self.curvatures.plus(&other.curvatures),
+            products: products.map(|([a, b], [c, d])| [a.plus(c), b.plus(d)]).collect(),
+            ..self
         }
-        Ok(Sums { products: Some([positive, negative]), ..sums })
-    }
-}
-
-struct EachRow<'a> {
-    likelihood: &'a Likelihood<'a>,
-    point: Point,
-    output: &'a mut [[f64; 2 + MAX_AUXILIARIES]],
-    job: &'a Job,
-}
-
-impl WithLoss for EachRow<'_> {
-    type Output = Result<()>;
-
-    fn with<F: Loss>(self, family: &F) -> Result<()> {
-        let Self { likelihood, point, output, job } = self;
-        job.fill(output, |span, output| {
-            let mut scratch = Scratch::new(&likelihood.rows, BLOCK_ROWS);
-            for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
-                likelihood.read(&mut scratch, range);
-                scratch.evaluate(family, likelihood.units, &point, Runs::NONE);
-                let terms = &scratch.columns;
-                for (row, entry) in output.iter_mut().enumerate() {
-                    *entry = std::array::from_fn(|k| match k {
-                        0 => terms.curvature[row],
-                        1 => terms.gradient[row],
-                        _ => terms.auxiliary_gradient[k - 2][row],
-                    });
-                }
-            }
-            Ok(())
-        })
     }
 }

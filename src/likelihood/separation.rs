@@ -1,10 +1,9 @@
 //! Whether the loss falls for ever along a direction, as it does when rows are separated.
 
-use super::block::{Point, Scratch};
-use super::{Likelihood, Pass, Standardisation};
+use super::block::Scratch;
+use super::{Likelihood, Order, Pass, Standardisation};
 use crate::error::Result;
 use crate::numeric::Runs;
-use crate::numeric::products::combine;
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
 /// How a direction of the parameters moves the rows' linear predictors.
@@ -46,10 +45,14 @@ impl Likelihood<'_> {
                 direction,
             )?)));
         }
-        let direction = Point::new(self.units, direction);
+        let (linear, direction) = (self.layout().only(), self.scaled(direction.to_vec()));
         let spreads = self.typical_spreads();
-        let terms = direction.coef.iter().zip(&spreads).map(|(coef, spread)| (coef * spread).abs());
-        let rounding = 64.0 * f64::EPSILON * terms.fold(direction.constant.abs(), f64::max);
+        let terms = direction[linear.coefficients()]
+            .iter()
+            .zip(&spreads)
+            .map(|(coef, spread)| (coef * spread).abs());
+        let rounding =
+            64.0 * f64::EPSILON * terms.fold(direction[linear.intercept()].abs(), f64::max);
         let join = |a: Separation, b: Separation| Separation {
             rounding,
             largest: a.largest.max(b.largest),
@@ -57,7 +60,7 @@ impl Likelihood<'_> {
             worst: a.worst.min(b.worst),
         };
         let measure = |span| {
-            let mut scratch = Scratch::new(&self.rows, BLOCK_ROWS);
+            let mut scratch = Scratch::new(self, BLOCK_ROWS, Order::Gradient);
             let mut found = Separation {
                 largest: 0.0,
                 best: f64::NEG_INFINITY,
@@ -66,15 +69,9 @@ impl Likelihood<'_> {
             };
             for range in blocks(span) {
                 job.check()?;
-                self.read(&mut scratch, range);
-                let (moves, side) = (&mut scratch.columns.predictor, &scratch.block.side);
-                combine(
-                    moves,
-                    &scratch.block.panel,
-                    direction.constant,
-                    &direction.coef,
-                    Runs::NONE,
-                );
+                scratch.read(range);
+                scratch.combine(&direction, Runs::NONE);
+                let (moves, side) = (&scratch.terms.predictors[0], &scratch.block.side);
                 let mut sizes = [1.0; BLOCK_ROWS];
                 for (column, spread) in spreads.iter().enumerate() {
                     let values = scratch.block.panel.column(column);

@@ -6,17 +6,19 @@
 
 mod absolute;
 mod huber;
+mod multi;
 mod power;
 
 pub use absolute::Absolute;
 pub use huber::Huber;
+pub use multi::{Column, Derivatives, MultiLoss, MultiRow};
 pub use power::Power;
 use pulp::Simd;
 
 use crate::numeric::Lanes;
 use crate::runtime::BLOCK_ROWS;
 
-/// The most that any family declares. Raising it costs the other families nothing.
+/// The most that any [`Loss`] has. Raising it costs the other families nothing.
 pub const MAX_AUXILIARIES: usize = 2;
 /// The entries in a triangle of so many rows.
 pub const AUXILIARY_PAIRS: usize = MAX_AUXILIARIES * (MAX_AUXILIARIES + 1) / 2;
@@ -84,13 +86,14 @@ impl Observed {
     pub fn sum_losses<S: Simd>(
         &self,
         simd: S,
-        family: &(impl Loss + ?Sized),
-        predictor: &[f64],
+        loss: &impl MultiLoss,
+        predictors: &[Column],
     ) -> f64 {
         let mut sum = Lanes::splat(simd, 0.0);
         for index in 0..self.length.min(BLOCK_ROWS).div_ceil(Held::<S>::WIDTH) {
-            let row = self.row::<S, HELD>(simd, predictor, index);
-            sum = sum + family.terms(row).loss.unless_zero(row.weight).folded();
+            let row = self.row::<S, HELD>(simd, &predictors[0], index);
+            let losses = loss.differentiate(MultiRow::new(simd, row, predictors, index), &mut ());
+            sum = sum + losses.unless_zero(row.weight).folded();
         }
         sum.sum()
     }
@@ -152,7 +155,8 @@ impl<S: Simd, const N: usize> Terms<S, N> {
     }
 }
 
-pub trait Loss: Sync {
+/// A loss of one linear predictor. Each is also a [`MultiLoss`].
+pub trait Loss: Sync + Sized {
     const AUXILIARIES: usize;
     /// Whether the curvature by the linear predictor is never negative.
     const CONVEX: bool = true;
@@ -162,8 +166,8 @@ pub trait Loss: Sync {
 
     /// The loss of a block, whose linear predictor includes its offset, in all [`BLOCK_ROWS`].
     #[inline(always)]
-    fn total_loss<S: Simd>(&self, simd: S, observed: &Observed, predictor: &[f64]) -> f64 {
-        observed.sum_losses(simd, self, predictor)
+    fn total_loss<S: Simd>(&self, simd: S, observed: &Observed, predictor: &Column) -> f64 {
+        observed.sum_losses(simd, self, std::slice::from_ref(predictor))
     }
 }
 

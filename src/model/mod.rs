@@ -7,6 +7,8 @@ mod joint;
 mod laplace;
 mod posterior;
 mod prior;
+#[cfg(test)]
+mod tests;
 
 pub use joint::Joint;
 pub use posterior::{Hints, Unconstrained};
@@ -238,7 +240,11 @@ impl Summed for Model<'_> {
 
     fn batches(&self) -> Box<dyn Batches + '_> {
         let likelihood = self.likelihood.as_ref().expect("batches are asked only of rows");
-        Box::new(ModelBatches { model: self, likelihood, piece: likelihood.piece() })
+        Box::new(ModelBatches {
+            model: self,
+            likelihood,
+            piece: Piece::new(likelihood, Order::Gradient),
+        })
     }
 }
 
@@ -258,8 +264,7 @@ impl Batches for ModelBatches<'_> {
         job: &Job,
     ) -> Result<Vec<f64>> {
         let Self { model, likelihood, .. } = *self;
-        let begin =
-            |point: &[f64]| PartialGradient::at(likelihood, &model.in_units(point.to_vec()));
+        let begin = |point: &[f64]| PartialGradient::at(likelihood, model.in_units(point.to_vec()));
         let mut partials =
             [Some(point), anchor].map(|point| point.map(|point| (point, begin(point))));
         for range in blocks_of(0..batch, PIECE_ROWS) {

@@ -24,7 +24,7 @@ pub use instructions::{arch, widest};
 pub use lanes::{Lanes, Real};
 pub use panel::Panel;
 pub use prefetch::{Prefetcher, Runs, Stretch, prefetch, prefetch_into};
-pub use triangle::Triangle;
+pub use triangle::{Triangle, packed_index};
 
 /// The Euclidean norm. Callers keep their values far from overflow.
 pub fn norm(values: impl IntoIterator<Item = f64>) -> f64 {

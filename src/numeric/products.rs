@@ -96,9 +96,9 @@ pub const LINES: usize = 4;
 /// For each line, a constant and then coefficients, writes its values in the panel's rows plus
 /// `offset`. A line's bits do not depend on the others, as they might in a general product.
 #[inline(always)]
-pub fn combine_lines<S: Simd, const ROWS: usize>(
+pub fn combine_lines<S: Simd>(
     simd: S,
-    outputs: &mut [[f64; ROWS]; LINES],
+    outputs: &mut [impl AsMut<[f64]>; LINES],
     panel: &Panel,
     offset: &[f64],
     lines: [&[f64]; LINES],
@@ -125,8 +125,8 @@ pub fn combine_lines<S: Simd, const ROWS: usize>(
             }
         }
         for (output, [left, right]) in outputs.iter_mut().zip(sums) {
-            left.store(output, first);
-            right.store(output, first + 1);
+            left.store(output.as_mut(), first);
+            right.store(output.as_mut(), first + 1);
         }
     }
 }

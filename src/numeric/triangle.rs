@@ -15,6 +15,12 @@ fn row_start(row: usize) -> usize {
     row * (row + 1) / 2
 }
 
+/// Where an entry is among the packed ones, whichever index is the row.
+#[inline(always)]
+pub fn packed_index(i: usize, j: usize) -> usize {
+    row_start(i.max(j)) + i.min(j)
+}
+
 impl<T: Copy + Default + AddAssign> Triangle<T> {
     pub fn zeros(size: usize) -> Self {
         Self { size, entries: vec![T::default(); row_start(size)] }
@@ -96,14 +102,14 @@ impl<T> Index<(usize, usize)> for Triangle<T> {
 
     #[inline(always)]
     fn index(&self, (i, j): (usize, usize)) -> &T {
-        &self.entries[row_start(i.max(j)) + i.min(j)]
+        &self.entries[packed_index(i, j)]
     }
 }
 
 impl<T> IndexMut<(usize, usize)> for Triangle<T> {
     #[inline(always)]
     fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut T {
-        &mut self.entries[row_start(i.max(j)) + i.min(j)]
+        &mut self.entries[packed_index(i, j)]
     }
 }
 
