@@ -97,7 +97,7 @@ impl Layout {
         (0..self.linear_predictors).map(move |index| self.linear_predictor(index))
     }
 
-    /// The linear predictor, for code that would be wrong if there were several.
+    /// The linear predictor, for code that would be wrong if there were several. It panics then.
     #[track_caller]
     pub fn only(self) -> LinearPredictor {
         assert!(self.linear_predictors == 1, "this needs a model of one linear predictor");

@@ -78,11 +78,12 @@ fn bound(density: &dyn LogDensity, fit: &Whitening, points: &Mat<f64>, job: &Job
     let place = |k: usize| job.check().map(|()| fit.place(points.col_as_slice(k)));
     let placed = (0..points.ncols()).map(place).collect::<Result<Vec<_>>>()?;
     let mean = density.in_bulk(&placed.concat(), job)?.iter().sum::<f64>() / points.ncols() as f64;
-    let entropy = |j: usize| fit.root(j, j).abs().ln() + 0.5 * (1.0 + std::f64::consts::TAU.ln());
+    let entropy =
+        |j: usize| fit.cholesky(j, j).abs().ln() + 0.5 * (1.0 + std::f64::consts::TAU.ln());
     Ok(mean + (0..points.nrows()).map(entropy).sum::<f64>())
 }
 
-/// By the whitened mean, and by an upper triangular factor that multiplies the root.
+/// By the whitened mean, and by an upper triangular factor that multiplies the fit's.
 fn natural_gradient(
     density: &dyn LogDensity,
     fit: &Whitening,
@@ -90,19 +91,20 @@ fn natural_gradient(
     job: &Job,
 ) -> Result<(Vec<f64>, Mat<f64>)> {
     let (size, count) = points.shape();
-    let mut slopes: Vec<_> = (0..count).map(|k| (k, Vec::new())).collect();
-    job.in_groups(&mut slopes, |group| {
-        for (k, slope) in group {
+    let mut derivatives: Vec<_> = (0..count).map(|k| (k, Vec::new())).collect();
+    job.in_groups(&mut derivatives, |group| {
+        for (k, derivative) in group {
             job.check()?;
-            *slope =
+            *derivative =
                 fit.pull_back(density.with_gradient(&fit.place(points.col_as_slice(*k)), job)?.1);
         }
         Ok(())
     })?;
-    let slopes = Mat::from_fn(size, count, |i, k| slopes[k].1[i] / count as f64);
-    let drift = (0..size).map(|i| slopes.row(i).sum()).collect();
+    let derivatives = Mat::from_fn(size, count, |i, k| derivatives[k].1[i] / count as f64);
+    let drift = (0..size).map(|i| derivatives.row(i).sum()).collect();
     let points = points.clone();
-    let products = job.abandonable(size * size * count, move || slopes * points.transpose())?;
+    let products =
+        job.abandonable(size * size * count, move || derivatives * points.transpose())?;
     let stretch = Mat::from_fn(size, size, |i, j| match i.cmp(&j) {
         std::cmp::Ordering::Less => products[(i, j)],
         std::cmp::Ordering::Equal => (1.0 + products[(i, j)]) / 2.0,

@@ -20,7 +20,7 @@ use crate::layout::Layout;
 use crate::mcmc::Choice;
 use crate::optimize::{Descent, Status};
 use crate::regression::{
-    Approximation, Fit, LossChoice, Regression, Schedule, Setting, Specification,
+    Approximation, Fit, LossChoice, PreparedPosterior, Regression, Schedule, Specification,
 };
 
 /// Newton's method takes about this many Hessians' worth of work.
@@ -30,7 +30,7 @@ const USUAL_STEPS: usize = 8;
 pub struct PyModel {
     specification: Specification,
     statistics: Py<PyStatistics>,
-    setting: OnceLock<Setting>,
+    prepared: OnceLock<PreparedPosterior>,
 }
 
 /// Python's `Schedule`.
@@ -113,15 +113,20 @@ pub struct Minimum<'py> {
 
 impl<'py> Minimum<'py> {
     fn new(py: Python<'py>, fit: Fit, point: &[f64]) -> Self {
-        let (estimate, problem) = (&fit.estimate, &fit.estimate.problem);
-        let packed = |line: Linear| problem.layout().join(line.constant, &line.coef, &[]);
+        let (estimate, model) = (&fit.estimate, &fit.estimate.model);
+        let packed = |coefficients: Linear| {
+            model.layout().join(coefficients.constant, &coefficients.coef, &[])
+        };
         let path: Vec<_> =
-            estimate.path.iter().map(|values| packed(problem.line(values))).collect();
-        let path = Mat::from_fn(path.len(), problem.layout().linear().len(), |i, j| path[i][j].hi);
+            estimate.path.iter().map(|values| packed(model.coefficients(values))).collect();
+        let path = Mat::from_fn(path.len(), model.layout().linear().len(), |i, j| path[i][j].hi);
         Self {
-            coefficients: doubles_to_numpy(py, &packed(estimate.line())),
-            origin: PyArray1::from_slice(py, &problem.origin),
-            root: estimate.root.as_ref().map(|root| matrix_to_numpy(py, root.as_ref())),
+            coefficients: doubles_to_numpy(py, &packed(estimate.coefficients())),
+            origin: PyArray1::from_slice(py, &model.origin),
+            root: estimate
+                .covariance_factor
+                .as_ref()
+                .map(|factor| matrix_to_numpy(py, factor.as_ref())),
             status: match estimate.status {
                 Status::Converged => "converged",
                 Status::Finished => "finished",
@@ -131,9 +136,9 @@ impl<'py> Minimum<'py> {
             },
             history: PyArray1::from_slice(py, &estimate.history),
             path: matrix_to_numpy(py, path.as_ref()),
-            point: encode(py, &(problem.kind, &problem.units, point)),
-            unit: problem.unit(),
-            error_length: problem.error_length,
+            point: encode(py, &(model.kind, &model.units, point)),
+            unit: model.unit(),
+            error_length: model.error_length,
             interpolates: fit.interpolates,
             is_near: fit.is_near_minimum,
             log_likelihood: fit.log_likelihood,
@@ -186,13 +191,13 @@ impl PyModel {
         rows: &Bound<'_, PyAny>,
         execution: &Bound<'_, PyAny>,
         hessians: usize,
-        work: impl FnOnce(Regression<'_>, &Setting) -> Result<T> + Send,
+        work: impl FnOnce(Regression<'_>, &PreparedPosterior) -> Result<T> + Send,
     ) -> PyResult<T> {
-        self.run(rows, execution, hessians, |regression| match self.setting.get() {
-            Some(setting) => work(regression, setting),
+        self.run(rows, execution, hessians, |regression| match self.prepared.get() {
+            Some(prepared) => work(regression, prepared),
             None => {
-                let setting = regression.setting()?;
-                work(regression, self.setting.get_or_init(|| setting))
+                let prepared = regression.prepare()?;
+                work(regression, self.prepared.get_or_init(|| prepared))
             }
         })
     }
@@ -204,7 +209,7 @@ impl PyModel {
     fn new(specification: Bound<'_, PyAny>, statistics: Py<PyStatistics>) -> PyResult<Self> {
         let specification =
             super::specification::read(&specification, statistics.get().0.predictors())?;
-        Ok(Self { specification, statistics, setting: OnceLock::new() })
+        Ok(Self { specification, statistics, prepared: OnceLock::new() })
     }
 
     /// The minimum of a loss or, with none, the mode. A `tentative` search that may be running off
@@ -241,24 +246,25 @@ impl PyModel {
         {
             return Err(PyValueError::new_err("expected a value for each parameter"));
         }
-        let lines: Vec<_> =
+        let fits: Vec<_> =
             points.rows().into_iter().map(|row| layout.only().read(&row.to_vec())).collect();
-        self.run(&rows, &execution, lines.len(), |regression| {
-            regression.costs(loss, &lines, &auxiliaries)
+        self.run(&rows, &execution, fits.len(), |regression| {
+            regression.costs(loss, &fits, &auxiliaries)
         })
     }
 
-    /// See [`Regression::overall_level`].
+    /// See [`Regression::null_intercept`].
     fn overall_level(
         &self,
         rows: Bound<'_, PyAny>,
         execution: Bound<'_, PyAny>,
         has_response: bool,
     ) -> PyResult<f64> {
-        self.run(&rows, &execution, 0, |regression| regression.overall_level(false, has_response))
+        self.run(&rows, &execution, 0, |regression| regression.null_intercept(false, has_response))
     }
 
-    /// The factors of a [`crate::regression::Widening`], and any vague fit's origin and root.
+    /// The factors of a [`crate::regression::Widening`], and any vague fit's origin and
+    /// covariance factor.
     fn widen_defaults<'py>(
         &self,
         rows: Bound<'py, PyAny>,
@@ -272,21 +278,21 @@ impl PyModel {
         })?;
         let vague = found.vague.and_then(|vague| {
             Some((
-                PyArray1::from_vec(py, vague.problem.origin),
-                matrix_to_numpy(py, vague.root?.as_ref()),
+                PyArray1::from_vec(py, vague.model.origin),
+                matrix_to_numpy(py, vague.covariance_factor?.as_ref()),
             ))
         });
         Ok((PyArray1::from_vec(py, found.factors), vague))
     }
 
-    /// The posterior's origin, and the powers and signs of its [`crate::regression::Setting::tails`].
+    /// The posterior's origin, and the powers and signs of its [`PreparedPosterior::tails`].
     fn prepare<'py>(
         &self,
         rows: Bound<'py, PyAny>,
         execution: Bound<'py, PyAny>,
     ) -> PyResult<[Vector<'py>; 3]> {
-        let found = self.of_posterior(&rows, &execution, USUAL_STEPS, |_, setting| {
-            Ok([&setting.problem.origin, &setting.tails.powers, &setting.tails.signs]
+        let found = self.of_posterior(&rows, &execution, USUAL_STEPS, |_, prepared| {
+            Ok([&prepared.model.origin, &prepared.tails.powers, &prepared.tails.signs]
                 .map(Vec::clone))
         })?;
         Ok(found.map(|values| PyArray1::from_vec(rows.py(), values)))
@@ -309,11 +315,11 @@ impl PyModel {
             _ => return Err(PyValueError::new_err("no such method")),
         };
         let options = options.options()?;
-        let (run, levels) =
-            self.of_posterior(&rows, &execution, usize::MAX, |regression, setting| {
-                regression.sample(setting, choice, options)
+        let (run, intercepts) =
+            self.of_posterior(&rows, &execution, usize::MAX, |regression, prepared| {
+                regression.sample(prepared, choice, options)
             })?;
-        Ok((PyRun::new(rows.py(), run, options.chains), PyArray1::from_vec(rows.py(), levels)))
+        Ok((PyRun::new(rows.py(), run, options.chains), PyArray1::from_vec(rows.py(), intercepts)))
     }
 
     fn approximate<'py>(
@@ -325,9 +331,9 @@ impl PyModel {
     ) -> PyResult<Approximated<'py>> {
         let (py, options) = (rows.py(), options.options()?);
         let found: Approximation =
-            self.of_posterior(&rows, &execution, usize::MAX, |regression, setting| {
+            self.of_posterior(&rows, &execution, usize::MAX, |regression, prepared| {
                 regression.approximate(
-                    setting,
+                    prepared,
                     variational,
                     options.chains * options.draws,
                     options.seed,
@@ -335,7 +341,7 @@ impl PyModel {
             })?;
         Ok(Approximated {
             draws: found.draws.into_pyarray(py),
-            levels: found.levels.into_pyarray(py),
+            levels: found.intercepts.into_pyarray(py),
             log_weights: found.log_weights.into_pyarray(py),
             fresh_log_weights: found.fresh_log_weights.into_pyarray(py),
             integral: (found.integral.log_value, found.integral.error),
@@ -349,8 +355,8 @@ impl PyModel {
 
     /// See [`Regression::mode`].
     fn mode(&self, rows: Bound<'_, PyAny>, execution: Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
-        self.of_posterior(&rows, &execution, USUAL_STEPS, |regression, setting| {
-            regression.mode(setting)
+        self.of_posterior(&rows, &execution, USUAL_STEPS, |regression, prepared| {
+            regression.mode(prepared)
         })
     }
 
@@ -360,8 +366,8 @@ impl PyModel {
         rows: Bound<'_, PyAny>,
         execution: Bound<'_, PyAny>,
     ) -> PyResult<(Vec<f64>, f64)> {
-        self.of_posterior(&rows, &execution, 1, |regression, setting| {
-            regression.log_constant(setting)
+        self.of_posterior(&rows, &execution, 1, |regression, prepared| {
+            regression.log_constant(prepared)
         })
     }
 
@@ -384,16 +390,16 @@ impl PyModel {
             return Err(PyValueError::new_err("expected draws of every parameter"));
         }
         let values: Vec<f64> = table.iter().copied().collect();
-        let line = |draw: &[f64]| {
+        let coefficients = |draw: &[f64]| {
             let linear = layout.only();
             Linear::through(draw[linear.intercept()].into(), &origin, &draw[linear.coefficients()])
         };
         let draws: Vec<_> = values
             .chunks(layout.size())
-            .map(|draw| (line(draw), &draw[layout.auxiliaries()]))
+            .map(|draw| (coefficients(draw), &draw[layout.auxiliaries()]))
             .collect();
-        let found = self.of_posterior(&rows, &execution, usize::MAX, |regression, setting| {
-            regression.integral(setting, &draws, options.chains, options.seed)
+        let found = self.of_posterior(&rows, &execution, usize::MAX, |regression, prepared| {
+            regression.integral(prepared, &draws, options.chains, options.seed)
         })?;
         Ok((found.log_value, found.error))
     }

@@ -90,7 +90,7 @@ pub fn join_answers<'py>(
 }
 
 /// For each row, at a fit's `point`: the curvature of its loss, and its gradient by the linear
-/// predictor and by the auxiliaries' logarithms. The linear predictor is in the fit's `unit`.
+/// predictor and by the auxiliaries' variables. The linear predictor is in the fit's `unit`.
 #[pyfunction]
 pub fn row_derivatives<'py>(
     point: &[u8],

@@ -43,7 +43,7 @@ pub trait LogDensity: Sync {
 pub mod testing {
     use super::*;
 
-    /// A density of independent variables, from one variable's logarithm and its slope.
+    /// A density of independent variables, from one variable's logarithm and its derivative.
     pub struct Product(pub usize, pub fn(f64) -> [f64; 2]);
 
     impl LogDensity for Product {

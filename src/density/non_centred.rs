@@ -21,7 +21,7 @@ pub struct NonCentred<'a> {
     /// Directions along which both the data and the prior are independent.
     basis: Dense,
     inverse: Dense,
-    /// Along each, the data's share of the precision at the reference, and the two slopes.
+    /// Along each, the data's share of the precision at the reference, and the two gradients.
     directions: Vec<[f64; 3]>,
     log_volume: f64,
 }
@@ -41,11 +41,12 @@ impl<'a> NonCentred<'a> {
         let eigen = (&unit * &data.0 * unit.transpose()).self_adjoint_eigen(Side::Lower).ok()?;
         let (basis, inverse) =
             (unit.transpose() * eigen.U(), (&lower * eigen.U()).transpose().to_owned());
-        let (data_slopes, prior_slopes) = (basis.transpose() * data.1, basis.transpose() * prior.1);
+        let (data_gradients, prior_gradients) =
+            (basis.transpose() * data.1, basis.transpose() * prior.1);
         let direction = |k: usize| match eigen.S()[k] {
             // Rounding must not pass for data, which a small scale would magnify.
-            ..1e-10 => [0.0, 0.0, prior_slopes[k]],
-            share => [share.min(1.0), data_slopes[k], prior_slopes[k]],
+            ..1e-10 => [0.0, 0.0, prior_gradients[k]],
+            share => [share.min(1.0), data_gradients[k], prior_gradients[k]],
         };
         Some(Self {
             inner,
@@ -61,11 +62,11 @@ impl<'a> NonCentred<'a> {
     /// of the deviation's logarithm by `log_scale`.
     fn given(&self, log_scale: f64) -> impl Iterator<Item = [f64; 4]> {
         let gain = (2.0 * (self.reference[self.directions.len()] - log_scale)).exp();
-        self.directions.iter().map(move |&[share, data_slope, prior_slope]| {
+        self.directions.iter().map(move |&[share, data_gradient, prior_gradient]| {
             let variance = (1.0 - share + share * gain).recip();
             let (mean, growth) =
-                (-(gain * data_slope + prior_slope) * variance, share * gain * variance);
-            [mean, variance.sqrt(), 2.0 * (gain * data_slope * variance + mean * growth), growth]
+                (-(gain * data_gradient + prior_gradient) * variance, share * gain * variance);
+            [mean, variance.sqrt(), 2.0 * (gain * data_gradient * variance + mean * growth), growth]
         })
     }
 
@@ -94,10 +95,10 @@ impl<'a> NonCentred<'a> {
 
     /// A fit to the inner density as one to this.
     pub fn carry(&self, fit: &Whitening) -> Whitening {
-        let root = |i: usize, j: usize| {
-            if i < self.directions.len() { f64::from(i == j) } else { fit.root(i, j) }
+        let cholesky = |i: usize, j: usize| {
+            if i < self.directions.len() { f64::from(i == j) } else { fit.cholesky(i, j) }
         };
-        Whitening::new(self.invert(fit.centre()), root)
+        Whitening::new(self.invert(fit.centre()), cholesky)
     }
 }
 
@@ -143,11 +144,11 @@ mod tests {
         let density = NonCentred::new(&inner, vec![0.3, -0.1, 0.2], data, prior).unwrap();
         let point = [0.5, -1.2, -0.7, 0.9];
         let gradient = density.with_gradient(&point, &job).unwrap().1;
-        for (i, slope) in gradient.iter().enumerate() {
+        for (i, derivative) in gradient.iter().enumerate() {
             let moved = [-1e-6, 1e-6]
                 .map(|h| std::array::from_fn::<_, 4, _>(|j| point[j] + h * f64::from(i == j)));
             let values = density.at_each(moved.as_flattened(), &job).unwrap();
-            assert!(((values[1] - values[0]) / 2e-6 - slope).abs() < 1e-7);
+            assert!(((values[1] - values[0]) / 2e-6 - derivative).abs() < 1e-7);
         }
     }
 }

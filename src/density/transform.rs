@@ -165,13 +165,13 @@ impl Transformed<'_> {
     /// A fit to the inner density as one to this, to first order.
     pub fn carry(&self, fit: &Whitening) -> Whitening {
         let centre = self.invert(fit.centre());
-        let slopes: Vec<f64> = self
+        let derivatives: Vec<f64> = self
             .transforms
             .iter()
             .zip(&centre)
             .map(|(one, &at)| one.apply(at).log_jacobian[0].exp())
             .collect();
-        Whitening::new(centre, |i, j| fit.root(i, j) / slopes[i])
+        Whitening::new(centre, |i, j| fit.cholesky(i, j) / derivatives[i])
     }
 
     fn score(
@@ -223,11 +223,12 @@ impl LogDensity for Transformed<'_> {
             return Ok((f64::NEG_INFINITY, vec![0.0; point.len()]));
         };
         let (value, mut gradient) = self.inner.with_gradient(&inner, job)?;
-        for ((slope, transform), &variable) in gradient.iter_mut().zip(&self.transforms).zip(point)
+        for ((derivative, transform), &variable) in
+            gradient.iter_mut().zip(&self.transforms).zip(point)
         {
             if *transform != Transform::Identity {
                 let [log_derivative, first, _] = transform.apply(variable).log_jacobian;
-                *slope = *slope * log_derivative.exp() + first;
+                *derivative = *derivative * log_derivative.exp() + first;
             }
         }
         Ok((value + log_jacobian, gradient))
@@ -256,7 +257,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slopes_match_finite_differences_and_inverses_undo() {
+    fn jacobians_match_finite_differences_and_inverses_undo() {
         const STEP: f64 = 1e-5;
         let mut transforms = vec![Transform::Stretched { centre: 0.4, scale: 1.3 }];
         for (low, high) in [(-0.5, f64::INFINITY), (f64::NEG_INFINITY, 1.5), (-0.5, 1.5)] {
@@ -267,11 +268,11 @@ mod tests {
             for variable in [-4.0, -0.7, 0.2, 1.2, 3.0] {
                 let [below, here, above] =
                     [-STEP, 0.0, STEP].map(|h| transform.apply(variable + h));
-                let slope = (above.value - below.value) / (2.0 * STEP);
+                let derivative = (above.value - below.value) / (2.0 * STEP);
                 let change =
                     |k: usize| (above.log_jacobian[k] - below.log_jacobian[k]) / (2.0 * STEP);
                 for (estimate, exact) in
-                    [slope.ln(), change(0), change(1)].iter().zip(here.log_jacobian)
+                    [derivative.ln(), change(0), change(1)].iter().zip(here.log_jacobian)
                 {
                     assert!((estimate - exact).abs() < 1e-7, "{transform:?} at {variable}");
                 }

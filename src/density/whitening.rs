@@ -4,17 +4,18 @@ use faer::{Mat, MatRef, Side};
 
 use crate::numeric::{Dense, difference, norm};
 
-/// The point for `z` is `centre + root z`, with an upper triangular `root`.
+/// The point for `z` is `centre + cholesky z`, where `cholesky` is the upper triangular factor of
+/// the covariance.
 #[derive(Clone)]
 pub struct Whitening {
     centre: Vec<f64>,
-    root: Dense,
+    cholesky: Dense,
 }
 
 impl Whitening {
-    pub fn new(centre: Vec<f64>, root: impl Fn(usize, usize) -> f64) -> Self {
-        let upper = |i: usize, j: usize| if i <= j { root(i, j) } else { 0.0 };
-        Self { root: Dense::from_fn(centre.len(), centre.len(), upper), centre }
+    pub fn new(centre: Vec<f64>, cholesky: impl Fn(usize, usize) -> f64) -> Self {
+        let upper = |i: usize, j: usize| if i <= j { cholesky(i, j) } else { 0.0 };
+        Self { cholesky: Dense::from_fn(centre.len(), centre.len(), upper), centre }
     }
 
     pub fn diagonal(centre: Vec<f64>, scales: &[f64]) -> Self {
@@ -25,17 +26,17 @@ impl Whitening {
         &self.centre
     }
 
-    pub fn root(&self, row: usize, column: usize) -> f64 {
-        self.root.column(column)[row]
+    pub fn cholesky(&self, row: usize, column: usize) -> f64 {
+        self.cholesky.column(column)[row]
     }
 
     pub fn sd(&self, variable: usize) -> f64 {
-        norm((0..self.centre.len()).map(|column| self.root(variable, column)))
+        norm((0..self.centre.len()).map(|column| self.cholesky(variable, column)))
     }
 
     /// The point that is `z` away from `start`.
     pub fn step_from(&self, start: &[f64], z: &[f64]) -> Vec<f64> {
-        let mut point = self.root.times(z);
+        let mut point = self.cholesky.times(z);
         point.iter_mut().zip(start).for_each(|(value, start)| *value += start);
         point
     }
@@ -48,7 +49,7 @@ impl Whitening {
     pub fn locate(&self, point: &[f64]) -> Vec<f64> {
         let mut z = difference(point, &self.centre);
         for j in (0..z.len()).rev() {
-            let (column, (earlier, rest)) = (self.root.column(j), z.split_at_mut(j));
+            let (column, (earlier, rest)) = (self.cholesky.column(j), z.split_at_mut(j));
             rest[0] /= column[j];
             earlier.iter_mut().zip(column).for_each(|(value, entry)| *value -= entry * rest[0]);
         }
@@ -57,7 +58,7 @@ impl Whitening {
 
     /// A gradient by the point, as one by `z`.
     pub fn pull_back(&self, gradient: Vec<f64>) -> Vec<f64> {
-        self.root.transposed_times(gradient)
+        self.cholesky.transposed_times(gradient)
     }
 
     /// The approximation under which `z` has this mean and covariance. It keeps its own covariance
@@ -67,14 +68,14 @@ impl Whitening {
         let factor =
             covariance.and_then(|matrix| matrix.reverse_rows_and_cols().llt(Side::Lower).ok());
         let Some(factor) = factor.filter(|factor| factor.L().is_all_finite()) else {
-            return Self::new(self.place(mean), |i, j| self.root(i, j));
+            return Self::new(self.place(mean), |i, j| self.cholesky(i, j));
         };
         self.composed(mean, factor.L().reverse_rows_and_cols())
     }
 
-    /// The approximation under which `z` has this mean, and this upper triangular root.
-    pub fn composed(&self, mean: &[f64], root: MatRef<'_, f64>) -> Self {
-        let product = Mat::from_fn(mean.len(), mean.len(), |i, j| self.root(i, j)) * root;
+    /// The approximation under which `z` has this mean, and this upper triangular factor.
+    pub fn composed(&self, mean: &[f64], cholesky: MatRef<'_, f64>) -> Self {
+        let product = Mat::from_fn(mean.len(), mean.len(), |i, j| self.cholesky(i, j)) * cholesky;
         Self::new(self.place(mean), |i, j| product[(i, j)])
     }
 }

@@ -134,19 +134,19 @@ impl Expandable for Binomial {
     fn series<S: Simd>(&self, row: Row<S, HELD>) -> Series<S> {
         let (odds, count) = (row.predictor.exp_of_minus_abs(), row.trials * row.weight);
         // Of the less likely outcome, towards which `sign` points.
-        let mut chance = [odds / (odds + 1.0); DEGREE];
+        let mut probability = [odds / (odds + 1.0); DEGREE];
         let sign = row.predictor.if_below(0.0, odds.constant(1.0), odds.constant(-1.0));
         for power in 1..DEGREE {
-            let mut gradient = chance[power - 1];
+            let mut derivative = probability[power - 1];
             for k in 0..power {
-                gradient = (-chance[k]).mul_add(chance[power - 1 - k], gradient);
+                derivative = (-probability[k]).mul_add(probability[power - 1 - k], derivative);
             }
-            chance[power] = gradient * (power as f64).recip();
+            probability[power] = derivative * (power as f64).recip();
         }
         let (mut terms, mut factor) = ([count; DEGREE - 2], count);
         for (power, term) in (3..).zip(&mut terms) {
             factor = factor * sign;
-            *term = chance[power - 1] * factor * (power as f64).recip();
+            *term = probability[power - 1] * factor * (power as f64).recip();
         }
         Series { terms, envelope: count * LARGEST_TENTH_TERM }
     }

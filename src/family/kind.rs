@@ -84,10 +84,10 @@ pub enum Kind {
     Absolute {
         smoothing: f64,
     },
-    /// `level` is the mean of half the clipped squares at which the scale comes to rest.
+    /// `consistency` is the mean of half the clipped squares at the true scale.
     Huber {
         threshold: f64,
-        level: f64,
+        consistency: f64,
     },
     Power {
         power: f64,
@@ -194,9 +194,11 @@ impl Kind {
         match self {
             Self::Family(choice) => choice.family.with(Linked(choice.link(), visitor)),
             Self::Absolute { smoothing } => visitor.with(|_| Absolute { smoothing }),
-            Self::Huber { threshold, level } => {
-                visitor.with(|variables| Huber { threshold, level, scale: variables[0].exp() })
-            }
+            Self::Huber { threshold, consistency } => visitor.with(|variables| Huber {
+                threshold,
+                consistency,
+                scale: variables[0].exp(),
+            }),
             Self::Power { power, smoothing } => visitor.with(|_| Power { power, smoothing }),
             #[cfg(test)]
             Self::Test(family) => family.with(visitor),

@@ -36,7 +36,7 @@ const DISPERSION: Auxiliary = Auxiliary {
         family: Name::Poisson,
         note: "the counts vary no more than Poisson ones, and this is the Poisson fit",
     }),
-    // A large count that the line can pass through makes a false maximum at low dispersion.
+    // A large count that the fit can pass through makes a false maximum at low dispersion.
     starts: &[0.05, 3.0],
 };
 

@@ -45,7 +45,7 @@ impl WithLoss for OneRow {
 fn derivatives_match_finite_differences() {
     const STEP: f64 = 1e-5;
     let losses = [
-        Kind::Huber { threshold: 1.345, level: 0.35 },
+        Kind::Huber { threshold: 1.345, consistency: 0.35 },
         Kind::Absolute { smoothing: 0.5 },
         Kind::Power { power: 1.5, smoothing: 0.1 },
         Kind::Power { power: 3.0, smoothing: 0.0 },

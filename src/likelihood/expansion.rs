@@ -112,7 +112,7 @@ impl<'a> Expansion<'a> {
         let mut steps: Vec<f32> =
             points.iter().zip(self.centre.iter().cycle()).map(|(a, b)| (a - b) as f32).collect();
         steps.resize(steps.len().next_multiple_of(POINTS * size), 0.0);
-        let task = Task {
+        let moves = Moves {
             family,
             scale: &likelihood.units.scale,
             centre: &centre,
@@ -122,16 +122,16 @@ impl<'a> Expansion<'a> {
             job,
         };
         sum_blocks(likelihood, points.len() / size, job, || {
-            let (task, mut remainder) = (&task, Remainder::new(likelihood.layout().columns()));
+            let (moves, mut remainder) = (&moves, Remainder::new(likelihood.layout().columns()));
             let mut predictors = GroupPredictors::new(likelihood.layout());
             move |sums: &mut [f64], block: &Block, observed: &Observed| {
-                add_remainders(sums, task, &mut remainder, &mut predictors, block, observed)
+                add_remainders(sums, moves, &mut remainder, &mut predictors, block, observed)
             }
         })
     }
 }
 
-struct Task<'a, F> {
+struct Moves<'a, F> {
     family: &'a F,
     scale: &'a [f64],
     /// The centre and the points, [scaled](Likelihood::scaled).
@@ -148,20 +148,20 @@ struct Task<'a, F> {
 fn add_remainders_with<S: Simd, F: Expandable>(
     simd: S,
     sums: &mut [f64],
-    task: &Task<'_, F>,
+    moves: &Moves<'_, F>,
     remainder: &mut Remainder,
     predictors: &mut GroupPredictors,
     block: &Block,
     observed: &Observed,
 ) -> Result<()> {
-    let (family, panel, size) = (task.family, &block.panel, task.centre.len());
-    predictors.find(simd, task.centre, block, observed);
+    let (family, panel, size) = (moves.family, &block.panel, moves.centre.len());
+    predictors.find(simd, moves.centre, block, observed);
     let centre = &predictors.of(0)[0].clone();
-    remainder.read(simd, family, panel, task.scale, observed, centre);
+    remainder.read(simd, family, panel, moves.scale, observed, centre);
 
-    let (tolerance, mut strays) = (task.row_tolerance * panel.rows() as f64, Vec::new());
-    for (group, steps) in task.steps.chunks(POINTS * size).enumerate() {
-        task.job.check()?;
+    let (tolerance, mut strays) = (moves.row_tolerance * panel.rows() as f64, Vec::new());
+    for (group, steps) in moves.steps.chunks(POINTS * size).enumerate() {
+        moves.job.check()?;
         for (point, [sum, end]) in (group * POINTS..sums.len()).zip(sum_at(remainder, steps)) {
             if end <= tolerance && sum.is_finite() {
                 sums[point] += sum;
@@ -176,9 +176,12 @@ fn add_remainders_with<S: Simd, F: Expandable>(
 
     let quadratic = Squares::at(simd, family, observed, centre);
     for strays in strays.chunks(LINES) {
-        task.job.check()?;
-        let points: Vec<f64> =
-            strays.iter().flat_map(|point| &task.points[point * size..][..size]).copied().collect();
+        moves.job.check()?;
+        let points: Vec<f64> = strays
+            .iter()
+            .flat_map(|point| &moves.points[point * size..][..size])
+            .copied()
+            .collect();
         predictors.find(simd, &points, block, observed);
         for (k, &point) in strays.iter().enumerate() {
             let moved = &predictors.of(k)[0];
@@ -192,7 +195,7 @@ fn add_remainders_with<S: Simd, F: Expandable>(
 struct Squares<'a> {
     centre: &'a [f64],
     loss: f64,
-    slopes: [f64; BLOCK_ROWS],
+    gradients: [f64; BLOCK_ROWS],
     half_curvatures: [f64; BLOCK_ROWS],
 }
 
@@ -204,15 +207,15 @@ impl<'a> Squares<'a> {
         observed: &Observed,
         centre: &'a Column,
     ) -> Self {
-        let [mut slopes, mut half_curvatures] = [[0.0; BLOCK_ROWS]; 2];
+        let [mut gradients, mut half_curvatures] = [[0.0; BLOCK_ROWS]; 2];
         for index in 0..observed.length / S::F64_LANES {
             let row = observed.row::<S, 1>(simd, centre, index);
             let terms = family.terms(row);
-            terms.gradient.unless_zero(row.weight).store(&mut slopes, index);
+            terms.gradient.unless_zero(row.weight).store(&mut gradients, index);
             (terms.curvature * 0.5).unless_zero(row.weight).store(&mut half_curvatures, index);
         }
         let loss = family.total_loss(simd, observed, centre);
-        Self { centre: &centre[..observed.length], loss, slopes, half_curvatures }
+        Self { centre: &centre[..observed.length], loss, gradients, half_curvatures }
     }
 
     #[inline(always)]
@@ -220,8 +223,9 @@ impl<'a> Squares<'a> {
         let mut sum = Lanes::splat(simd, 0.0);
         for index in 0..self.centre.len() / S::F64_LANES {
             let step = Lanes::load(simd, predictor, index) - Lanes::load(simd, self.centre, index);
-            let slope = Lanes::load(simd, &self.slopes, index);
-            sum = sum + step * step.mul_add(Lanes::load(simd, &self.half_curvatures, index), slope);
+            let gradient = Lanes::load(simd, &self.gradients, index);
+            sum = sum
+                + step * step.mul_add(Lanes::load(simd, &self.half_curvatures, index), gradient);
         }
         self.loss + sum.sum()
     }
@@ -271,8 +275,8 @@ mod tests {
         let found = expansion.losses(&points, job).unwrap();
         assert_eq!(found.len(), 31);
         for (point, found) in points.chunks(4).zip(found) {
-            let slopes = |row| (0..3).map(move |j| 2.0 * (x(row, j) - 0.25) * point[j + 1]);
-            let predictor = |row| point[0] + offset[row] + slopes(row).sum::<f64>();
+            let products = |row| (0..3).map(move |j| 2.0 * (x(row, j) - 0.25) * point[j + 1]);
+            let predictor = |row| point[0] + offset[row] + products(row).sum::<f64>();
             let terms = (0..ROWS).filter(|&row| weights[row] > 0.0);
             let expected: f64 = terms.map(|row| weights[row] * loss(y[row], predictor(row))).sum();
             // Float32 rounds the remainder, which is a small part of the rise from the centre.

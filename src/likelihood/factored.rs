@@ -35,13 +35,13 @@ impl Factored {
             Some(factor) => factor,
             None => Factor::double(&gram, &tolerance, job)?,
         };
-        let slopes: Vec<Double> = factor.kept.iter().map(|&j| there.gradient[j].into()).collect();
+        let gradient: Vec<Double> = factor.kept.iter().map(|&j| there.gradient[j].into()).collect();
         Ok(Self {
             layout,
             reference: point[layout.linear()].to_vec(),
             half_square: there.value,
-            residuals: factor.solve_lower(&slopes).iter().map(|entry| entry.hi).collect(),
-            factor: Dense::from_fn(slopes.len(), size, |i, j| factor.lower[(j, i)]),
+            residuals: factor.solve_lower(&gradient).iter().map(|entry| entry.hi).collect(),
+            factor: Dense::from_fn(gradient.len(), size, |i, j| factor.lower[(j, i)]),
             count: exact.statistics.totals.count as f64,
         })
     }

@@ -50,9 +50,14 @@ pub struct Evaluation {
 
 impl Evaluation {
     /// Adds a function of one variable, given with its two derivatives.
-    pub fn add_term(&mut self, variable: usize, [value, slope, curvature]: [f64; 3], order: Order) {
+    pub fn add_term(
+        &mut self,
+        variable: usize,
+        [value, derivative, curvature]: [f64; 3],
+        order: Order,
+    ) {
         self.value += value;
-        self.gradient[variable] += slope;
+        self.gradient[variable] += derivative;
         if order != Order::Gradient {
             self.hessian[(variable, variable)] +=
                 if order == Order::RoughHessian { curvature.abs() } else { curvature }.into();

@@ -49,7 +49,7 @@ pub struct Chain {
     /// The random walk's multiple of its proposal.
     pub stride: f64,
     /// The draws, end to end.
-    pub kept: Vec<f64>,
+    pub draws: Vec<f64>,
     /// For each trajectory that diverged, the position among the draws of the next one kept.
     pub diverged: Vec<usize>,
     /// Of independent proposals: the logarithms of their importance weights.
@@ -59,13 +59,13 @@ pub struct Chain {
 
 impl Chain {
     pub fn new(index: usize, random: Random, point: Vec<f64>, log_density: f64) -> Self {
-        let (kept, diverged, log_weights, tally) = Default::default();
-        Self { index, random, point, log_density, stride: 1.0, kept, diverged, log_weights, tally }
+        let (draws, diverged, log_weights, tally) = Default::default();
+        Self { index, random, point, log_density, stride: 1.0, draws, diverged, log_weights, tally }
     }
 
     /// Forgets all but where it is.
     pub fn clear(&mut self) {
-        (self.kept, self.diverged, self.log_weights, self.tally) = Default::default();
+        (self.draws, self.diverged, self.log_weights, self.tally) = Default::default();
     }
 
     /// Whether the log density has risen from `earlier` by more than it would vary at rest.
@@ -74,7 +74,7 @@ impl Chain {
     }
 
     pub fn keep(&mut self) {
-        self.kept.extend(&self.point);
+        self.draws.extend(&self.point);
     }
 
     /// The Metropolis-Hastings step. `log_correction` is for the proposal's asymmetry, and

@@ -13,7 +13,7 @@ use crate::runtime::Job;
 
 const FIRST_STEP: f64 = 1e-3;
 const STEP_FROM_ZERO: f64 = 1e-14;
-/// Along a level density, steps would grow until they overflowed.
+/// Along a flat density, steps would grow until they overflowed.
 const LONGEST: f64 = 1e145;
 const SWEEPS_IN_A_ROUND: usize = 24;
 const SWEEPS_BETWEEN_LEAPS: usize = 4;
@@ -76,7 +76,7 @@ pub fn initial_scales(
             let mut trails: Vec<_> =
                 group.iter().map(|(_, chain)| (chain.point.clone(), chain.log_density)).collect();
             for _ in 0..SWEEPS_IN_A_ROUND / SWEEPS_BETWEEN_LEAPS {
-                (0..SWEEPS_BETWEEN_LEAPS).try_for_each(|_| likelihood(density, group, job))?;
+                (0..SWEEPS_BETWEEN_LEAPS).try_for_each(|_| sweep(density, group, job))?;
                 for ((_, chain), trail) in group.iter_mut().zip(&mut trails) {
                     let (from, log_density) =
                         std::mem::replace(trail, (chain.point.clone(), chain.log_density));
@@ -119,7 +119,7 @@ fn leap(density: &dyn LogDensity, chain: &mut Chain, from: &[f64], job: &Job) ->
     }
 }
 
-fn likelihood(
+fn sweep(
     density: &dyn LogDensity,
     searches: &mut [(Vec<Step>, &mut Chain)],
     job: &Job,

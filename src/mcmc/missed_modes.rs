@@ -38,7 +38,7 @@ impl MissedModeCheck {
         }
         let size = density.dimension();
         let range = |j: usize| {
-            let values = chains.iter().flat_map(|chain| chain.kept[j..].iter().step_by(size));
+            let values = chains.iter().flat_map(|chain| chain.draws[j..].iter().step_by(size));
             values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &v| {
                 (low.min(v), high.max(v))
             })

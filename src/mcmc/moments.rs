@@ -12,11 +12,11 @@ use crate::runtime::Job;
 /// chains keeps steps local, so that chains in separate modes go on disagreeing.
 pub fn moments(shape: &Whitening, chains: &[Chain], job: &Job) -> Result<(Vec<f64>, Mat<f64>)> {
     let size = shape.centre().len();
-    let count = chains.len() * chains[0].kept.len() / size;
+    let count = chains.len() * chains[0].draws.len() / size;
     let (mut mean, mut centred) = (vec![0.0; size], Vec::with_capacity(count * size));
     for chain in chains {
         let locate = |point| job.check().map(|()| shape.locate(point));
-        let points = chain.kept.chunks(size).map(locate).collect::<Result<Vec<_>>>()?;
+        let points = chain.draws.chunks(size).map(locate).collect::<Result<Vec<_>>>()?;
         let own: Vec<f64> = (0..size)
             .map(|j| points.iter().map(|z| z[j]).sum::<f64>() / points.len() as f64)
             .collect();

@@ -104,10 +104,10 @@ impl Sampler for Nuts<'_> {
     /// Each call has a warm-up of its own, because the library's chains cannot change threads.
     fn advance(&self, chains: &mut [Chain], draws: usize, thin: usize, job: &Job) -> Result<()> {
         for chain in chains {
-            let wanted = chain.kept.len() + draws * chain.point.len();
+            let wanted = chain.draws.len() + draws * chain.point.len();
             self.run(chain, draws, thin, job)?;
             // The library gives up where the gradient vanishes. The chain then stands still.
-            while chain.kept.len() < wanted {
+            while chain.draws.len() < wanted {
                 chain.keep();
             }
             chain.log_density = self.density.at_each(&chain.point, job)?[0];
@@ -136,7 +136,7 @@ impl Nuts<'_> {
             let Ok((z, _, stats, progress)) = sampler.expanded_draw() else { break };
             // A trajectory that meets zero density is only cut short, and that biases nothing.
             if progress.diverging && last.borrow().clone()? > f64::NEG_INFINITY {
-                chain.diverged.push(chain.kept.len() / chain.point.len());
+                chain.diverged.push(chain.draws.len() / chain.point.len());
             }
             chain.tally = chain.tally.plus(Tally {
                 steps: 1,
@@ -191,8 +191,8 @@ impl CpuLogpFunc for Whitened<'_> {
         if self.warming_up.get() && found == Err(Error::NotANumber) {
             return Ok(f64::NEG_INFINITY);
         }
-        let _ = self.last.replace(found.map(|(value, slopes)| {
-            gradient.copy_from_slice(&whitening.pull_back(slopes));
+        let _ = self.last.replace(found.map(|(value, derivatives)| {
+            gradient.copy_from_slice(&whitening.pull_back(derivatives));
             value
         }));
         self.last.borrow().clone()

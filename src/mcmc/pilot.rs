@@ -81,8 +81,9 @@ fn has_long_tail(density: &dyn LogDensity, fit: &Whitening, job: &Job) -> Result
         job.check()?;
         let sd = fit.sd(variable);
         for distance in [-PROBE_DISTANCE, PROBE_DISTANCE] {
-            let z: Vec<f64> =
-                (0..density.dimension()).map(|j| fit.root(variable, j) / sd * distance).collect();
+            let z: Vec<f64> = (0..density.dimension())
+                .map(|j| fit.cholesky(variable, j) / sd * distance)
+                .collect();
             points.extend(fit.place(&z));
         }
     }

@@ -86,7 +86,7 @@ impl<'a> Supervisor<'a> {
         let (size, count) = (self.density.dimension(), self.chains.len());
         let (mut draws, mut thin) = (self.options.draws, sampler.thin());
         loop {
-            let more = draws - self.chains[0].kept.len() / size;
+            let more = draws - self.chains[0].draws.len() / size;
             job.begin("sampling", count * more);
             job.in_groups(&mut self.chains, |group| sampler.advance(group, more, thin, job))?;
             let run = self.judge(sampler.method(), thin, job)?;
@@ -112,8 +112,8 @@ impl<'a> Supervisor<'a> {
             // The earlier draws stay, thinned, so that chains that disagreed have to mix to pass.
             thin *= factor;
             for chain in &mut self.chains {
-                let kept = chain.kept.chunks(size).skip(factor - 1).step_by(factor);
-                chain.kept = kept.flatten().copied().collect();
+                let kept = chain.draws.chunks(size).skip(factor - 1).step_by(factor);
+                chain.draws = kept.flatten().copied().collect();
                 chain.diverged.iter_mut().for_each(|draw| *draw /= factor);
             }
         }
@@ -121,7 +121,7 @@ impl<'a> Supervisor<'a> {
 
     fn judge(&self, method: Method, thin: usize, job: &Job) -> Result<Run> {
         let (size, chains) = (self.density.dimension(), &self.chains);
-        let points = chains.iter().map(|chain| &chain.kept[..]).collect::<Vec<_>>().concat();
+        let points = chains.iter().map(|chain| &chain.draws[..]).collect::<Vec<_>>().concat();
         let mut draws = points.clone();
         job.in_groups(&mut draws.chunks_mut(size).collect::<Vec<_>>(), |group| {
             for draw in group {
@@ -133,7 +133,7 @@ impl<'a> Supervisor<'a> {
         job.begin("diagnostics", 0);
         let diagnoses = diagnose(&draws, chains.len(), size, job)?;
         let tally = chains.iter().fold(Tally::default(), |sum, chain| sum.plus(chain.tally));
-        let length = chains[0].kept.len() / size;
+        let length = chains[0].draws.len() / size;
         let diverged: Vec<usize> = (chains.iter())
             .flat_map(|chain| chain.diverged.iter().map(|draw| chain.index * length + draw))
             .collect();

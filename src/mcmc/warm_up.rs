@@ -106,12 +106,12 @@ impl WarmedUp<'_> {
         job.begin("warming up", chains.len() * steps);
         let thin = steps.div_ceil(300 + size);
         job.in_groups(chains, |group| tune(&self.walk, group, steps, thin, job))?;
-        let draws: Vec<f64> = chains.iter().flat_map(|chain| chain.kept.iter().copied()).collect();
+        let draws: Vec<f64> = chains.iter().flat_map(|chain| chain.draws.iter().copied()).collect();
         let found = diagnose(&draws, chains.len(), size, job)?;
         let ess = found.iter().map(|one| one.ess_bulk).fold(f64::INFINITY, f64::min);
         let r_hat = Diagnosis::worst(&found).0;
         let rests = |chain: &Chain| -> Result<bool> {
-            Ok(diagnose(&chain.kept, 1, size, job)?.iter().all(|one| one.ess_bulk >= RESTING_ESS))
+            Ok(diagnose(&chain.draws, 1, size, job)?.iter().all(|one| one.ess_bulk >= RESTING_ESS))
         };
         if r_hat < AGREEMENT && ess >= (12 * size).clamp(100, 400) as f64 {
             self.mixing = Mixing::Settled;

@@ -141,7 +141,7 @@ impl Joint {
                 let shares = each(&|j| inside(j) * point[j] / sum);
                 let scales = each(&|j| sum.powf(-inside(j)));
                 let along = dot(&found.gradient, &shares);
-                let slopes = each(&|j| scales[j] * (found.gradient[j] - along * units[j]));
+                let derivatives = each(&|j| scales[j] * (found.gradient[j] - along * units[j]));
                 let bent = found.hessian.times(&shares[..size]);
                 let twice_bent = dot(&bent, &shares);
                 // The shares' own curvature is left out, as it would make the Hessian indefinite.
@@ -154,7 +154,7 @@ impl Joint {
                 }
                 let z = (sum - 1.0) / SUM_SCALE;
                 found.value += 0.5 * z * z;
-                found.gradient = each(&|j| slopes[j] + z * units[j] / SUM_SCALE);
+                found.gradient = each(&|j| derivatives[j] + z * units[j] / SUM_SCALE);
             }
             Self::Quadratic { mean, factor } => {
                 let unit = |j: usize| parameters[j].unit;
@@ -175,16 +175,16 @@ impl Joint {
                 });
                 let residuals = factor * gaps;
                 let pulls = factor.transpose() * &residuals;
-                let slope = |j: usize| pulls[(j, 0)] * parameters[j].unit / sigma;
+                let derivative = |j: usize| pulls[(j, 0)] * parameters[j].unit / sigma;
                 let square = residuals.squared_norm_l2() + 2.0 * scale / (sigma * sigma);
                 let power = factor.nrows() as f64 + 2.0 * shape + 1.0;
                 found.value += 0.5 * square + power * point[last];
-                (0..mean.len()).for_each(|j| found.gradient[j] += slope(j));
+                (0..mean.len()).for_each(|j| found.gradient[j] += derivative(j));
                 found.gradient[last] += power - square;
                 for (i, j) in pairs.filter(|&(i, _)| i <= last) {
                     found.hessian[(i, j)] += match (i == last, j == last) {
                         (true, true) => 2.0 * square,
-                        (true, false) => -2.0 * slope(j),
+                        (true, false) => -2.0 * derivative(j),
                         _ => {
                             let units = (parameters[i].unit / sigma) * (parameters[j].unit / sigma);
                             units * (factor.col(i).transpose() * factor.col(j))

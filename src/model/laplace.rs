@@ -1,7 +1,7 @@
 //! Gaussian fits to a posterior, from the minima of a smooth stand-in for it.
 //!
 //! The posterior's own mode can lie on a bound or a kink, where curvature says nothing of its
-//! spread. The stand-in only guides the samplers, so it costs no accuracy.
+//! spread. The stand-in only starts and scales the samplers, so it costs no accuracy.
 
 use faer::Mat;
 
@@ -33,13 +33,13 @@ pub struct Mode {
 struct Laplace<'a> {
     model: &'a Model<'a>,
     limits: Vec<Limits>,
-    least_sigma: f64,
+    min_sigma: f64,
 }
 
 impl Model<'_> {
     /// The modes that matter among those found from `starts`, the largest first. The search keeps
-    /// any sigma above about `least_sigma`.
-    pub fn modes(&self, starts: &[Vec<f64>], least_sigma: f64, job: &Job) -> Result<Vec<Mode>> {
+    /// any sigma above about `min_sigma`.
+    pub fn modes(&self, starts: &[Vec<f64>], min_sigma: f64, job: &Job) -> Result<Vec<Mode>> {
         let open = |limits: &Limits| match limits.is_fixed() {
             true => *limits,
             false => {
@@ -47,7 +47,7 @@ impl Model<'_> {
             }
         };
         let laplace =
-            Laplace { model: self, limits: self.limits.iter().map(open).collect(), least_sigma };
+            Laplace { model: self, limits: self.limits.iter().map(open).collect(), min_sigma };
         let mut found = Vec::new();
         for start in starts {
             found.extend(laplace.mode_from(start, job)?);
@@ -77,7 +77,7 @@ impl Laplace<'_> {
         let outcome = newton(self, &inside, TOLERANCE, job)?;
         let (free, value) = (self.model.free(), outcome.history[outcome.history.len() - 1]);
         let size = free.len();
-        let (root, precisions, log_mass) = if let Some(curvature) = outcome.curvature {
+        let (cholesky, precisions, log_mass) = if let Some(curvature) = outcome.curvature {
             let (lower, inverse) = (curvature.factor.lower, curvature.factor.inverse);
             let log_volume: f64 = (0..size).map(|k| inverse[(k, k)].ln()).sum();
             let precisions = (0..size).map(|k| lower.row(k).squared_norm_l2()).collect();
@@ -86,12 +86,14 @@ impl Laplace<'_> {
             // No minimum was reached. The samplers can still begin from rough scales.
             let rough = self.evaluate(&outcome.point, Order::RoughHessian, job)?.hessian;
             let precisions: Vec<f64> = free.iter().map(|&j| rough[(j, j)].hi.abs()).collect();
-            let root = Mat::from_fn(size, size, |i, j| f64::from(i == j) / precisions[i].sqrt());
-            (root, precisions, f64::MIN)
+            let cholesky =
+                Mat::from_fn(size, size, |i, j| f64::from(i == j) / precisions[i].sqrt());
+            (cholesky, precisions, f64::MIN)
         };
-        let usable = value.is_finite() && root.is_all_finite();
-        let fit =
-            Whitening::new(free.iter().map(|&j| outcome.point[j]).collect(), |i, j| root[(i, j)]);
+        let usable = value.is_finite() && cholesky.is_all_finite();
+        let fit = Whitening::new(free.iter().map(|&j| outcome.point[j]).collect(), |i, j| {
+            cholesky[(i, j)]
+        });
         Ok(usable.then_some(Mode { point: outcome.point, fit, precisions, log_mass }))
     }
 }
@@ -107,7 +109,7 @@ impl Objective for Laplace<'_> {
             // A joint mode underestimates sigma, as if no coefficients had been fitted.
             let count = model.count();
             let fitted = (model.free_linear().len() as f64).min(count / 2.0);
-            let floor = count * (self.least_sigma / model.parameters[j].value(point[j])[0]).powi(2);
+            let floor = count * (self.min_sigma / model.parameters[j].value(point[j])[0]).powi(2);
             found.add_term(
                 j,
                 [0.5 * floor - fitted * point[j], -floor - fitted, 2.0 * floor],
@@ -129,7 +131,7 @@ impl Objective for Laplace<'_> {
         false
     }
 
-    /// Only a proper posterior is guided.
+    /// Only a proper posterior is approximated.
     fn boundedness(&self, _: &[f64], _: &Job) -> Result<Boundedness> {
         Ok(Boundedness::Finite)
     }

@@ -11,7 +11,7 @@ mod prior;
 mod tests;
 
 pub use joint::Joint;
-pub use posterior::{Hints, Unconstrained};
+pub use posterior::{PosteriorOptions, Unconstrained};
 pub use prior::{Parameter, Prior, Shape};
 
 use crate::error::Result;
@@ -107,7 +107,7 @@ impl<'a> Model<'a> {
         self.layout.scale().filter(|&j| !self.limits[j].is_fixed())
     }
 
-    /// How many rows the likelihood counts. Gaussian weights are precisions, and others repeat rows.
+    /// How many rows the likelihood counts. Weights that are not precisions repeat rows.
     fn count(&self) -> f64 {
         let totals = &self.statistics.totals;
         if self.kind.has_precisions() { totals.count as f64 } else { totals.weight.hi }

@@ -12,20 +12,20 @@ use crate::runtime::Job;
 
 /// A heavy tail is drawn in from this many of the fit's standard deviations on.
 const STRETCH: f64 = 2.0;
-/// A logarithm with a larger standard deviation than this reaches the level part of its likelihood.
+/// A logarithm with a larger standard deviation than this reaches the flat part of its likelihood.
 const LOOSE: f64 = 0.3;
 /// With more rows than this beyond the coefficients, sigma varies too little to make a funnel.
 const SPARE_ROWS: usize = 30;
 
-/// What is known of a posterior before it is sampled.
-pub struct Hints {
+/// Where to look for modes, which tails to draw in, and how to report the intercepts.
+pub struct PosteriorOptions {
     /// Points from which to look for modes.
     pub starts: Vec<Vec<f64>>,
     /// For [`Model::modes`].
-    pub least_sigma: f64,
+    pub min_sigma: f64,
     /// The variables whose tails are their priors', and heavy.
     pub heavy: Vec<usize>,
-    /// The logarithms along which the likelihood levels off. Their tails are long if it is near.
+    /// The auxiliaries along which the likelihood levels off. Their tails are long if it is near.
     pub open_ended: Vec<usize>,
     /// What users see added to the first linear predictor, and the columns' values that the
     /// intercepts refer to.
@@ -40,7 +40,7 @@ pub struct Unconstrained<'a> {
     /// At each mode, the largest first.
     pub fits: Vec<Whitening>,
     /// The first linear predictor at the origin, at a point.
-    pub level: &'a (dyn Fn(&[f64]) -> f64 + Sync),
+    pub intercept: &'a (dyn Fn(&[f64]) -> f64 + Sync),
     /// The point that stands for some values of the model's variables.
     pub locate: &'a dyn Fn(&[f64]) -> Vec<f64>,
     /// Whether the intercept and the coefficients are linear in the density's variables.
@@ -55,7 +55,7 @@ enum Source<'a> {
 struct Posterior<'a> {
     model: &'a Model<'a>,
     source: Source<'a>,
-    hints: &'a Hints,
+    options: &'a PosteriorOptions,
     free: Vec<usize>,
     /// A point that holds the fixed variables.
     template: &'a [f64],
@@ -64,11 +64,11 @@ struct Posterior<'a> {
 impl Model<'_> {
     pub fn unconstrained<T>(
         &self,
-        hints: &Hints,
+        options: &PosteriorOptions,
         job: &Job,
         explore: impl FnOnce(&Unconstrained<'_>) -> Result<T>,
     ) -> Result<T> {
-        let modes = self.modes(&hints.starts, hints.least_sigma, job)?;
+        let modes = self.modes(&options.starts, options.min_sigma, job)?;
         let (best, free) = (&modes[0], self.free());
         let peak = self.for_likelihood(best.point.clone());
         let source = match self.by_rows() {
@@ -78,7 +78,7 @@ impl Model<'_> {
                 Source::Statistics(Factored::near(&peak, &exact, job)?)
             }
         };
-        let posterior = Posterior { model: self, source, hints, free, template: &best.point };
+        let posterior = Posterior { model: self, source, options, free, template: &best.point };
 
         let non_centred = posterior.non_centred(job)?;
         let inner = non_centred.as_ref().map_or(&posterior as &dyn LogDensity, |one| one);
@@ -98,7 +98,7 @@ impl Model<'_> {
 
         let stretch = |(k, j): (usize, &usize)| {
             let (centre, sd) = (fits[0].centre()[k], fits[0].sd(k));
-            if hints.heavy.contains(j) || (hints.open_ended.contains(j) && sd > LOOSE) {
+            if options.heavy.contains(j) || (options.open_ended.contains(j) && sd > LOOSE) {
                 Transform::Stretched { centre, scale: STRETCH * sd }
             } else {
                 Transform::Identity
@@ -110,7 +110,7 @@ impl Model<'_> {
 
         let intercept = self.layout.linear_predictor(0).intercept();
         let place = posterior.free.iter().position(|&j| j == intercept);
-        let level = |point: &[f64]| {
+        let at_origin = |point: &[f64]| {
             let variable = match (place, &non_centred) {
                 (Some(k), None) => {
                     unbounded.transforms[k].apply(density.transforms[k].apply(point[k]).value).value
@@ -118,24 +118,24 @@ impl Model<'_> {
                 (Some(k), Some(one)) => one.apply(&unbounded.apply(&density.apply(point))).0[k],
                 (None, _) => 0.0,
             };
-            variable * self.parameters[intercept].unit + hints.centre
+            variable * self.parameters[intercept].unit + options.centre
         };
         let straight = |k: usize| {
             unbounded.transforms[k] == Transform::Identity
                 && density.transforms[k] == Transform::Identity
         };
-        let mut lines = (0..posterior.free.len())
+        let mut linear = (0..posterior.free.len())
             .filter(|&k| self.layout.linear().contains(&posterior.free[k]));
         let locate = |variables: &[f64]| {
             let free: Vec<f64> = posterior.free.iter().map(|&j| variables[j]).collect();
             let inner = non_centred.as_ref().map_or_else(|| free.clone(), |one| one.invert(&free));
             density.invert(&unbounded.invert(&inner))
         };
-        let is_linear = non_centred.is_none() && lines.all(straight);
+        let is_linear = non_centred.is_none() && linear.all(straight);
         explore(&Unconstrained {
             density: density.simplest(),
             fits,
-            level: &level,
+            intercept: &at_origin,
             locate: &locate,
             is_linear,
         })
@@ -147,18 +147,18 @@ impl Posterior<'_> {
     fn non_centred(&self, job: &Job) -> Result<Option<NonCentred<'_>>> {
         let (model, point) = (self.model, self.template);
         let Some(sigma) = model.free_sigma() else { return Ok(None) };
-        let lines = model.free_linear();
+        let linear = model.free_linear();
         let bent = |j: &usize| {
             model.limits[*j].low.is_finite()
                 || model.limits[*j].high.is_finite()
-                || self.hints.heavy.contains(j)
+                || self.options.heavy.contains(j)
         };
-        let (size, independent) = (lines.len(), matches!(model.joint, Joint::Independent));
+        let (size, independent) = (linear.len(), matches!(model.joint, Joint::Independent));
         if model.statistics.totals.count as usize > size + SPARE_ROWS
             || size == 0
             || model.layout.linear_predictors().len() > 1
             || !independent
-            || lines.iter().any(bent)
+            || linear.iter().any(bent)
         {
             return Ok(None);
         }
@@ -167,21 +167,21 @@ impl Posterior<'_> {
         let mut data = exact.evaluate(&model.in_units(point.to_vec()), Order::Hessian);
         model.pull_back(&mut data.gradient);
         model.pull_back_hessian(&mut data.hessian);
-        let priors: Vec<_> = lines.iter().map(|&j| model.parameters[j].as_normal()).collect();
+        let priors: Vec<_> = linear.iter().map(|&j| model.parameters[j].as_normal()).collect();
         if model.by_rows().is_some() {
-            // The rows' own line is that of the mode. Outliers drag least squares far from it.
+            // The rows' own fit is at the mode. Outliers drag least squares far from it.
             data.gradient.fill(0.0);
         }
         Ok(NonCentred::new(
             self,
-            lines.iter().chain([&sigma]).map(|&j| point[j]).collect(),
+            linear.iter().chain([&sigma]).map(|&j| point[j]).collect(),
             (
-                Mat::from_fn(size, size, |i, j| data.hessian[(lines[i], lines[j])].hi),
-                Col::from_fn(size, |k| data.gradient[lines[k]]),
+                Mat::from_fn(size, size, |i, j| data.hessian[(linear[i], linear[j])].hi),
+                Col::from_fn(size, |k| data.gradient[linear[k]]),
             ),
             (
                 Mat::from_fn(size, size, |i, j| f64::from(i == j) * priors[i][1]),
-                Col::from_fn(size, |k| priors[k][1] * (point[lines[k]] - priors[k][0])),
+                Col::from_fn(size, |k| priors[k][1] * (point[linear[k]] - priors[k][0])),
             ),
         ))
     }
@@ -248,8 +248,8 @@ impl LogDensity for Posterior<'_> {
         let Model { joint, parameters, .. } = self.model;
         joint.apply(&point, parameters, &mut found);
         for &j in &self.free {
-            let [value, slope] = parameters[j].sampling_penalty(point[j]);
-            found.add_term(j, [value, slope, 0.0], Order::Gradient);
+            let [value, derivative] = parameters[j].sampling_penalty(point[j]);
+            found.add_term(j, [value, derivative, 0.0], Order::Gradient);
         }
         Ok((
             Self::log_density(found.value),
@@ -262,9 +262,9 @@ impl LogDensity for Posterior<'_> {
         let mut values = joint.effective(self.expand(free, Vec::new()), parameters);
         values.iter_mut().zip(*parameters).for_each(|(value, one)| *value = one.value(*value)[0]);
         let layout = self.model.layout;
-        values[layout.linear_predictor(0).intercept()] += self.hints.centre;
+        values[layout.linear_predictor(0).intercept()] += self.options.centre;
         for linear in layout.linear_predictors() {
-            values[linear.intercept()] -= dot(&self.hints.origin, &values[linear.coefficients()]);
+            values[linear.intercept()] -= dot(&self.options.origin, &values[linear.coefficients()]);
         }
         self.free.iter().map(|&j| values[j]).collect()
     }

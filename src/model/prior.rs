@@ -164,7 +164,7 @@ impl Parameter {
     /// variable. It has no Jacobian term, so its minimum is the mode of the parameter itself.
     pub fn smooth_penalty(&self, variable: f64) -> [f64; 3] {
         let [value, first, second] = self.value(variable);
-        let (scale, [penalty, slope, curvature]) = match self.prior.shape {
+        let (scale, [penalty, derivative, curvature]) = match self.prior.shape {
             Shape::Flat => return [0.0; 3],
             Shape::Normal { loc, scale } => {
                 let z = (value - loc) / scale;
@@ -221,19 +221,19 @@ impl Parameter {
             }
         };
         let (first, second) = (first / scale, second / scale);
-        [penalty, slope * first, curvature * first * first + slope * second]
+        [penalty, derivative * first, curvature * first * first + derivative * second]
     }
 
-    /// The negative log density of the variable itself, and its slope.
+    /// The negative log density of the variable itself, and its derivative.
     pub fn sampling_penalty(&self, variable: f64) -> [f64; 2] {
-        let [mut value, mut slope, _] = self.smooth_penalty(variable);
+        let [mut value, mut derivative, _] = self.smooth_penalty(variable);
         if let Shape::Laplace { .. } = self.prior.shape {
             let Limits { kink, sharpness, .. } = self.limits();
             value += sharpness * (variable - kink).abs();
-            slope += sharpness.copysign(variable - kink);
+            derivative += sharpness.copysign(variable - kink);
         }
         let log_jacobian = self.constraint.log_jacobian(variable);
-        [value - log_jacobian[0], slope - log_jacobian[1]]
+        [value - log_jacobian[0], derivative - log_jacobian[1]]
     }
 
     /// As [`Self::sampling_penalty`] with a second derivative, but with any kink rounded and with
@@ -241,9 +241,10 @@ impl Parameter {
     /// minimum is then at its mean, and the curvature is its precision.
     pub fn rounded_penalty(&self, variable: f64) -> [f64; 3] {
         let Limits { low, high, kink, sharpness, .. } = self.limits();
-        let [mut value, mut slope, mut curvature] = self.smooth_penalty(variable);
+        let [mut value, mut derivative, mut curvature] = self.smooth_penalty(variable);
         let mut add = |terms: [f64; 3]| {
-            (value, slope, curvature) = (value + terms[0], slope + terms[1], curvature + terms[2]);
+            (value, derivative, curvature) =
+                (value + terms[0], derivative + terms[1], curvature + terms[2]);
         };
         if sharpness > 0.0 {
             // At its centre, this hyperbola has the Laplace distribution's own precision.
@@ -257,7 +258,7 @@ impl Parameter {
             }
         }
         add(self.constraint.log_jacobian(variable).map(|term| -term));
-        [value, slope, curvature]
+        [value, derivative, curvature]
     }
 }
 

@@ -138,9 +138,9 @@ fn samplers_find_the_multinomial_posterior() {
     let (job, size) = (&Job::sequential(), expected.len());
     let options =
         Options { chains: 4, draws: 1000, seed: 1, may_lengthen: false, has_walls: false };
-    let hints = Hints {
+    let posterior_options = PosteriorOptions {
         starts: vec![vec![0.0; size]],
-        least_sigma: 0.0,
+        min_sigma: 0.0,
         heavy: Vec::new(),
         open_ended: Vec::new(),
         centre: 0.0,
@@ -148,7 +148,7 @@ fn samplers_find_the_multinomial_posterior() {
     };
     for choice in [Choice::Nuts, Choice::Independence] {
         let run = with_model(categorical(3), &cells(3), |model| {
-            model.unconstrained(&hints, job, |posterior| {
+            model.unconstrained(&posterior_options, job, |posterior| {
                 sample_near(posterior.density, &posterior.fits, choice, options, job)
             })
         })

@@ -35,20 +35,20 @@ pub struct Descent {
 pub fn descend(
     objective: &dyn Summed,
     start: &[f64],
-    settings: &Descent,
+    options: &Descent,
     job: &Job,
 ) -> Result<Outcome> {
-    job.begin("epochs", settings.max_epochs);
+    job.begin("epochs", options.max_epochs);
     let limits = objective.limits();
-    let batch_size = settings.batch_size.filter(|&size| size < objective.rows());
-    let mut batches = batch_size.map(|size| Epochs::new(objective, size, settings.seed));
+    let batch_size = options.batch_size.filter(|&size| size < objective.rows());
+    let mut batches = batch_size.map(|size| Epochs::new(objective, size, options.seed));
     let mut state = MomentumState::new(start, limits);
     let exact = if objective.is_quadratic() { Order::RoughHessian } else { Order::Hessian };
     let mut here = objective.evaluate(start, exact, job)?;
     let mut preconditioner = Preconditioner::new(&mut here, start, limits, batch_size, job)?;
     let mut history = vec![here.value + kinks(limits, start)];
-    let mut path = if settings.keep_path { vec![start.to_vec()] } else { Vec::new() };
-    let automatic = settings.rates.is_none();
+    let mut path = if options.keep_path { vec![start.to_vec()] } else { Vec::new() };
+    let automatic = options.rates.is_none();
     let (mut caution, mut streak) = (1.0, 0);
     let (mut last_end, mut last_measured) = (start.to_vec(), start.to_vec());
 
@@ -58,7 +58,7 @@ pub fn descend(
             break Status::Diverged;
         }
         let arrived = |preconditioner: &Preconditioner, here: &Evaluation| {
-            settings.tolerance.is_some_and(|tolerance| {
+            options.tolerance.is_some_and(|tolerance| {
                 preconditioner.distance(&state, here)
                     <= tolerance.max(preconditioner.floor(&state.point))
             })
@@ -73,14 +73,14 @@ pub fn descend(
         if arrived(&preconditioner, &here) {
             break Status::Converged;
         }
-        if epoch == settings.max_epochs {
-            break if settings.tolerance.is_some() { Status::OutOfSteps } else { Status::Finished };
+        if epoch == options.max_epochs {
+            break if options.tolerance.is_some() { Status::OutOfSteps } else { Status::Finished };
         }
 
         let chosen = preconditioner.rates.iter().map(|rate| rate * caution);
-        let rates = settings.rates.clone().unwrap_or_else(|| chosen.collect());
+        let rates = options.rates.clone().unwrap_or_else(|| chosen.collect());
         let rising = f64::from(streak) / (f64::from(streak) + 3.0);
-        let momentum = settings.momentum.unwrap_or(if automatic {
+        let momentum = options.momentum.unwrap_or(if automatic {
             preconditioner.momentum.unwrap_or(rising)
         } else {
             0.0
@@ -93,7 +93,7 @@ pub fn descend(
             None => state.step(&here.gradient, &rates, 1.0, momentum),
             Some(batches) => {
                 let anchor = Anchor { point: &before, gradient: &here.gradient };
-                let anchor = (settings.reduce_variance && epoch > 0).then_some(anchor);
+                let anchor = (options.reduce_variance && epoch > 0).then_some(anchor);
                 // Without the correction, only falling rates can settle.
                 let fading = automatic && anchor.is_none();
                 // A short last batch takes a step in proportion, so that every row counts alike.
@@ -105,8 +105,7 @@ pub fn descend(
                 batches.run(&before, anchor, step, job)?;
             }
         }
-        if automatic && settings.momentum.is_none() && settings.reduce_variance && batches.is_some()
-        {
+        if automatic && options.momentum.is_none() && options.reduce_variance && batches.is_some() {
             // Noise limits momentum within an epoch. Slow runs also get it from one to the next.
             let carry = (f64::from(streak) - PATIENCE).max(0.0)
                 / (f64::from(streak) + 3.0 - PATIENCE).max(1.0);
@@ -132,11 +131,11 @@ pub fn descend(
             caution = (caution * 1.02).min(1.0);
         }
         streak += 1;
-        if automatic && (worse || (uphill && batches.is_none() && settings.momentum.is_none())) {
+        if automatic && (worse || (uphill && batches.is_none() && options.momentum.is_none())) {
             streak = 0;
             state.velocity.fill(0.0);
         }
-        if settings.keep_path {
+        if options.keep_path {
             path.push(state.point.clone());
         }
         job.advance(1);

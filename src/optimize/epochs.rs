@@ -67,8 +67,8 @@ impl<'a> Epochs<'a> {
                 let count = size.min(rows - first) as f64;
                 let mut gradient = sum_parts(&point);
                 job.check()?;
-                for (j, slope) in gradient.iter_mut().enumerate() {
-                    *slope = *slope * (rows as f64 / count)
+                for (j, derivative) in gradient.iter_mut().enumerate() {
+                    *derivative = *derivative * (rows as f64 / count)
                         + anchor.map_or(0.0, |anchor| anchor.gradient[j]);
                 }
                 point = step(&gradient, first as f64 / rows as f64, count / size as f64);

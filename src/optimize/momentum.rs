@@ -6,7 +6,7 @@ pub struct MomentumState<'a> {
     pub point: Vec<f64>,
     pub velocity: Vec<f64>,
     pub limits: &'a [Limits],
-    /// Where the walk may go for now, within the limits.
+    /// Where the point may go for now, within the limits.
     fences: Vec<Limits>,
 }
 
@@ -61,8 +61,8 @@ impl<'a> MomentumState<'a> {
     }
 
     /// The gradient, with kinks and bounds accounted for as a step of these rates would.
-    pub fn slopes(&self, gradient: &[f64], rates: &[f64]) -> Vec<f64> {
-        let slope = |(j, limits): (usize, &Limits)| match limits {
+    pub fn derivatives(&self, gradient: &[f64], rates: &[f64]) -> Vec<f64> {
+        let derivative = |(j, limits): (usize, &Limits)| match limits {
             _ if limits.is_smooth() => gradient[j],
             _ if limits.is_fixed() => 0.0,
             _ => {
@@ -70,12 +70,12 @@ impl<'a> MomentumState<'a> {
                     / rates[j]
             }
         };
-        self.limits.iter().enumerate().map(slope).collect()
+        self.limits.iter().enumerate().map(derivative).collect()
     }
 
-    /// Whether momentum has carried the walk past the lowest point on its way.
+    /// Whether momentum has carried the point past the lowest point on its way.
     pub fn uphill(&self, before: &[f64], gradient: &[f64], rates: &[f64]) -> bool {
-        let slopes = self.slopes(gradient, rates);
-        (0..before.len()).map(|j| slopes[j] * (self.point[j] - before[j])).sum::<f64>() > 0.0
+        let derivatives = self.derivatives(gradient, rates);
+        (0..before.len()).map(|j| derivatives[j] * (self.point[j] - before[j])).sum::<f64>() > 0.0
     }
 }

@@ -83,7 +83,7 @@ impl Search<'_> {
                 || (count > 1 && proposal.distance * rate.max(best_rate) < 0.5 * tolerance)
                 || (count > 3 && rate > 0.5);
             let order = if last { Order::Hessian } else { Order::Gradient };
-            let (start, slopes) = (self.point.clone(), self.here.gradient.clone());
+            let (start, derivatives) = (self.point.clone(), self.here.gradient.clone());
             let mut hessian = std::mem::replace(&mut self.here.hessian, Triangle::zeros(0));
             if !self.advance(&proposal, order)? {
                 break;
@@ -94,7 +94,7 @@ impl Search<'_> {
             update_bfgs(
                 &mut hessian,
                 &difference(&self.point, &start),
-                &difference(&self.here.gradient, &slopes),
+                &difference(&self.here.gradient, &derivatives),
             );
             (self.here.hessian, last_distance) = (hessian, proposal.distance);
         }
@@ -225,8 +225,8 @@ impl Search<'_> {
             each.map(|(l, (new, old))| l.sharpness * ((new - l.kink).abs() - (old - l.kink).abs()))
                 .sum::<f64>()
         };
-        let slope = dot(&self.here.gradient, step);
-        let promised = slope + kink_change(&proposal.minimum.point);
+        let derivative = dot(&self.here.gradient, step);
+        let promised = derivative + kink_change(&proposal.minimum.point);
         let size = self.here.value.abs();
         let noise =
             1e-11 * size + 16.0 * granularity(&self.point, &self.here.hessian) * size.sqrt();
@@ -254,8 +254,8 @@ impl Search<'_> {
             let there = self.objective.evaluate(&trial, tried, self.job)?;
             let mut change = there.value - self.here.value;
             if change.abs() <= noise {
-                // The values differ by little more than their rounding. The slopes still tell.
-                change = 0.5 * fraction * (slope + dot(&there.gradient, step));
+                // The values differ by little more than their rounding. The gradients still tell.
+                change = 0.5 * fraction * (derivative + dot(&there.gradient, step));
             }
             change += kink_change(&trial);
             if change.is_finite() && change <= ARMIJO * fraction * promised && promised < 0.0 {

@@ -88,11 +88,13 @@ impl Preconditioner {
 
     /// The gradient's length under the inverse Hessian: about the distance to the minimum.
     pub fn distance(&self, state: &MomentumState<'_>, here: &Evaluation) -> f64 {
-        let slopes = state.slopes(&here.gradient, &self.rates);
-        let alone = norm(slopes.iter().zip(&self.rates).map(|(slope, rate)| slope * rate.sqrt()));
+        let derivatives = state.derivatives(&here.gradient, &self.rates);
+        let alone = norm(
+            derivatives.iter().zip(&self.rates).map(|(derivative, rate)| derivative * rate.sqrt()),
+        );
         let Some(Curvature { free, factor }) = &self.curvature else { return 1e3 * alone };
-        let free_slopes: Vec<Double> = free.iter().map(|&j| slopes[j].into()).collect();
-        norm(factor.solve_lower(&free_slopes).iter().map(|entry| entry.hi)).max(alone)
+        let free_gradient: Vec<Double> = free.iter().map(|&j| derivatives[j].into()).collect();
+        norm(factor.solve_lower(&free_gradient).iter().map(|entry| entry.hi)).max(alone)
     }
 }
 

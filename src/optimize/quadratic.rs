@@ -30,7 +30,7 @@ pub struct Minimum {
 struct Piece {
     low: f64,
     high: f64,
-    slope: f64,
+    derivative: f64,
 }
 
 impl Limits {
@@ -41,11 +41,11 @@ impl Limits {
         }
         let Self { low, high, kink, sharpness, .. } = *self;
         Some(if sharpness == 0.0 {
-            Piece { low, high, slope: 0.0 }
+            Piece { low, high, derivative: 0.0 }
         } else if value > kink || (value == kink && upwards) {
-            Piece { low: low.max(kink), high, slope: sharpness }
+            Piece { low: low.max(kink), high, derivative: sharpness }
         } else {
-            Piece { low, high: high.min(kink), slope: -sharpness }
+            Piece { low, high: high.min(kink), derivative: -sharpness }
         })
     }
 
@@ -74,9 +74,12 @@ impl Quadratic<'_> {
                 pieces.iter().enumerate().filter_map(|(j, piece)| Some((j, (*piece)?))).collect();
             let part = Triangle::from_fn(free.len(), |i, j| self.hessian[(free[i].0, free[j].0)]);
             let Some(factor) = Factor::positive_definite(&part, job)? else { return Ok(None) };
-            let slopes = self.slopes(&at);
+            let derivatives = self.derivatives(&at);
             let step = factor.solve(
-                &free.iter().map(|&(j, piece)| -slopes[j] - piece.slope.into()).collect::<Vec<_>>(),
+                &free
+                    .iter()
+                    .map(|&(j, piece)| -derivatives[j] - piece.derivative.into())
+                    .collect::<Vec<_>>(),
             );
 
             let ends = free.iter().zip(&step).filter(|(_, step)| step.hi != 0.0).map(
@@ -107,14 +110,14 @@ impl Quadratic<'_> {
     }
 
     /// The gradient of the smooth part of the model.
-    fn slopes(&self, at: &[f64]) -> Vec<Double> {
+    fn derivatives(&self, at: &[f64]) -> Vec<Double> {
         let step: Vec<Double> =
             at.iter().zip(self.point).map(|(&at, &point)| Double::exact_sum(at, -point)).collect();
         let change = self.hessian.times_double(&step);
         change
             .into_iter()
             .zip(self.gradient)
-            .map(|(change, &slope)| change + slope.into())
+            .map(|(change, &derivative)| change + derivative.into())
             .collect()
     }
 
@@ -122,11 +125,11 @@ impl Quadratic<'_> {
     fn steepest_held(&self, at: &[f64], pieces: &[Option<Piece>]) -> Option<(usize, Piece)> {
         let held = || (0..at.len()).filter(|&j| pieces[j].is_none() && !self.limits[j].is_fixed());
         held().next()?;
-        let slopes = self.slopes(at);
+        let derivatives = self.derivatives(at);
         let gains = held().flat_map(|j| [(j, 1.0), (j, -1.0)]).filter_map(|(j, sign)| {
             let piece = self.limits[j].piece(at[j], sign > 0.0)?;
-            let gain = -sign * (slopes[j].hi + piece.slope);
-            (gain > 1e-10 * piece.slope.abs())
+            let gain = -sign * (derivatives[j].hi + piece.derivative);
+            (gain > 1e-10 * piece.derivative.abs())
                 .then(|| (gain / self.hessian[(j, j)].hi.abs().sqrt(), j, piece))
         });
         gains.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, j, piece)| (j, piece))
@@ -134,9 +137,9 @@ impl Quadratic<'_> {
 
     /// Coordinate descent, until it barely moves. False if the model proves not to be convex.
     fn sweep_coordinates(&self, at: &mut [f64], job: &Job) -> Result<bool> {
-        let mut slopes = self.gradient.to_vec();
+        let mut derivatives = self.gradient.to_vec();
         let mut first_change = 0.0;
-        for likelihood in 0..MAX_SWEEPS {
+        for sweep in 0..MAX_SWEEPS {
             let mut change: f64 = 0.0;
             for (j, limits) in
                 self.limits.iter().enumerate().filter(|(_, limits)| !limits.is_fixed())
@@ -146,17 +149,17 @@ impl Quadratic<'_> {
                 if curvature <= 0.0 {
                     continue;
                 }
-                let next = limits.nearest(at[j] - slopes[j] / curvature, curvature.recip());
+                let next = limits.nearest(at[j] - derivatives[j] / curvature, curvature.recip());
                 let step = next - std::mem::replace(&mut at[j], next);
                 if step != 0.0 {
-                    slopes
+                    derivatives
                         .iter_mut()
                         .enumerate()
-                        .for_each(|(i, slope)| *slope += step * self.hessian[(i, j)].hi);
+                        .for_each(|(i, derivative)| *derivative += step * self.hessian[(i, j)].hi);
                     change += curvature * step * step;
                 }
             }
-            if likelihood == 0 {
+            if sweep == 0 {
                 first_change = change;
             }
             if !change.is_finite() || change > 1e6 * first_change {

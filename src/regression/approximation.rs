@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef, Side};
 
-use super::{Regression, Setting, Source};
+use super::{PreparedPosterior, Regression, Source};
 use crate::diagnostics::Weights;
 use crate::error::Result;
 use crate::evidence::{FRESH_DRAWS, Integral, log_ratios};
@@ -18,8 +18,8 @@ const MAX_PAIRS: usize = 4000;
 pub struct Approximation {
     /// Of the free parameters, end to end.
     pub draws: Vec<f64>,
-    /// Each draw's linear predictor at the problem's origin.
-    pub levels: Vec<f64>,
+    /// Each draw's linear predictor at the model's origin.
+    pub intercepts: Vec<f64>,
     /// What makes the draws the posterior's. Their exponentials have a mean of one.
     pub log_weights: Vec<f64>,
     /// The same for fresh draws, which judge the approximation, and the integral that they give.
@@ -55,12 +55,12 @@ impl Regression<'_> {
     /// Laplace's, or else the `variational` one.
     pub fn approximate(
         &self,
-        setting: &Setting,
+        prepared: &PreparedPosterior,
         variational: bool,
         count: usize,
         seed: u64,
     ) -> Result<Approximation> {
-        self.explore(setting, |posterior| {
+        self.explore(prepared, |posterior| {
             let (density, at_mode, size) =
                 (posterior.density, &posterior.fits[0], posterior.density.dimension());
             let Optimum { fit, history, converged } = if variational {
@@ -97,7 +97,7 @@ impl Regression<'_> {
             };
             Ok(Approximation {
                 draws: kept.chunks(size).flat_map(|point| density.report(point)).collect(),
-                levels: kept.chunks(size).map(posterior.level).collect(),
+                intercepts: kept.chunks(size).map(posterior.intercept).collect(),
                 log_weights: log_weights.iter().map(|log| log - own.log_mean).collect(),
                 integral: Integral::by_importance(&fresh_log_weights),
                 moments: (0..size).map(moments).collect(),

@@ -6,7 +6,7 @@
 use faer::{Col, Mat};
 
 use super::query::SampleQuery;
-use super::{Estimate, Problem, Query, Regression, SAMPLED_ROWS, Source, Specification};
+use super::{Estimate, Query, Regression, SAMPLED_ROWS, Source, Specification, StandardisedModel};
 use crate::constraint::Constraint;
 use crate::data::Rows;
 use crate::error::Result;
@@ -44,7 +44,7 @@ pub struct Widening {
 /// Posterior modes under the default priors, each widened by some factor.
 struct Pilot<'a> {
     regression: Regression<'a>,
-    problem: Problem,
+    model: StandardisedModel,
     start: Vec<f64>,
     defaults: &'a [usize],
     centres: Vec<f64>,
@@ -91,12 +91,12 @@ impl Regression<'_> {
             return unchanged;
         }
         let vague = pilot.mode(&times(VAGUE), Some(&found))?;
-        let Some(root) = &vague.root else { return unchanged };
-        let (mut factors, mut settled) = (times(1.0), pilot.settled(&vague, root));
+        let Some(covariance_factor) = &vague.covariance_factor else { return unchanged };
+        let (mut factors, mut settled) = (times(1.0), pilot.settled(&vague, covariance_factor));
         let vaguest = pilot.mode(&times(VAGUEST), Some(&vague))?;
-        if let (Some(root), true) = (&vaguest.root, vaguest.converged()) {
-            factors = pilot.far_beyond(&vaguest, root);
-            for (k, still) in pilot.settled(&vaguest, root).into_iter().enumerate() {
+        if let (Some(covariance_factor), true) = (&vaguest.covariance_factor, vaguest.converged()) {
+            factors = pilot.far_beyond(&vaguest, covariance_factor);
+            for (k, still) in pilot.settled(&vaguest, covariance_factor).into_iter().enumerate() {
                 settled[k] = (settled[k] && still) || factors[k] > 1.0;
             }
             if factors.iter().any(|&factor| factor > 1.0) {
@@ -107,7 +107,7 @@ impl Regression<'_> {
             let mut mean = vec![0.0; factor.ncols()];
             defaults.iter().zip(&pilot.centres).for_each(|(&j, &centre)| mean[j] = centre);
             factors.resize(defaults.len() + factor.nrows(), 1.0);
-            pilot.problem.joint = Joint::Quadratic { mean, factor };
+            pilot.model.joint = Joint::Quadratic { mean, factor };
             found = pilot.mode(&factors, None)?;
         }
         for _ in 0..MAX_DOUBLINGS {
@@ -128,56 +128,59 @@ impl Regression<'_> {
 
 impl<'a> Pilot<'a> {
     fn new(regression: Regression<'a>, defaults: &'a [usize]) -> Result<Self> {
-        let line = regression.null_line()?;
-        let (mut problem, _) = regression.linked_problem(&line)?;
-        let layout = problem.layout();
+        let coefficients = regression.null_coefficients()?;
+        let (mut model, _) = regression.linked_model(&coefficients)?;
+        let layout = model.layout();
         // An auxiliary's own mode may be at an end of its range. That of its logarithm is not.
-        for parameter in &mut problem.parameters[layout.auxiliaries()] {
+        for parameter in &mut model.parameters[layout.auxiliaries()] {
             if parameter.constraint == Constraint::Positive {
                 parameter.prior.shape = parameter.prior.shape.times_value();
             }
         }
-        let normal = |&j: &usize| match problem.parameters[j].prior.shape {
+        let normal = |&j: &usize| match model.parameters[j].prior.shape {
             Shape::Normal { loc, scale } => (loc, scale),
             _ => unreachable!("a default prior is Normal"),
         };
         let (centres, scales) = defaults.iter().map(normal).unzip();
-        let start = problem.values_of(&line, &layout.neutral_auxiliaries());
-        Ok(Self { regression, problem, start, defaults, centres, scales })
+        let start = model.values_of(&coefficients, &layout.neutral_auxiliaries());
+        Ok(Self { regression, model, start, defaults, centres, scales })
     }
 
     /// Any `factors` beyond those of the default priors are for the rows of the penalty.
     fn mode(&self, factors: &[f64], near: Option<&Estimate>) -> Result<Estimate> {
-        let mut problem = self.problem.clone();
+        let mut model = self.model.clone();
         for (k, &j) in self.defaults.iter().enumerate() {
-            problem.parameters[j].prior.shape =
+            model.parameters[j].prior.shape =
                 Shape::Normal { loc: self.centres[k], scale: self.scales[k] * factors[k] };
         }
-        if let Joint::Quadratic { factor, .. } = &mut problem.joint {
+        if let Joint::Quadratic { factor, .. } = &mut model.joint {
             for (row, widening) in factor.row_iter_mut().zip(&factors[self.defaults.len()..]) {
                 row.iter_mut().for_each(|entry| *entry /= widening);
             }
         }
-        self.regression.newton(&problem, near.map_or(&self.start, |near| &near.values), TOLERANCE)
+        self.regression.newton(&model, near.map_or(&self.start, |near| &near.values), TOLERANCE)
     }
 
     /// For each default prior: its parameter's standard error, and distance from the prior's centre.
-    fn errors_and_gaps(&self, found: &Estimate, root: &Mat<f64>) -> Vec<(f64, f64)> {
+    fn errors_and_gaps(&self, found: &Estimate, covariance_factor: &Mat<f64>) -> Vec<(f64, f64)> {
         let each = self.defaults.iter().zip(&self.centres);
-        each.map(|(&j, centre)| (root.row(j).norm_l2(), found.values[j] - centre)).collect()
+        each.map(|(&j, centre)| (covariance_factor.row(j).norm_l2(), found.values[j] - centre))
+            .collect()
     }
 
     /// Whether the priors, as they are, leave every parameter to the likelihood.
     fn gives_way(&self, found: &Estimate) -> bool {
-        let (Some(root), true) = (&found.root, found.converged()) else { return false };
-        let mut each = self.errors_and_gaps(found, root).into_iter().zip(&self.scales);
+        let (Some(covariance_factor), true) = (&found.covariance_factor, found.converged()) else {
+            return false;
+        };
+        let mut each = self.errors_and_gaps(found, covariance_factor).into_iter().zip(&self.scales);
         let count = self.defaults.len();
         each.all(|((error, _), scale)| error < NARROW * scale)
             && !self.blamed(found, &vec![1.0; count], &vec![true; count]).contains(&true)
     }
 
-    fn settled(&self, vague: &Estimate, root: &Mat<f64>) -> Vec<bool> {
-        let each = self.errors_and_gaps(vague, root).into_iter().zip(&self.scales);
+    fn settled(&self, vague: &Estimate, covariance_factor: &Mat<f64>) -> Vec<bool> {
+        let each = self.errors_and_gaps(vague, covariance_factor).into_iter().zip(&self.scales);
         each.map(|((error, gap), &scale)| {
             PRIOR_WIDTH * error <= scale || SETTLED * error <= gap.abs()
         })
@@ -186,27 +189,34 @@ impl<'a> Pilot<'a> {
 
     /// The factors that reach any clear estimate which even vague priors would hide. A code such as
     /// 9999 in most rows can make a column's spread that misleading.
-    fn far_beyond(&self, found: &Estimate, root: &Mat<f64>) -> Vec<f64> {
+    fn far_beyond(&self, found: &Estimate, covariance_factor: &Mat<f64>) -> Vec<f64> {
         let factor = |((error, gap), scale): ((f64, f64), &f64)| {
             let is_clear = SETTLED * error <= gap.abs();
             if is_clear && gap.abs() > VAGUE * scale { gap.abs() / scale } else { 1.0 }
         };
-        self.errors_and_gaps(found, root).into_iter().zip(&self.scales).map(factor).collect()
+        self.errors_and_gaps(found, covariance_factor)
+            .into_iter()
+            .zip(&self.scales)
+            .map(factor)
+            .collect()
     }
 
     /// The priors that do most to move or narrow a parameter by more than is allowed.
     fn blamed(&self, found: &Estimate, factors: &[f64], settled: &[bool]) -> Vec<bool> {
         let (mut blamed, count) = (vec![false; factors.len()], self.defaults.len());
-        let (Some(whole), true) = (&found.root, found.converged()) else { return blamed };
+        let (Some(whole), true) = (&found.covariance_factor, found.converged()) else {
+            return blamed;
+        };
         let sizes = self.errors_and_gaps(found, whole);
-        let root = Mat::from_fn(count, whole.ncols(), |k, i| whole[(self.defaults[k], i)]);
+        let covariance_factor =
+            Mat::from_fn(count, whole.ncols(), |k, i| whole[(self.defaults[k], i)]);
         // What each prior takes to be standard Normal, as a function of the parameters.
-        let priors = Mat::from_fn(factors.len(), count, |i, k| match &found.problem.joint {
+        let priors = Mat::from_fn(factors.len(), count, |i, k| match &found.model.joint {
             Joint::Quadratic { factor, .. } if i >= count => factor[(i - count, self.defaults[k])],
             _ => f64::from(i == k) / (self.scales[k] * factors[k]),
         });
         // To first order, with a row for each parameter and a column for each prior that acts on it.
-        let covariances = &root * (&priors * &root).transpose();
+        let covariances = &covariance_factor * (&priors * &covariance_factor).transpose();
         let pulls = &priors * Col::from_fn(count, |k| sizes[k].1);
         for (k, &(error, _)) in sizes.iter().enumerate() {
             let reach = |i: usize| covariances[(k, i)] / error;

@@ -1,6 +1,8 @@
 //! Gradient descent in the user's terms: its start, and its learning rate on standardised columns.
 
-use super::{Estimate, LossChoice, Problem, Regression, Source, first_non_zero, power_of_two};
+use super::{
+    Estimate, LossChoice, Regression, Source, StandardisedModel, first_non_zero, power_of_two,
+};
 use crate::data::Linear;
 use crate::error::Result;
 use crate::family::Kind;
@@ -17,7 +19,7 @@ pub struct Schedule {
 
 /// Where descent begins, and the units of a standardised response and of its cost.
 struct Beginning {
-    line: Linear,
+    coefficients: Linear,
     auxiliaries: Vec<f64>,
     response_unit: f64,
     cost_unit: f64,
@@ -31,14 +33,14 @@ impl Regression<'_> {
     }
 
     /// Least squares is the Gaussian likelihood at any known sigma.
-    pub(super) fn squares_problem(&self, sigma: f64) -> Result<Problem> {
+    pub(super) fn squares_model(&self, sigma: f64) -> Result<StandardisedModel> {
         let unit = power_of_two(self.response_spread());
-        let problem =
-            self.problem(self.kind(), &[(Prior::known(sigma), unit)], unit, self.means().1)?;
-        Ok(Problem {
+        let model =
+            self.standardise(self.kind(), &[(Prior::known(sigma), unit)], unit, self.means().1)?;
+        Ok(StandardisedModel {
             cost_scale: sigma * sigma,
             cost_offset: -self.rows() * (sigma / unit).ln(),
-            ..problem
+            ..model
         })
     }
 
@@ -48,31 +50,36 @@ impl Regression<'_> {
         let sigma =
             self.regress_on_all()?.residual_norm / (self.rows() - self.rank()).max(1.0).sqrt();
         let sigma = sigma.max(1e-6 * spread * self.mean_weight().sqrt());
-        let (line, auxiliaries) = (self.null_line()?, vec![sigma]);
-        let beginning =
-            Beginning { line, auxiliaries, response_unit: spread, cost_unit: spread * spread };
-        self.descend(self.squares_problem(sigma)?, beginning, schedule, false)
+        let (coefficients, auxiliaries) = (self.null_coefficients()?, vec![sigma]);
+        let beginning = Beginning {
+            coefficients,
+            auxiliaries,
+            response_unit: spread,
+            cost_unit: spread * spread,
+        };
+        self.descend(self.squares_model(sigma)?, beginning, schedule, false)
     }
 
-    /// Descends on the problem that Newton's method has shown to have a finite minimum.
+    /// Descends on the model that Newton's method has shown to have a finite minimum.
     pub(super) fn descend_to(
         &self,
         minimum: Estimate,
         loss: Option<LossChoice>,
         schedule: Schedule,
     ) -> Result<Estimate> {
-        let problem = minimum.problem;
-        let mut auxiliaries = problem.layout().neutral_auxiliaries();
-        let (mut line, mut response_unit, mut cost_unit) = (self.null_line()?, 1.0, 1.0);
+        let model = minimum.model;
+        let mut auxiliaries = model.layout().neutral_auxiliaries();
+        let (mut coefficients, mut response_unit, mut cost_unit) =
+            (self.null_coefficients()?, 1.0, 1.0);
         if self.choice().link().is_identity() {
             response_unit = self.response_spread();
             let mut sigma = response_unit;
-            if problem.kind.has_precisions() {
+            if model.kind.has_precisions() {
                 sigma *= self.mean_weight().sqrt();
                 cost_unit = self.mean_weight().recip();
-            } else if matches!(problem.kind, Kind::Family(_) | Kind::Huber { .. }) {
+            } else if matches!(model.kind, Kind::Family(_) | Kind::Huber { .. }) {
                 let scales = self.scales()?;
-                line = self.constant_line(scales.centre);
+                coefficients = self.intercept_only(scales.centre);
                 sigma = first_non_zero([scales.spread, sigma]);
             }
             let others =
@@ -84,30 +91,30 @@ impl Regression<'_> {
             Some(LossChoice::Power(power)) => cost_unit = response_unit.powf(power),
             None => {}
         }
-        let beginning = Beginning { line, auxiliaries, response_unit, cost_unit };
-        self.descend(problem, beginning, schedule, loss.is_none())
+        let beginning = Beginning { coefficients, auxiliaries, response_unit, cost_unit };
+        self.descend(model, beginning, schedule, loss.is_none())
     }
 
     fn descend(
         &self,
-        mut problem: Problem,
+        mut model: StandardisedModel,
         beginning: Beginning,
         schedule: Schedule,
         is_likelihood: bool,
     ) -> Result<Estimate> {
         let Schedule { mut descent, learning_rate, start } = schedule;
-        let (means, layout) = (self.means().0, problem.layout());
+        let (means, layout) = (self.means().0, model.layout());
         if self.specification.origin.is_none() {
-            problem.origin.clone_from(&means);
+            model.origin.clone_from(&means);
         }
-        descent.tolerance = descent.tolerance.map(|tolerance| self.scaled(&problem, tolerance));
+        descent.tolerance = descent.tolerance.map(|tolerance| self.scaled(&model, tolerance));
         descent.rates = learning_rate.map(|rate| {
             let norms = self.statistics.norms();
             let spread =
-                |k: usize| (norms[k] / self.weight().sqrt()).hypot(means[k] - problem.origin[k]);
-            let each = rate * problem.cost_scale / beginning.cost_unit / self.weight();
+                |k: usize| (norms[k] / self.weight().sqrt()).hypot(means[k] - model.origin[k]);
+            let each = rate * model.cost_scale / beginning.cost_unit / self.weight();
             layout.map(|block, index| {
-                let unit = problem.parameters[block.positions.clone()][index].unit;
+                let unit = model.parameters[block.positions.clone()][index].unit;
                 let size = match block.name {
                     BlockName::Intercept(_) => beginning.response_unit / unit,
                     BlockName::Coefficients(_) => {
@@ -118,14 +125,15 @@ impl Regression<'_> {
                 each * size.powi(2)
             })
         });
-        let start = problem.values_of(&start.unwrap_or(beginning.line), &beginning.auxiliaries);
+        let start =
+            model.values_of(&start.unwrap_or(beginning.coefficients), &beginning.auxiliaries);
         // Batches need the whole gradient only as a check and a correction, so statistics will do.
-        let model: Model<'_> = match (descent.batch_size, self.source) {
-            (None, Source::Memory { .. }) => self.model(&problem).without_summaries(),
-            _ => self.model(&problem),
+        let objective: Model<'_> = match (descent.batch_size, self.source) {
+            (None, Source::Memory { .. }) => self.objective(&model).without_summaries(),
+            _ => self.objective(&model),
         };
-        let outcome = descend(&model, &problem.variables(&start), &descent, self.job)?;
-        let mut found = self.estimate(&problem, outcome);
+        let outcome = descend(&objective, &model.variables(&start), &descent, self.job)?;
+        let mut found = self.estimate(&model, outcome);
         let (first, rise) = (found.history[0], found.cost() - found.history[0]);
         let allowed = match descent.batch_size {
             None => 1e-9 * first.abs(),

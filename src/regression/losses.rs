@@ -1,8 +1,8 @@
 //! Minima of the losses that are no likelihoods: powers of the residual, and Huber's.
 
-use super::problem::TOLERANCE;
 use super::query::SampleQuery;
-use super::{Estimate, Problem, Query, Regression, Source, first_non_zero, power_of_two};
+use super::standardised::TOLERANCE;
+use super::{Estimate, Query, Regression, Source, StandardisedModel, first_non_zero, power_of_two};
 use crate::data::Linear;
 use crate::error::{Refusal, Result};
 use crate::family::Kind;
@@ -41,7 +41,7 @@ fn power_kind(power: f64, smoothing: f64) -> Kind {
     if power == 1.0 { Kind::Absolute { smoothing } } else { Kind::Power { power, smoothing } }
 }
 
-/// The root mean square of the loss's slope over the root of its mean curvature.
+/// The root mean square of the loss's derivative over the root of its mean curvature.
 fn error_length(sizes: &[f64], unit: f64, power: f64) -> f64 {
     let largest = first_non_zero([sizes.iter().copied().fold(0.0, f64::max) / unit, 1e-100]);
     let moment = |power: f64| -> f64 {
@@ -74,16 +74,16 @@ impl Regression<'_> {
     }
 
     /// Of the sample's residuals, in increasing order.
-    pub(super) fn residual_sizes(&self, line: &Linear) -> Result<Vec<f64>> {
-        let mut sizes = self.ask(&Query::OfSample(SampleQuery::Excess(line.clone())))?;
+    pub(super) fn residual_sizes(&self, coefficients: &Linear) -> Result<Vec<f64>> {
+        let mut sizes = self.ask(&Query::OfSample(SampleQuery::Excess(coefficients.clone())))?;
         sizes.iter_mut().for_each(|size| *size = size.abs());
         sizes.sort_unstable_by(f64::total_cmp);
         Ok(sizes)
     }
 
-    /// A robust estimate of the noise's standard deviation about a line, above zero.
-    pub(super) fn noise_about(&self, line: &Linear, scales: &Scales) -> Result<f64> {
-        let mut sizes = self.residual_sizes(line)?;
+    /// A robust estimate of the noise's standard deviation about a fit, above zero.
+    pub(super) fn noise_about(&self, coefficients: &Linear, scales: &Scales) -> Result<f64> {
+        let mut sizes = self.residual_sizes(coefficients)?;
         // A fit that passes through some rows says nothing about their noise.
         let passed =
             self.layout().linear().len().min(sizes.len() - 1) * sizes.len() / self.rows() as usize;
@@ -101,63 +101,68 @@ impl Regression<'_> {
             LossChoice::Power(power) => self.high_power(&scales, power),
             LossChoice::Huber if self.rows() == self.rank() => Err(Refusal::NoSpareRows.into()),
             LossChoice::Huber => {
-                let line = self.resistant_line(&scales)?;
-                let scale = self.noise_about(&line, &scales)?;
-                let problem = self.huber_problem(&scales, scale)?;
-                self.newton(&problem, &problem.values_of(&line, &[scale]), TOLERANCE)
+                let coefficients = self.resistant_coefficients(&scales)?;
+                let scale = self.noise_about(&coefficients, &scales)?;
+                let model = self.huber_model(&scales, scale)?;
+                self.newton(&model, &model.values_of(&coefficients, &[scale]), TOLERANCE)
             }
         }
     }
 
     /// For evaluating the loss, with no search.
-    pub(super) fn loss_problem(&self, loss: LossChoice) -> Result<Problem> {
+    pub(super) fn loss_model(&self, loss: LossChoice) -> Result<StandardisedModel> {
         if loss == LossChoice::SQUARES {
-            return self.squares_problem(1.0);
+            return self.squares_model(1.0);
         }
         let scales = self.scales()?;
         match loss {
-            LossChoice::Huber => self.huber_problem(&scales, scales.spread),
-            LossChoice::Power(power) => self.power_problem(power, scales.spread, scales.centre),
+            LossChoice::Huber => self.huber_model(&scales, scales.spread),
+            LossChoice::Power(power) => self.power_model(power, scales.spread, scales.centre),
         }
     }
 
-    fn power_problem(&self, power: f64, size: f64, centre: f64) -> Result<Problem> {
+    fn power_model(&self, power: f64, size: f64, centre: f64) -> Result<StandardisedModel> {
         let unit = power_of_two(size);
-        let problem = self.problem(power_kind(power, 0.0), &[], unit, centre)?;
-        Ok(Problem { cost_scale: unit.powf(power), ..problem })
+        let model = self.standardise(power_kind(power, 0.0), &[], unit, centre)?;
+        Ok(StandardisedModel { cost_scale: unit.powf(power), ..model })
     }
 
-    fn huber_problem(&self, scales: &Scales, size: f64) -> Result<Problem> {
+    fn huber_model(&self, scales: &Scales, size: f64) -> Result<StandardisedModel> {
         let (c, unit) = (HUBER_THRESHOLD, power_of_two(size));
         let outside = 2.0 * normal_cdf(-c);
         // The mean of half the clipped square of a standard Normal, less the fit's share of the rows.
         let clipped_square =
             1.0 - outside - 2.0 * c * normal_log_density(c).exp() + c * c * outside;
-        let level = clipped_square / 2.0 * (self.rows() - self.rank()) / self.rows();
+        let consistency = clipped_square / 2.0 * (self.rows() - self.rank()) / self.rows();
         let scale = (Prior::ABSENT.within(scales.resolution, f64::INFINITY), unit);
-        let problem =
-            self.problem(Kind::Huber { threshold: c, level }, &[scale], unit, scales.centre)?;
-        Ok(Problem { cost_scale: unit, ..problem })
+        let model = self.standardise(
+            Kind::Huber { threshold: c, consistency },
+            &[scale],
+            unit,
+            scales.centre,
+        )?;
+        Ok(StandardisedModel { cost_scale: unit, ..model })
     }
 
-    /// A line that wild responses have not dragged away: about the least absolute deviations.
-    pub(super) fn resistant_line(&self, scales: &Scales) -> Result<Linear> {
-        Ok(self.low_power(scales, 1.0, 0.3)?.line())
+    /// Coefficients that wild responses have not dragged away: about those of the least
+    /// absolute deviations.
+    pub(super) fn resistant_coefficients(&self, scales: &Scales) -> Result<Linear> {
+        Ok(self.low_power(scales, 1.0, 0.3)?.coefficients())
     }
 
     /// Follows the minimum of a smoothed loss from least squares down to no smoothing.
     fn low_power(&self, scales: &Scales, power: f64, final_smoothing: f64) -> Result<Estimate> {
-        let mut problem = self.power_problem(power, scales.spread, scales.centre)?;
-        let line = self.least_squares()?;
-        let mut start = problem.values_of(&line, &[]);
-        let mut smoothing = self.statistics.residual_norm(&line) / self.weight().sqrt();
+        let mut model = self.power_model(power, scales.spread, scales.centre)?;
+        let coefficients = self.least_squares()?;
+        let mut start = model.values_of(&coefficients, &[]);
+        let mut smoothing = self.statistics.residual_norm(&coefficients) / self.weight().sqrt();
         let mut stages: Vec<Estimate> = Vec::new();
         loop {
             smoothing = smoothing.max(scales.finest);
-            let relative = smoothing / problem.unit();
-            problem.kind = power_kind(power, relative);
-            let last = self.newton(&problem, &start, 1e-3 * relative.powf(power / 2.0))?;
-            let enough = final_smoothing * self.noise_about(&last.line(), scales)?;
+            let relative = smoothing / model.unit();
+            model.kind = power_kind(power, relative);
+            let last = self.newton(&model, &start, 1e-3 * relative.powf(power / 2.0))?;
+            let enough = final_smoothing * self.noise_about(&last.coefficients(), scales)?;
             let is_done = smoothing <= enough.max(scales.finest) || !last.converged();
             // Near its end the path is straight, so the last two stages point to the next.
             let before = &stages.last().unwrap_or(&last).values;
@@ -175,8 +180,8 @@ impl Regression<'_> {
         }
         let mut last = joined(stages);
         if power > 1.0 {
-            last.problem.error_length =
-                error_length(&self.residual_sizes(&last.line())?, problem.unit(), power);
+            last.model.error_length =
+                error_length(&self.residual_sizes(&last.coefficients())?, model.unit(), power);
         }
         Ok(last)
     }
@@ -187,28 +192,27 @@ impl Regression<'_> {
         let Source::Memory { rows, .. } = self.source else {
             unreachable!("Python refuses partitions")
         };
-        let mut line = if power <= 4.0 {
+        let mut coefficients = if power <= 4.0 {
             self.least_squares()?
         } else {
-            self.high_power(scales, power / 2.0)?.line()
+            self.high_power(scales, power / 2.0)?.coefficients()
         };
         let (mut stages, mut excess) = (Vec::<Estimate>::new(), vec![0.0; rows.count()]);
         for _ in 0..MAX_RESCALINGS {
-            line.evaluate(&rows.x, rows.offset, Some(rows.y), &mut excess, self.job)?;
+            coefficients.evaluate(&rows.x, rows.offset, Some(rows.y), &mut excess, self.job)?;
             let sizes: Vec<f64> = rows.counted().map(|row| excess[row].abs()).collect();
             let largest = sizes.iter().copied().fold(scales.resolution, f64::max);
             if let Some(last) = stages.last_mut() {
-                last.problem.error_length = error_length(&sizes, last.problem.unit(), power);
-                if !last.converged()
-                    || last.distance <= self.scaled(&last.problem, 10.0 * TOLERANCE)
+                last.model.error_length = error_length(&sizes, last.model.unit(), power);
+                if !last.converged() || last.distance <= self.scaled(&last.model, 10.0 * TOLERANCE)
                 {
                     break;
                 }
             }
-            let mut problem = self.power_problem(power, 2.0 * largest, scales.centre)?;
-            problem.error_length = error_length(&sizes, problem.unit(), power);
-            stages.push(self.newton(&problem, &problem.values_of(&line, &[]), TOLERANCE)?);
-            line = stages[stages.len() - 1].line();
+            let mut model = self.power_model(power, 2.0 * largest, scales.centre)?;
+            model.error_length = error_length(&sizes, model.unit(), power);
+            stages.push(self.newton(&model, &model.values_of(&coefficients, &[]), TOLERANCE)?);
+            coefficients = stages[stages.len() - 1].coefficients();
             if largest <= scales.resolution {
                 break;
             }

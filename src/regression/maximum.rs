@@ -1,9 +1,10 @@
 //! Maximum likelihood and posterior modes: where each kind of family starts, and its limiting cases.
 
-use super::problem::TOLERANCE;
 use super::query::SampleQuery;
+use super::standardised::TOLERANCE;
 use super::{
-    Estimate, LossChoice, Problem, Query, Regression, Schedule, first_non_zero, power_of_two,
+    Estimate, LossChoice, Query, Regression, Schedule, StandardisedModel, first_non_zero,
+    power_of_two,
 };
 use crate::data::Linear;
 use crate::error::Result;
@@ -23,7 +24,7 @@ pub struct Fit {
     pub auxiliaries: Vec<f64>,
     /// Which of those a lower bound holds.
     pub held: Vec<bool>,
-    /// Whether sigma vanishes because the line passes through every row.
+    /// Whether sigma vanishes because the fit passes through every row.
     pub interpolates: bool,
     pub is_near_minimum: bool,
     /// NaN for a loss, as is the log-likelihood of a mean for each row.
@@ -63,8 +64,8 @@ impl Regression<'_> {
         match loss {
             Some(loss) => self.minimise_loss(loss),
             None if self.kind().is_gaussian() => {
-                let (problem, starts) = self.gaussian_starts()?;
-                self.best_from(&problem, &starts)
+                let (model, starts) = self.gaussian_starts()?;
+                self.best_from(&model, &starts)
             }
             None if self.choice().link().is_identity() => self.maximise_heavy_tailed(),
             None => self.maximise_linked(),
@@ -73,21 +74,21 @@ impl Regression<'_> {
 
     /// The estimate, with costs that are whole negative log-likelihoods.
     fn report(&self, mut estimate: Estimate, is_likelihood: bool) -> Result<Fit> {
-        let (problem, layout) = (&estimate.problem, estimate.problem.layout());
+        let (model, layout) = (&estimate.model, estimate.model.layout());
         let mut auxiliaries = estimate.auxiliaries().to_vec();
-        let own = &problem.parameters[layout.auxiliaries()];
+        let own = &model.parameters[layout.auxiliaries()];
         let mut held: Vec<bool> = own
             .iter()
             .zip(&auxiliaries)
             .map(|(one, &value)| !one.prior.is_known() && value == one.prior.low)
             .collect();
-        let interpolates = problem.kind.is_gaussian()
+        let interpolates = model.kind.is_gaussian()
             && self.rows() <= self.rank()
             && estimate.converged()
             && held[0]
             && self.auxiliary_priors()[0].low < auxiliaries[0];
         let is_near_minimum =
-            estimate.converged() || estimate.distance <= self.scaled(problem, NEAR_ENOUGH);
+            estimate.converged() || estimate.distance <= self.scaled(model, NEAR_ENOUGH);
         let (mut log_likelihood, mut saturated) = (f64::NAN, f64::NAN);
         if is_likelihood {
             let declared = self.choice().declaration().auxiliaries;
@@ -106,7 +107,7 @@ impl Regression<'_> {
             let constant;
             [constant, saturated] = self.constants(&auxiliaries)?;
             let cost = match self.specification.has_priors() {
-                true => self.cost(&problem.without_priors(), &estimate.values)?,
+                true => self.cost(&model.without_priors(), &estimate.values)?,
                 false => estimate.cost(),
             };
             log_likelihood = constant - cost * self.rows();
@@ -143,37 +144,38 @@ impl Regression<'_> {
         Ok([found[0], found[1]])
     }
 
-    /// The cost of each of some lines, as a solver's history has it.
+    /// The cost of each of some fits, as a solver's history has it.
     pub fn costs(
         &self,
         loss: Option<LossChoice>,
-        lines: &[Linear],
+        fits: &[Linear],
         auxiliaries: &[f64],
     ) -> Result<Vec<f64>> {
-        let (problem, constant) = match loss {
-            Some(loss) => (self.loss_problem(loss)?, 0.0),
+        let (model, constant) = match loss {
+            Some(loss) => (self.loss_model(loss)?, 0.0),
             None => {
                 let choice = self.choice().simplest(auxiliaries);
                 let priors = self.auxiliary_priors().iter().map(|&prior| (prior, 1.0));
                 let priors: Vec<_> = priors.take(choice.declaration().auxiliaries.len()).collect();
                 (
-                    self.problem(Kind::Family(choice), &priors, 1.0, 0.0)?,
+                    self.standardise(Kind::Family(choice), &priors, 1.0, 0.0)?,
                     self.constants(auxiliaries)?[0],
                 )
             }
         };
-        let auxiliaries = &auxiliaries[..problem.layout().auxiliaries().len()];
-        self.job.begin("costs", lines.len());
-        let cost = |line: &Linear| {
+        let auxiliaries = &auxiliaries[..model.layout().auxiliaries().len()];
+        self.job.begin("costs", fits.len());
+        let cost = |coefficients: &Linear| {
             self.job.advance(1);
-            Ok(self.cost(&problem, &problem.values_of(line, auxiliaries))? - constant / self.rows())
+            Ok(self.cost(&model, &model.values_of(coefficients, auxiliaries))?
+                - constant / self.rows())
         };
-        lines.iter().map(cost).collect()
+        fits.iter().map(cost).collect()
     }
 
     /// About the best linear predictor that is the same in all rows, apart from their offsets.
     /// With no response, it makes a typical mean one, or typical odds even.
-    pub fn overall_level(&self, from_sample: bool, has_response: bool) -> Result<f64> {
+    pub fn null_intercept(&self, from_sample: bool, has_response: bool) -> Result<f64> {
         let (link, weight) = (self.choice().link(), self.weight());
         if link.is_identity() {
             return Ok(self.means().1);
@@ -195,42 +197,47 @@ impl Regression<'_> {
         })
     }
 
-    pub(super) fn null_line(&self) -> Result<Linear> {
-        Ok(self.constant_line(if self.has_intercept() {
-            self.overall_level(true, true)?
+    pub(super) fn null_coefficients(&self) -> Result<Linear> {
+        Ok(self.intercept_only(if self.has_intercept() {
+            self.null_intercept(true, true)?
         } else {
             0.0
         }))
     }
 
     /// The mode can be near the prior or near the data, so the search starts from both.
-    pub(super) fn gaussian_starts(&self) -> Result<(Problem, Vec<Vec<f64>>)> {
-        let (mean, sd, root_weight) = (self.means().1, self.sds().1, self.mean_weight().sqrt());
+    pub(super) fn gaussian_starts(&self) -> Result<(StandardisedModel, Vec<Vec<f64>>)> {
+        let (mean, sd, sqrt_weight) = (self.means().1, self.sds().1, self.mean_weight().sqrt());
         let spread =
             first_non_zero([if self.has_intercept() { sd } else { mean.hypot(sd) }, mean.abs()]);
         let is_wide = self.rows() <= self.rank();
         let least =
             if is_wide { 1e-6 * spread } else { 16.0 * f64::EPSILON * (mean.abs() + spread) };
         let (prior, unit) = (self.auxiliary_priors()[0], power_of_two(spread));
-        let sigma = (prior.within(root_weight * least, f64::INFINITY), unit);
-        let problem = self.problem(self.kind(), &[sigma], unit, mean)?;
-        let mut starts = vec![problem.values_of(&self.null_line()?, &[spread * root_weight])];
+        let sigma = (prior.within(sqrt_weight * least, f64::INFINITY), unit);
+        let model = self.standardise(self.kind(), &[sigma], unit, mean)?;
+        let mut starts = vec![model.values_of(&self.null_coefficients()?, &[spread * sqrt_weight])];
         if !is_wide && !prior.is_known() {
-            let line = self.least_squares()?;
-            starts.push(
-                problem
-                    .values_of(&line, &[self.statistics.residual_norm(&line) / self.rows().sqrt()]),
-            );
+            let coefficients = self.least_squares()?;
+            starts.push(model.values_of(
+                &coefficients,
+                &[self.statistics.residual_norm(&coefficients) / self.rows().sqrt()],
+            ));
         }
-        Ok((problem, starts))
+        Ok((model, starts))
     }
 
-    /// The problem of a family with a link, and a start for each auxiliary, given a rough line.
-    pub(super) fn linked_problem(&self, line: &Linear) -> Result<(Problem, Vec<f64>)> {
+    /// The model of a family with a link, and a start for each auxiliary, given rough coefficients.
+    pub(super) fn linked_model(
+        &self,
+        coefficients: &Linear,
+    ) -> Result<(StandardisedModel, Vec<f64>)> {
         let mut starts = Vec::new();
         if !self.layout().auxiliaries().is_empty() {
-            let found = self
-                .ask(&Query::OfSample(SampleQuery::AuxiliaryStarts(self.choice(), line.clone())))?;
+            let found = self.ask(&Query::OfSample(SampleQuery::AuxiliaryStarts(
+                self.choice(),
+                coefficients.clone(),
+            )))?;
             starts.extend(found.as_chunks().0.iter().map(|&[value, low, high]| Start {
                 value,
                 low,
@@ -240,7 +247,7 @@ impl Regression<'_> {
         let within = |(prior, start): (&Prior, &Start)| (prior.within(start.low, start.high), 1.0);
         let priors: Vec<_> = self.auxiliary_priors().iter().zip(&starts).map(within).collect();
         Ok((
-            self.problem(self.kind(), &priors, 1.0, 0.0)?,
+            self.standardise(self.kind(), &priors, 1.0, 0.0)?,
             starts.iter().map(|start| start.value).collect(),
         ))
     }
@@ -257,39 +264,41 @@ impl Regression<'_> {
         let values: Vec<f64> =
             choice.declaration().auxiliaries.iter().map(|one| one.starts[0]).collect();
         let known: Vec<_> = values.iter().map(|&value| (Prior::known(value), 1.0)).collect();
-        let problem = self.problem(Kind::Family(choice), &known, 1.0, 0.0)?;
-        let start = self.discriminant(choice)?.map_or_else(|| self.null_line(), Ok)?;
-        self.newton(&problem, &problem.values_of(&start, &values), TOLERANCE)
+        let model = self.standardise(Kind::Family(choice), &known, 1.0, 0.0)?;
+        let start = self.discriminant(choice)?.map_or_else(|| self.null_coefficients(), Ok)?;
+        self.newton(&model, &model.values_of(&start, &values), TOLERANCE)
     }
 
     fn maximise_linked(&self) -> Result<Estimate> {
         let pilot = self.pilot()?;
         let declared = self.choice().declaration().auxiliaries;
-        if pilot.is_separated() || (pilot.problem.kind == self.kind() && declared.is_empty()) {
+        if pilot.is_separated() || (pilot.model.kind == self.kind() && declared.is_empty()) {
             return Ok(pilot);
         }
         let Some(last) = declared.last() else {
-            let (line, problem) =
-                (self.null_line()?, Problem { kind: self.kind(), ..pilot.problem.clone() });
+            let (coefficients, model) = (
+                self.null_coefficients()?,
+                StandardisedModel { kind: self.kind(), ..pilot.model.clone() },
+            );
             // Under another link, a search that runs off to infinity can seem to converge.
-            let found = self.newton(&problem, &problem.values_of(&line, &[]), TOLERANCE)?;
+            let found = self.newton(&model, &model.values_of(&coefficients, &[]), TOLERANCE)?;
             return Ok(if pilot.converged() {
                 found
             } else {
                 Estimate { status: pilot.status, ..found }
             });
         };
-        let line = pilot.line();
-        let (problem, mut first) = self.linked_problem(&line)?;
-        let mut found = self.newton(&problem, &problem.values_of(&line, &first), TOLERANCE)?;
-        let position = problem.layout().auxiliary(declared.len() - 1);
-        let prior = problem.parameters[position].prior;
+        let coefficients = pilot.coefficients();
+        let (model, mut first) = self.linked_model(&coefficients)?;
+        let mut found = self.newton(&model, &model.values_of(&coefficients, &first), TOLERANCE)?;
+        let position = model.layout().auxiliary(declared.len() - 1);
+        let prior = model.parameters[position].prior;
         for &other in &last.starts[1..] {
             if prior.low < other && other < prior.high && found.values[position] < other / 2.0 {
                 first[declared.len() - 1] = other;
-                let held = problem.with_priors([(position, Prior::known(other))]);
-                let near = self.newton(&held, &held.values_of(&line, &first), 1.0)?;
-                found = Estimate::lowest([found, self.newton(&problem, &near.values, TOLERANCE)?]);
+                let held = model.with_priors([(position, Prior::known(other))]);
+                let near = self.newton(&held, &held.values_of(&coefficients, &first), 1.0)?;
+                found = Estimate::lowest([found, self.newton(&model, &near.values, TOLERANCE)?]);
             }
         }
         let may_reach_limit =
@@ -320,12 +329,14 @@ impl Regression<'_> {
         {
             return Ok(None);
         }
-        let line = self.least_squares()?;
-        let (noise, variance) =
-            (self.statistics.residual_norm(&line).powi(2) / self.weight(), share * (1.0 - share));
-        let level =
+        let coefficients = self.least_squares()?;
+        let (noise, variance) = (
+            self.statistics.residual_norm(&coefficients).powi(2) / self.weight(),
+            share * (1.0 - share),
+        );
+        let at_origin =
             (share / (1.0 - share)).ln() - (0.5 - share) * (noise.recip() - variance.recip());
-        let coef: Vec<f64> = line.coef.iter().map(|coef| coef.hi / noise).collect();
-        Ok((noise > 0.4 * variance).then(|| Linear::through(level.into(), &means, &coef)))
+        let coef: Vec<f64> = coefficients.coef.iter().map(|coef| coef.hi / noise).collect();
+        Ok((noise > 0.4 * variance).then(|| Linear::through(at_origin.into(), &means, &coef)))
     }
 }

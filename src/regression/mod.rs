@@ -11,9 +11,9 @@ mod heavy_tails;
 mod losses;
 mod maximum;
 mod posterior;
-mod problem;
 mod query;
 mod separation;
+mod standardised;
 mod tails;
 
 pub use approximation::Approximation;
@@ -21,10 +21,10 @@ pub use default_priors::{PRIOR_WIDTH, Widening};
 pub use descent::Schedule;
 pub use losses::LossChoice;
 pub use maximum::Fit;
-pub use posterior::Setting;
-pub use problem::{Estimate, Problem};
+pub use posterior::PreparedPosterior;
 pub use query::{Query, Remote, SAMPLED_ROWS, Source};
 use serde::{Deserialize, Serialize};
+pub use standardised::{Estimate, StandardisedModel};
 
 use crate::data::Linear;
 use crate::error::{Refusal, Result};
@@ -149,7 +149,7 @@ impl Regression<'_> {
     }
 
     /// The linear predictor that is `value` in every row, but for their offsets.
-    fn constant_line(&self, value: f64) -> Linear {
+    fn intercept_only(&self, value: f64) -> Linear {
         Linear { constant: value.into(), coef: vec![0.0.into(); self.layout().columns()] }
     }
 

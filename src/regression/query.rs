@@ -55,12 +55,12 @@ pub enum SampleQuery {
     ResponseScales {
         intercept: bool,
     },
-    /// How far a line lies above each row.
+    /// How far a fit lies above each row.
     Excess(Linear),
-    /// The family's [`Start`]s about a line, end to end.
+    /// The family's [`Start`]s about a fit, end to end.
     AuxiliaryStarts(Choice, Linear),
-    /// Rough lines through some of the rows, end to end.
-    RoughLines(heavy_tails::Subsets),
+    /// Rough fits through some of the rows, end to end.
+    RoughFits(heavy_tails::Subsets),
     /// One if the priors at these positions leave every parameter to the likelihood.
     PriorsGiveWay(Specification, Vec<usize>),
 }
@@ -187,9 +187,9 @@ impl Query {
 impl SampleQuery {
     fn answer(&self, rows: &Rows<'_>, job: &Job) -> Result<Vec<Double>> {
         let (count, response) = (rows.count(), rows.predictors());
-        let excess = |line: &Linear, y: Option<Matrix<'_>>| -> Result<Vec<f64>> {
+        let excess = |coefficients: &Linear, y: Option<Matrix<'_>>| -> Result<Vec<f64>> {
             let mut values = vec![0.0; count];
-            line.evaluate(&rows.x, rows.offset, y, &mut values, job).map(|()| values)
+            coefficients.evaluate(&rows.x, rows.offset, y, &mut values, job).map(|()| values)
         };
         Ok(match self {
             Self::Quartiles => {
@@ -211,8 +211,8 @@ impl SampleQuery {
                 let offset = (0..count).map(|row| rows.offset_of(row).abs()).fold(0.0, f64::max);
                 doubles([centre, if median > 0.0 { median } else { total / count as f64 }, offset])
             }
-            Self::Excess(line) => doubles(excess(line, Some(rows.y))?),
-            Self::AuxiliaryStarts(choice, line) => {
+            Self::Excess(coefficients) => doubles(excess(coefficients, Some(rows.y))?),
+            Self::AuxiliaryStarts(choice, coefficients) => {
                 struct Starts(Vec<Fitted>);
 
                 impl WithFamily for Starts {
@@ -227,11 +227,12 @@ impl SampleQuery {
                     y: rows.y.get(row, 0),
                     mean: choice.link().mean(predictor.min(300.0)),
                 };
-                let fitted = excess(line, None)?.into_iter().enumerate().map(fitted).collect();
+                let fitted =
+                    excess(coefficients, None)?.into_iter().enumerate().map(fitted).collect();
                 let starts = choice.family.with(Starts(fitted));
                 doubles(starts.iter().flat_map(|start| [start.value, start.low, start.high]))
             }
-            Self::RoughLines(subsets) => subsets.lines(rows, job)?,
+            Self::RoughFits(subsets) => subsets.fits(rows, job)?,
             Self::PriorsGiveWay(specification, defaults) => {
                 doubles([default_priors::give_way(specification, defaults, rows, job)?.into()])
             }

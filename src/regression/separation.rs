@@ -1,7 +1,7 @@
 //! Finds the columns that send a likelihood's maximum to infinity.
 
-use super::problem::TOLERANCE;
-use super::{Estimate, Problem, Query, Regression};
+use super::standardised::TOLERANCE;
+use super::{Estimate, Query, Regression, StandardisedModel};
 use crate::error::{Error, Refusal, Result};
 use crate::family::{Kind, Support};
 use crate::model::{Joint, Prior};
@@ -34,7 +34,7 @@ impl Regression<'_> {
             linear.coefficients().map(|j| (found.values[j].abs() / errors[j]).max(0.0)).collect();
         let leading = by_size(&runs);
         for count in 1..=leading.len().min(MAX_REFITS) {
-            let refit = self.on_columns(&found.problem, &leading[..count])?;
+            let refit = self.on_columns(&found.model, &leading[..count])?;
             if refit.is_separated() {
                 return Err(self.explain_separation(&refit)?);
             }
@@ -65,7 +65,7 @@ impl Regression<'_> {
         let largest = moves.iter().copied().fold(0.0, f64::max);
         involved.retain(|&column| moves[column] > NEGLIGIBLE * largest);
         for count in 1..involved.len().min(MAX_REFITS + 1) {
-            if self.on_columns(&found.problem, &involved[..count])?.status == found.status {
+            if self.on_columns(&found.model, &involved[..count])?.status == found.status {
                 involved.truncate(count);
                 break;
             }
@@ -75,24 +75,28 @@ impl Regression<'_> {
     }
 
     /// The canonical family's fit on the intercept and some of the columns.
-    fn on_columns(&self, problem: &Problem, columns: &[usize]) -> Result<Estimate> {
+    fn on_columns(&self, model: &StandardisedModel, columns: &[usize]) -> Result<Estimate> {
         let linear = self.linear();
         let others = linear.coefficients().filter(|&j| !columns.contains(&linear.column(j)));
-        self.canonical_fit(problem.with_priors(others.map(|j| (j, Prior::known(0.0)))), TOLERANCE)
+        self.canonical_fit(model.with_priors(others.map(|j| (j, Prior::known(0.0)))), TOLERANCE)
     }
 
     /// The same with only these parameters, under no prior.
-    pub(super) fn on_parameters(&self, problem: &Problem, free: &[usize]) -> Result<Estimate> {
+    pub(super) fn on_parameters(
+        &self,
+        model: &StandardisedModel,
+        free: &[usize],
+    ) -> Result<Estimate> {
         let prior =
             |j: usize| (j, if free.contains(&j) { Prior::ABSENT } else { Prior::known(0.0) });
-        let alone = problem.with_priors(self.layout().linear().map(prior));
-        self.canonical_fit(Problem { joint: Joint::Independent, ..alone }, 1e-3)
+        let alone = model.with_priors(self.layout().linear().map(prior));
+        self.canonical_fit(StandardisedModel { joint: Joint::Independent, ..alone }, 1e-3)
     }
 
-    fn canonical_fit(&self, mut problem: Problem, tolerance: f64) -> Result<Estimate> {
-        problem.kind = Kind::Family(self.canonical());
-        problem.parameters.truncate(problem.layout().size());
-        let auxiliaries = problem.layout().neutral_auxiliaries();
-        self.newton(&problem, &problem.values_of(&self.null_line()?, &auxiliaries), tolerance)
+    fn canonical_fit(&self, mut model: StandardisedModel, tolerance: f64) -> Result<Estimate> {
+        model.kind = Kind::Family(self.canonical());
+        model.parameters.truncate(model.layout().size());
+        let auxiliaries = model.layout().neutral_auxiliaries();
+        self.newton(&model, &model.values_of(&self.null_coefficients()?, &auxiliaries), tolerance)
     }
 }

@@ -3,7 +3,7 @@
 //! A finite sample always has moments, so these are worked out from the priors and the data.
 
 use super::separation::{NEGLIGIBLE, by_size};
-use super::{Problem, Query, Regression, Source};
+use super::{Query, Regression, Source, StandardisedModel};
 use crate::error::{Refusal, Result};
 use crate::family::UpperTail;
 use crate::layout::LinearPredictor;
@@ -19,7 +19,7 @@ const MAX_PAIRED: usize = 5;
 /// A dependence holds at a point if it misses by less than this share of its terms.
 const DEPENDENCE_TOLERANCE: f64 = 1e-7;
 
-/// For each of a problem's parameters, with the intercept at zero.
+/// For each of a model's parameters, with the intercept at zero.
 pub struct Tails {
     /// The marginal density falls as this power. Up to 2 it has no mean, and up to 3 no variance.
     pub powers: Vec<f64>,
@@ -49,7 +49,7 @@ impl Tails {
 
 struct Finder<'a> {
     regression: Regression<'a>,
-    problem: &'a Problem,
+    model: &'a StandardisedModel,
     linear: LinearPredictor,
     /// The intercept and coefficients that have improper priors.
     flat: Vec<usize>,
@@ -60,22 +60,22 @@ struct Finder<'a> {
 
 impl Regression<'_> {
     /// It fails if the posterior is improper.
-    pub(super) fn tails(&self, problem: &Problem) -> Result<Tails> {
-        let layout = problem.layout();
+    pub(super) fn tails(&self, model: &StandardisedModel) -> Result<Tails> {
+        let layout = model.layout();
         let tails = Tails {
             powers: vec![f64::INFINITY; layout.size()],
             signs: vec![0.0; layout.size()],
             heavy: Vec::new(),
         };
-        if let Joint::Conjugate { .. } = problem.joint {
+        if let Joint::Conjugate { .. } = model.joint {
             return Ok(tails);
         }
-        let prior = |j: usize| problem.parameters[j].prior;
+        let prior = |j: usize| model.parameters[j].prior;
         let flat: Vec<usize> = layout.linear().filter(|&j| !prior(j).is_proper()).collect();
-        let spreads = layout.join(1.0, &self.spreads_about(&problem.origin), &[]);
-        let most = HEAVY_DF.max(flat.len() as f64 + 2.0);
+        let spreads = layout.join(1.0, &self.spreads_about(&model.origin), &[]);
+        let max_df = HEAVY_DF.max(flat.len() as f64 + 2.0);
         let mut finder =
-            Finder { regression: *self, problem, linear: layout.only(), flat, spreads, tails };
+            Finder { regression: *self, model, linear: layout.only(), flat, spreads, tails };
         // The parameters whose priors have heavy tails that the data may bound, and their freedom.
         let mut freedom = Vec::new();
         for j in layout.linear().filter(|&j| prior(j).is_proper()) {
@@ -89,7 +89,7 @@ impl Regression<'_> {
                     .iter()
                     .filter(|&&k| moves[k] != 0.0 || k == finder.linear.intercept());
                 finder.tails.heavy.extend(std::iter::once(&j).chain(carried));
-            } else if df <= most {
+            } else if df <= max_df {
                 freedom.push((j, df));
             }
         }
@@ -106,7 +106,7 @@ impl Finder<'_> {
     /// The data then leave that parameter with its prior.
     fn ridge(&self, j: usize) -> Result<Option<Vec<f64>>> {
         let (regression, layout, origin) =
-            (self.regression, self.problem.layout(), &self.problem.origin);
+            (self.regression, self.model.layout(), &self.model.origin);
         let is_free = |k: usize| k == j || self.flat.contains(&k);
         let columns: Vec<usize> = self
             .linear
@@ -122,19 +122,19 @@ impl Finder<'_> {
         let (spreads, gaps) = (regression.spreads_about(&centre), difference(origin, &centre));
         let mut ridges = Vec::new();
         for dependence in regression.regress(&columns)?.dependencies.row_iter() {
-            let mut slopes = vec![0.0; layout.columns()];
+            let mut coefficients = vec![0.0; layout.columns()];
             columns
                 .iter()
                 .zip(dependence.iter())
-                .for_each(|(&column, &slope)| slopes[column] = slope);
+                .for_each(|(&column, &coefficient)| coefficients[column] = coefficient);
             let rounding = |k: usize| {
-                slopes[k].abs()
+                coefficients[k].abs()
                     * (DEPENDENCE_TOLERANCE * (gaps[k].abs() + spreads[k])
                         + 8.0 * f64::EPSILON * centre[k].abs())
             };
-            let level = dot(&slopes, &gaps);
-            let is_zero = level.abs() <= (0..layout.columns()).map(rounding).sum();
-            ridges.push(layout.join(if is_zero { 0.0 } else { level }, &slopes, &[]));
+            let at_origin = dot(&coefficients, &gaps);
+            let is_zero = at_origin.abs() <= (0..layout.columns()).map(rounding).sum();
+            ridges.push(layout.join(if is_zero { 0.0 } else { at_origin }, &coefficients, &[]));
         }
         // Under a proper prior the intercept stays, so one dependence is spent on holding it.
         let first = ridges.iter().position(|ridge| ridge[self.linear.intercept()] != 0.0);
@@ -160,14 +160,14 @@ impl Finder<'_> {
         let kept =
             |pair: (&f64, &f64)| if size(pair) >= NEGLIGIBLE * largest { *pair.0 } else { 0.0 };
         let mut moves: Vec<f64> = step.iter().zip(spreads).map(kept).collect();
-        let terms = self.problem.origin.iter().zip(&moves[self.linear.coefficients()]);
+        let terms = self.model.origin.iter().zip(&moves[self.linear.coefficients()]);
         let terms: Vec<f64> = terms
             .map(|(origin, moved)| -origin * moved)
             .chain([moves[self.linear.intercept()]])
             .collect();
         let (total, scale) = (
             terms.iter().sum::<f64>(),
-            terms.iter().fold(largest, |most, term| term.abs().max(most)),
+            terms.iter().fold(largest, |max_df, term| term.abs().max(max_df)),
         );
         moves[self.linear.intercept()] = if total.abs() > NEGLIGIBLE * scale { total } else { 0.0 };
         moves
@@ -176,11 +176,11 @@ impl Finder<'_> {
     /// Along a separating direction the likelihood levels off, which leaves the priors' own tails
     /// (Ghosh, Li and Mitra, 2018). Under complete separation, those directions fill a cone.
     fn separation_tails(&mut self, freedom: &[(usize, f64)]) -> Result<()> {
-        let (regression, problem, flat) = (self.regression, self.problem, self.flat.clone());
+        let (regression, model, flat) = (self.regression, self.model, self.flat.clone());
         let freeing = |chosen: &[(usize, f64)]| {
             let free: Vec<usize> =
                 flat.iter().copied().chain(chosen.iter().map(|&(j, _)| j)).collect();
-            regression.on_parameters(problem, &free)
+            regression.on_parameters(model, &free)
         };
         if !flat.is_empty() {
             regression.refuse_separation(&freeing(&[])?)?;
@@ -220,7 +220,7 @@ impl Finder<'_> {
             // A half prior rules out one side.
             if chosen
                 .iter()
-                .any(|&(j, _)| found.step[j] < 0.0 && problem.parameters[j].prior.low >= 0.0)
+                .any(|&(j, _)| found.step[j] < 0.0 && model.parameters[j].prior.low >= 0.0)
             {
                 continue;
             }
@@ -243,7 +243,7 @@ impl Finder<'_> {
     fn outlier_tails(&mut self, df: f64) -> Result<()> {
         let is_alone = |j: usize| {
             self.flat.contains(&self.linear.intercept())
-                || self.problem.origin[self.linear.column(j)] == 0.0
+                || self.model.origin[self.linear.column(j)] == 0.0
         };
         let free: Vec<usize> =
             self.linear.coefficients().filter(|&j| self.flat.contains(&j) && is_alone(j)).collect();
@@ -265,8 +265,8 @@ impl Finder<'_> {
     /// Rows make a large value less likely, and each flat coefficient takes one row's say away.
     fn auxiliary_tails(&mut self) -> Result<()> {
         let regression = self.regression;
-        for (j, auxiliary) in self.problem.layout().declared() {
-            let (prior, flat) = (self.problem.parameters[j].prior, self.flat.len());
+        for (j, auxiliary) in self.model.layout().declared() {
+            let (prior, flat) = (self.model.parameters[j].prior, self.flat.len());
             if prior.is_known() && auxiliary.upper_tail == UpperTail::Level {
                 self.outlier_tails(prior.low)?;
             }

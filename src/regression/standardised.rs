@@ -1,4 +1,4 @@
-//! One function to minimise, in units that suit it, and what comes of minimising it.
+//! A model in units that suit the solvers, and the estimate that comes of minimising it.
 
 use faer::Mat;
 
@@ -16,23 +16,23 @@ use crate::optimize::{Curvature, Objective, Outcome, Status, kinks, newton};
 /// In standard errors. The step of this length is still taken, and leaves about its square.
 pub const TOLERANCE: f64 = 1e-6;
 
-/// Its values are in the user's units, and follow its layout. The intercept is the linear predictor at
-/// `origin`, less the response's centre.
+/// Its values are in the user's units, and follow its layout. The intercept is the linear predictor
+/// at `origin`, less the response's centre.
 #[derive(Clone)]
-pub struct Problem {
+pub struct StandardisedModel {
     pub kind: Kind,
     pub units: Standardisation,
     pub origin: Vec<f64>,
     pub parameters: Vec<Parameter>,
     pub joint: Joint,
-    /// The cost that users see is `(the model's value + cost_offset) * cost_scale / rows`.
+    /// The cost that users see is `(the objective's value + cost_offset) * cost_scale / rows`.
     pub cost_offset: f64,
     pub cost_scale: f64,
     /// About how long a standard error is under the Hessian: one, for a likelihood.
     pub error_length: f64,
 }
 
-impl Problem {
+impl StandardisedModel {
     pub fn layout(&self) -> Layout {
         Layout::of(self.kind, self.units.predictors())
     }
@@ -47,22 +47,22 @@ impl Problem {
         (0..self.parameters.len()).filter(|&j| !self.parameters[j].prior.is_known()).collect()
     }
 
-    pub fn values_of(&self, line: &Linear, auxiliaries: &[f64]) -> Vec<f64> {
-        let coef: Vec<f64> = line.coef.iter().map(|coef| coef.hi).collect();
+    pub fn values_of(&self, coefficients: &Linear, auxiliaries: &[f64]) -> Vec<f64> {
+        let coef: Vec<f64> = coefficients.coef.iter().map(|coef| coef.hi).collect();
         self.layout().join(
-            (line.at(&self.origin) - self.units.centre.into()).hi,
+            (coefficients.at(&self.origin) - self.units.centre.into()).hi,
             &coef,
             auxiliaries,
         )
     }
 
-    pub fn line(&self, values: &[f64]) -> Linear {
+    pub fn coefficients(&self, values: &[f64]) -> Linear {
         let linear = self.layout().only();
-        let level = Double::from(self.units.centre) + values[linear.intercept()].into();
-        Linear::through(level, &self.origin, &values[linear.coefficients()])
+        let at_origin = Double::from(self.units.centre) + values[linear.intercept()].into();
+        Linear::through(at_origin, &self.origin, &values[linear.coefficients()])
     }
 
-    /// The model's variables for these values, moved where the priors allow.
+    /// The objective's variables for these values, moved where the priors allow.
     pub fn variables(&self, values: &[f64]) -> Vec<f64> {
         let variable = |(one, &value): (&Parameter, &f64)| one.variable(one.prior.inside(value));
         self.parameters.iter().zip(values).map(variable).collect()
@@ -82,27 +82,27 @@ impl Problem {
         self.parameters.iter().zip(&variables).map(value).collect()
     }
 
-    /// The same problem with other priors at some positions.
+    /// The same model with other priors at some positions.
     pub fn with_priors(&self, priors: impl IntoIterator<Item = (usize, Prior)>) -> Self {
-        let mut problem = self.clone();
-        priors.into_iter().for_each(|(j, prior)| problem.parameters[j].prior = prior);
-        problem
+        let mut model = self.clone();
+        priors.into_iter().for_each(|(j, prior)| model.parameters[j].prior = prior);
+        model
     }
 
     /// It keeps the bounds, and any prior that changes what the variables mean.
     pub fn without_priors(&self) -> Self {
-        let mut problem = self.clone();
-        problem.parameters.iter_mut().for_each(|one| one.prior.shape = Shape::Flat);
-        if let Joint::Quadratic { .. } = problem.joint {
-            problem.joint = Joint::Independent;
+        let mut model = self.clone();
+        model.parameters.iter_mut().for_each(|one| one.prior.shape = Shape::Flat);
+        if let Joint::Quadratic { .. } = model.joint {
+            model.joint = Joint::Independent;
         }
-        problem
+        model
     }
 }
 
 #[derive(Clone)]
 pub struct Estimate {
-    pub problem: Problem,
+    pub model: StandardisedModel,
     pub values: Vec<f64>,
     pub status: Status,
     /// The cost at the start and after each step.
@@ -113,7 +113,7 @@ pub struct Estimate {
     pub step: Vec<f64>,
     pub distance: f64,
     /// Times its transpose, the inverse Hessian. The auxiliaries' rows are for their variables.
-    pub root: Option<Mat<f64>>,
+    pub covariance_factor: Option<Mat<f64>>,
 }
 
 impl Estimate {
@@ -129,12 +129,12 @@ impl Estimate {
         self.history[self.history.len() - 1]
     }
 
-    pub fn line(&self) -> Linear {
-        self.problem.line(&self.values)
+    pub fn coefficients(&self) -> Linear {
+        self.model.coefficients(&self.values)
     }
 
     pub fn auxiliaries(&self) -> &[f64] {
-        &self.values[self.problem.layout().auxiliaries()]
+        &self.values[self.model.layout().auxiliaries()]
     }
 
     /// The one of least cost, among those that converged if any did.
@@ -149,13 +149,13 @@ impl Estimate {
 impl Regression<'_> {
     /// `unit` is a power of two near the noise, and `centre` a typical response. Each auxiliary
     /// comes with a unit of its own.
-    pub(super) fn problem(
+    pub(super) fn standardise(
         &self,
         kind: Kind,
         auxiliaries: &[(Prior, f64)],
         unit: f64,
         centre: f64,
-    ) -> Result<Problem> {
+    ) -> Result<StandardisedModel> {
         let (specification, layout) = (self.specification, self.layout());
         let shift = match self.source {
             _ if !self.has_intercept() => vec![0.0; layout.columns()],
@@ -183,7 +183,7 @@ impl Regression<'_> {
             return Err(Error::NotFinite);
         }
         let count = if kind.has_precisions() { self.rows() } else { self.weight() };
-        Ok(Problem {
+        Ok(StandardisedModel {
             kind,
             units: Standardisation { shift, scale, centre, response_scale: unit.recip() },
             origin,
@@ -197,7 +197,7 @@ impl Regression<'_> {
 
     /// An estimate as the likelihood takes it.
     pub fn point_in_units(&self, estimate: &Estimate) -> Vec<f64> {
-        self.model(&estimate.problem).in_units(estimate.problem.variables(&estimate.values))
+        self.objective(&estimate.model).in_units(estimate.model.variables(&estimate.values))
     }
 
     pub(super) fn quartiles(&self) -> Result<Vec<[f64; 3]>> {
@@ -205,70 +205,75 @@ impl Regression<'_> {
     }
 
     /// A Gaussian one reads the rows only for batches.
-    pub(super) fn model<'b>(&'b self, problem: &'b Problem) -> Model<'b> {
-        let Problem { kind, units, origin, parameters, joint, .. } = problem;
+    pub(super) fn objective<'b>(&'b self, model: &'b StandardisedModel) -> Model<'b> {
+        let StandardisedModel { kind, units, origin, parameters, joint, .. } = model;
         let likelihood = self.source.likelihood(*kind, units);
         Model::new(self.statistics, units, likelihood, origin, parameters, joint).summarised()
     }
 
     /// A distance in standard errors as a solver measures it, whatever the weights' units.
-    pub(super) fn scaled(&self, problem: &Problem, distance: f64) -> f64 {
-        let weight = if problem.kind.has_precisions() { 1.0 } else { self.mean_weight() };
-        distance * problem.error_length * weight.sqrt()
+    pub(super) fn scaled(&self, model: &StandardisedModel, distance: f64) -> f64 {
+        let weight = if model.kind.has_precisions() { 1.0 } else { self.mean_weight() };
+        distance * model.error_length * weight.sqrt()
     }
 
     pub(super) fn newton(
         &self,
-        problem: &Problem,
+        model: &StandardisedModel,
         start: &[f64],
         tolerance: f64,
     ) -> Result<Estimate> {
-        let (model, tolerance) = (self.model(problem), self.scaled(problem, tolerance));
-        Ok(self.estimate(problem, newton(&model, &problem.variables(start), tolerance, self.job)?))
+        let (objective, tolerance) = (self.objective(model), self.scaled(model, tolerance));
+        Ok(self.estimate(model, newton(&objective, &model.variables(start), tolerance, self.job)?))
     }
 
-    pub(super) fn best_from(&self, problem: &Problem, starts: &[Vec<f64>]) -> Result<Estimate> {
-        let each = starts.iter().map(|start| self.newton(problem, start, TOLERANCE));
+    pub(super) fn best_from(
+        &self,
+        model: &StandardisedModel,
+        starts: &[Vec<f64>],
+    ) -> Result<Estimate> {
+        let each = starts.iter().map(|start| self.newton(model, start, TOLERANCE));
         Ok(Estimate::lowest(each.collect::<Result<Vec<_>>>()?))
     }
 
-    fn cost_of(&self, problem: &Problem, value: f64) -> f64 {
-        (value + problem.cost_offset) * (problem.cost_scale / self.rows())
+    fn cost_of(&self, model: &StandardisedModel, value: f64) -> f64 {
+        (value + model.cost_offset) * (model.cost_scale / self.rows())
     }
 
-    pub(super) fn cost(&self, problem: &Problem, values: &[f64]) -> Result<f64> {
-        let (model, point) = (self.model(problem), problem.variables(values));
-        let value = model.evaluate(&point, Order::Gradient, self.job)?.value;
-        Ok(self.cost_of(problem, value + kinks(model.limits(), &point)))
+    pub(super) fn cost(&self, model: &StandardisedModel, values: &[f64]) -> Result<f64> {
+        let (objective, point) = (self.objective(model), model.variables(values));
+        let value = objective.evaluate(&point, Order::Gradient, self.job)?.value;
+        Ok(self.cost_of(model, value + kinks(objective.limits(), &point)))
     }
 
-    pub(super) fn estimate(&self, problem: &Problem, outcome: Outcome) -> Estimate {
-        let units: Vec<f64> = problem
+    pub(super) fn estimate(&self, model: &StandardisedModel, outcome: Outcome) -> Estimate {
+        let units: Vec<f64> = model
             .parameters
             .iter()
             .map(|one| if one.is_constrained() { 1.0 } else { one.unit })
             .collect();
-        let root = outcome.curvature.map(|Curvature { free, factor }| {
-            let mut root = Mat::zeros(units.len(), free.len());
+        let covariance_factor = outcome.curvature.map(|Curvature { free, factor }| {
+            let mut covariance_factor = Mat::zeros(units.len(), free.len());
             for (k, &j) in free.iter().enumerate() {
-                (k..free.len()).for_each(|i| root[(j, i)] = factor.inverse[(i, k)] * units[j]);
+                (k..free.len())
+                    .for_each(|i| covariance_factor[(j, i)] = factor.inverse[(i, k)] * units[j]);
             }
-            root
+            covariance_factor
         });
         Estimate {
-            problem: problem.clone(),
-            values: problem.values(&outcome.point),
+            model: model.clone(),
+            values: model.values(&outcome.point),
             status: outcome.status,
-            history: outcome.history.iter().map(|&value| self.cost_of(problem, value)).collect(),
-            path: outcome.path.iter().map(|point| problem.values(point)).collect(),
+            history: outcome.history.iter().map(|&value| self.cost_of(model, value)).collect(),
+            path: outcome.path.iter().map(|point| model.values(point)).collect(),
             step: outcome.step.iter().zip(&units).map(|(step, unit)| step * unit).collect(),
             distance: outcome.distance,
-            root,
+            covariance_factor,
         }
     }
 }
 
-/// The intercept at zero of the line whose value at `origin` is `level`.
-pub(super) fn intercept_of(level: f64, origin: &[f64], coef: &[f64]) -> f64 {
-    level - dot(origin, coef)
+/// The intercept at zero, from that at `origin`.
+pub(super) fn intercept_of(at_origin: f64, origin: &[f64], coef: &[f64]) -> f64 {
+    at_origin - dot(origin, coef)
 }
