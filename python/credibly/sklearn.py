@@ -5,6 +5,7 @@ that returns, without the training rows.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +15,12 @@ from credibly.api.fit import fit
 from credibly.api.posterior import posterior
 from credibly.api.statistics import SufficientStatistics
 from credibly.data.rows import NewRows
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import InputError, counted, import_extra, warn
 from credibly.formula.expansion import MAX_EXPANDED_VALUES
+from credibly.model.descent import GradientDescent
 from credibly.model.family import FAMILIES, family_named
+from credibly.model.prior import Prior
 from credibly.numeric import Array, whole_if_near
 from credibly.tables.faults import check_weights
 from credibly.tables.table import Table, check_aligned, read_vector
@@ -33,6 +37,15 @@ __all__ = ["BayesianClassifier", "BayesianRegressor", "Classifier", "Regressor"]
 # Up to this many values, sorting the rows costs little beside sampling.
 MAX_SORTED_VALUES = 2**16
 _READING: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class _Aligned:
+    """It goes before scikit-learn's mixins, whose `score` would pair rows by position."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² or the accuracy, once any pandas indexes are seen to agree."""
+        _check_indexes(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))  # type: ignore[misc]
 
 
 class _Estimator(BaseEstimator):
@@ -84,10 +97,8 @@ class _Estimator(BaseEstimator):
             f"The training rows do not fix {counted(int(unknown.sum()), 'prediction')}, for which "
             "the coefficients that were left out are taken to be 0."
         )
-        new = NewRows(rows.values)
-        return np.asarray(
-            (result.predictor.expected if method == "predict" else result.predictor.linear)(new)
-        )
+        predict = result.predictor.expected if method == "predict" else result.predictor.linear
+        return np.asarray(predict(NewRows(rows.values)))
 
     @property
     def result_(self) -> Any:
@@ -105,7 +116,7 @@ class _Estimator(BaseEstimator):
         return tags
 
 
-class _Regressor(RegressorMixin, _Estimator):
+class _Regressor(_Aligned, RegressorMixin, _Estimator):
     def _is_exact(self) -> bool:
         """Whether the statistics of the rows are all that a fit needs."""
         return self.family in FAMILIES and family_named(self.family).has_statistics
@@ -119,11 +130,6 @@ class _Regressor(RegressorMixin, _Estimator):
             found = result.model.statistics
             self.statistics_ = SufficientStatistics(found.sums, found.schema, found.n_dropped)
         return self
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², once any pandas indexes are seen to agree."""
-        _check_indexes(X=X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, y, sample_weight))
 
     def _for_response(self, y: Array, rows: dict[str, Any]) -> dict[str, Any]:
         """The arguments beside the rows, as this response needs them."""
@@ -153,13 +159,12 @@ class _Regressor(RegressorMixin, _Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = (
-            self.family in FAMILIES and not family_named(self.family).is_additive
-        )
+        is_known = self.family in FAMILIES
+        tags.target_tags.positive_only = is_known and not family_named(self.family).is_additive
         return tags
 
 
-class _Classifier(ClassifierMixin, _Estimator):
+class _Classifier(_Aligned, ClassifierMixin, _Estimator):
     family = "binomial"
 
     def _classify(self, X: Any, y: Any, sample_weight: Any, weights: Any = None) -> Self:
@@ -183,11 +188,6 @@ class _Classifier(ClassifierMixin, _Estimator):
     @property
     def intercept_(self) -> Array:
         return np.array([self.result_.intercept])
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy, once any pandas indexes are seen to agree."""
-        _check_indexes(X=X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, y, sample_weight))
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, as rows by classes."""
@@ -249,40 +249,30 @@ def _seed(random_state: Any) -> Any:
     return random_state
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Regressor(_Regressor):
     """`credibly.fit` for a numeric response. By default, least squares."""
 
     _verb = staticmethod(fit)
 
-    def __init__(
-        self,
-        *,
-        family: str = "gaussian",
-        prior: Any = None,
-        loss: str | float = "squared",
-        solver: Any = None,
-        fit_intercept: bool = True,
-        threads: int | None = None,
-    ) -> None:
-        self.family, self.prior, self.loss, self.solver = family, prior, loss, solver
-        self.fit_intercept, self.threads = fit_intercept, threads
+    family: str = "gaussian"
+    prior: Prior | str | None = None
+    loss: str | float = "squared"
+    solver: GradientDescent | None = None
+    fit_intercept: bool = True
+    threads: int | None = None
 
     def _is_exact(self) -> bool:
         return super()._is_exact() and self.loss == "squared" and self.solver is None
 
     def _for_response(self, y: Array, rows: dict[str, Any]) -> dict[str, Any]:
         """Rates are fitted by quasi-likelihood. Their weights are exposures, not repeats."""
-        if (
-            not family_named(self.family).support.allows_fractions
-            or self.prior is not None
-            or not np.any(y % 1)
-        ):
+        allows_rates = family_named(self.family).support.allows_fractions and self.prior is None
+        if not (allows_rates and np.any(y % 1)):
             return rows
         weights = np.broadcast_to(rows.get("frequencies", 1.0) * rows.get("weights", 1.0), len(y))
-        return {
-            "weights": weights / (weights[weights > 0].mean() if weights.any() else 1),
-            "cov": "HC0",
-        }
+        mean = weights[weights > 0].mean() if weights.any() else 1
+        return {"weights": weights / mean, "cov": "HC0"}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._regress(X, y, sample_weight)
@@ -293,6 +283,7 @@ class Regressor(_Regressor):
         return self._add(X, y, sample_weight)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BayesianRegressor(_Regressor):
     """`credibly.posterior` for a numeric response.
 
@@ -301,21 +292,14 @@ class BayesianRegressor(_Regressor):
 
     _verb = staticmethod(posterior)
 
-    def __init__(
-        self,
-        *,
-        family: str = "gaussian",
-        prior: Any = None,
-        method: str = "auto",
-        draws: int = 1000,
-        chains: int = 4,
-        fit_intercept: bool = True,
-        random_state: Any = None,
-        threads: int | None = None,
-    ) -> None:
-        self.family, self.prior, self.method = family, prior, method
-        self.draws, self.chains, self.random_state = draws, chains, random_state
-        self.fit_intercept, self.threads = fit_intercept, threads
+    family: str = "gaussian"
+    prior: Prior | NormalInverseGamma | str | None = None
+    method: str = "auto"
+    draws: int = 1000
+    chains: int = 4
+    fit_intercept: bool = True
+    random_state: int | np.random.RandomState | None = None
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Self:
         return self._regress(X, y, sample_weight, weights)
@@ -326,21 +310,16 @@ class BayesianRegressor(_Regressor):
         return self._add(X, y, sample_weight, weights)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(_Classifier):
     """Logistic regression by `credibly.fit`. Unlike scikit-learn's, it has no default penalty."""
 
     _verb = staticmethod(fit)
 
-    def __init__(
-        self,
-        *,
-        prior: Any = None,
-        solver: Any = None,
-        fit_intercept: bool = True,
-        threads: int | None = None,
-    ) -> None:
-        self.prior, self.solver = prior, solver
-        self.fit_intercept, self.threads = fit_intercept, threads
+    prior: Prior | None = None
+    solver: GradientDescent | None = None
+    fit_intercept: bool = True
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._classify(X, y, sample_weight)
@@ -350,24 +329,19 @@ class Classifier(_Classifier):
         return self._predicted(X, "predict_linear")
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BayesianClassifier(_Classifier):
     """Logistic regression by `credibly.posterior`. Probabilities are averaged over the draws."""
 
     _verb = staticmethod(posterior)
 
-    def __init__(
-        self,
-        *,
-        prior: Any = None,
-        method: str = "auto",
-        draws: int = 1000,
-        chains: int = 4,
-        fit_intercept: bool = True,
-        random_state: Any = None,
-        threads: int | None = None,
-    ) -> None:
-        self.prior, self.method, self.draws, self.chains = prior, method, draws, chains
-        self.fit_intercept, self.random_state, self.threads = fit_intercept, random_state, threads
+    prior: Prior | None = None
+    method: str = "auto"
+    draws: int = 1000
+    chains: int = 4
+    fit_intercept: bool = True
+    random_state: int | np.random.RandomState | None = None
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Self:
         return self._classify(X, y, sample_weight, weights)

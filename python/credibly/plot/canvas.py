@@ -1,12 +1,15 @@
 """What all plots share: their axes, their colours, and labels that stay as typed."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from credibly.errors import import_extra
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    import matplotlib.axes
+
+# In quotes, because matplotlib is optional, and slow to import.
+Axes: TypeAlias = "matplotlib.axes.Axes"
 
 MODEL_COLOUR = "C0"
 DATA_COLOUR = "0.25"
@@ -19,7 +22,7 @@ def _pyplot() -> Any:
     return import_extra("matplotlib.pyplot", "plot")
 
 
-def axes(ax: "Axes | None") -> "Axes":
+def axes(ax: "Axes | None") -> Axes:
     """`ax`, or the axes of a new figure."""
     return _pyplot().subplots(layout="constrained")[1] if ax is None else ax
 
@@ -30,13 +33,13 @@ def grid(rows: int, columns: int, inches: tuple[float, float]) -> Any:
     return _pyplot().subplots(rows, columns, figsize=size, squeeze=False, layout="constrained")[1]
 
 
-def label(ax: "Axes", x: str, y: str) -> None:
+def label(ax: Axes, x: str, y: str) -> None:
     """Label the axes. Dollar signs in a name are not mathematics."""
     ax.set_xlabel(x, parse_math=False, usetex=False)
     ax.set_ylabel(y, parse_math=False, usetex=False)
 
 
-def dots(ax: "Axes", x: Any, y: Any, text: str) -> Any:
+def dots(ax: Axes, x: Any, y: Any, text: str) -> Any:
     """Rows of data, fainter if they are many."""
     size, alpha = (16, 0.8) if len(x) < 500 else (5, 0.3)
     return ax.scatter(
@@ -44,7 +47,7 @@ def dots(ax: "Axes", x: Any, y: Any, text: str) -> Any:
     )
 
 
-def legend(ax: "Axes", place: Any = "best", title: str | None = None) -> None:
+def legend(ax: Axes, place: Any = "best", title: str | None = None) -> None:
     """Of all that has a label, shown as typed. matplotlib's own skips a leading underscore."""
     artists: list[Any] = [*ax.collections, *ax.lines, *ax.containers]
     named = [

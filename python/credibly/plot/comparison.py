@@ -1,14 +1,10 @@
 """Models' differences in predictive score."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from credibly.numeric import Array
+from credibly.plot.canvas import Axes
 from credibly.plot.intervals import draw_intervals
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def draw_comparison(
@@ -17,7 +13,7 @@ def draw_comparison(
     errors: Array,
     probabilities: list[str] | None,
     ax: "Axes | None",
-) -> "Axes":
+) -> Axes:
     intervals = [differences[:, None] + np.outer(errors, [-k, k]) for k in (2, 1)]
     text = "elpd less the best model's, with one and two standard errors"
     ax = draw_intervals(names, differences, intervals, text, ax, zero=True)

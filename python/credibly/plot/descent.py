@@ -7,11 +7,11 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.numeric import Array
-from credibly.plot.canvas import axes, label, legend
+from credibly.plot import canvas
+from credibly.plot.canvas import Axes, axes, legend
+from credibly.plot.selection import RegressionPlots, position
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from credibly.results.fit import Fit
 
 GRID_POINTS = 41
@@ -20,46 +20,71 @@ CONTOURS = 12
 MAX_MARKED_STEPS = 60
 
 
-def draw_history(fit: "Fit", ax: "Axes | None", name: str | None) -> "Axes":
-    history, ax = fit.history, axes(ax)
-    ax.plot(history, marker="." if len(history) <= MAX_MARKED_STEPS else None, label=name)
-    lowest = min(np.min(line.get_ydata()) for line in ax.lines)
-    highest = max(np.max(line.get_ydata()) for line in ax.lines)
-    ax.set_yscale("log" if 0 < 30 * lowest < highest else "linear")
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    label(ax, "epoch" if fit.search and fit.search.by_descent else "step", "cost")
-    return _with_legend(ax, name)
+class DescentPlots(RegressionPlots):
+    _result: "Fit"
 
+    def __init__(self, result: "Fit", costs: Callable[[Array], Array]) -> None:
+        self._result, self._costs = result, costs
 
-def draw_path(
-    fit: "Fit",
-    pair: tuple[int, int],
-    ax: "Axes | None",
-    name: str | None,
-    cost: Callable[[Array], Array] | None,
-) -> "Axes":
-    if pair[0] == pair[1]:
-        raise InputError("The path needs two different parameters.")
-    path, ax = fit.path[:, pair], axes(ax)
-    if cost is not None:
-        low, high = path.min(axis=0), path.max(axis=0)
-        margin = 0.3 * np.where(high > low, high - low, np.abs(high) + 1)
-        grid = np.meshgrid(*np.linspace(low - margin, high + margin, GRID_POINTS).T)
-        costs = cost(_moved(fit, pair, np.reshape(grid, (2, -1)).T)).reshape(grid[0].shape)
-        finite = costs[np.isfinite(costs)]
-        # Squared spacing draws the contours of a bowl evenly.
-        levels = np.unique(
-            finite.min()
-            + (np.quantile(finite, 0.9) - finite.min()) * np.linspace(0.04, 1, CONTOURS) ** 2
+    def history(self, *, label: str | None = None, ax: "Axes | None" = None) -> Axes:
+        """The cost after each epoch or step."""
+        fit = self._result
+        history, ax = fit.history, axes(ax)
+        ax.plot(history, marker="." if len(history) <= MAX_MARKED_STEPS else None, label=label)
+        lowest = min(np.min(line.get_ydata()) for line in ax.lines)
+        highest = max(np.max(line.get_ydata()) for line in ax.lines)
+        ax.set_yscale("log" if 0 < 30 * lowest < highest else "linear")
+        ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        canvas.label(ax, "epoch" if fit.search and fit.search.by_descent else "step", "cost")
+        return _with_legend(ax, label)
+
+    def path(
+        self,
+        x: str | int | None = None,
+        y: str | int | None = None,
+        *,
+        contours: bool = True,
+        label: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> Axes:
+        """The path of gradient descent through two parameters, on the contours of the cost.
+
+        By default they are the last two. For the contours, the other coefficients keep their
+        final values. It needs `GradientDescent(keep_path=True)`.
+        """
+        fit, names = self._result, self._result.names
+        first = position(max(len(names) - 2, 0) if x is None else x, names, "parameter")
+        second = position(len(names) - 1 if y is None else y, names, "parameter")
+        pair = first, second
+        if first == second:
+            raise InputError("The path needs two different parameters.")
+        path, ax = fit.path[:, pair], axes(ax)
+        if contours:
+            low, high = path.min(axis=0), path.max(axis=0)
+            margin = 0.3 * np.where(high > low, high - low, np.abs(high) + 1)
+            grid = np.meshgrid(*np.linspace(low - margin, high + margin, GRID_POINTS).T)
+            costs = self._costs(_moved(fit, pair, np.reshape(grid, (2, -1)).T)).reshape(
+                grid[0].shape
+            )
+            finite = costs[np.isfinite(costs)]
+            # Squared spacing draws the contours of a bowl evenly.
+            levels = np.unique(
+                finite.min()
+                + (np.quantile(finite, 0.9) - finite.min()) * np.linspace(0.04, 1, CONTOURS) ** 2
+            )
+            ax.contour(
+                *grid, np.ma.masked_invalid(costs), levels=levels, colors="0.75", linewidths=0.8
+            )
+        (line,) = ax.plot(
+            *path.T,
+            marker="." if len(path) <= MAX_MARKED_STEPS else None,
+            linewidth=1.2,
+            label=label,
         )
-        ax.contour(*grid, np.ma.masked_invalid(costs), levels=levels, colors="0.75", linewidths=0.8)
-    (line,) = ax.plot(
-        *path.T, marker="." if len(path) <= MAX_MARKED_STEPS else None, linewidth=1.2, label=name
-    )
-    ax.plot(*path[0], marker="o", color=line.get_color(), fillstyle="none")
-    ax.plot(*path[-1], marker="*", markersize=11, color=line.get_color())
-    label(ax, *(fit.names[index] for index in pair))
-    return _with_legend(ax, name)
+        ax.plot(*path[0], marker="o", color=line.get_color(), fillstyle="none")
+        ax.plot(*path[-1], marker="*", markersize=11, color=line.get_color())
+        canvas.label(ax, *(fit.names[index] for index in pair))
+        return _with_legend(ax, label)
 
 
 def _moved(fit: "Fit", pair: tuple[int, int], points: Array) -> Array:
@@ -71,7 +96,7 @@ def _moved(fit: "Fit", pair: tuple[int, int], points: Array) -> Array:
     return params
 
 
-def _with_legend(ax: "Axes", name: str | None) -> "Axes":
+def _with_legend(ax: Axes, name: str | None) -> Axes:
     if name is not None:
         legend(ax)
     return ax

@@ -1,55 +1,57 @@
 """Estimates with their intervals, one name to a line."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from credibly.errors import InputError
 from credibly.numeric import Array
-from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, grid, label
+from credibly.options import fraction
+from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, Axes, grid, label
+from credibly.plot.selection import RegressionPlots, position, several
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from credibly.results.base import Result
-    from credibly.results.joint import JointPosterior
+    pass
 
 USUAL_LINES = 60
 
 
-def draw_coefficients(
-    result: "Result", named: list[int] | None, level: float, ax: "Axes | None"
-) -> "Axes":
-    """Unless some columns are `named`, all of them or those that stand out most."""
-    columns = range(result.model.schema.width) if named is None else named
-    chosen = np.array(
-        [j for j in columns if j not in result.aliased and np.isfinite(result.coef[j])]
-    )
-    if not len(chosen):
-        raise InputError("There are no coefficients to plot.")
-    shares = (level, 0.5) if result.predictor.has_intervals else ()
-    intervals = [result.interval(share)[int(result.model.intercept) :] for share in shares]
-    text = "coefficient" + f", with 50% and {100 * level:g}% intervals" * bool(shares)
-    if named is None and len(chosen) > USUAL_LINES:
-        text += f"\n(the {USUAL_LINES} of {len(chosen):,} that stand out most)"
-        with np.errstate(all="ignore"):
-            unit = np.ptp(intervals[0], axis=1) if shares else 1 / result.model.statistics.sds
-            order = np.argsort(-np.abs(result.coef[chosen]) / unit[chosen])
-        chosen = chosen[np.sort(order[:USUAL_LINES])]
-    names = result.model.schema.names
-    intervals = [one[chosen] for one in intervals]
-    return draw_intervals([names[j] for j in chosen], result.coef[chosen], intervals, text, ax)
+class CoefficientPlots(RegressionPlots):
+    def coefficients(
+        self, names: Any = None, *, level: float = 0.95, ax: "Axes | None" = None
+    ) -> Axes:
+        """The coefficients with their intervals. `names` picks some, by column or by term.
 
+        By default the intercept is left out. Of more than 60, the 60 that stand out most are shown.
+        """
+        result, level = self._result, fraction("level", level)
+        named = None if names is None else [j for one in several(names) for j in self._term(one)]
+        columns = range(result.model.schema.width) if named is None else named
+        chosen = np.array(
+            [j for j in columns if j not in result.aliased and np.isfinite(result.coef[j])]
+        )
+        if not len(chosen):
+            raise InputError("There are no coefficients to plot.")
+        shares = (level, 0.5) if result.predictor.has_intervals else ()
+        intervals = [result.interval(share)[int(result.model.intercept) :] for share in shares]
+        text = "coefficient" + f", with 50% and {100 * level:g}% intervals" * bool(shares)
+        if named is None and len(chosen) > USUAL_LINES:
+            text += f"\n(the {USUAL_LINES} of {len(chosen):,} that stand out most)"
+            with np.errstate(all="ignore"):
+                unit = np.ptp(intervals[0], axis=1) if shares else 1 / result.model.statistics.sds
+                order = np.argsort(-np.abs(result.coef[chosen]) / unit[chosen])
+            chosen = chosen[np.sort(order[:USUAL_LINES])]
+        names = result.model.schema.names
+        intervals = [one[chosen] for one in intervals]
+        return draw_intervals([names[j] for j in chosen], result.coef[chosen], intervals, text, ax)
 
-def draw_forest(
-    result: "JointPosterior", chosen: list[int], level: float, ax: "Axes | None"
-) -> "Axes":
-    marginals = [result.marginal(index) for index in chosen]
-    intervals = [np.array([one.interval(share) for one in marginals]) for share in (level, 0.5)]
-    medians = np.array([one.quantile(0.5) for one in marginals])
-    text = f"median, with 50% and {100 * level:g}% intervals"
-    return draw_intervals([result.names[index] for index in chosen], medians, intervals, text, ax)
+    def _term(self, name: str | int) -> list[int]:
+        """The columns of a term, or else the one column of this name or position."""
+        schema = self._result.model.schema
+        sources = () if schema.expansion is None else schema.expansion.sources
+        whole = [j for j, term in enumerate(sources) if term.name == name]
+        return whole or [position(name, schema.names, "coefficient")]
 
 
 def draw_intervals(
@@ -59,7 +61,7 @@ def draw_intervals(
     text: str,
     ax: "Axes | None",
     zero: bool = False,
-) -> "Axes":
+) -> Axes:
     """`intervals` are the wide ones and then the narrow, if there are any. Zero is marked if it
     lies among them, or always with `zero`."""
     places = np.arange(len(names))

@@ -1,7 +1,7 @@
 """A predictor on the horizontal axis, with the others held still."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,10 @@ from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.formula.codings import Dummies
 from credibly.numeric import Array
-from credibly.plot.canvas import label
+from credibly.plot.canvas import Axes, label
 from credibly.tables.faults import check_finite
 from credibly.tables.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, as_times, recode
 from credibly.tables.table import as_frame
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 GRID_POINTS = 200
 MAX_TICKS = 30
@@ -51,7 +48,7 @@ class Predictor(NamedTuple):
             return np.searchsorted(self.values, values) + jitter * shifts
         return as_times(values) if self.kind in (DATES, INSTANTS) else values
 
-    def label(self, ax: "Axes", y: str) -> None:
+    def label(self, ax: Axes, y: str) -> None:
         if self.levels:
             ax.set_xlim(-0.6, len(self.levels) - 0.4)
             ticks = range(0, len(self.levels), -(-len(self.levels) // MAX_TICKS))

@@ -9,79 +9,114 @@ import numpy as np
 from credibly.data.rows import NewRows
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array
-from credibly.plot.canvas import MAX_POINTS, MODEL_COLOUR, axes, dots, legend
+from credibly.options import fraction
+from credibly.plot.canvas import MAX_POINTS, MODEL_COLOUR, Axes, axes, dots, legend
 from credibly.plot.predictors import Predictor, read_values, typical_row, varied
+from credibly.plot.selection import RegressionPlots
 from credibly.tables.text import label_text
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from credibly.results.base import Result
 
 # As many as matplotlib has colours by default.
 MAX_GROUPS = 10
 
 
-def draw_response(
-    result: "Result", column: int, level: float, span: Any, ax: "Axes | None"
-) -> "Axes":
-    predictor, held = Predictor.of(result.model.schema, column), _typical(result)
-    along = _along(result, column, span)
-    curves = list(_curves(result, column, along, [("fit", held)]))
-    x, y = _points(result, column, held)
-    ax = axes(ax)
-    if len(x):
-        shown = "data" if len(x) == result.n_rows else f"{len(x):,} of {result.n_rows:,} rows"
-        dots(ax, predictor.placed(x, jitter=True), y, shown)
-    _draw(ax, result, predictor, curves, level, observed=True)
-    text = response_label(result)
-    if result.model.schema.given.width > 1:
-        others = "other predictors " + ("at typical values" if result.levels else "at their means")
-        text += f", {others}" if result.model.family.is_additive else f"\n(line: {others})"
-    predictor.label(ax, text)
-    legend(ax)
-    return ax
+class ResponsePlots(RegressionPlots):
+    def fit(
+        self,
+        predictor: str | int = 0,
+        *,
+        level: float = 0.95,
+        span: tuple[float, float] | None = None,
+        ax: "Axes | None" = None,
+    ) -> Axes:
+        """The data, the fitted line, and bands for the mean and for a new observation.
 
+        Other predictors are held at their means or commonest levels. For a continuous response,
+        the points are moved along the fit to match, and any offset is subtracted.
 
-def draw_effect(
-    result: "Result",
-    column: int,
-    by: int | None,
-    at: Any,
-    level: float,
-    span: Any,
-    ax: "Axes | None",
-) -> "Axes":
-    """`column` is the predictor on the axis, and `by` the one whose levels each get a curve."""
-    schema, held = result.model.schema, _typical(result)
-    if at is not None:
-        if not isinstance(at, Mapping) or len(values := read_values(schema, at, "at")) != 1:
-            raise InputError("at must be a dict with one value for each predictor that it names.")
-        held[[schema.given.names.index(name) for name in at]] = values[0]
-    groups = [("fit", held)]
-    if by is not None:
-        name, _, levels, codes = Predictor.of(schema, by)
-        if not levels:
-            codes = _few_values(result, by)
-            levels = tuple(map(label_text, codes))
-        if by == column or not 0 < len(levels) <= MAX_GROUPS:
-            raise InputError(
-                f"by must be another predictor, of up to {MAX_GROUPS} levels or values. For other "
-                f"curves, draw on the same ax with at={{{name!r}: ...}}."
+        Parameters
+        ----------
+        predictor : str or int
+            The column on the horizontal axis, by name or position.
+        level : float
+            The probability of each band.
+        span : (float, float), optional
+            Where to draw the line. By default, a little beyond the data.
+        """
+        result, column, level = self._result, self._column(predictor), fraction("level", level)
+        axis, held = Predictor.of(result.model.schema, column), _typical(result)
+        along = _along(result, column, span)
+        curves = list(_curves(result, column, along, [("fit", held)]))
+        x, y = _points(result, column, held)
+        ax = axes(ax)
+        if len(x):
+            shown = "data" if len(x) == result.n_rows else f"{len(x):,} of {result.n_rows:,} rows"
+            dots(ax, axis.placed(x, jitter=True), y, shown)
+        _draw(ax, result, axis, curves, level, observed=True)
+        text = response_label(result)
+        if result.model.schema.given.width > 1:
+            others = "other predictors " + (
+                "at typical values" if result.levels else "at their means"
             )
-        groups = list(zip(levels, varied(held, by, np.array(codes)), strict=True))
-    elif at:
-        groups = [(", ".join(f"{name} = {value}" for name, value in at.items()), held)]
-    predictor = Predictor.of(schema, column)
-    curves = list(_curves(result, column, _along(result, column, span), groups))
-    ax = axes(ax)
-    observed, text = by is None and not at, response_label(result)
-    _draw(ax, result, predictor, curves, level, observed)
-    if not observed and result.predictor.has_intervals:
-        text += f", with {100 * level:g}% for the mean"
-    predictor.label(ax, text)
-    legend(ax, title=None if by is None else schema.given.names[by])
-    return ax
+            text += f", {others}" if result.model.family.is_additive else f"\n(line: {others})"
+        axis.label(ax, text)
+        legend(ax)
+        return ax
+
+    def effect(
+        self,
+        predictor: str | int = 0,
+        *,
+        by: str | int | None = None,
+        at: dict[str, Any] | None = None,
+        level: float = 0.95,
+        span: tuple[Any, Any] | None = None,
+        ax: "Axes | None" = None,
+    ) -> Axes:
+        """The mean response as one predictor varies, with its bands. It is `fit` without the data.
+
+        Parameters
+        ----------
+        by : str or int, optional
+            A categorical predictor, each of whose levels gets a curve.
+        at : dict, optional
+            Where to hold other predictors, instead of at their means or commonest levels.
+        """
+        result, column, level = self._result, self._column(predictor), fraction("level", level)
+        by = None if by is None else self._column(by)
+        schema, held = result.model.schema, _typical(result)
+        if at is not None:
+            if not isinstance(at, Mapping) or len(values := read_values(schema, at, "at")) != 1:
+                raise InputError(
+                    "at must be a dict with one value for each predictor that it names."
+                )
+            held[[schema.given.names.index(name) for name in at]] = values[0]
+        groups = [("fit", held)]
+        if by is not None:
+            name, _, levels, codes = Predictor.of(schema, by)
+            if not levels:
+                codes = _few_values(result, by)
+                levels = tuple(map(label_text, codes))
+            if by == column or not 0 < len(levels) <= MAX_GROUPS:
+                raise InputError(
+                    f"by must be another predictor, of up to {MAX_GROUPS} levels or values. For "
+                    f"other curves, draw on the same ax with at={{{name!r}: ...}}."
+                )
+            groups = list(zip(levels, varied(held, by, np.array(codes)), strict=True))
+        elif at:
+            groups = [(", ".join(f"{name} = {value}" for name, value in at.items()), held)]
+        axis = Predictor.of(schema, column)
+        curves = list(_curves(result, column, _along(result, column, span), groups))
+        ax = axes(ax)
+        observed, text = by is None and not at, response_label(result)
+        _draw(ax, result, axis, curves, level, observed)
+        if not observed and result.predictor.has_intervals:
+            text += f", with {100 * level:g}% for the mean"
+        axis.label(ax, text)
+        legend(ax, title=None if by is None else schema.given.names[by])
+        return ax
 
 
 def _few_values(result: "Result", column: int) -> tuple[float, ...]:
@@ -145,7 +180,7 @@ def _curves(
 
 
 def _draw(
-    ax: "Axes",
+    ax: Axes,
     result: "Result",
     predictor: Predictor,
     curves: list[tuple[str, Array, NewRows]],

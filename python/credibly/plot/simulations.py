@@ -1,25 +1,79 @@
 """Simulated data sets: beside the real one, or from the prior alone."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.inversion import LARGEST
 from credibly.numeric import Array
-from credibly.plot.canvas import MODEL_COLOUR, axes, label
+from credibly.options import fixed_seed, whole_number
+from credibly.plot.canvas import MODEL_COLOUR, Axes, axes, label
 from credibly.plot.predictors import Predictor, typical_row, varied
+from credibly.plot.selection import RegressionPlots, position
 from credibly.prediction.draws import Draws
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MAX_BINS = 30
 
 
+MAX_SIMULATED_ROWS = 20_000
+
+
+class SimulationPlots(RegressionPlots):
+    def predictive_check(
+        self, *, draws: int = 50, seed: int | None = 0, ax: "Axes | None" = None
+    ) -> Axes:
+        """The histogram of the response, among those of `draws` simulated data sets.
+
+        A posterior simulates each from a draw of its own, and a fit all from its estimate.
+        """
+        model, generator = self._result.model, np.random.default_rng(fixed_seed(seed))
+        rows, count = model.representative_rows("The plot"), whole_number("draws", draws)
+        chosen, name = rows.sample(MAX_SIMULATED_ROWS), model.schema.response or "y"
+        simulated = self._result.predictor.simulated(rows.as_new(chosen), count, generator)
+        return draw_data_sets(simulated, rows.y[chosen], model.family.support.is_discrete, name, ax)
+
+
+class PriorPlots:
+    """What a prior expects. Each plot shows its first `draws`."""
+
+    def __init__(self, draws: Draws, rows: Rows) -> None:
+        self._draws, self._rows = draws, rows
+
+    def _first(self, count: int) -> Draws:
+        return self._draws.take(slice(whole_number("draws", count)))
+
+    def curves(
+        self, predictor: str | int = 0, *, draws: int = 50, ax: "Axes | None" = None
+    ) -> Axes:
+        """The mean response against one predictor, with the others at their means."""
+        given, schema, family = self._rows.as_given, self._rows.schema, self._draws.family
+        column = position(predictor, schema.given.names, "predictor")
+        held = typical_row(schema, given.mean(axis=0, dtype=np.float64))
+        axis = Predictor.of(schema, column)
+        along = axis.along(given[:, column].min(), given[:, column].max())
+        grid = NewRows(schema.expand(varied(held, column, along)))
+        curves = self._first(draws).means(grid)
+        if family.is_multiplicative:
+            curves = np.clip(curves, 1e-100, 1e100)
+        ax = axes(ax)
+        ax.plot(axis.placed(along), curves.T, color=MODEL_COLOUR, alpha=0.35, linewidth=0.9)
+        if family.is_multiplicative:
+            ax.set_yscale("log")
+        text = "mean count" if family.support.is_discrete else "mean response"
+        text = "probability" if family.support.has_trials else text
+        text += " with no offset" * schema.has_offset + f", in {len(curves)} prior draws"
+        axis.label(ax, text + "\n(other predictors at typical values)" * (given.shape[1] > 1))
+        return ax
+
+    def responses(self, *, draws: int = 50, ax: "Axes | None" = None) -> Axes:
+        """The histogram of each simulated data set."""
+        rows = self._rows.as_new(self._rows.sample(MAX_SIMULATED_ROWS))
+        simulated = self._first(draws).data_sets(rows, np.random.default_rng(0))
+        return draw_data_sets(simulated, None, self._draws.family.support.is_discrete, "y", ax)
+
+
 def draw_data_sets(
     simulated: Array, observed: Array | None, discrete: bool, name: str, ax: "Axes | None"
-) -> "Axes":
+) -> Axes:
     """A histogram of each. Values beyond the axis count in the bins at its ends."""
     simulated = np.minimum(simulated, LARGEST)
     # Under heavy tails, the extremes of a few data sets would leave the rest in one bin.
@@ -60,24 +114,4 @@ def draw_data_sets(
     ax.set_ylim(0, 1.2 * ax.get_ylim()[1])
     label(ax, name, "share of rows")
     ax.legend(loc="upper right", frameon=False)
-    return ax
-
-
-def draw_prior_curves(draws: Draws, rows: Rows, column: int, ax: "Axes | None") -> "Axes":
-    given, schema, family = rows.as_given, rows.schema, draws.family
-    held = typical_row(schema, given.mean(axis=0, dtype=np.float64))
-    predictor = Predictor.of(schema, column)
-    along = predictor.along(given[:, column].min(), given[:, column].max())
-    grid = NewRows(schema.expand(varied(held, column, along)))
-    curves = draws.means(grid)
-    if family.is_multiplicative:
-        curves = np.clip(curves, 1e-100, 1e100)
-    ax = axes(ax)
-    ax.plot(predictor.placed(along), curves.T, color=MODEL_COLOUR, alpha=0.35, linewidth=0.9)
-    if family.is_multiplicative:
-        ax.set_yscale("log")
-    text = "mean count" if family.support.is_discrete else "mean response"
-    text = "probability" if family.support.has_trials else text
-    text += " with no offset" * schema.has_offset + f", in {len(curves)} prior draws"
-    predictor.label(ax, text + "\n(other predictors at typical values)" * (given.shape[1] > 1))
     return ax

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credibly.plot.canvas import MODEL_COLOUR, axes, label
+from credibly.plot.canvas import MODEL_COLOUR, Axes, axes, label
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from credibly.distributions.base import Distribution
 
 POINTS = 300
@@ -25,7 +23,7 @@ def draw_update(
     posterior: "Distribution | None",
     name: str,
     ax: "Axes | None",
-) -> "Axes":
+) -> Axes:
     (low, high), (bottom, top) = (posterior or prior).interval(0.998), prior.support
     width, middles = high - low, (np.arange(POINTS) + 0.5) / POINTS
     first, last = max(low - WIDEST * width, bottom), min(high + WIDEST * width, top)

@@ -1,18 +1,15 @@
 """Models of the same rows, side by side."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from credibly.errors import UndefinedError, counted
 from credibly.numeric import Array, log_sum_exp
+from credibly.plot.canvas import Axes
 from credibly.plot.comparison import draw_comparison
 from credibly.results.loo import Loo, total_error
 from credibly.results.summary import Summary, probability
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +89,7 @@ class Comparison:
         title = f"Models by leave-one-out prediction: {counted(self.loos[0].n_rows, 'row')}"
         return Summary(title, headings, rows, notes)
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: "Axes | None" = None) -> Axes:
         """The differences in `elpd` with one and two standard errors, and any probabilities."""
         texts = None if self._no_evidence else [probability(share) for share in self.probabilities]
         return draw_comparison(self.names, self.elpd_diff, self.diff_se, texts, ax)

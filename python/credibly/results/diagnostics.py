@@ -20,6 +20,16 @@ SAMPLERS = {
     "laplace": "Laplace's approximation",
     "variational": "variational Bayes",
 }
+FAULTS = {
+    "poor fit": "its Pareto k is {pareto_k:.2f}, above {limit}",
+    "wrong moments": "some parameter's mean or spread is far from the posterior's",
+    "several modes": "the posterior has several modes",
+    "unfinished": "the evidence lower bound did not reach its maximum",
+    "divergent": "{divergences:,} of {steps:,} NUTS trajectories diverged",
+    "missed tails": "the posterior has tails that the independent proposals do not reach",
+    "at edge": "the draws reach the end of float64's range, or a bound to within rounding",
+    "missed mode": "the chains began at a mode that none of their draws is near",
+}
 # Above this Pareto shape, no practical number of draws makes importance sampling reliable.
 MAX_PARETO_K = 0.7
 # Nearly equal weights can have a heavy shape too. It is harmless while none has this share of all.
@@ -85,40 +95,22 @@ class Diagnostics:
     @property
     def failure(self) -> str | None:
         """Why the draws cannot be trusted, or None if they can."""
-        match self.fault:
-            case None:
-                return None
-            case "poor fit":
-                return f"its Pareto k is {self.pareto_k:.2f}, above {MAX_PARETO_K}"
-            case "wrong moments":
-                return "some parameter's mean or spread is far from the posterior's"
-            case "several modes":
-                return "the posterior has several modes"
-            case "unfinished":
-                return "the evidence lower bound did not reach its maximum"
-            case "divergent":
-                return f"{self.divergences:,} of {self.steps:,} NUTS trajectories diverged"
-            case "missed tails":
-                return "the posterior has tails that the independent proposals do not reach"
-            case "at edge":
-                return "the draws reach the end of float64's range, or a bound to within rounding"
-            case "missed mode":
-                return "the chains began at a mode that none of their draws is near"
+        if self.fault is None:
+            return None
+        if self.fault in FAULTS:
+            return FAULTS[self.fault].format(**vars(self), limit=MAX_PARETO_K)
         worst, ess = int(np.nanargmax(self.r_hat)), np.minimum(self.ess_bulk, self.ess_tail)
         fewest = int(np.nanargmin(ess))
         if self.r_hat[worst] == np.inf and self.fault == "unmixed":
             return f"a chain is frozen or not finite in {self.names[worst]!r}"
-        faults = []
-        if self.r_hat[worst] > _core.MAX_R_HAT:
+        faults, r_hat = [], self.r_hat[worst]
+        if r_hat > _core.MAX_R_HAT:
             faults.append(
-                f"R-hat is {self.r_hat[worst]:.3f} for {self.names[worst]!r}, "
-                f"above {_core.MAX_R_HAT}"
+                f"R-hat is {r_hat:.3f} for {self.names[worst]!r}, above {_core.MAX_R_HAT}"
             )
         if ess[fewest] < _core.MIN_ESS:
-            faults.append(
-                f"the effective sample size is {int(ess[fewest])} for {self.names[fewest]!r}, "
-                f"below {_core.MIN_ESS:.0f}"
-            )
+            size = f"{int(ess[fewest])} for {self.names[fewest]!r}"
+            faults.append(f"the effective sample size is {size}, below {_core.MIN_ESS:.0f}")
         return ", and ".join(faults)
 
     @property
@@ -156,7 +148,7 @@ class Diagnostics:
             text += f"; divergences {self.divergences:,}"
         if self.thin > 1:
             text += f"; one step in {self.thin:,} kept"
-        return [f"NOT CONVERGED: {self.failure}."] * (not self.converged) + [text]
+        return [text] if self.converged else [f"NOT CONVERGED: {self.failure}.", text]
 
     def summary(self) -> Summary:
         rows = [

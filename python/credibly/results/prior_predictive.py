@@ -12,7 +12,7 @@ from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import counted
 from credibly.model.prior import Prior
 from credibly.numeric import Array, Generator, read_only
-from credibly.plot.plots import PriorPlots
+from credibly.plot.simulations import PriorPlots
 from credibly.prediction.draws import Draws
 
 

@@ -21,7 +21,7 @@ from credibly.sampling.density import Density
 from credibly.sampling.layout import Layout
 
 if TYPE_CHECKING:
-    from credibly.plot.plots import DrawPlots
+    from credibly.plot.draws import DrawPlots
 
 # The search for the mode starts from the best of this many draws.
 TRIED_DRAWS = 100
@@ -112,7 +112,7 @@ class Samples(FromChains):
     @property
     def plot(self) -> "DrawPlots":
         """The plots of the draws, such as `plot.trace()`."""
-        from credibly.plot.plots import DrawPlots
+        from credibly.plot.draws import DrawPlots
 
         return DrawPlots(self)
 
