@@ -50,6 +50,11 @@ class Model:
         return self.statistics.schema
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Of the intercept, if there is one, and the coefficients."""
+        return ("intercept", *self.schema.names) if self.intercept else self.schema.names
+
+    @property
     def aliased(self) -> tuple[int, ...]:
         return () if self.aliasing is None else self.aliasing.columns
 

@@ -72,10 +72,10 @@ class GaussianApproximation(SampledPosterior):
         draws = parameters.spread(found["draws"].reshape(options.chains, options.draws, -1))
         execution, moments = parameters.model.execution, found["moments"].T
         plain = Diagnostics.of_exact(parameters.names, parameters.present, draws, execution)
-        fault = (
-            "several modes" if found["modes"] > 1 else None if found["converged"] else "unfinished"
-        )
-        if fault is None and misses(moments[:2], moments[2:]):
+        fault = None if found["converged"] else "unfinished"
+        if found["modes"] > 1:
+            fault = "several modes"
+        elif fault is None and misses(moments[:2], moments[2:]):
             fault = "wrong moments"
         diagnostics = judged(plain, options.method, found["fresh_log_weights"], fault)
         kept = {name: found[name] for name in ("bounds", "integral")}
@@ -114,9 +114,6 @@ class GaussianApproximation(SampledPosterior):
             return Normal.computed(self.mean[index], self.sd[index])
         return super()._marginal(index)
 
-    def _cells(self, level: float) -> list[list[str]]:
-        return [row[:4] for row in super()._cells(level)]
-
     def summary(self, level: float = 0.95) -> Summary:
         title = f"{self.model.family.title}, approximate posterior"
-        return self._tabulate(title, level, [], self.diagnostics.notes() + self._tail_notes(), [])
+        return self._tabulate(title, level, {}, self.diagnostics.notes() + self._tail_notes(), [])

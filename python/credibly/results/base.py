@@ -22,7 +22,10 @@ from credibly.options import flag, fraction
 from credibly.prediction.predictive import Predictive
 from credibly.prediction.predictor import Predictor
 from credibly.results.notes import describe
-from credibly.results.summary import Summary
+from credibly.results.summary import (
+    Columns,
+    Summary,
+)
 from credibly.tables.table import is_dask
 
 POWER_TOLERANCE = 1e-6
@@ -113,7 +116,7 @@ class Result(ABC):
     @property
     def names(self) -> tuple[str, ...]:
         """The parameters' names, in the order of every array of them."""
-        return ("intercept",) * self.model.intercept + self._schema.names
+        return self.model.names
 
     @property
     def intercept(self) -> float:
@@ -142,9 +145,7 @@ class Result(ABC):
         pairs = zip(self.coef.tolist(), curve.terms(x), strict=True)
         powers = sum((coef * term for coef, term in pairs), 0 * x + self.intercept)
         largest = np.polynomial.Polynomial(np.abs(powers.coef))(abs(curve.middle) + curve.half)
-        if not EPSILON * largest <= POWER_TOLERANCE * (
-            abs(self.intercept) + np.abs(self.coef).sum()
-        ):
+        if not EPSILON * largest <= POWER_TOLERANCE * np.abs(self._estimates).sum():
             raise UndefinedError(
                 "So far from zero, powers of the predictor cancel beyond float64's digits. Use "
                 "predict(), or centre the predictor."
@@ -162,10 +163,9 @@ class Result(ABC):
         if is_dask(X):
             return self._lazily("predict", X=X, offset=offset, trials=trials)
         side = {} if trials is None else self.model.family.support.trial_argument(trials)
-        by_line = not self.predictor.averages_draws
-        return self.predictor.predicted(
-            read_new_rows(self._schema, X, by_line, offset=offset, **side)
-        )
+        is_linear = not self.predictor.averages_draws
+        rows = read_new_rows(self._schema, X, is_linear, offset=offset, **side)
+        return self.predictor.predicted(rows)
 
     def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
         """The linear predictor: the log-odds of a binomial model, the log mean of a count."""
@@ -238,11 +238,10 @@ class Result(ABC):
     ) -> tuple[NewRows, Array]:
         """The rows, and each one's multiple of sigma: infinity if nothing is known of the row."""
         # The mean of a binomial model is a probability, whatever columns the frame has.
-        side = (
-            self.model.family.support.trial_argument(trials) if noise or trials is not None else {}
-        )
-        self.model.family.need_precisions(weights)
-        if flag("noise", noise) and self.model.family.has_precisions:
+        family = self.model.family
+        side = family.support.trial_argument(trials) if noise or trials is not None else {}
+        family.need_precisions(weights)
+        if flag("noise", noise) and family.has_precisions:
             side["weights"] = weights
         rows = read_new_rows(self._schema, X, offset=offset, **side)
         if noise and self._schema.has_trials and rows.trials is None:
@@ -263,35 +262,23 @@ class Result(ABC):
     def _without_errors(self) -> list[int]:
         return [column + self.model.intercept for column in self.aliased]
 
-    def _describe_rows(self) -> str:
-        text = counted(self.n_rows, "row")
-        if self._schema.weighted:
-            text += ", weighted"
-        if self._schema.has_offset:
-            text += ", with an offset"
-        if self.n_dropped:
-            text += f" ({self.n_dropped:,} dropped for missing values)"
-        return text
-
-    def _table(
-        self, title: str, headings: list[str], cells: list[list[str]], notes: list[str]
-    ) -> Summary:
-        """A summary with a row of `cells` for each parameter, and marks on those left out."""
-        rows = [[name, *row] for name, row in zip(self.names, cells, strict=True)]
+    def _table(self, title: str, columns: Columns, notes: list[str]) -> Summary:
+        """A summary with a row for each parameter, and marks on those left out."""
+        schema, family, names = self._schema, self.model.family, list(self.names)
         for column in self.aliased:
-            rows[column + self.model.intercept][0] += " (aliased)"
+            names[column + self.model.intercept] += " (aliased)"
         if self.aliased:
             notes = [*notes, "Aliased columns depend on others, and are left out."]
-        if self._schema.response is not None:
-            title += f" of {self._schema.response}"
-        if self._schema.classes not in (None, (0, 1)):
-            what = "odds" if self.model.family.linear_scale == "log-odds" else "probabilities"
-            notes = [
-                *notes,
-                "The {2} are those of {1!r} against {0!r}.".format(*self.classes, what),
-            ]
-        notes = [*notes, *describe(self._schema, self.model.family.support.has_trials)]
-        return Summary(f"{title}: {self._describe_rows()}", ["", *headings], rows, notes)
+        if schema.response is not None:
+            title += f" of {schema.response}"
+        title += f": {counted(self.n_rows, 'row')}"
+        if schema.weighted:
+            title += ", weighted"
+        if schema.has_offset:
+            title += ", with an offset"
+        if self.n_dropped:
+            title += f" ({self.n_dropped:,} dropped for missing values)"
+        return Summary(title, {"": names, **columns}, notes + describe(schema, family))
 
     def __repr__(self) -> str:
         size = f"{counted(self.n_rows, 'row')}, {counted(len(self.names), 'parameter')}"

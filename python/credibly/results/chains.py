@@ -80,10 +80,6 @@ class FromChains(JointPosterior):
         found = float(self.mean[index]), float(self.sd[index])
         return Marginal(self._columns[index], self._chains.bounds[index], found)
 
-    def _cells(self, level: float) -> list[list[str]]:
-        parts = zip(super()._cells(level), self.diagnostics.cells(), strict=True)
-        return [[*moments, *checks] for moments, checks in parts]
-
     def _chain_notes(self) -> list[str]:
         *failure, sampler = self.diagnostics.notes()
         chains, draws, _ = self.draws.shape

@@ -11,9 +11,17 @@ import numpy as np
 from credibly import _core
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
+from credibly.model.model import Model
 from credibly.numeric import Array
 from credibly.options import tail_probability
-from credibly.results.summary import Summary, interval_headings, number, probability
+from credibly.results.summary import (
+    Columns,
+    ShownAsSummary,
+    Summary,
+    interval_columns,
+    numbers,
+    probability,
+)
 
 Statistic = Callable[[Array], Any]
 
@@ -30,12 +38,11 @@ class Statistics:
     functions: tuple[Statistic, ...] = ()
 
     @classmethod
-    def read(cls, given: Any, discrete: bool, binary: bool) -> "Statistics":
+    def read(cls, given: Any, model: Model) -> "Statistics":
         if given is None:
-            usual = (
-                ("sd", "max", "share of zeros") if discrete else ("sd", "skewness", "min", "max")
-            )
-            return cls(("mean",) if binary else ("mean", *usual))
+            is_discrete = model.family.support.is_discrete
+            others = ("max", "share of zeros") if is_discrete else ("skewness", "min", "max")
+            return cls(("mean",) if model.schema.classes else ("mean", "sd", *others))
         named = {getattr(given, "__name__", "statistic"): given} if callable(given) else given
         if not (isinstance(named, Mapping) and named and all(map(callable, named.values()))):
             raise InputError(
@@ -60,7 +67,7 @@ class Statistics:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PredictiveCheck:
+class PredictiveCheck(ShownAsSummary):
     names: tuple[str, ...]
     observed: Array
     """Each statistic of the real responses."""
@@ -70,33 +77,17 @@ class PredictiveCheck:
     @property
     def pvalues(self) -> Array:
         """The share of simulations above the data, and half the ties. Near 0 or 1 is a misfit."""
-        return np.asarray(
-            np.mean(
-                (self.replicated > self.observed) + 0.5 * (self.replicated == self.observed), axis=0
-            )
-        )
+        above, ties = self.replicated > self.observed, self.replicated == self.observed
+        return np.asarray(np.mean(above + 0.5 * ties, axis=0))
 
     def summary(self, level: float = 0.95) -> Summary:
         tail = tail_probability(level)
-        ends = np.quantile(self.replicated, [tail, 0.5, 1 - tail], axis=0).T
-        rows = [
-            [
-                name,
-                *(number(value, (high - low) / 4) for value in (seen, middle, low, high)),
-                probability(share),
-            ]
-            for name, seen, (low, middle, high), share in zip(
-                self.names, self.observed, ends, self.pvalues, strict=True
-            )
-        ]
+        ends = np.quantile(self.replicated, [tail, 1 - tail], axis=0).T
+        sds = np.ptp(ends, axis=1) / 4
+        columns: Columns = {"": self.names, "observed": numbers(self.observed, sds)}
+        columns["simulated"] = numbers(np.median(self.replicated, axis=0), sds)
+        columns |= interval_columns(level, ends, sds)
+        columns["P(above)"] = list(map(probability, self.pvalues))
         title = f"Posterior predictive check: {counted(len(self.replicated), 'simulated data set')}"
-        headings = ["", "observed", "simulated", *interval_headings(level), "P(above)"]
-        return Summary(
-            title,
-            headings,
-            rows,
-            ["A probability near 0 or 1 shows a feature that the model misses."],
-        )
-
-    def __repr__(self) -> str:
-        return str(self.summary())
+        note = "A probability near 0 or 1 shows a feature that the model misses."
+        return Summary(title, columns, [note])

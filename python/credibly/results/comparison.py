@@ -9,11 +9,17 @@ from credibly.numeric import Array, log_sum_exp
 from credibly.plot.canvas import Axes
 from credibly.plot.comparison import draw_comparison
 from credibly.results.loo import Loo, total_error
-from credibly.results.summary import Summary, probability
+from credibly.results.summary import (
+    Columns,
+    ShownAsSummary,
+    Summary,
+    formatted,
+    probability,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(ShownAsSummary):
     """Make one with `credibly.compare`. Arrays follow `names`, with the best predictor first."""
 
     names: tuple[str, ...]
@@ -63,39 +69,25 @@ class Comparison:
         return np.exp(self.log_bayes_factors - log_sum_exp(self.log_bayes_factors))
 
     def summary(self) -> Summary:
-        headings, notes = ["", "elpd", "difference", "its se", "p_loo"], []
-        rows = [
-            [name, *(f"{value:.2f}" for value in (loo.elpd, difference, error, loo.p_loo))]
-            for name, loo, difference, error in zip(
-                self.names, self.loos, self.elpd_diff, self.diff_se, strict=True
-            )
-        ]
+        columns: Columns = {
+            "": self.names,
+            "elpd": formatted(self.elpd, ".2f"),
+            "difference": formatted(self.elpd_diff, ".2f"),
+            "its se": formatted(self.diff_se, ".2f"),
+            "p_loo": formatted([loo.p_loo for loo in self.loos], ".2f"),
+        }
+        notes = [f"No Bayes factors. {self._no_evidence}"]
         if self._no_evidence is None:
-            headings += ["log evidence", "Bayes factor", "probability"]
-            for row, *values in zip(
-                rows, self.log_evidence, self.bayes_factors, self.probabilities, strict=True
-            ):
-                row += [f"{values[0]:.2f}", f"{values[1]:.3g}", probability(values[2])]
-            if self.log_evidence_error.any():
-                notes.append(
-                    f"Monte Carlo errors of the log evidences are at most "
-                    f"{self.log_evidence_error.max():.2g}."
-                )
-            notes.append(
-                "Bayes factors depend on the width of the priors, far more than elpd does."
-            )
-        else:
-            notes.append(f"No Bayes factors. {self._no_evidence}")
+            columns["log evidence"] = formatted(self.log_evidence, ".2f")
+            columns["Bayes factor"] = formatted(self.bayes_factors, ".3g")
+            columns["probability"] = list(map(probability, self.probabilities))
+            notes = ["Bayes factors depend on the width of the priors, far more than elpd does."]
+            if most := self.log_evidence_error.max():
+                notes.insert(0, f"Monte Carlo errors of the log evidences are at most {most:.2g}.")
         title = f"Models by leave-one-out prediction: {counted(self.loos[0].n_rows, 'row')}"
-        return Summary(title, headings, rows, notes)
+        return Summary(title, columns, notes)
 
     def plot(self, *, ax: "Axes | None" = None) -> Axes:
         """The differences in `elpd` with one and two standard errors, and any probabilities."""
         texts = None if self._no_evidence else [probability(share) for share in self.probabilities]
         return draw_comparison(self.names, self.elpd_diff, self.diff_se, texts, ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

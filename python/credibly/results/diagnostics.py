@@ -9,7 +9,13 @@ from credibly import _core
 from credibly.execution import Execution
 from credibly.io.records import record
 from credibly.numeric import Array, read_only
-from credibly.results.summary import Summary, number
+from credibly.results.summary import (
+    Columns,
+    ShownAsSummary,
+    Summary,
+    formatted,
+    numbers,
+)
 
 SAMPLERS = {
     "exact": "independent draws from the exact posterior",
@@ -36,7 +42,6 @@ MAX_PARETO_K = 0.7
 HARMLESS_SHARE = 0.005
 # Chains that disagree by this much are in different places, and more draws will not help.
 APART = 1.1
-HEADINGS = ["bulk ESS", "tail ESS", "R-hat"]
 
 
 @record(
@@ -45,7 +50,7 @@ HEADINGS = ["bulk ESS", "tail ESS", "R-hat"]
     "fault steps diverged",
 )
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnostics:
+class Diagnostics(ShownAsSummary):
     """The arrays follow `names`, and hold NaN for a column that was left out."""
 
     names: tuple[str, ...]
@@ -130,11 +135,9 @@ class Diagnostics:
             return f"The distribution may have separate modes, or be improper. {otherwise}"
         return otherwise
 
-    def cells(self) -> list[list[str]]:
-        return [
-            ["-"] * 3 if np.isnan(r_hat) else [f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"]
-            for bulk, tail, r_hat in zip(self.ess_bulk, self.ess_tail, self.r_hat, strict=True)
-        ]
+    def columns(self) -> Columns:
+        bulk, tail = formatted(self.ess_bulk, ".0f"), formatted(self.ess_tail, ".0f")
+        return {"bulk ESS": bulk, "tail ESS": tail, "R-hat": formatted(self.r_hat, ".3f")}
 
     def notes(self) -> list[str]:
         text = SAMPLERS[self.sampler]
@@ -151,16 +154,8 @@ class Diagnostics:
         return [text] if self.converged else [f"NOT CONVERGED: {self.failure}.", text]
 
     def summary(self) -> Summary:
-        rows = [
-            [name, number(of_mean), number(of_sd), *cells]
-            for name, of_mean, of_sd, cells in zip(
-                self.names, self.mcse_mean, self.mcse_sd, self.cells(), strict=True
-            )
-        ]
-        return Summary("Diagnostics", ["", "MCSE mean", "MCSE sd", *HEADINGS], rows, self.notes())
-
-    def __repr__(self) -> str:
-        return str(self.summary())
+        errors = {"MCSE mean": numbers(self.mcse_mean), "MCSE sd": numbers(self.mcse_sd)}
+        return Summary("Diagnostics", {"": self.names, **errors, **self.columns()}, self.notes())
 
 
 def _spread(table: Array, present: list[int], size: int) -> Array:

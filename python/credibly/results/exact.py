@@ -174,7 +174,7 @@ class ExactPosterior(Posterior):
 
     def summary(self, level: float = 0.95) -> Summary:
         evidence = [] if self._improper else [f"log evidence {self.log_evidence:.2f}"]
-        return self._tabulate("Exact posterior", level, [], [], evidence)
+        return self._tabulate("Exact posterior", level, {}, [], evidence)
 
     @property
     def _auxiliaries(self) -> list[Distribution]:

@@ -18,7 +18,12 @@ from credibly.model.specification import Regression
 from credibly.numeric import Array, norm, read_only, special
 from credibly.options import tail_probability
 from credibly.results.base import Result
-from credibly.results.summary import Summary, interval_headings, number, probability
+from credibly.results.summary import (
+    Summary,
+    interval_columns,
+    numbers,
+    probability,
+)
 
 if TYPE_CHECKING:
     from credibly.plot.plots import FitPlots
@@ -227,20 +232,16 @@ class Fit(Result):
         if self.search is not None and self.search.failure is not None:
             notes.insert(0, f"NOT CONVERGED: {self.search.failure}.")
         if self._no_errors is not None:
-            cells = [[number(value)] for value in self.params]
-            return self._table(
-                self._title, ["estimate"], cells, [*notes, f"No standard errors: {self._no_errors}"]
-            )
-        columns = zip(
-            self.params, self.stderr, self.tvalues, self.pvalues, self.interval(level), strict=True
-        )
-        cells = [
-            [number(value, error), number(error), number(t), probability(p)]
-            + [number(end, error) for end in ends]
-            for value, error, t, p, ends in columns
-        ]
-        headings = ["estimate", "stderr", "t" if self._test_freedom < np.inf else "z", "p"]
-        return self._table(self._title, headings + interval_headings(level), cells, notes)
+            notes.append(f"No standard errors: {self._no_errors}")
+            return self._table(self._title, {"estimate": numbers(self.params)}, notes)
+        columns = {
+            "estimate": numbers(self.params, self.stderr),
+            "stderr": numbers(self.stderr),
+            "t" if self._test_freedom < np.inf else "z": numbers(self.tvalues),
+            "p": list(map(probability, self.pvalues)),
+            **interval_columns(level, self.interval(level), self.stderr),
+        }
+        return self._table(self._title, columns, notes)
 
     def _need_errors(self) -> None:
         if self._no_errors is not None:
@@ -267,9 +268,7 @@ class Fit(Result):
         """The cost at each row of other `params`, as `history` has it."""
         prior, loss, auxiliaries = self._objective
         needs_rows = loss not in (None, SQUARES) or not self.model.family.has_statistics
-        regression, points = (
-            Regression(self.model, prior),
-            np.pad(params, [(0, 0), (1 - self.model.intercept, 0)]),
-        )
+        regression = Regression(self.model, prior)
+        points = np.pad(params, [(0, 0), (1 - self.model.intercept, 0)])
         with regression.on(self.model.rows("the cost's contours") if needs_rows else None) as given:
             return np.array(regression.core.costs(*given, loss, points, auxiliaries))

@@ -12,7 +12,11 @@ from credibly.errors import ConvergenceError, InputError, UndefinedError
 from credibly.numeric import Array
 from credibly.options import fraction, whole_number
 from credibly.results.diagnostics import Diagnostics
-from credibly.results.summary import number
+from credibly.results.summary import (
+    Columns,
+    interval_columns,
+    numbers,
+)
 
 
 class _Unambiguous(dict[str, Array]):
@@ -145,11 +149,9 @@ class JointPosterior(ABC):
             high = marginal.cdf(np.nextafter(read_parameter(below, "below", False), -np.inf))
         return float(max(high - low, 0.0))
 
-    def _cells(self, level: float) -> list[list[str]]:
-        return [
-            [number(mean, sd), number(sd), *(number(end, sd) for end in ends)]
-            for mean, sd, ends in zip(self.mean, self.sd, self.interval(level), strict=True)
-        ]
+    def _moment_columns(self, level: float) -> Columns:
+        ends = interval_columns(level, self.interval(level), self.sd)
+        return {"mean": numbers(self.mean, self.sd), "sd": numbers(self.sd), **ends}
 
     def _need_convergence(self, quantity: str) -> None:
         if not self.diagnostics.converged:
@@ -163,11 +165,9 @@ class JointPosterior(ABC):
         distribution, and `only` stands in for any remedy that calls for another sampler."""
         diagnostics = self.diagnostics
         if not diagnostics.converged:
-            subject = (
-                "The approximation is poor"
-                if diagnostics.is_approximate
-                else "The chains did not converge"
-            )
+            subject = "The chains did not converge"
+            if diagnostics.is_approximate:
+                subject = "The approximation is poor"
             raise ConvergenceError(
                 f"{subject}: {diagnostics.failure}. {diagnostics.remedy(remedy, only)} "
                 "The draws are on the error's .result, which check=False returns.",

@@ -15,7 +15,11 @@ from credibly.errors import InputError, UndefinedError, counted, silenced, warn
 from credibly.model.model import Model
 from credibly.numeric import Array, chunks, filled, read_only
 from credibly.options import flag
-from credibly.results.summary import Summary
+from credibly.results.summary import (
+    ShownAsSummary,
+    Summary,
+    formatted,
+)
 
 
 def total_error(terms: Array, frequencies: Array) -> float:
@@ -26,7 +30,7 @@ def total_error(terms: Array, frequencies: Array) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Loo:
+class Loo(ShownAsSummary):
     """How well the model predicts each row from the others. Arrays cover the rows that count."""
 
     pointwise: Array
@@ -62,7 +66,7 @@ class Loo:
         return float(np.sum(self.in_sample - self.pointwise))
 
     def summary(self) -> Summary:
-        rows = [["elpd", f"{self.elpd:.2f}", f"{self.se:.2f}"], ["p_loo", f"{self.p_loo:.2f}", "-"]]
+        estimates, errors = formatted([self.elpd, self.p_loo], ".2f"), [f"{self.se:.2f}", "-"]
         notes = ["in closed form"]
         if not np.isnan(self.pareto_k).all():
             notes = [f"by Pareto-smoothed importance sampling; largest k {self.pareto_k.max():.2f}"]
@@ -71,10 +75,7 @@ class Loo:
         if self.unreliable:
             notes.insert(0, f"NOT RELIABLE: {counted(len(self.unreliable), 'row')} needed a refit.")
         title = f"Leave-one-out cross-validation: {counted(self.n_rows, 'row')}"
-        return Summary(title, ["", "estimate", "se"], rows, notes)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
+        return Summary(title, {"": ["elpd", "p_loo"], "estimate": estimates, "se": errors}, notes)
 
 
 class CrossValidated(ABC):

@@ -65,4 +65,4 @@ class MeanFieldPosterior(ExactPosterior):
 
     def summary(self, level: float = 0.95) -> Summary:
         title = f"{self.model.family.title}, approximate posterior"
-        return self._tabulate(title, level, [], self.diagnostics.notes(), [])
+        return self._tabulate(title, level, {}, self.diagnostics.notes(), [])

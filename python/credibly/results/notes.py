@@ -1,18 +1,26 @@
-"""What a summary says about how the table was read."""
+"""What a summary says about how the table was read, and about the prior."""
 
 from credibly.data.schema import Schema
-from credibly.errors import listed
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.proportions import Dirichlet
+from credibly.errors import counted, listed
+from credibly.formula.codings import Dummies
+from credibly.model.family import Family
+from credibly.model.model import Model
+from credibly.model.prior import Prior
+from credibly.results.summary import Columns
 from credibly.tables.kinds import DATES, DURATIONS, INSTANTS
 
 MAX_NAMED = 12
 
 
-def describe(schema: Schema, has_classes: bool) -> list[str]:
-    if schema.kinds is None and schema.formula is None:
-        return []
-    from credibly.formula.codings import Dummies
-
-    notes = [] if schema.formula is None else [f"Formula: {schema.formula}"]
+def describe(schema: Schema, family: Family) -> list[str]:
+    notes = []
+    if schema.classes is not None and schema.classes != (0, 1):
+        what = "odds" if family.linear_scale == "log-odds" else "probabilities"
+        notes.append("The {2} are those of {1!r} against {0!r}.".format(*schema.classes, what))
+    if schema.formula is not None:
+        notes.append(f"Formula: {schema.formula}")
     baselines = {
         f"{coding.levels[coding.baseline]} for {value.tree.column or value.text}": None
         for term in (() if schema.expansion is None else schema.expansion.terms)
@@ -25,7 +33,32 @@ def describe(schema: Schema, has_classes: bool) -> list[str]:
     for kinds, unit in ((DATES, INSTANTS), "days since 1970-01-01"), ((DURATIONS,), "days"):
         if names := [name for name, kind in pairs if kind in kinds]:
             notes.append(f"In {unit}: {listed(names, '; ', MAX_NAMED)}")
-    if schema.derived_response is not None and not has_classes:
+    if schema.derived_response is not None and not family.support.has_trials:
         columns = " or ".join(schema.derived_response.value.tree.names)
         notes.append(f"Predictions are of {schema.response}, not of {columns}.")
     return notes
+
+
+def describe_prior(prior: Prior | NormalInverseGamma, model: Model) -> tuple[Columns, list[str]]:
+    """Any column of each parameter's own prior, and notes on the rest."""
+    if isinstance(prior, NormalInverseGamma):
+        return {}, [f"prior {prior!r}"]
+    names, notes = model.schema.names, []
+    shown = [repr(one) for one in prior.for_columns(names, model.intercept)]
+    if isinstance(prior.coef, Dirichlet):
+        shown = ["Dirichlet"] * len(names)
+        notes.append(f"The coefficients sum to one, under {prior.coef!r}.")
+    if model.intercept:
+        shown.insert(0, f"{prior.intercept!r} *" if prior.intercept_at else repr(prior.intercept))
+    if prior.intercept_at:
+        point = listed([f"{value:.6g}" for value in prior.origin(names)], most=8)
+        notes.append(f"* This prior is on the {model.family.linear_scale} at X = [{point}].")
+    if prior.penalty is not None:
+        count = counted(len(prior.penalty), "combination")
+        notes.append(f"The prior's penalty also restrains {count} of these parameters.")
+    for name in model.family.auxiliary_names:
+        if isinstance(given := getattr(prior, name), float):
+            notes.append(f"{name} is known to be {given:.6g}")
+        else:
+            shown.append(repr(given))
+    return {"prior": shown}, notes

@@ -18,9 +18,8 @@ from credibly.data.statistics import (
 )
 from credibly.data.updating import check_within_bases, with_columns_of
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat
-from credibly.errors import InputError, UndefinedError, counted
+from credibly.errors import InputError, UndefinedError
 from credibly.model.design import Aliasing
 from credibly.model.model import Model
 from credibly.model.prior import Prior
@@ -32,7 +31,11 @@ from credibly.results.base import UNFIXED, Result
 from credibly.results.checks import PredictiveCheck, Statistics
 from credibly.results.joint import JointPosterior
 from credibly.results.loo import CrossValidated
-from credibly.results.summary import Summary, interval_headings
+from credibly.results.notes import describe_prior
+from credibly.results.summary import (
+    Columns,
+    Summary,
+)
 from credibly.sampling.options import SamplerOptions
 
 if TYPE_CHECKING:
@@ -123,11 +126,8 @@ class Posterior(Result, JointPosterior, CrossValidated):
     def _unfixed(self) -> Aliasing | None:
         """A default prior has no opinion of a combination of levels that the rows lack: what it
         implies there depends on which levels are the baselines."""
-        statistics, intercept, expansion = (
-            self.model.statistics,
-            self.model.intercept,
-            self._schema.expansion,
-        )
+        statistics, intercept = self.model.statistics, self.model.intercept
+        expansion = self._schema.expansion
         by_default = isinstance(self._asked, Prior) and self._asked.coef is None
         if not by_default or expansion is None or len(expansion.categorical) < 2:
             return self.model.aliasing
@@ -167,9 +167,8 @@ class Posterior(Result, JointPosterior, CrossValidated):
             rows, noise = self._new_rows(X, True, offset, weights, trials)
             if np.isinf(noise).any():
                 raise UndefinedError(UNFIXED.format(np.isinf(noise).argmax()))
-        return self.predictor.simulated(
-            rows, whole_number("draws", draws), np.random.default_rng(fixed_seed(seed))
-        )
+        generator = np.random.default_rng(fixed_seed(seed))
+        return self.predictor.simulated(rows, whole_number("draws", draws), generator)
 
     def predictive_check(
         self, statistics: Any = None, *, draws: int = 1000, seed: int | None = None
@@ -181,17 +180,11 @@ class Posterior(Result, JointPosterior, CrossValidated):
         purpose, execution = "predictive_check", self.model.execution
         rows, every = self.model.every_row(purpose, self.model.representative_rows(purpose))
         generator, new = np.random.default_rng(fixed_seed(seed)), rows.as_new(every)
-        is_discrete, is_binary = (
-            self.model.family.support.is_discrete,
-            self._schema.classes is not None,
-        )
-        chosen = Statistics.read(statistics, is_discrete, is_binary)
+        chosen, draws = Statistics.read(statistics, self.model), whole_number("draws", draws)
         observed = chosen.of(rows.y[every][None].astype(np.float64), execution)[0]
         replicated = [
             chosen.of(self.predictor.simulated(new, part.stop - part.start, generator), execution)
-            for part in execution.chunks(
-                "simulating", whole_number("draws", draws), len(every) // 8
-            )
+            for part in execution.chunks("simulating", draws, len(every) // 8)
         ]
         return PredictiveCheck(chosen.names, read_only(observed), read_only(np.vstack(replicated)))
 
@@ -277,35 +270,8 @@ class Posterior(Result, JointPosterior, CrossValidated):
         return from_posterior(self, pointwise, self._options.seed)
 
     def _tabulate(
-        self, title: str, level: float, headings: list[str], first: list[str], last: list[str]
+        self, title: str, level: float, more: Columns, first: list[str], last: list[str]
     ) -> Summary:
         """The summary with its priors. Their notes go between `first` and `last`."""
-        cells, prior = self._cells(level), self.prior
-        headings = ["mean", "sd", *interval_headings(level), *headings]
-        if isinstance(prior, NormalInverseGamma):
-            return self._table(title, headings, cells, [*first, f"prior {prior!r}", *last])
-        names, notes = self._schema.names, []
-        shown = [repr(one) for one in prior.for_columns(names, self.model.intercept)]
-        if isinstance(prior.coef, Dirichlet):
-            shown = ["Dirichlet"] * len(names)
-            notes.append(f"The coefficients sum to one, under {prior.coef!r}.")
-        if self.model.intercept:
-            shown.insert(0, repr(prior.intercept) + " *" * bool(prior.intercept_at))
-        if prior.intercept_at:
-            point = ", ".join(f"{value:.6g}" for value in prior.origin(names)[:8])
-            what = self.model.family.linear_scale
-            notes.append(
-                f"* This prior is on the {what} at X = [{point}{', ...' * (len(names) > 8)}]."
-            )
-        if prior.penalty is not None:
-            notes.append(
-                f"The prior's penalty also restrains {counted(len(prior.penalty), 'combination')} "
-                "of these parameters."
-            )
-        for name in self.model.family.auxiliary_names:
-            if isinstance(given := getattr(prior, name), float):
-                notes.append(f"{name} is known to be {given:.6g}")
-            else:
-                shown.append(repr(given))
-        cells = [[*row, text] for row, text in zip(cells, shown, strict=True)]
-        return self._table(title, [*headings, "prior"], cells, [*first, *notes, *last])
+        priors, notes = describe_prior(self.prior, self.model)
+        return self._table(title, self._moment_columns(level) | more | priors, first + notes + last)

@@ -25,7 +25,7 @@ from credibly.prediction.draws import Draws
 from credibly.prediction.far_values import FAIR_ERROR, TRUSTED_ERROR, Refitting, RefittingCount
 from credibly.prediction.predictor import DrawPredictor, LinkedDrawPredictor
 from credibly.results.chains import Chains, FromChains
-from credibly.results.diagnostics import HEADINGS, MAX_PARETO_K, Diagnostics
+from credibly.results.diagnostics import MAX_PARETO_K, Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
 from credibly.sampling.options import SamplerOptions
@@ -195,7 +195,7 @@ class SampledPosterior(FromChains, Posterior):
 
     def summary(self, level: float = 0.95) -> Summary:
         title = f"{self.model.family.title}, posterior"
-        return self._tabulate(title, level, HEADINGS, self._chain_notes(), [])
+        return self._tabulate(title, level, self.diagnostics.columns(), self._chain_notes(), [])
 
     @cached_property
     def predictor(self) -> DrawPredictor:

@@ -7,16 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credibly import _core
 from credibly.errors import InputError, UndefinedError, counted
 from credibly.execution import Execution
 from credibly.io.archive import save
 from credibly.io.records import record
-from credibly.model.refusals import TOO_FEW_DRAWS
 from credibly.numeric import Array, read_only
 from credibly.results.chains import Chains, FromChains
-from credibly.results.diagnostics import HEADINGS
-from credibly.results.summary import Summary, interval_headings
+from credibly.results.summary import Summary
 from credibly.sampling.density import Density
 from credibly.sampling.layout import Layout
 
@@ -86,23 +83,15 @@ class Samples(FromChains):
     def _evidence(self) -> tuple[float, float]:
         density = self._unchanged_density("log_evidence")
         self._need_convergence("evidence")
-        try:
-            with density._naming_faults():
-                return _core.density_integral(
-                    density.callbacks, self.draws, density.bounds, self._execution
-                )
-        except _core.Refused:
-            raise UndefinedError(TOO_FEW_DRAWS) from None
+        return density.log_integral(self.draws, self._execution)
 
     def _unchanged_density(self, purpose: str) -> Density:
         density = self._density
-        if density is None or self.diagnostics.sampler == "custom":
-            cause = (
-                "saving or pickling left it out"
-                if density is None
-                else "only your proposal can move in it"
-            )
-            raise UndefinedError(f"{purpose} needs the density, and {cause}.")
+        need = f"{purpose} needs the density"
+        if density is None:
+            raise UndefinedError(f"{need}, and saving or pickling left it out.")
+        if self.diagnostics.sampler == "custom":
+            raise UndefinedError(f"{need}, and only your proposal can move in it.")
         if not np.isclose(density.at(self.draws[0, 0]), self._first_value, rtol=1e-12, atol=1e-9):
             raise InputError(
                 f"log_density has changed since it was sampled, and {purpose} needs it."
@@ -128,15 +117,13 @@ class Samples(FromChains):
 
     def summary(self, level: float = 0.95) -> Summary:
         """A table of the parameters, to print or to display in a notebook."""
-        rows = [[name, *cells] for name, cells in zip(self.names, self._cells(level), strict=True)]
-        headings = ["", "mean", "sd", *interval_headings(level), *HEADINGS]
-        return Summary("Draws from a density", headings, rows, self._chain_notes())
+        columns = {"": self.names, **self._moment_columns(level), **self.diagnostics.columns()}
+        return Summary("Draws from a density", columns, self._chain_notes())
 
     def _by_name(self) -> Any:
-        named = super()._by_name()
-        return (
-            named if self._layout.shapes is None else named | self._layout.unpack(self._columns.T)
-        )
+        if self._layout.shapes is None:
+            return super()._by_name()
+        return super()._by_name() | self._layout.unpack(self._columns.T)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_density": None}

@@ -1,10 +1,17 @@
 """Summaries as aligned text for a terminal, and as a table for a notebook."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from credibly.numeric import Array
+
+Columns = dict[str, Sequence[str]]
+"""The cells under each heading. Those under "" are the names of the rows."""
+TEXT_COLUMNS = ("", "prior")
 
 
 def number(value: float, error: float = np.nan) -> str:
@@ -23,8 +30,17 @@ def probability(value: float) -> str:
     return "<0.001" if value < 0.001 else "-" if np.isnan(value) else f"{value:.3f}"
 
 
-def interval_headings(level: float) -> list[str]:
-    return [f"{100 * end:.10g}%" for end in ((1 - level) / 2, (1 + level) / 2)]
+def numbers(values: Iterable[float], errors: ArrayLike = np.nan) -> list[str]:
+    return [number(*pair) for pair in np.broadcast(np.asarray(values), errors)]
+
+
+def interval_columns(level: float, ends: Array, errors: Array) -> Columns:
+    headings = (f"{100 * end:.10g}%" for end in ((1 - level) / 2, (1 + level) / 2))
+    return {heading: numbers(one, errors) for heading, one in zip(headings, ends.T, strict=True)}
+
+
+def formatted(values: Iterable[float], form: str) -> list[str]:
+    return ["-" if np.isnan(value) else format(value, form) for value in values]
 
 
 def _printable(text: str) -> str:
@@ -35,28 +51,18 @@ def _printable(text: str) -> str:
 class Summary(str):
     """A string that displays as itself at a prompt, and as a table in a notebook."""
 
-    _parts: tuple[Any, ...]
+    _parts: tuple[str, Columns, Sequence[str]]
 
-    def __new__(
-        cls,
-        title: str,
-        headings: Sequence[str],
-        rows: Sequence[Sequence[str]],
-        notes: Sequence[str],
-    ) -> Self:
-        """The first column holds names. It and a last one headed "prior" or "" align left."""
-        table = [[_printable(cell) for cell in row] for row in (headings, *rows)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join(
-                cell.ljust(width) if _is_text(heading) else cell.rjust(width)
-                for cell, width, heading in zip(row, widths, headings, strict=True)
-            ).rstrip()
-            for row in table
-        ]
+    def __new__(cls, title: str, columns: Columns, notes: Sequence[str]) -> Self:
+        padded = []
+        for heading, cells in columns.items():
+            texts = [_printable(cell) for cell in (heading, *cells)]
+            pad, width = str.ljust if heading in TEXT_COLUMNS else str.rjust, max(map(len, texts))
+            padded.append([pad(text, width) for text in texts])
+        lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
         text = "\n".join([_printable(title), "", *lines, "", *map(_printable, notes)])
         summary = super().__new__(cls, text.rstrip())
-        summary._parts = (title, headings, rows, notes)
+        summary._parts = title, columns, notes
         return summary
 
     def __getnewargs__(self) -> tuple[Any, ...]:
@@ -66,24 +72,28 @@ class Summary(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        title, headings, rows, notes = self._parts
+        title, columns, notes = self._parts
+        sides = ["left" if heading in TEXT_COLUMNS else "right" for heading in columns]
 
-        def line(tag: str, cells: Sequence[str]) -> str:
-            sides = ("left" if _is_text(heading) else "right" for heading in headings)
-            return "".join(
-                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-                for cell, side in zip(cells, sides, strict=True)
-            )
+        def line(tag: str, cells: Iterable[str]) -> str:
+            pairs = zip(map(html.escape, cells), sides, strict=True)
+            return "".join(f'<{tag} style="text-align:{to}">{cell}</{tag}>' for cell, to in pairs)
 
-        body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
+        body = "".join(f"<tr>{line('td', row)}</tr>" for row in zip(*columns.values(), strict=True))
         # The classes keep MathJax from typesetting names that hold dollar signs.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore">'
             f"<p><strong>{html.escape(title)}</strong></p>"
-            f"<table><thead><tr>{line('th', headings)}</tr></thead><tbody>{body}</tbody></table>"
+            f"<table><thead><tr>{line('th', columns)}</tr></thead><tbody>{body}</tbody></table>"
             f"<p>{'<br>'.join(map(html.escape, notes))}</p></div>"
         )
 
 
-def _is_text(heading: str) -> bool:
-    return heading in ("", "prior")
+class ShownAsSummary:
+    summary: Callable[..., Summary]
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

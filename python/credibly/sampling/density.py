@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from credibly import _core
-from credibly.errors import InputError, counted
+from credibly.errors import InputError, UndefinedError, counted
 from credibly.execution import Execution
+from credibly.model.refusals import TOO_FEW_DRAWS
 from credibly.numeric import Array, Generator
 from credibly.sampling.layout import Layout, numbers
 from credibly.sampling.options import SamplerOptions
@@ -80,7 +81,7 @@ class Density:
             return _core.evaluate_density(self.callbacks, point.tolist(), False)[0]
 
     def sample(
-        self, starts: Array, proposal: Any, plan: SamplerOptions, execution: Execution
+        self, starts: Array, proposal: Any, options: SamplerOptions, execution: Execution
     ) -> _core.Run:
         callbacks = self.callbacks
         for start in starts:
@@ -88,12 +89,17 @@ class Density:
         if proposal is not None:
             if not callable(proposal) or callbacks.gradient is not None:
                 raise InputError("proposal must be a function, and it goes with no gradient.")
-            generators = np.random.default_rng(plan.seed).spawn(plan.chains)
+            generators = np.random.default_rng(options.seed).spawn(options.chains)
             callbacks = replace(callbacks, proposal=partial(self._propose, proposal, generators))
         if callbacks.gradient is not None:
             self._check_gradient(starts[0])
         with self._naming_faults():
-            return _core.sample_density(callbacks, starts.tolist(), self.bounds, plan, execution)
+            return _core.sample_density(callbacks, starts.tolist(), self.bounds, options, execution)
+
+    def log_integral(self, draws: Array, execution: Execution) -> tuple[float, float]:
+        """By bridge sampling from its draws, with the Monte Carlo error."""
+        with self._naming_faults():
+            return _core.density_integral(self.callbacks, draws, self.bounds, execution)
 
     def _propose(
         self, proposal: Any, generators: list[Generator], chain: int, point: Array
@@ -117,6 +123,8 @@ class Density:
     def _naming_faults(self) -> Iterator[None]:
         try:
             yield
+        except _core.Refused:
+            raise UndefinedError(TOO_FEW_DRAWS) from None
         except _core.NotFinite as error:
             if not error.args:
                 raise InputError(
@@ -200,11 +208,9 @@ def _capsule(function: Any, label: str) -> Any:
             f"{label} must be a function or a scipy.LowLevelCallable, not {function!r:.100}."
         )
     # Where the two are one type, as on Windows, ctypes calls `int` by the name of `long`.
-    signature = (
-        function.signature.replace("(long,", "(int,")
-        if sizeof(c_long) == sizeof(c_int)
-        else function.signature
-    )
+    signature = function.signature
+    if sizeof(c_long) == sizeof(c_int):
+        signature = signature.replace("(long,", "(int,")
     if signature not in SIGNATURES[label]:
         raise InputError(
             f"A compiled {label} needs the signature {' or '.join(map(repr, SIGNATURES[label]))}, "
