@@ -14,19 +14,67 @@ _silent = ContextVar("silent", default=False)
 
 
 class CrediblyError(Exception):
-    """The base of all of credibly's errors."""
+    """The base of all of credibly's errors.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> try:
+    ...     cr.fit([1, 2, 3], [1, 2])
+    ... except cr.CrediblyError as error:
+    ...     print(type(error).__name__)
+    InputError
+    """
 
 
 class InputError(CrediblyError, ValueError):
-    """The data or the arguments admit no right answer."""
+    """The data or the arguments admit no right answer.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> try:
+    ...     cr.fit([1, 2, 3], [1, 2])
+    ... except cr.InputError as error:
+    ...     print(error)
+    X has 3 rows but y has 2. They must be of equal length.
+    """
 
 
 class UndefinedError(InputError):
-    """The quantity asked for does not exist for this model, such as an improper prior's mean."""
+    """The quantity asked for does not exist for this model, such as an improper prior's mean.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> try:
+    ...     cr.fit([1, 2, 3], [1, 2, 4]).odds_ratios
+    ... except cr.UndefinedError as error:
+    ...     print(error)
+    Only a binomial model with the logit link has odds ratios.
+    """
 
 
 class SeparationError(InputError):
-    """Some columns predict some rows perfectly, so no finite estimate exists."""
+    """Some columns predict some rows perfectly, so no finite estimate exists.
+
+    Parameters
+    ----------
+    message : str
+    columns : tuple of str
+        Their names.
+    complete : bool
+        Whether they predict every row.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> try:
+    ...     cr.fit({"age": [1, 2, 3, 4]}, [0, 0, 1, 1], family="binomial")
+    ... except cr.SeparationError as error:
+    ...     print(error.columns, error.complete)
+    ('age',) True
+    """
 
     def __init__(self, message: str, columns: tuple[str, ...] = (), complete: bool = True) -> None:
         super().__init__(message)
@@ -34,7 +82,24 @@ class SeparationError(InputError):
 
 
 class ConvergenceError(CrediblyError, RuntimeError):
-    """An iterative method did not reach its answer. `result` holds what it computed."""
+    """An iterative method did not reach its answer.
+
+    Parameters
+    ----------
+    message : str
+    result : Fit, Posterior or Samples
+        What it computed.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> slow = cr.GradientDescent(learning_rate=0.001, max_epochs=5)
+    >>> try:
+    ...     cr.fit([0, 1, 2, 3], [1, 3, 4, 8], solver=slow)
+    ... except cr.ConvergenceError as error:
+    ...     print(error.result.converged)
+    False
+    """
 
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
@@ -46,19 +111,52 @@ class ClassError(InputError):
 
 
 class FileError(InputError):
-    """A file is not a saved result that this version can read."""
+    """A file is not a saved result that this version can read.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> try:
+    ...     cr.load(cr.__file__)
+    ... except cr.FileError as error:
+    ...     print(str(error).endswith("was not saved by credibly."))
+    True
+    """
 
 
 class OutOfMemoryError(CrediblyError, MemoryError):
-    """The process cannot get the memory that some work would need."""
+    """The process cannot get the memory that some work would need.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> issubclass(cr.OutOfMemoryError, MemoryError)
+    True
+    """
 
 
 class MissingExtraError(CrediblyError, ImportError):
-    """A feature needs an optional dependency that is not installed."""
+    """A feature needs an optional dependency that is not installed.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> issubclass(cr.MissingExtraError, ImportError)
+    True
+    """
 
 
 class CrediblyWarning(UserWarning):
-    """The result is right, but not all that was asked for."""
+    """The result is right, but not all that was asked for.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import credibly as cr
+    >>> with warnings.catch_warnings(action="ignore", category=cr.CrediblyWarning):
+    ...     print(cr.fit([[1, 2], [2, 4], [3, 6]], [1, 2, 4]).aliased)
+    (1,)
+    """
 
 
 def warn(message: str) -> None:

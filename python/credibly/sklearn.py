@@ -4,6 +4,8 @@ Each calls `credibly.fit` or `credibly.posterior`, whose arguments it takes. `re
 that returns, without the training rows.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -23,7 +25,8 @@ from credibly.model.family import FAMILIES, family_named
 from credibly.model.prior import Prior
 from credibly.numeric import Array, whole_if_near
 from credibly.tables.faults import check_weights
-from credibly.tables.table import Table, check_aligned, read_vector
+from credibly.tables.table import Table as ReadTable, check_aligned, read_vector
+from credibly.types import Column, Table
 
 import_extra("sklearn", "sklearn")
 
@@ -42,7 +45,7 @@ _READING: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.flo
 class _Aligned:
     """It goes before scikit-learn's mixins, whose `score` would pair rows by position."""
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: Table, sample_weight: Column | None = None) -> float:
         """R² or the accuracy, once any pandas indexes are seen to agree."""
         _check_indexes(X=X, y=y, sample_weight=sample_weight)
         return float(super().score(X, y, sample_weight))  # type: ignore[misc]
@@ -60,7 +63,7 @@ class _Estimator(BaseEstimator):
             options["seed"] = _seed(options.pop("random_state"))
         return self._verb(X, y, **rows, **options)
 
-    def _dense(self, X: Any) -> Table:
+    def _dense(self, X: Any) -> ReadTable:
         """With its names, for priors and summaries."""
         if not isinstance(X, np.ndarray):
             if X.shape[0] * X.shape[1] > MAX_EXPANDED_VALUES:
@@ -70,9 +73,9 @@ class _Estimator(BaseEstimator):
                 )
             X = X.toarray()
         names = getattr(self, "feature_names_in_", None)
-        return Table(X, None if names is None else tuple(names))
+        return ReadTable(X, None if names is None else tuple(names))
 
-    def _new(self, X: Any) -> Table:
+    def _new(self, X: Any) -> ReadTable:
         check_is_fitted(self)
         return self._dense(validate_data(self, X, reset=False, **_READING))
 
@@ -152,7 +155,7 @@ class _Regressor(_Aligned, RegressorMixin, _Estimator):
     def intercept_(self) -> float:
         return float(self.result_.intercept)
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Table, return_std: bool = False) -> Any:
         """The mean response and, with `return_std`, the standard deviation of a new observation."""
         mean = self._predicted(X)
         return (mean, np.array(self.result_.predictive(self._new(X)).sd)) if return_std else mean
@@ -189,19 +192,19 @@ class _Classifier(_Aligned, ClassifierMixin, _Estimator):
     def intercept_(self) -> Array:
         return np.array([self.result_.intercept])
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Table) -> Array:
         """The probability of each of `classes_`, as rows by classes."""
         second = self._predicted(X)
         return np.column_stack([1 - second, second])
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Table) -> Array:
         """The logarithms of `predict_proba`, with their digits kept for unlikely classes too."""
         rows, draws = NewRows(self._new(X).values), self.result_.predictor.draws()
         return np.transpose(
             [draws.log_densities(rows, np.full(len(rows.x), code))[0] for code in (0, 1)]
         )
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Table, return_std: bool = False) -> Any:
         """The likelier class and, with `return_std`, the standard deviation of its probability."""
         above = self._predicted(X) > 0.5
         labels: NDArray[Any] = self.classes_[above.astype(np.intp)]
@@ -233,7 +236,7 @@ def _weighting(X: Any, y: Any, sample_weight: Any, weights: Any) -> dict[str, An
 
 def _check_indexes(**given: Any) -> None:
     indexed = {
-        name: Table(one, None, one.index) for name, one in given.items() if hasattr(one, "iloc")
+        name: ReadTable(one, None, one.index) for name, one in given.items() if hasattr(one, "iloc")
     }
     if indexed:
         check_aligned(indexed)
@@ -251,7 +254,31 @@ def _seed(random_state: Any) -> Any:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Regressor(_Regressor):
-    """`credibly.fit` for a numeric response. By default, least squares."""
+    """`credibly.fit` for a numeric response. By default, least squares.
+
+    Parameters
+    ----------
+    family, prior, loss, solver
+        As in `credibly.fit`.
+    fit_intercept : bool
+        Whether the model has an intercept.
+    threads : int, optional
+        By default, all the cores.
+
+    Attributes
+    ----------
+    result_ : Fit
+        All that credibly gives, without the training rows.
+    coef_, intercept_
+        As in scikit-learn's linear models.
+
+    Examples
+    --------
+    >>> from credibly.sklearn import Regressor
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+    >>> Regressor().fit(X, y).predict([[4]]).round(1)
+    array([9.5])
+    """
 
     _verb = staticmethod(fit)
 
@@ -274,12 +301,37 @@ class Regressor(_Regressor):
         mean = weights[weights > 0].mean() if weights.any() else 1
         return {"weights": weights / mean, "cov": "HC0"}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Table, sample_weight: Column | None = None) -> Self:
+        """Fit the model afresh.
+
+        Parameters
+        ----------
+        X, y : array or data frame
+            The predictors and the response.
+        sample_weight : array, optional
+            Whole numbers repeat rows. Others are `weights`.
+
+        Returns
+        -------
+        self
+        """
         return self._regress(X, y, sample_weight)
 
     @available_if(_is_exact)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows. The result is that of one fit on them all."""
+    def partial_fit(self, X: Table, y: Table, sample_weight: Column | None = None) -> Self:
+        """Add rows. The result is that of one fit on them all.
+
+        Parameters
+        ----------
+        X, y : array or data frame
+            The predictors and the response.
+        sample_weight : array, optional
+            Whole numbers repeat rows. Others are `weights`.
+
+        Returns
+        -------
+        self
+        """
         return self._add(X, y, sample_weight)
 
 
@@ -288,6 +340,32 @@ class BayesianRegressor(_Regressor):
     """`credibly.posterior` for a numeric response.
 
     Its `weights` are those of `posterior`, and `sample_weight` repeats rows.
+
+    Parameters
+    ----------
+    family, prior, method, draws, chains
+        As in `credibly.posterior`.
+    fit_intercept : bool
+        Whether the model has an intercept.
+    random_state : int or RandomState, optional
+        Makes the draws repeatable.
+    threads : int, optional
+        By default, all the cores.
+
+    Attributes
+    ----------
+    result_ : Posterior
+        All that credibly gives, without the training rows.
+    coef_, intercept_
+        As in scikit-learn's linear models.
+
+    Examples
+    --------
+    >>> from credibly.sklearn import BayesianRegressor
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+    >>> mean, sd = BayesianRegressor().fit(X, y).predict([[4]], return_std=True)
+    >>> mean.round(1), sd.round(1)
+    (array([9.4]), array([3.1]))
     """
 
     _verb = staticmethod(posterior)
@@ -301,18 +379,75 @@ class BayesianRegressor(_Regressor):
     random_state: int | np.random.RandomState | None = None
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Table, y: Table, weights: Column | None = None, sample_weight: Column | None = None
+    ) -> Self:
+        """Fit the model afresh.
+
+        Parameters
+        ----------
+        X, y : array or data frame
+            The predictors and the response.
+        weights : array, optional
+            As in `credibly.posterior`.
+        sample_weight : array, optional
+            Whole numbers repeat rows. Others are `weights`.
+
+        Returns
+        -------
+        self
+        """
         return self._regress(X, y, sample_weight, weights)
 
     @available_if(_Regressor._is_exact)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows. The result is that of one fit on them all, default priors included."""
+    def partial_fit(
+        self, X: Table, y: Table, weights: Column | None = None, sample_weight: Column | None = None
+    ) -> Self:
+        """Add rows. The result is that of one fit on them all, default priors included.
+
+        Parameters
+        ----------
+        X, y : array or data frame
+            The predictors and the response.
+        weights : array, optional
+            As in `credibly.posterior`.
+        sample_weight : array, optional
+            Whole numbers repeat rows. Others are `weights`.
+
+        Returns
+        -------
+        self
+        """
         return self._add(X, y, sample_weight, weights)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(_Classifier):
-    """Logistic regression by `credibly.fit`. Unlike scikit-learn's, it has no default penalty."""
+    """Logistic regression by `credibly.fit`. Unlike scikit-learn's, it has no default penalty.
+
+    Parameters
+    ----------
+    prior, solver
+        As in `credibly.fit`.
+    fit_intercept : bool
+        Whether the model has an intercept.
+    threads : int, optional
+        By default, all the cores.
+
+    Attributes
+    ----------
+    result_ : Fit
+        All that credibly gives, without the training rows.
+    coef_, intercept_
+        As in scikit-learn's linear models.
+
+    Examples
+    --------
+    >>> from credibly.sklearn import Classifier
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+    >>> Classifier().fit(X, y).predict_proba([[5]]).round(2)
+    array([[0.14, 0.86]])
+    """
 
     _verb = staticmethod(fit)
 
@@ -321,17 +456,56 @@ class Classifier(_Classifier):
     fit_intercept: bool = True
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Table, sample_weight: Column | None = None) -> Self:
+        """Fit the model afresh.
+
+        Parameters
+        ----------
+        X, y : array or data frame
+            The predictors and the response.
+        sample_weight : array, optional
+            Whole numbers repeat rows. Others are `weights`.
+
+        Returns
+        -------
+        self
+        """
         return self._classify(X, y, sample_weight)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Table) -> Array:
         """The log-odds of the second of `classes_`."""
         return self._predicted(X, "predict_linear")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BayesianClassifier(_Classifier):
-    """Logistic regression by `credibly.posterior`. Probabilities are averaged over the draws."""
+    """Logistic regression by `credibly.posterior`. Probabilities are averaged over the draws.
+
+    Parameters
+    ----------
+    prior, method, draws, chains
+        As in `credibly.posterior`.
+    fit_intercept : bool
+        Whether the model has an intercept.
+    random_state : int or RandomState, optional
+        Makes the draws repeatable.
+    threads : int, optional
+        By default, all the cores.
+
+    Attributes
+    ----------
+    result_ : Posterior
+        All that credibly gives, without the training rows.
+    coef_, intercept_
+        As in scikit-learn's linear models.
+
+    Examples
+    --------
+    >>> from credibly.sklearn import BayesianClassifier
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+    >>> BayesianClassifier(random_state=0).fit(X, y).predict([[1], [6]]).tolist()
+    ['no', 'yes']
+    """
 
     _verb = staticmethod(posterior)
 
@@ -343,7 +517,24 @@ class BayesianClassifier(_Classifier):
     random_state: int | np.random.RandomState | None = None
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Table, y: Table, weights: Column | None = None, sample_weight: Column | None = None
+    ) -> Self:
+        """Fit the model afresh.
+
+        Parameters
+        ----------
+        X, y : array or data frame
+            The predictors and the response.
+        weights : array, optional
+            As in `credibly.posterior`.
+        sample_weight : array, optional
+            Whole numbers repeat rows. Others are `weights`.
+
+        Returns
+        -------
+        self
+        """
         return self._classify(X, y, sample_weight, weights)
 
     def _fit(self, X: Any, y: Any, rows: dict[str, Any]) -> Any:

@@ -19,10 +19,24 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
     models : dict
         Two or more posteriors by name, all of the same rows and the same response.
 
+    Returns
+    -------
+    Comparison
+        The models in order, with the best predictor first.
+
     Raises
     ------
     InputError
         If the models differ in their rows or responses, whose scores cannot be compared.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> formulas = {"line": "score ~ hours", "level": "score ~ 1"}
+    >>> models = {name: cr.posterior(formula, table) for name, formula in formulas.items()}
+    >>> cr.compare(models).best
+    'line'
     """
     if not isinstance(models, Mapping) or len(set(map(str, models))) < max(len(models), 2):
         raise InputError(

@@ -1,13 +1,16 @@
 """Point estimates."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from credibly.api.estimators import Request, least_squares, optimized
 from credibly.data.read import given_data, read_data
 from credibly.data.statistics import SufficientStatistics, given_alone
 from credibly.errors import ConvergenceError
 from credibly.execution import Execution
+from credibly.formula.basis import Basis
 from credibly.model.descent import GradientDescent
 from credibly.model.family import family_named
 from credibly.model.losses import read_loss
@@ -18,26 +21,27 @@ from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, for_terms
 from credibly.results.fit import Fit
 from credibly.tables.table import is_dask
+from credibly.types import Column, Table
 
 
 def fit(
-    X: Any,
-    y: Any = None,
+    X: Table | str | SufficientStatistics,
+    y: Table | None = None,
     *,
-    data: Any = None,
+    data: Table | None = None,
     family: str = "gaussian",
     link: str | None = None,
     prior: Prior | str | None = None,
     loss: str | float = "squared",
     solver: GradientDescent | None = None,
     intercept: bool = True,
-    weights: Any = None,
-    frequencies: Any = None,
-    offset: Any = None,
-    trials: Any = None,
-    basis: Any = None,
+    weights: Column | None = None,
+    frequencies: Column | None = None,
+    offset: Column | None = None,
+    trials: Column | None = None,
+    basis: Basis | Mapping[str, Basis] | None = None,
     cov: str | None = None,
-    cluster: Any = None,
+    cluster: Column | None = None,
     missing: str = "raise",
     check: bool = True,
     threads: int | None = None,
@@ -69,6 +73,7 @@ def fit(
     solver : GradientDescent, optional
         By default, the normal equations or Newton's method.
     intercept : bool
+        Whether the model has one. A formula can also leave it out, by "0 +".
     weights : array or column name, optional
         Gaussian: precisions, so that a row's noise is `sigma / sqrt(weight)`. Otherwise they
         multiply the log-likelihood or the loss. A row of weight zero counts nowhere.
@@ -93,6 +98,11 @@ def fit(
     progress : bool, optional
         By default, work that lasts shows a bar on a terminal or in a notebook.
 
+    Returns
+    -------
+    Fit
+        The estimates, with their errors, predictions and plots.
+
     Raises
     ------
     InputError
@@ -102,6 +112,18 @@ def fit(
         that does so is set aside instead, with a warning.
     ConvergenceError
         If the solver diverges or runs out of steps. Its `result` is the last estimate.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> fit = cr.fit("score ~ hours", table)
+    >>> fit.params.round(2)
+    array([47.87,  4.09])
+    >>> fit.stderr.round(2)
+    array([1.21, 0.31])
+    >>> fit.predict({"hours": [7]}).round(1)
+    array([76.5])
     """
     chosen = family_named(family, link)
     from_data = asks_for_evidence(prior, chosen)

@@ -33,10 +33,29 @@ POSTERIORS = ExactPosterior, MeanFieldPosterior, SampledPosterior, GaussianAppro
 def load(path: str | PathLike[str]) -> Fit | Posterior | Samples | SufficientStatistics:
     """Read a fit, a posterior, samples or statistics that `save` wrote. A file runs no code.
 
+    Parameters
+    ----------
+    path : str or path
+        The file, of this format or any earlier one.
+
+    Returns
+    -------
+    Fit, Posterior, Samples or SufficientStatistics
+        Whichever was saved.
+
     Raises
     ------
     FileError
         If the file is not credibly's, is damaged, or is of a newer format.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import credibly as cr
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cr.fit([0, 1, 2, 3], [1, 3, 4, 8]).save(f"{folder}/line")
+    ...     print(cr.load(f"{folder}/line").params.round(2))
+    [0.7 2.2]
     """
     result: Fit | Posterior | Samples | internal.SufficientStatistics = read(path, _try_out)
     if isinstance(result, internal.SufficientStatistics):

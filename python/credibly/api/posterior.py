@@ -1,6 +1,8 @@
 """Whole posteriors."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping
 
 from credibly.conjugate.model import check_rows_for, has_exact
 from credibly.data.read import given_data, read_data
@@ -9,6 +11,7 @@ from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.real import Student
 from credibly.errors import InputError
 from credibly.execution import Execution
+from credibly.formula.basis import Basis
 from credibly.model.family import family_named
 from credibly.model.model import Model
 from credibly.model.prior import Prior
@@ -22,6 +25,7 @@ from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
 from credibly.sampling.options import SamplerOptions
 from credibly.tables.table import is_dask
+from credibly.types import Column, Table
 
 METHODS = (
     "auto",
@@ -38,19 +42,19 @@ OWNED_BYTES = 1 << 24
 
 
 def posterior(
-    X: Any,
-    y: Any = None,
+    X: Table | str | SufficientStatistics,
+    y: Table | None = None,
     *,
-    data: Any = None,
+    data: Table | None = None,
     family: str = "gaussian",
     link: str | None = None,
     prior: Prior | NormalInverseGamma | str | None = None,
     intercept: bool = True,
-    weights: Any = None,
-    frequencies: Any = None,
-    offset: Any = None,
-    trials: Any = None,
-    basis: Any = None,
+    weights: Column | None = None,
+    frequencies: Column | None = None,
+    offset: Column | None = None,
+    trials: Column | None = None,
+    basis: Basis | Mapping[str, Basis] | None = None,
     method: str = "auto",
     draws: int = 1000,
     chains: int = 4,
@@ -62,14 +66,16 @@ def posterior(
 ) -> Posterior:
     """Compute the posterior distribution of a regression.
 
-    The arguments that are not listed here are those of `fit`.
-
     Parameters
     ----------
+    X, y, data, family, link
+        As in `fit`.
     prior : Prior, NormalInverseGamma or "evidence", optional
         "evidence" picks a Gaussian model's noise and its coefficients' scale from the data.
         What is unset gets a default that gives way where the data settle a parameter, and keeps
         it modest where they do not. The summary prints them, and `prior` holds them.
+    intercept, weights, frequencies, offset, trials, basis
+        As in `fit`.
     method : str
         "auto" is "exact" where it can be, and otherwise picks "metropolis" or "nuts". "metropolis"
         picks between "independence" and "random_walk". "laplace" and "variational" approximate.
@@ -77,10 +83,20 @@ def posterior(
         In each chain. Under "auto", chains that are too short to pass their check get more, up to
         1,000.
     chains : int
+        How many independent chains to run.
     seed : int, optional
         Makes the draws repeatable, at any number of threads.
+    missing : {"raise", "drop"}
+        What to do with rows that hold a NaN.
     check : bool
         False returns draws that failed their diagnostics, marked in the summary.
+    threads, progress
+        As in `fit`.
+
+    Returns
+    -------
+    Posterior
+        Its moments, intervals, draws, predictions and checks.
 
     Raises
     ------
@@ -90,6 +106,18 @@ def posterior(
         If columns with flat priors predict some rows perfectly.
     ConvergenceError
         If the chains or the approximation fail their diagnostics. Its `result` holds the draws.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> post = cr.posterior("score ~ hours", table, seed=0)
+    >>> post.names
+    ('intercept', 'hours', 'sigma')
+    >>> post.mean.round(1)
+    array([47.9,  4.1,  1.9])
+    >>> round(post.probability("hours", above=3), 2)
+    0.98
     """
     chosen = family_named(family, link)
     options = SamplerOptions.read(choice("method", method, METHODS), chains, draws, seed, check)

@@ -47,6 +47,14 @@ class GradientDescent:
         The first `params`. By default the coefficients are zero.
     keep_path : bool
         Record `params` after each epoch, as `Fit.path`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> solver = cr.GradientDescent(keep_path=True)
+    >>> fit = cr.fit([0, 1, 2, 3], [1, 3, 4, 8], solver=solver)
+    >>> fit.params.round(2), fit.converged
+    (array([0.7, 2.2]), True)
     """
 
     batch_size: int | None = None

@@ -88,6 +88,16 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         It ties parameters that have Normal priors, which are otherwise independent. Its columns
         follow the intercept, if there is one, and the coefficients. The prior is multiplied by a
         standard Normal density of each row's product with those parameters less their `loc`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> prior = cr.Prior(coef={"hours": cr.Normal(0, 1)}, sigma=2)
+    >>> prior
+    Prior(coef={'hours': Normal(0, 1)}, sigma=2.0)
+    >>> cr.posterior("score ~ hours", table, prior=prior).coef.round(2)
+    array([3.33])
     """
 
     intercept: Parametric | None = None

@@ -48,6 +48,9 @@ class Draws:
         auxiliaries = {name: values[picks] for name, values in self.auxiliaries.items()}
         return replace(self, coefficients=self.coefficients[picks], auxiliaries=auxiliaries)
 
+    def resampled(self, generator: Generator, count: int) -> "Draws":
+        return self.take(generator.integers(len(self), size=count))
+
     def at(self, rows: NewRows) -> Mixture:
         table = np.transpose([*self.auxiliaries.values()]) if self.auxiliaries else np.empty((1, 0))
         linear = LinearDraws(self, rows.x, rows.offset)

@@ -41,11 +41,7 @@ class Predictor(ABC):
 
     def fresh_draws(self, generator: Generator, count: int) -> Draws:
         """From the distribution of the parameters that `marginals` averages over."""
-        return self._resampled(generator, count)
-
-    def _resampled(self, generator: Generator, count: int) -> Draws:
-        draws = self.draws()
-        return draws.take(generator.integers(len(draws), size=count))
+        return self.draws().resampled(generator, count)
 
     @property
     def has_intervals(self) -> bool:
@@ -101,7 +97,7 @@ class Predictor(ABC):
     def simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
         """Whole data sets, each from one of the result's own draws."""
         check_draw_count(count * max(len(rows.x), 1))
-        return self._resampled(generator, count).data_sets(rows, generator)
+        return self.draws().resampled(generator, count).data_sets(rows, generator)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """What a fit and a posterior share."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,6 +29,7 @@ from credibly.results.summary import (
     Summary,
 )
 from credibly.tables.table import is_dask
+from credibly.types import Column, Table
 
 POWER_TOLERANCE = 1e-6
 UNFIXED = "Row {} depends on a coefficient that the data do not fix."
@@ -54,7 +57,12 @@ class Result(ABC):
         return self.predictor.coefficients[:, 0]
 
     def without_rows(self) -> Self:
-        """The same result with no reference to its training rows, as a file holds it by default."""
+        """The same result with no reference to its training rows, as a file holds it by default.
+
+        Returns
+        -------
+        Fit or Posterior
+        """
         return replace(self, model=self.model.without_rows())
 
     @property
@@ -111,7 +119,18 @@ class Result(ABC):
 
     @abstractmethod
     def summary(self, level: float = 0.95) -> Summary:
-        """A table of the parameters, to print or to display in a notebook."""
+        """A table of the parameters, to print or to display in a notebook.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+        """
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -128,14 +147,32 @@ class Result(ABC):
         """One coefficient for each predictor. Of a posterior, their means."""
         return read_only(self._estimates[1:].copy())
 
-    def design(self, X: Any) -> Array:
-        """The columns that `coef` multiplies, for each row of `X`: dummies, products and so on."""
+    def design(self, X: Table) -> Array:
+        """The columns that `coef` multiplies, for each row of `X`: dummies, products and so on.
+
+        Parameters
+        ----------
+        X : array or data frame
+            New rows, with the columns of the training rows.
+
+        Returns
+        -------
+        ndarray
+            Rows by coefficients.
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> fit = cr.fit("y ~ shop", {"y": [1, 2, 6, 7], "shop": ["east", "east", "west", "west"]})
+        >>> fit.design({"shop": ["west", "east"]}).tolist()
+        [[1.0], [0.0]]
+        """
         if is_dask(X):
             return self._lazily("design", X=X)
         return np.array(read_new_rows(self._schema, X).x, dtype=np.float64)
 
     @property
-    def polynomial(self) -> "np.polynomial.Polynomial":
+    def polynomial(self) -> np.polynomial.Polynomial:
         """The linear predictor in powers of the one predictor, under a `Polynomial` basis."""
         factors = [] if self._schema.expansion is None else self._schema.expansion.factors
         curve = factors[0].coding if len(factors) == 1 and factors[0].value.tree.column else None
@@ -152,13 +189,37 @@ class Result(ABC):
             )
         return powers
 
-    def predict(self, X: Any, *, offset: Any = None, trials: Any = None) -> Array:
+    def predict(
+        self, X: Table, *, offset: Column | None = None, trials: Column | None = None
+    ) -> Array:
         """The mean response for each row of `X`. Named columns are matched by name.
 
         For a binomial model it is the probability of success, times `trials` if they are given.
         It is on the scale of `response`: a formula's `log(price)` is predicted, not `price`.
         It is NaN for a row that the data do not fix, such as one in a cell that they lack.
         For a Dask collection it is a lazy Dask array, as are the other predictions.
+
+        Parameters
+        ----------
+        X : array or data frame
+            New rows, with the columns of the training rows.
+        offset : array or column name, optional
+            Required if the model was fitted with one.
+        trials : array, int or column name, optional
+            For a binomial model, to predict successes.
+
+        Returns
+        -------
+        ndarray
+            A value for each row.
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+        >>> fit = cr.fit("score ~ hours", table)
+        >>> fit.predict({"hours": [0, 7]}).round(1)
+        array([47.9, 76.5])
         """
         if is_dask(X):
             return self._lazily("predict", X=X, offset=offset, trials=trials)
@@ -167,15 +228,60 @@ class Result(ABC):
         rows = read_new_rows(self._schema, X, is_linear, offset=offset, **side)
         return self.predictor.predicted(rows)
 
-    def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
-        """The linear predictor: the log-odds of a binomial model, the log mean of a count."""
+    def predict_linear(self, X: Table, *, offset: Column | None = None) -> Array:
+        """The linear predictor: the log-odds of a binomial model, the log mean of a count.
+
+        Parameters
+        ----------
+        X : array or data frame
+            New rows, with the columns of the training rows.
+        offset : array or column name, optional
+            Required if the model was fitted with one.
+
+        Returns
+        -------
+        ndarray
+            A value for each row.
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> fit = cr.fit([1, 2, 3, 4, 5, 6], [0, 0, 1, 0, 1, 1], family="binomial")
+        >>> fit.predict_linear([1, 6]).round(2)
+        array([-3.04,  3.04])
+        """
         if is_dask(X):
             return self._lazily("predict_linear", X=X, offset=offset)
         rows = read_new_rows(self._schema, X, True, offset=offset)
         return self.predictor.where_fixed(rows.x, self.predictor.checked_linear(rows), np.asarray)
 
-    def predict_class(self, X: Any, *, offset: Any = None, threshold: float = 0.5) -> NDArray[Any]:
-        """The second of `classes` where its probability is above `threshold`, else the first."""
+    def predict_class(
+        self, X: Table, *, offset: Column | None = None, threshold: float = 0.5
+    ) -> NDArray[Any]:
+        """The second of `classes` where its probability is above `threshold`, else the first.
+
+        Parameters
+        ----------
+        X : array or data frame
+            New rows, with the columns of the training rows.
+        offset : array or column name, optional
+            Required if the model was fitted with one.
+        threshold : float
+            Between 0 and 1.
+
+        Returns
+        -------
+        ndarray
+            A label for each row.
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> passed = ["no", "no", "yes", "no", "yes", "yes"]
+        >>> fit = cr.fit([1, 2, 3, 4, 5, 6], passed, family="binomial")
+        >>> fit.predict_class([1, 6]).tolist()
+        ['no', 'yes']
+        """
         classes = np.array(self.classes)
         if is_dask(X):
             return self._lazily("predict_class", X=X, offset=offset, threshold=threshold)
@@ -186,17 +292,19 @@ class Result(ABC):
 
     def predictive(
         self,
-        X: Any,
+        X: Table,
         noise: bool = True,
         *,
-        offset: Any = None,
-        weights: Any = None,
-        trials: Any = None,
+        offset: Column | None = None,
+        weights: Column | None = None,
+        trials: Column | None = None,
     ) -> Distribution:
         """The distribution of the response at each row of `X`.
 
         Parameters
         ----------
+        X : array or data frame
+            New rows, with the columns of the training rows.
         noise : bool
             True for a new observation, False for the mean response.
         offset : array, optional
@@ -206,6 +314,19 @@ class Result(ABC):
             the frame's own column of weights, or else are the training rows' average.
         trials : array or int, optional
             For a binomial model. A new observation needs them if the model was fitted with them.
+
+        Returns
+        -------
+        Distribution
+            One for each row, which allows for the uncertainty of the parameters.
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+        >>> fit = cr.fit("score ~ hours", table)
+        >>> fit.predictive({"hours": [7]}).interval(0.9).round(1)
+        array([[72.7, 80.2]])
         """
         if is_dask(X):
             side = {"offset": offset, "weights": weights, "trials": trials}
@@ -217,11 +338,17 @@ class Result(ABC):
     def _marginals_of(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         return self.predictor.marginals(rows, noise, observed)
 
-    def save(self, path: "str | PathLike[str]", *, rows: bool = False) -> None:
-        """Write the result to one file, for `credibly.load`. An earlier file stays whole until the
-        new one is complete.
+    def save(self, path: str | PathLike[str], *, rows: bool = False) -> None:
+        """Write the result to one file, for `credibly.load`.
 
-        The training rows are stored only with `rows=True`. Residuals, `loo` and the like need them.
+        An earlier file stays whole until the new one is complete.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. One that exists is replaced.
+        rows : bool
+            Whether to store the training rows. Residuals, `loo` and the like need them.
         """
         if flag("rows", rows):
             self.model.need_rows("save(rows=True)")

@@ -68,6 +68,22 @@ class Statistics:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictiveCheck(ShownAsSummary):
+    """Statistics of the data beside those of simulated data sets.
+
+    Make one with `Posterior.predictive_check`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> post = cr.posterior("score ~ hours", table, seed=0)
+    >>> check = post.predictive_check({"range": lambda y: y.max() - y.min()}, seed=0)
+    >>> check.observed
+    array([19.])
+    >>> check.replicated.shape
+    (1000, 1)
+    """
+
     names: tuple[str, ...]
     observed: Array
     """Each statistic of the real responses."""
@@ -81,6 +97,18 @@ class PredictiveCheck(ShownAsSummary):
         return np.asarray(np.mean(above + 0.5 * ties, axis=0))
 
     def summary(self, level: float = 0.95) -> Summary:
+        """A table of the statistics.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+        """
         tail = tail_probability(level)
         ends = np.quantile(self.replicated, [tail, 1 - tail], axis=0).T
         sds = np.ptp(ends, axis=1) / 4

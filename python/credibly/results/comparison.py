@@ -20,7 +20,22 @@ from credibly.results.summary import (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(ShownAsSummary):
-    """Make one with `credibly.compare`. Arrays follow `names`, with the best predictor first."""
+    """Models of the same rows, side by side. Make one with `credibly.compare`.
+
+    Arrays follow `names`, with the best predictor first.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> formulas = {"line": "score ~ hours", "level": "score ~ 1"}
+    >>> models = {name: cr.posterior(formula, table) for name, formula in formulas.items()}
+    >>> comparison = cr.compare(models)
+    >>> comparison.names
+    ('line', 'level')
+    >>> comparison.elpd_diff.round(1)
+    array([ 0. , -8.9])
+    """
 
     names: tuple[str, ...]
     loos: tuple[Loo, ...]
@@ -69,6 +84,13 @@ class Comparison(ShownAsSummary):
         return np.exp(self.log_bayes_factors - log_sum_exp(self.log_bayes_factors))
 
     def summary(self) -> Summary:
+        """A table of the models.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+        """
         columns: Columns = {
             "": self.names,
             "elpd": formatted(self.elpd, ".2f"),

@@ -51,7 +51,20 @@ APART = 1.1
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics(ShownAsSummary):
-    """The arrays follow `names`, and hold NaN for a column that was left out."""
+    """Whether draws can be trusted. It is the `diagnostics` of a posterior or of samples.
+
+    The arrays follow `names`, and hold NaN for a column that was left out.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> post = cr.posterior("score ~ hours", table, seed=0)
+    >>> post.diagnostics.converged
+    True
+    >>> post.diagnostics.r_hat.round(1)
+    array([1., 1., 1.])
+    """
 
     names: tuple[str, ...]
     r_hat: Array
@@ -154,6 +167,13 @@ class Diagnostics(ShownAsSummary):
         return [text] if self.converged else [f"NOT CONVERGED: {self.failure}.", text]
 
     def summary(self) -> Summary:
+        """A table of each parameter's errors and effective sizes.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+        """
         errors = {"MCSE mean": numbers(self.mcse_mean), "MCSE sd": numbers(self.mcse_sd)}
         return Summary("Diagnostics", {"": self.names, **errors, **self.columns()}, self.notes())
 

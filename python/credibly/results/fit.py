@@ -59,6 +59,19 @@ class Fit(Result):
 
     Members that need a second pass over the rows are computed when first asked for. Those that
     do not exist for the estimate raise `UndefinedError`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> fit = cr.fit("score ~ hours", table)
+    >>> fit.names
+    ('intercept', 'hours')
+    >>> fit.interval(0.9).round(1)
+    array([[45.3, 50.4],
+           [ 3.4,  4.7]])
+    >>> round(fit.r_squared, 3)
+    0.978
     """
 
     search: Search | None
@@ -156,7 +169,18 @@ class Fit(Result):
         return read_only(2 * special().stdtr(self._test_freedom, -np.abs(self.tvalues)))
 
     def interval(self, level: float = 0.95) -> Array:
-        """Confidence intervals for `params`, of shape (k, 2)."""
+        """Confidence intervals for `params`.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+
+        Returns
+        -------
+        ndarray
+            The lower and upper end for each parameter, of shape (k, 2).
+        """
         reach = -special().stdtrit(self._test_freedom, tail_probability(level)) * self.stderr
         return np.stack([self.params - reach, self.params + reach], axis=1)
 

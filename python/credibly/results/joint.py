@@ -104,7 +104,25 @@ class JointPosterior(ABC):
         return _Unambiguous(self.position, {name: one for name, one in pairs if counts[name] == 1})
 
     def marginal(self, parameter: str | int) -> Distribution:
-        """The distribution of one parameter, by its name or its position in `names`."""
+        """The distribution of one parameter.
+
+        Parameters
+        ----------
+        parameter : str or int
+            Its name, or its position in `names`.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+        >>> post = cr.posterior("score ~ hours", table, seed=0)
+        >>> post.marginal("hours").interval(0.5).round(1)
+        array([3.8, 4.3])
+        """
         return self._marginal(self.position(parameter))
 
     @property
@@ -113,11 +131,33 @@ class JointPosterior(ABC):
         return self._each(lambda one: one.quantile(0.5), ())
 
     def interval(self, level: float = 0.95) -> Array:
-        """Equal-tailed credible intervals, of shape (k, 2)."""
+        """Equal-tailed credible intervals.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+
+        Returns
+        -------
+        ndarray
+            The lower and upper end for each parameter, of shape (k, 2).
+        """
         return self._each(lambda one: one.interval(level), (2,))
 
     def hdi(self, level: float = 0.95) -> Array:
-        """Highest-density intervals, of shape (k, 2): the shortest that hold `level`."""
+        """Highest-density intervals: the shortest that hold `level`.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+
+        Returns
+        -------
+        ndarray
+            The lower and upper end for each parameter, of shape (k, 2).
+        """
         fraction("level", level)
         return self._each(lambda one: one.hdi(level), (2,))
 
@@ -130,8 +170,25 @@ class JointPosterior(ABC):
     ) -> float:
         """The probability that a parameter is `above` one value, `below` one, or between both.
 
-        `event` may instead be a function from a dict of each parameter's draws to whether the
-        event holds in each, as in `lambda p: p["a"] > p["b"]`.
+        Parameters
+        ----------
+        event : str, int or function
+            The parameter. It may instead be a function from a dict of each parameter's draws to
+            whether the event holds in each, as in `lambda p: p["a"] > p["b"]`.
+        above, below : float, optional
+            A parameter needs at least one, and a function takes neither.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+        >>> post = cr.posterior("score ~ hours", table, seed=0)
+        >>> round(post.probability("hours", above=3, below=5), 2)
+        0.95
         """
         if callable(event) != (above is None and below is None):
             raise InputError(

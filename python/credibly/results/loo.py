@@ -31,7 +31,19 @@ def total_error(terms: Array, frequencies: Array) -> float:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Loo(ShownAsSummary):
-    """How well the model predicts each row from the others. Arrays cover the rows that count."""
+    """How well the model predicts each row from the others. Make one with `Posterior.loo`.
+
+    Arrays cover the rows that count.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> post = cr.posterior("score ~ hours", table, seed=0)
+    >>> loo = post.loo()
+    >>> round(loo.elpd, 1), loo.pointwise.shape
+    (-13.1, (6,))
+    """
 
     pointwise: Array
     """The log density of each row under the posterior of the rest, times its frequency."""
@@ -66,6 +78,13 @@ class Loo(ShownAsSummary):
         return float(np.sum(self.in_sample - self.pointwise))
 
     def summary(self) -> Summary:
+        """A table of the score and its error.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+        """
         estimates, errors = formatted([self.elpd, self.p_loo], ".2f"), [f"{self.se:.2f}", "-"]
         notes = ["in closed form"]
         if not np.isnan(self.pareto_k).all():
@@ -102,9 +121,21 @@ class CrossValidated(ABC):
         return float(others._leave_out(row)[0, 1])
 
     def loo(self, *, refit: bool = True) -> Loo:
-        """Leave-one-out cross-validation: in closed form for an exact posterior, and otherwise by
-        Pareto-smoothed importance sampling. Rows for which that is unreliable are left out in
-        earnest, at the cost of one fit each, unless `refit` is False."""
+        """Leave-one-out cross-validation.
+
+        It is in closed form for an exact posterior, and otherwise by Pareto-smoothed importance
+        sampling.
+
+        Parameters
+        ----------
+        refit : bool
+            Whether to leave out in earnest the rows for which that is unreliable, at the cost of
+            one fit each.
+
+        Returns
+        -------
+        Loo
+        """
         if flag("refit", refit):
             return self._full_loo
         if unreliable := self._rough_loo.unreliable:

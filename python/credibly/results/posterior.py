@@ -1,6 +1,9 @@
 """The result of Bayesian regression."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -28,7 +31,7 @@ from credibly.numeric import Array, read_only
 from credibly.options import fixed_seed, whole_number
 from credibly.priors.defaults import after_update, resolved
 from credibly.results.base import UNFIXED, Result
-from credibly.results.checks import PredictiveCheck, Statistics
+from credibly.results.checks import PredictiveCheck, Statistic, Statistics
 from credibly.results.joint import JointPosterior
 from credibly.results.loo import CrossValidated
 from credibly.results.notes import describe_prior
@@ -37,6 +40,7 @@ from credibly.results.summary import (
     Summary,
 )
 from credibly.sampling.options import SamplerOptions
+from credibly.types import Column, Table
 
 if TYPE_CHECKING:
     from credibly.plot.plots import PosteriorPlots
@@ -44,7 +48,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior(Result, JointPosterior, CrossValidated):
-    """The distribution of a regression's parameters. Make one with `credibly.posterior`."""
+    """The distribution of a regression's parameters. Make one with `credibly.posterior`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+    >>> post = cr.posterior("score ~ hours", table, seed=0)
+    >>> post.method
+    'exact'
+    >>> post.interval(0.9).round(1)
+    array([[44.9, 50.9],
+           [ 3.3,  4.8],
+           [ 0.9,  3.7]])
+    >>> post.draws.shape
+    (4, 1000, 3)
+    """
 
     prior: Prior | NormalInverseGamma
     """The prior, with its defaults filled in. It can be given to another fit."""
@@ -143,18 +162,39 @@ class Posterior(Result, JointPosterior, CrossValidated):
 
     def simulate(
         self,
-        X: Any = None,
+        X: Table | None = None,
         *,
         draws: int = 200,
-        offset: Any = None,
-        weights: Any = None,
-        trials: Any = None,
+        offset: Column | None = None,
+        weights: Column | None = None,
+        trials: Column | None = None,
         seed: int | None = None,
     ) -> Array:
-        """Whole data sets, as draws by rows, each from one draw of the parameters.
+        """Whole data sets, each from one draw of the parameters.
 
-        By default they are of the training rows that count, each as often as it is repeated. The
-        rest is as in `predictive`.
+        Parameters
+        ----------
+        X : array or data frame, optional
+            By default, the training rows that count, each as often as it is repeated.
+        draws : int
+            How many data sets.
+        offset, weights, trials
+            As in `predictive`. They go with `X`.
+        seed : int, optional
+            Makes the simulation repeatable.
+
+        Returns
+        -------
+        ndarray
+            Draws by rows.
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+        >>> post = cr.posterior("score ~ hours", table, seed=0)
+        >>> post.simulate(draws=50, seed=0).shape
+        (50, 6)
         """
         if X is None:
             if not (offset is None and weights is None and trials is None):
@@ -171,11 +211,26 @@ class Posterior(Result, JointPosterior, CrossValidated):
         return self.predictor.simulated(rows, whole_number("draws", draws), generator)
 
     def predictive_check(
-        self, statistics: Any = None, *, draws: int = 1000, seed: int | None = None
+        self,
+        statistics: Statistic | Mapping[str, Statistic] | None = None,
+        *,
+        draws: int = 1000,
+        seed: int | None = None,
     ) -> PredictiveCheck:
-        """Compare statistics of the response with those of `draws` simulated data sets.
+        """Compare statistics of the response with those of simulated data sets.
 
-        `statistics` is a function from the responses to one number, or a dict of them by name.
+        Parameters
+        ----------
+        statistics : function or dict of functions, optional
+            Each takes the responses, and gives one number. The defaults suit the family.
+        draws : int
+            How many data sets.
+        seed : int, optional
+            Makes the simulation repeatable.
+
+        Returns
+        -------
+        PredictiveCheck
         """
         purpose, execution = "predictive_check", self.model.execution
         rows, every = self.model.every_row(purpose, self.model.representative_rows(purpose))
@@ -194,23 +249,42 @@ class Posterior(Result, JointPosterior, CrossValidated):
 
     def update(
         self,
-        X: Any,
-        y: Any = None,
+        X: Table | SufficientStatistics,
+        y: Table | None = None,
         *,
-        weights: Any = None,
-        frequencies: Any = None,
-        offset: Any = None,
-        trials: Any = None,
+        weights: Column | None = None,
+        frequencies: Column | None = None,
+        offset: Column | None = None,
+        trials: Column | None = None,
         missing: str = "raise",
-    ) -> "Posterior":
+    ) -> Posterior:
         """The posterior after more rows. It equals one fit on all the rows under its own `prior`.
 
         A default prior stays as it was unless all the rows call for a very different one. A level
         that is new gets a coefficient, under the prior given for its term or else a default.
+        A Gaussian model never reads its earlier rows again. Any other is sampled afresh, on a copy
+        of all the rows.
 
-        A formula's model takes one frame, which holds the response too.
-        A Gaussian model also takes `SufficientStatistics`, and never reads its earlier rows again.
-        Any other is sampled afresh, on a copy of all the rows.
+        Parameters
+        ----------
+        X, y : array, data frame or SufficientStatistics
+            A formula's model takes one frame, which holds the response too. Only a Gaussian model
+            takes statistics.
+        weights, frequencies, offset, trials, missing
+            As in `credibly.fit`.
+
+        Returns
+        -------
+        Posterior
+            A new one. This one stays as it is.
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
+        >>> post = cr.posterior("score ~ hours", table, seed=0)
+        >>> post.update({"hours": [7, 8], "score": [77, 80]}).n_rows
+        8
         """
         family, intercept, execution = self.model.family, self.model.intercept, self.model.execution
         side = {"weights": weights, "frequencies": frequencies, "offset": offset, "trials": trials}
@@ -252,18 +326,27 @@ class Posterior(Result, JointPosterior, CrossValidated):
         )
 
     @property
-    def plot(self) -> "PosteriorPlots":
+    def plot(self) -> PosteriorPlots:
         """The plots of this posterior, such as `plot.fit()` and `plot.trace()`."""
         from credibly.plot.plots import PosteriorPlots
 
         return PosteriorPlots(self)
 
     def to_arviz(self, *, pointwise: bool | None = None) -> Any:
-        """The draws for ArviZ: an `InferenceData` before its version 1, and a `DataTree` since.
+        """The draws for ArviZ.
 
         The variables are `intercept`, `coef` along the dimension `term`, and any auxiliaries.
-        `pointwise` adds each row's response, log-likelihood and predictions under its name, for
-        ArviZ's `loo` and predictive plots. By default it does so up to 50 million draws times rows.
+
+        Parameters
+        ----------
+        pointwise : bool, optional
+            Whether to add each row's response, log-likelihood and predictions, for ArviZ's `loo`
+            and predictive plots. By default it does so up to 50 million draws times rows.
+
+        Returns
+        -------
+        InferenceData or DataTree
+            The first before version 1 of ArviZ, and the second since.
         """
         from credibly.interop.arviz import from_posterior
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import Delegating, Distribution
@@ -19,7 +20,17 @@ from credibly.prediction.draws import Draws
 @dataclass(frozen=True, eq=False, repr=False)
 class PriorPredictive(Delegating):
     """The distribution of each row's response before any is seen, mixed over draws from the prior.
-    Make one with `credibly.prior_predictive`."""
+
+    Make one with `credibly.prior_predictive`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> prior = cr.Prior(intercept=cr.Normal(0, 1), coef=cr.Normal(0, 1))
+    >>> expected = cr.prior_predictive([0, 1], family="binomial", prior=prior, seed=0)
+    >>> expected.mean.round(1)
+    array([0.5, 0.5])
+    """
 
     prior: Prior | NormalInverseGamma
     """With its defaults filled in."""
@@ -33,21 +44,17 @@ class PriorPredictive(Delegating):
     @cached_property
     def draws(self) -> Array:
         """A whole data set from each draw of the parameters, as draws by rows."""
-        return read_only(
-            self._simulate(np.arange(len(self.parameters)), np.random.default_rng([self._seed, 1]))
-        )
+        generator = np.random.default_rng([self._seed, 1])
+        return read_only(self._draws.data_sets(self._new_rows, generator))
 
     @property
     def plot(self) -> PriorPlots:
         """`plot.curves()` and `plot.responses()`."""
         return PriorPlots(self._draws, self._rows)
 
-    def logpmf(self, x: Any) -> Any:
+    def logpmf(self, x: ArrayLike) -> Any:
         """For counts, the logarithm of their probability."""
         return self.logpdf(x)
-
-    def _simulate(self, picks: Any, generator: Generator) -> Array:
-        return self._draws.take(picks).data_sets(self._new_rows, generator)
 
     @cached_property
     def _new_rows(self) -> NewRows:
@@ -62,7 +69,7 @@ class PriorPredictive(Delegating):
         return (len(self._rows),)
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return self._simulate(generator.integers(len(self.parameters), size=size[0]), generator)
+        return self._draws.resampled(generator, size[0]).data_sets(self._new_rows, generator)
 
     def __repr__(self) -> str:
         size = f"{counted(len(self._rows), 'row')}, {counted(len(self.parameters), 'draw')}"

@@ -29,6 +29,7 @@ from credibly.results.diagnostics import MAX_PARETO_K, Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
 from credibly.sampling.options import SamplerOptions
+from credibly.types import Column, Table
 
 REMEDY = (
     "The data may say too little about some parameter. Try narrower priors, priors with lighter "
@@ -186,7 +187,7 @@ class SampledPosterior(FromChains, Posterior):
         with self._regression.on(rows) as given:
             return read_only(np.array(self._regression.core.mode(*given))[parameters.named])
 
-    def predict_linear(self, X: Any, *, offset: Any = None) -> Array:
+    def predict_linear(self, X: Table, *, offset: Column | None = None) -> Array:
         if not (np.isfinite(self.coef).all() and np.isfinite(self.intercept)):
             raise UndefinedError(
                 "The linear predictor's tails are too heavy for a mean. Use predict()."

@@ -27,7 +27,15 @@ TRIED_DRAWS = 100
 @record("samples", "chains layout first_value")
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples(FromChains):
-    """Draws from a density, and their summaries. Make one with `credibly.sample`."""
+    """Draws from a density, and their summaries. Make one with `credibly.sample`.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> samples = cr.sample(lambda p: -abs(p["a"] - 2), {"a": 0.0}, seed=0)
+    >>> samples.names, samples.median.round()
+    (('a',), array([2.]))
+    """
 
     _chains: Chains
     _layout: Layout
@@ -112,11 +120,28 @@ class Samples(FromChains):
         return from_samples(self, self._layout)
 
     def save(self, path: "str | PathLike[str]") -> None:
-        """Write the draws, but not the density, to one file for `credibly.load`. It is atomic."""
+        """Write the draws, but not the density, to one file for `credibly.load`. It is atomic.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. One that exists is replaced.
+        """
         save(self, self.summary(), path)
 
     def summary(self, level: float = 0.95) -> Summary:
-        """A table of the parameters, to print or to display in a notebook."""
+        """A table of the parameters, to print or to display in a notebook.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+        """
         columns = {"": self.names, **self._moment_columns(level), **self.diagnostics.columns()}
         return Summary("Draws from a density", columns, self._chain_notes())
 

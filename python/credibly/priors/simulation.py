@@ -1,0 +1,70 @@
+"""Draws of a regression's parameters from their prior."""
+
+import numpy as np
+
+from credibly.distributions.base import Parametric
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.proportions import Dirichlet
+from credibly.distributions.real import Flat, Symmetric
+from credibly.errors import UndefinedError
+from credibly.model.model import Model
+from credibly.model.prior import Prior, positive_share
+from credibly.model.specification import each_prior
+from credibly.numeric import Array, Generator
+from credibly.prediction.draws import Draws
+
+# Beyond this, squares overflow.
+WIDEST = 1e150
+
+
+@np.errstate(all="ignore")
+def prior_draws(model: Model, prior: Prior | NormalInverseGamma, count: int, seed: int) -> Draws:
+    """`prior` leaves nothing unset."""
+    generator, names = np.random.default_rng(seed), model.schema.names
+    priors = each_prior(model, prior)
+    linear, others = priors[: 1 + len(names)], priors[1 + len(names) :]
+    by_name = dict(zip(model.family.auxiliary_names, others, strict=True))
+    if isinstance(prior, NormalInverseGamma):
+        mean, factor = prior.mean_and_factor(len(model.names))
+        by_name["sigma"], origin = prior.sigma, np.zeros(len(names))
+        auxiliaries = {name: _drawn(one, count, generator, True) for name, one in by_name.items()}
+        moves = np.linalg.solve(factor.T, generator.standard_normal((len(mean), count)))
+        table = np.pad(mean + (moves * auxiliaries["sigma"]).T, [(0, 0), (1 - model.intercept, 0)])
+    else:
+        table = np.column_stack([_drawn(one, count, generator) for one in linear])
+        if isinstance(prior.coef, Dirichlet):
+            table[:, 1:] = prior.coef.draw(generator, (count, len(names)))
+        if prior.penalty is not None:
+            # Each draw is conditioned on noisy observations that the combinations are zero.
+            matrix, locs, scales = prior.penalised(names, model.intercept)
+            seen = (table - locs) @ matrix.T + generator.standard_normal((count, len(matrix)))
+            left, sizes, right = np.linalg.svd(matrix * scales, full_matrices=False)
+            table -= (seen @ left * (sizes / (1 + sizes**2))) @ right * scales
+        auxiliaries = {name: _drawn(one, count, generator, True) for name, one in by_name.items()}
+        origin = prior.origin(names)
+    others_fit = all(np.all((one > 1 / WIDEST) & (one < WIDEST)) for one in auxiliaries.values())
+    if not (others_fit and np.all(np.abs(table) < WIDEST)):
+        raise UndefinedError(
+            "The prior is so vague that its draws span hundreds of orders of magnitude, beyond "
+            "what float64 can simulate from. Give the noise a narrower one."
+        )
+    return Draws(table, origin, auxiliaries, model.family, model.execution)
+
+
+def _drawn(
+    prior: Parametric | float | None, count: int, generator: Generator, positive: bool = False
+) -> Array:
+    if not isinstance(prior, Parametric):
+        return np.full(count, prior or 0.0)
+    if isinstance(prior, Flat):
+        raise UndefinedError(
+            "Nothing can be drawn from a flat prior. Give every parameter a proper one, and "
+            "also any constant column, whose default is flat."
+        )
+    if not positive or (share := positive_share(prior)) == 1:
+        return np.asarray(prior.draw(generator, (count,)))
+    upper = share * (1 - generator.random(count))
+    if isinstance(prior, Symmetric):
+        # The mirror image keeps its digits when only a far tail is positive.
+        return np.asarray(np.abs(2 * prior.loc - prior.quantile(upper)))
+    return np.asarray(np.abs(prior.quantile(1 - upper)))
