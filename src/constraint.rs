@@ -1,6 +1,6 @@
 //! Where a parameter may lie, and the unconstrained variable that stands for it.
 
-use crate::density::Transform;
+use crate::density::{Mapped, Transform};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Constraint {
@@ -29,27 +29,46 @@ impl Constraint {
         low < value && value < high
     }
 
+    #[inline(always)]
     fn transform(self) -> Transform {
         let [low, high] = self.bounds();
         if self == Self::Free { Transform::Identity } else { Transform::Logarithmic { low, high } }
     }
 
     /// The parameter, and its first two derivatives by the variable.
-    #[inline]
+    #[inline(always)]
     pub fn value(self, variable: f64) -> [f64; 3] {
-        // Samplers ask this of every coefficient of every proposal.
-        if self == Self::Free {
-            return [variable, 1.0, 0.0];
-        }
-        let mapped = self.transform().apply(variable);
-        let derivative = mapped.log_jacobian[0].exp();
-        [mapped.value, derivative, derivative * mapped.log_jacobian[1]]
+        self.apply(variable)[0]
     }
 
     /// The logarithm of that first derivative, with two derivatives of its own.
-    #[inline]
+    #[inline(always)]
     pub fn log_jacobian(self, variable: f64) -> [f64; 3] {
-        if self == Self::Free { [0.0; 3] } else { self.transform().apply(variable).log_jacobian }
+        self.apply(variable)[1]
+    }
+
+    /// Samplers ask this for every parameter of every proposal. With the transform a constant in
+    /// its arm, a free one costs no exponential, and a positive one just one.
+    #[inline(always)]
+    fn apply(self, variable: f64) -> [[f64; 3]; 2] {
+        #[inline(always)]
+        fn under(transform: Transform, variable: f64) -> [[f64; 3]; 2] {
+            let Mapped { value, log_jacobian } = transform.apply(variable);
+            let derivative = log_jacobian[0].exp();
+            [[value, derivative, derivative * log_jacobian[1]], log_jacobian]
+        }
+
+        // Inlined, its long formulas would keep the callers from being inlined in turn.
+        #[inline(never)]
+        fn apart(transform: Transform, variable: f64) -> [[f64; 3]; 2] {
+            under(transform, variable)
+        }
+
+        match self {
+            Self::Free => under(Self::Free.transform(), variable),
+            Self::Positive => under(Self::Positive.transform(), variable),
+            Self::Between { .. } => apart(self.transform(), variable),
+        }
     }
 
     /// The inverse of [`Self::value`]. It is infinite on a bound and beyond.

@@ -5,7 +5,7 @@ mod transform;
 mod whitening;
 
 pub use non_centred::NonCentred;
-pub use transform::{Transform, Transformed};
+pub use transform::{Mapped, Transform, Transformed};
 pub use whitening::Whitening;
 
 use crate::error::Result;

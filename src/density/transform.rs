@@ -56,7 +56,7 @@ fn log_complement(x: f64) -> f64 {
 }
 
 impl Transform {
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, variable: f64) -> Mapped {
         let (value, log_jacobian) = match self {
             Self::Identity | Self::Clipped { .. } => (variable, [0.0; 3]),

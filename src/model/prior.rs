@@ -128,6 +128,7 @@ impl Parameter {
     }
 
     /// The parameter, and its first two derivatives by the variable.
+    #[inline(always)]
     pub fn value(&self, variable: f64) -> [f64; 3] {
         self.constraint.value(variable).map(|term| self.unit * term)
     }
