@@ -6,6 +6,8 @@ pub mod runtime;
 
 pub mod numeric;
 
+pub mod distribution;
+
 pub mod data;
 
 pub mod statistics;

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Self, final
 
 import numpy as np
@@ -34,6 +35,7 @@ __all__ = [
     "accumulate",
     "answer",
     "apply_link",
+    "ask_distribution",
     "ask_draws",
     "ask_mean",
     "ask_response",
@@ -57,6 +59,7 @@ __all__ = [
     "row_norms",
     "sample_density",
     "sample_rows",
+    "shortest_intervals",
     "singular_values",
     "sum_scores",
     "tabulate",
@@ -124,6 +127,16 @@ def density_integral(
 ) -> tuple[float, float]: ...
 def ask_response(mixture: Mixture, question: str, arguments: Array) -> Array: ...
 def ask_mean(mixture: Mixture, question: str, arguments: Array) -> Array: ...
+def ask_distribution(
+    kinds: str,
+    parameters: list[float | Array],
+    question: str,
+    argument: float | Array,
+    execution: Execution,
+) -> float | Array: ...
+def shortest_intervals(
+    describe: Callable[[Array], Array], count: int, level: float, is_discrete: bool
+) -> Array: ...
 def ask_draws(
     draws: Array, bounds: tuple[float, float], question: str, arguments: Array
 ) -> Array: ...

@@ -13,6 +13,8 @@ Array: TypeAlias = NDArray[np.float64]
 # In quotes, because `numpy.random` is slow to import.
 Generator: TypeAlias = "np.random.Generator"
 
+# Far enough below overflow to leave room for a few sums.
+LARGEST = 1e300
 EPSILON = float(np.finfo(np.float64).eps)
 LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 
@@ -26,13 +28,6 @@ def special() -> Any:
     import scipy.special
 
     return scipy.special
-
-
-@cache
-def legendre_rule(count: int) -> tuple[Array, Array]:
-    """Gauss's nodes and weights between 0 and 1."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return (nodes + 1) / 2, weights / 2
 
 
 def reserve(values: int, purpose: str, *sizes: int) -> None:

@@ -22,3 +22,6 @@ Column: TypeAlias = ArrayLike | Collection | str
 
 Numbers: TypeAlias = float | Array
 """One number for a single distribution, and an array for an array of them."""
+
+Parameter: TypeAlias = Numbers | Any
+"""A distribution's field, which holds `Numbers`. `Any` lets its constructor take any array_like."""

@@ -5,6 +5,7 @@ mod callback;
 mod chains;
 mod compiled;
 mod conjugate;
+mod distribution;
 mod family;
 mod model;
 mod prediction;
@@ -39,6 +40,8 @@ mod _core {
     use super::chains::{PyRun, diagnose, judge_weights};
     #[pymodule_export]
     use super::conjugate::{PyEvidence, PyMixedPosterior};
+    #[pymodule_export]
+    use super::distribution::{ask_distribution, shortest_intervals};
     #[pymodule_export]
     use super::family::{apply_link, families};
     #[pymodule_export]

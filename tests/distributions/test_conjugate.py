@@ -354,6 +354,17 @@ def test_the_lift_over_a_baseline_with_no_events(shape):
     assert stats.beta(shape, 3 + shape).sf(1 / (2 + found)) == pytest.approx(0.025, rel=1e-5)
 
 
+def test_the_densest_lift_starts_at_a_pole():
+    lift = cr.Beta(0.02, 3).lift(cr.Gamma(3, 9))
+    assert_allclose(lift.hdi(0.9), [-1, lift.quantile(0.9)])
+
+
+def test_the_loss_against_a_very_skewed_arm():
+    """The other arm is all but fixed at 0.3."""
+    loss = integrate.quad(stats.beta(0.02, 3).sf, 0.3, 1)[0]
+    assert cr.Gamma(9e9, 3e10).expected_loss(cr.Beta(0.02, 3)) == pytest.approx(loss, rel=1e-8)
+
+
 def test_categories_are_not_independent():
     poll = cr.Dirichlet([1, 1, 1]).update(counts=[40, 45, 15])
     draws = np.random.default_rng(0).dirichlet(poll.alpha, 10**5)

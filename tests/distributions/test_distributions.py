@@ -1,12 +1,14 @@
+from itertools import pairwise
+
 import arviz
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import mp
-from scipy import stats
+from scipy import integrate, stats
 
 import credibly as cr
-from credibly.distributions.discrete import Poisson
+from credibly.distributions.discrete import BetaBinomial, Binomial, NegativeBinomial, Poisson
 from credibly.distributions.positive import RootInverseGamma
 
 PEERS = [
@@ -138,3 +140,151 @@ def test_arrays_of_distributions():
 def test_what_has_no_answer_is_refused(call):
     with pytest.raises(cr.InputError):
         call()
+
+
+def series(ratio):
+    """One plus the terms that have these ratios to the one before."""
+    total, term, k = mp.mpf(1), mp.mpf(1), 0
+    while term > 1e-30 * total:
+        term *= ratio(k)
+        total, k = total + term, k + 1
+    return total
+
+
+def exact_gamma(shape):
+    a = mp.mpf(shape)
+
+    def at(x):
+        density = mp.exp((a - 1) * mp.log(x) - x - mp.loggamma(a))
+        return density, density * x / a * series(lambda k: x / (a + k + 1))
+
+    return cr.Gamma(shape, 1), at
+
+
+def exact_beta(first, second):
+    a, b = mp.mpf(first), mp.mpf(second)
+
+    def at(x):
+        density = x ** (a - 1) * (1 - x) ** (b - 1) / mp.beta(a, b)
+        return density, density * x * (1 - x) / a * series(lambda k: x * (a + b + k) / (a + k + 1))
+
+    return cr.Beta(first, second), at
+
+
+def exact_student(df):
+    def at(x):
+        share = df / (df + x * x)
+        density = share ** (mp.mpf(df + 1) / 2) / mp.beta(df / 2, 0.5) / mp.sqrt(df)
+        tail = mp.betainc(df / 2, 0.5, 0, share, regularized=True) / 2
+        return density, tail if x < 0 else 1 - tail
+
+    return cr.StudentT(df), at
+
+
+def exact_truncated(loc, low, high):
+    def at(x):
+        start, mass = mp.ncdf(low - loc), mp.ncdf(high - loc) - mp.ncdf(low - loc)
+        return mp.npdf(x - loc) / mass, (mp.ncdf(x - loc) - start) / mass
+
+    return cr.TruncatedNormal(loc, 1, low, high), at
+
+
+ORDINARY = [1e-6, 0.3, 0.8, 1 - 1e-9]
+EXACT = [
+    ((cr.Normal(), lambda x: (mp.npdf(x), mp.ncdf(x))), [1e-300, 1e-20, 0.07, *ORDINARY]),
+    ((cr.HalfNormal(), lambda x: (2 * mp.npdf(x), mp.erf(x / mp.sqrt(2)))), [1e-300, *ORDINARY]),
+    (exact_student(0.25), [1e-70, *ORDINARY]),
+    *[(exact_student(df), [1e-300, *ORDINARY]) for df in (1, 5, 300)],
+    (exact_gamma(1e-3), [0.6, 0.99, 1 - 1e-9]),
+    *[(exact_gamma(shape), [1e-300, *ORDINARY]) for shape in (3, 12, 1e5)],
+    (exact_beta(1e-3, 5), [0.6, 0.99, 1 - 1e-6]),
+    *[
+        (exact_beta(*ab), [1e-200, *ORDINARY])
+        for ab in [(2, 9), (150, 2252), (3, 1e12), (40, 1e15)]
+    ],
+    (exact_truncated(30, -1, 0), ORDINARY),
+    (exact_truncated(0, 0, 1e-3), [1e-20, *ORDINARY]),
+]
+
+
+@pytest.mark.parametrize(("pair", "probabilities"), EXACT, ids=[repr(one[0][0]) for one in EXACT])
+def test_far_tails_and_extreme_parameters(pair, probabilities):
+    ours, exact = pair
+    for probability in probabilities:
+        x = ours.quantile(probability)
+        density, below = exact(mp.mpf(x))
+        assert abs((below - probability) / density / x) < 1e-12
+        assert ours.cdf(x) == pytest.approx(float(below), rel=1e-11, abs=0)
+        assert ours.logpdf(x) == pytest.approx(float(mp.log(density)), rel=1e-13, abs=1e-12)
+
+
+def test_quantiles_beyond_float64_are_the_ends():
+    assert cr.Gamma(1e-20, 1).quantile(1 - 1e-13) == 0
+    assert_array_equal(cr.Beta(1e-9, 1e-9).interval(), [0, 1])
+    assert_array_equal(cr.StudentT(1e-3).interval(), [-np.inf, np.inf])
+
+
+@pytest.mark.parametrize(
+    ("ours", "peer"),
+    [
+        (Binomial.computed(1, 0.3), stats.binom(1, 0.3)),
+        (Binomial.computed(40, 0.9), stats.binom(40, 0.9)),
+        (Poisson.computed(2.5), stats.poisson(2.5)),
+        (NegativeBinomial.computed(6, 2), stats.nbinom(0.5, 1 / 13)),
+        (BetaBinomial.computed(40, 0.4, 3), stats.betabinom(40, 0.4, 3)),
+        (BetaBinomial.computed(5000, 300, 700), stats.betabinom(5000, 300, 700)),
+    ],
+)
+def test_counts_against_scipy(ours, peer):
+    probabilities = [1e-6, 0.025, 0.4, 0.75, 0.999]
+    counts = peer.ppf(probabilities)
+    assert_array_equal(ours.quantile(probabilities), counts)
+    assert_allclose(ours.cdf(counts + 0.5), peer.cdf(counts), rtol=1e-9)
+    assert_allclose(ours.logpmf([-1, 0.5, *counts]), peer.logpmf([-1, 0.5, *counts]), rtol=1e-9)
+    assert_allclose([ours.mean, ours.sd], [peer.mean(), peer.std()])
+
+
+def test_a_quantile_does_not_pass_over_an_exact_probability():
+    assert_array_equal(cr.Beta(1, 1).predictive(9).quantile(np.arange(1, 11) / 10), np.arange(10))
+
+
+@pytest.mark.parametrize("shape", [(), (4, 1, 1, 1), (3,), (2, 1, 3), (0, 1, 1, 1)])
+def test_parameters_and_arguments_broadcast_on_any_axes(shape):
+    rng = np.random.default_rng(0)
+    df, loc, scale = rng.uniform(1, 9, (2, 1, 1)), rng.normal(size=(5, 1)), rng.uniform(1, 2, 3)
+    ours, peer = cr.StudentT(df, loc, scale), stats.t(df, loc, scale)
+    x = rng.random(shape[::-1]).T
+    for found, wanted in [
+        (ours.logpdf(x), peer.logpdf(x)),
+        (ours.cdf(x), peer.cdf(x)),
+        (ours.quantile(x), peer.ppf(x)),
+        (ours.hdi(0.9), np.stack(peer.interval(0.9), axis=-1)),
+    ]:
+        assert_allclose(found, wanted, rtol=1e-9, strict=True)
+
+
+def test_long_arrays_keep_their_order():
+    rates, x = np.linspace(1, 2, 40_001), np.array([[0.5], [1], [2]])
+    assert_allclose(cr.Exponential(rates).cdf(x), -np.expm1(-rates * x))
+    assert_allclose(cr.Exponential(2).cdf(rates[::-1]), -np.expm1(-2 * rates[::-1]))
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (cr.Uniform(0, 1), cr.Normal(0.3, 0.1)),
+        (cr.Uniform(0, 1), cr.Uniform(0.9, 1.2)),
+        (cr.TruncatedNormal(0, 1, -1, 2), cr.Gamma(3, 9)),
+        (cr.NormalInverseGamma(0, 1, 2, 1), cr.Normal(1, 3)),
+    ],
+    ids=repr,
+)
+def test_expected_losses_of_unlike_arms(pair):
+    edges = [-np.inf, -30, -1, 0, 0.9, 1, 1.2, 2, 30, np.inf]
+    for own, other in pair, pair[::-1]:
+
+        def between(x, own=own, other=other):
+            return own.cdf(x) * (1 - other.cdf(x))
+
+        loss = sum(integrate.quad(between, *ends)[0] for ends in pairwise(edges))
+        assert own.expected_loss(other) == pytest.approx(loss, rel=1e-7)

@@ -66,7 +66,7 @@ class Mixed(Exact):
         self._core = _core.MixedPosterior(
             spectrum,
             SigmaPrior.of(prior) if isinstance(prior, Distribution) else prior,
-            None if student is None else (student.freedom, student.scale),
+            None if student is None else (student.df, student.scale),
             mean_field,
         )
         if fault := self._core.fault:

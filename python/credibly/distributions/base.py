@@ -10,16 +10,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.distributions.inversion import LARGEST, invert
+from credibly import _core
 from credibly.errors import InputError, UndefinedError
-from credibly.numeric import Array, Generator, read_only, reserve
+from credibly.execution import Execution
+from credibly.numeric import LARGEST, Array, Generator, read_only, reserve
 from credibly.options import fixed_seed, fraction, tail_probability, whole_number
 from credibly.tables.table import read_table
+from credibly.types import Numbers
 
 # Two gigabytes of float64.
 MAX_DRAWN_VALUES = 1 << 28
-# A mode within this share of the tails' probability from a bound counts as on it.
-EDGE = 1e-9
+# A distribution has no `threads` argument by which to ask for more.
+ONE_THREAD = Execution(threads=1, progress=False)
 
 
 def check_draw_count(values: int) -> None:
@@ -42,12 +44,7 @@ def draw_sample(
         return np.asarray(draw(np.random.default_rng(fixed_seed(seed)), size))
 
 
-def along_first_axis(values: Array, dimensions: int) -> Array:
-    """A vector that broadcasts against arrays of so many `dimensions`, in front of them."""
-    return values.reshape(-1, *[1] * dimensions)
-
-
-def number_or_array(values: Any) -> Any:
+def number_or_array(values: Any) -> Numbers:
     """A Python float in place of an array of no dimensions."""
     return values if getattr(values, "ndim", 0) else float(values)
 
@@ -75,22 +72,24 @@ class Distribution(ABC):
            [ 6.08, 13.92]])
     """
 
+    _is_discrete: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def batch_shape(self) -> tuple[int, ...]:
         """How many distributions this holds: `()` for one."""
 
     @property
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         return self._spread(self._mean())
 
     @property
-    def sd(self) -> Any:
+    def sd(self) -> Numbers:
         """The standard deviation, which is infinite under heavy enough tails."""
         return self._spread(self._sd())
 
     @property
-    def map(self) -> Any:
+    def map(self) -> Numbers:
         """The mode."""
         return self._spread(self._mode())
 
@@ -104,7 +103,7 @@ class Distribution(ABC):
         """The density falls as `x ** -tail_power` for large `x`. Infinite for lighter tails."""
         return np.inf
 
-    def logpdf(self, x: ArrayLike) -> Any:
+    def logpdf(self, x: ArrayLike) -> Numbers:
         """The logarithm of the density.
 
         Parameters
@@ -118,7 +117,7 @@ class Distribution(ABC):
         """
         return self._apply(self._logpdf, x)
 
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> Numbers:
         """The probability of a value of at most `x`.
 
         Parameters
@@ -132,7 +131,7 @@ class Distribution(ABC):
         """
         return self._apply(self._cdf, x)
 
-    def quantile(self, probability: ArrayLike) -> Any:
+    def quantile(self, probability: ArrayLike) -> Numbers:
         """The inverse of `cdf`.
 
         Parameters
@@ -162,8 +161,9 @@ class Distribution(ABC):
         ndarray
         """
         tail = tail_probability(level)
-        tails = along_first_axis(np.array([tail, 1 - tail]), len(self.batch_shape))
-        return np.stack(tuple(self.quantile(tails)), axis=-1)
+        tails = np.array([tail, 1 - tail]).reshape(2, *[1] * len(self.batch_shape))
+        with np.errstate(all="ignore"):
+            return np.stack(tuple(self._quantile(tails)), axis=-1)
 
     def hdi(self, level: float = 0.95) -> Array:
         """As `interval`, but of the highest density: the shortest that holds `level`.
@@ -197,7 +197,7 @@ class Distribution(ABC):
         """
         return draw_sample(self.draw, self.batch_shape, n, seed)
 
-    def _apply(self, function: Callable[[Array], Any], x: Any) -> Any:
+    def _apply(self, function: Callable[[Array], Any], x: Any) -> Numbers:
         values, shape = read_floats(x, "x"), self.batch_shape
         if np.count_nonzero(np.isnan(values)):
             raise InputError("The argument holds a missing value (NaN or masked).")
@@ -210,7 +210,7 @@ class Distribution(ABC):
         with np.errstate(all="ignore"):
             return number_or_array(function(values))
 
-    def _spread(self, values: Any) -> Any:
+    def _spread(self, values: Any) -> Numbers:
         return np.broadcast_to(values, self.batch_shape) if self.batch_shape else float(values)
 
     def _broadcast(self, x: Array) -> Array:
@@ -239,45 +239,49 @@ class Distribution(ABC):
     def _mode(self) -> Any:
         raise UndefinedError(f"{self!r} has no mode that is known to be unique.")
 
-    def _guess(self) -> tuple[Any, Any]:
-        """Where the distribution lies, and about how wide it is."""
-        return self._mean(), self._sd()
-
-    def _interval_from(self, below: Array, level: float) -> tuple[Array, Array]:
-        """The interval that holds `level`, with the probability `below` under it."""
-        up_to = np.where(below == 1 - level, 1.0, below + level)
-        return self._quantile(below), self._quantile(up_to)
-
     def _densest(self, level: float) -> tuple[Any, Any]:
-        """Under one mode, the ends have equal density or one is on a bound."""
-        half = np.full(self.batch_shape, (1 - level) / 2)
+        shape = self.batch_shape
 
-        def balance(below: Array) -> Array:
-            """It rises through one half where the ends' densities are equal."""
-            inner = np.clip(below, EDGE * half, (2 - EDGE) * half)
-            left, right = map(self._logpdf, self._interval_from(inner, level))
-            gap = np.where(left == right, 0.0, left - right)
-            return np.where(
-                below <= 0, 0.25, np.where(below >= 2 * half, 0.75, (1 + np.tanh(gap / 8)) / 2)
-            )
+        def describe(probabilities: Array) -> Array:
+            ends = self._quantile(probabilities.reshape(2, *shape))
+            return np.concatenate([ends, self._logpdf(ends)]).reshape(4, -1)
 
-        first, last = balance(EDGE * half), balance((2 - EDGE) * half)
-        # Unless the balance crosses one half, the interval is at a bound, or the density is level.
-        below = half * (1 - np.sign(first - 0.5))
-        crosses = (first <= 0.5) & (last >= 0.5) & (first != last)
-        if crosses.any():
-            middle = np.full(self.batch_shape, 0.5)
-            found = invert(
-                lambda x: np.where(crosses, balance(x), 0.5 + x - half), middle, half, half, False
-            )
-            below = np.where(crosses, found, below)
-        return self._interval_from(below, level)
+        found = _core.shortest_intervals(describe, prod(shape), level, self._is_discrete)
+        low, high = found.reshape(2, *shape)
+        return low, high
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._quantile(generator.random(size))
 
 
-class Delegating(Distribution):
+class Queried(Distribution):
+    """A distribution that puts its questions to the core, or to another distribution."""
+
+    @abstractmethod
+    def _ask(self, question: str, argument: Numbers = 0.0) -> Any:
+        """The answer of the public method or property of that name."""
+
+    def _mean(self) -> Any:
+        return self._ask("mean")
+
+    def _sd(self) -> Any:
+        return self._ask("sd")
+
+    def _logpdf(self, x: Array) -> Any:
+        return self._ask("logpdf", x)
+
+    def _cdf(self, x: Array) -> Any:
+        return self._ask("cdf", x)
+
+    def _quantile(self, probability: Array) -> Any:
+        return self._ask("quantile", probability)
+
+    def _densest(self, level: float) -> tuple[Any, Any]:
+        ends = self._ask("hdi", level)
+        return ends[..., 0], ends[..., 1]
+
+
+class Delegating(Queried):
     """Another distribution, but for what a subclass overrides."""
 
     @property
@@ -292,24 +296,9 @@ class Delegating(Distribution):
     def support(self) -> tuple[Any, Any]:
         return self._inner.support
 
-    def _mean(self) -> Any:
-        return self._inner.mean
-
-    def _sd(self) -> Any:
-        return self._inner.sd
-
-    def _logpdf(self, x: Array) -> Any:
-        return self._inner.logpdf(x)
-
-    def _cdf(self, x: Array) -> Any:
-        return self._inner.cdf(x)
-
-    def _quantile(self, probability: Array) -> Any:
-        return self._inner.quantile(probability)
-
-    def _densest(self, level: float) -> tuple[Any, Any]:
-        ends = self._inner.hdi(level)
-        return ends[..., 0], ends[..., 1]
+    def _ask(self, question: str, argument: Numbers = 0.0) -> Any:
+        found = getattr(self._inner, question)
+        return found(argument) if callable(found) else found
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self._inner.draw(generator, size)
@@ -323,7 +312,7 @@ class Joint(ABC):
     def marginals(self) -> Distribution: ...
 
     @property
-    def sd(self) -> Any:
+    def sd(self) -> Numbers:
         """The standard deviation of each marginal."""
         return self.marginals.sd
 
@@ -355,7 +344,7 @@ class Joint(ABC):
         """
         return self.marginals.hdi(level)
 
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> Numbers:
         """For each marginal, the probability of at most `x`.
 
         Parameters
@@ -392,7 +381,7 @@ def show_parameter(value: Any) -> str:
 class Parameters:
     """An immutable value whose fields are checked numbers or arrays."""
 
-    _signed: ClassVar[tuple[str, ...]] = ("loc",)
+    _signed: ClassVar[tuple[str, ...]] = ("loc", "low", "high", "mean", "precision")
     """The fields that need not be positive."""
 
     def __post_init__(self) -> None:
@@ -432,8 +421,28 @@ class Parameters:
         return hash((type(self), *(tuple(np.ravel(v)) for v in self.parameters.values())))
 
 
-class Parametric(Parameters, Distribution):
+class Parametric(Parameters, Queried):
     """A distribution whose parameters broadcast against each other."""
+
+    kind: ClassVar[str]
+    """Its name in the core, which has its mathematics."""
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        super().__init_subclass__()
+        if kind is not None:
+            cls.kind = kind
+
+    def _ask(self, question: str, argument: Numbers = 0.0) -> Any:
+        values = [*self.parameters.values()]
+        return _core.ask_distribution(self.kind, values, question, argument, ONE_THREAD)
+
+    @property
+    def tail_power(self) -> Any:
+        return self._ask("tail_power")
+
+    def _mode(self) -> Any:
+        found = self._ask("map")
+        return super()._mode() if np.count_nonzero(np.isnan(found)) else found
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,18 +1,17 @@
 """What the distributions that learn from data in closed form have in common."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 
 from credibly.distributions.base import Parametric, number_or_array
-from credibly.distributions.comparable import Comparable
+from credibly.distributions.contrast import Comparable
 from credibly.distributions.observed import Observed, common_shape
 from credibly.errors import InputError, UndefinedError
+from credibly.plot.canvas import Axes
 from credibly.plot.update import draw_update
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from credibly.types import Numbers
 
 Data = TypeVar("Data")
 Summary = TypeVar("Summary", bound=Observed)
@@ -51,7 +50,7 @@ class Updatable(Generic[Data]):
         return self
 
 
-def defined_estimate(estimate: Any) -> Any:
+def defined_estimate(estimate: Any) -> Numbers:
     if np.isnan(estimate).any():
         raise UndefinedError("With no data there is no maximum-likelihood estimate.")
     return number_or_array(estimate)
@@ -78,13 +77,13 @@ class Conjugate(Updatable[Summary], Comparable, Parametric):
         return some.with_history(prior.computed(*values), self._data.at(shape, index))
 
     @property
-    def mle(self) -> Any:
+    def mle(self) -> Numbers:
         """The maximum-likelihood estimate from all the data so far, which ignores the prior."""
         with np.errstate(invalid="ignore"):
             return defined_estimate(np.broadcast_to(self._data.mle, self.batch_shape))
 
     @property
-    def log_evidence(self) -> Any:
+    def log_evidence(self) -> Numbers:
         """The log marginal likelihood of all the data so far. For counts, of their totals."""
         if self._history is None:
             return self._spread(0.0)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from credibly import _core
-from credibly.distributions.base import Distribution
+from credibly.distributions.base import Queried
 from credibly.errors import UndefinedError
 from credibly.numeric import Array, Generator, norm
+from credibly.types import Numbers
 
 
 def moments(values: Array) -> tuple[Array, Array]:
@@ -31,28 +32,19 @@ def by_rows(function: Callable[[Array], Array], x: Any, batch_shape: tuple[int, 
     return function(table.reshape(-1, batch_shape[0] if batch_shape else 1)).reshape(shape)
 
 
-class Empirical(Distribution):
+class Empirical(Queried):
     """Equally likely draws for each row. The density is a Gaussian kernel estimate."""
 
     @abstractmethod
     def _answers(self, question: str, arguments: Array) -> Array:
         """The core's, for a table of arguments by rows."""
 
-    def _ask(self, question: str, x: Any) -> Array:
-        return by_rows(lambda table: self._answers(question, table), x, self.batch_shape)
+    def _ask(self, question: str, argument: Numbers = 0.0) -> Array:
+        return by_rows(lambda table: self._answers(question, table), argument, self.batch_shape)
 
     def _ask_both(self, question: str, first: float, second: float) -> Array:
         """Two questions share the work of making the draws."""
         return self._ask(question, np.reshape([first, second], (2, *[1] * len(self.batch_shape))))
-
-    def _cdf(self, x: Array) -> Any:
-        return self._ask("cdf", x)
-
-    def _quantile(self, probability: Array) -> Any:
-        return self._ask("quantile", probability)
-
-    def _logpdf(self, x: Array) -> Any:
-        return self._ask("logpdf", x)
 
     def _densest(self, level: float) -> tuple[Any, Any]:
         low, high = self._ask_both("densest", -level, level)

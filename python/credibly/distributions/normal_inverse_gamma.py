@@ -2,23 +2,22 @@
 
 from dataclasses import dataclass
 from math import lgamma
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from credibly.distributions.base import Joint, Parameters, number_or_array, show_parameter
-from credibly.distributions.comparable import Comparable
 from credibly.distributions.conjugate import Updatable, defined_estimate
+from credibly.distributions.contrast import Comparable
 from credibly.distributions.observed import Measurements, common_shape
 from credibly.distributions.positive import RootInverseGamma
 from credibly.distributions.real import StudentT
 from credibly.errors import InputError, counted
 from credibly.numeric import LOG_ROOT_TWO_PI, Array
+from credibly.plot.canvas import Axes
 from credibly.plot.update import draw_update
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from credibly.types import Numbers, Parameter
 
 
 def log_normaliser(shape: Any, scale: Any) -> Any:
@@ -51,11 +50,10 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
     array([-1.507,  1.507])
     """
 
-    mean: Any
-    precision: Any
-    shape: Any
-    scale: Any
-    _signed: ClassVar[tuple[str, ...]] = ("mean", "precision")
+    mean: Parameter
+    precision: Parameter
+    shape: Parameter
+    scale: Parameter
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,21 +128,21 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
         return RootInverseGamma(self.shape, self.scale)
 
     @property
-    def map(self) -> Any:
+    def map(self) -> Numbers:
         return self.marginals.map
 
     @property
-    def mle(self) -> Any:
+    def mle(self) -> Numbers:
         """The mean of all the values so far."""
         return defined_estimate(self._data.mle)
 
     @property
-    def sigma_mle(self) -> Any:
+    def sigma_mle(self) -> Numbers:
         """Their standard deviation, which divides by their count."""
         data = self._data
         return defined_estimate(data.residual_norm / data.count**0.5 if data.count else np.nan)
 
-    def logpdf(self, x: ArrayLike) -> Any:
+    def logpdf(self, x: ArrayLike) -> Numbers:
         """The logarithm of the Normal mean's density.
 
         Parameters
@@ -175,7 +173,7 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
         return self.marginals.sample(n, seed=seed)
 
     @property
-    def log_evidence(self) -> Any:
+    def log_evidence(self) -> Numbers:
         """The logarithm of the prior's density of all the values so far."""
         prior, count = self.prior, 0.0 if self._history is None else self._data.count
         noise = log_normaliser(self.shape, self.scale) - log_normaliser(prior.shape, prior.scale)
@@ -208,8 +206,8 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
 
     def _precision_factor(self, size: int) -> Array:
         """The lower Cholesky factor of the precision."""
-        precision = self.precision
-        if np.ndim(precision) < 2:
+        precision = np.asarray(self.precision)
+        if precision.ndim < 2:
             if np.all(precision > 0):
                 return np.diag(np.broadcast_to(np.sqrt(precision), size))
         elif precision.shape == (size, size):

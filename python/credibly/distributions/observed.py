@@ -9,7 +9,7 @@ import numpy as np
 from credibly.distributions.base import read_parameter
 from credibly.distributions.discrete import Binomial, Poisson
 from credibly.errors import InputError
-from credibly.numeric import LOG_ROOT_TWO_PI, Array, norm, special
+from credibly.numeric import LOG_ROOT_TWO_PI, norm
 from credibly.tables.table import check_aligned, read_table
 
 
@@ -46,8 +46,8 @@ def common_shape(**arrays: Any) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Observed(ABC):
-    @abstractmethod
-    def __add__(self, other: Self) -> Self: ...
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(value + getattr(other, name) for name, value in vars(self).items()))
 
     @property
     @abstractmethod
@@ -84,9 +84,6 @@ class Successes(Observed):
             )
         return found
 
-    def __add__(self, other: "Successes") -> "Successes":
-        return Successes(self.successes + other.successes, self.trials + other.trials)
-
     @property
     def mle(self) -> Any:
         return np.divide(self.successes, self.trials)
@@ -114,9 +111,6 @@ class Events(Observed):
         if np.any((exposure < 0) | ((exposure == 0) & (counts > 0))):
             raise InputError("exposure must be above zero, or be zero beside a count of zero.")
         return cls(counts, exposure)
-
-    def __add__(self, other: "Events") -> "Events":
-        return Events(self.counts + other.counts, self.exposure + other.exposure)
 
     @property
     def mle(self) -> Any:
@@ -187,9 +181,3 @@ class Measurements(Observed):
     def log_likelihood(self, value: Any) -> Any:
         squares = self.residual_norm**2 + (self.inverse_se * (value - self.mean)) ** 2
         return -0.5 * squares - self.log_multiples - self.count * LOG_ROOT_TWO_PI
-
-
-def log_multinomial_beta(alpha: Array) -> Any:
-    """The logarithm of a Dirichlet density's divisor, along the last axis."""
-    # As a product of two-part ones, which `betaln` finds without cancelling.
-    return special().betaln(np.cumsum(alpha[..., :-1], axis=-1), alpha[..., 1:]).sum(axis=-1)

@@ -1,10 +1,7 @@
 """Distributions of positive numbers."""
 
-from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,74 +10,17 @@ from credibly.distributions.base import Parametric, read_parameter
 from credibly.distributions.conjugate import Conjugate
 from credibly.distributions.discrete import NegativeBinomial
 from credibly.distributions.observed import Events, common_shape
-from credibly.distributions.real import Cauchy, Normal, StudentT, Symmetric
 from credibly.errors import InputError
-from credibly.numeric import Array, Generator, special
-from credibly.types import Numbers
+from credibly.numeric import Generator
+from credibly.types import Parameter
 
 
 class Positive(Parametric):
-    @property
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
-
-    @abstractmethod
-    def _inside_logpdf(self, x: Array) -> Any: ...
-
-    def _logpdf(self, x: Array) -> Any:
-        return np.where((x >= 0) & (x < np.inf), self._inside_logpdf(x), -np.inf)
-
-
-def _gamma_logpdf(shape: Any, rate: Any, x: Array) -> Any:
-    z = rate * x
-    return np.log(rate) + special().xlogy(shape - 1, z) - z - special().gammaln(shape)
-
-
-class Half(Positive):
-    """The absolute value of a symmetric distribution about zero."""
-
-    _symmetric: ClassVar[Callable[..., Symmetric]]
-
-    @cached_property
-    def unfolded(self) -> Symmetric:
-        """The symmetric distribution whose absolute value this is."""
-        return self._symmetric(loc=0.0, **self.parameters)
-
-    @property
-    def tail_power(self) -> Any:
-        return self.unfolded.tail_power
-
-    def _mode(self) -> Any:
-        return 0.0
-
-    def _mean(self) -> Any:
-        # For Normal and t forms alike, the density at zero and the tail fix the mean.
-        whole = self.unfolded
-        with np.errstate(divide="ignore"):
-            tail = 1 + 1 / np.maximum(whole.tail_power - 2, 0)
-        return 2 * whole.scale * np.exp(whole.logpdf(0.0) + np.log(whole.scale)) * tail
-
-    def _sd(self) -> Any:
-        root_square = self.unfolded.sd
-        with np.errstate(invalid="ignore"):
-            spread = root_square * np.sqrt(1 - np.divide(self._mean(), root_square) ** 2)
-        return np.where(np.isinf(root_square), np.inf, spread)
-
-    def _inside_logpdf(self, x: Array) -> Any:
-        return np.log(2) + self.unfolded.logpdf(x)
-
-    def _cdf(self, x: Array) -> Any:
-        return np.maximum(1 - 2 * self.unfolded.cdf(-x), 0)
-
-    def _quantile(self, probability: Array) -> Any:
-        return np.abs(self.unfolded.quantile((1 - probability) / 2))
-
-    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return np.abs(self.unfolded.draw(generator, size))
+    support = 0.0, np.inf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HalfNormal(Half):
+class HalfNormal(Positive, kind="half_normal"):
     """The absolute value of `Normal(0, scale)`.
 
     Parameters
@@ -95,12 +35,14 @@ class HalfNormal(Half):
     array([0.125, 3.92 ])
     """
 
-    scale: Any = 1.0
-    _symmetric = Normal
+    scale: Parameter = 1.0
+
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self.scale * np.abs(generator.standard_normal(size))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HalfStudentT(Half):
+class HalfStudentT(Positive, kind="half_student_t"):
     """The absolute value of `StudentT(df, 0, scale)`.
 
     Parameters
@@ -117,13 +59,15 @@ class HalfStudentT(Half):
     array([0.133, 5.553])
     """
 
-    df: Any
-    scale: Any = 1.0
-    _symmetric = StudentT
+    df: Parameter
+    scale: Parameter = 1.0
+
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self.scale * np.abs(generator.standard_t(self.df, size))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HalfCauchy(Half):
+class HalfCauchy(Positive, kind="half_cauchy"):
     """The absolute value of `Cauchy(0, scale)`.
 
     Parameters
@@ -138,12 +82,14 @@ class HalfCauchy(Half):
     2.0
     """
 
-    scale: Any = 1.0
-    _symmetric = Cauchy
+    scale: Parameter = 1.0
+
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return self.scale * np.abs(generator.standard_t(1.0, size))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Exponential(Positive):
+class Exponential(Positive, kind="exponential"):
     """The density `rate * exp(-rate * x)`.
 
     Parameters
@@ -158,29 +104,11 @@ class Exponential(Positive):
     0.25
     """
 
-    rate: Any = 1.0
-
-    def _mean(self) -> Any:
-        return 1 / self.rate
-
-    def _sd(self) -> Any:
-        return 1 / self.rate
-
-    def _mode(self) -> Any:
-        return 0.0
-
-    def _inside_logpdf(self, x: Array) -> Any:
-        return np.log(self.rate) - self.rate * x
-
-    def _cdf(self, x: Array) -> Any:
-        return -np.expm1(-self.rate * np.maximum(x, 0))
-
-    def _quantile(self, probability: Array) -> Any:
-        return -np.log1p(-probability) / self.rate
+    rate: Parameter = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Gamma(Positive, Conjugate[Events]):
+class Gamma(Positive, Conjugate[Events], kind="gamma"):
     """A density in proportion to `x ** (shape - 1) * exp(-rate * x)`.
 
     Parameters
@@ -195,8 +123,8 @@ class Gamma(Positive, Conjugate[Events]):
     array([0.409, 3.148])
     """
 
-    shape: Any
-    rate: Any
+    shape: Parameter
+    rate: Parameter
 
     def update(self, *, counts: ArrayLike, exposure: ArrayLike | None = None) -> "Gamma":
         """The posterior of a Poisson rate, after `counts` events in all of `exposure`.
@@ -248,41 +176,12 @@ class Gamma(Positive, Conjugate[Events]):
     def _posterior(self, data: Events) -> "Gamma":
         return Gamma(self.shape + data.counts, self.rate + data.exposure)
 
-    @property
-    def edge_powers(self) -> tuple[Numbers, Numbers]:
-        """The power of `x` that the cdf follows near zero, and 1 for the lack of an upper bound."""
-        return self.shape, 1.0
-
-    @property
-    def reciprocal_moments(self) -> tuple[Numbers, Numbers]:
-        """The mean and the standard deviation of `1 / x`."""
-        reciprocal = InverseGamma(self.shape, self.rate)
-        return reciprocal.mean, reciprocal.sd
-
-    def _mean(self) -> Any:
-        return self.shape / self.rate
-
-    def _sd(self) -> Any:
-        return np.sqrt(self.shape) / self.rate
-
-    def _mode(self) -> Any:
-        return np.maximum(self.shape - 1, 0) / self.rate
-
-    def _inside_logpdf(self, x: Array) -> Any:
-        return _gamma_logpdf(self.shape, self.rate, x)
-
-    def _cdf(self, x: Array) -> Any:
-        return special().gammainc(self.shape, self.rate * np.maximum(x, 0))
-
-    def _quantile(self, probability: Array) -> Any:
-        return special().gammaincinv(self.shape, probability) / self.rate
-
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return generator.standard_gamma(self.shape, size) / self.rate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InverseGamma(Positive):
+class InverseGamma(Positive, kind="inverse_gamma"):
     """The reciprocal of `Gamma(shape, rate=scale)`.
 
     Parameters
@@ -297,40 +196,15 @@ class InverseGamma(Positive):
     1.0
     """
 
-    shape: Any
-    scale: Any
-
-    @property
-    def tail_power(self) -> Any:
-        return self.shape + 1
-
-    def _mean(self) -> Any:
-        with np.errstate(divide="ignore"):
-            return self.scale / np.maximum(self.shape - 1, 0)
-
-    def _sd(self) -> Any:
-        with np.errstate(divide="ignore"):
-            return self._mean() / np.sqrt(np.maximum(self.shape - 2, 0))
-
-    def _mode(self) -> Any:
-        return self.scale / (self.shape + 1)
-
-    def _inside_logpdf(self, x: Array) -> Any:
-        density = _gamma_logpdf(self.shape, self.scale, 1 / x) - 2 * np.log(x)
-        return np.where(1 / np.abs(x) < np.inf, density, -np.inf)
-
-    def _cdf(self, x: Array) -> Any:
-        return special().gammaincc(self.shape, self.scale / np.where(x > 0, x, 0.0))
-
-    def _quantile(self, probability: Array) -> Any:
-        return self.scale / special().gammainccinv(self.shape, probability)
+    shape: Parameter
+    scale: Parameter
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return self.scale / generator.standard_gamma(self.shape, size)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogUniform(Positive):
+class LogUniform(Parametric, kind="log_uniform"):
     """Its logarithm is uniform between those of `low` and `high`.
 
     Parameters
@@ -345,8 +219,9 @@ class LogUniform(Positive):
     10.0
     """
 
-    low: Any
-    high: Any
+    low: Parameter
+    high: Parameter
+    _signed = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -357,69 +232,13 @@ class LogUniform(Positive):
     def support(self) -> tuple[Any, Any]:
         return self.low, self.high
 
-    @property
-    def _log_width(self) -> Any:
-        return np.log(self.high / self.low)
-
-    def _mean(self) -> Any:
-        return (self.high - self.low) / self._log_width
-
-    def _sd(self) -> Any:
-        return np.sqrt(self._mean() * ((self.high + self.low) / 2 - self._mean()))
-
-    def _mode(self) -> Any:
-        return self.low
-
-    def _inside_logpdf(self, x: Array) -> Any:
-        return np.where((x >= self.low) & (x <= self.high), -np.log(x * self._log_width), -np.inf)
-
-    def _cdf(self, x: Array) -> Any:
-        return np.log(np.clip(x, self.low, self.high) / self.low) / self._log_width
-
-    def _quantile(self, probability: Array) -> Any:
-        return self._with_ends(probability, self.low * np.exp(probability * self._log_width))
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RootInverseGamma(Positive):
+class RootInverseGamma(Positive, kind="root_inverse_gamma"):
     """The distribution of sigma when its square is `InverseGamma(shape, scale)`."""
 
-    shape: Any
-    scale: Any
-
-    @cached_property
-    def _square(self) -> InverseGamma:
-        return InverseGamma(self.shape, self.scale)
-
-    @property
-    def tail_power(self) -> Any:
-        return 2 * self.shape + 1
-
-    def _mean(self) -> Any:
-        with np.errstate(divide="ignore"):
-            return np.sqrt(self.scale) / special().poch(np.maximum(self.shape - 0.5, 0), 0.5)
-
-    def _sd(self) -> Any:
-        # The log of E[sigma²] / E[sigma]². Its series takes over where the difference cancels.
-        excess = np.where(self.shape > 1, self.shape - 1, 1.0)
-        log_ratio = np.where(
-            excess < 300,
-            np.log(special().poch(excess + 0.5, 0.5) ** 2 / excess),
-            1 / (4 * excess) - 1 / (96 * excess**3),
-        )
-        return np.where(self.shape > 1, self._mean() * np.sqrt(np.expm1(log_ratio)), np.inf)
-
-    def _mode(self) -> Any:
-        return np.sqrt(self.scale / (self.shape + 0.5))
-
-    def _inside_logpdf(self, x: Array) -> Any:
-        return self._square.logpdf(x * x) + np.log(2 * x)
-
-    def _cdf(self, x: Array) -> Any:
-        return self._square.cdf(x * np.abs(x))
-
-    def _quantile(self, probability: Array) -> Any:
-        return np.sqrt(self._square.quantile(probability))
+    shape: Parameter
+    scale: Parameter
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return np.sqrt(self._square.draw(generator, size))
+        return np.sqrt(self.scale / generator.standard_gamma(self.shape, size))

@@ -1,27 +1,24 @@
 """Distributions of a proportion, and of proportions that sum to one."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.distributions.base import number_or_array
-from credibly.distributions.compound import BetaBinomial, Composition, DirichletMultinomial
+from credibly.distributions.base import Joint, Parameters, draw_sample, number_or_array, read_floats
 from credibly.distributions.conjugate import Conjugate, Updatable
+from credibly.distributions.discrete import BetaBinomial
 from credibly.distributions.observed import (
     Successes,
     common_shape,
-    log_multinomial_beta,
     read_counts,
 )
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, Generator, special
 from credibly.options import whole_number
-from credibly.types import Numbers
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from credibly.plot.canvas import Axes
+from credibly.types import Numbers, Parameter
 
 SUM_TOLERANCE = 1e-6
 
@@ -40,7 +37,7 @@ def _dirichlet_mode(alpha: Array, shown: object) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Beta(Conjugate[Successes]):
+class Beta(Conjugate[Successes], kind="beta"):
     """A density in proportion to `x ** (a - 1) * (1 - x) ** (b - 1)`, between 0 and 1.
 
     Parameters
@@ -55,8 +52,9 @@ class Beta(Conjugate[Successes]):
     array([0.063, 0.582])
     """
 
-    a: Any
-    b: Any
+    a: Parameter
+    b: Parameter
+    support = 0.0, 1.0
 
     def update(self, *, successes: ArrayLike, trials: ArrayLike) -> "Beta":
         """The posterior of a probability. Arrays broadcast, with a posterior for each entry.
@@ -104,43 +102,8 @@ class Beta(Conjugate[Successes]):
     def _posterior(self, data: Successes) -> "Beta":
         return Beta(self.a + data.successes, self.b + (data.trials - data.successes))
 
-    @property
-    def edge_powers(self) -> tuple[Numbers, Numbers]:
-        """The powers of the distance that the tails' probabilities follow near 0 and near 1."""
-        return self.a, self.b
-
-    @property
-    def reciprocal_moments(self) -> tuple[Numbers, Numbers]:
-        """The mean and the standard deviation of `1 / x`."""
-        excess = np.maximum(self.a - 1, 0)
-        with np.errstate(divide="ignore"):
-            spread = np.sqrt(self.b * (excess + self.b) / np.maximum(self.a - 2, 0))
-            return 1 + self.b / excess, spread / excess
-
-    @property
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, 1.0
-
-    def _mean(self) -> Any:
-        return self.a / (self.a + self.b)
-
-    def _sd(self) -> Any:
-        total = self.a + self.b
-        return np.sqrt((self.a / total) * (self.b / total) / (total + 1))
-
     def _mode(self) -> Any:
         return _dirichlet_mode(np.stack(np.broadcast_arrays(self.a, self.b), -1), self)[..., 0]
-
-    def _logpdf(self, x: Array) -> Any:
-        functions = special()
-        density = functions.xlogy(self.a - 1, x) + functions.xlog1py(self.b - 1, -x)
-        return np.where((x >= 0) & (x <= 1), density - functions.betaln(self.a, self.b), -np.inf)
-
-    def _cdf(self, x: Array) -> Any:
-        return special().betainc(self.a, self.b, x.clip(0, 1))
-
-    def _quantile(self, probability: Array) -> Any:
-        return special().betaincinv(self.a, self.b, probability)
 
     def _densest(self, level: float) -> tuple[Any, Any]:
         if np.any((self.a < 1) & (self.b < 1)):
@@ -149,6 +112,83 @@ class Beta(Conjugate[Successes]):
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         return generator.beta(self.a, self.b, size)
+
+
+class Composition(Parameters, Joint):
+    """Composition of a whole, along the last axis. Moments and intervals are of each part alone."""
+
+    alpha: Array | Any
+
+    @property
+    def _rest(self) -> Array:
+        """The sum of the other entries of `alpha`, from either end so that nothing cancels."""
+        before, after = np.zeros((2, *self.alpha.shape))
+        before[..., 1:] = np.cumsum(self.alpha[..., :-1], axis=-1)
+        after[..., -2::-1] = np.cumsum(self.alpha[..., :0:-1], axis=-1)
+        return np.asarray(before + after)
+
+    @property
+    def mean(self) -> Numbers:
+        return self.marginals.mean
+
+    def sample(self, n: int = 1, *, seed: int | None = None) -> Array:
+        """`n` independent draws, along the first axis.
+
+        Parameters
+        ----------
+        n : int
+            How many draws.
+        seed : int, optional
+            Makes them repeatable.
+
+        Returns
+        -------
+        ndarray
+        """
+        return draw_sample(self.draw, self.marginals.batch_shape, n, seed)
+
+    def _read(self, x: Any, label: str = "x") -> Array:
+        values = read_floats(x, label)
+        if values.shape[-1:] != self.alpha.shape[-1:] or np.isnan(values).any():
+            raise InputError(f"{label} needs {self.alpha.shape[-1]} numbers along its last axis.")
+        common_shape(alpha=self.alpha, values=values)
+        return values
+
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
+        """Dirichlet shares. In logarithms, because Gamma draws of a small shape underflow."""
+        logs = np.log(generator.standard_gamma(self.alpha + 1, size))
+        logs -= generator.standard_exponential(size) / self.alpha
+        shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
+        return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DirichletMultinomial(Composition):
+    trials: Parameter
+    alpha: Array | Any
+
+    @property
+    def marginals(self) -> BetaBinomial:
+        return BetaBinomial.computed(np.expand_dims(self.trials, -1), self.alpha, self._rest)
+
+    def logpmf(self, x: ArrayLike) -> Numbers:
+        """The logarithm of the joint probability of the counts along the last axis."""
+        counts = self._read(x)
+        possible = np.all((counts >= 0) & (counts == np.floor(counts)), axis=-1)
+        possible = possible & (counts.sum(axis=-1) == self.trials)
+        # Each count is beta-binomial, given the total of it and of those before it.
+        counts, before = np.where(possible[..., None], counts, 0.0), np.cumsum(self.alpha, axis=-1)
+        each = BetaBinomial.computed(
+            counts.cumsum(-1)[..., 1:], self.alpha[..., 1:], before[..., :-1]
+        )
+        chance = np.sum(each.logpmf(counts[..., 1:]), axis=-1)
+        return number_or_array(np.where(possible, chance, -np.inf))
+
+    logpdf = logpmf
+
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
+        trials = np.asarray(self.trials, dtype=np.int64)
+        return generator.multinomial(trials, super().draw(generator, size)).astype(float)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,7 +209,7 @@ class Dirichlet(Updatable[Array], Composition):
     array([0.125, 0.25 , 0.625])
     """
 
-    alpha: Any
+    alpha: Array | Any
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -232,15 +272,15 @@ class Dirichlet(Updatable[Array], Composition):
         )
 
     @property
-    def mle(self) -> Any:
+    def mle(self) -> Numbers:
         """Each category's share of all the counts so far."""
         return self.marginals.mle
 
     @property
-    def log_evidence(self) -> Any:
+    def log_evidence(self) -> Numbers:
         """The logarithm of the prior's probability of the total counts so far."""
         counts = 0 * self.alpha if self._history is None else self._data
-        return self.prior.predictive(counts.sum(axis=-1)).logpmf(counts)
+        return DirichletMultinomial.computed(counts.sum(axis=-1), self.prior.alpha).logpmf(counts)
 
     def probability_above(self, first: int, second: int) -> Numbers:
         """The probability that one category is likelier than another, both by position.
@@ -261,9 +301,8 @@ class Dirichlet(Updatable[Array], Composition):
         0.705
         """
         shapes = [self.alpha[..., self._category(one)] for one in (first, second)]
-        chance = special().betainc(shapes[1], shapes[0], 0.5)
-        found: Numbers = number_or_array(np.where(first == second, 0.0, chance))
-        return found
+        chance = Beta.computed(shapes[1], shapes[0]).cdf(0.5)
+        return number_or_array(np.where(first == second, 0.0, chance))
 
     def _category(self, position: int) -> int:
         return whole_number("category", position, least=0, most=self.alpha.shape[-1] - 1)
@@ -295,7 +334,7 @@ class Dirichlet(Updatable[Array], Composition):
         """The joint mode."""
         return _dirichlet_mode(self.alpha, self)
 
-    def logpdf(self, x: ArrayLike) -> Any:
+    def logpdf(self, x: ArrayLike) -> Numbers:
         """The logarithm of the joint density of the proportions along the last axis.
 
         Parameters
@@ -310,6 +349,9 @@ class Dirichlet(Updatable[Array], Composition):
         values = self._read(x)
         with np.errstate(invalid="ignore"):
             density = special().xlogy(self.alpha - 1, values).sum(axis=-1)
-            density = density - log_multinomial_beta(self.alpha)
+            # The divisor is a product of two-part ones, which `betaln` finds without cancelling.
+            density -= (
+                special().betaln(self.alpha.cumsum(-1)[..., :-1], self.alpha[..., 1:]).sum(-1)
+            )
         possible = (values >= 0).all(axis=-1) & (np.abs(values.sum(axis=-1) - 1) <= SUM_TOLERANCE)
         return number_or_array(np.where(possible & ~np.isnan(density), density, -np.inf))

@@ -14,7 +14,15 @@ from credibly.data.rows import Rows, RowSet
 from credibly.distributions.base import Parametric
 from credibly.distributions.bounded import TruncatedNormal, Uniform
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.positive import Exponential, Gamma, Half, InverseGamma, LogUniform
+from credibly.distributions.positive import (
+    Exponential,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    HalfStudentT,
+    InverseGamma,
+    LogUniform,
+)
 from credibly.distributions.proportions import Beta, Dirichlet
 from credibly.distributions.real import Flat, Laplace, Normal, Student
 from credibly.errors import InputError
@@ -29,7 +37,7 @@ AnyPrior = Parametric | float | None
 
 class PackedPrior(NamedTuple):
     shape: str
-    numbers: tuple[float, ...]
+    numbers: tuple[Any, ...]
     low: float
     high: float
 
@@ -45,13 +53,19 @@ def packed(prior: AnyPrior) -> PackedPrior:
     if isinstance(prior, float):
         return PackedPrior("flat", (), prior, prior)
     bounds = (-inf, inf) if prior is None else prior.support
-    match prior.unfolded if isinstance(prior, Half) else prior:
+    match prior:
         case None | Flat() | Uniform():
             return PackedPrior("flat", (), *bounds)
         case Normal(loc, scale) | TruncatedNormal(loc, scale):
             return PackedPrior("normal", (loc, scale), *bounds)
         case Student() as student:
-            return PackedPrior("student", (student.freedom, student.loc, student.scale), *bounds)
+            return PackedPrior("student", (student.df, student.loc, student.scale), *bounds)
+        case HalfNormal(scale):
+            return PackedPrior("normal", (0.0, scale), *bounds)
+        case HalfStudentT(df, scale):
+            return PackedPrior("student", (df, 0.0, scale), *bounds)
+        case HalfCauchy(scale):
+            return PackedPrior("student", (1.0, 0.0, scale), *bounds)
         case Laplace(loc, scale):
             return PackedPrior("laplace", (loc, scale), *bounds)
         case Exponential(rate):

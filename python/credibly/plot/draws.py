@@ -168,7 +168,7 @@ def _chain_legend(panels: Any, chains: int, own_figure: bool) -> None:
 
 def _span(result: "JointPosterior", index: int) -> tuple[float, float]:
     marginal = result.marginal(index)
-    low, first, third, high = marginal.quantile([TRIMMED, 0.25, 0.75, 1 - TRIMMED])
+    low, first, third, high = np.asarray(marginal.quantile([TRIMMED, 0.25, 0.75, 1 - TRIMMED]))
     reach = 8 * (third - first) or high - low or 1.0
     low, high = max(low, first - reach), min(high, third + reach)
     margin = 0.1 * (high - low) or 0.5

@@ -3,8 +3,7 @@
 import numpy as np
 
 from credibly.data.rows import NewRows, Rows
-from credibly.distributions.inversion import LARGEST
-from credibly.numeric import Array
+from credibly.numeric import LARGEST, Array
 from credibly.options import fixed_seed, whole_number
 from credibly.plot.canvas import MODEL_COLOUR, Axes, axes, label
 from credibly.plot.predictors import Predictor, typical_row, varied

@@ -198,7 +198,7 @@ def after_update(
 
 def _still_serves(factor: float, old: Any, new: Any, drift: float = 0.0) -> bool:
     if isinstance(old, Normal) and isinstance(new, Normal):
-        near = max(abs(old.loc - new.loc) * WIDTH, drift) <= new.scale
+        near = max(float(np.abs(old.loc - new.loc)) * WIDTH, drift) <= new.scale
         return bool(near and 1 / factor <= old.scale / new.scale <= factor)
     if isinstance(old, Exponential) and isinstance(new, Exponential):
         return bool(1 / factor <= old.rate / new.rate <= factor)

@@ -17,6 +17,7 @@ from credibly.results.summary import (
     interval_columns,
     numbers,
 )
+from credibly.types import Numbers
 
 
 class _Unambiguous(dict[str, Array]):
@@ -201,7 +202,7 @@ class JointPosterior(ABC):
             return float(holds.mean())
         marginal = self.marginal(event)
         low = 0.0 if above is None else marginal.cdf(read_parameter(above, "above", False))
-        high = 1.0
+        high: Numbers = 1.0
         if below is not None:
             high = marginal.cdf(np.nextafter(read_parameter(below, "below", False), -np.inf))
         return float(max(high - low, 0.0))
