@@ -5,7 +5,7 @@
 //! the norm of the terms that cancel in the residuals: the columns times the step from the anchor.
 
 use super::pass::first_pass;
-use super::solve::Equations;
+use super::solve::{Equations, FEW_COLUMNS, is_small};
 use super::{Solution, Statistics};
 use crate::data::{Fingerprint, Rows};
 use crate::error::Result;
@@ -13,8 +13,6 @@ use crate::numeric::cholesky::{Factor, PLAIN_AMPLIFICATION};
 use crate::numeric::norm;
 use crate::runtime::Job;
 
-/// Up to this many rows times columns squared, double-double takes well under a millisecond.
-const SMALL_PROBLEM: usize = 1 << 20;
 /// Enough to take any accepted problem to the precision of its residuals.
 const MAX_REFINEMENTS: usize = 3;
 
@@ -48,8 +46,7 @@ pub fn accumulate(rows: &Rows<'_>, intercept: bool, job: &Job) -> Result<Accumul
     let (mut statistics, mut norms) = (first.statistics, first.summed_norms);
     let columns = &(0..rows.predictors()).collect::<Vec<_>>();
 
-    let small = rows.count() * (columns.len() + 2).pow(2) <= SMALL_PROBLEM;
-    let plain = if small {
+    let plain = if is_small(rows.count(), columns.len()) {
         None
     } else {
         Equations { statistics: &statistics, columns, intercept }.plain_factor(job)?
@@ -85,6 +82,11 @@ pub fn accumulate(rows: &Rows<'_>, intercept: bool, job: &Job) -> Result<Accumul
             || (anchored && refinement.refinements > 0)
             || refinement.refinements == MAX_REFINEMENTS
         {
+            // The statistics alone, as in a saved file, should give the same bits.
+            let solution = match columns.len() <= FEW_COLUMNS && !refinement.double_products {
+                true => statistics.solve(columns, intercept, job)?,
+                false => solution,
+            };
             return Ok(Accumulated {
                 statistics,
                 solution,

@@ -15,7 +15,9 @@ const DEPENDENCE: f64 = 1e-11;
 /// So does a column whose distance could be the rounding of its own values.
 const ROUNDING: f64 = 2.0 * f64::EPSILON;
 /// Up to this many columns, the double-double factor costs only microseconds.
-const FEW_COLUMNS: usize = 8;
+pub(super) const FEW_COLUMNS: usize = 8;
+/// Up to this many rows times columns squared, double-double takes well under a millisecond.
+const SMALL_PROBLEM: usize = 1 << 20;
 /// Each step gains at least nine digits.
 const SOLVER_STEPS: usize = 3;
 
@@ -52,13 +54,23 @@ impl Solution {
     }
 }
 
+pub(super) fn is_small(rows: usize, columns: usize) -> bool {
+    rows.saturating_mul((columns + 2).pow(2)) <= SMALL_PROBLEM
+}
+
 impl Statistics {
     /// Regresses the response on `columns`.
     pub fn solve(&self, columns: &[usize], intercept: bool, job: &Job) -> Result<Solution> {
         let equations = Equations { statistics: self, columns, intercept };
-        let plain = if columns.len() > FEW_COLUMNS { equations.plain_factor(job)? } else { None };
+        let is_cheap =
+            columns.len() <= FEW_COLUMNS || is_small(self.totals.count as usize, self.predictors());
+        let plain = if is_cheap { None } else { equations.plain_factor(job)? };
         let factor = plain.map_or_else(|| equations.double_factor(job), Ok)?;
         equations.solve(&factor, job)
+    }
+
+    pub fn solve_all(&self, intercept: bool, job: &Job) -> Result<Solution> {
+        self.solve(&(0..self.predictors()).collect::<Vec<_>>(), intercept, job)
     }
 }
 

@@ -57,6 +57,14 @@ def test_a_new_process_reads_the_same_bits(results, tmp_path):
         )
 
 
+@pytest.mark.parametrize("shape", [(200, 3), (200, 12), (60_000, 3), (60_000, 12)])
+def test_an_exact_posterior_is_solved_again_to_the_same_bits(path, rng, shape):
+    X = rng.normal(size=shape)
+    post = cr.posterior(X, X.sum(axis=1) + rng.normal(size=len(X)))
+    post.save(path)
+    assert_array_equal(cr.load(path).mean, post.mean)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_results_pickle_to_the_same_bits(results, kind):
     result = results[kind]
