@@ -44,6 +44,10 @@ pub enum Refusal {
     NoMode,
     /// For the evidence.
     TooFewDraws,
+    /// Clustered errors need two.
+    OneCluster,
+    /// The residuals have no scale to be measured in.
+    ExactFit,
 }
 
 impl From<Refusal> for Error {

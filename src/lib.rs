@@ -16,7 +16,9 @@ pub mod linear_map;
 
 pub mod aliasing;
 
-pub mod robust;
+pub mod reduction;
+
+pub mod limits;
 
 pub mod conjugate;
 
@@ -34,6 +36,8 @@ pub mod layout;
 
 pub mod likelihood;
 
+pub mod robust;
+
 pub mod diagnostics;
 
 pub mod optimize;
@@ -49,6 +53,10 @@ pub mod prediction;
 pub mod evidence;
 
 pub mod regression;
+
+pub mod priors;
+
+pub mod basis;
 
 #[cfg(feature = "python")]
 mod bindings;

@@ -7,14 +7,18 @@ from numpy.typing import NDArray
 from credibly.conjugate.exact import Linear
 from credibly.conjugate.integrated import SigmaPrior
 from credibly.conjugate.spectrum import Spectrum
-from credibly.data.rows import Rows
+from credibly.data.rows import Rows, RowSet
 from credibly.execution import Execution
+from credibly.formula.basis import StatefulTransform
 from credibly.model.descent import Schedule
+from credibly.model.design import Aliasing
 from credibly.model.family import Family
 from credibly.model.losses import Loss
+from credibly.model.sandwich import Estimate, Whitening
 from credibly.model.specification import RemoteRows, Specification
 from credibly.numeric import Array
 from credibly.prediction.mixtures import Mixture
+from credibly.prediction.predictor import Predictor
 from credibly.sampling.density import Callbacks
 from credibly.sampling.options import SamplerOptions
 
@@ -40,6 +44,10 @@ __all__ = [
     "ask_mean",
     "ask_response",
     "broken_rows",
+    "cell_signs",
+    "coding_size",
+    "compress",
+    "default_normals",
     "densest",
     "density_integral",
     "describe",
@@ -47,22 +55,40 @@ __all__ = [
     "elementary",
     "evaluate_density",
     "evaluate_linear",
+    "extent",
     "families",
+    "fill_term",
     "fingerprint",
+    "in_powers",
+    "influence",
     "join_answers",
     "judge_weights",
+    "least_freedom",
     "leave_one_out",
+    "level_positions",
+    "leverage",
     "log_densities",
+    "mean_and_sd",
     "mean_response",
+    "merge_reduced",
     "moments",
+    "orthogonal_polynomials",
+    "quantile_knots",
+    "reduce_rows",
+    "response_spread",
     "row_derivatives",
     "row_norms",
+    "row_signs",
     "sample_density",
     "sample_rows",
+    "sandwich",
+    "separated_cells",
     "shortest_intervals",
     "singular_values",
-    "sum_scores",
     "tabulate",
+    "unfixed",
+    "whitening",
+    "widen_defaults",
 ]
 __version__: str
 PRIOR_WIDTH: float
@@ -253,15 +279,62 @@ class Evidence:
     def log_occam_factor(self, ratio: float, sigma: float) -> float: ...
     def leave_out(self, terms: Array, linear: Linear, responses: Array) -> None: ...
 
-def sum_scores(
-    x: Array,
-    origin: Array,
-    multiples: Array,
-    auxiliary: Array,
-    root: Array,
-    clusters: tuple[NDArray[np.uintp], int] | None,
+def reduce_rows(name: str, encoded: bytes, execution: Execution, rows: Rows) -> bytes: ...
+def merge_reduced(name: str, first: bytes, second: bytes) -> bytes: ...
+def whitening(sums: Statistics, root: Array, intercept: bool) -> tuple[Array, Array]: ...
+def leverage(whitening: Whitening, rows: Rows) -> Array: ...
+def sandwich(
+    whitening: Whitening,
+    rows: RowSet,
+    sums: Statistics,
+    estimate: Estimate,
+    kind: str,
+    classical: float,
+) -> tuple[Array, int | None, list[int]]: ...
+def influence(name: str, predictor: Predictor, rows: Rows, uniforms: Array | None) -> Array: ...
+def response_spread(sums: Statistics, intercept: bool) -> float: ...
+def least_freedom(rows: RowSet, execution: Execution) -> float | None: ...
+def default_normals(
+    sums: Statistics,
+    solution: Solution | None,
+    rows: RowSet | None,
+    intercept: bool,
+    bases: list[tuple[int, int, bool]],
+    level: float | None,
     execution: Execution,
-) -> Array: ...
+) -> tuple[list[float], list[tuple[float, float] | None], bool]: ...
+def widen_defaults(
+    specification: Specification,
+    sums: Statistics,
+    rows: RowSet | None,
+    source: _Rows,
+    execution: Execution,
+    defaults: list[int],
+    inflated: bool,
+) -> tuple[list[float], Array | None]: ...
+def cell_signs(
+    rows: RowSet, sizes: list[int], has_trials: bool, execution: Execution
+) -> list[list[float]]: ...
+def separated_cells(
+    rows: RowSet, sizes: list[int], has_trials: bool, execution: Execution, intercept: bool
+) -> list[tuple[int, list[int], list[float]]]: ...
+def row_signs(directions: Array, x: Array, execution: Execution) -> Array: ...
+def unfixed(rest: Aliasing, earlier: tuple[int, ...], intercept: bool) -> list[bool]: ...
+def coding_size(coding: StatefulTransform) -> int: ...
+def mean_and_sd(x: Array, weights: Array | None) -> tuple[float, float]: ...
+def extent(
+    rows: Rows, given: Array, column: int, levels: int
+) -> tuple[float, float, Any, float]: ...
+def fill_term(
+    block: Array, factors: list[tuple[StatefulTransform | None, Array]]
+) -> NDArray[np.bool_]: ...
+def level_positions(levels: tuple[float, ...], x: Array) -> Array: ...
+def orthogonal_polynomials(
+    x: Array, weights: Array | None, degree: int
+) -> tuple[float, float, list[float], list[float]] | None: ...
+def in_powers(recurrence: StatefulTransform) -> Array: ...
+def quantile_knots(x: Array, weights: Array | None, intervals: int, most: int) -> list[float]: ...
+def compress(x: Array, weights: Array | None, size: int | None) -> tuple[Array, Array]: ...
 def broken_rows(
     combinations: Array, centre: Array, spread: Array, x: Array, execution: Execution
 ) -> NDArray[np.bool_]: ...

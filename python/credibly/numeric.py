@@ -68,44 +68,12 @@ def norm(values: Array) -> Array:
     return np.asarray(unit * np.sqrt(np.einsum("...i,...i", scaled, scaled)))
 
 
-def quantiles(values: Array, shares: Array, frequencies: Array | None) -> Array:
-    """NumPy's quantiles of the values, each repeated as often as its frequency."""
-    if frequencies is None:
-        return np.asarray(np.quantile(values, shares))
-    order = np.argsort(values)
-    ends = np.cumsum(frequencies[order])
-    ranks = shares * (ends[-1] - 1)
-    below, above = (
-        values[order][np.searchsorted(ends, rank, "right")]
-        for rank in (np.floor(ranks), np.ceil(ranks))
-    )
-    return np.asarray(below + (ranks % 1) * (above - below))
-
-
 def log_sum_exp(values: Array) -> Array:
     """The logarithm of the sum of exponentials, along the last axis."""
     largest = np.max(values, axis=-1)
     shift = np.where(np.isfinite(largest), largest, 0.0)
     with np.errstate(divide="ignore"):
         return np.asarray(shift + np.log(np.exp(values - shift[..., None]).sum(axis=-1)))
-
-
-def gauss_rule(values: Array, shares: Array, size: int) -> tuple[Array, Array]:
-    """`size` nodes and shares that have the same moments as these, below degree `2 * size`.
-
-    It is Lanczos's method (Golub and Welsch, 1969), and needs at least `size` distinct values.
-    """
-    centre = shares @ values
-    basis = np.sqrt(shares)[:, None]
-    spread = norm((values - centre) * basis[:, 0])
-    standard = (values - centre) / spread
-    for _ in range(size - 1):
-        vector = standard * basis[:, -1]
-        for _ in range(2):
-            vector -= basis @ (basis.T @ vector)
-        basis = np.column_stack([basis, vector / np.linalg.norm(vector)])
-    nodes, vectors = np.linalg.eigh(basis.T @ (standard[:, None] * basis))
-    return centre + spread * nodes, vectors[0] ** 2 / (vectors[0] @ vectors[0])
 
 
 def whole_if_near(values: Array) -> Array:

@@ -1,14 +1,19 @@
 //! The private extension module `credibly._core`: the only code that knows Python.
 
 mod arrays;
+mod basis;
 mod callback;
 mod chains;
 mod compiled;
 mod conjugate;
+mod dataset;
 mod distribution;
 mod family;
+mod influence;
+mod limits;
 mod model;
 mod prediction;
+mod priors;
 mod robust;
 mod run;
 mod source;
@@ -35,15 +40,26 @@ mod _core {
     #[pymodule_export]
     use super::arrays::{elementary, evaluate_linear, fingerprint, row_norms, singular_values};
     #[pymodule_export]
+    use super::basis::{
+        coding_size, compress, extent, fill_term, in_powers, level_positions, mean_and_sd,
+        orthogonal_polynomials, quantile_knots,
+    };
+    #[pymodule_export]
     use super::callback::{density_integral, evaluate_density, sample_density};
     #[pymodule_export]
     use super::chains::{PyRun, diagnose, judge_weights};
     #[pymodule_export]
     use super::conjugate::{PyEvidence, PyMixedPosterior};
     #[pymodule_export]
+    use super::dataset::{merge_reduced, reduce_rows};
+    #[pymodule_export]
     use super::distribution::{ask_distribution, shortest_intervals};
     #[pymodule_export]
     use super::family::{apply_link, families};
+    #[pymodule_export]
+    use super::influence::influence;
+    #[pymodule_export]
+    use super::limits::{cell_signs, row_signs, separated_cells, unfixed};
     #[pymodule_export]
     use super::model::PyModel;
     #[pymodule_export]
@@ -52,7 +68,9 @@ mod _core {
         mean_response, moments, tabulate,
     };
     #[pymodule_export]
-    use super::robust::{broken_rows, sum_scores};
+    use super::priors::{default_normals, least_freedom, response_spread, widen_defaults};
+    #[pymodule_export]
+    use super::robust::{broken_rows, leverage, sandwich, whitening};
     #[pymodule_export]
     use super::run::{NotFinite, Refused};
     #[pymodule_export]

@@ -1,55 +1,93 @@
-//! The passes behind robust errors, and the check of new rows against aliased columns.
+//! Leverage and robust errors, and the check of new rows against aliased columns.
 
-use faer::MatRef;
-use numpy::prelude::*;
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{PredictorArrays, Table, matrix_from_numpy, matrix_to_numpy};
+use super::arrays::{
+    PredictorArrays, RowArrays, Table, Vector, line_from_numpy, matrix_from_numpy, matrix_to_numpy,
+};
+use super::dataset::{decode, with_dataset};
 use super::run::run;
+use super::statistics::PyStatistics;
 use crate::aliasing::Dependences;
-use crate::robust::Scores;
+use crate::robust::{self, Correction, Derivatives, Whitening};
 
-/// The products of the whitened [`Scores`] or, given each row's cluster and their number, the
-/// clusters' totals. `auxiliary` is in C order.
-#[pyfunction]
-pub fn sum_scores<'py>(
-    x: PredictorArrays<'py>,
-    origin: Vec<f64>,
-    multiples: PyReadonlyArray1<'py, f64>,
-    auxiliary: PyReadonlyArray2<'py, f64>,
-    root: PyReadonlyArray2<'py, f64>,
-    clusters: Option<(PyReadonlyArray1<'py, usize>, usize)>,
-    execution: Bound<'py, PyAny>,
-) -> PyResult<Table<'py>> {
-    let (x, multiples, root) = (x.view()?, multiples.as_slice()?, matrix_from_numpy(&root));
-    let clusters = match &clusters {
-        Some((codes, count)) => Some((codes.as_slice()?, *count)),
-        None => None,
-    };
-    let (rows, others) = auxiliary.as_array().dim();
-    let constants = root.nrows().checked_sub(x.columns() + others);
-    let fits = |(codes, count): (&[usize], usize)| {
-        codes.len() == rows && codes.iter().all(|&code| code < count)
-    };
-    if [x.rows(), multiples.len()] != [rows; 2]
-        || origin.len() != x.columns()
-        || !auxiliary.is_c_contiguous()
-        || !matches!(constants, Some(0 | 1))
-        || !clusters.is_none_or(fits)
-    {
-        return Err(PyValueError::new_err("the scores do not fit the rows"));
+/// Python's `Whitening`, for rows of so many `columns`.
+fn read_whitening(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Whitening> {
+    let coordinates = object.getattr("coordinates")?;
+    let intercept = coordinates.getattr("intercept")?.is_truthy()?;
+    let origin: Vec<f64> = coordinates.getattr("origin")?.extract()?;
+    let root = matrix_from_numpy(&object.getattr("root")?.extract()?);
+    if origin.len() != columns || root.nrows() != usize::from(intercept) + columns {
+        return Err(PyValueError::new_err("expected a row of the root for each parameter"));
     }
-    let auxiliary = MatRef::from_row_major_slice(auxiliary.as_slice()?, rows, others);
-    let intercept = constants == Some(1);
-    let scores =
-        Scores { x, origin: &origin, intercept, multiples, auxiliary, root: root.as_ref() };
-    let sums = run(&execution, rows * (root.nrows() + 4).pow(2), |job| match clusters {
-        Some((codes, count)) => scores.totals(codes, count, job),
-        None => scores.products(job),
+    Ok(Whitening { intercept, origin, root })
+}
+
+/// The origin and the root of [`Whitening::of_solution`].
+#[pyfunction]
+pub fn whitening<'py>(
+    sums: &PyStatistics,
+    root: PyReadonlyArray2<'py, f64>,
+    intercept: bool,
+) -> PyResult<(Vector<'py>, Table<'py>)> {
+    let (py, root) = (root.py(), matrix_from_numpy(&root));
+    if root.nrows() != sums.0.predictors() {
+        return Err(PyValueError::new_err("expected a row of the root for each column"));
+    }
+    let found = Whitening::of_solution(&sums.0, root.as_ref(), intercept);
+    Ok((PyArray1::from_vec(py, found.origin), matrix_to_numpy(py, found.root.as_ref())))
+}
+
+/// The diagonal of the hat matrix of least squares.
+#[pyfunction]
+pub fn leverage<'py>(whitening: Bound<'py, PyAny>, rows: RowArrays<'py>) -> PyResult<Vector<'py>> {
+    let (rows, execution) = (rows.view()?, whitening.getattr("execution")?);
+    let whitening = read_whitening(&whitening, rows.predictors())?;
+    let found = run(&execution, rows.count() * (rows.predictors() + 1).pow(2), |job| {
+        whitening.leverage(&rows, |row| rows.single_weight(row), job)
     })?;
-    Ok(matrix_to_numpy(execution.py(), sums.as_ref()))
+    Ok(PyArray1::from_vec(execution.py(), found))
+}
+
+/// Python's `Estimate`.
+#[derive(FromPyObject)]
+pub enum Estimate<'py> {
+    Line(PyReadonlyArray2<'py, f64>),
+    Point(Vec<u8>, PyReadonlyArray2<'py, f64>),
+}
+
+/// The fields of a [`robust::Sandwich`].
+#[pyfunction]
+pub fn sandwich<'py>(
+    whitening: Bound<'py, PyAny>,
+    rows: Bound<'py, PyAny>,
+    sums: &PyStatistics,
+    estimate: Estimate<'py>,
+    kind: &str,
+    classical: f64,
+) -> PyResult<(Table<'py>, Option<usize>, Vec<usize>)> {
+    let (columns, execution) = (sums.0.predictors(), whitening.getattr("execution")?);
+    let whitening = read_whitening(&whitening, columns)?;
+    let derivatives = match estimate {
+        Estimate::Line(line) => Derivatives::Squares(line_from_numpy(&line, columns)?),
+        Estimate::Point(encoded, root) => {
+            let (kind, units, point) = decode(&encoded)?;
+            Derivatives::Likelihood { kind, units, point, auxiliary_root: matrix_from_numpy(&root) }
+        }
+    };
+    let correction = match kind {
+        "HC0" => Correction::Hc0,
+        "HC1" => Correction::Hc1,
+        "HC2" => Correction::Hc2,
+        "HC3" => Correction::Hc3,
+        _ => return Err(PyValueError::new_err("no such correction")),
+    };
+    let found = with_dataset(&rows, &execution, |dataset, job| {
+        robust::sandwich(whitening, derivatives, correction, classical, dataset, &sums.0, job)
+    })?;
+    Ok((matrix_to_numpy(rows.py(), found.whitened_root.as_ref()), found.clusters, found.unknown))
 }
 
 /// Whether each row of `x` breaks one of the [`Dependences`].

@@ -17,6 +17,7 @@ mod spectrum;
 mod student;
 
 pub use evidence::Evidence;
+pub use gauss::Rule;
 pub use mean_field::MeanField;
 pub use posterior::{Posterior, Sigma};
 pub use predict::{Quantities, Query};

@@ -2,9 +2,11 @@
 
 use std::ops::{AddAssign, Index, IndexMut, Range};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Double, dot_double};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Triangle<T> {
     size: usize,
     entries: Vec<T>,

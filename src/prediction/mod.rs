@@ -7,6 +7,7 @@
 mod component;
 mod densest;
 mod empirical;
+mod influence;
 mod mean;
 mod mixture;
 mod quadrature;
@@ -16,6 +17,7 @@ mod simulation;
 
 pub use component::{Component, Given, component};
 pub use empirical::{Question, quantile};
+pub use influence::Influence;
 pub use simulation::{Cell, describe};
 
 use self::mixture::Mixture;

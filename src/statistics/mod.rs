@@ -6,6 +6,7 @@ mod refinement;
 mod solve;
 
 pub use refinement::{Accumulated, Refinement, accumulate};
+use serde::{Deserialize, Serialize};
 pub use solve::Solution;
 
 use crate::data::Linear;
@@ -15,7 +16,7 @@ use crate::numeric::{Double, Triangle, dot_double};
 ///
 /// The residual sum of a nearly perfect fit would cancel out of the products of `y` itself, so
 /// `anchor` is then close to the solution. Otherwise it is zero.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statistics {
     pub totals: Totals,
     pub anchor: Vec<f64>,
@@ -26,7 +27,7 @@ pub struct Statistics {
 }
 
 /// Sums over the rows of non-zero weight.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     pub count: u64,
     pub weight: Double,
@@ -61,6 +62,15 @@ impl Statistics {
         let response = self.residual_products(&vec![Double::ZERO; last])[last];
         let square = |j: usize| if j < last { self.gram[(j, j)] } else { response };
         (0..=last).map(|j| square(j).hi.max(0.0).sqrt() / self.scale[j]).collect()
+    }
+
+    /// In the order of the means. They divide by n - 1.
+    pub fn sds(&self) -> Vec<f64> {
+        let divisor = match self.totals.count as f64 {
+            ..2.0 => f64::INFINITY,
+            rows => (self.totals.weight.hi * (rows - 1.0) / rows).sqrt(),
+        };
+        self.norms().iter().map(|norm| norm / divisor).collect()
     }
 
     /// The weights on `[X r]` that give `y - X coef`.

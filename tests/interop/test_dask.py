@@ -72,6 +72,35 @@ def test_arrays_in_any_chunks(table, response, options):
     assert_same(cr.fit(*lazy, weights=weights, **options), cr.fit(X, y, weights=weights, **options))
 
 
+@pytest.mark.parametrize("formula", ["won ~ coded + g", "won ~ year * rare"])
+def test_default_priors_of_awkward_columns(table, formula):
+    """A code for a missing value is far out, and a separated level with a year needs a penalty."""
+    rows = np.arange(len(table))
+    table = table.assign(
+        coded=np.where(rows % 40, table["grade"] + rows % 3, 9999),
+        year=1990 + rows % 30,
+        rare=(rows % 29 == 0) & (table["won"] == 1),
+    )
+    found, expected = (
+        cr.posterior(formula, one, family="binomial", method="laplace", check=False).prior
+        for one in (split(table), table)
+    )
+    assert_allclose(*([one.scale for one in prior.coef.values()] for prior in (found, expected)))
+    if "coded" in formula:
+        assert found.coef["coded"].scale > 1
+    else:
+        assert_allclose(np.abs(found.penalty), np.abs(expected.penalty), rtol=1e-5)
+
+
+def test_a_parameter_of_one_cluster_that_partitions_share_has_no_error(table):
+    table = table.assign(one=1.0 * (table["site"] == 3), two=1.0 * (table["site"] < 2))
+    found, others = cr.fit("y ~ x + one + two", split(table), cluster="site").stderr, [0, 1, 3]
+    peer = smf.ols("y ~ x + one + two", table)
+    errors = peer.fit(cov_type="cluster", cov_kwds={"groups": table["site"]}).bse.to_numpy()
+    assert np.isnan(found[2])
+    assert_allclose(found[others], errors[others])
+
+
 def test_frames_beside_their_response(table):
     frame, columns = split(table), ["x", "g", "day", "size"]
     assert_same(

@@ -1,13 +1,11 @@
 """Finds the estimate that `fit` was asked for, and judges which of its errors are valid."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import and_, attrgetter, or_
 from typing import Any
 
 import numpy as np
 
-from credibly import _core
 from credibly.conjugate.model import check_rows_for
 from credibly.data.rows import Rows, RowSet
 from credibly.data.statistics import Summarised, regress
@@ -22,9 +20,8 @@ from credibly.model.limits import set_aside, with_finite_baselines
 from credibly.model.losses import SQUARES, Loss, why_no_errors
 from credibly.model.model import Model
 from credibly.model.prior import FrozenMapping, Prior
-from credibly.model.sandwich import Derivatives, Sandwich, Whitening, sandwich
+from credibly.model.sandwich import Sandwich, Whitening, sandwich
 from credibly.model.specification import Regression, packed
-from credibly.numeric import Array
 from credibly.results.fit import Fit, Search
 from credibly.results.least_squares import LeastSquares, LeastSquaresFit
 from credibly.results.optimized import OptimizedFit
@@ -219,14 +216,8 @@ def _robust_errors(model: Model, rows: RowSet, found: dict[str, Any], kind: str)
     # The core's derivatives are by the linear predictor in its own unit.
     root = linear[1 - model.intercept :] / found["unit"]
     whitening = Whitening(Coordinates(model.intercept, found["origin"]), root, model.execution)
-    derivatives = partial(_derivatives, found["point"], others, model.execution)
-    return sandwich(whitening, rows, model.statistics, derivatives, kind, found["error_length"])
-
-
-def _derivatives(point: bytes, others: Array, execution: Execution, rows: Rows) -> Derivatives:
-    table = _core.row_derivatives(point, rows, execution)
-    auxiliary = (table[:, 2 : 2 + len(others)], others) if len(others) else None
-    return Derivatives(table[:, 1], np.maximum(table[:, 0], 0), auxiliary)
+    sums, estimate = model.statistics.sums, (found["point"], others)
+    return sandwich(whitening, rows, sums, estimate, kind, found["error_length"])
 
 
 def _sample_size(request: Request, data: Summarised) -> float:

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly import _core
 from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.formula.summaries import Extent
 from credibly.numeric import Array, filled, whole_if_near
 from credibly.tables.faults import check_finite, check_weights
 from credibly.tables.kinds import NUMBERS, Labels
+from credibly.tables.text import label_text
 
 DROP_ADVICE = ', or pass missing="drop" to leave such rows out'
 
 
 # Plots of a table with frequencies use up to this many of the rows that it stands for.
 MAX_REPEATED_ROWS = 1_000_000
-# Starting values come from up to this many rows, which partitions keep as their sample.
-SAMPLED_ROWS = 2001
 
 Value = TypeVar("Value")
 
@@ -41,8 +41,8 @@ class RowSet(Protocol):
     def mapped(self, function: "Callable[[Rows], Rows]") -> "RowSet":
         """With `function` applied to each part. They must be summarised before other use."""
 
-    def sampled(self, most: int, predictors: bool = True) -> "RowSet":
-        """Up to `most` rows that count, in one part. Without `predictors`, `x` has no columns."""
+    def sampled(self, most: int) -> "RowSet":
+        """Up to `most` rows that count, in one part."""
 
 
 @dataclass(eq=False)
@@ -60,6 +60,7 @@ class Rows:
     offset: Array | None = None
     trials: Array | None = None
     cluster: Array | None = None
+    """The number of each row's group. Several groupings have a column each."""
     dropped: NDArray[np.bool_] | None = None
     """Rows left out for a missing value. They stay in place, with weight zero."""
     given: Array | None = None
@@ -108,6 +109,13 @@ class Rows:
         """The predictors, before any terms were made from them."""
         return self.x if self.given is None else self.given
 
+    @property
+    def cluster_labels(self) -> list[bytes]:
+        """The same for a cluster in every partition. The core reads them."""
+        labels = () if self.groups is None else self.groups.labels
+        texts = (label_text(int(one) if isinstance(one, bool) else one) for one in labels)
+        return [text.encode(errors="surrogatepass") for text in texts]
+
     def expanded(self, schema: Schema) -> "Rows":
         """With the columns that `schema` makes from the predictors."""
         if schema.expansion is None:
@@ -119,10 +127,8 @@ class Rows:
         """By position: of every predictor if terms are made from them, and otherwise of times."""
         if self.schema.expansion is None and self.schema.kinds is None:
             return {}
-        mask = slice(None) if self.weights is None else self.mask
-        frequencies = None if self.frequencies is None else self.frequencies[mask]
         return {
-            index: Extent.of(self.as_given[:, index][mask], kind, frequencies)
+            index: Extent(*_core.extent(self, self.as_given, index, len(kind.levels)))
             for index, kind in enumerate(self.schema.input_kinds)
             if self.schema.expansion is not None or kind != NUMBERS
         }
@@ -136,16 +142,7 @@ class Rows:
     def sample(self, most: int) -> NDArray[np.intp]:
         """The indices of up to `most` rows that count, spread over them all. One that stands for
         several may come as often."""
-        counted, total = None if self.weights is None else np.flatnonzero(self.weights), self.total
-        picks = np.arange(min(total, most))
-        if total > most:
-            # One from each stretch. Multiples of the golden ratio fall in step with no period.
-            steps = np.arange(most + 1)
-            bounds = steps * (total // most) + steps * (total % most) // most
-            picks = bounds[:-1] + (picks * 0.6180339887 % 1 * np.diff(bounds)).astype(np.intp)
-        if self.frequencies is not None:
-            picks = np.searchsorted(np.cumsum(self.frequencies[counted]), picks, "right")
-        return picks if counted is None else counted[picks]
+        return _core.sample_rows(self, most)
 
     def resampled(self) -> "Rows":
         """As many rows, each repeated in proportion to its weight, to the nearest row."""
@@ -159,14 +156,8 @@ class Rows:
     def mapped(self, function: "Callable[[Rows], Rows]") -> "Rows":
         return function(self)
 
-    def sampled(self, most: int, predictors: bool = True) -> "Rows":
-        chosen = self.sample(most)
-        x = self.x[chosen] if predictors else np.empty((len(chosen), 0))
-        weights, offset, trials = (
-            None if one is None else one[chosen]
-            for one in (self.single_weights, self.offset, self.trials)
-        )
-        return Rows(self.schema, x, self.y[chosen], weights, offset, trials)
+    def sampled(self, most: int) -> "Rows":
+        return self.only(self.sample(most))
 
     def repeated(self, most: int) -> "Rows":
         """With each row as often as its frequency, or with a sample of `most` of those."""
@@ -189,9 +180,10 @@ class Rows:
         """Some of the rows, as ones to predict."""
         return NewRows(self.x, self.offset, self.single_weights, self.trials).take(chosen)
 
-    def only(self, row: int) -> "Rows":
-        x, offset, weights, trials = self.as_new(slice(row, row + 1))
-        return Rows(self.schema, x, self.y[row : row + 1], weights, offset, trials)
+    def only(self, chosen: Any) -> "Rows":
+        """One of the equal rows that each of the `chosen` stands for."""
+        x, offset, weights, trials = self.as_new(chosen)
+        return Rows(self.schema, x, self.y[chosen], weights, offset, trials)
 
     def without(self, row: int) -> "Rows":
         """With one less of the equal rows that `row` stands for."""

@@ -2,43 +2,33 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from credibly import _core
 from credibly.errors import InputError
-from credibly.numeric import Array, quantiles
+from credibly.numeric import Array
 from credibly.options import positive_number, whole_number
 from credibly.tables.table import read_table
 
 MAX_DEGREE, MAX_FUNCTIONS = 50, 5000
-MIN_ORTHOGONAL = 1e-3
 
 
-class StatefulTransform(ABC):
-    """A basis that is fixed to one column's training values."""
+class StatefulTransform:
+    """A basis that is fixed to one column's training values. The core reads its fields."""
 
     prefix: ClassVar[str]
     """What its columns are named after, if it comes from a `Basis`."""
 
     @property
-    @abstractmethod
-    def size(self) -> int:
-        """How many columns it makes."""
-
-    @property
     def suffixes(self) -> list[str]:
-        return [f"[{k}]" for k in range(1, self.size + 1)]
+        return [f"[{k}]" for k in range(1, _core.coding_size(self) + 1)]
 
-    @abstractmethod
-    def __call__(self, x: Array) -> Array:
-        """Rows by functions, in a new array."""
-
-    def covers(self, x: Array) -> Any:
-        """Which values it has functions for."""
-        return np.isfinite(x)
+    def arguments(self, x: Array) -> Array:
+        """What the core evaluates its functions at. NaN for a value that it has none for."""
+        return x
 
     def refusal(self, value: float, place: str) -> InputError:
         return InputError(f"{place} is {value:g}, which the basis does not cover.")
@@ -84,27 +74,13 @@ class Polynomial(Basis):
         whole_number("degree", self.degree, least=0, most=MAX_DEGREE)
 
     def learn(self, x: Array, weights: Array | None) -> "Recurrence":
-        low, high = float(x.min()), float(x.max())
-        t = (x - (low / 2 + high / 2)) / (high / 2 - low / 2)
-        if len(np.unique(t)) <= self.degree:
-            # Too few values define too few orthogonal polynomials, so Chebyshev's points join them.
-            t = np.append(t, np.cos(np.linspace(0, np.pi, self.degree + 1)))
-            weights = None if weights is None else np.append(weights, np.ones(self.degree + 1))
-        mean = partial(np.average, weights=weights)
-        centres, sizes, before, now = [], [0.0], np.zeros_like(t), np.ones_like(t)
-        terms: list[Array] = []
-        for _ in range(self.degree):
-            centres.append(float(mean(t * now * now)))
-            after = (t - centres[-1]) * now - sizes[-1] * before
-            sizes.append(float(mean(after * after)) ** 0.5)
-            before, now = now, after / sizes[-1]
-            terms.append(now)
-        if any(abs(mean(term * now)) > MIN_ORTHOGONAL for term in terms[:-1]):
+        if (found := _core.orthogonal_polynomials(x, weights, self.degree)) is None:
             raise InputError(
                 f"The values are too skewed for {self!r}: at the remote ones, rounding would "
                 "decide the curve. Lower the degree, take logarithms, or use a Spline."
             )
-        return Recurrence(low / 2 + high / 2, high / 2 - low / 2, tuple(centres), tuple(sizes))
+        middle, half, centres, sizes = found
+        return Recurrence(middle, half, tuple(centres), tuple(sizes))
 
 
 @dataclass(frozen=True)
@@ -119,20 +95,9 @@ class Recurrence(StatefulTransform):
     prefix: ClassVar[str] = "poly"
 
     @property
-    def size(self) -> int:
-        return len(self.centres)
-
-    def terms(self, x: Any) -> list[Any]:
-        """Each polynomial at `x`, which may itself be a polynomial."""
-        t = (x - self.middle) / self.half
-        found = [0 * t, 0 * t + 1]
-        for degree, centre in enumerate(self.centres):
-            after = (t - centre) * found[-1] - self.sizes[degree] * found[-2]
-            found.append(after / self.sizes[degree + 1])
-        return [term / self.divisor for term in found[2:]]
-
-    def __call__(self, x: Array) -> Array:
-        return np.reshape(self.terms(x), (len(self.centres), len(x))).T
+    def in_powers(self) -> Array:
+        """A column for each polynomial: its coefficients on the predictor's powers."""
+        return _core.in_powers(self)
 
 
 @dataclass(frozen=True)
@@ -193,13 +158,6 @@ class RadialBasis(StatefulTransform):
     width: float
     prefix: ClassVar[str] = "bump"
 
-    @property
-    def size(self) -> int:
-        return len(self.centres)
-
-    def __call__(self, x: Array) -> Array:
-        return np.asarray(np.exp(-0.5 * ((x[:, None] - self.centres) / self.width) ** 2))
-
 
 @dataclass(frozen=True)
 class Spline(Basis):
@@ -231,30 +189,13 @@ class Spline(Basis):
         whole_number("df", self.df, most=MAX_FUNCTIONS)
 
     def learn(self, x: Array, weights: Array | None) -> StatefulTransform:
-        shares = np.linspace(0, 1, int(self.df) + 1)
-        for values, frequencies in (x, weights), (np.unique(x), None):
-            knots = quantiles(values, shares, frequencies)
-            if np.all(np.diff(knots) > 0):
-                return Knots(tuple(knots.tolist()))
-        raise InputError(f"The values are too close together for the knots of {self!r}.")
+        knots = _core.quantile_knots(x, weights, self.df, 1)
+        if not np.all(np.diff(knots) > 0):
+            raise InputError(f"The values are too close together for the knots of {self!r}.")
+        return Knots(tuple(knots))
 
 
 @dataclass(frozen=True)
 class Knots(StatefulTransform):
     knots: tuple[float, ...]
     prefix: ClassVar[str] = "spline"
-
-    @property
-    def size(self) -> int:
-        return len(self.knots) - 1
-
-    def __call__(self, x: Array) -> Array:
-        from scipy.interpolate import CubicSpline
-
-        first, span = self.knots[0], self.knots[-1] - self.knots[0]
-        heights, t = np.eye(len(self.knots))[:, 1:], (x - first) / span
-        spline = CubicSpline((np.array(self.knots) - first) / span, heights, bc_type="natural")
-        inside, beyond = np.clip(t, 0, 1), np.flatnonzero((t < 0) | (t > 1))
-        values = np.asarray(spline(inside))
-        values[beyond] += spline(inside[beyond], 1) * (t - inside)[beyond, None]
-        return values

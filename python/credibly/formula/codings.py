@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from credibly import _core
 from credibly.errors import InputError
 from credibly.formula.basis import MAX_DEGREE, MAX_FUNCTIONS, Polynomial, StatefulTransform
 from credibly.formula.syntax import Tree
-from credibly.numeric import Array, quantiles
+from credibly.numeric import Array
 from credibly.options import flag, whole_number
 from credibly.tables.kinds import DATES, INSTANTS, LABELS, Kind, as_times, check_level_count, unseen
 from credibly.tables.text import label_text, positions_by_text
@@ -50,35 +51,22 @@ class Dummies(StatefulTransform):
         return cls(tuple(found[level] for level in levels), tuple(levels), levels.index(baseline))
 
     @property
-    def size(self) -> int:
-        return len(self.suffixes)
-
-    @property
     def suffixes(self) -> list[str]:
         prefix = "" if self.baseline is None else "T."
         return [f"[{prefix}{one}]" for k, one in enumerate(self.levels) if k != self.baseline]
 
-    def __call__(self, x: Array) -> Array:
-        shown = [value for k, value in enumerate(self.values) if k != self.baseline]
-        return np.asarray(np.array(shown)[:, None] == self.matched(x), dtype=np.float64).T
-
     def covers(self, x: Array) -> Any:
-        return ~np.isnan(self.matched(x))
+        return ~np.isnan(self.arguments(x))
 
-    def positions(self, x: Array) -> Any:
-        """Of each row's level among `levels`, if it has one."""
-        order = np.argsort(self.values)
-        return order.take(np.searchsorted(self.values, self.matched(x), sorter=order), mode="clip")
-
-    def matched(self, x: Array) -> Array:
-        """The value of each row's level, or NaN. A fraction matches in either precision."""
-        if (known := np.isin(x, self.values)).all():
-            return x
-        others, places = np.unique(x[~known], return_inverse=True)
-        positions, matched = positions_by_text(self.levels), x.copy()
-        found = [positions.get(label_text(value), -1) for value in others.tolist()]
-        matched[~known] = np.array([*self.values, np.nan])[found][places]
-        return matched
+    def arguments(self, x: Array) -> Array:
+        """The position of each row's level, or NaN. A fraction matches in either precision."""
+        positions = _core.level_positions(self.values, x)
+        if (unknown := np.isnan(positions)).any():
+            others, places = np.unique(x[unknown], return_inverse=True)
+            by_text = positions_by_text(self.levels)
+            found = [by_text.get(label_text(value), np.nan) for value in others.tolist()]
+            positions[unknown] = np.array(found)[places]
+        return positions
 
     def refusal(self, value: float, place: str) -> InputError:
         return unseen(label_text(value), self.levels, place)
@@ -87,13 +75,6 @@ class Dummies(StatefulTransform):
 @dataclass(frozen=True)
 class Powers(StatefulTransform):
     degree: int
-
-    @property
-    def size(self) -> int:
-        return self.degree
-
-    def __call__(self, x: Array) -> Array:
-        return np.asarray(x[:, None] ** np.arange(1.0, self.degree + 1))
 
 
 @dataclass(frozen=True)
@@ -104,19 +85,8 @@ class BSplines(StatefulTransform):
     """The two bounds are the first and the last."""
     degree: int
 
-    @property
-    def size(self) -> int:
-        return len(self.knots) - 2 + self.degree
-
-    def __call__(self, x: Array) -> Array:
-        from scipy.interpolate import BSpline
-
-        knots = np.pad(self.knots, self.degree, mode="edge")
-        inside = np.clip(np.nan_to_num(x), knots[0], knots[-1])
-        return np.asarray(BSpline.design_matrix(inside, knots, self.degree).toarray()[:, 1:])
-
-    def covers(self, x: Array) -> Any:
-        return (self.knots[0] <= x) & (x <= self.knots[-1])
+    def arguments(self, x: Array) -> Array:
+        return np.where((self.knots[0] <= x) & (x <= self.knots[-1]), x, np.nan)
 
     def refusal(self, value: float, place: str) -> InputError:
         return InputError(
@@ -155,13 +125,8 @@ def learn_bs(
     inner = knots if isinstance(knots, list) else [] if knots is None else [knots]
     if df is not None:
         count = whole_number("The df of bs()", df, least=degree, most=MAX_FUNCTIONS) - degree
-        shares = np.linspace(0, 1, count + 2)[1:-1]
-        inner = quantiles(x, shares, weights).tolist()
-        # Ties would put a knot on a bound, or so many in one place that the curve breaks.
-        if inner and (
-            not x.min() < inner[0] <= inner[-1] < x.max() or max(map(inner.count, inner)) > degree
-        ):
-            inner = np.quantile(np.unique(x), shares).tolist()
+        # More knots in one place than the degree would break the curve.
+        inner = _core.quantile_knots(x, weights, count + 1, degree)[1:-1]
     if not all(isinstance(one, Real) for one in (low, high, *inner)) or not (
         -np.inf < low < high < np.inf and all(low < one < high for one in inner)
     ):

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from credibly import _core
 from credibly.errors import InputError
-from credibly.formula.basis import StatefulTransform
+from credibly.formula.basis import RadialBasis, StatefulTransform
 from credibly.formula.codings import Dummies
 from credibly.formula.expression import Column, Expression, by_name
 from credibly.numeric import Array, chunks
@@ -85,6 +87,16 @@ class Expansion:
         return [factor for term in self.terms for factor in term.factors]
 
     @property
+    def bases(self) -> list[tuple[int, int, bool]]:
+        """For each term from a `Basis`: its first column, its end, and whether it is radial."""
+        ends = accumulate(term.size for term in self.terms)
+        return [
+            (end - term.size, end, any(isinstance(one.coding, RadialBasis) for one in term.factors))
+            for term, end in zip(self.terms, ends, strict=True)
+            if term.from_basis
+        ]
+
+    @property
     def categorical(self) -> set[Expression]:
         """The factors that have levels."""
         return {value for value, coding in self.factors if isinstance(coding, Dummies)}
@@ -104,27 +116,18 @@ class Expansion:
             given, first = by_name(x[rows], self.inputs, kinds), 0
             for term in self.terms:
                 block = made[rows, first : (first := first + term.size)]
-                with np.errstate(all="ignore"):
-                    _fill(block, term, given, mask[rows], rows.start)
+                _fill(block, term, given, mask[rows], rows.start)
         return made
 
 
 def _fill(block: Array, term: Term, given: Mapping[str, Column], mask: Any, first_row: int) -> None:
-    product = None
+    factors = []
     for expression, coding in term.factors:
-        values = expression(given, mask, first_row)
-        columns = values[:, None]
+        values = arguments = expression(given, mask, first_row)
         if coding is not None:
-            outside = ~coding.covers(values)
-            if (index := first_true(outside & mask)) is not None:
+            arguments = coding.arguments(values)
+            if (index := first_true(np.isnan(arguments) & mask)) is not None:
                 raise coding.refusal(values[index], f"{expression.text}, row {first_row + index}")
-            columns = coding(values)
-            columns[outside] = np.nan
-        product = (
-            columns
-            if product is None
-            else (columns.T[:, None] * product.T).reshape(-1, len(values)).T
-        )
-    block[:] = product
-    if (index := first_true(~np.isfinite(block).all(axis=1) & mask)) is not None:
+        factors.append((coding, arguments))
+    if (index := first_true(_core.fill_term(block, factors) & mask)) is not None:
         raise InputError(f"Row {first_row + index} is so far out that {term.name!r} overflows.")

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from credibly import _core
 from credibly.errors import InputError
 from credibly.formula.expression import Expression
-from credibly.numeric import Array, gauss_rule, norm
-from credibly.tables.kinds import LABELS, Kind, check_level_count
+from credibly.numeric import Array
+from credibly.tables.kinds import check_level_count
 
 
 class Points(NamedTuple):
@@ -27,15 +28,10 @@ class Request(NamedTuple):
 
     def compressed(self, points: Points) -> Points:
         """The distinct values if they are few, and otherwise their ends and Gauss's rule."""
-        values, positions = np.unique(points.values, return_inverse=True)
-        weights = np.bincount(positions, points.weights, len(values)).astype(np.float64)
+        found = Points(*_core.compress(*points, self.size))
         if self.size is None:
-            check_level_count(len(values), self.expression.text)
-        if self.size is None or len(values) <= self.size + 2:
-            return Points(values, weights)
-        nodes, shares = gauss_rule(values, weights / weights.sum(), self.size)
-        nodes = np.clip(nodes, values[0], values[-1])
-        return Points(np.r_[values[0], nodes, values[-1]], np.r_[0, shares * weights.sum(), 0])
+            check_level_count(len(found.values), self.expression.text)
+        return found
 
     def merged(self, first: Points, second: Points) -> Points:
         return self.compressed(Points(*map(np.concatenate, zip(first, second, strict=True))))
@@ -57,14 +53,12 @@ def with_transforms(expressions: Iterable[Expression], summarise: Summarise) -> 
 
 
 def _moments(expression: Expression, points: Points) -> tuple[float, float]:
-    values, weights = points
-    mean = float(np.average(values, weights=weights))
+    mean, sd = _core.mean_and_sd(*points)
     if expression.unlearnt == "center":
         return mean, 1.0
-    if values.min() == values.max():
+    if points.values.min() == points.values.max():
         raise InputError(f"{expression.text} scales values that are all the same.")
-    count, roots = (len(values), 1.0) if weights is None else (weights.sum(), np.sqrt(weights))
-    return mean, float(norm((values - mean) * roots) / (count - 1) ** 0.5)
+    return mean, sd
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +70,6 @@ class Extent:
     total: Any
     """The sum of its values or, for labels, the number of rows of each level."""
     count: float
-
-    @classmethod
-    def of(cls, values: Array, kind: Kind, frequencies: Array | None) -> "Extent":
-        total: Any = values.sum(dtype=np.float64) if frequencies is None else values @ frequencies
-        if kind.name == LABELS:
-            total = np.bincount(values.astype(np.intp), frequencies, len(kind.levels))
-        low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-        count = len(values) if frequencies is None else float(frequencies.sum())
-        return cls(float(low), float(high), total, count)
 
     def __add__(self, other: "Extent") -> "Extent":
         ends = min(self.low, other.low), max(self.high, other.high)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.data.rows import Rows
-from credibly.data.statistics import SufficientStatistics, Summarised, regress
+from credibly.data.statistics import SufficientStatistics
 from credibly.errors import warn
 from credibly.execution import Execution
 from credibly.numeric import Array
@@ -40,15 +40,6 @@ class Coordinates:
         """The constant and the coefficients of these parameters, as in `line_through`."""
         level = parameters[0] if self.intercept else 0.0
         return line_through((level, 0.0), self.origin, parameters[self.intercept :])
-
-    def gram_factor(self, data: Summarised, execution: Execution) -> Array:
-        """A matrix of full row rank, whose products are those of the rows' weighted design."""
-        sums, first = data.statistics.sums, int(self.intercept)
-        factor = np.pad(regress(data, self.intercept, execution).factor, [(first, 0), (first, 0)])
-        if first:
-            high, low = sums.means[:-1].T
-            factor[0] = sums.weight**0.5 * np.r_[1.0, (high - self.origin) + low]
-        return factor
 
     def to_user(self, values: Array) -> Array:
         """Parameters, along the first axis, with the intercept at zero instead."""

@@ -40,7 +40,7 @@ class ResidualPlots(RegressionPlots):
         column, found = None if predictor is None else self._column(predictor), self._influence
         family, schema = found.family, found.rows.schema
         if column is None:
-            x = found.fitted
+            x = found.measure("fitted")
             axis = Predictor(
                 "fitted probability"
                 if family.support.has_trials
@@ -48,7 +48,7 @@ class ResidualPlots(RegressionPlots):
             )
         else:
             x, axis = found.rows.as_given[:, column][found.index], Predictor.of(schema, column)
-        y = found.residuals if family.is_additive else found.scores
+        y = found.measure("residuals") if family.is_additive else found.scores
         bins = axis.placed(x).astype(np.intp) if axis.levels else equal_bins(x)
         sizes = np.maximum(np.bincount(bins), 1)
         centres, means = (np.bincount(bins, values) / sizes for values in (x, y))
@@ -115,7 +115,7 @@ class ResidualPlots(RegressionPlots):
         leverage = found.leverage
         # A row of leverage one is fitted exactly, whatever it holds.
         spare = np.where(leverage < 1, 1 - leverage, np.inf)
-        residuals, rank = found.pearson / np.sqrt(spare), leverage.sum()
+        residuals, rank = found.measure("pearson") / np.sqrt(spare), leverage.sum()
         distances = residuals**2 * leverage / (rank * spare)
         ax, (shown, text) = axes(ax), _shown(leverage, np.abs(residuals), distances)
         ax.axhline(0, color=GUIDE_COLOUR, linewidth=0.8)

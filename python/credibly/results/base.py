@@ -178,9 +178,7 @@ class Result(ABC):
         curve = factors[0].coding if len(factors) == 1 and factors[0].value.tree.column else None
         if not isinstance(curve, Recurrence):
             raise UndefinedError("Only a model of one predictor under Polynomial(degree) has this.")
-        x = np.polynomial.Polynomial([0.0, 1.0])
-        pairs = zip(self.coef.tolist(), curve.terms(x), strict=True)
-        powers = sum((coef * term for coef, term in pairs), 0 * x + self.intercept)
+        powers = np.polynomial.Polynomial(curve.in_powers @ self.coef) + self.intercept
         largest = np.polynomial.Polynomial(np.abs(powers.coef))(abs(curve.middle) + curve.half)
         if not EPSILON * largest <= POWER_TOLERANCE * np.abs(self._estimates).sum():
             raise UndefinedError(

@@ -2,18 +2,18 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from math import log, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from credibly.data.rows import Rows, RowSet
+from credibly import _core
+from credibly.data.rows import RowSet
 from credibly.errors import UndefinedError
-from credibly.execution import Execution
 from credibly.io.records import record
-from credibly.model.design import excess
-from credibly.model.sandwich import Derivatives, Whitening, sandwich
+from credibly.model.design import Coordinates
+from credibly.model.sandwich import Whitening, sandwich
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, filled, norm, read_only, special
 from credibly.prediction.estimate import EstimatePredictor
 from credibly.results.fit import Fit
@@ -152,7 +152,7 @@ class LeastSquaresFit(Fit):
     def leverage(self) -> Array:
         """The diagonal of the hat matrix, for each row that was not dropped."""
         rows = self.model.rows("leverage")
-        return read_only(rows.without_dropped(self._whitening.leverage(rows, rows.single_weights)))
+        return read_only(rows.without_dropped(_core.leverage(self._whitening, rows)))
 
     @cached_property
     def cooks_distance(self) -> Array:
@@ -194,27 +194,19 @@ class LeastSquaresFit(Fit):
 
     @cached_property
     def _whitening(self) -> Whitening:
-        sums, root = self.model.statistics.sums, self._solution.root
-        return Whitening.of(sums, root, self.model.intercept, self.model.execution)
+        sums, intercept = self.model.statistics.sums, self.model.intercept
+        origin, root = _core.whitening(sums, self._solution.root, intercept)
+        return Whitening(Coordinates(intercept, origin), root, self.model.execution)
 
     @property
     def _classical_root(self) -> Array:
         return self.sigma * self._whitening.root
 
     def with_robust_errors(self, rows: RowSet, kind: str) -> "LeastSquaresFit":
-        derivatives = partial(_derivatives, self._solution.coefficients, self.model.execution)
-        found = sandwich(
-            self._whitening, rows, self.model.statistics, derivatives, kind, self.sigma
-        )
+        sums, line = self.model.statistics.sums, self._solution.coefficients
+        found = sandwich(self._whitening, rows, sums, line, kind, self.sigma)
         return replace(self, _sandwich=found)
 
     def _need_spare_rows(self, subject: str) -> None:
         if not self.df_residual:
             raise UndefinedError(f"{subject} needs more rows than the fit has parameters.")
-
-
-def _derivatives(coefficients: Array, execution: Execution, rows: Rows) -> Derivatives:
-    scores = excess(coefficients, execution, rows)
-    if rows.weights is not None:
-        scores = np.where(rows.mask, scores, 0.0) * rows.weights
-    return Derivatives(scores, rows.weights)

@@ -179,6 +179,6 @@ class CrossValidated(ABC):
                 others = self._refitted(data)
             if others.model.rank < self.model.rank:
                 raise InputError("It alone fixes a coefficient that has a flat prior.")
-            return self._score_by(others, rows.only(row))
+            return self._score_by(others, rows.only(slice(row, row + 1)))
         except InputError as error:
             raise UndefinedError(f"The other rows cannot predict row {row}. {error}") from error

@@ -11,7 +11,7 @@ import dask
 import numpy as np
 
 from credibly import _core
-from credibly.data.rows import SAMPLED_ROWS, Rows, RowSet
+from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.data.statistics import SufficientStatistics, Summarised, TrainingData, summarise
 from credibly.errors import InputError, UndefinedError
@@ -73,9 +73,9 @@ class Partitions:
         batches = [Batch(split, partial(_then, read, function)) for split, read in self.batches]
         return replace(self, batches=batches, sample=None)
 
-    def sampled(self, most: int, predictors: bool = True) -> "Partitions":
+    def sampled(self, most: int) -> "Partitions":
         split, read = Batch.of(self.sample)
-        fewer = partial(_then, read, operator.methodcaller("sampled", most, predictors))
+        fewer = partial(_then, read, operator.methodcaller("sampled", most))
         return Partitions(self.schema, [Batch(split, fewer)], False)
 
     def summarised(self, intercept: bool, execution: Execution) -> Summarised:
@@ -125,7 +125,7 @@ class _Summary:
     @classmethod
     def of(cls, intercept: bool, wants_sample: bool, rows: Rows) -> "_Summary":
         sums = summarise(rows, intercept, Execution()).statistics.sums
-        sample = rows.sampled(SAMPLED_ROWS) if wants_sample else None
+        sample = rows.sampled(_core.SAMPLED_ROWS) if wants_sample else None
         return cls(sums, len(rows), rows.dropped_count, rows.extents(), sample)
 
     def without_sample(self) -> "_Summary":
@@ -143,8 +143,9 @@ class _Summary:
     def pooled(self, other: "_Summary") -> "_Summary":
         """With a sample to which each gives in proportion to its rows."""
         both = self + other
+        total = max(both.sums.count, 1)
         first, second = (
-            one.sample.sampled(ceil(SAMPLED_ROWS * one.sums.count / max(both.sums.count, 1)))
+            one.sample.sampled(ceil(_core.SAMPLED_ROWS * one.sums.count / total))
             for one in (self, other)
         )
         return replace(both, sample=first.followed_by(second))

@@ -1,4 +1,4 @@
-//! The meat of a sandwich covariance: sums over the rows' scores, in whitened coordinates.
+//! Sums over the rows' scores, in whitened coordinates.
 
 use std::ops::Range;
 

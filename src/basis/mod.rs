@@ -1,0 +1,101 @@
+//! The columns that a term makes from one value of each of its factors.
+
+mod extent;
+mod points;
+mod polynomials;
+mod splines;
+
+pub use extent::Extent;
+use faer::Mat;
+pub use points::Points;
+pub use polynomials::Recurrence;
+pub use splines::{BSplines, NaturalSplines};
+
+use crate::numeric::Double;
+
+pub enum Coding {
+    Plain,
+    /// Of a position among the levels: an indicator of each, but for any baseline.
+    Dummies {
+        levels: usize,
+        baseline: Option<usize>,
+    },
+    Powers {
+        degree: usize,
+    },
+    Orthogonal(Recurrence),
+    Radial {
+        centres: Vec<f64>,
+        width: f64,
+    },
+    BSplines(BSplines),
+    Natural(NaturalSplines),
+}
+
+impl Coding {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Plain => 1,
+            Self::Dummies { levels, baseline } => levels - usize::from(baseline.is_some()),
+            Self::Powers { degree } => *degree,
+            Self::Orthogonal(recurrence) => recurrence.centres.len(),
+            Self::Radial { centres, .. } => centres.len(),
+            Self::BSplines(splines) => splines.size(),
+            Self::Natural(splines) => splines.size(),
+        }
+    }
+
+    /// Rows by functions. A value that is not finite has NaN for all.
+    pub fn columns(&self, x: &[f64]) -> Mat<f64> {
+        let mut columns = match self {
+            Self::Plain => return Mat::from_fn(x.len(), 1, |i, _| x[i]),
+            Self::Dummies { baseline, .. } => Mat::from_fn(x.len(), self.size(), |i, k| {
+                f64::from(x[i] == (k + usize::from(baseline.is_some_and(|b| b <= k))) as f64)
+            }),
+            Self::Powers { degree } => {
+                // Raw powers are nearly dependent, so each is rounded only once.
+                let mut powers = vec![Double::from(1.0); x.len()];
+                let mut columns = Mat::zeros(x.len(), *degree);
+                for column in columns.col_iter_mut() {
+                    for ((value, power), &x) in column.iter_mut().zip(&mut powers).zip(x) {
+                        *power = *power * x;
+                        *value = power.hi;
+                    }
+                }
+                columns
+            }
+            Self::Orthogonal(recurrence) => recurrence.columns(x),
+            Self::Radial { centres, width } => Mat::from_fn(x.len(), centres.len(), |i, k| {
+                (-0.5 * ((x[i] - centres[k]) / width).powi(2)).exp()
+            }),
+            Self::BSplines(splines) => splines.columns(x),
+            Self::Natural(splines) => splines.columns(x),
+        };
+        for row in (0..x.len()).filter(|&row| !x[row].is_finite()) {
+            columns.row_mut(row).fill(f64::NAN);
+        }
+        columns
+    }
+}
+
+/// All products of a column of each, the `first` varying fastest.
+pub fn crossed(first: Mat<f64>, second: Mat<f64>) -> Mat<f64> {
+    let size = first.ncols();
+    let mut products = Mat::zeros(first.nrows(), size * second.ncols());
+    for (k, column) in products.col_iter_mut().enumerate() {
+        let pairs = first.col_as_slice(k % size).iter().zip(second.col_as_slice(k / size));
+        column.iter_mut().zip(pairs).for_each(|(product, (a, b))| *product = a * b);
+    }
+    products
+}
+
+/// The position of each of `x` among the `levels`, or NaN.
+pub fn level_positions(levels: &[f64], x: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut sorted: Vec<(f64, usize)> = levels.iter().copied().zip(0..).collect();
+    sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let position = |x: f64| match sorted.get(sorted.partition_point(|level| level.0 < x)) {
+        Some(&(level, position)) if level == x => position as f64,
+        _ => f64::NAN,
+    };
+    x.map(position).collect()
+}

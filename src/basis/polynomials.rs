@@ -1,0 +1,102 @@
+//! Polynomials that are orthogonal on the training rows.
+
+use std::f64::consts::PI;
+
+use faer::Mat;
+
+use super::Points;
+use crate::runtime::blocks;
+
+/// Rounding has spoilt polynomials whose mean product is beyond this.
+const MAX_OVERLAP: f64 = 1e-3;
+
+/// From degree one up, by their three-term recurrence in a variable between -1 and 1.
+pub struct Recurrence {
+    pub middle: f64,
+    pub half: f64,
+    pub centres: Vec<f64>,
+    /// A zero, and then one for each centre.
+    pub sizes: Vec<f64>,
+    pub divisor: f64,
+}
+
+fn has_more_distinct_than(count: usize, values: &[f64]) -> bool {
+    let mut seen = Vec::new();
+    values.iter().any(|value| {
+        if !seen.contains(value) {
+            seen.push(*value);
+        }
+        seen.len() > count
+    })
+}
+
+impl Recurrence {
+    /// Of variance one on values that differ, by Stieltjes's procedure. None if they are so skewed
+    /// that rounding would decide the curve.
+    pub fn learn(points: Points, degree: usize) -> Option<Self> {
+        let Points { values: mut t, weights } = points;
+        let mut weights = weights.unwrap_or_else(|| vec![1.0; t.len()]);
+        let [low, high] = [f64::min, f64::max].map(|end| t.iter().copied().fold(f64::NAN, end));
+        let (middle, half) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
+        t.iter_mut().for_each(|x| *x = (*x - middle) / half);
+        if !has_more_distinct_than(degree, &t) {
+            // Too few values define too few orthogonal polynomials, so Chebyshev's points join them.
+            t.extend((0..=degree).map(|k| (PI * k as f64 / degree as f64).cos()));
+            weights.resize(t.len(), 1.0);
+        }
+        let total: f64 = weights.iter().sum();
+        let mean_product = |a: &[f64], b: &[f64]| {
+            let sums = blocks(0..t.len()).map(|i| i.map(|i| weights[i] * a[i] * b[i]).sum::<f64>());
+            sums.sum::<f64>() / total
+        };
+        let (mut centres, mut sizes) = (Vec::new(), vec![0.0]);
+        let mut terms = vec![vec![0.0; t.len()], vec![1.0; t.len()]];
+        for k in 0..degree {
+            let (before, now) = (&terms[k], &terms[k + 1]);
+            let mut after: Vec<f64> = t.iter().zip(now).map(|(t, now)| t * now).collect();
+            centres.push(mean_product(&after, now));
+            for (i, after) in after.iter_mut().enumerate() {
+                *after = (t[i] - centres[k]) * now[i] - sizes[k] * before[i];
+            }
+            sizes.push(mean_product(&after, &after).sqrt());
+            after.iter_mut().for_each(|after| *after /= sizes[k + 1]);
+            terms.push(after);
+        }
+        let overlaps = |k: usize| mean_product(&terms[k], &terms[degree + 1]).abs() > MAX_OVERLAP;
+        (!(2..=degree).any(overlaps)).then_some(Self { middle, half, centres, sizes, divisor: 1.0 })
+    }
+
+    /// Each polynomial, in any linear form: given that of `one`, and how to multiply one by the
+    /// variable less a centre.
+    fn terms(&self, one: Vec<f64>, times: impl Fn(&[f64], f64) -> Vec<f64>) -> Mat<f64> {
+        let mut terms = Mat::zeros(one.len(), self.centres.len());
+        let (mut before, mut now) = (vec![0.0; one.len()], one);
+        for (k, &centre) in self.centres.iter().enumerate() {
+            let mut after = times(&now, centre);
+            for ((after, before), term) in
+                after.iter_mut().zip(&before).zip(terms.col_as_slice_mut(k))
+            {
+                *after = (*after - self.sizes[k] * before) / self.sizes[k + 1];
+                *term = *after / self.divisor;
+            }
+            (before, now) = (now, after);
+        }
+        terms
+    }
+
+    pub(super) fn columns(&self, x: &[f64]) -> Mat<f64> {
+        let t: Vec<f64> = x.iter().map(|x| (x - self.middle) / self.half).collect();
+        self.terms(vec![1.0; t.len()], |values, centre| {
+            t.iter().zip(values).map(|(t, value)| (t - centre) * value).collect()
+        })
+    }
+
+    /// A column for each polynomial: its coefficients on the predictor's powers, from zero up.
+    pub fn in_powers(&self) -> Mat<f64> {
+        let count = 1 + self.centres.len();
+        self.terms((0..count).map(|k| f64::from(k == 0)).collect(), |powers, centre| {
+            let raised = |k: usize| if k == 0 { 0.0 } else { powers[k - 1] / self.half };
+            (0..count).map(|k| raised(k) - (self.middle / self.half + centre) * powers[k]).collect()
+        })
+    }
+}
