@@ -22,6 +22,10 @@ pub enum Refusal {
     /// Under heavy tails, a line passes through so many rows that sigma vanishes.
     LikelihoodUnbounded,
     PosteriorCollapses,
+    /// The columns fit every response, so this precision grows without bound.
+    NoNoise {
+        name: &'static str,
+    },
     /// Every response is at one end of its range.
     OneClass {
         successes: bool,

@@ -10,7 +10,7 @@ from credibly.conjugate.spectrum import Spectrum
 from credibly.data.rows import Rows, RowSet
 from credibly.execution import Execution
 from credibly.formula.basis import StatefulTransform
-from credibly.model.descent import Schedule
+from credibly.model.descent import GradientDescent
 from credibly.model.design import Aliasing
 from credibly.model.family import Family
 from credibly.model.losses import Loss
@@ -109,7 +109,7 @@ class Model:
         rows: _Rows,
         execution: Execution,
         loss: Loss | None,
-        schedule: Schedule | None,
+        schedule: GradientDescent | None,
         tentative: bool,
     ) -> dict[str, Any] | None: ...
     def costs(

@@ -33,7 +33,7 @@ pub struct PyModel {
     prepared: OnceLock<PreparedPosterior>,
 }
 
-/// Python's `Schedule`.
+/// Python's `GradientDescent`, once `scheduled` has filled it in.
 #[derive(FromPyObject)]
 pub struct ScheduleFields {
     batch_size: Option<usize>,
@@ -41,6 +41,7 @@ pub struct ScheduleFields {
     momentum: Option<f64>,
     reduce_variance: bool,
     max_epochs: usize,
+    #[pyo3(attribute("tol"))]
     tolerance: Option<f64>,
     seed: u64,
     keep_path: bool,

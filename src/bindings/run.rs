@@ -39,6 +39,7 @@ impl From<Refusal> for PyErr {
             Refusal::ImproperAuxiliary { name, flat, is_level } => {
                 Refused::new_err(("ImproperAuxiliary", name, flat, is_level))
             }
+            Refusal::NoNoise { name } => Refused::new_err(("NoNoise", name)),
             plain => Refused::new_err((format!("{plain:?}"),)),
         }
     }

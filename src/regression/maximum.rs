@@ -7,8 +7,8 @@ use super::{
     power_of_two,
 };
 use crate::data::Linear;
-use crate::error::Result;
-use crate::family::{Choice, Kind, Name, Start, Support};
+use crate::error::{Refusal, Result};
+use crate::family::{Choice, Kind, Name, Start, Support, UpperTail};
 use crate::model::Prior;
 use crate::prediction::{Given, WIDTH, component};
 
@@ -269,7 +269,15 @@ impl Regression<'_> {
         self.newton(&model, &model.values_of(&start, &values), TOLERANCE)
     }
 
-    fn maximise_linked(&self) -> Result<Estimate> {
+    /// Whether the last auxiliary is a precision that nothing but the residuals keeps finite.
+    pub(super) fn needs_noise(&self) -> bool {
+        let last = self.layout().declared().zip(self.auxiliary_priors()).last();
+        last.is_some_and(|((_, declared), prior)| {
+            declared.upper_tail == UpperTail::Exponential && prior.tail_power().is_finite()
+        })
+    }
+
+    pub(super) fn maximise_linked(&self) -> Result<Estimate> {
         let pilot = self.pilot()?;
         let declared = self.choice().declaration().auxiliaries;
         if pilot.is_separated() || (pilot.model.kind == self.kind() && declared.is_empty()) {
@@ -300,6 +308,11 @@ impl Regression<'_> {
                 let near = self.newton(&held, &held.values_of(&coefficients, &first), 1.0)?;
                 found = Estimate::lowest([found, self.newton(&model, &near.values, TOLERANCE)?]);
             }
+        }
+        // Only the search's own bound, or rounding, stops a precision that the rows do not.
+        let is_stopped = found.values[position] >= prior.high || self.rows() <= self.rank();
+        if is_stopped && self.needs_noise() {
+            return Err(Refusal::NoNoise { name: last.name }.into());
         }
         let may_reach_limit =
             last.limit.is_some() && self.specification.priors[position].is_absent();

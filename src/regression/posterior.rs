@@ -4,7 +4,7 @@ use super::standardised::intercept_of;
 use super::tails::Tails;
 use super::{Regression, Source, StandardisedModel};
 use crate::data::Linear;
-use crate::error::{Refusal, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::evidence::{Integral, bridge};
 use crate::mcmc::{Choice, Options, Run, sample_near};
 use crate::model::{Joint, PosteriorOptions, Prior, Shape, Unconstrained};
@@ -79,6 +79,12 @@ impl Regression<'_> {
         } else if self.choice().link().is_identity() {
             self.heavy_tailed_starts()?
         } else {
+            // The search may fail under a prior that suits only a sampler, and that is no matter.
+            if self.needs_noise()
+                && let Err(error @ Error::Refused(Refusal::NoNoise { .. })) = self.maximise_linked()
+            {
+                return Err(error);
+            }
             let (coefficients, declared) =
                 (self.null_coefficients()?, self.choice().declaration().auxiliaries);
             let count = declared.iter().map(|one| one.starts.len()).max().unwrap_or(1);

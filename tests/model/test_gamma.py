@@ -36,3 +36,14 @@ def test_the_estimates_solve_their_equations_at_any_shape_and_unit(shape, unit, 
     gap = mp.log(mean) - mp.fsum(map(mp.log, values)) / len(y)
     assert abs(fit.intercept - mp.log(mean)) < 1e-5 * fit.stderr[0] + 1e-13
     assert_allclose(float(mp.log(fit.shape) - mp.digamma(fit.shape)), float(gap), rtol=1e-5)
+
+
+@pytest.mark.parametrize("verb", [cr.fit, cr.posterior])
+@pytest.mark.parametrize(("rows", "slope"), [(10, 0.3), (10, 0), (2, 0.3)])
+def test_rows_with_no_noise_need_a_prior_on_it(verb, rows, slope):
+    x = np.arange(rows)
+    with pytest.raises(cr.InputError, match="noise-free"):
+        verb(x, 2 * np.exp(slope * x), family="gamma")
+    for shape in 400, cr.Gamma(40, 0.1):
+        found = verb(x, 2 * np.exp(slope * x), family="gamma", prior=cr.Prior(shape=shape))
+        assert_allclose(found.coef, slope, atol=0.02)

@@ -1,9 +1,9 @@
 """Gradient descent: its settings, and what they mean in the core's terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -88,21 +88,8 @@ class GradientDescent:
             object.__setattr__(self, "start", tuple(start.tolist()))
 
 
-class Schedule(NamedTuple):
-    """A solver's settings for one model, as the core reads them."""
-
-    batch_size: int | None
-    learning_rate: float | None
-    momentum: float | None
-    reduce_variance: bool
-    max_epochs: int
-    tolerance: float | None
-    seed: int
-    keep_path: bool
-    start: Sequence[float] | None
-
-
-def scheduled(solver: GradientDescent, model: Model, rows: RowSet | None) -> Schedule:
+def scheduled(solver: GradientDescent, model: Model, rows: RowSet | None) -> GradientDescent:
+    """The settings for one model, with nothing left for the core to choose but the steps."""
     batch_size, size = solver.batch_size, model.intercept + model.schema.width
     if batch_size is not None:
         if not isinstance(rows, Rows):
@@ -116,16 +103,9 @@ def scheduled(solver: GradientDescent, model: Model, rows: RowSet | None) -> Sch
     start, tolerance = solver.start, solver.tol
     if start is not None and len(start) != size:
         raise InputError(f"start needs a value for each of {size} params.")
+    if start is not None and not model.intercept:
+        start = (0.0, *start)
     if isinstance(tolerance, str):
         tolerance = FULL_BATCH_TOLERANCE if batch_size is None else MINI_BATCH_TOLERANCE
-    return Schedule(
-        batch_size,
-        solver.learning_rate,
-        solver.momentum,
-        bool(solver.reduce_variance),
-        solver.max_epochs,
-        tolerance,
-        fixed_seed(solver.seed),
-        bool(solver.keep_path),
-        start if start is None or model.intercept else (0.0, *start),
-    )
+    seed = fixed_seed(solver.seed)
+    return replace(solver, batch_size=batch_size, tol=tolerance, seed=seed, start=start)

@@ -47,6 +47,12 @@ def explained(refusal: _core.Refused, model: Model, prior: object) -> InputError
                 f"The posterior is improper under {getattr(prior, name)!r} on {name}: {cause}. "
                 f"Give {name} a proper prior with lighter tails, or leave it unset."
             )
+        case "NoNoise", name:
+            return InputError(
+                f"The data are noise-free: the columns can fit every y, so nothing keeps {name} "
+                f"finite. Use fewer columns, or say what noise to expect: Prior({name}=100), or "
+                f"Prior({name}=Gamma(2, 0.1))."
+            )
         case ("NoMode",):
             return UndefinedError("The search for the posterior's mode did not reach one.")
         case ("TooFewDraws",):
