@@ -1,13 +1,82 @@
-//! Which new rows break a linear dependence that the training rows had.
+//! The linear dependences among the training rows' columns, and which new rows break them.
 
-use crate::data::Predictors;
+use faer::Mat;
+
+use crate::data::{Matrix, Predictors};
 use crate::error::Result;
 use crate::linear_map::LinearMap;
 use crate::numeric::Panel;
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
+use crate::statistics::{Solution, Statistics};
 
 /// A row keeps a dependence if it misses by less than this share of its terms.
 const TOLERANCE: f64 = 1e-7;
+
+/// The columns that a fit leaves out, each with its row of the [`Dependences`].
+pub struct Aliasing {
+    pub columns: Vec<usize>,
+    pub combinations: Mat<f64>,
+    pub centre: Vec<f64>,
+    pub spread: Vec<f64>,
+}
+
+impl Aliasing {
+    /// What the `fit` on `columns` left out, if anything. With `origin`, the intercept there has a
+    /// proper prior, so one column may stand in for it.
+    pub fn of(
+        statistics: &Statistics,
+        fit: &Solution,
+        columns: &[usize],
+        intercept: bool,
+        origin: Option<&[f64]>,
+    ) -> Result<Option<Self>> {
+        if fit.kept.len() == columns.len() {
+            return Ok(None);
+        }
+        let width = statistics.predictors();
+        let mut centre: Vec<f64> = statistics.mean[..width].iter().map(|mean| mean.hi).collect();
+        let mut spread = statistics.sds()[..width].to_vec();
+        if !intercept {
+            spread.iter_mut().zip(&centre).for_each(|(sd, mean)| *sd = sd.hypot(*mean));
+            centre.fill(0.0);
+        }
+        let mut combinations = Mat::zeros(fit.dependencies.nrows(), width);
+        for (values, &j) in fit.dependencies.col_iter().zip(columns) {
+            combinations.col_mut(j).copy_from(values);
+        }
+        let left_out = (0..columns.len()).filter(|position| !fit.kept.contains(position));
+        let columns = left_out.map(|position| columns[position]).collect();
+        let mut aliasing = Self { columns, combinations, centre, spread };
+        if let Some(origin) = origin {
+            aliasing.restore_stand_in(origin)?;
+        }
+        Ok((!aliasing.columns.is_empty()).then_some(aliasing))
+    }
+
+    /// Takes back the first column whose dependence fails at `origin`, and uses it to make the
+    /// other dependences hold there.
+    fn restore_stand_in(&mut self, origin: &[f64]) -> Result<()> {
+        let (centre, spread) = (&self.centre, &self.spread);
+        let x = Predictors::Array(Matrix::with_shape(origin, [1, origin.len()]));
+        let mut misses = Vec::new();
+        for row in self.combinations.row_iter() {
+            let (alone, mut broken) =
+                (Dependences { combinations: row.as_mat(), centre, spread }, [false]);
+            alone.mark_broken(&x, &mut broken, &Job::sequential())?;
+            let terms = (0..origin.len()).map(|j| row[j] * (origin[j] - centre[j]));
+            misses.push(if broken[0] { terms.sum() } else { 0.0 });
+        }
+        if let Some(first) = misses.iter().position(|&miss| miss != 0.0) {
+            self.columns.remove(first);
+            let old = &self.combinations;
+            self.combinations = Mat::from_fn(self.columns.len(), origin.len(), |i, j| {
+                let i = i + usize::from(i >= first);
+                old[(i, j)] - misses[i] / misses[first] * old[(first, j)]
+            });
+        }
+        Ok(())
+    }
+}
 
 /// Combinations of the columns, less their `centre`, that were zero in the training rows.
 pub struct Dependences<'a> {
@@ -58,7 +127,6 @@ impl Dependences<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::data::Matrix;
 
     #[test]
     fn rounding_breaks_no_dependence_but_a_small_miss_does() {

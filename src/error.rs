@@ -52,6 +52,14 @@ pub enum Refusal {
     OneCluster,
     /// The residuals have no scale to be measured in.
     ExactFit,
+    /// These are an exact posterior's. The rows are too few to bound sigma under its prior.
+    ImproperSigma,
+    /// Sigma, or the scale of a Student-t prior, lies beyond the reach of the quadrature.
+    DiffuseSigma,
+    InterceptTooFar,
+    PriorOverflow,
+    VarianceOverflow,
+    PosteriorOverflow,
 }
 
 impl From<Refusal> for Error {

@@ -2,19 +2,17 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from credibly.numeric import chunks
 from credibly.options import flag, whole_number
 
 MAX_THREADS = 1024
 QUIET_SECONDS = 1.5
-
-Value = TypeVar("Value")
 
 _CONFINED = ContextVar("confined", default=False)
 
@@ -63,24 +61,6 @@ class Execution:
         return ProgressBar(
             False if self.is_confined else self.progress, self.started or time.monotonic()
         )
-
-
-def abandonable(work: Callable[[], Value]) -> Value:
-    """Run linear algebra that cannot be interrupted on a thread that Ctrl-C leaves behind."""
-    from concurrent.futures import Future
-    from threading import Thread
-
-    future: Future[Value] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    # An executor's threads would keep the interpreter from exiting.
-    Thread(target=run, daemon=True).start()
-    return future.result()
 
 
 class ProgressBar:

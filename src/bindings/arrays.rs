@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 
 use super::run::run;
 use crate::data::{self, Columns, Element, Linear, Matrix, Predictors, Rows};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::numeric::Double;
 use crate::runtime::Job;
 
@@ -147,6 +147,10 @@ pub fn doubles_from_numpy(array: &PyReadonlyArray2<'_, f64>) -> PyResult<Vec<Dou
     Ok(array.rows().into_iter().map(|row| Double { hi: row[0], lo: row[1] }).collect())
 }
 
+pub fn line_to_numpy<'py>(py: Python<'py>, line: &Linear) -> Table<'py> {
+    doubles_to_numpy(py, &[&[line.constant], &line.coef[..]].concat())
+}
+
 /// A constant and then a coefficient for each of `columns`.
 pub fn line_from_numpy(line: &PyReadonlyArray2<'_, f64>, columns: usize) -> PyResult<Linear> {
     let mut coef = doubles_from_numpy(line)?;
@@ -187,30 +191,22 @@ pub fn evaluate_linear<'py>(
     })
 }
 
-/// For each row of `x`, the norm of the values of `lines`: those at `origin`, then coefficients.
+/// See [`data::row_norms`].
 #[pyfunction]
 pub fn row_norms<'py>(
-    lines: PyReadonlyArray2<'py, f64>,
+    root: PyReadonlyArray2<'py, f64>,
     origin: Vec<f64>,
     x: PredictorArrays<'py>,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<Vector<'py>> {
-    let x = x.view()?;
-    let lines = lines_from_numpy(&lines, &origin, &x)?;
-    for_each_row(&x, &execution, lines.len(), |norms, job| {
-        data::row_norms(&lines, &origin, &x, norms, job)
-    })
-}
-
-pub fn lines_from_numpy(
-    lines: &PyReadonlyArray2<'_, f64>,
-    origin: &[f64],
-    x: &Predictors<'_>,
-) -> PyResult<Vec<f64>> {
-    if origin.len() != x.columns() || lines.as_array().ncols() != 1 + x.columns() {
-        return Err(PyValueError::new_err("expected a level and one coefficient a column"));
+    let (x, root) = (x.view()?, matrix_from_numpy(&root));
+    if origin.len() != x.columns() || !matches!(root.nrows().checked_sub(x.columns()), Some(0 | 1))
+    {
+        return Err(PyValueError::new_err("expected any level and one coefficient a column"));
     }
-    Ok(lines.as_array().iter().copied().collect())
+    for_each_row(&x, &execution, root.nrows() * root.ncols(), |norms, job| {
+        data::row_norms(root.as_ref(), &origin, &x, norms, job)
+    })
 }
 
 /// The hash that `accumulate` gives for the same rows.
@@ -221,19 +217,15 @@ pub fn fingerprint(rows: RowArrays<'_>, execution: Bound<'_, PyAny>) -> PyResult
     Ok(run(&execution, cost, |job| data::fingerprint(&rows, job))?.0)
 }
 
-/// `left, values, right` of a finite matrix, with both sets of vectors square.
+/// The line whose value at `origin` is the sum of `level`.
 #[pyfunction]
-pub fn singular_values<'py>(
-    matrix: PyReadonlyArray2<'py, f64>,
-) -> PyResult<(Table<'py>, Vector<'py>, Table<'py>)> {
-    let py = matrix.py();
-    let matrix = matrix.as_array();
-    let entries = matrix.as_standard_layout();
-    let entries = entries.as_slice().expect("the standard layout is contiguous");
-    let matrix = MatRef::from_row_major_slice(entries, matrix.nrows(), matrix.ncols());
-    let svd = py.detach(|| matrix.svd()).map_err(|_| Error::NotFinite)?;
-    let values = PyArray1::from_iter(py, svd.S().column_vector().iter().copied());
-    Ok((matrix_to_numpy(py, svd.U()), values, matrix_to_numpy(py, svd.V())))
+pub fn line_through(
+    py: Python<'_>,
+    level: (f64, f64),
+    origin: Vec<f64>,
+    coef: Vec<f64>,
+) -> Table<'_> {
+    line_to_numpy(py, &Linear::through(Double { hi: level.0, lo: level.1 }, &origin, &coef))
 }
 
 /// The vector `exp`, `ln` and `ln_1p` of each value, for tests to hold against exact ones.

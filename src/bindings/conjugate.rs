@@ -3,45 +3,48 @@
 use std::sync::{Arc, Mutex};
 
 use numpy::prelude::*;
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1, PyReadwriteArray2};
+use numpy::{PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::arrays::{PredictorArrays, Table, Vector, matrix_from_numpy, matrix_to_numpy};
+use super::arrays::{
+    Array, PredictorArrays, Table, Vector, column_of, line_to_numpy, matrix_from_numpy,
+    matrix_to_numpy,
+};
 use super::run::run;
+use super::statistics::{PySolution, PyStatistics};
 use crate::conjugate::{
-    Evidence, MeanField, Posterior, Quantities, Query, Sigma, SigmaPosterior, SigmaPrior, Spectrum,
-    StudentIntercept,
+    Diagonal, Evidence, Exact, InverseGamma, Noise, ParameterPrior, Quantities, Query,
+    SigmaPosterior, SigmaPrior, Students, Variates,
 };
 use crate::error::{Error, Result};
-use crate::linear_map::LinearMap;
+use crate::runtime::Job;
 
 fn require(holds: bool) -> PyResult<()> {
-    if holds { Ok(()) } else { Err(PyValueError::new_err("the arrays do not fit together")) }
+    if holds { Ok(()) } else { Err(PyValueError::new_err("the arguments do not fit together")) }
 }
 
-/// Python's `Spectrum`.
-#[derive(FromPyObject)]
-struct SpectrumFields<'py> {
-    base: PyReadonlyArray1<'py, f64>,
-    basis: PyReadonlyArray2<'py, f64>,
-    flat: usize,
-    strength: PyReadonlyArray1<'py, f64>,
-    signal: PyReadonlyArray1<'py, f64>,
-    residual_norm: f64,
-    count: f64,
-    log_constant: f64,
+fn pickled(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("every length is known")
 }
 
-/// Python's `SigmaPrior`.
+fn unpickled<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
+    postcard::from_bytes(bytes).map_err(|_| PyValueError::new_err("the pickle is damaged"))
+}
+
+fn floats(array: Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
+    Ok(array.extract::<PyReadonlyArray1<'_, f64>>()?.as_array().to_vec())
+}
+
 #[derive(FromPyObject)]
-struct PriorFields {
-    logpdf: Py<PyAny>,
-    log_share: f64,
-    support: (f64, f64),
-    quantiles: Vec<f64>,
-    tail_power: f64,
+enum SigmaArgument<'py> {
+    Known(f64),
+    /// The shape and the scale.
+    Conjugate(f64, f64),
+    /// Any `Distribution`, and the share of it that is positive.
+    Unknown(Bound<'py, PyAny>, f64),
 }
 
 /// What a prior's density raised, which may have been on another thread.
@@ -53,322 +56,482 @@ impl Raised {
         outcome.map_err(|error| self.0.lock().expect("no holder panics").take().unwrap_or(error))
     }
 
-    /// Runs `work` without the GIL.
-    fn detach<T: Send>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce() -> Result<T> + Send,
-    ) -> PyResult<T> {
-        self.explain(py.detach(work).map_err(PyErr::from))
-    }
-
-    fn prior(&self, fields: PriorFields) -> SigmaPrior {
-        let PriorFields { logpdf, log_share, support, quantiles, tail_power } = fields;
-        let raised = self.clone();
-        let log_density = move |sigmas: &[f64]| {
+    fn noise(&self, sigma: SigmaArgument<'_>) -> PyResult<Noise> {
+        let (prior, share) = match sigma {
+            SigmaArgument::Unknown(prior, share) => (prior, share),
+            SigmaArgument::Known(sigma) => return Ok(Noise::Known(sigma)),
+            SigmaArgument::Conjugate(shape, scale) => {
+                return Ok(Noise::Conjugate(InverseGamma { shape, scale }));
+            }
+        };
+        let (low, high): (f64, f64) = prior.getattr("support")?.extract()?;
+        let (tail_power, mut quantiles) = (prior.getattr("tail_power")?.extract()?, Vec::new());
+        if tail_power > 0.0 {
+            let marks = PyArray1::from_slice(prior.py(), &SigmaPrior::MARKS);
+            quantiles = floats(prior.call_method1("quantile", (marks,))?)?;
+        }
+        let (logpdf, raised, log_share) =
+            (prior.getattr("logpdf")?.unbind(), self.clone(), share.ln());
+        let log_density = Arc::new(move |sigmas: &[f64]| {
             let found = Python::attach(|py| {
-                let found = logpdf.bind(py).call1((PyArray1::from_slice(py, sigmas),))?;
-                let found: PyReadonlyArray1<'_, f64> = found.extract()?;
+                let found = floats(logpdf.bind(py).call1((PyArray1::from_slice(py, sigmas),))?)?;
                 require(found.len() == sigmas.len())?;
-                Ok(found.as_array().iter().map(|value| value - log_share).collect())
+                Ok(found.into_iter().map(|value| value - log_share).collect())
             });
             found.map_err(|error| {
                 *raised.0.lock().expect("no holder panics") = Some(error);
                 Error::Cancelled
             })
-        };
-        SigmaPrior {
-            log_density: Arc::new(log_density),
-            support: support.into(),
-            quantiles,
-            tail_power,
-        }
+        });
+        let support = [low.max(0.0), high];
+        Ok(Noise::Unknown(SigmaPrior { log_density, support, quantiles, tail_power }))
     }
 }
 
-/// Python's `Linear`.
+/// A shape's name and numbers, and the bounds.
+type PackedPrior = (String, Vec<f64>, f64, f64);
+
+fn parameter_prior((name, numbers, low, high): &PackedPrior) -> PyResult<ParameterPrior> {
+    Ok(match (name.as_str(), &numbers[..]) {
+        _ if low == high => ParameterPrior::LeftOut,
+        ("flat", []) => ParameterPrior::Flat,
+        ("normal", &[loc, scale]) => ParameterPrior::Normal { loc, scale },
+        ("student", &[df, loc, scale]) => ParameterPrior::Student { df, loc, scale },
+        _ => return Err(PyValueError::new_err("no exact posterior has this prior")),
+    })
+}
+
 #[derive(FromPyObject)]
-struct LinearFields<'py> {
-    x: PredictorArrays<'py>,
-    origin: Vec<f64>,
-    offset: PyReadonlyArray1<'py, f64>,
-    noise: PyReadonlyArray1<'py, f64>,
-    execution: Bound<'py, PyAny>,
+enum LinearPrior<'py> {
+    /// For the intercept, even if it is absent, and for each coefficient. Then the intercept's origin.
+    Independent(Vec<PackedPrior>, Vec<f64>),
+    /// The mean, and the precision's lower Cholesky factor.
+    Joint(Vec<f64>, PyReadonlyArray2<'py, f64>),
 }
 
-impl LinearFields<'_> {
-    /// As functions of this many parameters.
-    fn view(&self, parameters: usize) -> PyResult<Quantities<'_>> {
-        let (x, offset, noise) = (self.x.view()?, self.offset.as_slice()?, self.noise.as_slice()?);
-        require([offset.len(), noise.len()] == [x.rows(); 2] && self.origin.len() == x.columns())?;
-        require(matches!(parameters.checked_sub(x.columns()), Some(0 | 1)))?;
-        Ok(Quantities { x, origin: &self.origin, offset, noise })
+/// The predictors, any offsets, and each row's multiple of sigma.
+type RowArguments<'py> = (PredictorArrays<'py>, Option<Array<'py>>, PyReadonlyArray1<'py, f64>);
+
+/// Of Python's `NewRows`, whose weights are precisions.
+fn observed<'py>(rows: &Bound<'py, PyAny>) -> PyResult<RowArguments<'py>> {
+    (rows.getattr("x")?, rows.getattr("offset")?, rows.call_method0("noise")?)
+        .into_pyobject(rows.py())?
+        .extract()
+}
+
+/// Zeros if there is no array.
+fn values_of(count: usize, array: &Option<Array<'_>>) -> PyResult<Vec<f64>> {
+    let column = column_of(count, array)?;
+    Ok((0..count).map(|row| column.map_or(0.0, |column| column.get(row, 0))).collect())
+}
+
+fn with_rows<T>(
+    (x, offset, noise): &RowArguments<'_>,
+    origin: &[f64],
+    work: impl FnOnce(&Quantities<'_>) -> PyResult<T>,
+) -> PyResult<T> {
+    let (x, noise) = (x.view()?, noise.as_slice()?);
+    require(noise.len() == x.rows() && origin.len() == x.columns())?;
+    work(&Quantities { x, origin, offset: &values_of(x.rows(), offset)?, noise })
+}
+
+/// Whose distributions a question is about. Where it is optional, `None` stands for sigma.
+#[derive(FromPyObject)]
+enum Subject<'py> {
+    Rows(RowArguments<'py>),
+    /// Positions among any intercept and the coefficients.
+    Parameters(Vec<usize>),
+}
+
+impl Subject<'_> {
+    fn count(&self) -> usize {
+        match self {
+            Self::Rows(rows) => rows.2.len(),
+            Self::Parameters(positions) => positions.len(),
+        }
     }
 }
 
-/// See [`Posterior`].
-#[pyclass(name = "MixedPosterior", module = "credibly._core", frozen)]
-pub struct PyMixedPosterior {
-    posterior: Posterior,
-    parameters: usize,
+/// See [`Exact`].
+#[pyclass(name = "Exact", module = "credibly._core", frozen)]
+pub struct PyExact {
+    exact: Exact,
     raised: Raised,
-    arguments: Py<PyTuple>,
+    sigma: Py<PyAny>,
+    execution: Py<PyAny>,
 }
 
-impl PyMixedPosterior {
-    fn sigma(&self) -> PyResult<&SigmaPosterior> {
-        match &self.posterior.sigma {
-            Sigma::Unknown(posterior) => Ok(posterior),
-            Sigma::Known(_) => Err(PyValueError::new_err("sigma is known")),
+impl PyExact {
+    fn integrate(
+        sigma: Bound<'_, PyAny>,
+        mean_field: bool,
+        execution: Bound<'_, PyAny>,
+        cost: usize,
+        diagonal: impl FnOnce(&Job) -> Result<Diagonal> + Send,
+    ) -> PyResult<Self> {
+        let raised = Raised::default();
+        let noise = raised.noise(sigma.extract()?)?;
+        let exact = raised.explain(run(&execution, cost, |job| {
+            job.begin("integrating", 0);
+            Exact::new(diagonal(job)?, noise, mean_field)
+        }))?;
+        Ok(Self { exact, raised, sigma: sigma.unbind(), execution: execution.unbind() })
+    }
+
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        cost: usize,
+        work: impl FnOnce(&Exact, &Job) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        self.raised.explain(run(self.execution.bind(py), cost, |job| work(&self.exact, job)))
+    }
+
+    /// Runs `work`, which asks about so many `values` in all.
+    fn about<T: Send>(
+        &self,
+        py: Python<'_>,
+        subject: &Subject<'_>,
+        values: usize,
+        work: impl FnOnce(&Exact, &Quantities<'_>, &Job) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let size = self.exact.size();
+        let cost = subject.count().max(values / 2) * size * (size + 32) + 1000 * values;
+        let answer =
+            |rows: &Quantities<'_>| self.run(py, cost, |exact, job| work(exact, rows, job));
+        match subject {
+            Subject::Rows(rows) => with_rows(rows, self.exact.origin(), answer),
+            Subject::Parameters(positions) => {
+                require(positions.iter().all(|&position| position < size))?;
+                self.exact.with_parameters(positions, answer)
+            }
         }
     }
 
-    fn mean_field(&self) -> PyResult<&MeanField> {
-        self.posterior.mean_field.as_ref().ok_or_else(|| PyValueError::new_err("it is exact"))
+    fn sigma(&self) -> PyResult<&SigmaPosterior> {
+        self.exact.sigma().ok_or_else(|| PyValueError::new_err("sigma takes no quadrature"))
+    }
+
+    /// For `count` draws, from a NumPy `Generator`, with the cost of using them.
+    fn variates(&self, generator: &Bound<'_, PyAny>, count: usize) -> PyResult<(Variates, usize)> {
+        let rank = self.exact.rank();
+        let draw = |method: &str, size: usize| floats(generator.call_method1(method, (size,))?);
+        let (others, normals) = match self.exact.variance() {
+            Some(InverseGamma { shape, .. }) => {
+                let gammas = floats(generator.call_method1("standard_gamma", (shape, count))?)?;
+                let others = gammas.into_iter().map(|gamma| [gamma, 0.0]).collect();
+                (others, draw("standard_normal", count * rank)?)
+            }
+            None => {
+                let normals = draw("standard_normal", count * rank)?;
+                (draw("random", 2 * count)?.as_chunks().0.to_vec(), normals)
+            }
+        };
+        Ok((Variates { normals, others }, count * (rank + 50) * (rank + 20)))
     }
 }
 
 #[pymethods]
-impl PyMixedPosterior {
-    /// `sigma` is a number or a prior. `student` is the degrees of freedom and the scale of a t
-    /// prior on the first parameter. `mean_field` asks for that approximation: it says whether the
-    /// prior scales with sigma, and gives a start.
+impl PyExact {
+    /// Rebuilds what `__getnewargs__` gave.
     #[new]
     fn new(
-        spectrum: Bound<'_, PyAny>,
+        diagonal: &[u8],
         sigma: Bound<'_, PyAny>,
-        student: Option<(f64, f64)>,
-        mean_field: Option<(bool, f64)>,
+        mean_field: bool,
+        execution: Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        let py = sigma.py();
-        let arguments = (&spectrum, &sigma, student, mean_field).into_pyobject(py)?.unbind();
-        let fields: SpectrumFields<'_> = spectrum.extract()?;
-        let [base, strength, signal] = [&fields.base, &fields.strength, &fields.signal]
-            .map(|values| values.as_array().to_vec());
-        let SpectrumFields { flat, residual_norm, count, log_constant, .. } = fields;
-        let basis = matrix_from_numpy(&fields.basis);
-        let (parameters, size) = basis.shape();
-        require(
-            base.len() == parameters
-                && strength.len() == signal.len()
-                && flat + signal.len() <= size,
-        )?;
-        require(student.is_none() || (parameters > 0 && mean_field.is_none()))?;
-        let student = student.map(|(df, scale)| {
-            StudentIntercept::new(df, basis.row(0).iter().map(|loading| loading / scale).collect())
-        });
-        let spectrum =
-            Spectrum { size, flat, strength, signal, residual_norm, count, log_constant, student };
-        let raised = Raised::default();
-        let (approximation, sigma) = match sigma.extract() {
-            Ok(known) => (None, Sigma::Known(known)),
-            Err(_) => {
-                let prior = raised.prior(sigma.extract()?);
-                let (approximation, sigma) = raised.detach(py, || match mean_field {
-                    Some((scaled, start)) => MeanField::fit(&spectrum, &prior, scaled, start)
-                        .map(|(approximation, sigma)| (Some(approximation), sigma)),
-                    None => Ok((None, SigmaPosterior::new(spectrum.clone(), prior)?)),
-                })?;
-                (approximation, Sigma::Unknown(Box::new(sigma)))
+        let diagonal = unpickled(diagonal)?;
+        Self::integrate(sigma, mean_field, execution, 0, |_| Ok(diagonal))
+    }
+
+    fn __getnewargs__(&self) -> (Vec<u8>, &Py<PyAny>, bool, &Py<PyAny>) {
+        let mean_field = self.exact.mean_field().is_some();
+        (pickled(&self.exact.diagonal()), &self.sigma, mean_field, &self.execution)
+    }
+
+    /// `fit` is the least-squares fit on all the columns.
+    #[staticmethod]
+    fn of(
+        statistics: &PyStatistics,
+        fit: &PySolution,
+        prior: LinearPrior<'_>,
+        sigma: Bound<'_, PyAny>,
+        mean_field: bool,
+        execution: Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        let (sums, width) = (&statistics.0, statistics.0.predictors());
+        statistics.check_fit(fit, width, None)?;
+        match prior {
+            LinearPrior::Independent(priors, origin) => {
+                let priors = priors.iter().map(parameter_prior).collect::<PyResult<Vec<_>>>()?;
+                require(priors.len() == 1 + width && origin.len() == width)?;
+                // A file may name any prior, and only the intercept's may be a Student-t.
+                let is_student = |one: &_| matches!(one, ParameterPrior::Student { .. });
+                require(!priors[usize::from(!mean_field)..].iter().any(is_student))?;
+                Self::integrate(sigma, mean_field, execution, width.pow(3), |job| {
+                    Diagonal::independent(sums, &fit.0, &priors, origin, job)
+                })
             }
-        };
-        let posterior = Posterior::new(spectrum, base, basis, sigma, approximation);
-        Ok(Self { posterior, parameters, raised, arguments })
-    }
-
-    fn __getnewargs__(&self) -> &Py<PyTuple> {
-        &self.arguments
-    }
-
-    /// Why the answers cannot be used, if they cannot.
-    #[getter]
-    fn fault(&self) -> Option<&'static str> {
-        match self.sigma() {
-            Ok(sigma) if sigma.tail_power <= 1.0 => Some("improper"),
-            Ok(sigma) if sigma.is_diffuse => Some("diffuse"),
-            _ => self.posterior.is_truncated().then_some("truncated"),
+            LinearPrior::Joint(mean, lower) => {
+                let (size, lower) = (mean.len(), matrix_from_numpy(&lower));
+                require([width, width + 1].contains(&size) && lower.shape() == (size, size))?;
+                Self::integrate(sigma, mean_field, execution, width.pow(3), |job| {
+                    Diagonal::joint(sums, &fit.0, mean, lower, job)
+                })
+            }
         }
     }
 
     #[getter]
+    fn size(&self) -> usize {
+        self.exact.size()
+    }
+
+    #[getter]
     fn log_evidence(&self) -> f64 {
-        self.posterior.log_evidence()
+        self.exact.log_evidence()
     }
 
-    /// The misfit at one sigma, and the log evidence that there would be without it.
-    fn evidence_terms(&self, sigma: f64) -> (f64, f64) {
-        (self.posterior.spectrum.misfit(sigma), self.posterior.spectrum.log_normaliser(sigma))
+    #[getter]
+    fn is_mixture(&self) -> bool {
+        self.exact.is_mixture()
     }
 
-    fn moments<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<(Vector<'py>, Table<'py>, Vector<'py>, Table<'py>)> {
-        let found = py.detach(|| self.posterior.moments())?;
-        Ok((
-            PyArray1::from_vec(py, found.mean),
-            matrix_to_numpy(py, found.root.as_ref()),
-            PyArray1::from_vec(py, found.sigma_row),
-            matrix_to_numpy(py, found.unbounded.as_ref()),
-        ))
+    #[getter]
+    fn origin<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        PyArray1::from_slice(py, self.exact.origin())
     }
 
-    fn mode<'py>(&self, py: Python<'py>) -> PyResult<(Vector<'py>, f64)> {
-        let (parameters, sigma) = self.raised.detach(py, || self.posterior.mode())?;
-        Ok((PyArray1::from_vec(py, parameters), sigma))
+    #[getter]
+    fn line<'py>(&self, py: Python<'py>) -> Table<'py> {
+        line_to_numpy(py, &self.exact.line())
     }
 
-    /// Makes each row of standard Normals a draw of the spectrum's variables, and gives the sigmas.
-    /// Each draw takes two uniform values.
-    fn draw<'py>(
-        &self,
-        uniforms: PyReadonlyArray2<'py, f64>,
-        mut normals: PyReadwriteArray2<'py, f64>,
-        execution: Bound<'py, PyAny>,
-    ) -> PyResult<Vector<'py>> {
-        let (uniforms, size) = (uniforms.as_slice()?.as_chunks().0, self.posterior.spectrum.size);
-        require(normals.is_c_contiguous() && normals.shape() == [uniforms.len(), size])?;
-        let mut rows = normals.as_slice_mut()?.chunks_mut(size.max(1));
-        let mut draws: Vec<_> =
-            uniforms.iter().map(|&pair| (pair, rows.next().unwrap_or_default(), 0.0)).collect();
-        run(&execution, draws.len() * 50 * (size + 20), |job| {
-            job.fill(&mut draws, |_, draws| {
-                for (uniforms, w, sigma) in draws {
-                    *sigma = self.posterior.draw(*uniforms, w);
-                }
-                Ok(())
-            })
-        })?;
-        Ok(PyArray1::from_iter(execution.py(), draws.into_iter().map(|draw| draw.2)))
+    #[getter]
+    fn sds<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        PyArray1::from_vec(py, self.exact.sds())
     }
 
-    /// Replaces `values`, a row for each quantity, by the answers to the [`Query`] of this name.
-    #[pyo3(signature = (query, linear, values, level = 0.0))]
-    fn predict(
-        &self,
-        query: &str,
-        linear: LinearFields<'_>,
-        mut values: PyReadwriteArray2<'_, f64>,
-        level: f64,
-    ) -> PyResult<()> {
-        let (rows, (count, width)) = (linear.view(self.parameters)?, values.as_array().dim());
-        require(values.is_c_contiguous() && count == rows.x.rows())?;
-        let query = match query {
-            "cdf" => Query::Cdf,
-            "logpdf" => Query::LogDensity,
-            "quantile" => Query::Quantile,
-            "hdi" if width == 2 => Query::Densest(level),
-            "leave_out" => Query::LeftOut,
-            _ => return Err(PyValueError::new_err("no such query")),
+    /// The variance of sigma, unless that is known, is taken from the last of `sds`.
+    fn covariance<'py>(&self, py: Python<'py>, sds: Vec<f64>) -> PyResult<Table<'py>> {
+        require(matches!(sds.len().checked_sub(self.exact.size()), Some(0 | 1)))?;
+        let found = self.run(py, sds.len().pow(3), |exact, job| exact.covariance(&sds, job))?;
+        Ok(matrix_to_numpy(py, found.as_ref()))
+    }
+
+    /// The shape and the scale of the posterior of sigma's square, if it is in closed form.
+    #[getter]
+    fn variance(&self) -> Option<(f64, f64)> {
+        self.exact.variance().map(|InverseGamma { shape, scale }| (shape, scale))
+    }
+
+    /// The support and the tail's power of sigma's posterior, which must take quadrature.
+    #[getter]
+    fn sigma_range(&self) -> PyResult<((f64, f64), f64)> {
+        self.sigma().map(|sigma| (sigma.support().into(), sigma.tail_power))
+    }
+
+    /// The evidence lower bounds, whether they settled, and [`Exact::sigma_moments`].
+    #[getter]
+    fn ascent<'py>(&self, py: Python<'py>) -> (Vector<'py>, bool, [Vector<'py>; 2]) {
+        let (bounds, converged) = match self.exact.mean_field() {
+            Some(fit) => (fit.history.clone(), fit.converged),
+            None => (vec![self.exact.log_evidence()], true),
         };
-        let (values, size) = (values.as_slice_mut()?, self.parameters);
-        let cost = count * (size * (size + 32) + 1000 * width);
-        self.raised.explain(run(&linear.execution, cost, |job| {
-            self.posterior.predict(query, &rows, values, job)
-        }))
+        let moments =
+            self.exact.sigma_moments.map(|(mean, sd)| PyArray1::from_vec(py, vec![mean, sd]));
+        (PyArray1::from_vec(py, bounds), converged, moments)
     }
 
-    /// The mean, the standard deviation and the tail's power.
-    fn sigma_moments(&self) -> PyResult<(f64, f64, f64)> {
-        let (mean, sd) = self.sigma()?.mean_and_sd();
-        Ok((mean, sd, self.sigma()?.tail_power))
+    fn mode<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {
+        Ok(PyArray1::from_vec(py, self.run(py, 0, |exact, _| exact.mode())?))
     }
 
     fn sigma_mode(&self, py: Python<'_>) -> PyResult<f64> {
         let sigma = self.sigma()?;
-        self.raised.detach(py, || sigma.mode(false))
+        self.run(py, 0, |_, _| sigma.mode(false))
     }
 
-    /// Replaces `values` by sigma's `"cdf"`, `"quantile"` or `"logpdf"` there.
-    fn describe_sigma(
+    fn draw<'py>(
         &self,
-        query: &str,
-        mut values: PyReadwriteArray1<'_, f64>,
-        execution: Bound<'_, PyAny>,
-    ) -> PyResult<()> {
-        let (sigma, values) = (self.sigma()?, values.as_slice_mut()?);
-        self.raised.explain(run(&execution, 1000 * values.len(), |job| {
-            job.fill(values, |_, values| {
-                match query {
-                    "cdf" => values.iter_mut().for_each(|value| *value = sigma.cdf(*value)),
-                    "quantile" => {
-                        values.iter_mut().for_each(|value| *value = sigma.quantile(*value))
-                    }
-                    _ => values.copy_from_slice(&sigma.log_densities(values)?),
-                }
-                Ok(())
-            })
+        generator: Bound<'py, PyAny>,
+        count: usize,
+    ) -> PyResult<(Table<'py>, Vector<'py>)> {
+        let (py, (random, cost)) = (generator.py(), self.variates(&generator, count)?);
+        let (draws, sigmas) = self.run(py, cost, |exact, job| exact.draw(random, job))?;
+        let draws =
+            PyArray1::from_vec(py, draws).reshape([count, 1 + self.exact.origin().len()])?;
+        Ok((draws, PyArray1::from_vec(py, sigmas)))
+    }
+
+    /// What `draw` gave, as values of the parameters in the order of the mode's.
+    fn named<'py>(
+        &self,
+        lines: PyReadonlyArray2<'py, f64>,
+        sigmas: PyReadonlyArray1<'py, f64>,
+    ) -> PyResult<Vector<'py>> {
+        require(
+            lines.is_c_contiguous()
+                && lines.shape() == [sigmas.len(), 1 + self.exact.origin().len()],
+        )?;
+        Ok(PyArray1::from_vec(lines.py(), self.exact.named(lines.as_slice()?, sigmas.as_slice()?)))
+    }
+
+    fn log_weights<'py>(
+        &self,
+        generator: Bound<'py, PyAny>,
+        count: usize,
+    ) -> PyResult<Vector<'py>> {
+        let (py, (random, cost)) = (generator.py(), self.variates(&generator, count)?);
+        Ok(PyArray1::from_vec(py, self.run(py, cost, |exact, job| exact.log_weights(random, job))?))
+    }
+
+    /// The fields of the [`Students`], unless the distributions are mixtures.
+    fn closed_form<'py>(
+        &self,
+        py: Python<'py>,
+        subject: Subject<'_>,
+    ) -> PyResult<Option<(f64, Vector<'py>, Vector<'py>)>> {
+        let found = self.about(py, &subject, 0, Exact::closed_form)?;
+        Ok(found.map(|Students { df, locs, scales }| {
+            (df, PyArray1::from_vec(py, locs), PyArray1::from_vec(py, scales))
         }))
     }
 
-    /// The approximation's evidence lower bounds, and whether they settled.
-    fn ascent(&self) -> PyResult<(&[f64], bool)> {
-        self.mean_field().map(|found| (&found.history[..], found.converged))
+    /// Each mixture's mean or, if `sd`, its standard deviation.
+    fn moment<'py>(
+        &self,
+        py: Python<'py>,
+        subject: Option<Subject<'_>>,
+        sd: bool,
+    ) -> PyResult<Vector<'py>> {
+        let found = match subject {
+            Some(subject) if sd => self.about(py, &subject, 0, Exact::mixture_sds)?,
+            Some(subject) => self.about(py, &subject, 0, Exact::means)?,
+            None if sd => vec![self.sigma()?.mean_and_sd().1],
+            None => vec![self.sigma()?.mean_and_sd().0],
+        };
+        Ok(PyArray1::from_vec(py, found))
     }
 
-    /// The approximation's importance weights at some draws of the variables and of sigma.
-    fn log_weights<'py>(
+    /// The `"cdf"`, `"quantile"` or `"logpdf"` at `values`, whose last axis is the mixtures' if
+    /// they are several.
+    fn ask<'py>(
         &self,
-        w: PyReadonlyArray2<'py, f64>,
-        sigmas: Vec<f64>,
+        subject: Option<Subject<'_>>,
+        query: &str,
+        values: PyReadonlyArrayDyn<'py, f64>,
+    ) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
+        let query = match query {
+            "cdf" => Query::Cdf,
+            "logpdf" => Query::LogDensity,
+            "quantile" => Query::Quantile,
+            _ => return Err(PyValueError::new_err("no such query")),
+        };
+        // Reversing the axes puts each mixture's values together.
+        let (py, count) = (values.py(), subject.as_ref().map_or(1, Subject::count));
+        require(count == 1 || values.shape().last() == Some(&count))?;
+        let mut table = values.as_array().t().as_standard_layout().into_owned();
+        let values = table.as_slice_mut().expect("the standard layout is contiguous");
+        if let Some(subject) = subject {
+            let total = values.len();
+            self.about(py, &subject, total, |exact, rows, job| {
+                exact.ask(query, rows, values, job)
+            })?;
+        } else {
+            let sigma = self.sigma()?;
+            self.run(py, 1000 * values.len(), |_, job| sigma.ask(query, values, job))?;
+        }
+        Ok(table.reversed_axes().into_pyarray(py))
+    }
+
+    /// The two ends of each mixture's interval that holds `level`: the equal-tailed one or, if
+    /// `densest`, the shortest.
+    fn intervals<'py>(
+        &self,
+        py: Python<'py>,
+        subject: Subject<'_>,
+        level: f64,
+        densest: bool,
     ) -> PyResult<Vector<'py>> {
-        let (found, spectrum) = (self.mean_field()?, &self.posterior.spectrum);
-        require(w.shape() == [sigmas.len(), spectrum.size])?;
-        let rows = w.as_array();
-        let draws = rows.rows().into_iter().zip(sigmas);
-        Ok(PyArray1::from_iter(
-            w.py(),
-            draws.map(|(w, sigma)| found.log_weight(spectrum, &w.to_vec(), sigma)),
-        ))
+        let query = if densest { Query::Densest(level) } else { Query::Quantile };
+        let tail = 0.5 * (1.0 - level);
+        let mut ends = [tail, 1.0 - tail].repeat(subject.count());
+        self.about(py, &subject, ends.len(), |exact, rows, job| {
+            exact.ask(query, rows, &mut ends, job)
+        })?;
+        Ok(PyArray1::from_vec(py, ends))
+    }
+
+    /// For each row, the two values of [`Exact::leave_out`], NaN for the Pareto shape that sampled
+    /// posteriors have there, and whether it needs a refit.
+    fn leave_out<'py>(&self, rows: Bound<'py, PyAny>, y: Array<'py>) -> PyResult<Table<'py>> {
+        let (py, rows) = (y.py(), Subject::Rows(observed(&rows)?));
+        let y = &values_of(rows.count(), &Some(y))?;
+        let [without, with] =
+            self.about(py, &rows, 2 * y.len(), |exact, rows, job| exact.leave_out(rows, y, job))?;
+        let row = |(without, with): (f64, f64)| [without, with, f64::NAN, without.is_nan().into()];
+        PyArray1::from_iter(py, without.into_iter().zip(with).flat_map(row)).reshape([y.len(), 4])
     }
 }
 
 /// See [`Evidence`].
 #[pyclass(name = "Evidence", module = "credibly._core", frozen)]
-pub struct PyEvidence(Evidence);
+pub struct PyEvidence {
+    evidence: Evidence,
+    execution: Py<PyAny>,
+}
 
 #[pymethods]
 impl PyEvidence {
+    /// Rebuilds what `__getnewargs__` gave.
     #[new]
-    fn new(strength: Vec<f64>, signal: Vec<f64>, rest: f64, count: f64) -> PyResult<Self> {
-        require(strength.len() == signal.len())?;
-        Ok(Self(Evidence { strength, signal, rest, count }))
+    fn new(state: &[u8], execution: Py<PyAny>) -> PyResult<Self> {
+        Ok(Self { evidence: unpickled(state)?, execution })
     }
 
-    fn __getnewargs__(&self) -> (&[f64], &[f64], f64, f64) {
-        (&self.0.strength, &self.0.signal, self.0.rest, self.0.count)
+    fn __getnewargs__(&self) -> (Vec<u8>, &Py<PyAny>) {
+        (pickled(&self.evidence), &self.execution)
     }
 
-    /// The ratio, sigma, and whether the evidence is as high at the least ratio and at the greatest.
-    fn maximum(
-        &self,
-        py: Python<'_>,
-        rows: f64,
-        intercept_variance: f64,
-    ) -> PyResult<(f64, f64, bool, bool)> {
-        let found = py.detach(|| self.0.maximum(rows, intercept_variance))?;
-        Ok((found.ratio, found.sigma, found.at_ends[0], found.at_ends[1]))
+    /// `data` is Python's `Summarised`.
+    #[staticmethod]
+    fn of(data: Bound<'_, PyAny>, intercept: bool, execution: Bound<'_, PyAny>) -> PyResult<Self> {
+        let statistics: Bound<'_, PyStatistics> =
+            data.getattr("statistics")?.getattr("sums")?.extract()?;
+        let fit: Option<Bound<'_, PySolution>> = data.getattr("solution")?.extract()?;
+        let (statistics, fit) = (&statistics.get().0, fit.as_ref().map(|fit| &fit.get().0));
+        let width = statistics.predictors();
+        require(fit.is_none_or(|fit| fit.factor.ncols() == width))?;
+        let evidence = run(&execution, width.pow(3), |job| match fit {
+            Some(fit) => Evidence::new(statistics, fit, intercept, job),
+            None => {
+                Evidence::new(statistics, &statistics.solve_all(intercept, job)?, intercept, job)
+            }
+        })?;
+        Ok(Self { evidence, execution: execution.unbind() })
     }
 
-    fn log_occam_factor(&self, py: Python<'_>, ratio: f64, sigma: f64) -> PyResult<f64> {
-        Ok(py.detach(|| self.0.log_occam_factor(ratio, sigma))?)
+    /// The prior's scale, sigma, and whether the evidence is as high with no effect and with no noise.
+    fn maximum(&self, py: Python<'_>, intercept_scale: f64) -> PyResult<(f64, f64, bool, bool)> {
+        let found = py.detach(|| self.evidence.maximum(intercept_scale))?;
+        Ok((found.scale, found.sigma, found.at_ends[0], found.at_ends[1]))
     }
 
-    /// The functions of the map are the columns of `terms`, with a row for each parameter. The offsets are not read.
-    fn leave_out(
-        &self,
-        terms: PyReadonlyArray2<'_, f64>,
-        linear: LinearFields<'_>,
-        mut responses: PyReadwriteArray1<'_, f64>,
-    ) -> PyResult<()> {
-        let (terms, responses) = (terms.as_array(), responses.as_slice_mut()?);
-        let (rows, (size, count)) = (linear.view(terms.nrows())?, terms.dim());
-        require(responses.len() == rows.x.rows() && count > self.0.strength.len())?;
-        let map =
-            LinearMap::from_fn(count, size, rows.origin, |function, term| terms[(term, function)]);
-        let cost = responses.len() * (count + 40) * (size + 200);
-        run(&linear.execution, cost, |job| {
-            self.0.leave_out(&map, &rows.x, rows.noise, responses, job)
+    fn log_occam_factor(&self, py: Python<'_>, scale: f64, sigma: f64) -> PyResult<f64> {
+        Ok(py.detach(|| self.evidence.log_occam_factor(scale, sigma))?)
+    }
+
+    fn leave_out<'py>(&self, rows: Bound<'py, PyAny>, y: Array<'py>) -> PyResult<Vector<'py>> {
+        let py = y.py();
+        with_rows(&observed(&rows)?, self.evidence.origin(), |rows| {
+            let mut values = values_of(rows.x.rows(), &Some(y))?;
+            let cost = values.len() * (rows.x.columns() + 40) * (rows.x.columns() + 200);
+            run(self.execution.bind(py), cost, |job| {
+                self.evidence.leave_out(rows, &mut values, job)
+            })?;
+            Ok(PyArray1::from_vec(py, values))
         })
     }
 }

@@ -38,7 +38,7 @@ mod _core {
     const MAX_R_HAT: f64 = crate::mcmc::MAX_R_HAT;
 
     #[pymodule_export]
-    use super::arrays::{elementary, evaluate_linear, fingerprint, row_norms, singular_values};
+    use super::arrays::{elementary, evaluate_linear, fingerprint, line_through, row_norms};
     #[pymodule_export]
     use super::basis::{
         coding_size, compress, extent, fill_term, in_powers, level_positions, mean_and_sd,
@@ -49,7 +49,7 @@ mod _core {
     #[pymodule_export]
     use super::chains::{PyRun, diagnose, judge_weights};
     #[pymodule_export]
-    use super::conjugate::{PyEvidence, PyMixedPosterior};
+    use super::conjugate::{PyEvidence, PyExact};
     #[pymodule_export]
     use super::dataset::{merge_reduced, reduce_rows};
     #[pymodule_export]

@@ -1,14 +1,16 @@
 //! Sufficient statistics and their least-squares solution.
 
-use numpy::{PyArray1, PyArray2, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use super::arrays::{
-    RowArrays, Table, Vector, doubles_from_numpy, doubles_to_numpy, line_from_numpy,
+    RowArrays, Table, Vector, doubles_from_numpy, doubles_to_numpy, line_from_numpy, line_to_numpy,
     matrix_to_numpy,
 };
 use super::run::run;
+use crate::aliasing::Aliasing;
 use crate::numeric::{Double, Triangle};
 use crate::statistics::{self, Solution, Statistics, Totals};
 
@@ -22,6 +24,20 @@ impl PyStatistics {
     fn check_columns(&self, columns: &[usize]) -> PyResult<()> {
         if columns.iter().any(|&column| column >= self.0.predictors()) {
             return Err(PyValueError::new_err("no such column"));
+        }
+        Ok(())
+    }
+
+    /// That `fit` may be the one on so many `columns`, and that any `origin` is a row.
+    pub fn check_fit(
+        &self,
+        fit: &PySolution,
+        columns: usize,
+        origin: Option<&[f64]>,
+    ) -> PyResult<()> {
+        let is_row = |origin: &[f64]| origin.len() == self.0.predictors();
+        if fit.0.factor.ncols() != columns || !origin.is_none_or(is_row) {
+            return Err(PyValueError::new_err("the fit is not of these columns"));
         }
         Ok(())
     }
@@ -112,41 +128,81 @@ impl PyStatistics {
         self.check_columns(&columns)?;
         let cost = columns.len().pow(3);
         let solution = run(&execution, cost, |job| self.0.solve(&columns, intercept, job))?;
-        Ok(PySolution::new(execution.py(), solution))
+        Ok(PySolution(solution))
+    }
+
+    /// The fields of the [`Aliasing`], if there is any.
+    fn aliasing<'py>(
+        &self,
+        py: Python<'py>,
+        fit: &PySolution,
+        columns: Vec<usize>,
+        intercept: bool,
+        origin: Option<Vec<f64>>,
+    ) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.check_columns(&columns)?;
+        self.check_fit(fit, columns.len(), origin.as_deref())?;
+        let fields = |Aliasing { columns, combinations, centre, spread }| {
+            let [centre, spread] = [centre, spread].map(|one| PyArray1::from_vec(py, one));
+            let combinations = matrix_to_numpy(py, combinations.as_ref());
+            (PyTuple::new(py, columns)?, combinations, centre, spread).into_pyobject(py)
+        };
+        let found =
+            py.detach(|| Aliasing::of(&self.0, &fit.0, &columns, intercept, origin.as_deref()))?;
+        found.map(fields).transpose()
     }
 }
 
-/// See [`Solution`]. `line` is the constant and then the coefficients, in double-double.
-#[pyclass(name = "Solution", module = "credibly._core", frozen, get_all)]
-pub struct PySolution {
-    line: Py<PyArray2<f64>>,
-    finite: bool,
-    kept: Vec<usize>,
-    factor: Py<PyArray2<f64>>,
-    root: Py<PyArray2<f64>>,
-    dependencies: Py<PyArray2<f64>>,
-    unit_errors: Py<PyArray1<f64>>,
-    effects: Py<PyArray1<f64>>,
-    residual_norm: f64,
-    rounding_norm: f64,
-}
+/// See [`Solution`].
+#[pyclass(name = "Solution", module = "credibly._core", frozen)]
+pub struct PySolution(pub Solution);
 
+#[pymethods]
 impl PySolution {
-    fn new(py: Python<'_>, solution: Solution) -> Self {
-        let line = [&[solution.line.constant], &solution.line.coef[..]].concat();
-        let finite = solution.is_finite();
-        Self {
-            finite,
-            line: doubles_to_numpy(py, &line).unbind(),
-            kept: solution.kept,
-            factor: matrix_to_numpy(py, solution.factor.as_ref()).unbind(),
-            root: matrix_to_numpy(py, solution.root.as_ref()).unbind(),
-            dependencies: matrix_to_numpy(py, solution.dependencies.as_ref()).unbind(),
-            unit_errors: PyArray1::from_vec(py, solution.unit_errors).unbind(),
-            effects: PyArray1::from_vec(py, solution.effects).unbind(),
-            residual_norm: solution.residual_norm,
-            rounding_norm: solution.rounding_norm,
-        }
+    /// The constant and then the coefficients, in double-double.
+    #[getter]
+    fn line<'py>(&self, py: Python<'py>) -> Table<'py> {
+        line_to_numpy(py, &self.0.line)
+    }
+
+    #[getter]
+    fn finite(&self) -> bool {
+        self.0.is_finite()
+    }
+
+    #[getter]
+    fn kept(&self) -> &[usize] {
+        &self.0.kept
+    }
+
+    #[getter]
+    fn root<'py>(&self, py: Python<'py>) -> Table<'py> {
+        matrix_to_numpy(py, self.0.root.as_ref())
+    }
+
+    #[getter]
+    fn dependencies<'py>(&self, py: Python<'py>) -> Table<'py> {
+        matrix_to_numpy(py, self.0.dependencies.as_ref())
+    }
+
+    #[getter]
+    fn unit_errors<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        PyArray1::from_slice(py, &self.0.unit_errors)
+    }
+
+    #[getter]
+    fn effects<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        PyArray1::from_slice(py, &self.0.effects)
+    }
+
+    #[getter]
+    fn residual_norm(&self) -> f64 {
+        self.0.residual_norm
+    }
+
+    #[getter]
+    fn rounding_norm(&self) -> f64 {
+        self.0.rounding_norm
     }
 }
 
@@ -163,7 +219,7 @@ pub fn accumulate(
     let refinement = (found.refinement.double_products, found.refinement.refinements);
     Ok((
         PyStatistics(found.statistics),
-        PySolution::new(execution.py(), found.solution),
+        PySolution(found.solution),
         found.fingerprint.0,
         refinement,
     ))

@@ -2,15 +2,19 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
+use super::diagonal::{Diagonal, ParameterPrior};
 use super::mixtures::MIN_SPARE;
+use super::predict::Quantities;
 use super::quadrature::{Quadrature, maximise, spaced};
 use super::{largest, log_sum_exp, safe_norm};
-use crate::data::Predictors;
 use crate::error::Result;
 use crate::linear_map::LinearMap;
 use crate::numeric::dot;
 use crate::numeric::special::LOG_ROOT_TWO_PI;
 use crate::runtime::Job;
+use crate::statistics::{Solution, Statistics};
 
 /// The prior's scale stays within this factor, in logarithm, of where the data can notice it.
 const REACH: f64 = 14.0;
@@ -20,15 +24,20 @@ const GRID_POINTS: usize = 40;
 const FINENESS: usize = 1024;
 
 /// The evidence under a flat intercept, as a function of the logarithm of the ratio of the
-/// coefficients' prior scale to sigma. The response about the intercept has a norm of one.
+/// coefficients' prior scale to sigma. Inside, that ratio is in multiples of `unit`, and the
+/// response and sigma are in multiples of `size`.
+#[derive(Serialize, Deserialize)]
 pub struct Evidence {
-    /// As in [`Spectrum`](super::Spectrum), at a ratio of one.
-    pub strength: Vec<f64>,
-    pub signal: Vec<f64>,
+    /// At a ratio of one, with the signal in multiples of `size`.
+    diagonal: Diagonal,
+    unit: f64,
+    /// The norm of the response about any intercept.
+    size: f64,
     /// The square of what no column can fit.
-    pub rest: f64,
+    rest: f64,
     /// The rows, less any intercept.
-    pub count: f64,
+    count: f64,
+    weight: f64,
 }
 
 /// The fit at one ratio.
@@ -42,17 +51,51 @@ struct Fit {
 }
 
 pub struct Maximum {
-    pub ratio: f64,
+    /// Of the coefficients' prior.
+    pub scale: f64,
     pub sigma: f64,
-    /// Whether the evidence is as high at the least ratio, and at the greatest.
+    /// Whether the evidence is as high at the least scale, and at the greatest. Neither is if no
+    /// column varies.
     pub at_ends: [bool; 2],
 }
 
 impl Evidence {
+    /// `fit` is the least-squares fit on all the columns.
+    pub fn new(
+        statistics: &Statistics,
+        fit: &Solution,
+        intercept: bool,
+        job: &Job,
+    ) -> Result<Self> {
+        let (width, largest) = (statistics.predictors(), fit.factor.norm_max());
+        let unit = if largest > 0.0 { largest.recip() } else { 1.0 };
+        let mut priors = vec![ParameterPrior::Normal { loc: 0.0, scale: unit }; 1 + width];
+        priors[0] = if intercept { ParameterPrior::Flat } else { ParameterPrior::LeftOut };
+        let mut diagonal = Diagonal::independent(statistics, fit, &priors, vec![0.0; width], job)?;
+        let spectrum = &mut diagonal.spectrum;
+        let size = safe_norm(spectrum.signal.iter().copied()).hypot(fit.residual_norm);
+        spectrum.signal.iter_mut().for_each(|signal| *signal /= size);
+        let (rest, count) =
+            ((fit.residual_norm / size).powi(2), spectrum.count - f64::from(intercept));
+        Ok(Self { diagonal, unit, size, rest, count, weight: statistics.totals.weight.hi })
+    }
+
+    pub fn origin(&self) -> &[f64] {
+        &self.diagonal.origin
+    }
+
+    fn strength(&self) -> &[f64] {
+        &self.diagonal.spectrum.strength
+    }
+
+    fn signal(&self) -> &[f64] {
+        &self.diagonal.spectrum.signal
+    }
+
     fn ends(&self) -> [f64; 2] {
         let closeness = if self.rest > 0.0 { -0.5 * self.rest.ln() } else { 0.0 };
-        let logs = self.strength.iter().map(|strength| strength.ln());
-        let [high, low] = match self.strength.is_empty() {
+        let logs = self.strength().iter().map(|strength| strength.ln());
+        let [high, low] = match self.strength().is_empty() {
             true => [0.0; 2],
             false => [largest(logs.clone()), -largest(logs.map(|log| -log))],
         };
@@ -66,10 +109,10 @@ impl Evidence {
 
     fn at(&self, log_ratio: f64) -> Fit {
         let ratio = log_ratio.exp();
-        let gains = self.strength.iter().map(|strength| (ratio * strength).powi(2));
+        let gains = self.strength().iter().map(|strength| (ratio * strength).powi(2));
         let unfitted: Vec<f64> = gains.clone().map(|gain| 1.0 / (1.0 + gain)).collect();
         let misses =
-            unfitted.iter().zip(&self.signal).map(|(share, signal)| share * signal * signal);
+            unfitted.iter().zip(self.signal()).map(|(share, signal)| share * signal * signal);
         let squares = self.rest + misses.sum::<f64>();
         Fit { unfitted, squares, log_determinant: gains.map(f64::ln_1p).sum() }
     }
@@ -80,8 +123,10 @@ impl Evidence {
         -0.5 * (self.count * (fit.squares / self.count).ln() + fit.log_determinant)
     }
 
-    /// The maximum for `rows` rows, if the intercept's prior has this variance times their weight.
-    pub fn maximum(&self, rows: f64, intercept_variance: f64) -> Result<Maximum> {
+    /// The maximum, if the intercept has a prior of this scale about the response's mean.
+    pub fn maximum(&self, intercept_scale: f64) -> Result<Maximum> {
+        let rows = self.diagonal.spectrum.count;
+        let intercept_variance = (intercept_scale / self.size).powi(2) * self.weight;
         // The evidence may have several peaks, so a search along the ratio picks the start.
         let profile = |points: &[f64]| Ok(points.iter().map(|&x| self.profile(x)).collect());
         let ((peak, height), ends) = (maximise(&profile, &self.grid())?, self.ends());
@@ -92,7 +137,7 @@ impl Evidence {
         for _ in 0..if end == Some(1) { 0 } else { MAX_STEPS } {
             // MacKay's fixed point. Each direction counts as a parameter as far as the data fix it.
             let (mut fixed, mut squares, mut estimates) = (0.0, self.rest, Vec::new());
-            for (strength, signal) in self.strength.iter().zip(&self.signal) {
+            for (strength, signal) in self.strength().iter().zip(self.signal()) {
                 let gain = (ratio * strength).powi(2);
                 fixed += gain / (1.0 + gain);
                 squares += (signal / (1.0 + gain)).powi(2);
@@ -108,15 +153,18 @@ impl Evidence {
                 break;
             }
         }
-        Ok(Maximum { ratio, sigma: variance.sqrt(), at_ends })
+        let sigma = variance.sqrt() * self.size;
+        let at_ends = if self.strength().is_empty() { [false; 2] } else { at_ends };
+        Ok(Maximum { scale: self.unit * ratio * sigma, sigma, at_ends })
     }
 
-    /// The log of the evidence on average over both scales, as a share of that at `ratio` and `sigma`.
+    /// The log of the evidence on average over both scales, as a share of that at these.
     ///
     /// The spreads of the noise and of the linear predictor have Exponential priors, whose mean is
     /// the spread of the response.
-    pub fn log_occam_factor(&self, ratio: f64, sigma: f64) -> Result<f64> {
-        let strength = safe_norm(self.strength.iter().copied());
+    pub fn log_occam_factor(&self, scale: f64, sigma: f64) -> Result<f64> {
+        let (ratio, sigma) = (scale / (self.unit * sigma), sigma / self.size);
+        let strength = safe_norm(self.strength().iter().copied());
         let log_strength = if strength > 0.0 { strength.ln() } else { 0.0 };
         let log_likelihood = |fit: &Fit, log_sigma: f64| {
             let misfit = fit.squares * (-2.0 * log_sigma).exp();
@@ -140,28 +188,26 @@ impl Evidence {
     }
 
     /// Replaces `responses` by their log densities under the ratio and sigma that the other rows
-    /// would choose. `noise` is each row's multiple of sigma.
-    ///
-    /// `map` gives the fit without slopes, then the loadings on any flat direction and on the informed ones.
-    pub fn leave_out(
-        &self,
-        map: &LinearMap<'_>,
-        x: &Predictors<'_>,
-        noise: &[f64],
-        responses: &mut [f64],
-        job: &Job,
-    ) -> Result<()> {
+    /// would choose.
+    pub fn leave_out(&self, rows: &Quantities<'_>, responses: &mut [f64], job: &Job) -> Result<()> {
+        let Diagonal { spectrum, base, basis, origin } = &self.diagonal;
+        // The fit without slopes, then the loadings on any flat direction and on the informed ones.
+        let count = 1 + spectrum.flat + spectrum.strength.len();
+        let map = LinearMap::from_fn(count, base.len(), origin, |function, i| {
+            function.checked_sub(1).map_or(base[i], |j| basis[(i, j)] * self.size)
+        });
         job.begin("leaving out", responses.len());
-        map.fill(x, responses, job, |range, values, responses| {
-            let (flat, informed) = values[1..].split_at(values.len() - 1 - self.strength.len());
+        map.fill(&rows.x, responses, job, |range, values, responses| {
+            let (flat, informed) = values[1..].split_at(spectrum.flat);
             let mut fits = HashMap::new();
-            for (row, (y, noise)) in responses.iter_mut().zip(&noise[range]).enumerate() {
+            for (row, (y, index)) in responses.iter_mut().zip(range).enumerate() {
                 job.check()?;
-                let pairs = informed.iter().zip(&self.strength);
+                let (net, noise) = (*y - rows.offset[index], rows.noise[index] * self.size);
+                let pairs = informed.iter().zip(self.strength());
                 let scores: Vec<f64> =
                     pairs.map(|(one, strength)| one[row] / noise / strength).collect();
                 let spare = 1.0 - flat.iter().map(|one| (one[row] / noise).powi(2)).sum::<f64>();
-                *y = self.left_out((*y - values[0][row]) / noise, spare, &scores, &mut fits)
+                *y = self.left_out((net - values[0][row]) / noise, spare, &scores, &mut fits)
                     - noise.ln();
             }
             Ok(())
@@ -174,7 +220,7 @@ impl Evidence {
         // Rounding would pass for noise in a row that least squares fits exactly.
         let (least_residual, least_spare) = match spare - dot(scores, scores) {
             spare if spare < MIN_SPARE => (0.0, 0.0),
-            spare => (y - dot(scores, &self.signal), spare),
+            spare => (y - dot(scores, self.signal()), spare),
         };
         let (last, others) = ((GRID_POINTS - 1) * FINENESS, self.count - 1.0);
         let (mut step, mut points, mut best) =
@@ -187,7 +233,7 @@ impl Evidence {
                 });
                 let (mut residual, mut spare) = (least_residual, least_spare);
                 for ((score, signal), unfitted) in
-                    scores.iter().zip(&self.signal).zip(&fit.unfitted)
+                    scores.iter().zip(self.signal()).zip(&fit.unfitted)
                 {
                     residual += score * unfitted * signal;
                     spare += score * unfitted * score;

@@ -39,16 +39,11 @@ impl MeanField {
             if scaled {
                 fit.normals.sds.iter_mut().for_each(|sd| *sd *= fit.typical);
             }
-            let alone = Spectrum {
-                size: 0,
-                flat: 0,
-                strength: Vec::new(),
-                signal: Vec::new(),
-                residual_norm: spectrum.residual_norm.hypot(fit.expected_misfit(spectrum)),
-                count: spectrum.count + if scaled { spectrum.size as f64 } else { 0.0 },
-                log_constant: spectrum.log_constant,
-                student: None,
-            };
+            let alone = Spectrum::of_noise(
+                spectrum.residual_norm.hypot(fit.expected_misfit(spectrum)),
+                spectrum.count + if scaled { spectrum.size as f64 } else { 0.0 },
+                spectrum.log_constant,
+            );
             let sigma = SigmaPosterior::new(alone, prior.clone())?;
             fit.history.push(sigma.log_evidence() + fit.entropy_and_prior(spectrum));
             let change = sigma.mean_of(|sigma| (fit.typical / sigma).powi(2)).powf(-0.5);

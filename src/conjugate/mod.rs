@@ -1,12 +1,16 @@
-//! The Gaussian linear model's exact posterior, wherever it takes more than a closed formula.
+//! The Gaussian linear model's exact posterior.
 //!
 //! Given sigma, and the scale that makes a Student-t intercept Normal, the posterior is Normal.
 //! Quadrature over those two makes it a weighted set of Normal components.
 
 mod bracket;
 mod components;
+mod diagonal;
 mod evidence;
+mod exact;
 mod gauss;
+mod inverse_gamma;
+mod marginals;
 mod mean_field;
 mod mixtures;
 mod posterior;
@@ -15,15 +19,24 @@ mod quadrature;
 mod sigma;
 mod spectrum;
 mod student;
+mod svd;
 
+pub use diagonal::{Diagonal, ParameterPrior};
 pub use evidence::Evidence;
+pub use exact::{Exact, Noise, Variates};
 pub use gauss::Rule;
+pub use inverse_gamma::InverseGamma;
+pub use marginals::Students;
 pub use mean_field::MeanField;
-pub use posterior::{Posterior, Sigma};
 pub use predict::{Quantities, Query};
 pub use sigma::{SigmaPosterior, SigmaPrior};
-pub use spectrum::Spectrum;
-pub use student::StudentIntercept;
+
+/// The library's is several times slower, and is needed only near the ends of the range.
+#[inline]
+fn hypot(left: f64, right: f64) -> f64 {
+    let square = left * left + right * right;
+    if (1e-280..1e280).contains(&square) { square.sqrt() } else { left.hypot(right) }
+}
 
 /// The Euclidean norm of values whose squares need not be representable.
 fn safe_norm(values: impl Iterator<Item = f64> + Clone) -> f64 {

@@ -5,12 +5,13 @@ use std::sync::OnceLock;
 use faer::{Mat, Side};
 
 use super::components::Components;
+use super::diagonal::Diagonal;
 use super::gauss::Rule;
 use super::mean_field::MeanField;
 use super::sigma::SigmaPosterior;
 use super::spectrum::{Normals, Spectrum};
 use super::{position_of_largest, safe_norm};
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::numeric::dot;
 
 /// Running out of the Student-t prior's nodes is harmless at a sigma less probable than this.
@@ -21,7 +22,7 @@ pub enum Sigma {
     Unknown(Box<SigmaPosterior>),
 }
 
-/// The parameters are `base + basis * w`, for the spectrum's variables `w`.
+/// A [`Diagonal`] and the distribution of sigma.
 pub struct Posterior {
     pub spectrum: Spectrum,
     pub sigma: Sigma,
@@ -29,6 +30,7 @@ pub struct Posterior {
     pub mean_field: Option<MeanField>,
     pub(super) base: Vec<f64>,
     pub(super) basis: Mat<f64>,
+    pub(super) origin: Vec<f64>,
     /// Those for all purposes, and fewer for central quantiles.
     pub(super) components: [OnceLock<Components>; 2],
 }
@@ -90,14 +92,27 @@ pub(super) fn weighted_mean(vectors: &[Vec<f64>], weights: &[f64]) -> Vec<f64> {
 }
 
 impl Posterior {
-    pub fn new(
-        spectrum: Spectrum,
-        base: Vec<f64>,
-        basis: Mat<f64>,
-        sigma: Sigma,
-        mean_field: Option<MeanField>,
-    ) -> Self {
-        Self { spectrum, sigma, mean_field, base, basis, components: Default::default() }
+    /// It refuses a posterior that the quadrature cannot cover.
+    pub fn new(diagonal: Diagonal, sigma: Sigma, mean_field: Option<MeanField>) -> Result<Self> {
+        let (Diagonal { spectrum, base, basis, origin }, components) =
+            (diagonal, Default::default());
+        let posterior = Self { spectrum, sigma, mean_field, base, basis, origin, components };
+        let refusal = match &posterior.sigma {
+            Sigma::Unknown(sigma) if sigma.tail_power <= 1.0 => Refusal::ImproperSigma,
+            Sigma::Unknown(sigma) if sigma.is_diffuse => Refusal::DiffuseSigma,
+            _ if posterior.is_truncated() => Refusal::InterceptTooFar,
+            _ => return Ok(posterior),
+        };
+        Err(refusal.into())
+    }
+
+    pub fn diagonal(&self) -> Diagonal {
+        Diagonal {
+            spectrum: self.spectrum.clone(),
+            base: self.base.clone(),
+            basis: self.basis.clone(),
+            origin: self.origin.clone(),
+        }
     }
 
     pub fn log_evidence(&self) -> f64 {
@@ -154,7 +169,7 @@ impl Posterior {
     }
 
     /// Whether the intercept lies further out in its Student-t prior than the nodes reach.
-    pub fn is_truncated(&self) -> bool {
+    fn is_truncated(&self) -> bool {
         self.spectrum.student.as_ref().is_some_and(|student| {
             self.sigmas().iter().filter(|&(_, weight)| weight > NEGLIGIBLE).any(|(sigma, _)| {
                 let intercept = self.spectrum.intercept(student, sigma);

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use super::gauss::Rule;
+use super::predict::Query;
 use super::quadrature::{NEGLIGIBLE, Quadrature, maximise};
 use super::spectrum::Spectrum;
+use crate::distribution::Univariate;
 use crate::error::Result;
+use crate::runtime::Job;
 
 /// Distances from the first guess at log sigma, at which the search starts its panels.
 const REACH: [f64; 12] = [0., 1., 2., 4., 8., 16., 32., 64., 128., 192., 256., 320.];
@@ -23,6 +26,23 @@ pub struct SigmaPrior {
     pub quantiles: Vec<f64>,
     /// The density falls as sigma to minus this power.
     pub tail_power: f64,
+}
+
+impl SigmaPrior {
+    /// The probabilities of the `quantiles`.
+    pub const MARKS: [f64; 5] = [1e-9, 0.1, 0.5, 0.9, 1.0 - 1e-9];
+
+    /// `prior` must have no negative values.
+    pub fn of(prior: impl Univariate + 'static) -> Self {
+        Self {
+            support: prior.support(),
+            quantiles: Self::MARKS.map(|below| prior.quantile([below, 1.0 - below])).to_vec(),
+            tail_power: prior.tail_power(),
+            log_density: Arc::new(move |sigmas| {
+                Ok(sigmas.iter().map(|&sigma| prior.log_density(sigma)).collect())
+            }),
+        }
+    }
 }
 
 /// Likelihood times prior, as a function of `x = log(sigma) - log_unit`.
@@ -121,7 +141,7 @@ impl SigmaPosterior {
         (if_finite(2.0, mean), if_finite(3.0, sd))
     }
 
-    pub fn log_densities(&self, sigmas: &[f64]) -> Result<Vec<f64>> {
+    fn log_densities(&self, sigmas: &[f64]) -> Result<Vec<f64>> {
         let mut values = (self.joint.prior.log_density)(sigmas)?;
         for (value, &sigma) in values.iter_mut().zip(sigmas) {
             *value = match sigma > 0.0 && sigma < f64::INFINITY {
@@ -132,12 +152,32 @@ impl SigmaPosterior {
         Ok(values)
     }
 
-    pub fn cdf(&self, sigma: f64) -> f64 {
+    fn cdf(&self, sigma: f64) -> f64 {
         self.quadrature.cdf(sigma.max(0.0).ln() - self.joint.log_unit)
     }
 
     pub fn quantile(&self, probability: f64) -> f64 {
         self.joint.sigma(self.quadrature.quantile(probability))
+    }
+
+    pub fn support(&self) -> [f64; 2] {
+        self.joint.prior.support
+    }
+
+    /// Replaces `values` by the answers to a query for the cdf, quantiles or log densities there.
+    pub fn ask(&self, query: Query, values: &mut [f64], job: &Job) -> Result<()> {
+        let quantile = |probability: f64| match probability {
+            0.0 | 1.0 => self.support()[probability as usize],
+            _ => self.quantile(probability),
+        };
+        job.fill(values, |_, values| {
+            match query {
+                Query::Cdf => values.iter_mut().for_each(|value| *value = self.cdf(*value)),
+                Query::Quantile => values.iter_mut().for_each(|value| *value = quantile(*value)),
+                _ => values.copy_from_slice(&self.log_densities(values)?),
+            }
+            Ok(())
+        })
     }
 
     /// Sigma's own mode or, if `joint`, its value at the mode of all the parameters.

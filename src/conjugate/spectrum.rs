@@ -4,12 +4,14 @@
 //! direction with a proper prior, `w` is standard Normal a priori and the data say that
 //! `signal = strength * w + noise`. Along a flat one, `w` is the noise itself.
 
-use super::safe_norm;
+use serde::{Deserialize, Serialize};
+
 use super::student::{Intercept, MIN_GAIN, StudentIntercept};
+use super::{hypot, safe_norm};
 use crate::numeric::special::LOG_ROOT_TWO_PI;
 
 /// The variables are the flat ones, then those that the data inform, then the rest.
-#[derive(Clone)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Spectrum {
     pub size: usize,
     pub flat: usize,
@@ -32,14 +34,12 @@ pub struct Normals {
     pub sds: Vec<f64>,
 }
 
-/// The library's is several times slower, and is needed only near the ends of the range.
-#[inline]
-fn hypot(left: f64, right: f64) -> f64 {
-    let square = left * left + right * right;
-    if (1e-280..1e280).contains(&square) { square.sqrt() } else { left.hypot(right) }
-}
-
 impl Spectrum {
+    /// That of a model with no parameter but sigma.
+    pub fn of_noise(residual_norm: f64, count: f64, log_constant: f64) -> Self {
+        Self { residual_norm, count, log_constant, ..Self::default() }
+    }
+
     /// Each informed direction's strength and signal, over the signal's standard deviation.
     fn standardised(&self, sigma: f64) -> impl Iterator<Item = (f64, f64, f64)> + Clone {
         self.strength.iter().zip(&self.signal).map(move |(&strength, &signal)| {

@@ -4,6 +4,10 @@
 //! variable. The trapezoid rule over that variable's logarithm converges geometrically. Each of its
 //! nodes changes the posterior under the unmultiplied prior by a term of rank one.
 
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
 use super::gauss::Rule;
 use super::{log_sum_exp, probabilities};
 
@@ -16,13 +20,13 @@ const MAX_MODE_STEPS: usize = 500;
 /// With less, the data say nothing of the intercept.
 pub const MIN_GAIN: f64 = 1e-290;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct StudentIntercept {
     pub df: f64,
     /// The intercept, in scales from the prior's centre, is the product of this unit vector with `w`.
     pub direction: Vec<f64>,
-    /// Precisions and their log probabilities, from one upwards and then downwards.
-    nodes: [Vec<(f64, f64)>; 2],
+    #[serde(skip)]
+    nodes: OnceLock<[Vec<(f64, f64)>; 2]>,
 }
 
 /// The standardised intercept given sigma, under a standard Normal prior.
@@ -98,7 +102,12 @@ impl Scales {
 
 impl StudentIntercept {
     pub fn new(df: f64, direction: Vec<f64>) -> Self {
-        let half = 0.5 * df;
+        Self { df, direction, nodes: OnceLock::new() }
+    }
+
+    /// Precisions and their log probabilities, from one upwards and then downwards.
+    fn find_nodes(&self) -> [Vec<(f64, f64)>; 2] {
+        let half = 0.5 * self.df;
         let step = (0.6 / (half + 0.5).sqrt()).min(0.4);
         let constant = half * (half.ln() - 1.0) - libm::lgamma(half) + step.ln();
         let side = |first: usize, step: f64| {
@@ -107,7 +116,7 @@ impl StudentIntercept {
                 .map(|log| (log.exp(), constant + half * (log - log.exp_m1())))
                 .collect()
         };
-        Self { df, direction, nodes: [side(0, step), side(1, -step)] }
+        [side(0, step), side(1, -step)]
     }
 
     /// With `for_variance`, also the precisions on which only the intercept's variance rests.
@@ -119,7 +128,8 @@ impl StudentIntercept {
             truncated: false,
         };
         let (mut top, mut top_spread) = (f64::NEG_INFINITY, f64::NEG_INFINITY);
-        for (nodes, rising) in self.nodes.iter().zip([true, false]) {
+        let sides = self.nodes.get_or_init(|| self.find_nodes());
+        for (nodes, rising) in sides.iter().zip([true, false]) {
             for (index, &(precision, log_prior)) in nodes.iter().enumerate() {
                 let divisor = intercept.divisor(precision);
                 let ceiling = log_prior + 0.5 * (precision / divisor).ln();

@@ -72,6 +72,12 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    /// `count` rows that are all `row`.
+    pub fn repeated(row: &'a [f64], count: usize) -> Self {
+        // SAFETY: every row is the slice.
+        unsafe { Self::from_raw(row.as_ptr().cast(), [count, row.len()], [0, 8], Element::F64) }
+    }
+
     pub fn without_rows(columns: usize) -> Self {
         Self::with_shape(&[], [0, columns])
     }

@@ -1,5 +1,6 @@
 //! The length of each row after a linear map: a prediction's standard error, or a row's leverage.
 
+use faer::MatRef;
 use pulp::Simd;
 
 use super::Predictors;
@@ -13,16 +14,20 @@ const UNCHECKED_LINES: usize = 64;
 /// Sums of squares between these have lost nothing to overflow or underflow.
 const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..1e280;
 
-/// For each row, the norm of the values of `lines`. Each line is its value at `origin`, and then
-/// its coefficients.
+/// For each row, the norm of the values of some lines. Each is a column of `root`: its value at
+/// `origin`, which may be left out if it is zero, and then its coefficients.
 pub fn row_norms(
-    lines: &[f64],
+    root: MatRef<'_, f64>,
     origin: &[f64],
     x: &Predictors<'_>,
     output: &mut [f64],
     job: &Job,
 ) -> Result<()> {
     let length = x.columns() + 1;
+    let padded = |line| {
+        std::iter::repeat_n(0.0, length - root.nrows()).chain(root.col(line).iter().copied())
+    };
+    let lines: Vec<f64> = (0..root.ncols()).flat_map(padded).collect();
     job.begin("measuring rows", output.len());
     job.fill(output, |span, output| {
         let mut panel = Panel::new(span.len().min(BLOCK_ROWS), x.columns());
@@ -74,8 +79,8 @@ mod tests {
     fn norms_hold_at_any_magnitude() {
         for unit in [1.0, 2f64.powi(700), 2f64.powi(-700)] {
             let (x, mut found) = (Predictors::Array(Matrix::from_rows(&[2.0, 1.0], 1)), [0.0; 2]);
-            let lines = [3.0 * unit, 0.0, 0.0, 4.0 * unit];
-            row_norms(&lines, &[1.0], &x, &mut found, &Job::sequential()).unwrap();
+            let root = faer::mat![[3.0 * unit, 0.0], [0.0, 4.0 * unit]];
+            row_norms(root.as_ref(), &[1.0], &x, &mut found, &Job::sequential()).unwrap();
             assert_eq!(found, [5.0 * unit, 3.0 * unit]);
         }
     }

@@ -53,10 +53,8 @@ impl Whitening {
         information: impl Fn(usize) -> f64,
         job: &Job,
     ) -> Result<Vec<f64>> {
-        let absent = (!self.intercept).then_some(0.0);
-        let lines = self.root.col_iter().flat_map(|k| absent.into_iter().chain(k.iter().copied()));
         let mut values = vec![0.0; rows.count()];
-        row_norms(&lines.collect::<Vec<_>>(), &self.origin, &rows.x, &mut values, job)?;
+        row_norms(self.root.as_ref(), &self.origin, &rows.x, &mut values, job)?;
         for (row, value) in values.iter_mut().enumerate() {
             *value = match (*value * information(row).sqrt()).powi(2) {
                 _ if rows.weight(row) == 0.0 => 0.0,

@@ -1,5 +1,6 @@
 //! The sufficient statistics of a Gaussian linear model: accumulate, merge, solve.
 
+mod design;
 mod merge;
 mod pass;
 mod refinement;

@@ -132,21 +132,24 @@ def test_threads_neighbours_layouts_and_pickling_change_no_bits(rng, options):
     assert_array_equal(answers(one, new[5:6]), expected[5:6])
 
 
-def test_a_large_frame_is_read_in_place(rng):
+def test_a_large_frame_predicts_as_an_array_does(rng):
     X, y = problem(rng, 50)
     post, new = cr.posterior(pd.DataFrame(X, columns=list("abc")), y), rng.normal(size=(60_000, 3))
     found = post.predictive(pd.DataFrame(new, columns=list("abc"))).interval()
     assert_array_equal(found[-9:], post.predictive(new[-9:]).interval())
 
 
-def test_rows_that_change_afterwards_give_no_wrong_answer(rng):
-    post = cr.posterior(*problem(rng, 50))
-    few, many = rng.normal(size=(5, 3)), rng.normal(size=(60_000, 3))
-    expected, copied, referred = (post.predictive(X) for X in (few.copy(), few, many))
-    few[0] = many[0] = 9
-    assert_array_equal(copied.interval(), expected.interval())
-    with pytest.raises(cr.InputError, match="new rows have changed"):
-        referred.interval()
+@pytest.mark.parametrize("rows", [5, 60_000])
+@pytest.mark.parametrize("frame", [False, True])
+@pytest.mark.parametrize("prior", [None, cr.NormalInverseGamma(0, 1, 2, 1)], ids=["mixed", "t"])
+def test_a_predictive_outlives_changes_to_its_rows(rng, rows, frame, prior):
+    post = cr.posterior(*problem(rng, 50), offset=rng.normal(size=50), prior=prior)
+    X, offset = np.asfortranarray(rng.normal(size=(rows, 3))), rng.normal(size=rows)
+    expected = post.predictive(X.copy(), offset=offset.copy())
+    found = post.predictive(pd.DataFrame(X, copy=False) if frame else X, offset=offset)
+    X[:], offset[:] = 9, 9
+    assert_array_equal(found.interval(), expected.interval())
+    assert_array_equal([found.mean, found.sd], [expected.mean, expected.sd])
 
 
 def test_rows_with_no_spread_or_no_bound(rng):

@@ -233,6 +233,34 @@ def test_priors_in_user_units_on_badly_scaled_columns(seed, columns, rows, one_s
     assert_allclose(post.sd, sd, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(40, 20), (12, 25)])
+def test_many_priors_that_differ_by_thirty_orders_of_magnitude(rng, rows, columns):
+    X, y = 2000 + rng.normal(size=(rows, columns)), rng.normal(size=rows)
+    scales = 10.0 ** rng.integers(-20, 11, columns + 1)
+    prior = cr.Prior(intercept=cr.Normal(0, scales[0]), coef=cr.Normal(0, scales[1:]), sigma=0.5)
+    post = cr.posterior(X, y, prior=prior)
+    mean, sd = oracles.known_noise_posterior(X, y, 0.5, np.zeros(columns + 1), scales)
+    assert np.max(np.abs(post.mean - mean) / sd) < 1e-8
+    assert_allclose(post.sd, sd, rtol=1e-8)
+
+
+def test_a_prior_too_wide_for_float64_is_refused(data):
+    with pytest.raises(cr.InputError, match="too large for these data"):
+        cr.posterior(1e10 * data[0], data[1], prior=cr.Prior(coef=cr.Normal(0, 1e300)))
+
+
+def test_a_model_that_leaves_out_all_but_sigma(rng):
+    y = rng.normal(size=9)
+    prior = cr.Prior(coef=cr.Flat(), sigma=cr.Flat())
+    with pytest.warns(cr.CrediblyWarning, match="aliased"):
+        post = cr.posterior(np.zeros(9), y, intercept=False, prior=prior, seed=0)
+    variance = stats.invgamma(4, scale=y @ y / 2)
+    assert_allclose(post.interval()[1] ** 2, variance.interval(0.95))
+    assert_allclose(post.cov, [[np.nan, np.nan], [np.nan, variance.mean() - post.mean[1] ** 2]])
+    assert stats.kstest(post.draws[..., 1].ravel() ** 2, variance.cdf).pvalue > 1e-4
+    assert_allclose(post.predictive([0]).sd, variance.mean() ** 0.5)
+
+
 def test_more_columns_than_rows_and_repeated_columns(rng):
     X, y = rng.normal(size=(8, 30)), rng.normal(size=8)
     X[:, 1] = X[:, 0]

@@ -1,126 +1,82 @@
-"""The distributions that the core's quadrature gives: of sigma, and of linear quantities."""
+"""The exact posterior's distributions: of sigma, of the other parameters, and of new rows."""
 
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from credibly import _core
-from credibly.conjugate.exact import Linear, Moments
 from credibly.distributions.base import Distribution
-from credibly.execution import Execution
+from credibly.distributions.real import Normal, StudentT
 from credibly.numeric import Array
-from credibly.options import tail_probability
+from credibly.options import fraction
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SigmaPosterior(Distribution):
-    """The posterior of sigma under any prior."""
+class Integrated(Distribution):
+    """A distribution that the core finds by quadrature."""
 
-    core: _core.MixedPosterior
+    exact: _core.Exact
+    subject: Any = None
+    """The parameters' positions, or the rows' predictors, offsets and noise, or None for sigma."""
+    shape: tuple[int, ...] = ()
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.shape
+
+    def _mean(self) -> Any:
+        return self.exact.moment(self.subject, sd=False).reshape(self.shape)
+
+    def _sd(self) -> Any:
+        return self.exact.moment(self.subject, sd=True).reshape(self.shape)
+
+    def _logpdf(self, x: Array) -> Any:
+        return self.exact.ask(self.subject, "logpdf", np.asarray(self._broadcast(x)))
+
+    def _cdf(self, x: Array) -> Any:
+        return self.exact.ask(self.subject, "cdf", np.asarray(self._broadcast(x)))
+
+    def _quantile(self, probability: Array) -> Any:
+        return self.exact.ask(self.subject, "quantile", np.asarray(self._broadcast(probability)))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SigmaPosterior(Integrated):
     prior: Distribution
-    execution: Execution
 
     def __repr__(self) -> str:
         return f"<posterior of sigma under {self.prior!r}>"
 
     @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
     def support(self) -> tuple[float, float]:
-        low, high = self.prior.support
-        return max(low, 0.0), high
+        return self.exact.sigma_range[0]
 
     @property
     def tail_power(self) -> float:
-        return self.core.sigma_moments()[2]
+        return self.exact.sigma_range[1]
 
     def _mode(self) -> Any:
-        return self.core.sigma_mode()
-
-    def _mean(self) -> Any:
-        return self.core.sigma_moments()[0]
-
-    def _sd(self) -> Any:
-        return self.core.sigma_moments()[1]
-
-    def _logpdf(self, x: Array) -> Any:
-        return self._ask("logpdf", x)
-
-    def _cdf(self, x: Array) -> Any:
-        return self._ask("cdf", x)
-
-    def _quantile(self, probability: Array) -> Any:
-        return self._with_ends(probability, self._ask("quantile", probability))
-
-    def _ask(self, query: str, x: Array) -> Array:
-        values = x.flatten()
-        self.core.describe_sigma(query, values, self.execution)
-        return values.reshape(x.shape)
+        return self.exact.sigma_mode()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class NormalMixture(Distribution):
-    """One for each quantity. The moments are given, because a few components would cut their
-    tails short."""
-
-    core: _core.MixedPosterior
-    moments: Moments
-    sigma: Distribution | float
-    linear: Linear
-
+class NormalMixture(Integrated):
     def __repr__(self) -> str:
-        return f"NormalMixture(batch_shape={self.batch_shape})"
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return self.linear.shape
+        return f"NormalMixture(batch_shape={self.shape})"
 
     def interval(self, level: float = 0.95) -> Array:
-        return self._ends("quantile", level)
+        ends = self.exact.intervals(self.subject, fraction("level", level), densest=False)
+        return ends.reshape(*self.shape, 2)
 
-    def _densest(self, level: float) -> tuple[Any, Any]:
-        ends = self._ends("hdi", level)
-        return ends[..., 0], ends[..., 1]
+    def _densest(self, level: float) -> Any:
+        return self.exact.intervals(self.subject, level, densest=True).reshape(*self.shape, 2).T
 
-    def _mean(self) -> Any:
-        return self._intact().at(self.moments.mean)
 
-    def _sd(self) -> Any:
-        linear, sigma, (_, root, _, unbounded) = self._intact(), self.sigma, self.moments
-        typical = np.hypot(sigma.mean, sigma.sd) if isinstance(sigma, Distribution) else sigma
-        sds = linear.spread(np.asarray(np.linalg.qr(root.T, mode="r")).T, typical)
-        return np.where(linear.spread(unbounded, 0.0) > 0, np.inf, sds) if unbounded.size else sds
-
-    def _logpdf(self, x: Array) -> Any:
-        return self._ask("logpdf", x)
-
-    def _cdf(self, x: Array) -> Any:
-        return self._ask("cdf", x)
-
-    def _quantile(self, probability: Array) -> Any:
-        return self._ask("quantile", probability)
-
-    def _intact(self) -> Linear:
-        if self.linear.source is not None:
-            self.linear.source.get("their distribution", "new rows")
-        return self.linear
-
-    def _ends(self, query: str, level: float) -> Array:
-        tail = tail_probability(level)
-        ends = np.tile([tail, 1 - tail], (len(self.linear.x), 1))
-        self.core.predict(query, self._intact(), ends, level)
-        return ends.reshape(*self.batch_shape, 2)
-
-    def _ask(self, query: str, x: Array) -> Array:
-        linear, values = self._intact(), self._broadcast(x)
-        if len(linear.x) == 1 and values.size > 1:
-            # The core is quickest across rows, so each value gets a row of its own.
-            rows = np.broadcast_to(linear.x[:1], (values.size, linear.x.shape[1]))
-            offset, noise = linear.offset.repeat(values.size), linear.noise.repeat(values.size)
-            linear = replace(linear, x=rows, offset=offset, noise=noise)
-        table = values.reshape(values.size // max(len(linear.x), 1), len(linear.x)).T.copy()
-        self.core.predict(query, linear, table)
-        return table.T.reshape(values.shape)
+def marginals(exact: _core.Exact, subject: Any, shape: tuple[int, ...]) -> Distribution:
+    """By name if they have a closed form."""
+    if (found := exact.closed_form(subject)) is None:
+        # It reads any rows at each question, and the caller may have changed them by then.
+        return NormalMixture(exact, deepcopy(subject), shape)
+    df, loc, scale = found[0], found[1].reshape(shape), found[2].reshape(shape)
+    return Normal.computed(loc, scale) if df == np.inf else StudentT.computed(df, loc, scale)

@@ -1,99 +1,21 @@
-"""Puts statistics and a prior together, and picks the exact posterior that fits them."""
-
-from functools import partial
-from typing import NamedTuple
+"""What a linear model's prior asks of its rows, and whether it has an exact posterior."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.conjugate.exact import Conjugate, Exact
-from credibly.conjugate.integrated import Mixed
-from credibly.conjugate.spectrum import Likelihood, Spectrum
 from credibly.data.rows import Rows
 from credibly.data.statistics import SufficientStatistics, Summarised, check_row_count, regress
 from credibly.distributions.base import Distribution
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.positive import Gamma, InverseGamma, RootInverseGamma
+from credibly.distributions.positive import Gamma, InverseGamma
 from credibly.distributions.real import Flat, Normal, Student
 from credibly.errors import InputError
-from credibly.execution import Execution, abandonable
-from credibly.model.design import Aliasing, Coordinates
+from credibly.execution import Execution
+from credibly.model.design import Aliasing
 from credibly.model.prior import Prior
-from credibly.numeric import Array
-
-QUICK_PARAMETERS = 200
-
-
-class Solved(NamedTuple):
-    exact: Exact
-    coordinates: Coordinates
-    aliasing: Aliasing | None
-    improper: tuple[str, ...]
-    """The parameters in the model that have a flat prior."""
-
-
-def solve(
-    data: Summarised, prior: Prior | NormalInverseGamma, intercept: bool, execution: Execution
-) -> Solved:
-    """The posterior under a prior that leaves nothing unset."""
-    statistics = data.statistics
-    width = len(statistics.names)
-    if isinstance(prior, Prior):
-        return _solve_independent(data, prior, intercept, execution)
-    coordinates = Coordinates(intercept, np.zeros(width))
-    mean, factor = prior.mean_and_factor(coordinates.size)
-    root = np.asarray(np.linalg.inv(factor.T), dtype=np.float64)
-    columns = list(range(width))
-    solution = regress(data, intercept, execution, columns)
-    likelihood = _likelihood(statistics, solution, columns, coordinates, mean)
-    spectrum = _diagonalise(likelihood, np.zeros(len(mean), dtype=bool), root)
-    exact = Conjugate(spectrum, RootInverseGamma(prior.shape, prior.scale))
-    return Solved(exact, coordinates, None, ())
-
-
-def _diagonalise(likelihood: Likelihood, flat: NDArray[np.bool_], prior_root: Array) -> Spectrum:
-    work = partial(Spectrum.of, likelihood, flat, prior_root)
-    return abandonable(work) if len(flat) > QUICK_PARAMETERS else work()
-
-
-def _solve_independent(
-    data: Summarised, prior: Prior, intercept: bool, execution: Execution
-) -> Solved:
-    statistics = data.statistics
-    coef = [one or Flat() for one in prior.for_columns(statistics.names, intercept)]
-    priors, names = coef, statistics.names
-    if intercept:
-        priors, names = [prior.intercept or Flat(), *coef], ("intercept", *names)
-    aliasing = flat_aliasing(data, prior, intercept, execution)
-    if aliasing is not None:
-        aliasing.announce(statistics.names)
-    columns = [j for j in range(len(coef)) if aliasing is None or j not in aliasing.columns]
-    columns.sort(key=lambda column: not isinstance(coef[column], Flat))
-    present = np.isin(np.arange(len(priors)) - intercept, [-1, *columns])
-    flat = present & [isinstance(one, Flat) for one in priors]
-    centre = np.array([getattr(one, "loc", 0.0) for one in priors])
-    origin = prior.origin(statistics.names)
-    if intercept and flat[0]:
-        origin, centre[0] = statistics.means[:-1], statistics.means[-1]
-    coordinates = Coordinates(intercept, origin)
-
-    solution = regress(data, intercept, execution, columns)
-    likelihood = _likelihood(statistics, solution, columns, coordinates, centre)
-    sigma = prior.sigma or Flat()
-    check_noise(data, solution, intercept, sigma)
-    scales = np.array([getattr(one, "scale", 0.0) for one in priors])
-    spectrum = _diagonalise(likelihood, flat, np.diag(scales)[:, scales > 0])
-    student = prior.intercept if isinstance(prior.intercept, Student) else None
-    improper = [name for name, is_flat in zip(names, flat, strict=True) if is_flat]
-    if isinstance(sigma, Flat):
-        improper.append("sigma")
-    exact = Mixed(spectrum, sigma, execution, student)
-    return Solved(exact, coordinates, aliasing, tuple(improper))
 
 
 def has_exact(prior: Prior | NormalInverseGamma, names: tuple[str, ...], intercept: bool) -> bool:
-    """Whether `solve` takes this prior."""
     return isinstance(prior, NormalInverseGamma) or (
         prior.penalty is None
         and isinstance(prior.intercept, Normal | Flat | Student | None)
@@ -117,36 +39,14 @@ def check_rows_for(prior: Prior, statistics: SufficientStatistics, intercept: bo
 def flat_aliasing(
     data: Summarised, prior: Prior, intercept: bool, execution: Execution
 ) -> Aliasing | None:
-    """The columns with a flat prior that the data cannot tell apart."""
-    statistics = data.statistics
-    flat = _flat_columns(prior, statistics.names, intercept)
-    if not flat:
+    """The columns with a flat prior that the data cannot tell apart. If the intercept has a proper
+    prior, one of them may stand in for it."""
+    names, sums = data.statistics.names, data.statistics.sums
+    if not (flat := _flat_columns(prior, names, intercept)):
         return None
-    proper_intercept = intercept and not isinstance(prior.intercept, Flat)
-    origin = prior.origin(statistics.names) if proper_intercept else None
-    solution = regress(data, intercept, execution, flat)
-    return Aliasing.of(statistics, solution, flat, intercept, origin)
-
-
-def _likelihood(
-    statistics: SufficientStatistics,
-    solution: _core.Solution,
-    columns: list[int],
-    coordinates: Coordinates,
-    centre: Array,
-) -> Likelihood:
-    """The least-squares form of the rows. With an intercept, its first row is their mean."""
-    sums, first = statistics.sums, int(coordinates.intercept)
-    factor = np.zeros((first + len(solution.factor), coordinates.size))
-    factor[first:, first + np.array(columns, dtype=np.intp)] = solution.factor
-    target = solution.effects - factor[first:] @ centre
-    if coordinates.intercept:
-        high, low = sums.means.T
-        gaps = (high - [*coordinates.origin, centre[0]]) + low
-        root_weight = np.sqrt(sums.weight)
-        factor[0] = root_weight * np.concatenate([[1.0], gaps[:-1]])
-        target = np.concatenate([[root_weight * (gaps[-1] - gaps[:-1] @ centre[1:])], target])
-    return Likelihood(factor, target, centre, solution.residual_norm, sums.count, sums.log_weight)
+    origin = prior.origin(names) if intercept and not isinstance(prior.intercept, Flat) else None
+    fields = sums.aliasing(regress(data, intercept, execution, flat), flat, intercept, origin)
+    return None if fields is None else Aliasing(*fields)
 
 
 def _noise_free_spare(data: Summarised, solution: _core.Solution, intercept: bool) -> int:
