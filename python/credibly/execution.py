@@ -58,9 +58,8 @@ class Execution:
                 yield part
 
     def progress_bar(self) -> "ProgressBar":
-        return ProgressBar(
-            False if self.is_confined else self.progress, self.started or time.monotonic()
-        )
+        wanted = False if self.is_confined else self.progress
+        return ProgressBar(wanted, self.started or time.monotonic())
 
 
 class ProgressBar:

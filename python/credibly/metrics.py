@@ -18,7 +18,7 @@ from credibly.types import Collection
 __all__ = ["accuracy", "correlation", "log_loss", "mae", "mse", "r_squared", "rmse", "rss"]
 
 Vector = ArrayLike | Collection
-# The observed values, the predicted ones and the weights.
+ARGUMENTS = "observed", "predicted", "weights"
 Given = tuple[Any, Any, Any]
 
 
@@ -34,7 +34,7 @@ def _reduce(function: Callable[[Given], Any], given: Given, combine: Any = opera
         return function(given)
     from credibly.interop.dask.graph import Split, matched, tree
 
-    split = Split.of(matched(dict(zip(("observed", "predicted", "weights"), given, strict=True))))
+    split = Split.of(matched(dict(zip(ARGUMENTS, given, strict=True))))
     each = split.map(lambda part: function((part["observed"], part["predicted"], part["weights"])))
     return tree(each, combine).compute()
 
@@ -43,12 +43,8 @@ def _read(given: Given) -> Values:
     """The three as float64, without the rows of weight zero."""
     if isinstance(given, Values):
         return given
-    named = zip(("observed", "predicted", "weights"), given, strict=True)
-    tables = {
-        label: read_vector(value, label)
-        for label, value in named
-        if value is not None or label != "weights"
-    }
+    labels = ("observed", "predicted") if given[2] is None else ARGUMENTS
+    tables = {label: read_vector(one, label) for label, one in zip(labels, given, strict=False)}
     check_aligned(tables)
     arrays = {label: table.values.astype(np.float64) for label, table in tables.items()}
     weights = arrays.pop("weights", np.ones(len(arrays["observed"])))
@@ -100,7 +96,7 @@ def _deviations(given: Given, side: int, score: str) -> Callable[[Array, Array],
     first = _reduce(lambda part: _read(part)[side].max(initial=-np.inf), given, max)
     mean = _mean(lambda *both: both[side] - first, given)
     if not mean:
-        label = ("observed", "predicted")[side]
+        label = ARGUMENTS[side]
         raise UndefinedError(f"{score} is undefined, because the {label} values are all equal.")
     return lambda *both: both[side] - first - mean
 

@@ -1,6 +1,6 @@
 """Checks of the arguments that are not data."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 
 import numpy as np
@@ -12,6 +12,12 @@ def choice(name: str, value: object, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
     return value
+
+
+def check_predictors(subject: str, given: Iterable[str], names: Sequence[str]) -> None:
+    if unknown := set(given) - set(names):
+        name, known = min(unknown, key=str), f"They are {names!r:.300}."
+        raise InputError(f"{subject} names {name!r}, which is no predictor. {known}")
 
 
 def flag(name: str, value: object) -> bool:

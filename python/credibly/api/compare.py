@@ -44,9 +44,7 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
         )
     for name, model in models.items():
         if not isinstance(model, Posterior):
-            raise InputError(
-                f"{name!r} is {model!r:.80}, and compare takes what posterior() returns."
-            )
+            raise InputError(f"{name!r} is {model!r:.80}, and compare takes only posteriors.")
     (first, expected), *others = ((name, _target(model)) for name, model in models.items())
     for name, found in others:
         for key, cause in DIFFERENCES.items():
@@ -61,16 +59,13 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
     evidence, reason = np.full((2, len(ranked)), np.nan), None
     for place, name in enumerate(ranked):
         try:
-            evidence[:, place] = (
-                models[name].comparable_log_evidence,
-                models[name].log_evidence_error,
-            )
+            evidence[0, place] = models[name].comparable_log_evidence
+            evidence[1, place] = models[name].log_evidence_error
         except UndefinedError as error:
             reason = reason or f"In {name!r}: {error}"
     values, errors = read_only(evidence)
-    return Comparison(
-        tuple(map(str, ranked)), tuple(loos[name] for name in ranked), values, errors, reason
-    )
+    names, scores = tuple(map(str, ranked)), tuple(loos[name] for name in ranked)
+    return Comparison(names, scores, values, errors, reason)
 
 
 DIFFERENCES = {

@@ -93,7 +93,9 @@ def _check_regression(result: Any) -> None:
 
 def _check_statistics(statistics: internal.SufficientStatistics) -> None:
     schema = statistics.schema
-    if {len(statistics.means) - 1, len(schema.names), _check_terms(schema)} != {schema.width}:
+    # The width comes first, since the names of a huge one would fill the memory.
+    has_its_width = len(statistics.means) - 1 == schema.width
+    if not (has_its_width and len(schema.names) == _check_terms(schema) == schema.width):
         raise InputError("Its columns do not match its numbers.")
 
 

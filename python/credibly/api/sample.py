@@ -99,21 +99,17 @@ def sample(
     array([3.])
     """
     layout, starts = read_starts(init, names)
-    options = SamplerOptions.read(
-        "auto", max(USUAL_CHAINS, len(starts)) if chains is None else chains, draws, seed, check
-    )
-    if options.chains < len(starts):
-        raise InputError(
-            f"init has {len(starts)} starts, but there would be {counted(options.chains, 'chain')}."
-        )
+    chains = max(USUAL_CHAINS, len(starts)) if chains is None else chains
+    options = SamplerOptions.read("auto", chains, draws, seed, check)
+    if (count := len(starts)) > chains:
+        raise InputError(f"init has {count} starts, but there would be {counted(chains, 'chain')}.")
     size, execution = len(layout.names), Execution(threads, progress)
     check_draw_count(options.chains * options.draws * size)
     density = Density.read(log_density, gradient, flag("vectorized", vectorized), layout, bounds)
     run = density.sample(starts, proposal, options, execution.timed())
     diagnostics = Diagnostics.of_run(layout.names, list(range(size)), run)
-    found = Chains(
-        run.draws, diagnostics, tuple(density.bounds), np.full(size, np.inf), np.zeros(size)
-    )
+    unknown_tails = np.full(size, np.inf), np.zeros(size)
+    found = Chains(run.draws, diagnostics, tuple(density.bounds), *unknown_tails)
     result = Samples(found, layout, density.at(run.draws[0, 0]), density, execution)
     if options.check:
         hint = ", give a gradient," if gradient is None and proposal is None else ""

@@ -92,14 +92,9 @@ def _merged_counts(first: Found, second: Found) -> Found:
 
 
 def _with_kinds(schema: Schema, found: Found, roles: list[str]) -> Schema:
-    kinds = {
-        role: tuple(
-            one.kind(place) if isinstance(one, LevelCounts) else one
-            for (owner, place), one in found.items()
-            if owner == role
-        )
-        for role in roles
-    }
+    kinds: dict[str, tuple[Kind, ...]] = dict.fromkeys(roles, ())
+    for (role, place), one in found.items():
+        kinds[role] += (one.kind(place) if isinstance(one, LevelCounts) else one,)
     derived = {role: Derived(one.value, kinds.get(role)) for role, one in schema.derived.items()}
     for role, one in derived.items():
         if role in kinds and one.value.tree.column is not None and kinds[role][0].name == LABELS:

@@ -25,9 +25,8 @@ def read_new_rows(schema: Schema, x: Any, linear: bool = False, **side: Any) -> 
     If they are for a `linear` function, a bad predictor shows in its value, which saves a pass.
     """
     tables, frame = read_tables(schema, x, side)
-    x, offset, weights, trials = _checked(
-        schema, tables, linear and not (schema.kinds or schema.expansion)
-    )
+    trust_x = linear and not (schema.kinds or schema.expansion)
+    x, offset, weights, trials = _checked(schema, tables, trust_x)
     if (found := tables["X"].kinds) is not None:
         recode(x, schema.given.names, found, schema.input_kinds, True, schema.label)
     if "offset" in side and (derived := schema.derived_offset) is not None:
@@ -70,9 +69,8 @@ def _checked(schema: Schema, tables: dict[str, Table], trust_x: bool = False) ->
     for label, table in tables.items():
         if not (trust_x and label == "X"):
             place = schema.label if label == "X" else label
-            check_finite(
-                table.values, place, table.names or schema.given.columns, advice=ROW_ADVICE
-            )
+            names = table.names or schema.given.columns
+            check_finite(table.values, place, names, advice=ROW_ADVICE)
     rows = NewRows(**{label.lower(): table.values for label, table in tables.items()})
     if rows.weights is not None and (row := first_true(rows.weights <= 0)) is not None:
         raise InputError(f"The weight of new row {row} is a precision, so it must be positive.")

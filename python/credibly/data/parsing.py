@@ -163,12 +163,10 @@ def _rows(schema: Schema, tables: dict[str, Table], owned_bytes: int, copy_x: bo
         schema = Schema(**vars(schema) | found)
     # Views of our own keep their shapes if the caller reshapes the originals.
     small = tables["X"].values.nbytes + tables["y"].values.nbytes <= owned_bytes
-    arrays: dict[str, Any] = {
-        label.lower(): one.values.copy()
-        if small or (copy_x and label == "X")
-        else one.values.view()
-        for label, one in tables.items()
-    }
+    arrays: dict[str, Any] = {}
+    for label, table in tables.items():
+        is_copied = small or (copy_x and label == "X")
+        arrays[label.lower()] = table.values.copy() if is_copied else table.values.view()
     if "cluster" in tables:
         arrays["groups"] = tables["cluster"].found[0]
     return Rows(schema, **arrays)

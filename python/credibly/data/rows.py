@@ -189,9 +189,8 @@ class Rows:
         """With one less of the equal rows that `row` stands for."""
         fewer = filled(self.frequencies, 1.0, len(self))
         fewer[row] -= 1
-        return replace(
-            self, weights=filled(self.single_weights, 1.0, len(self)) * fewer, frequencies=fewer
-        )
+        weights = filled(self.single_weights, 1.0, len(self)) * fewer
+        return replace(self, weights=weights, frequencies=fewer)
 
     def leaving_out(self, chosen: NDArray[np.bool_]) -> "Rows":
         """With weight zero in some rows."""
@@ -209,9 +208,7 @@ class Rows:
             parts = [(getattr(rows, name), len(rows)) for rows in (self, *more)]
             if all(values is None for values, _ in parts):
                 return None
-            return np.concatenate(
-                [np.full(n, absent) if values is None else values for values, n in parts]
-            )
+            return np.concatenate([np.full(n, absent) if one is None else one for one, n in parts])
 
         schema = replace(self.schema, weighted=any(rows.schema.weighted for rows in (self, *more)))
         names = "x", "y", "weights", "offset", "trials", "given", "frequencies"

@@ -62,9 +62,8 @@ class Schema:
         return replace(self, width=len(inputs), columns=columns, expansion=None)
 
     def expanded(self, expansion: Expansion) -> "Schema":
-        return replace(
-            self, width=len(expansion.names), columns=expansion.names, expansion=expansion
-        )
+        names = expansion.names
+        return replace(self, width=len(names), columns=names, expansion=expansion)
 
     def expand(self, given: Array, mask: Any = True) -> Array:
         """The model's columns, from predictors whose labels are positions among their levels."""

@@ -87,11 +87,8 @@ class SufficientStatistics:
             if lone := set(first.columns) - set(second.columns):
                 raise InputError(f"Only one of the statistics has a column {min(lone)!r}.")
             sums = sums.reordered([second.columns.index(name) for name in first.columns])
-        schema = replace(
-            first,
-            columns=first.columns or second.columns,
-            weighted=first.weighted or second.weighted,
-        )
+        weighted = first.weighted or second.weighted
+        schema = replace(first, columns=first.columns or second.columns, weighted=weighted)
         return type(self)(self.sums.merge(sums), schema, self.n_dropped + other.n_dropped)
 
     def with_columns_of(self, schema: Schema) -> "SufficientStatistics":

@@ -81,11 +81,8 @@ def _grown_kind(kind: Kind, found: Kind | Labels, codes: Array, mask: Any, place
 
 def _factor_of(tree: Tree, factors: list[Factor]) -> Factor:
     """The one that a formula's factor was learnt as, with its baseline if it has one anywhere."""
-    found = [
-        one
-        for one in factors
-        if one.value.text == tree.value_text and isinstance(one.coding, CODINGS[tree.function])
-    ]
+    of_value = [one for one in factors if one.value.text == tree.value_text]
+    found = [one for one in of_value if isinstance(one.coding, CODINGS[tree.function])]
     return min(found, key=lambda one: getattr(one.coding, "baseline", None) is None)
 
 
@@ -96,14 +93,13 @@ def _grown_levels(
     if not (new := np.unique(values[~old.covers(values)])).size:
         return old
     reference = old.levels[old.baseline or 0]
-    grown = Dummies.learn(np.append(old.values, new), kind, tree, reference=reference)
+    values = np.append(old.values, new)
+    grown = Dummies.learn(values, kind, tree, reference=reference)
     if "levels" in tree.options or kind is None or not kind.levels:
         return grown
     for order in list(map(label_text, declared)), sorted(grown.levels):
         if {*grown.levels} <= {*order} and sorted(old.levels, key=order.index) == [*old.levels]:
-            return Dummies.learn(
-                np.array(grown.values), kind, tree, reference=reference, levels=order
-            )
+            return Dummies.learn(values, kind, tree, reference=reference, levels=order)
     return grown
 
 

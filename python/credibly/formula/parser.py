@@ -1,7 +1,7 @@
 """Reads a formula into its terms. formulaic does the algebra, and never sees a name or a value."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -25,21 +25,11 @@ class _Bounded(DefaultOperatorResolver):
 
     @property
     def operators(self) -> list[Operator]:
-        return [
-            Operator(
-                one.symbol,
-                arity=one.arity,
-                precedence=one.precedence,
-                associativity=one.associativity,
-                to_terms=_bounded(one),
-            )
-            if one.symbol in ("*", ":", "**")
-            else one
-            for one in super().operators
-        ]
+        products = "*", ":", "**"
+        return [_bounded(one) if one.symbol in products else one for one in super().operators]
 
 
-def _bounded(operator: Operator) -> Callable[[Any, Any], Any]:
+def _bounded(operator: Operator) -> Operator:
     def to_terms(left: Any, right: Any) -> Any:
         sizes = [len(left), len(right)]
         if operator.symbol == "**":
@@ -58,7 +48,8 @@ def _bounded(operator: Operator) -> Callable[[Any, Any], Any]:
         _check_count(len(terms))
         return terms
 
-    return to_terms
+    syntax = {name: getattr(operator, name) for name in ("arity", "precedence", "associativity")}
+    return Operator(operator.symbol, to_terms=to_terms, **syntax)
 
 
 def _check_count(terms: int) -> None:
@@ -175,13 +166,12 @@ class Formula:
             pd.DataFrame(columns), output="numpy"
         )
         by_key = {key: one for one, key in keys.items()}
-        return [
-            [
-                [(by_key[one.factor.expr], one.reduced) for one in part.factors]
-                for part in term.scoped_terms
-            ]
-            for term in matrix.model_spec.structure[intercept:]
-        ]
+
+        def product(part: Any) -> list[tuple[Tree, bool]]:
+            return [(by_key[one.factor.expr], one.reduced) for one in part.factors]
+
+        terms = matrix.model_spec.structure[intercept:]
+        return [list(map(product, term.scoped_terms)) for term in terms]
 
 
 def _has_intercept(hidden: str) -> bool:

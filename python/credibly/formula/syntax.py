@@ -223,9 +223,8 @@ class Tree:
         node = self.root
         while isinstance(node, ast.Call) and _called(node) == "I":
             node = node.args[0]
-        return isinstance(node, ast.Compare | ast.BoolOp) or isinstance(
-            getattr(node, "op", None), ast.Not
-        )
+        is_negation = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)
+        return is_negation or isinstance(node, ast.Compare | ast.BoolOp)
 
     def _refusal(self, node: ast.AST, reason: str = "is not allowed in a formula") -> InputError:
         part = self.words.show(ast.unparse(node))
@@ -270,19 +269,14 @@ class Tree:
 
     def _options(self, call: ast.Call) -> dict[str, Any]:
         allowed = OUTERMOST[_called(call)]
-        given = [
-            *zip(allowed, call.args[1:], strict=False),
-            *((k.arg, k.value) for k in call.keywords),
-        ]
-        if (
-            not 1 <= len(call.args) <= 1 + len(allowed)
-            or len(dict(given)) < len(given)
-            or (dict(given).keys() - allowed)
-        ):
-            raise self._refusal(
-                call, f"must have the arguments ({', '.join(['values', *allowed])})"
-            )
-        return {str(name): self.literal(value, name == "reference") for name, value in given}
+        given = dict(zip(allowed, call.args[1:], strict=False))
+        given |= {str(one.arg): one.value for one in call.keywords}
+        # An option that is given twice, or a spare one, leaves fewer names than arguments.
+        count = len(call.args) - 1 + len(call.keywords)
+        if not call.args or len(given) < count or given.keys() - allowed:
+            expected = ", ".join(["values", *allowed])
+            raise self._refusal(call, f"must have the arguments ({expected})")
+        return {name: self.literal(value, name == "reference") for name, value in given.items()}
 
     def literal(self, node: ast.expr, reference: bool = False) -> Any:
         match node:

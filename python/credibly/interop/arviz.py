@@ -52,11 +52,9 @@ def _response_name(result: "Posterior") -> str:
 def from_samples(samples: "Samples", layout: Layout) -> Any:
     draws = samples.draws.copy()
     stats = _sample_stats(samples)
-    variables = (
-        dict(zip(layout.names, np.moveaxis(draws, -1, 0), strict=True))
-        if layout.shapes is None
-        else layout.unpack(draws)
-    )
+    variables = layout.unpack(draws)
+    if layout.shapes is None:
+        variables = dict(zip(layout.names, np.moveaxis(draws, -1, 0), strict=True))
     # xarray keeps these for itself, but any text can be a coordinate.
     if any(name in RESERVED or "/" in name for name in variables):
         coords = {"parameter": list(layout.names)}
@@ -75,10 +73,8 @@ def from_posterior(result: "Posterior", pointwise: bool | None, seed: int) -> An
     groups: dict[str, dict[str, Any]] = {"posterior": posterior} | _sample_stats(result)
     dims, coords = {"coef": ["term"]}, dict[str, Any](term=[result.names[j] for j in columns])
     if _wants_rows(result, pointwise):
-        (rows, every), name = (
-            result.model.every_row("to_arviz(pointwise=True)"),
-            _response_name(result),
-        )
+        rows, every = result.model.every_row("to_arviz(pointwise=True)")
+        name = _response_name(result)
         coords["row"] = every if rows.frequencies is None else np.arange(len(every))
         dims[name] = ["row"]
         new, y = rows.as_new(every), rows.y[every].astype(np.float64)

@@ -91,9 +91,8 @@ def read(path: str | os.PathLike[str], check: Callable[[Any], None]) -> Any:
     with open(path, "rb") as file:
         # The name of a zip's first member starts at its byte 30.
         start = file.read(30 + len(DOCUMENT))
-        if not (
-            start.startswith(b"PK\3\4"[: len(start)]) and DOCUMENT.encode().startswith(start[30:])
-        ):
+        is_zip = start.startswith(b"PK\3\4"[: len(start)])
+        if not (is_zip and DOCUMENT.encode().startswith(start[30:])):
             raise FileError(f"{name} was not saved by credibly.")
         try:
             result = _read(file, name)

@@ -120,9 +120,8 @@ def _conforms(value: Any, hint: Any) -> bool:
     if origin in (Union, UnionType):
         return any(_conforms(value, part) for part in parts)
     if origin is tuple and parts[-1] is not Ellipsis:
-        return (
-            type(value) is tuple and len(value) == len(parts) and all(map(_conforms, value, parts))
-        )
+        has_length = type(value) is tuple and len(value) == len(parts)
+        return has_length and all(map(_conforms, value, parts))
     if origin in (tuple, list):
         return isinstance(value, tuple | list) and all(_conforms(item, parts[0]) for item in value)
     if origin is get_origin(Array):

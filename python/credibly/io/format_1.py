@@ -130,24 +130,18 @@ def _prior_of_fit(old: Document, size: int) -> Document:
     """Format 1 holds a fit's priors only as shapes and bounds."""
     problem, values = old["estimate"]["problem"], dict(old["auxiliaries"]["value"])
     parameters, auxiliaries = problem["parameters"], {}
-    for name, parameter in zip(values, parameters[size:], strict=False):
+    named = dict(zip(values, parameters[size:], strict=False))
+    for name, parameter in named.items():
         is_known = parameter["low"] == parameter["high"] == values[name]
         # Bounds alone may be those of the search, unless nothing else makes the fit a mode.
         if is_known or parameter["shape"] != "flat":
             auxiliaries[name] = values[name] if is_known else _distribution(parameter)
     intercept, *coef = map(_distribution, parameters[:size])
-    kinds = {
-        one["type"] for one in (intercept, *coef, *auxiliaries.values()) if isinstance(one, dict)
-    }
-    if old["penalised"] and kinds == {"flat"}:
-        name, parameter = next(
-            one for one in zip(values, parameters[size:], strict=False) if one[0] not in auxiliaries
-        )
-        auxiliaries[name] = {
-            "type": "uniform",
-            "low": 0.0,
-            "high": min(_number(parameter["high"]), 1e300),
-        }
+    priors = [one for one in (intercept, *coef, *auxiliaries.values()) if isinstance(one, dict)]
+    if old["penalised"] and all(one["type"] == "flat" for one in priors):
+        name = next(name for name in named if name not in auxiliaries)
+        high = min(_number(named[name]["high"]), 1e300)
+        auxiliaries[name] = {"type": "uniform", "low": 0.0, "high": high}
     has_intercept = old["has_intercept"]
     origin = problem["origin"] if has_intercept and intercept["type"] != "flat" else None
     return {
@@ -162,22 +156,17 @@ def _prior_of_fit(old: Document, size: int) -> Document:
 
 def _distribution(parameter: Document) -> Document:
     low, high = _number(parameter["low"]), _number(parameter["high"])
+    bounds = {"low": low, "high": high}
     is_half = 0 <= low < high == inf
     match parameter["shape"], parameter["numbers"]:
         case "flat", _ if low == high or high - low == inf:
             return {"type": "flat"}
         case "flat", _:
-            return {"type": "uniform", "low": low, "high": high}
+            return {"type": "uniform", **bounds}
         case "normal", [0, scale] if is_half:
             return {"type": "half_normal", "scale": scale}
         case "normal", [loc, scale] if high - low < inf:
-            return {
-                "type": "truncated_normal",
-                "loc": loc,
-                "scale": scale,
-                "low": low,
-                "high": high,
-            }
+            return {"type": "truncated_normal", "loc": loc, "scale": scale, **bounds}
         case "student", [df, 0, scale] if is_half:
             return {"type": "half_student_t", "df": df, "scale": scale}
         case "student", [df, loc, scale]:
@@ -189,14 +178,13 @@ def _distribution(parameter: Document) -> Document:
         case "beta", [a, b]:
             return {"type": "beta", "a": a, "b": b}
         case "reciprocal", _:
-            return {"type": "log_uniform", "low": low, "high": high}
+            return {"type": "log_uniform", **bounds}
     loc, scale = parameter["numbers"]
     return {"type": parameter["shape"], "loc": loc, "scale": scale}
 
 
 def _posterior(old: Document) -> Document:
-    model = _model(old)
-    return old | {"model": model, "options": old["plan"], "asked": old.get("asked")}
+    return old | {"model": _model(old), "options": old["plan"], "asked": old.get("asked")}
 
 
 def _sampled(old: Document, array: Reader) -> Document:
@@ -207,8 +195,5 @@ def _sampled(old: Document, array: Reader) -> Document:
         return new
     logs = array(drawn["log_weights"]["value"])
     logs = logs - np.logaddexp.reduce(logs) + np.log(len(logs))
-    return new | {
-        "type": "approximate_posterior",
-        "log_weights": logs,
-        "is_normal": drawn["linear"],
-    }
+    new["type"] = "approximate_posterior"
+    return new | {"log_weights": logs, "is_normal": drawn["linear"]}

@@ -15,7 +15,7 @@ from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, counted
 from credibly.model.family import FAMILIES, family_named
 from credibly.numeric import Array
-from credibly.options import positive_number
+from credibly.options import check_predictors, positive_number
 
 # The parameters that any family has beside its linear predictor, each of which is a field of Prior.
 AUXILIARIES = {one.name: one for name in FAMILIES for one in family_named(name).auxiliaries}
@@ -110,6 +110,7 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         checked: dict[str, Any] = {}
         if self.intercept is not None:
             _single(self.intercept, "The prior on the intercept")
+        is_simplex = isinstance(self.coef, Dirichlet) and self.coef.alpha.ndim == 1
         if isinstance(self.coef, Mapping):
             named = {str(k): _single(v, f"The prior on {k!r}") for k, v in self.coef.items()}
             checked["coef"] = FrozenMapping(named)
@@ -117,9 +118,7 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
             checked["coef"] = tuple(_single(one, "Each prior in coef") for one in self.coef)
         elif isinstance(self.coef, Parametric) and len(self.coef.batch_shape) == 1:
             checked["coef"] = tuple(self.coef[index] for index in range(self.coef.batch_shape[0]))
-        elif self.coef is not None and not (
-            isinstance(self.coef, Dirichlet) and self.coef.alpha.ndim == 1
-        ):
+        elif self.coef is not None and not is_simplex:
             _single(self.coef, "The prior on coef")
         for name in AUXILIARIES:
             given = getattr(self, name)
@@ -194,18 +193,14 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
 
     def origin(self, names: Sequence[str]) -> Array:
         """The predictor values at which the prior on the intercept applies."""
-        return np.array(
-            [one or 0.0 for one in _by_column(self.intercept_at, names, "intercept_at")]
-        )
+        values = _by_column(self.intercept_at, names, "intercept_at")
+        return np.array([one or 0.0 for one in values])
 
 
 def _by_column(values: Any, names: Sequence[str], label: str) -> list[Any]:
     """One value, a tuple or a mapping as a value for each column, or None where it is unset."""
     if isinstance(values, Mapping):
-        for name in values.keys() - names:
-            raise InputError(
-                f"The prior names {name!r}, which is no predictor. They are {list(names)!r:.300}."
-            )
+        check_predictors("The prior", values, list(names))
         return [values.get(name) for name in names]
     if not isinstance(values, tuple):
         return [values] * len(names)

@@ -6,7 +6,7 @@ import numpy as np
 
 from credibly.data.rows import MAX_REPEATED_ROWS, Rows
 from credibly.errors import InputError, UndefinedError
-from credibly.numeric import special
+from credibly.numeric import filled, special
 from credibly.options import fraction, whole_number
 from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, Axes, axes, label, legend
 from credibly.plot.residuals import equal_bins
@@ -37,41 +37,30 @@ class CalibrationPlots(RegressionPlots):
         By default it uses the training rows. Other rows are a fairer test: give them as to
         `Posterior.update`, with any `weights`, `offset`, `trials` or `missing`.
         """
-        result = self._result
-        if not result.model.family.support.has_trials:
+        result, model = self._result, self._result.model
+        if not model.family.support.has_trials:
             raise UndefinedError("Only a binomial model has probabilities to calibrate.")
         if X is None and (side or y is not None):
             raise InputError("y and the arguments beside it go with X.")
-        rows = (
-            result.model.rows("The plot") if X is None else result.model.further_rows(X, y, **side)
-        )
+        rows = model.rows("The plot") if X is None else model.further_rows(X, y, **side)
         if not isinstance(rows, Rows):
             raise InputError("The plot needs rows in memory. Compute a sample of them.")
         bins, level = whole_number("bins", bins, least=2), fraction("level", level)
         rows = result.model.family.repeating(rows).repeated(MAX_REPEATED_ROWS)
         rows.check()
-        chosen, count = (
-            rows.sample(MAX_AVERAGED_ROWS if result.predictor.averages_draws else len(rows)),
-            int(rows.mask.sum()),
-        )
-        if not count:
+        chosen = rows.sample(MAX_AVERAGED_ROWS if result.predictor.averages_draws else len(rows))
+        if not (count := int(rows.mask.sum())):
             raise InputError("There are no rows to plot.")
         new, successes = rows.as_new(chosen), rows.y[chosen]
-        trials, weights = (
-            np.ones(len(chosen)) if one is None else one for one in (new.trials, new.weights)
-        )
+        trials, weights = (filled(one, 1.0, len(chosen)) for one in (new.trials, new.weights))
         predicted = result.predictor.expected(new)
         places = equal_bins(predicted, bins)
         total = np.bincount(places, weights * trials)
-        expected, shares = (
-            np.bincount(places, weights * one) / total for one in (predicted * trials, successes)
-        )
+        expected = np.bincount(places, weights * trials * predicted) / total
+        shares = np.bincount(places, weights * successes) / total
         # Wilson's interval, for the number of unweighted trials that would be as precise.
-        slack = (
-            special().ndtri((1 + level) / 2) ** 2
-            * np.bincount(places, weights**2 * trials)
-            / total**2
-        )
+        effective = total**2 / np.bincount(places, weights**2 * trials)
+        slack = special().ndtri((1 + level) / 2) ** 2 / effective
         middle = (shares + slack / 2) / (1 + slack)
         reach = np.sqrt(slack * shares * (1 - shares) + slack**2 / 4) / (1 + slack)
 
@@ -79,9 +68,8 @@ class CalibrationPlots(RegressionPlots):
         ax.plot([0, top], [0, top], color=GUIDE_COLOUR, linewidth=1, label="perfect calibration")
         ax.vlines(expected, middle - reach, middle + reach, color=MODEL_COLOUR, linewidth=1.2)
         text = f"{len(chosen):,} of " if len(chosen) < count else ""
-        text += (
-            f"{count:,} {'training' if X is None else 'new'} rows,\nwith {100 * level:g}% intervals"
-        )
+        origin = "training" if X is None else "new"
+        text += f"{count:,} {origin} rows,\nwith {100 * level:g}% intervals"
         ax.plot(expected, shares, "o", color=MODEL_COLOUR, markersize=5, label=text)
         label(ax, f"predicted {response_label(result)}", "observed share")
         legend(ax)

@@ -11,10 +11,13 @@ if TYPE_CHECKING:
 # In quotes, because matplotlib is optional, and slow to import.
 Axes: TypeAlias = "matplotlib.axes.Axes"
 
+NO_LABEL = r"_(child\d+|nolegend_)"
 MODEL_COLOUR = "C0"
 DATA_COLOUR = "0.25"
 GUIDE_COLOUR = "0.7"
 MAX_POINTS = 5000
+# Dollar signs in a name are not mathematics.
+AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def _pyplot() -> Any:
@@ -34,9 +37,8 @@ def grid(rows: int, columns: int, inches: tuple[float, float]) -> Any:
 
 
 def label(ax: Axes, x: str, y: str) -> None:
-    """Label the axes. Dollar signs in a name are not mathematics."""
-    ax.set_xlabel(x, parse_math=False, usetex=False)
-    ax.set_ylabel(y, parse_math=False, usetex=False)
+    ax.set_xlabel(x, **AS_TYPED)
+    ax.set_ylabel(y, **AS_TYPED)
 
 
 def dots(ax: Axes, x: Any, y: Any, text: str) -> Any:
@@ -50,11 +52,9 @@ def dots(ax: Axes, x: Any, y: Any, text: str) -> Any:
 def legend(ax: Axes, place: Any = "best", title: str | None = None) -> None:
     """Of all that has a label, shown as typed. matplotlib's own skips a leading underscore."""
     artists: list[Any] = [*ax.collections, *ax.lines, *ax.containers]
-    named = [
-        one for one in artists if not re.fullmatch(r"_(child\d+|nolegend_)", str(one.get_label()))
-    ]
+    named = [one for one in artists if not re.fullmatch(NO_LABEL, str(one.get_label()))]
     box = ax.legend(named, [" "] * len(named), loc=place, title=title, fontsize="small")
     for text, one in zip(box.get_texts(), named, strict=True):
         text.set_text(one.get_label())
     for text in box.get_title(), *box.get_texts():
-        text.set(parse_math=False, usetex=False)
+        text.set(**AS_TYPED)

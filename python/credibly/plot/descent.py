@@ -63,24 +63,14 @@ class DescentPlots(RegressionPlots):
             low, high = path.min(axis=0), path.max(axis=0)
             margin = 0.3 * np.where(high > low, high - low, np.abs(high) + 1)
             grid = np.meshgrid(*np.linspace(low - margin, high + margin, GRID_POINTS).T)
-            costs = self._costs(_moved(fit, pair, np.reshape(grid, (2, -1)).T)).reshape(
-                grid[0].shape
-            )
-            finite = costs[np.isfinite(costs)]
+            points = _moved(fit, pair, np.reshape(grid, (2, -1)).T)
+            costs = np.ma.masked_invalid(self._costs(points).reshape(grid[0].shape))
+            least, most = np.quantile(costs.compressed(), [0, 0.9])
             # Squared spacing draws the contours of a bowl evenly.
-            levels = np.unique(
-                finite.min()
-                + (np.quantile(finite, 0.9) - finite.min()) * np.linspace(0.04, 1, CONTOURS) ** 2
-            )
-            ax.contour(
-                *grid, np.ma.masked_invalid(costs), levels=levels, colors="0.75", linewidths=0.8
-            )
-        (line,) = ax.plot(
-            *path.T,
-            marker="." if len(path) <= MAX_MARKED_STEPS else None,
-            linewidth=1.2,
-            label=label,
-        )
+            levels = np.unique(least + (most - least) * np.linspace(0.04, 1, CONTOURS) ** 2)
+            ax.contour(*grid, costs, levels=levels, colors="0.75", linewidths=0.8)
+        marker = "." if len(path) <= MAX_MARKED_STEPS else None
+        (line,) = ax.plot(*path.T, marker=marker, linewidth=1.2, label=label)
         ax.plot(*path[0], marker="o", color=line.get_color(), fillstyle="none")
         ax.plot(*path[-1], marker="*", markersize=11, color=line.get_color())
         canvas.label(ax, *(fit.names[index] for index in pair))

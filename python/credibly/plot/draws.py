@@ -99,10 +99,8 @@ class DrawPlots:
         if ax is not None and np.size(ax) != count * count:
             raise InputError(f"ax must hold {count} by {count} axes, not {np.size(ax)}.")
         panels = grid(count, count, (1.9, 1.7)) if ax is None else np.reshape(ax, (count, count))
-        table, spans = (
-            table[:: -(-len(table) // MAX_PAIR_POINTS)],
-            [_span(result, j) for j in chosen],
-        )
+        table = table[:: -(-len(table) // MAX_PAIR_POINTS)]
+        spans = [_span(result, j) for j in chosen]
         for (row, column), panel in np.ndenumerate(panels):
             across, up = chosen[column], chosen[row]
             if column > row:
@@ -112,14 +110,8 @@ class DrawPlots:
                 panel.plot(*_curve(result, across), color=MODEL_COLOUR)
                 panel.set(yticks=[], ylim=(0, None))
             else:
-                panel.scatter(
-                    table[:, across],
-                    table[:, up],
-                    s=3,
-                    color=MODEL_COLOUR,
-                    alpha=0.25,
-                    linewidths=0,
-                )
+                x, y = table[:, across], table[:, up]
+                panel.scatter(x, y, s=3, color=MODEL_COLOUR, alpha=0.25, linewidths=0)
                 panel.set_ylim(spans[row])
             panel.set_xlim(spans[column])
             bottom, left = row == count - 1, column == 0 < row
@@ -137,9 +129,7 @@ class DrawPlots:
         intervals = [np.array([one.interval(share) for one in marginals]) for share in (level, 0.5)]
         medians = np.array([one.quantile(0.5) for one in marginals])
         text = f"median, with 50% and {100 * level:g}% intervals"
-        return draw_intervals(
-            [result.names[index] for index in chosen], medians, intervals, text, ax
-        )
+        return draw_intervals([result.names[j] for j in chosen], medians, intervals, text, ax)
 
 
 def _panels(count: int, ax: Any) -> Any:

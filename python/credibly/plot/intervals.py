@@ -8,7 +8,7 @@ import numpy as np
 from credibly.errors import InputError
 from credibly.numeric import Array
 from credibly.options import fraction
-from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, Axes, grid, label
+from credibly.plot.canvas import AS_TYPED, GUIDE_COLOUR, MODEL_COLOUR, Axes, grid, label
 from credibly.plot.selection import RegressionPlots, position, several
 
 if TYPE_CHECKING:
@@ -28,14 +28,13 @@ class CoefficientPlots(RegressionPlots):
         result, level = self._result, fraction("level", level)
         named = None if names is None else [j for one in several(names) for j in self._term(one)]
         columns = range(result.model.schema.width) if named is None else named
-        chosen = np.array(
-            [j for j in columns if j not in result.aliased and np.isfinite(result.coef[j])]
-        )
+        estimated = [j for j in columns if j not in result.aliased]
+        chosen = np.array([j for j in estimated if np.isfinite(result.coef[j])])
         if not len(chosen):
             raise InputError("There are no coefficients to plot.")
         shares = (level, 0.5) if result.predictor.has_intervals else ()
         intervals = [result.interval(share)[int(result.model.intercept) :] for share in shares]
-        text = "coefficient" + f", with 50% and {100 * level:g}% intervals" * bool(shares)
+        text = f"coefficient, with 50% and {100 * level:g}% intervals" if shares else "coefficient"
         if named is None and len(chosen) > USUAL_LINES:
             text += f"\n(the {USUAL_LINES} of {len(chosen):,} that stand out most)"
             with np.errstate(all="ignore"):
@@ -72,7 +71,7 @@ def draw_intervals(
     for ends, width in zip(intervals, (1.2, 4), strict=False):
         ax.hlines(places, *ends.T, color=MODEL_COLOUR, linewidth=width)
     ax.plot(centres, places, "o", color=MODEL_COLOUR, markerfacecolor="white", markersize=5)
-    ax.set_yticks(places, names, parse_math=False, usetex=False)
+    ax.set_yticks(places, names, **AS_TYPED)
     ax.set_ylim(len(names) - 0.5, -0.5)
     label(ax, text, "")
     return ax

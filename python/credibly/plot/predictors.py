@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly.data.schema import Schema
-from credibly.errors import InputError
 from credibly.formula.codings import Dummies
 from credibly.numeric import Array
-from credibly.plot.canvas import Axes, label
+from credibly.options import check_predictors
+from credibly.plot.canvas import AS_TYPED, Axes, label
 from credibly.tables.faults import check_finite
 from credibly.tables.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, as_times, recode
 from credibly.tables.table import as_frame
@@ -31,9 +31,8 @@ class Predictor(NamedTuple):
         for term in () if schema.expansion is None else schema.expansion.terms:
             for value, coding in term.factors:
                 if isinstance(coding, Dummies) and value.tree.column == name:
-                    values, levels = zip(
-                        *sorted(zip(coding.values, coding.levels, strict=True)), strict=True
-                    )
+                    pairs = sorted(zip(coding.values, coding.levels, strict=True))
+                    values, levels = zip(*pairs, strict=True)
                     return cls(name, kind, levels, values)
         return cls(name, kind, kind.levels, tuple(map(float, range(len(kind.levels)))))
 
@@ -55,9 +54,7 @@ class Predictor(NamedTuple):
             texts = [self.levels[tick] for tick in ticks]
             slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
             crowded = len(texts) * (max(map(len, texts)) + 1) > 60
-            ax.set_xticks(
-                ticks, texts, parse_math=False, usetex=False, **(slant if crowded else {})
-            )
+            ax.set_xticks(ticks, texts, **AS_TYPED, **(slant if crowded else {}))
         elif self.kind in (DATES, INSTANTS):
             from matplotlib.dates import ConciseDateFormatter
 
@@ -79,10 +76,7 @@ def typical_row(schema: Schema, means: Array) -> Array:
 def read_values(schema: Schema, values: Mapping[str, Any], argument: str) -> Array:
     """Some predictors' values, as rows by those predictors, in the form that the model keeps."""
     names = schema.given.names
-    for name in values.keys() - set(names):
-        raise InputError(
-            f"{argument} names {name!r}, which is no predictor. They are {names!r:.300}."
-        )
+    check_predictors(argument, values, names)
     kinds = [schema.input_kinds[names.index(name)] for name in values]
     frame = as_frame(values, argument)
     assert frame is not None

@@ -41,11 +41,8 @@ class ResidualPlots(RegressionPlots):
         family, schema = found.family, found.rows.schema
         if column is None:
             x = found.measure("fitted")
-            axis = Predictor(
-                "fitted probability"
-                if family.support.has_trials
-                else f"fitted {schema.response or 'y'}"
-            )
+            name = "probability" if family.support.has_trials else schema.response or "y"
+            axis = Predictor(f"fitted {name}")
         else:
             x, axis = found.rows.as_given[:, column][found.index], Predictor.of(schema, column)
         y = found.measure("residuals") if family.is_additive else found.scores
@@ -58,20 +55,12 @@ class ResidualPlots(RegressionPlots):
         ax, (shown, text) = axes(ax), _shown(np.abs(y))
         ax.axhline(0, color=GUIDE_COLOUR, linewidth=0.8)
         dots(ax, axis.placed(x[shown], jitter=True), y[shown], text)
-        ax.errorbar(
-            axis.placed(centres),
-            means,
-            errors,
-            fmt="o" if axis.levels else "o-",
-            color=MODEL_COLOUR,
-            markersize=4,
-            zorder=3,
-            label="mean, with two standard errors",
-        )
+        x, form = axis.placed(centres), "o" if axis.levels else "o-"
+        text = "mean, with two standard errors"
+        ax.errorbar(x, means, errors, fmt=form, color=MODEL_COLOUR, ms=4, zorder=3, label=text)
         weighted = family.has_precisions and schema.weighted
-        axis.label(
-            ax, "weighted " * weighted + "residual" if family.is_additive else "quantile residual"
-        )
+        text = "weighted residual" if weighted else "residual"
+        axis.label(ax, text if family.is_additive else "quantile residual")
         legend(ax)
         return ax
 
@@ -96,14 +85,8 @@ class ResidualPlots(RegressionPlots):
         text = "rows" if len(ranks) == count else f"{len(ranks):,} quantiles of {count:,} rows"
         dots(ax, expected, scores[ranks], text).set_alpha(0.8)
         ax.plot(expected[[0, -1]], expected[[0, -1]], color=MODEL_COLOUR, linewidth=1)
-        ax.fill_between(
-            expected[some],
-            *ends,
-            color=MODEL_COLOUR,
-            alpha=0.2,
-            linewidth=0,
-            label=f"{100 * level:g}% for each, if the model is right",
-        )
+        text = f"{100 * level:g}% for each, if the model is right"
+        ax.fill_between(expected[some], *ends, color=MODEL_COLOUR, alpha=0.2, lw=0, label=text)
         gaussian = found.family.has_statistics
         label(ax, "Normal quantile", "standardised residual" if gaussian else "quantile residual")
         legend(ax, "upper left")
@@ -124,34 +107,19 @@ class ResidualPlots(RegressionPlots):
         # Labels are stacked in the order of their points, so that neighbours do not overlap.
         right, top = 1.15 * leverage.max(), 1.25 * np.abs(residuals).max() or 1.0
         side = 1 if leverage[named].min() < 0.3 * right else -1
+        line = {"arrowstyle": "-", "color": MODEL_COLOUR, "lw": 0.6, "relpos": (side < 0, 0.5)}
         for row, lift in zip(named, np.argsort(np.argsort(residuals[named])) - 1, strict=True):
-            ax.annotate(
-                f"row {found.index[row]}",
-                (leverage[row], residuals[row]),
-                (14 * side, 11 * lift),
-                textcoords="offset points",
-                size="small",
-                ha="left" if side > 0 else "right",
-                va="center",
-                arrowprops={
-                    "arrowstyle": "-",
-                    "color": MODEL_COLOUR,
-                    "linewidth": 0.6,
-                    "relpos": (side < 0, 0.5),
-                },
-            )
+            point, shift = (leverage[row], residuals[row]), (14 * side, 11 * lift)
+            name = f"row {found.index[row]}"
+            note = ax.annotate(name, point, shift, textcoords="offset points", arrowprops=line)
+            note.set(size="small", ha="left" if side > 0 else "right", va="center")
         along = np.linspace(0, min(right, 1), 200)[1:]
         for distance, style in (0.5, ":"), (1, "--"):
             edge = np.sqrt(distance * rank * (1 - along) / along)
             if edge.min() < top:
                 sides = np.r_[along, np.nan, along], np.r_[edge, np.nan, -edge]
-                ax.plot(
-                    *sides,
-                    style,
-                    color=MODEL_COLOUR,
-                    linewidth=1,
-                    label=f"Cook's distance {distance}",
-                )
+                text = f"Cook's distance {distance}"
+                ax.plot(*sides, style, color=MODEL_COLOUR, linewidth=1, label=text)
         ax.set(xlim=(0, right), ylim=(-top, top))
         ax.locator_params(axis="x", nbins=6)
         label(ax, "leverage", "studentised residual")

@@ -57,9 +57,7 @@ class ResponsePlots(RegressionPlots):
         _draw(ax, result, axis, curves, level, observed=True)
         text = response_label(result)
         if result.model.schema.given.width > 1:
-            others = "other predictors " + (
-                "at typical values" if result.levels else "at their means"
-            )
+            others = f"other predictors at {'typical values' if result.levels else 'their means'}"
             text += f", {others}" if result.model.family.is_additive else f"\n(line: {others})"
         axis.label(ax, text)
         legend(ax)
@@ -188,24 +186,16 @@ def _draw(
     observed: bool,
 ) -> None:
     """With `observed`, there is one curve, and it also has a band for a new observation."""
-    precise = result.model.family.has_precisions
+    weight = result.model.statistics.mean_weight if result.model.family.has_precisions else 1.0
     for index, (name, along, rows) in enumerate(curves):
         x = predictor.placed(along)
         if predictor.levels:
             x = x + 0.6 * ((index + 0.5) / len(curves) - 0.5)
-        (line,) = ax.plot(
-            x,
-            result.predictor.expected(rows),
-            "o" if predictor.levels else "-",
-            label=name,
-            zorder=4,
-            markerfacecolor="white",
-            color=MODEL_COLOUR if observed else None,
-        )
+        y, form = result.predictor.expected(rows), "o" if predictor.levels else "-"
+        colour = MODEL_COLOUR if observed else None
+        (line,) = ax.plot(x, y, form, label=name, zorder=4, markerfacecolor="white", color=colour)
         for noise, text, alpha in _bands(result) if observed else [(False, "", 0.2)]:
-            multiple = np.full(
-                len(x), noise * result.model.statistics.mean_weight ** (-0.5 * precise)
-            )
+            multiple = np.full(len(x), weight**-0.5 if noise else 0.0)
             # A penalised fit has no bands, and a loss has none for an observation.
             with suppress(UndefinedError):
                 ends = result.predictor.marginals(rows, multiple, noise).interval(level).T
@@ -222,7 +212,7 @@ def _bands(result: "Result") -> list[tuple[bool, str, float]]:
     family, schema = result.model.family, result.model.schema
     # Proportions and rates have no one noise: it depends on their trials or their exposure.
     if family.is_additive or (family.is_multiplicative and not schema.has_offset):
-        average = " of average weight" * (schema.weighted and result.model.family.has_precisions)
+        average = " of average weight" if schema.weighted and family.has_precisions else ""
         bands.append((True, f"a new observation{average}", 0.15))
     return bands
 
@@ -231,9 +221,9 @@ def response_label(result: "Result") -> str:
     schema, family = result.model.schema, result.model.family
     text = schema.response or "y"
     if family.is_additive:
-        return text + " less its offset" * schema.has_offset
+        return f"{text} less its offset" if schema.has_offset else text
     if family.is_multiplicative:
-        return text + " per unit of exposure" * schema.has_offset
+        return f"{text} per unit of exposure" if schema.has_offset else text
     return f"{text} per trial" if schema.classes is None else f"P({text} = {schema.classes[1]})"
 
 

@@ -59,8 +59,10 @@ class PriorPlots:
             ax.set_yscale("log")
         text = "mean count" if family.support.is_discrete else "mean response"
         text = "probability" if family.support.has_trials else text
-        text += " with no offset" * schema.has_offset + f", in {len(curves)} prior draws"
-        axis.label(ax, text + "\n(other predictors at typical values)" * (given.shape[1] > 1))
+        text += f"{' with no offset' if schema.has_offset else ''}, in {len(curves)} prior draws"
+        if given.shape[1] > 1:
+            text += "\n(other predictors at typical values)"
+        axis.label(ax, text)
         return ax
 
     def responses(self, *, draws: int = 50, ax: "Axes | None" = None) -> Axes:
@@ -78,13 +80,11 @@ def draw_data_sets(
     # Under heavy tails, the extremes of a few data sets would leave the rest in one bin.
     low, high = np.median(np.quantile(simulated, [0.005, 0.995], axis=1), axis=1)
     if observed is None:
-        wide = np.quantile(simulated, [0.05, 0.95])
-        low, high = (
-            min(low, wide[0]),
-            max(high, wide[1]) if not discrete else max(high, min(wide[1], 10 * high + 10)),
-        )
+        least, most = np.quantile(simulated, [0.05, 0.95])
+        most = min(most, 10 * high + 10) if discrete else most
     else:
-        low, high = min(low, np.quantile(observed, 0.005)), max(high, np.quantile(observed, 0.995))
+        least, most = np.quantile(observed, [0.005, 0.995])
+    low, high = min(low, least), max(high, most)
     bins = int(np.clip(np.sqrt(simulated.shape[1]), 8, MAX_BINS))
     if discrete:
         low, width = np.floor(low), max(np.ceil((high - low + 1) / MAX_BINS), 1)
@@ -94,18 +94,11 @@ def draw_data_sets(
     centres = (edges[1:] + edges[:-1]) / 2
 
     def shares(values: Array) -> Array:
-        return np.asarray(
-            np.histogram(np.clip(values, centres[0], centres[-1]), edges)[0] / len(values)
-        )
+        counts, _ = np.histogram(np.clip(values, centres[0], centres[-1]), edges)
+        return np.asarray(counts / len(values))
 
-    ax = axes(ax)
-    lines = ax.plot(
-        centres,
-        np.transpose([shares(one) for one in simulated]),
-        color=MODEL_COLOUR,
-        alpha=0.25,
-        linewidth=0.8,
-    )
+    ax, curves = axes(ax), np.transpose([shares(one) for one in simulated])
+    lines = ax.plot(centres, curves, color=MODEL_COLOUR, alpha=0.25, linewidth=0.8)
     lines[0].set_label(f"{len(simulated)} simulated data sets")
     if observed is not None:
         ax.plot(centres, shares(observed), "o-", color="black", markersize=4, label="data")

@@ -45,17 +45,15 @@ def draw_update(
         logs = log_likelihood(along)
         likelihood = np.exp(logs - logs.max())
         likelihood /= np.trapezoid(likelihood, along)
-        curves.append(
-            ("likelihood (scaled)", likelihood, {"color": "C1", "linestyle": ":", "zorder": 3})
-        )
+        dotted = {"color": "C1", "linestyle": ":", "zorder": 3}
+        curves.append(("likelihood (scaled)", likelihood, dotted))
         curves.append(("posterior", np.exp(posterior.logpdf(along)), {"color": MODEL_COLOUR}))
     ax = axes(ax)
     for text, density, style in curves:
         ax.plot(along, density, label=text, linewidth=2, **style)
     inner = (along > left + 0.05 * width) & (along < right - 0.05 * width)
-    ax.set(
-        xlim=(left, right), ylim=(0, 1.45 * max(density[inner].max() for _, density, _ in curves))
-    )
+    peak = max(density[inner].max() for _, density, _ in curves)
+    ax.set(xlim=(left, right), ylim=(0, 1.45 * peak))
     label(ax, name, "density")
     ax.legend(loc="upper left", frameon=False, fontsize="small")
     return ax

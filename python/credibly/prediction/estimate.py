@@ -63,9 +63,8 @@ class EstimatePredictor(Predictor):
         trials = None if rows.trials is None else rows.trials.copy()
         known = np.array([[*self.estimates.values()]])
         normal = Normal.computed(linear, errors)
-        return mixed(
-            Mixture(family, normal, known, trials, None, self.model.execution), observed, unknown
-        )
+        mixture = Mixture(family, normal, known, trials, None, self.model.execution)
+        return mixed(mixture, observed, unknown)
 
     @property
     def _is_normal(self) -> bool:
@@ -73,12 +72,10 @@ class EstimatePredictor(Predictor):
         return self.model.family.has_statistics or inf in self.estimates.values()
 
     def _with_estimates(self, coefficients: Array, origin: Array, scales: Array) -> Draws:
-        family = self.model.family
-        values = {
-            one.name: self.estimates.get(one.name, np.nan)
-            * (scales if one.is_scale else 1 + 0 * scales)
-            for one in family.auxiliaries
-        }
+        family, values = self.model.family, {}
+        for one in family.auxiliaries:
+            value = self.estimates.get(one.name, np.nan)
+            values[one.name] = value * scales if one.is_scale else np.full(len(scales), value)
         return Draws(coefficients, origin, values, family, self.model.execution)
 
     def draws(self) -> Draws:

@@ -90,10 +90,7 @@ class Refitting(Delegating):
             while (left := np.flatnonzero(np.isnan(found))).size:
                 value = values[left[:1]]
                 log_density, draws = self.posterior._after_seeing(one, value)
-                own, each = (
-                    draws.log_likelihoods(one, value)[:, 0],
-                    self.rows.take([row] * len(left)),
-                )
+                own, each = draws.log_likelihoods(one, value)[:, 0], one.take([0] * len(left))
                 shifts, errors = draws.log_densities(each, values[left], -own)
                 found[left] = np.where(errors <= FAIR_ERROR, log_density + shifts, np.nan)
                 found[left[0]] = log_density

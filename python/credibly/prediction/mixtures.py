@@ -146,15 +146,12 @@ class CountResponse(Response, Discrete):
 
 def mixed(mixture: Mixture, observed: bool, unknown: NDArray[np.bool_]) -> Distribution:
     """The distribution of a new response, if that is `observed`, or else of the mean response."""
-    found: Distribution
-    is_discrete = observed and mixture.family.support.is_discrete
+    kind: type[_OfRows]
     if observed:
-        found = CountResponse(mixture) if is_discrete else ContinuousResponse(mixture)
+        kind = CountResponse if mixture.family.support.is_discrete else ContinuousResponse
     else:
-        found = (
-            MeanOfNormal(mixture) if isinstance(mixture.linear, Normal) else MeanOfDraws(mixture)
-        )
-    return partly_unknown(found, unknown)
+        kind = MeanOfNormal if isinstance(mixture.linear, Normal) else MeanOfDraws
+    return partly_unknown(kind(mixture), unknown)
 
 
 def partly_unknown(known: Distribution, unknown: NDArray[np.bool_]) -> Distribution:

@@ -62,9 +62,8 @@ class Predictive(Delegating):
         rows, draws = self._new_rows("sample"), self._predictor.fresh_draws(generator, size[0])
         found = draws.data_sets(rows, generator) if self._observed else draws.means(rows)
         if self._unknown.any():
-            return np.where(
-                self._unknown, np.where(generator.random(size) < 0.5, *self.support), found
-            )
+            ends = np.where(generator.random(size) < 0.5, *self.support)
+            return np.where(self._unknown, ends, found)
         return found
 
     def __getattr__(self, name: str) -> Any:

@@ -27,9 +27,8 @@ def judged(
 ) -> Diagnostics:
     shape, largest = _core.judge_weights(log_weights)
     heavy = shape > MAX_PARETO_K and not largest <= HARMLESS_SHARE * len(log_weights)
-    return replace(
-        diagnostics, sampler=method, pareto_k=shape, fault="poor fit" if heavy else fault
-    )
+    fault = "poor fit" if heavy else fault
+    return replace(diagnostics, sampler=method, pareto_k=shape, fault=fault)
 
 
 def misses(own: tuple[Array, Array], true: tuple[Array, Array]) -> bool:
@@ -85,9 +84,8 @@ class GaussianApproximation(SampledPosterior):
     def _in_core_terms(self) -> dict[str, Any]:
         if self._found:
             return self._found
-        return _approximated(
-            self._regression, self.model.likelihood_rows("the evidence"), self._options
-        )
+        rows = self.model.likelihood_rows("the evidence")
+        return _approximated(self._regression, rows, self._options)
 
     @property
     def method(self) -> str:

@@ -63,9 +63,8 @@ class Comparison(ShownAsSummary):
     def diff_se(self) -> Array:
         """The standard errors of those differences, which pair the rows."""
         best = self.loos[0]
-        return np.array(
-            [total_error(loo.pointwise - best.pointwise, best.frequencies) for loo in self.loos]
-        )
+        differences = [loo.pointwise - best.pointwise for loo in self.loos]
+        return np.array([total_error(one, best.frequencies) for one in differences])
 
     @property
     def log_bayes_factors(self) -> Array:

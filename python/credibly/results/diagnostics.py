@@ -119,13 +119,11 @@ class Diagnostics(ShownAsSummary):
             return FAULTS[self.fault].format(**vars(self), limit=MAX_PARETO_K)
         worst, ess = int(np.nanargmax(self.r_hat)), np.minimum(self.ess_bulk, self.ess_tail)
         fewest = int(np.nanargmin(ess))
-        if self.r_hat[worst] == np.inf and self.fault == "unmixed":
-            return f"a chain is frozen or not finite in {self.names[worst]!r}"
-        faults, r_hat = [], self.r_hat[worst]
+        faults, name, r_hat = [], self.names[worst], self.r_hat[worst]
+        if r_hat == np.inf and self.fault == "unmixed":
+            return f"a chain is frozen or not finite in {name!r}"
         if r_hat > _core.MAX_R_HAT:
-            faults.append(
-                f"R-hat is {r_hat:.3f} for {self.names[worst]!r}, above {_core.MAX_R_HAT}"
-            )
+            faults.append(f"R-hat is {r_hat:.3f} for {name!r}, above {_core.MAX_R_HAT}")
         if ess[fewest] < _core.MIN_ESS:
             size = f"{int(ess[fewest])} for {self.names[fewest]!r}"
             faults.append(f"the effective sample size is {size}, below {_core.MIN_ESS:.0f}")

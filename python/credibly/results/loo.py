@@ -167,9 +167,8 @@ class CrossValidated(ABC):
                 bar.report("refitting", done, len(rough.unreliable))
                 score = self._score_without(rows, int(counted_rows[place]))
                 pointwise[place] = score * rough.frequencies[place]
-        return replace(
-            rough, pointwise=read_only(pointwise), refitted=rough.unreliable, unreliable=()
-        )
+        pointwise = read_only(pointwise)
+        return replace(rough, pointwise=pointwise, refitted=rough.unreliable, unreliable=())
 
     def _score_without(self, rows: Rows, row: int) -> float:
         try:

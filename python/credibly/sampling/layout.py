@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.errors import InputError, counted
+from credibly.errors import InputError, counted, listed
 from credibly.formula.expansion import MAX_COLUMNS
 from credibly.numeric import Array
 from credibly.tables.table import read_table
@@ -41,12 +41,8 @@ class Layout:
         """What the user's functions take for a point, or for the points along the leading axes."""
         if self.shapes is None:
             return points
-        return {
-            key: points[..., part].reshape(points.shape[:-1] + shape)
-            if shape
-            else points[..., part.start][()]
-            for key, (part, shape) in self._parts.items()
-        }
+        leading, parts = points.shape[:-1], self._parts.items()
+        return {key: points[..., part].reshape(leading + shape)[()] for key, (part, shape) in parts}
 
     def pack(self, value: Any, label: str) -> Array:
         """One number for each parameter, from an array or a dictionary."""
@@ -70,10 +66,8 @@ class Layout:
         return values.ravel()
 
     def describe(self, point: Sequence[float] | Array) -> str:
-        shown = [
-            f"{name}={float(value)!r}" for name, value in zip(self.names[:20], point, strict=False)
-        ]
-        return ", ".join([*shown, "..."] if len(self.names) > 20 else shown)
+        pairs = zip(self.names, point, strict=True)
+        return listed([f"{name}={float(value)!r}" for name, value in pairs], most=20)
 
     def read_bounds(self, bounds: Any) -> list[tuple[float, float]]:
         """A pair for each parameter, from one for all, one for each, or some by name."""
@@ -99,11 +93,8 @@ class Layout:
 
 
 def _is_pair(value: Any) -> bool:
-    return (
-        isinstance(value, Sequence | np.ndarray)
-        and len(value) == 2
-        and all(end is None or isinstance(end, Real) for end in value)
-    )
+    has_two = isinstance(value, Sequence | np.ndarray) and len(value) == 2
+    return has_two and all(end is None or isinstance(end, Real) for end in value)
 
 
 def _read_pair(pair: Any, name: str) -> tuple[float, float]:
@@ -144,9 +135,8 @@ def read_starts(init: Any, names: Any) -> tuple[Layout, Array]:
                 f"init must be one point, or a row for each start, not of shape {starts.shape}."
             )
         size = _check_size(starts.shape[1])
-        layout = Layout(
-            _read_names([f"x{j}" for j in range(size)] if names is None else names, size)
-        )
+        names = [f"x{j}" for j in range(size)] if names is None else names
+        layout = Layout(_read_names(names, size))
     if len(bad := starts[~np.isfinite(starts).all(axis=1)]):
         raise InputError(f"init must be finite, but has {layout.describe(bad[0])}.")
     return layout, starts
@@ -162,11 +152,7 @@ def _check_size(size: int) -> int:
 
 def _read_names(names: Any, size: int) -> tuple[str, ...]:
     found = tuple(names) if np.iterable(names) and not isinstance(names, str) else (names,)
-    if (
-        not all(isinstance(name, str) for name in found)
-        or not len(set(found)) == len(found) == size
-    ):
-        raise InputError(
-            f"The names must be {counted(size, 'distinct string')}, not {names!r:.200}."
-        )
+    if not (all(isinstance(one, str) for one in found) and len(set(found)) == len(found) == size):
+        wanted = counted(size, "distinct string")
+        raise InputError(f"The names must be {wanted}, not {names!r:.200}.")
     return tuple(map(str, found))

@@ -20,13 +20,8 @@ class SamplerOptions:
     def read(
         cls, method: str, chains: object, draws: object, seed: object, check: object
     ) -> "SamplerOptions":
-        return cls(
-            method,
-            whole_number("chains", chains, most=MAX_CHAINS),
-            whole_number("draws", draws),
-            fixed_seed(seed),
-            flag("check", check),
-        )
+        counts = whole_number("chains", chains, most=MAX_CHAINS), whole_number("draws", draws)
+        return cls(method, *counts, fixed_seed(seed), flag("check", check))
 
     def check_for_partitions(self) -> None:
         if self.method not in ("auto", "exact", "metropolis", "independence", "laplace"):

@@ -89,9 +89,8 @@ def is_large(array: NDArray[Any]) -> bool:
     if array.dtype.kind == "f":
         return bool((np.abs(array) >= EXACT_INTEGERS).any())
     # The second pass over each part finds it in cache.
-    parts = (
-        (array[rows] for rows in chunks(len(array), 4 * array[0].size)) if array.ndim else [array]
-    )
+    array = np.atleast_1d(array)
+    parts = (array[rows] for rows in chunks(len(array), 4 * array[0].size))
     return any(part.max() >= EXACT_INTEGERS or part.min() <= -EXACT_INTEGERS for part in parts)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from credibly.errors import InputError, counted
+from credibly.errors import InputError, counted, listed
 from credibly.numeric import Array
 from credibly.tables.arrays import COPIED_BYTES, READABLE, Columns, real_array
 from credibly.tables.kinds import LABELS, NUMBERS, Kind, Labels, conform
@@ -42,6 +42,11 @@ class Table(NamedTuple):
     def found(self) -> tuple[Kind | Labels, ...]:
         """What each column holds."""
         return self.kinds or (NUMBERS,) * prod(self.values.shape[1:])
+
+
+def _has_rows(value: Any) -> bool:
+    is_single = isinstance(value, str) or getattr(value, "shape", None) == ()
+    return hasattr(value, "__len__") and not is_single
 
 
 def _index(native: Any) -> Any:
@@ -82,13 +87,7 @@ class Frame:
 
     def _read_dict(self, columns: Mapping[Any, Any]) -> None:
         """A single value stands for every row."""
-        lists = {
-            key: one
-            for key, one in columns.items()
-            if hasattr(one, "__len__")
-            and not isinstance(one, str)
-            and getattr(one, "shape", None) != ()
-        }
+        lists = {key: one for key, one in columns.items() if _has_rows(one)}
         tables = {f"column {key!r}": Table(one, None, _index(one)) for key, one in lists.items()}
         self._length = len(next(iter(lists.values()), [None]))
         if tables:
@@ -117,10 +116,8 @@ class Frame:
         elif getattr(column, "dtype", object) != np.dtype(object):
             return bool(column.dtype == np.dtype(bool))
         # Missing values make a column of objects.
-        present = (one for one in column if not is_missing(one))
-        return isinstance(next(present, None), bool | np.bool_) and all(
-            isinstance(one, bool | np.bool_) for one in present
-        )
+        answers = (isinstance(one, bool | np.bool_) for one in column if not is_missing(one))
+        return next(answers, False) and all(answers)
 
     def key(self, name: str) -> Any:
         if name not in self._keys:
@@ -128,7 +125,7 @@ class Frame:
 
             plain = {folded(one): one for one in self.names}
             near = get_close_matches(folded(name), plain, 1, 0.8)
-            shown = ", ".join(map(repr, self.names[:12])) + (", ..." if self.names[12:] else "")
+            shown = listed([repr(one) for one in self.names], most=12)
             hint = f"Did you mean {plain[near[0]]!r}?" if near else f"It has {shown:.600}."
             raise InputError(f"{self.label} has no column {name!r}. {hint}")
         return self._keys[name]
@@ -182,9 +179,7 @@ class Frame:
 
 def is_dask(*values: Any) -> bool:
     """Whether any is a Dask array, data frame or series."""
-    return "dask" in sys.modules and any(
-        hasattr(type(one), "to_delayed") for one in values if one is not None
-    )
+    return "dask" in sys.modules and any(hasattr(type(one), "to_delayed") for one in values)
 
 
 def as_frame(value: Any, label: str) -> Frame | None:

@@ -82,22 +82,18 @@ class Partitions:
         """In one pass, which also draws any sample."""
         each = self._each(partial(_Summary.of, intercept, self.wants_sample))
         sample = None
-        total = tree(
-            [one.without_sample() for one in each] if self.wants_sample else each, operator.add
-        )
+        light = [one.without_sample() for one in each] if self.wants_sample else each
+        total = tree(light, operator.add)
         if self.wants_sample:
             total, sample = dask.persist(total, tree(each, _Summary.pooled).sample)
         found: _Summary = total.compute()
         schema, sums = self.schema, found.sums
         schema = schema.with_extents(found.extents) if sums.count else schema
         rows = replace(self, schema=schema, length=found.length, sample=sample)
-        solution = (
-            sums.solve(list(range(schema.width)), intercept, execution) if sums.count else None
-        )
-        kept = TrainingPartitions(rows, sums, intercept)
-        return Summarised(
-            SufficientStatistics(sums, schema, found.dropped), solution, (kept,), rows
-        )
+        columns = list(range(schema.width))
+        solution = sums.solve(columns, intercept, execution) if sums.count else None
+        statistics = SufficientStatistics(sums, schema, found.dropped)
+        return Summarised(statistics, solution, (TrainingPartitions(rows, sums, intercept),), rows)
 
 
 def _alike(found: _core.Statistics, sums: _core.Statistics) -> bool:
@@ -109,9 +105,8 @@ def _alike(found: _core.Statistics, sums: _core.Statistics) -> bool:
         np.r_[one.count, one.weight, one.norms, one.residual_norm(line)] for one in (found, sums)
     )
     moves = np.abs((found.means - sums.means).sum(axis=1)) * sums.weight**0.5
-    return bool(
-        np.allclose(first, second, rtol=1e-13, atol=0) and np.all(moves <= 1e-13 * sums.norms)
-    )
+    have_moved = np.any(~(moves <= 1e-13 * sums.norms))
+    return not have_moved and np.allclose(first, second, rtol=1e-13, atol=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,13 +127,9 @@ class _Summary:
         return replace(self, sample=None)
 
     def __add__(self, other: "_Summary") -> "_Summary":
-        return _Summary(
-            self.sums.merge(other.sums),
-            self.length + other.length,
-            self.dropped + other.dropped,
-            {index: one + other.extents[index] for index, one in self.extents.items()},
-            None,
-        )
+        length, dropped = self.length + other.length, self.dropped + other.dropped
+        extents = {index: one + other.extents[index] for index, one in self.extents.items()}
+        return _Summary(self.sums.merge(other.sums), length, dropped, extents, None)
 
     def pooled(self, other: "_Summary") -> "_Summary":
         """With a sample to which each gives in proportion to its rows."""
