@@ -18,7 +18,9 @@ impl Extent {
         let (mut low, mut high, mut count) = (f64::INFINITY, f64::NEG_INFINITY, 0.0);
         let (mut total, mut by_level) = (Double::ZERO, vec![0.0; levels]);
         for (value, frequency) in points {
-            (low, high, count) = (low.min(value), high.max(value), count + frequency);
+            low = if value < low { value } else { low };
+            high = if value > high { value } else { high };
+            count += frequency;
             match by_level.get_mut(value as usize) {
                 Some(rows) => *rows += frequency,
                 None => total = total.accumulate((value * frequency).into()),

@@ -11,7 +11,7 @@ pub use points::Points;
 pub use polynomials::Recurrence;
 pub use splines::{BSplines, NaturalSplines};
 
-use crate::numeric::Double;
+use crate::numeric::{Double, exp_in_place};
 
 pub enum Coding {
     Plain,
@@ -48,9 +48,10 @@ impl Coding {
     /// Rows by functions. A value that is not finite has NaN for all.
     pub fn columns(&self, x: &[f64]) -> Mat<f64> {
         let mut columns = match self {
-            Self::Plain => return Mat::from_fn(x.len(), 1, |i, _| x[i]),
-            Self::Dummies { baseline, .. } => Mat::from_fn(x.len(), self.size(), |i, k| {
-                f64::from(x[i] == (k + usize::from(baseline.is_some_and(|b| b <= k))) as f64)
+            Self::Plain => return by_column(x, 1, |_, x| x),
+            Self::Dummies { baseline, .. } => by_column(x, self.size(), |k, x| {
+                let level = k + usize::from(baseline.is_some_and(|baseline| baseline <= k));
+                if x == level as f64 { 1.0 } else { 0.0 }
             }),
             Self::Powers { degree } => {
                 // Raw powers are nearly dependent, so each is rounded only once.
@@ -65,9 +66,12 @@ impl Coding {
                 columns
             }
             Self::Orthogonal(recurrence) => recurrence.columns(x),
-            Self::Radial { centres, width } => Mat::from_fn(x.len(), centres.len(), |i, k| {
-                (-0.5 * ((x[i] - centres[k]) / width).powi(2)).exp()
-            }),
+            Self::Radial { centres, width } => {
+                let mut columns =
+                    by_column(x, centres.len(), |k, x| -0.5 * ((x - centres[k]) / width).powi(2));
+                (0..centres.len()).for_each(|k| exp_in_place(columns.col_as_slice_mut(k)));
+                columns
+            }
             Self::BSplines(splines) => splines.columns(x),
             Self::Natural(splines) => splines.columns(x),
         };
@@ -78,13 +82,30 @@ impl Coding {
     }
 }
 
+/// A function of the column and the value, in loops that vectorise.
+fn by_column(x: &[f64], size: usize, function: impl Fn(usize, f64) -> f64) -> Mat<f64> {
+    let mut columns = Mat::zeros(x.len(), size);
+    for k in 0..size {
+        columns
+            .col_as_slice_mut(k)
+            .iter_mut()
+            .zip(x)
+            .for_each(|(value, &x)| *value = function(k, x));
+    }
+    columns
+}
+
 /// All products of a column of each, the `first` varying fastest.
 pub fn crossed(first: Mat<f64>, second: Mat<f64>) -> Mat<f64> {
     let size = first.ncols();
     let mut products = Mat::zeros(first.nrows(), size * second.ncols());
-    for (k, column) in products.col_iter_mut().enumerate() {
+    for k in 0..products.ncols() {
         let pairs = first.col_as_slice(k % size).iter().zip(second.col_as_slice(k / size));
-        column.iter_mut().zip(pairs).for_each(|(product, (a, b))| *product = a * b);
+        products
+            .col_as_slice_mut(k)
+            .iter_mut()
+            .zip(pairs)
+            .for_each(|(product, (a, b))| *product = a * b);
     }
     products
 }
@@ -97,5 +118,7 @@ pub fn level_positions(levels: &[f64], x: impl Iterator<Item = f64>) -> Vec<f64>
         Some(&(level, position)) if level == x => position as f64,
         _ => f64::NAN,
     };
-    x.map(position).collect()
+    // Labels come as their positions, which need no search.
+    let is_own_position = |x: f64| levels.get(x as usize) == Some(&x) && x == (x as usize) as f64;
+    x.map(|x| if is_own_position(x) { x } else { position(x) }).collect()
 }

@@ -1,11 +1,12 @@
 //! Polynomials that are orthogonal on the training rows.
 
 use std::f64::consts::PI;
+use std::ops::Range;
 
-use faer::Mat;
+use faer::{ColRef, Mat, RowRef};
 
-use super::Points;
-use crate::runtime::blocks;
+use super::{Extent, Points};
+use crate::runtime::{BLOCK_ROWS, blocks};
 
 /// Rounding has spoilt polynomials whose mean product is beyond this.
 const MAX_OVERLAP: f64 = 1e-3;
@@ -36,7 +37,7 @@ impl Recurrence {
     pub fn learn(points: Points, degree: usize) -> Option<Self> {
         let Points { values: mut t, weights } = points;
         let mut weights = weights.unwrap_or_else(|| vec![1.0; t.len()]);
-        let [low, high] = [f64::min, f64::max].map(|end| t.iter().copied().fold(f64::NAN, end));
+        let Extent { low, high, .. } = Extent::of(t.iter().map(|&x| (x, 1.0)), 0);
         let (middle, half) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
         t.iter_mut().for_each(|x| *x = (*x - middle) / half);
         if !has_more_distinct_than(degree, &t) {
@@ -46,8 +47,13 @@ impl Recurrence {
         }
         let total: f64 = weights.iter().sum();
         let mean_product = |a: &[f64], b: &[f64]| {
-            let sums = blocks(0..t.len()).map(|i| i.map(|i| weights[i] * a[i] * b[i]).sum::<f64>());
-            sums.sum::<f64>() / total
+            let sum_block = |rows: Range<usize>| {
+                let mut weighted = [0.0; BLOCK_ROWS];
+                let each = weights[rows.clone()].iter().zip(&a[rows.clone()]);
+                weighted.iter_mut().zip(each).for_each(|(product, (w, a))| *product = w * a);
+                RowRef::from_slice(&weighted[..rows.len()]) * ColRef::from_slice(&b[rows])
+            };
+            blocks(0..t.len()).map(sum_block).sum::<f64>() / total
         };
         let (mut centres, mut sizes) = (Vec::new(), vec![0.0]);
         let mut terms = vec![vec![0.0; t.len()], vec![1.0; t.len()]];
@@ -55,11 +61,13 @@ impl Recurrence {
             let (before, now) = (&terms[k], &terms[k + 1]);
             let mut after: Vec<f64> = t.iter().zip(now).map(|(t, now)| t * now).collect();
             centres.push(mean_product(&after, now));
-            for (i, after) in after.iter_mut().enumerate() {
-                *after = (t[i] - centres[k]) * now[i] - sizes[k] * before[i];
+            let (centre, size) = (centres[k], sizes[k]);
+            for (((after, t), now), before) in after.iter_mut().zip(&t).zip(now).zip(before) {
+                *after = (t - centre) * now - size * before;
             }
-            sizes.push(mean_product(&after, &after).sqrt());
-            after.iter_mut().for_each(|after| *after /= sizes[k + 1]);
+            let size = mean_product(&after, &after).sqrt();
+            after.iter_mut().for_each(|after| *after /= size);
+            sizes.push(size);
             terms.push(after);
         }
         let overlaps = |k: usize| mean_product(&terms[k], &terms[degree + 1]).abs() > MAX_OVERLAP;
@@ -73,11 +81,12 @@ impl Recurrence {
         let (mut before, mut now) = (vec![0.0; one.len()], one);
         for (k, &centre) in self.centres.iter().enumerate() {
             let mut after = times(&now, centre);
+            let (size, next_size, divisor) = (self.sizes[k], self.sizes[k + 1], self.divisor);
             for ((after, before), term) in
                 after.iter_mut().zip(&before).zip(terms.col_as_slice_mut(k))
             {
-                *after = (*after - self.sizes[k] * before) / self.sizes[k + 1];
-                *term = *after / self.divisor;
+                *after = (*after - size * before) / next_size;
+                *term = *after / divisor;
             }
             (before, now) = (now, after);
         }

@@ -1,6 +1,6 @@
 //! Learns bases, and makes a term's columns.
 
-use numpy::ndarray::s;
+use numpy::ndarray::{aview1, s};
 use numpy::{PyArray1, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -94,11 +94,13 @@ pub fn fill_term<'py>(
             });
             let made = each.reduce(basis::crossed).expect("a term has a factor");
             for k in 0..made.ncols() {
-                let values = made.col_as_slice(k);
-                block.slice_mut(s![rows.clone(), k]).assign(&numpy::ndarray::aview1(values));
-                for (faulty, value) in faulty[rows.clone()].iter_mut().zip(values) {
-                    *faulty |= !value.is_finite();
-                }
+                block.slice_mut(s![rows.clone(), k]).assign(&aview1(made.col_as_slice(k)));
+            }
+            let is_finite =
+                |k| made.col_as_slice(k).iter().fold(true, |all, x| all & x.is_finite());
+            if !(0..made.ncols()).all(is_finite) {
+                rows.zip(made.row_iter())
+                    .for_each(|(row, made)| faulty[row] = !made.is_all_finite());
             }
         }
     });
