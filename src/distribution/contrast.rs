@@ -16,6 +16,8 @@ const NEAR_ONE: f64 = 1.0 / (1u64 << 36) as f64;
 const MIN_TAIL: f64 = 1e-15;
 /// A rule whose sum is this near that of every other node is right to about the square of it.
 const AGREEMENT: f64 = 1e-5;
+/// Otherwise the range is cut at these quantiles of the wider variable.
+const CUTS: [f64; 3] = [1e-4, 0.5, 1.0 - 1e-4];
 const WHOLE: [Tails; 2] = [[0.0, 1.0], [1.0, 0.0]];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,16 +95,20 @@ impl Contrast {
         if (0..2).all(|k| (fine[k] - coarse[k]).abs() <= AGREEMENT * fine[k]) {
             return fine;
         }
-        // Far out in a long tail, the wider variable is the sharper. Nodes must crowd to its middle.
+        // Far out in a long tail, the wider variable is the sharper. Nodes must crowd where it lies.
         let [narrow, wide] = self.ordered();
-        let cut =
-            narrow.tails(self.operation.partner(wide.quantile([0.5; 2]), !self.over_second(), x));
-        if mass(start, cut).min(mass(cut, stop)) <= 0.0 {
-            return fine;
+        let cuts = CUTS.map(|below| {
+            let value = wide.quantile([below, 1.0 - below]);
+            narrow.tails(self.operation.partner(value, !self.over_second(), x))
+        });
+        let (mut from, mut total) = (start, [0.0; N]);
+        for to in cuts.into_iter().filter(|&cut| mass(cut, stop) > 0.0).chain([stop]) {
+            if mass(from, to) > 0.0 {
+                let part = self.sums(rule, [from, to], &function)[0];
+                (from, total) = (to, std::array::from_fn(|k| total[k] + part[k]));
+            }
         }
-        let [left, right] =
-            [[start, cut], [cut, stop]].map(|part| self.sums(rule, part, &function)[0]);
-        std::array::from_fn(|k| left[k] + right[k])
+        total
     }
 
     /// By the whole rule, and by every other node.
@@ -149,7 +155,7 @@ impl Contrast {
         let [narrow, wide] = self.ordered();
         let (own, other) = (narrow.edge_powers()?, wide.edge_powers()?);
         let are_proportions = narrow.support()[1] == 1.0 && wide.support()[1] == 1.0;
-        let ends = [TINY, if are_proportions { 1.0 - NEAR_ONE } else { f64::INFINITY }];
+        let ends = [TINY, if are_proportions { 1.0 - NEAR_ONE } else { wide.support()[1] }];
         let [start, stop] = ends.map(|end| narrow.tails(end));
         let [less, more] = self.integral(0.0, nodes(), [start, stop], |value| wide.tails(value));
         // The chances that the wider one is nearer still to each bound.

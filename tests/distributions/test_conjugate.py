@@ -365,6 +365,24 @@ def test_the_loss_against_a_very_skewed_arm():
     assert cr.Gamma(9e9, 3e10).expected_loss(cr.Beta(0.02, 3)) == pytest.approx(loss, rel=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("b", "a"),
+    [
+        (cr.Beta(0.02, 3), cr.Beta(131, 871)),
+        (cr.Gamma(0.01, 9), cr.Gamma(900, 3000)),
+        (cr.Gamma(3, 9), cr.Beta(1, 1)),
+    ],
+    ids=repr,
+)
+def test_an_arm_that_lies_in_the_long_tail_of_the_other(b, a):
+    first, second = frozen(b), frozen(a)
+    x, weights = rule(*second.interval(1 - 1e-14))
+    masses, gap = weights * second.pdf(x), b.lift(a, relative=False)
+    assert b.probability_above(a) == pytest.approx(masses @ first.sf(x), rel=1e-8)
+    assert gap.cdf(0.1) == pytest.approx(masses @ first.cdf(x + 0.1), rel=1e-8)
+    assert np.exp(gap.logpdf(0.1)) == pytest.approx(masses @ first.pdf(x + 0.1), rel=1e-6)
+
+
 def test_categories_are_not_independent():
     poll = cr.Dirichlet([1, 1, 1]).update(counts=[40, 45, 15])
     draws = np.random.default_rng(0).dirichlet(poll.alpha, 10**5)
