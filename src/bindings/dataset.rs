@@ -5,11 +5,10 @@ use std::sync::Mutex;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use serde::de::DeserializeOwned;
 
 use super::arrays::{PredictorArrays, RowArrays};
 use super::run::run;
-use super::source::encode;
+use super::source::{decode, encode};
 use crate::data::Predictors;
 use crate::error::{Error, Result};
 use crate::reduction::{Dataset, Partition, Reduction, Request};
@@ -37,10 +36,6 @@ macro_rules! named {
             _ => Err(PyValueError::new_err("no such reduction")),
         }
     };
-}
-
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
-    postcard::from_bytes(bytes).map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
 /// The arrays of Python's `Rows`, with its groups.

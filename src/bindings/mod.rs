@@ -74,7 +74,7 @@ mod _core {
     #[pymodule_export]
     use super::run::{NotFinite, Refused};
     #[pymodule_export]
-    use super::source::{answer, join_answers, row_derivatives, sample_rows};
+    use super::source::{answer, join_answers, sample_rows};
     #[pymodule_export]
     use super::statistics::{PySolution, PyStatistics, accumulate};
 }

@@ -9,7 +9,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::arrays::{Table, Vector, doubles_to_numpy, matrix_from_numpy, matrix_to_numpy};
+use super::arrays::{Table, Vector, doubles_to_numpy, matrix_to_numpy};
 use super::chains::{OptionFields, PyRun};
 use super::source::{encode, with_source};
 use super::statistics::PyStatistics;
@@ -262,28 +262,6 @@ impl PyModel {
         has_response: bool,
     ) -> PyResult<f64> {
         self.run(&rows, &execution, 0, |regression| regression.null_intercept(false, has_response))
-    }
-
-    /// The factors of a [`crate::regression::Widening`], and any vague fit's origin and
-    /// covariance factor.
-    fn widen_defaults<'py>(
-        &self,
-        rows: Bound<'py, PyAny>,
-        execution: Bound<'py, PyAny>,
-        defaults: Vec<usize>,
-        penalty: Option<PyReadonlyArray2<'py, f64>>,
-    ) -> PyResult<(Vector<'py>, Option<(Vector<'py>, Table<'py>)>)> {
-        let (py, penalty) = (rows.py(), penalty.as_ref().map(matrix_from_numpy));
-        let found = self.run(&rows, &execution, USUAL_STEPS, |regression| {
-            regression.widen_defaults(&defaults, penalty)
-        })?;
-        let vague = found.vague.and_then(|vague| {
-            Some((
-                PyArray1::from_vec(py, vague.model.origin),
-                matrix_to_numpy(py, vague.covariance_factor?.as_ref()),
-            ))
-        });
-        Ok((PyArray1::from_vec(py, found.factors), vague))
     }
 
     /// The posterior's origin, and the powers and signs of its [`PreparedPosterior::tails`].

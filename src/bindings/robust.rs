@@ -7,8 +7,9 @@ use pyo3::prelude::*;
 use super::arrays::{
     PredictorArrays, RowArrays, Table, Vector, line_from_numpy, matrix_from_numpy, matrix_to_numpy,
 };
-use super::dataset::{decode, with_dataset};
+use super::dataset::with_dataset;
 use super::run::run;
+use super::source::decode;
 use super::statistics::PyStatistics;
 use crate::aliasing::Dependences;
 use crate::robust::{self, Correction, Derivatives, Whitening};

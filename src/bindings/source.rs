@@ -2,8 +2,7 @@
 
 use std::sync::Mutex;
 
-use numpy::ndarray::Array2;
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -13,9 +12,6 @@ use serde::de::DeserializeOwned;
 use super::arrays::{RowArrays, Table, doubles_from_numpy, doubles_to_numpy};
 use super::run::run;
 use crate::error::{Error, Result};
-use crate::family::Kind;
-use crate::likelihood::Standardisation;
-use crate::loss::MAX_AUXILIARIES;
 use crate::regression::{Query, Remote, Source};
 use crate::runtime::Job;
 
@@ -24,7 +20,7 @@ pub fn encode<'py>(py: Python<'py>, value: &impl Serialize) -> Bound<'py, PyByte
     PyBytes::new(py, &postcard::to_allocvec(value).expect("plain data always encode"))
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
     postcard::from_bytes(bytes).map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
@@ -87,24 +83,6 @@ pub fn join_answers<'py>(
     let joined =
         decode::<Query>(query)?.join(&doubles_from_numpy(&left)?, &doubles_from_numpy(&right)?);
     Ok(doubles_to_numpy(left.py(), &joined))
-}
-
-/// For each row, at a fit's `point`: the curvature of its loss, and its gradient by the linear
-/// predictor and by the auxiliaries' variables. The linear predictor is in the fit's `unit`.
-#[pyfunction]
-pub fn row_derivatives<'py>(
-    point: &[u8],
-    rows: RowArrays<'py>,
-    execution: Bound<'py, PyAny>,
-) -> PyResult<Table<'py>> {
-    let (kind, units, point): (Kind, Standardisation, Vec<f64>) = decode(point)?;
-    let source = Source::of(rows.view()?);
-    let likelihood = source.likelihood(kind, &units).expect("there are rows");
-    let mut table = vec![[0.0; 2 + MAX_AUXILIARIES]; source.length()];
-    run(&execution, 64 * table.len() * point.len(), |job| {
-        likelihood.row_derivatives(&point, &mut table, job)
-    })?;
-    Ok(Array2::from(table).into_pyarray(execution.py()))
 }
 
 /// See [`crate::data::Rows::sample`].

@@ -73,22 +73,15 @@ fn restraint(
     let Some(vague_root) = &vague.covariance_factor else { return Ok(None) };
     let (intercept, first) = (specification.intercept, usize::from(specification.intercept));
     let weighted = dataset.reduce(&ByLeverage(Whitening::of(statistics, intercept, job)?), job)?;
-    // Its products are those of the weighted design, about the vague fit's origin.
-    let centred = weighted.solve_all(intercept, job)?.factor;
-    let (root_weight, origin) = (weighted.totals.weight.hi.sqrt(), &vague.model.origin);
-    let factor = Mat::from_fn(first + centred.nrows(), first + centred.ncols(), |i, j| {
-        match (i.checked_sub(first), j.checked_sub(first)) {
-            (None, None) => root_weight,
-            (None, Some(j)) => root_weight * (weighted.mean[j] - origin[j].into()).hi,
-            (Some(_), None) => 0.0,
-            (Some(i), Some(j)) => centred[(i, j)],
-        }
-    });
-    let spread = &factor * vague_root.subrows(1 - first, factor.ncols());
+    let (fit, columns) =
+        (weighted.solve_all(intercept, job)?, Vec::from_iter(0..weighted.predictors()));
+    let factor = weighted.design_factor(&fit, &columns, intercept, &vague.model.origin);
+    let factor = factor.get(.., 1 - first..);
+    let spread = factor * vague_root.subrows(1 - first, factor.ncols());
     let svd = spread.thin_svd().map_err(|_| Error::NotFinite)?;
     let least = UNBOUNDED * (factor.nrows() as f64).sqrt();
     let free = svd.S().column_vector().iter().filter(|&&sd| sd > least).count();
-    let mut penalty = svd.U().subcols(0, free).transpose() * &factor / PRIOR_WIDTH;
+    let mut penalty = svd.U().subcols(0, free).transpose() * factor / PRIOR_WIDTH;
     for (column, prior) in penalty.col_iter_mut().zip(&specification.priors[1 - first..]) {
         if prior.is_known() {
             column.iter_mut().for_each(|entry| *entry = 0.0);

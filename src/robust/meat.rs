@@ -119,16 +119,20 @@ impl Reduction for SumScores {
         if unit == 0.0 && auxiliary_scores.norm_max() > 0.0 {
             unit = 1.0;
         }
-        for (row, score) in scores.iter_mut().enumerate() {
-            let divisor = match leverage.get(row) {
-                None => copies(row),
+        let divisor = if unit > 0.0 { unit } else { 1.0 };
+        let columns = auxiliary_scores.col_iter_mut().map(|column| column.try_as_col_major_mut());
+        let columns = columns.map(|column| column.expect("it is stored by columns").as_slice_mut());
+        for scores in columns.chain([&mut scores[..]]) {
+            scores.iter_mut().for_each(|score| *score /= divisor);
+            if rows.frequencies.is_some() {
+                scores.iter_mut().enumerate().for_each(|(row, score)| *score /= copies(row).sqrt());
+            }
+            for (score, &leverage) in scores.iter_mut().zip(&leverage) {
+                let spare =
+                    if self.leverage_power == 1 { (1.0 - leverage).sqrt() } else { 1.0 - leverage };
                 // A row of leverage one has no residual, but for rounding.
-                Some(1.0) => f64::INFINITY,
-                Some(leverage) => copies(row) * (1.0 - leverage).powi(self.leverage_power.into()),
-            };
-            let divisor = divisor.sqrt() * if unit > 0.0 { unit } else { 1.0 };
-            *score /= divisor;
-            auxiliary_scores.row_mut(row).iter_mut().for_each(|score| *score /= divisor);
+                *score = if spare > 0.0 { *score / spare } else { 0.0 };
+            }
         }
         let root = self.derivatives.whole_root(&self.whitening.root);
         let scores = Scores {
