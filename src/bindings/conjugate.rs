@@ -20,6 +20,7 @@ use crate::conjugate::{
     SigmaPosterior, SigmaPrior, Students, Variates,
 };
 use crate::error::{Error, Result};
+use crate::model::{Prior, Shape};
 use crate::runtime::Job;
 
 fn require(holds: bool) -> PyResult<()> {
@@ -88,15 +89,12 @@ impl Raised {
     }
 }
 
-/// A shape's name and numbers, and the bounds.
-type PackedPrior = (String, Vec<f64>, f64, f64);
-
-fn parameter_prior((name, numbers, low, high): &PackedPrior) -> PyResult<ParameterPrior> {
-    Ok(match (name.as_str(), &numbers[..]) {
-        _ if low == high => ParameterPrior::LeftOut,
-        ("flat", []) => ParameterPrior::Flat,
-        ("normal", &[loc, scale]) => ParameterPrior::Normal { loc, scale },
-        ("student", &[df, loc, scale]) => ParameterPrior::Student { df, loc, scale },
+fn parameter_prior(prior: &Prior) -> PyResult<ParameterPrior> {
+    Ok(match prior.shape {
+        _ if prior.is_known() => ParameterPrior::LeftOut,
+        Shape::Flat => ParameterPrior::Flat,
+        Shape::Normal { loc, scale } => ParameterPrior::Normal { loc, scale },
+        Shape::Student { df, loc, scale } => ParameterPrior::Student { df, loc, scale },
         _ => return Err(PyValueError::new_err("no exact posterior has this prior")),
     })
 }
@@ -104,7 +102,7 @@ fn parameter_prior((name, numbers, low, high): &PackedPrior) -> PyResult<Paramet
 #[derive(FromPyObject)]
 enum LinearPrior<'py> {
     /// For the intercept, even if it is absent, and for each coefficient. Then the intercept's origin.
-    Independent(Vec<PackedPrior>, Vec<f64>),
+    Independent(Vec<Prior>, Vec<f64>),
     /// The mean, and the precision's lower Cholesky factor.
     Joint(Vec<f64>, PyReadonlyArray2<'py, f64>),
 }

@@ -13,6 +13,7 @@ mod influence;
 mod limits;
 mod model;
 mod prediction;
+mod prior;
 mod priors;
 mod robust;
 mod run;

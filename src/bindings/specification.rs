@@ -7,17 +7,13 @@ use pyo3::prelude::*;
 use super::arrays::matrix_from_numpy;
 use crate::family::{Choice, Kind};
 use crate::layout::Layout;
-use crate::model::{Joint, Prior, Shape};
+use crate::model::{Joint, Prior};
 use crate::regression::Specification;
-
-/// A shape's name and numbers, and the bounds.
-type PackedPrior = (String, Vec<f64>, f64, f64);
 
 #[derive(FromPyObject)]
 struct Fields<'py> {
     family: Choice,
     intercept: bool,
-    priors: Vec<PackedPrior>,
     origin: Option<Vec<f64>>,
     simplex: bool,
     /// The mean, the precision's factor, the shape and the scale.
@@ -29,28 +25,11 @@ struct Fields<'py> {
     has_trials: bool,
 }
 
-fn prior(&(ref name, ref numbers, low, high): &PackedPrior) -> PyResult<Prior> {
-    let shape = match (name.as_str(), &numbers[..]) {
-        _ if low > high || low.is_nan() || high.is_nan() => None,
-        ("flat", []) => Some(Shape::Flat),
-        ("normal", &[loc, scale]) => Some(Shape::Normal { loc, scale }),
-        ("student", &[df, loc, scale]) => Some(Shape::Student { df, loc, scale }),
-        ("laplace", &[loc, scale]) => Some(Shape::Laplace { loc, scale }),
-        ("gamma", &[shape, scale]) => Some(Shape::Gamma { shape, scale }),
-        ("inverse_gamma", &[shape, scale]) => Some(Shape::InverseGamma { shape, scale }),
-        ("reciprocal", []) => Some(Shape::Reciprocal),
-        ("beta", &[a, b]) => Some(Shape::Beta { a, b }),
-        _ => None,
-    };
-    Ok(Prior { shape: shape.ok_or_else(|| PyValueError::new_err("no such prior"))?, low, high })
-}
-
 /// Of a model with so many columns.
 pub fn read(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Specification> {
     let Fields {
         family,
         intercept,
-        priors,
         origin,
         simplex,
         conjugate,
@@ -59,6 +38,7 @@ pub fn read(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Specification
         has_offset,
         has_trials,
     } = object.extract()?;
+    let priors: Vec<Prior> = object.getattr("priors")?.extract()?;
     let layout = Layout::of(Kind::Family(family), columns);
     let joint = match (conjugate, penalty) {
         (Some((mean, factor, shape, scale)), _) => {
@@ -84,7 +64,6 @@ pub fn read(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Specification
     {
         return Err(PyValueError::new_err("the parts of the model differ in size"));
     }
-    let priors = priors.iter().map(prior).collect::<PyResult<_>>()?;
     Ok(Specification {
         choice: family,
         intercept,

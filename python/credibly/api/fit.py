@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from credibly.api.estimators import Request, least_squares, optimized
-from credibly.data.read import given_data, read_data
+from credibly.api.estimators import least_squares, optimized
+from credibly.api.fit_options import FitOptions
+from credibly.data.read import given_data
 from credibly.data.statistics import SufficientStatistics, given_alone
 from credibly.errors import ConvergenceError
 from credibly.execution import Execution
@@ -14,6 +16,7 @@ from credibly.formula.basis import Basis
 from credibly.model.descent import GradientDescent
 from credibly.model.family import family_named
 from credibly.model.losses import read_loss
+from credibly.model.model import Model
 from credibly.model.prior import Prior
 from credibly.model.sandwich import read_kind
 from credibly.options import flag
@@ -126,54 +129,33 @@ def fit(
     array([76.5])
     """
     chosen = family_named(family, link)
-    from_data = asks_for_evidence(prior, chosen)
+    intercept, execution = flag("intercept", intercept), Execution(threads, progress)
+    is_tuned, robust = asks_for_evidence(prior, chosen), read_kind(cov, cluster is not None)
     if isinstance(prior, Prior) and prior == Prior():
         prior = None
-    request = Request(
-        chosen,
-        flag("intercept", intercept),
-        Prior() if isinstance(prior, str) else prior,
-        read_loss(loss),
-        solver,
-        read_kind(cov, cluster is not None),
-        Execution(threads, progress),
-    )
+    given = Prior() if isinstance(prior, str) else prior
+    options = FitOptions(chosen, given, read_loss(loss), solver, robust)
     flag("check", check)
     y = given_data(X, y, data)
     if isinstance(X, SufficientStatistics):
-        chosen.need_statistics(request.loss is None)
+        chosen.need_statistics(options.loss is None)
         given_alone(X, cov=cov)
 
-    if (solver or request.loss) and is_dask(X, y, weights, frequencies, offset, trials, cluster):
-        request.check_for_partitions()
-    summarised, intercept = read_data(
-        X,
-        y,
-        chosen.support,
-        request.intercept,
-        missing,
-        request.execution,
-        trials=trials,
-        basis=basis,
-        flat=prior is None,
-        # Under a prior there are no errors that a response other than counts could make wrong.
-        robust=request.robust is not None
-        or (request.prior is not None and request.prior.restrains),
-        wants_sample=not request.needs_only_statistics,
-        weights=weights,
-        frequencies=frequencies,
-        offset=offset,
-        cluster=cluster,
-    )
-    if intercept != request.intercept:
-        request = replace(request, intercept=intercept)
-    if from_data:
-        tuned = resolved("evidence", summarised, chosen, intercept, request.execution)
-        request = replace(request, prior=tuned)
-    elif request.prior is not None:
-        request = replace(request, prior=for_terms(request.prior, summarised.statistics.schema))
+    arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    arguments |= {"cluster": cluster, "trials": trials, "basis": basis, "missing": missing}
+    if (solver or options.loss) and is_dask(X, y, *arguments.values()):
+        options.check_for_partitions()
+    # Under a prior there are no errors that a response other than counts could make wrong.
+    arguments["robust"] = robust is not None or (given is not None and given.restrains)
+    arguments |= {"flat": given is None, "wants_sample": not options.needs_only_statistics}
+    model, summarised = Model.read(X, y, chosen, intercept, execution, **arguments)
+    if is_tuned:
+        options = replace(options, prior=resolved("evidence", model, summarised))
+    elif given is not None:
+        options = replace(options, prior=for_terms(given, model.schema))
 
-    result = (least_squares if request.is_least_squares else optimized)(request, summarised)
+    is_plain = options.needs_only_statistics and given is None
+    result = (least_squares if is_plain else optimized)(options, model, summarised)
     if check and result.search is not None and (failure := result.search.failure) is not None:
-        raise ConvergenceError(f"No estimate: {failure}. {request.remedy(result)}", result)
+        raise ConvergenceError(f"No estimate: {failure}. {options.remedy(result)}", result)
     return result

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
-from credibly.conjugate.model import check_rows_for, has_exact
-from credibly.data.read import given_data, read_data
+from credibly.conjugate.exact import has_exact
+from credibly.data.read import given_data
 from credibly.data.statistics import SufficientStatistics
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.real import Student
@@ -14,7 +15,7 @@ from credibly.execution import Execution
 from credibly.formula.basis import Basis
 from credibly.model.family import family_named
 from credibly.model.model import Model
-from credibly.model.prior import Prior
+from credibly.model.prior import AnyPrior, Prior
 from credibly.options import choice, flag
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, check_prior, for_terms
@@ -27,16 +28,8 @@ from credibly.sampling.options import SamplerOptions
 from credibly.tables.table import is_dask
 from credibly.types import Column, Table
 
-METHODS = (
-    "auto",
-    "exact",
-    "metropolis",
-    "independence",
-    "random_walk",
-    "nuts",
-    "laplace",
-    "variational",
-)
+CHAINS = "metropolis", "independence", "random_walk", "nuts"
+METHODS = "auto", "exact", *CHAINS, "laplace", "variational"
 # `update` needs the rows again. Up to this size they are copied, so the caller's may change.
 OWNED_BYTES = 1 << 24
 
@@ -126,37 +119,23 @@ def posterior(
     y = given_data(X, y, data)
     if isinstance(X, SufficientStatistics):
         chosen.need_statistics()
-    if not chosen.has_statistics and is_dask(X, y, weights, frequencies, offset, trials):
-        options.check_for_partitions()
-    summarised, intercept = read_data(
-        X,
-        y,
-        chosen.support,
-        intercept,
-        missing,
-        execution,
-        trials=trials,
-        basis=basis,
-        wants_sample=not chosen.has_statistics,
-        owned_bytes=0 if chosen.has_statistics else OWNED_BYTES,
-        weights=weights,
-        frequencies=frequencies,
-        offset=offset,
-    )
-    if isinstance(given, Prior):
-        statistics = summarised.statistics
-        check_rows_for(for_terms(given, statistics.schema), statistics, intercept)
-    whole: Prior | NormalInverseGamma
+    arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    arguments |= {"trials": trials, "basis": basis, "missing": missing}
+    if not chosen.has_statistics:
+        if is_dask(X, y, *arguments.values()):
+            options.check_for_partitions()
+        arguments |= {"wants_sample": True, "owned_bytes": OWNED_BYTES}
+    model, summarised = Model.read(X, y, chosen, intercept, execution, **arguments)
     if isinstance(given, NormalInverseGamma):
-        whole, asked = given, None
-    else:
-        whole, asked = resolved(given, summarised, chosen, intercept, execution), given
-    exact = chosen.has_statistics and has_exact(whole, summarised.statistics.names, intercept)
-    model = Model.of(summarised, chosen, intercept, execution)
-    return _kind(method, whole, exact).of(model, summarised, whole, options, asked)
+        return _kind(method, given, model).of(model, summarised, given, options, None)
+    if isinstance(given, Prior):
+        model.check_rows_for(for_terms(given, model.schema))
+    whole = resolved(given, model, summarised)
+    return _kind(method, whole, model).of(model, summarised, whole, options, given)
 
 
-def _kind(method: str, prior: Prior | NormalInverseGamma, exact: bool) -> type[Posterior]:
+def _kind(method: str, prior: AnyPrior, model: Model) -> type[Posterior]:
+    exact = model.family.has_statistics and has_exact(prior, model)
     if exact and method in ("auto", "exact"):
         return ExactPosterior
     if method == "exact":
@@ -165,10 +144,7 @@ def _kind(method: str, prior: Prior | NormalInverseGamma, exact: bool) -> type[P
             "or Flat priors on the coefficients and the intercept, which may also be StudentT or "
             'Cauchy. Use method="auto".'
         )
-    if (
-        method == "variational"
-        and exact
-        and not isinstance(getattr(prior, "intercept", None), Student)
-    ):
+    has_heavy_tails = isinstance(prior, Prior) and isinstance(prior.intercept, Student)
+    if method == "variational" and exact and not has_heavy_tails:
         return MeanFieldPosterior
     return GaussianApproximation if method in ("laplace", "variational") else SampledPosterior

@@ -85,6 +85,7 @@ def prior_predictive(
     names, count, seed = rows.schema.names, whole_number("draws", draws), fixed_seed(seed)
     check_draw_count(count * (len(names) + 3))
     prior, summarised = check_prior(prior, chosen), summarise(rows, intercept, Execution())
+    model = Model(chosen, intercept, summarised.statistics)
     if isinstance(prior, Prior):
         prior = for_terms(prior, rows.schema)
         given = [*prior.for_columns(names, intercept), prior.intercept or not intercept]
@@ -93,8 +94,7 @@ def prior_predictive(
                 "The default priors scale with the spread of y, and there is no y yet. Give them "
                 "all: prior=Prior(intercept=..., coef=..., sigma=...), or a posterior's .prior."
             )
-        prior = completed(prior, summarised, chosen, intercept, Execution(), has_response=False)
-    model = Model.of(summarised, chosen, intercept, Execution())
+        prior = completed(prior, model, summarised, has_response=False)
     drawn = prior_draws(model, prior, count, seed)
     unknown = [one for one in drawn.auxiliaries if not isinstance(getattr(prior, one, None), float)]
     named = Coordinates(True, drawn.origin).to_user(drawn.coefficients.T)[1 - intercept :]

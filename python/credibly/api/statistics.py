@@ -86,8 +86,8 @@ class SufficientStatistics(statistics.SufficientStatistics):
         side: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
         real, execution = Support("real"), Execution(threads, progress)
         if like is None:
-            side |= {"trials": None, "basis": None, "may_be_empty": True}
-            data, intercept = read_data(X, y, real, True, missing, execution, **side)
+            side |= {"missing": missing, "may_be_empty": True}
+            data, intercept = read_data(X, y, real, True, execution, **side)
             if not intercept:
                 raise InputError("The statistics of a formula need its intercept.")
         else:

@@ -3,14 +3,14 @@
 from typing import Any
 
 from credibly import _core
-from credibly.conjugate.model import check_noise
-from credibly.data.statistics import Summarised, regress
+from credibly.conjugate.noise import check_noise
+from credibly.data.statistics import Summarised
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.real import Flat
+from credibly.distributions.real import Flat, Normal, Student
 from credibly.errors import InputError
 from credibly.model.model import Model
-from credibly.model.prior import Prior, positive_share
-from credibly.model.specification import each_prior, packed
+from credibly.model.prior import AnyPrior, positive_share
+from credibly.model.specification import each_prior
 
 REFUSALS = {
     "ImproperSigma": "The rows are too few to bound sigma under a flat prior, so the posterior is "
@@ -25,18 +25,25 @@ REFUSALS = {
 }
 
 
-def solve(
-    model: Model, data: Summarised, prior: Prior | NormalInverseGamma, mean_field: bool
-) -> _core.Exact:
+def has_exact(prior: AnyPrior, model: Model) -> bool:
+    return isinstance(prior, NormalInverseGamma) or (
+        prior.penalty is None
+        and isinstance(prior.intercept, Normal | Flat | Student | None)
+        and all(isinstance(one, Normal | Flat) for one in each_prior(model, prior)[1:-1])
+    )
+
+
+def solve(model: Model, data: Summarised, prior: AnyPrior, mean_field: bool) -> _core.Exact:
     """`prior` leaves nothing unset, and `model` has left out the columns that it must."""
-    fit = regress(data, model.intercept, model.execution)
+    # Statistics that came alone are then solved only once.
+    data = data._replace(solution=(fit := model.regress(data)))
     if isinstance(prior, NormalInverseGamma):
         linear: Any = prior.mean_and_factor(model.intercept + model.schema.width)
         noise: Any = prior.shape, prior.scale
     else:
         sigma = prior.sigma or Flat()
-        check_noise(data, fit, model.intercept, sigma)
-        linear = list(map(packed, each_prior(model, prior)[:-1])), prior.origin(model.schema.names)
+        check_noise(model, data, sigma)
+        linear = each_prior(model, prior)[:-1], prior.origin(model.schema.names)
         noise = sigma if isinstance(sigma, float) else (sigma, positive_share(sigma))
     try:
         return _core.Exact.of(data.statistics.sums, fit, linear, noise, mean_field, model.execution)

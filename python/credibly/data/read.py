@@ -40,11 +40,11 @@ def read_data(
     y: Any,
     support: Support,
     intercept: bool,
-    missing: str,
     execution: Execution,
     *,
-    trials: Any,
-    basis: Any,
+    missing: str,
+    trials: Any = None,
+    basis: Any = None,
     flat: bool = False,
     robust: bool = False,
     wants_sample: bool = False,
@@ -73,35 +73,24 @@ def read_data(
     if first.inputs or parts is not first:
         parts, schema = learn(parts, first, draft, basis, intercept)
 
-    options = support, robust, intercept, flat, wants_sample, execution
+    def summarised(schema: Schema) -> Summarised:
+        rows = parts.mapped(methodcaller("encoded", schema, support, robust))
+        if not isinstance(rows, Rows):
+            rows = replace(rows, schema=schema, wants_sample=wants_sample)
+            data = summarise(rows, intercept, execution)
+            _check_size(schema, data.statistics.n_rows, data.statistics.n_dropped, intercept, flat)
+            return data
+        # Before the statistics, which take memory by the square of the columns.
+        _check_size(schema, rows.total, rows.dropped_count, intercept, flat)
+        return summarise(rows.with_extents() if first.inputs else rows, intercept, execution)
+
     if has_classes and first.labels is None:
         # Numbers are nearly always 0 and 1, and assuming so saves a pass.
         with suppress(ClassError):
-            return _summarised(parts, replace(schema, classes=(0, 1)), *options), intercept
+            return summarised(replace(schema, classes=(0, 1))), intercept
     if has_classes:
         schema = replace(schema, classes=parts.reduce(methodcaller("classes", schema)).pair())
-    return _summarised(parts, schema, *options), intercept
-
-
-def _summarised(
-    parts: Any,
-    schema: Schema,
-    support: Support,
-    robust: bool,
-    intercept: bool,
-    flat: bool,
-    wants_sample: bool,
-    execution: Execution,
-) -> Summarised:
-    if isinstance(parts, Partition):
-        rows = parts.encoded(schema, support, robust)
-        # Before the statistics, which take memory by the square of the columns.
-        _check_size(schema, rows.total, rows.dropped_count, intercept, flat)
-        return summarise(rows.with_extents() if parts.inputs else rows, intercept, execution)
-    parts = parts.mapped(methodcaller("encoded", schema, support, robust))
-    data = summarise(replace(parts, schema=schema, wants_sample=wants_sample), intercept, execution)
-    _check_size(schema, data.statistics.n_rows, data.statistics.n_dropped, intercept, flat)
-    return data
+    return summarised(schema), intercept
 
 
 def _check_size(schema: Schema, rows: int, dropped: int, intercept: bool, flat: bool) -> None:

@@ -191,21 +191,6 @@ def given_alone(statistics: SufficientStatistics, **arguments: object) -> Summar
     return Summarised(statistics, None, ())
 
 
-def regress(
-    data: Summarised, intercept: bool, execution: Execution, columns: list[int] | None = None
-) -> _core.Solution:
-    """The least-squares fit on `columns`, in that order. By default, on all."""
-    solution, every = data.solution, list(range(data.statistics.schema.width))
-    columns = every if columns is None else columns
-    if solution is None or columns != every:
-        solution = data.statistics.sums.solve(columns, intercept, execution)
-    if not solution.finite:
-        raise InputError(
-            "The coefficients are too large or too small for float64. Change the units of X or y."
-        )
-    return solution
-
-
 def check_row_count(rows: int, parameters: int, dropped: int = 0) -> None:
     if rows == 0:
         raise InputError("There are no rows to fit, once those dropped or of weight zero are out.")

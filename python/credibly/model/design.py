@@ -1,14 +1,12 @@
 """The coordinates that results compute in, and the columns that they have left out."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.data.rows import Rows
-from credibly.data.statistics import SufficientStatistics
 from credibly.errors import listed, warn
 from credibly.execution import Execution
 from credibly.numeric import Array
@@ -52,14 +50,6 @@ class Aliasing:
     combinations: Array
     centre: Array
     spread: Array
-
-    @classmethod
-    def of(
-        cls, data: SufficientStatistics, fit: _core.Solution, columns: list[int], intercept: bool
-    ) -> Self | None:
-        """What the fit on `columns` left out. None if it kept them all."""
-        fields = data.sums.aliasing(fit, columns, intercept, None)
-        return None if fields is None else cls(*fields)
 
     def announce(self, all_names: tuple[str, ...]) -> None:
         shown = listed([repr(all_names[column]) for column in self.columns])

@@ -13,7 +13,7 @@ import numpy as np
 from credibly import _core
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
-from credibly.data.statistics import Summarised, summarise
+from credibly.data.statistics import Summarised
 from credibly.data.updating import with_columns_of
 from credibly.errors import counted, listed
 from credibly.execution import Execution
@@ -109,7 +109,7 @@ def with_finite_baselines(model: Model, rows: RowSet) -> Summarised | None:
         return None
     schema = schema.expanded(expansion)
     recoded: Any = rows.mapped(partial(with_columns_of, schema=schema))
-    return summarise(replace(recoded, schema=schema), model.intercept, model.execution)
+    return model.summarise(replace(recoded, schema=schema))
 
 
 def _has_default_baseline(term: Any) -> bool:
@@ -127,7 +127,7 @@ def set_aside(model: Model, rows: RowSet) -> tuple[Summarised, Limits] | None:
     for index, cells, _ in found:
         names += (_name(terms[index], cell) for cell in cells)
         rows = rows.mapped(partial(_without, terms[index], cells))
-    data = summarise(rows, model.intercept, model.execution)
+    data = model.summarise(rows)
     count = model.statistics.n_rows - data.statistics.n_rows
     limits = Limits(np.array([one[2] for one in found]), tuple(names), count, model.aliasing)
     return (data, limits) if data.statistics.n_rows else None

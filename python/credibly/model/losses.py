@@ -28,8 +28,10 @@ def read_loss(loss: object) -> Loss | None:
     return None if found == SQUARES else found
 
 
-def why_no_errors(loss: Loss, model: Model) -> str | None:
+def why_no_errors(loss: Loss | None, model: Model) -> str | None:
     """Why the estimate has no valid standard errors, if it has none."""
+    if loss is None:
+        return None
     if loss != "huber" and loss < SQUARES:
         return "they depend on the noise's density at zero, which residuals barely show."
     if loss != "huber" and loss > MAX_POWER_WITH_ERRORS:

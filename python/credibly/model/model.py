@@ -1,24 +1,34 @@
 """A regression and what it knows of its training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.conjugate.model import flat_aliasing
-from credibly.data.read import read_further
+from credibly import _core
+from credibly.data.read import read_data, read_further
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
-from credibly.data.statistics import SufficientStatistics, Summarised, TrainingData
+from credibly.data.statistics import (
+    SufficientStatistics,
+    Summarised,
+    TrainingData,
+    check_row_count,
+    summarise,
+)
 from credibly.data.updating import with_columns_of
+from credibly.distributions.real import Flat
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
 from credibly.formula.expansion import MAX_EXPANDED_VALUES
 from credibly.model.design import Aliasing
 from credibly.model.family import Family
 from credibly.model.prior import Prior
+from credibly.numeric import Array
+
+OVERFLOW = "The coefficients are too large or too small for float64. Change the units of X or y."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,15 +42,65 @@ class Model:
     execution: Execution = field(default_factory=Execution)
 
     @classmethod
-    def of(cls, data: Summarised, family: Family, intercept: bool, execution: Execution) -> "Model":
-        return cls(family, intercept, data.statistics, None, data.kept, execution)
+    def read(
+        cls, X: Any, y: Any, family: Family, intercept: bool, execution: Execution, **arguments: Any
+    ) -> tuple["Model", Summarised]:
+        """The model of some training data, with those. `arguments` are those of `read_data`."""
+        data, intercept = read_data(X, y, family.support, intercept, execution, **arguments)
+        return cls(family, intercept, data.statistics, None, data.kept, execution), data
 
-    def under(self, prior: Prior, data: Summarised) -> "Model":
+    def with_data(self, data: Summarised) -> "Model":
+        """The same model of other rows."""
+        return Model(self.family, self.intercept, data.statistics, None, data.kept, self.execution)
+
+    def summarise(self, rows: RowSet) -> Summarised:
+        return summarise(rows, self.intercept, self.execution)
+
+    def regress(
+        self, data: Summarised | None = None, columns: list[int] | None = None
+    ) -> _core.Solution:
+        """The least-squares fit on `columns`, by default all. Its `data` may hold that already."""
+        solution, every = None if data is None else data.solution, list(range(self.schema.width))
+        columns = every if columns is None else columns
+        if solution is None or columns != every:
+            solution = self.statistics.sums.solve(columns, self.intercept, self.execution)
+        if not solution.finite:
+            raise InputError(OVERFLOW)
+        return solution
+
+    def dependence(
+        self, data: Summarised | None, columns: Iterable[int], origin: Array | None = None
+    ) -> Aliasing | None:
+        """Which of `columns` depend on the others. One may stand in for an intercept that has a
+        proper prior at `origin`."""
+        if not (columns := list(columns)):
+            return None
+        fit = self.regress(data, columns)
+        fields = self.statistics.sums.aliasing(fit, columns, self.intercept, origin)
+        return None if fields is None else Aliasing(*fields)
+
+    def under(self, prior: Prior | None, data: Summarised) -> "Model":
         """It leaves out the columns with flat priors that depend on others, with a warning."""
-        aliasing = flat_aliasing(data, prior, self.intercept, self.execution)
-        if aliasing is not None:
-            aliasing.announce(self.schema.names)
+        flat, origin = self._flat_columns(prior), None
+        if flat and self.intercept and prior is not None and not isinstance(prior.intercept, Flat):
+            origin = prior.origin(self.schema.names)
+        if (aliasing := self.dependence(data, flat, origin)) is None:
+            return self
+        aliasing.announce(self.schema.names)
         return replace(self, aliasing=aliasing)
+
+    def _flat_columns(self, prior: Prior | None) -> Sequence[int]:
+        if prior is None:
+            return range(self.schema.width)
+        priors = prior.for_columns(self.schema.names, self.intercept)
+        return [column for column, one in enumerate(priors) if isinstance(one, Flat)]
+
+    def check_rows_for(self, prior: Prior) -> None:
+        """There must be a row for each flat parameter. Constant columns will be left out anyway."""
+        count, constant = self.statistics.n_rows, self.statistics.is_constant
+        needed = sum(count == 1 or not constant[column] for column in self._flat_columns(prior))
+        needed += isinstance(prior.intercept, Flat)
+        check_row_count(count, needed, self.statistics.n_dropped)
 
     def without_rows(self) -> "Model":
         return replace(self, training=())
@@ -115,20 +175,12 @@ class Model:
             )
         return rows, rows.sample(rows.total)
 
-    def further_rows(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        weights: Any = None,
-        frequencies: Any = None,
-        offset: Any = None,
-        trials: Any = None,
-        missing: str = "raise",
-        adds_levels: bool = False,
-    ) -> RowSet:
-        """Rows with a response, read as the training rows were."""
+    def further_rows(self, X: Any, y: Any, adds_levels: bool = False, **arguments: Any) -> RowSet:
+        """Rows with a response, read as the training rows were. `arguments` are as in `update`."""
         support, intercept = self.family.support, self.intercept if adds_levels else None
-        side = {"weights": weights, "frequencies": frequencies, "offset": offset}
-        side |= support.trial_argument(trials)
+        missing, trials = arguments.pop("missing", "raise"), arguments.pop("trials", None)
+        side = dict.fromkeys(("weights", "frequencies", "offset"))
+        if unknown := arguments.keys() - side:
+            raise TypeError(f"There is no argument {min(unknown)!r}.")
+        side |= arguments | support.trial_argument(trials)
         return read_further(self.schema, support, X, y, missing, side, intercept)

@@ -9,19 +9,21 @@ import numpy as np
 from credibly.distributions import positive
 from credibly.distributions.base import Distribution, Parametric, read_parameter
 from credibly.distributions.bounded import Bounded
+from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.positive import Gamma
-from credibly.distributions.proportions import Dirichlet
+from credibly.distributions.proportions import Beta, Dirichlet
 from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, counted
 from credibly.model.family import FAMILIES, family_named
 from credibly.numeric import Array
 from credibly.options import check_predictors, positive_number
 
+ScalarPrior = Parametric | float | None
 # The parameters that any family has beside its linear predictor, each of which is a field of Prior.
 AUXILIARIES = {one.name: one for name in FAMILIES for one in family_named(name).auxiliaries}
 _AuxiliaryPriors: Any = make_dataclass(
     "AuxiliaryPriors",
-    [(name, Parametric | float | None, field(default=None)) for name in AUXILIARIES],
+    [(name, ScalarPrior, field(default=None)) for name in AUXILIARIES],
     frozen=True,
     kw_only=True,
 )
@@ -59,6 +61,13 @@ def positive_share(prior: Distribution) -> float:
     if isinstance(prior, Symmetric):
         return float(prior.cdf(2 * prior.loc))
     return 1 - float(prior.cdf(0.0)) if isinstance(prior, Bounded) else 1.0
+
+
+def has_pole(prior: ScalarPrior) -> bool:
+    """Whether the density is infinite at an edge."""
+    if isinstance(prior, Beta):
+        return bool(prior.a < 1 or prior.b < 1)
+    return isinstance(prior, Gamma) and bool(prior.shape < 1)
 
 
 def _single(value: object, label: str) -> Parametric:
@@ -168,7 +177,7 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
             coef = tuple(Gamma(shape, coef.alpha.sum()) for shape in coef.alpha.tolist())
         return _by_column(coef, names, "coef")
 
-    def for_auxiliaries(self, names: Sequence[str]) -> list[Parametric | float | None]:
+    def for_auxiliaries(self, names: Sequence[str]) -> list[ScalarPrior]:
         """The prior on each of a family's other parameters."""
         for name in AUXILIARIES:
             if name not in names and getattr(self, name) is not None:
@@ -195,6 +204,11 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         """The predictor values at which the prior on the intercept applies."""
         values = _by_column(self.intercept_at, names, "intercept_at")
         return np.array([one or 0.0 for one in values])
+
+
+AnyPrior = Prior | NormalInverseGamma
+# As the user gave it: with its gaps, or as "evidence". None holds the completed prior fixed.
+Asked = Prior | str | None
 
 
 def _by_column(values: Any, names: Sequence[str], label: str) -> list[Any]:

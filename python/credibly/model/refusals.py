@@ -2,11 +2,10 @@
 
 from credibly import _core
 from credibly.errors import InputError, SeparationError, UndefinedError, counted, listed
-from credibly.model.model import Model
+from credibly.model.model import OVERFLOW, Model
 
 _INPUT_ERRORS = {
-    "Overflow": "The coefficients are too large or too small for float64. Change the units of X "
-    "or y.",
+    "Overflow": OVERFLOW,
     "NoSpareRows": "Huber's loss estimates a scale, so it needs more rows than parameters.",
     "LikelihoodUnbounded": "A line passes exactly through so many rows that the Student-t "
     "likelihood grows without bound as sigma shrinks. Fix df or sigma, as in prior=Prior(df=4), "

@@ -4,91 +4,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from credibly import _core
 from credibly.data.rows import Rows, RowSet
-from credibly.distributions.base import Parametric
-from credibly.distributions.bounded import TruncatedNormal, Uniform
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.positive import (
-    Exponential,
-    Gamma,
-    HalfCauchy,
-    HalfNormal,
-    HalfStudentT,
-    InverseGamma,
-    LogUniform,
-)
-from credibly.distributions.proportions import Beta, Dirichlet
-from credibly.distributions.real import Flat, Laplace, Normal, Student
-from credibly.errors import InputError
+from credibly.distributions.proportions import Dirichlet
+from credibly.distributions.real import Flat
 from credibly.execution import Execution
 from credibly.model.model import Model
-from credibly.model.prior import Prior, default_prior
+from credibly.model.prior import AnyPrior, Prior, ScalarPrior, default_prior
 from credibly.model.refusals import explained
 from credibly.numeric import Array
 
-AnyPrior = Parametric | float | None
 
-
-class PackedPrior(NamedTuple):
-    shape: str
-    numbers: tuple[Any, ...]
-    low: float
-    high: float
-
-    @property
-    def is_unbounded(self) -> bool:
-        """Whether the density is infinite at an edge."""
-        powers = {"gamma": self.numbers[:1], "beta": self.numbers}.get(self.shape, ())
-        return any(power < 1 for power in powers)
-
-
-def packed(prior: AnyPrior) -> PackedPrior:
-    """A number is a known value."""
-    if isinstance(prior, float):
-        return PackedPrior("flat", (), prior, prior)
-    bounds = (-inf, inf) if prior is None else prior.support
-    match prior:
-        case None | Flat() | Uniform():
-            return PackedPrior("flat", (), *bounds)
-        case Normal(loc, scale) | TruncatedNormal(loc, scale):
-            return PackedPrior("normal", (loc, scale), *bounds)
-        case Student() as student:
-            return PackedPrior("student", (student.df, student.loc, student.scale), *bounds)
-        case HalfNormal(scale):
-            return PackedPrior("normal", (0.0, scale), *bounds)
-        case HalfStudentT(df, scale):
-            return PackedPrior("student", (df, 0.0, scale), *bounds)
-        case HalfCauchy(scale):
-            return PackedPrior("student", (1.0, 0.0, scale), *bounds)
-        case Laplace(loc, scale):
-            return PackedPrior("laplace", (loc, scale), *bounds)
-        case Exponential(rate):
-            return PackedPrior("gamma", (1.0, 1 / rate), *bounds)
-        case Gamma(shape, rate):
-            return PackedPrior("gamma", (shape, 1 / rate), *bounds)
-        case InverseGamma(shape, scale):
-            return PackedPrior("inverse_gamma", (shape, scale), *bounds)
-        case LogUniform():
-            return PackedPrior("reciprocal", (), *bounds)
-        case Beta(a, b):
-            return PackedPrior("beta", (a, b), *bounds)
-    raise InputError(f"{prior!r} cannot be a prior on a regression's parameter.")
-
-
-def each_prior(model: Model, prior: Prior | NormalInverseGamma) -> list[AnyPrior]:
+def each_prior(model: Model, prior: AnyPrior) -> list[ScalarPrior]:
     """For the intercept, each coefficient and each auxiliary. What is left out is known to be 0."""
     names = model.family.auxiliary_names
     if isinstance(prior, NormalInverseGamma):
         # It describes all but the auxiliaries that are no scale.
         others = [one.name for one in model.family.auxiliaries if not one.is_scale]
         prior = Prior(**{name: default_prior(name) for name in others})
-    coef: list[AnyPrior] = list(prior.for_columns(model.schema.names, model.intercept))
+    coef: list[ScalarPrior] = list(prior.for_columns(model.schema.names, model.intercept))
     for column in model.aliased:
         coef[column] = 0.0
     return [prior.intercept if model.intercept else 0.0, *coef, *prior.for_auxiliaries(names)]
@@ -97,12 +36,12 @@ def each_prior(model: Model, prior: Prior | NormalInverseGamma) -> list[AnyPrior
 class Specification:
     """The core reads these attributes."""
 
-    def __init__(self, model: Model, prior: Prior | NormalInverseGamma) -> None:
+    def __init__(self, model: Model, prior: AnyPrior) -> None:
         schema, absent = model.schema, 1 - model.intercept
         self.family, self.intercept = model.family, model.intercept
         self.has_weights, self.has_offset = schema.weighted, schema.has_offset
         self.has_trials = schema.has_trials
-        self.priors = [packed(one) for one in each_prior(model, prior)]
+        self.priors = each_prior(model, prior)
         self.origin: Array | None = np.zeros(schema.width)
         self.simplex, self.conjugate, self.penalty = False, None, None
         if isinstance(prior, NormalInverseGamma):
@@ -136,7 +75,7 @@ class RemoteRows:
 class Regression:
     """The core's model. It keeps what it has worked out, but is given the rows for each call."""
 
-    def __init__(self, model: Model, prior: Prior | NormalInverseGamma) -> None:
+    def __init__(self, model: Model, prior: AnyPrior) -> None:
         self.core = _core.Model(Specification(model, prior), model.statistics.sums)
         self._model, self._prior = model.without_rows(), prior
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from credibly import _core
 from credibly.conjugate.evidence import most_probable
-from credibly.conjugate.model import repeats_among_few
+from credibly.conjugate.noise import repeats_among_few
 from credibly.data.schema import Schema
 from credibly.data.statistics import Summarised
 from credibly.distributions.base import Parametric
@@ -17,8 +17,7 @@ from credibly.distributions.positive import Exponential, Gamma, LogUniform
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Normal
 from credibly.errors import InputError, silenced
-from credibly.execution import Execution
-from credibly.model.family import Auxiliary, Family
+from credibly.model.family import Auxiliary
 from credibly.model.model import Model
 from credibly.model.prior import Prior, default_prior
 from credibly.model.refusals import explained
@@ -30,26 +29,16 @@ from credibly.priors.given import for_terms
 MAX_DRIFT = 1.5
 
 
-def resolved(
-    given: Prior | str, data: Summarised, family: Family, intercept: bool, execution: Execution
-) -> Prior:
+def resolved(given: Prior | str, model: Model, data: Summarised) -> Prior:
     """A prior that leaves nothing unset, from the user's own or from "evidence"."""
     if isinstance(given, str):
-        default = completed(Prior(), data, family, intercept, execution)
-        return most_probable(data, default, intercept, execution)
-    return completed(for_terms(given, data.statistics.schema), data, family, intercept, execution)
+        return most_probable(model, data, completed(Prior(), model, data))
+    return completed(for_terms(given, model.schema), model, data)
 
 
-def completed(
-    prior: Prior,
-    data: Summarised,
-    family: Family,
-    intercept: bool,
-    execution: Execution,
-    has_response: bool = True,
-) -> Prior:
+def completed(prior: Prior, model: Model, data: Summarised, has_response: bool = True) -> Prior:
     """`prior` with a distribution for each parameter that it leaves unset."""
-    model = Model.of(data, family, intercept, execution)
+    family, intercept = model.family, model.intercept
     schema, given = model.schema, prior.for_columns(model.schema.names, intercept)
     each = zip(family.auxiliaries, prior.for_auxiliaries(family.auxiliary_names), strict=True)
     auxiliaries: Any = {one.name: own or _auxiliary(one, model, data) for one, own in each}
@@ -131,7 +120,7 @@ def _auxiliary(declared: Auxiliary, model: Model, data: Summarised) -> Parametri
     if model.family.has_precisions:
         # Sigma is the noise at weight one, so its scale follows the weights' units.
         noise *= data.statistics.mean_weight**0.5
-    if repeats := repeats_among_few(data, model.intercept, model.execution):
+    if repeats := repeats_among_few(model, data):
         # Each repeat passes for proof of no noise, by a factor of 1 / sigma. This undoes that.
         return Gamma(1.0 + repeats, 1 / noise)
     return Exponential(1 / noise)
@@ -145,15 +134,13 @@ def _by_name(schema: Schema, values: list[Any]) -> Any:
     return values if schema.columns is None else dict(zip(schema.columns, values, strict=True))
 
 
-def after_update(
-    old: Prior, old_names: tuple[str, ...], new: Prior, data: Summarised, family: Family
-) -> Prior:
+def after_update(old: Prior, old_names: tuple[str, ...], new: Prior, model: Model) -> Prior:
     """`new`, which all the rows give, but for the priors in `old` that still serve as well."""
     if old.penalty or new.penalty:
         return new
-    intercept, schema = new.intercept is not None, data.statistics.schema
+    intercept, schema = model.intercept, model.schema
     # A Gaussian default's pull on its parameter falls as the root of the number of rows.
-    slack = 0.8 * data.statistics.n_rows**0.25 if family.has_statistics else 0.0
+    slack = 0.8 * model.statistics.n_rows**0.25 if model.family.has_statistics else 0.0
     serves = partial(_still_serves, max(MAX_DRIFT, slack))
     before = dict(zip(old_names, old.for_columns(old_names, intercept), strict=True))
     # Without names of their own, the columns are the same ones in the same order.
@@ -166,9 +153,7 @@ def after_update(
         return kept
     # The intercept's prior describes a point, which must not have moved far among the slopes.
     moves = old.origin(old_names) - new.origin(old_names)
-    drift = hypot(
-        *(move * getattr(one, "scale", 0.0) for move, one in zip(moves, coef, strict=True))
-    )
+    drift = hypot(*(moves * [getattr(one, "scale", 0.0) for one in coef]))
     if serves(old.intercept, new.intercept, drift):
         return replace(kept, intercept=old.intercept, intercept_at=old.intercept_at)
     return kept

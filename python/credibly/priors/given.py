@@ -7,11 +7,11 @@ from credibly.data.schema import Schema
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import InputError
 from credibly.model.family import Family
-from credibly.model.prior import Prior
+from credibly.model.prior import AnyPrior, Prior
 from credibly.options import choice
 
 
-def check_prior(prior: object, family: Family) -> Prior | NormalInverseGamma:
+def check_prior(prior: object, family: Family) -> AnyPrior:
     if isinstance(prior, NormalInverseGamma) and "sigma" not in family.auxiliary_names:
         raise InputError(
             f"NormalInverseGamma describes a sigma, and the {family.name} family has none."

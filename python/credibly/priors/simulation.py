@@ -8,7 +8,7 @@ from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Symmetric
 from credibly.errors import UndefinedError
 from credibly.model.model import Model
-from credibly.model.prior import Prior, positive_share
+from credibly.model.prior import AnyPrior, positive_share
 from credibly.model.specification import each_prior
 from credibly.numeric import Array, Generator
 from credibly.prediction.draws import Draws
@@ -18,7 +18,7 @@ WIDEST = 1e150
 
 
 @np.errstate(all="ignore")
-def prior_draws(model: Model, prior: Prior | NormalInverseGamma, count: int, seed: int) -> Draws:
+def prior_draws(model: Model, prior: AnyPrior, count: int, seed: int) -> Draws:
     """`prior` leaves nothing unset."""
     generator, names = np.random.default_rng(seed), model.schema.names
     priors = each_prior(model, prior)

@@ -59,13 +59,9 @@ class GaussianApproximation(SampledPosterior):
     _found: dict[str, Any] = field(default_factory=dict)
     """The core's bounds and integral. A file lacks them, since they are in the core's own terms."""
 
-    @classmethod
+    @staticmethod
     def _drawn(
-        cls,
-        regression: Regression,
-        rows: RowSet | None,
-        parameters: Parameters,
-        options: SamplerOptions,
+        regression: Regression, rows: RowSet | None, parameters: Parameters, options: SamplerOptions
     ) -> tuple[Array, Array, Diagnostics, tuple[Any, ...]]:
         found = _approximated(regression, rows, options)
         draws = parameters.spread(found["draws"].reshape(options.chains, options.draws, -1))

@@ -12,13 +12,12 @@ from credibly.conjugate.marginals import SigmaPosterior, marginals
 from credibly.data.rows import Rows
 from credibly.data.statistics import Summarised
 from credibly.distributions.base import Distribution, check_draw_count
-from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.positive import RootInverseGamma
 from credibly.distributions.real import Flat
 from credibly.errors import UndefinedError
 from credibly.io.records import record
 from credibly.model.model import Model
-from credibly.model.prior import Prior
+from credibly.model.prior import AnyPrior, Asked, Prior
 from credibly.numeric import Array, read_only
 from credibly.prediction.exact import ExactPredictor
 from credibly.results.diagnostics import Diagnostics
@@ -34,12 +33,7 @@ class ExactPosterior(Posterior):
 
     @classmethod
     def of(
-        cls,
-        model: Model,
-        data: Summarised,
-        prior: Prior | NormalInverseGamma,
-        options: SamplerOptions,
-        asked: Prior | str | None = None,
+        cls, model: Model, data: Summarised, prior: AnyPrior, options: SamplerOptions, asked: Asked
     ) -> Self:
         check_draw_count(options.chains * options.draws * (model.rank + 1))
         model = model.under(prior, data) if isinstance(prior, Prior) else model
@@ -69,7 +63,7 @@ class ExactPosterior(Posterior):
     @property
     def names(self) -> tuple[str, ...]:
         """The intercept, the coefficients, and sigma unless it is known."""
-        return super().names + ("sigma",) * len(self._auxiliaries)
+        return (*super().names, "sigma") if self._auxiliaries else super().names
 
     @cached_property
     def mean(self) -> Array:
@@ -128,8 +122,8 @@ class ExactPosterior(Posterior):
         return super()._score_by(others, row)
 
     def _refitted(self, data: Summarised) -> Any:
-        model = Model.of(data, self.model.family, self.model.intercept, self.model.execution)
-        return ExactPosterior.of(model, data, self.prior, replace(self._options, method="exact"))
+        options = replace(self._options, method="exact")
+        return ExactPosterior.of(self.model.with_data(data), data, self.prior, options, None)
 
     def _marginal(self, index: int) -> Distribution:
         is_linear = index < self._exact.size

@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from credibly.conjugate.evidence import Evidence
+from credibly._core import Evidence
 from credibly.data.rows import Rows
-from credibly.data.statistics import Summarised, check_row_count, summarise
+from credibly.data.statistics import Summarised, check_row_count
 from credibly.errors import InputError, UndefinedError, counted, silenced, warn
 from credibly.model.model import Model
 from credibly.numeric import Array, chunks, filled, read_only
@@ -172,7 +172,7 @@ class CrossValidated(ABC):
 
     def _score_without(self, rows: Rows, row: int) -> float:
         try:
-            data = summarise(rows.without(row), self.model.intercept, self.model.execution)
+            data = self.model.summarise(rows.without(row))
             check_row_count(data.statistics.n_rows, 1)
             with silenced():
                 others = self._refitted(data)

@@ -7,7 +7,7 @@ from credibly.errors import counted, listed
 from credibly.formula.codings import Dummies
 from credibly.model.family import Family
 from credibly.model.model import Model
-from credibly.model.prior import Prior
+from credibly.model.prior import AnyPrior
 from credibly.results.summary import Columns
 from credibly.tables.kinds import DATES, DURATIONS, INSTANTS
 
@@ -39,7 +39,7 @@ def describe(schema: Schema, family: Family) -> list[str]:
     return notes
 
 
-def describe_prior(prior: Prior | NormalInverseGamma, model: Model) -> tuple[Columns, list[str]]:
+def describe_prior(prior: AnyPrior, model: Model) -> tuple[Columns, list[str]]:
     """Any column of each parameter's own prior, and notes on the rest."""
     if isinstance(prior, NormalInverseGamma):
         return {}, [f"prior {prior!r}"]

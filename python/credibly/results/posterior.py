@@ -10,22 +10,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credibly.conjugate.evidence import Evidence
+from credibly._core import Evidence
 from credibly.data.read import concatenate
-from credibly.data.statistics import (
-    SufficientStatistics,
-    Summarised,
-    given_alone,
-    regress,
-    summarise,
-)
+from credibly.data.statistics import SufficientStatistics, Summarised, given_alone
 from credibly.data.updating import check_within_bases, with_columns_of
-from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.real import Flat
 from credibly.errors import InputError, UndefinedError
 from credibly.model.design import Aliasing
 from credibly.model.model import Model
-from credibly.model.prior import Prior
+from credibly.model.prior import AnyPrior, Asked, Prior
 from credibly.model.specification import each_prior
 from credibly.numeric import Array, read_only
 from credibly.options import fixed_seed, whole_number
@@ -65,35 +58,18 @@ class Posterior(Result, JointPosterior, CrossValidated):
     (4, 1000, 3)
     """
 
-    prior: Prior | NormalInverseGamma
+    prior: AnyPrior
     """The prior, with its defaults filled in. It can be given to another fit."""
     _options: SamplerOptions
-    _asked: Prior | str | None = field(default=None, kw_only=True)
-    """The prior as it was given, with its gaps, or "evidence". None holds `prior` fixed."""
+    _asked: Asked = field(default=None, kw_only=True)
     _noun: ClassVar[str] = "Posterior"
 
     @classmethod
     @abstractmethod
     def of(
-        cls,
-        model: Model,
-        data: Summarised,
-        prior: Prior | NormalInverseGamma,
-        options: SamplerOptions,
-        asked: Prior | str | None = None,
+        cls, model: Model, data: Summarised, prior: AnyPrior, options: SamplerOptions, asked: Asked
     ) -> Self:
         """`prior` leaves nothing unset. Unless the family is Gaussian, the rows are one batch."""
-
-    def _like(
-        self,
-        data: Summarised,
-        prior: Prior | NormalInverseGamma,
-        options: SamplerOptions,
-        asked: Prior | str | None = None,
-    ) -> Self:
-        """The same kind of posterior, of other rows."""
-        model = Model.of(data, self.model.family, self.model.intercept, self.model.execution)
-        return self.of(model, data, prior, options, asked)
 
     @property
     @abstractmethod
@@ -152,8 +128,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
             return self.model.aliasing
         if intercept + np.count_nonzero(statistics.sds[:-1]) > self.n_rows:
             return self.model.aliasing
-        solution = regress(Summarised(statistics, None, ()), intercept, self.model.execution)
-        return Aliasing.of(statistics, solution, list(range(self._schema.width)), intercept)
+        return self.model.dependence(None, range(self._schema.width))
 
     @property
     def elbo(self) -> Array:
@@ -286,44 +261,30 @@ class Posterior(Result, JointPosterior, CrossValidated):
         >>> post.update({"hours": [7, 8], "score": [77, 80]}).n_rows
         8
         """
-        family, intercept, execution = self.model.family, self.model.intercept, self.model.execution
+        model, earlier = self.model, self.model.statistics
         side = {"weights": weights, "frequencies": frequencies, "offset": offset, "trials": trials}
         if isinstance(X, SufficientStatistics):
-            family.need_statistics()
+            model.family.need_statistics()
             more = given_alone(X, y=y, **side)
         else:
-            rows = self.model.further_rows(X, y, missing=missing, adds_levels=True, **side)
-            more = summarise(rows, intercept, execution)
+            rows = model.further_rows(X, y, True, missing=missing, **side)
+            more, earlier = model.summarise(rows), earlier.with_columns_of(rows.schema)
             check_within_bases(rows, self.n_rows)
-        if (old := self.model.likelihood_rows("update")) is None:
-            earlier = self.model.statistics
-            if not isinstance(X, SufficientStatistics):
-                earlier = earlier.with_columns_of(rows.schema)
-            data = given_alone(earlier + more.statistics)
-            data = data._replace(
-                kept=self.model.training + more.kept if self.model.training and more.kept else ()
-            )
+        if (old := model.likelihood_rows("update")) is None:
+            batches = model.training + more.kept if model.training and more.kept else ()
+            data = given_alone(earlier + more.statistics)._replace(kept=batches)
         else:
             old = old.mapped(partial(with_columns_of, schema=rows.schema))
-            data = summarise(concatenate(old, rows), intercept, execution)
-        return self._like(data, self._prior_after(data), self._options, self._asked)
+            data = model.summarise(concatenate(old, rows))
+        model = model.with_data(data)
+        return self.of(model, data, self._prior_after(model, data), self._options, self._asked)
 
-    def _prior_after(self, data: Summarised) -> Prior | NormalInverseGamma:
+    def _prior_after(self, model: Model, data: Summarised) -> AnyPrior:
         prior, names = self.prior, self._schema.names
-        if not isinstance(prior, Prior) or not (self._asked or names != data.statistics.names):
+        if not isinstance(prior, Prior) or not (self._asked or names != model.schema.names):
             return prior
-        new = resolved(
-            self._asked or prior,
-            data,
-            self.model.family,
-            self.model.intercept,
-            self.model.execution,
-        )
-        return (
-            new
-            if self._asked == "evidence"
-            else after_update(prior, names, new, data, self.model.family)
-        )
+        new = resolved(self._asked or prior, model, data)
+        return new if self._asked == "evidence" else after_update(prior, names, new, model)
 
     @property
     def plot(self) -> PosteriorPlots:

@@ -7,19 +7,18 @@ from typing import Any, Self
 import numpy as np
 
 from credibly import _core
-from credibly.conjugate.model import check_noise
+from credibly.conjugate.noise import check_noise
 from credibly.data.rows import NewRows, Rows, RowSet
-from credibly.data.statistics import Summarised, given_alone, regress, summarise
+from credibly.data.statistics import Summarised, given_alone
 from credibly.distributions.base import Distribution, Parametric, check_draw_count
 from credibly.distributions.empirical import moments
-from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.proportions import Dirichlet
 from credibly.errors import InputError, UndefinedError, silenced
 from credibly.io.records import record
 from credibly.model.design import line_through
 from credibly.model.model import Model
-from credibly.model.prior import Prior, positive_share
-from credibly.model.specification import Regression, each_prior, packed
+from credibly.model.prior import AnyPrior, Asked, Prior, ScalarPrior, has_pole, positive_share
+from credibly.model.specification import Regression, each_prior
 from credibly.numeric import Array, read_only
 from credibly.prediction.draws import Draws
 from credibly.prediction.far_values import FAIR_ERROR, TRUSTED_ERROR, Refitting, RefittingCount
@@ -50,10 +49,10 @@ class Parameters:
     """
 
     model: Model
-    prior: Prior | NormalInverseGamma
+    prior: AnyPrior
 
     @cached_property
-    def priors(self) -> list[Parametric | float | None]:
+    def priors(self) -> list[ScalarPrior]:
         return each_prior(self.model, self.prior)
 
     @property
@@ -88,13 +87,19 @@ class Parameters:
         return named
 
     def bounds(self, origin: Array) -> tuple[tuple[float, float], ...]:
-        first, bounds = self.first_auxiliary, [packed(prior)[2:] for prior in self.priors]
+        first, bounds = self.first_auxiliary, list(map(_support, self.priors))
         bounds[first:] = [(max(low, 0.0), high) for low, high in bounds[first:]]
         if isinstance(getattr(self.prior, "coef", None), Dirichlet):
             bounds[1:first] = [(0.0, 1.0)] * (first - 1)
         if origin.any():
             bounds[0] = -np.inf, np.inf
         return tuple(bounds[j] for j in self.named)
+
+
+def _support(prior: ScalarPrior) -> tuple[float, float]:
+    if isinstance(prior, float):
+        return prior, prior
+    return (-np.inf, np.inf) if prior is None else prior.support
 
 
 @record("sampled_posterior", "model prior options asked chains origin levels")
@@ -109,12 +114,7 @@ class SampledPosterior(FromChains, Posterior):
 
     @classmethod
     def of(
-        cls,
-        model: Model,
-        data: Summarised,
-        prior: Prior | NormalInverseGamma,
-        options: SamplerOptions,
-        asked: Prior | str | None = None,
+        cls, model: Model, data: Summarised, prior: AnyPrior, options: SamplerOptions, asked: Asked
     ) -> Self:
         check_draw_count(options.chains * options.draws * (model.schema.width + 3))
         rows = None if model.family.has_statistics else data.rows
@@ -127,8 +127,7 @@ class SampledPosterior(FromChains, Posterior):
             with regression.on(rows) as given:
                 origin, powers, signs = regression.core.prepare(*given)
             if isinstance(prior, Prior) and prior.sigma is not None and model.family.is_additive:
-                solution = regress(data, model.intercept, model.execution)
-                check_noise(data, solution, model.intercept, prior.sigma)
+                check_noise(model, data, prior.sigma)
             draws, levels, diagnostics, more = cls._drawn(regression, rows, parameters, options)
         except _core.NotFinite:
             raise InputError(
@@ -144,13 +143,9 @@ class SampledPosterior(FromChains, Posterior):
             result.require_convergence(REMEDY, UNSUITED if is_partitioned else None)
         return result
 
-    @classmethod
+    @staticmethod
     def _drawn(
-        cls,
-        regression: Regression,
-        rows: RowSet | None,
-        parameters: Parameters,
-        options: SamplerOptions,
+        regression: Regression, rows: RowSet | None, parameters: Parameters, options: SamplerOptions
     ) -> tuple[Array, Array, Diagnostics, tuple[Any, ...]]:
         """The draws, their levels, their diagnostics, and any fields that a subclass adds."""
         with regression.on(rows) as given:
@@ -182,7 +177,7 @@ class SampledPosterior(FromChains, Posterior):
     @cached_property
     def map(self) -> Array:
         rows, parameters = self.model.likelihood_rows("map"), self._parameters
-        if any(packed(one).is_unbounded for one in parameters.priors[: parameters.first_auxiliary]):
+        if any(map(has_pole, parameters.priors[: parameters.first_auxiliary])):
             raise UndefinedError("A prior is unbounded at its edge, so the mode ignores the data.")
         with self._regression.on(rows) as given:
             return read_only(np.array(self._regression.core.mode(*given))[parameters.named])
@@ -208,10 +203,8 @@ class SampledPosterior(FromChains, Posterior):
             for name, prior in zip(family.auxiliary_names, priors, strict=True)
         }
         table = np.column_stack([self._levels, coef.T])
-        draws, mean = (
-            Draws(table, self._origin, auxiliaries, family, self.model.execution),
-            moments(table.T)[0],
-        )
+        draws = Draws(table, self._origin, auxiliaries, family, self.model.execution)
+        mean = moments(table.T)[0]
         line = line_through((mean[0], 0.0), self._origin, mean[1:])
         kind = DrawPredictor if family.is_additive else LinkedDrawPredictor
         return kind(self.model.without_rows(), line, self._unfixed, draws)
@@ -226,15 +219,12 @@ class SampledPosterior(FromChains, Posterior):
 
     def _after_seeing(self, row: NewRows, y: Array) -> tuple[float, Draws]:
         """The log predictive density of one more row, and the draws once it has joined the rest."""
-        before, intercept, execution = self._evidence[0], self.model.intercept, self.model.execution
+        before, model = self._evidence[0], self.model
         more = Rows(self._schema, row.x, y, row.weights, row.offset, row.trials)
-        if self.model.family.has_statistics:
-            data = given_alone(
-                self.model.statistics + summarise(more, intercept, execution).statistics
-            )
+        if model.family.has_statistics:
+            data = given_alone(model.statistics + model.summarise(more).statistics)
         else:
-            rows = replace(self.model.rows("logpdf"), given=None)
-            data = summarise(rows.followed_by(more), intercept, execution)
+            data = model.summarise(replace(model.rows("logpdf"), given=None).followed_by(more))
         with silenced():
             after = self._refitted(data)
         return after._evidence[0] - before, after.predictor.draws()
@@ -293,6 +283,5 @@ class SampledPosterior(FromChains, Posterior):
     def _refitted(self, data: Summarised) -> Any:
         """Always by chains: an approximation is no better for the rows that strain it."""
         method = "auto" if self.diagnostics.is_approximate else self._options.method
-        model = Model.of(data, self.model.family, self.model.intercept, self.model.execution)
         options = replace(self._options, method=method, check=True)
-        return SampledPosterior.of(model, data, self.prior, options)
+        return SampledPosterior.of(self.model.with_data(data), data, self.prior, options, None)

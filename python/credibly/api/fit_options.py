@@ -1,0 +1,65 @@
+"""The arguments of `fit` that say what to minimise and how, and which of them go together."""
+
+from dataclasses import dataclass
+
+from credibly.distributions.proportions import Dirichlet
+from credibly.errors import InputError
+from credibly.model.descent import GradientDescent
+from credibly.model.family import Family
+from credibly.model.losses import SQUARES, Loss
+from credibly.model.prior import Prior
+from credibly.results.fit import Fit
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    family: Family
+    prior: Prior | None
+    loss: Loss | None
+    solver: GradientDescent | None
+    robust: str | None
+
+    def __post_init__(self) -> None:
+        if self.solver is not None and not isinstance(self.solver, GradientDescent):
+            raise InputError(f"solver must be a GradientDescent(...) or None, not {self.solver!r}.")
+        if self.prior is not None and not isinstance(self.prior, Prior):
+            raise InputError(
+                f"fit takes a Prior, as in Prior(coef=Normal(0, 1)), not {self.prior!r}. "
+                "For the mode under a NormalInverseGamma, use posterior(...).map."
+            )
+        if self.prior is not None and isinstance(self.prior.coef, Dirichlet):
+            raise InputError("For the mode under a Dirichlet prior, use posterior(...).map.")
+        if self.prior is not None and self.prior.penalty and self.solver is not None:
+            raise InputError("A prior with a penalty needs the default solver.")
+        if self.loss is None:
+            return
+        if not self.family.has_statistics or self.prior is not None:
+            raise InputError(
+                "A loss takes the place of a likelihood, so it goes with no family or prior."
+            )
+        if self.solver is not None and self.loss == 1:
+            raise InputError('The absolute loss has no gradient at its minimum. Use loss="huber".')
+
+    @property
+    def needs_only_statistics(self) -> bool:
+        return self.family.has_statistics and self.loss is None
+
+    def check_for_partitions(self) -> None:
+        if self.solver and not (self.needs_only_statistics and self.solver.batch_size is None):
+            raise InputError(
+                "With Dask, gradient descent would take a pass over the partitions for each of "
+                "its many steps. Use the default solver."
+            )
+        if isinstance(self.loss, float) and self.loss > SQUARES:
+            raise InputError("A loss of a power above 2 does not work with Dask.")
+
+    def remedy(self, result: Fit) -> str:
+        ending = "The last estimate is the error's .result, which check=False returns."
+        if self.solver is None:
+            return f"The data may say too little about some parameter: try a proper prior. {ending}"
+        if self.solver.learning_rate is None:
+            return f"Raise max_epochs or tol, or use the default solver. {ending}"
+        costs = result.history
+        if costs[-1] > costs.min() or len(costs) <= self.solver.max_epochs:
+            return f"The learning rate is too large: lower it, or leave it unset. {ending}"
+        return f"Raise learning_rate or max_epochs, or leave the rate unset. {ending}"
