@@ -62,6 +62,10 @@ class Execution:
         return ProgressBar(wanted, self.started or time.monotonic())
 
 
+# For calls that have no `threads` argument, and so must not take the cores.
+ONE_THREAD = Execution(threads=1, progress=False)
+
+
 class ProgressBar:
     """Draws the reports of one call into the core."""
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from credibly import _core
 from credibly.errors import InputError, UndefinedError
-from credibly.execution import Execution
+from credibly.execution import ONE_THREAD
 from credibly.numeric import LARGEST, Array, Generator, read_only, reserve
 from credibly.options import fixed_seed, fraction, tail_probability, whole_number
 from credibly.tables.table import read_table
@@ -21,7 +21,6 @@ from credibly.types import Numbers
 # Two gigabytes of float64.
 MAX_DRAWN_VALUES = 1 << 28
 # A distribution has no `threads` argument by which to ask for more.
-ONE_THREAD = Execution(threads=1, progress=False)
 
 
 def check_draw_count(values: int) -> None:

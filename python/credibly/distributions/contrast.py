@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from credibly import _core
-from credibly.distributions.base import ONE_THREAD, Distribution, Parametric, Queried
+from credibly.distributions.base import Distribution, Parametric, Queried
 from credibly.distributions.observed import common_shape
 from credibly.errors import InputError, UndefinedError
+from credibly.execution import ONE_THREAD
 from credibly.numeric import Array, Generator
 from credibly.options import flag
 from credibly.types import Numbers

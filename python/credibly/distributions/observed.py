@@ -148,27 +148,20 @@ class Measurements(Observed):
         values, inverse = np.broadcast_to(values, shape), np.broadcast_to(1 / multiples, shape)
         inverse_se, deviations = norm(inverse), values - values[..., :1]
         shift = np.sum((inverse / inverse_se[..., None]) ** 2 * deviations, axis=-1, keepdims=True)
-        mean, residual_norm = (
-            (values[..., :1] + shift)[..., 0],
-            norm((deviations - shift) * inverse),
-        )
+        mean = (values[..., :1] + shift)[..., 0]
+        residual_norm = norm((deviations - shift) * inverse)
         return cls(float(shape[-1]), mean, inverse_se, residual_norm, -np.log(inverse).sum(axis=-1))
 
     def __add__(self, other: "Measurements") -> "Measurements":
         inverse_se, gap = np.hypot(self.inverse_se, other.inverse_se), other.mean - self.mean
-        own, added = (
-            one.inverse_se / np.where(inverse_se > 0, inverse_se, 1) for one in (self, other)
-        )
-        return Measurements(
-            self.count + other.count,
-            # From the stronger side, so that a vague one's distance costs no digits.
-            np.where(own >= added, self.mean + added**2 * gap, other.mean - own**2 * gap),
-            inverse_se,
-            np.hypot(
-                np.hypot(self.residual_norm, other.residual_norm), gap * own * other.inverse_se
-            ),
-            self.log_multiples + other.log_multiples,
-        )
+        unit = np.where(inverse_se > 0, inverse_se, 1)
+        own, added = self.inverse_se / unit, other.inverse_se / unit
+        # From the stronger side, so that a vague one's distance costs no digits.
+        mean = np.where(own >= added, self.mean + added**2 * gap, other.mean - own**2 * gap)
+        within = np.hypot(self.residual_norm, other.residual_norm)
+        residual_norm = np.hypot(within, gap * own * other.inverse_se)
+        count, logs = self.count + other.count, self.log_multiples + other.log_multiples
+        return Measurements(count, mean, inverse_se, residual_norm, logs)
 
     def with_prior(self, mean: Any, inverse_se: Any) -> "Measurements":
         """A Normal prior on the mean acts as a measurement that is not counted."""

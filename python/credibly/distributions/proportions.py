@@ -9,11 +9,7 @@ from numpy.typing import ArrayLike
 from credibly.distributions.base import Joint, Parameters, draw_sample, number_or_array, read_floats
 from credibly.distributions.conjugate import Conjugate, Updatable
 from credibly.distributions.discrete import BetaBinomial
-from credibly.distributions.observed import (
-    Successes,
-    common_shape,
-    read_counts,
-)
+from credibly.distributions.observed import Successes, common_shape, read_counts
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, Generator, special
 from credibly.options import whole_number

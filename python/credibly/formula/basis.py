@@ -128,11 +128,8 @@ class GaussianBasis(Basis):
     def __post_init__(self) -> None:
         if np.iterable(self.n) and not isinstance(self.n, str):
             centres = read_table(self.n, "The centres").values
-            if (
-                centres.ndim > 1
-                or not np.isfinite(centres).all()
-                or len(set(centres)) < len(centres)
-            ):
+            is_finite_vector = centres.ndim == 1 and np.isfinite(centres).all()
+            if not is_finite_vector or len(set(centres)) < len(centres):
                 raise InputError("The centres must be a list of distinct, finite numbers.")
             object.__setattr__(self, "n", tuple(centres.tolist()))
         whole_number("n", len(self.n) if isinstance(self.n, tuple) else self.n, most=MAX_FUNCTIONS)

@@ -68,13 +68,11 @@ class Expansion:
                 return column
             return f":{column}:".replace(found[0], renamed[found[0]], 1)[1:-1]
 
-        terms = (
-            Term(name, tuple(moved.get(one, one) for one in factors), size, from_basis)
-            for name, factors, size, from_basis in self.terms
-        )
-        return replace(
-            self, terms=tuple(terms), names=tuple(map(name_of, self.names, self.sources))
-        )
+        def recoded(term: Term) -> Term:
+            return term._replace(factors=tuple(moved.get(one, one) for one in term.factors))
+
+        names = tuple(map(name_of, self.names, self.sources))
+        return replace(self, terms=tuple(map(recoded, self.terms)), names=names)
 
     @property
     def sources(self) -> list[Term]:

@@ -100,18 +100,12 @@ def _by_predictor(basis: Any, kinds: Mapping[str, Kind], trees: list[Tree]) -> d
     if basis is None:
         return {}
     inputs = tuple(kinds)
-    plain = {
-        tree.column: tree
-        for tree in trees
-        if tree.column is not None and kinds[tree.column].name != LABELS
-    }
+    columns = {tree.column: tree for tree in trees if tree.column is not None}
+    plain = {name: tree for name, tree in columns.items() if kinds[name].name != LABELS}
     if isinstance(basis, Basis) and plain:
         return dict.fromkeys(plain.values(), basis)
-    if not (
-        isinstance(basis, Mapping)
-        and plain
-        and all(isinstance(one, Basis) for one in basis.values())
-    ):
+    has_bases = isinstance(basis, Mapping) and all(isinstance(one, Basis) for one in basis.values())
+    if not (has_bases and plain):
         raise InputError(
             "basis must be Polynomial(degree), GaussianBasis(n) or Spline(df), or a dict of them "
             f"by predictor, and X must have a column of numbers for it. It is {basis!r:.100}."

@@ -6,13 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.data.rows import Rows
 from credibly.errors import listed, warn
-from credibly.execution import Execution
+from credibly.execution import ONE_THREAD, Execution
 from credibly.numeric import Array
-
-ONE_THREAD = Execution(threads=1, progress=False)
-line_through = _core.line_through
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,21 +21,12 @@ class Coordinates:
     intercept: bool
     origin: Array
 
-    def norms(self, x: Array, root: Array, execution: Execution) -> Array:
-        """For each row of `x`, the norm of its linear predictors under the columns of `root`."""
-        return _core.row_norms(root, self.origin, x, execution)
-
     def to_user(self, values: Array) -> Array:
         """Parameters, along the first axis, with the intercept at zero instead."""
         values = values.copy()
         if self.intercept:
             values[0] -= self.origin @ values[1:]
         return values
-
-
-def excess(line: Array, execution: Execution, rows: Rows) -> Array:
-    """How far a line lies above each row."""
-    return _core.evaluate_linear(line, rows.x, rows.offset, rows.y, execution)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from math import inf
 
 import numpy as np
 
+from credibly import _core
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import Distribution
 from credibly.distributions.real import Normal, StudentT
@@ -50,8 +51,8 @@ class EstimatePredictor(Predictor):
 
     def marginals(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         (coordinates, root), family = self._covariance, self.model.family
-        errors, unknown = coordinates.norms(rows.x, root, self.model.execution), np.isinf(noise)
-        linear = self.checked_linear(rows)
+        errors = _core.row_norms(root, coordinates.origin, rows.x, self.model.execution)
+        linear, unknown = self.checked_linear(rows), np.isinf(noise)
         if observed:
             self._need_noise()
         if family.is_additive and (not observed or self._is_normal):

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ from credibly.data.new_rows import ROW_ADVICE
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.errors import InputError
-from credibly.model.design import Aliasing, excess
+from credibly.model.design import Aliasing
 from credibly.model.model import Model
 from credibly.numeric import Array, Generator
 from credibly.prediction.draws import Draws
@@ -28,8 +27,10 @@ class Predictor(ABC):
     unfixed: Aliasing | None
     """The dependence among the columns that a new row must keep to have a prediction."""
 
-    averages_draws: ClassVar[bool] = False
-    """Whether `expected` goes by the draws, and not by `checked_linear`."""
+    @property
+    def averages_draws(self) -> bool:
+        """Whether `expected` goes by the draws, and not by `checked_linear`."""
+        return False
 
     @abstractmethod
     def marginals(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
@@ -91,7 +92,8 @@ class Predictor(ABC):
     def residuals(self, rows: Rows) -> Array:
         if not self.model.family.is_additive:
             return rows.y - self.fitted(rows)
-        above = excess(self.coefficients, self.model.execution, rows)
+        execution = self.model.execution
+        above = _core.evaluate_linear(self.coefficients, rows.x, rows.offset, rows.y, execution)
         return np.negative(above, out=above)
 
     def simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
@@ -102,19 +104,18 @@ class Predictor(ABC):
 
 @dataclass(frozen=True, eq=False)
 class DrawPredictor(Predictor):
-    """Under the identity link, the mean of the draws' predictions is that of their mean."""
-
     own: Draws
+
+    @property
+    def averages_draws(self) -> bool:
+        """Under the identity link, the mean of the draws' predictions is that of their mean."""
+        return not self.model.family.is_additive
 
     def draws(self) -> Draws:
         return self.own
 
     def marginals(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         return self.own.predictive(rows, noise, observed)
-
-
-class LinkedDrawPredictor(DrawPredictor):
-    averages_draws = True
 
 
 def _representable(predictions: Array, faulty: NDArray[np.bool_]) -> Array:

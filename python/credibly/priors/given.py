@@ -32,9 +32,8 @@ def for_terms(prior: Prior, schema: Schema) -> Prior:
     pairs = zip(expansion.names, expansion.sources, strict=True)
     shared = {column: given[term.name] for column, term in pairs if term.name in given}
     terms = {term.name for term in expansion.terms} - set(expansion.names)
-    return replace(
-        prior, coef=shared | {name: one for name, one in given.items() if name not in terms}
-    )
+    own = {name: one for name, one in given.items() if name not in terms}
+    return replace(prior, coef=shared | own)
 
 
 def asks_for_evidence(prior: object, family: Family) -> bool:

@@ -9,13 +9,7 @@ from credibly import _core
 from credibly.execution import Execution
 from credibly.io.records import record
 from credibly.numeric import Array, read_only
-from credibly.results.summary import (
-    Columns,
-    ShownAsSummary,
-    Summary,
-    formatted,
-    numbers,
-)
+from credibly.results.summary import Columns, ShownAsSummary, Summary, formatted, numbers
 
 SAMPLERS = {
     "exact": "independent draws from the exact posterior",

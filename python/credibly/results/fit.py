@@ -1,6 +1,7 @@
 """What every point estimate offers."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
@@ -106,14 +107,14 @@ class Fit(Result):
     def _whitening(self) -> Whitening: ...
 
     @property
-    @abstractmethod
-    def _classical_root(self) -> Array:
-        """A square root of the model's own covariance, in the whitening's coordinates."""
+    def _error_scale(self) -> float:
+        """The classical error of a whitened parameter."""
+        return 1.0
 
     @property
-    @abstractmethod
     def _test_freedom(self) -> float:
         """The degrees of freedom of tests and intervals: infinite for Normal ones."""
+        return np.inf
 
     @property
     @abstractmethod
@@ -267,14 +268,20 @@ class Fit(Result):
         }
         return self._table(self._title, columns, notes)
 
+    def _likelihood_note(self) -> str:
+        note = f"log-likelihood {self.log_likelihood:.2f}"
+        with suppress(UndefinedError):
+            note += f"; AIC {self.aic:.2f}; BIC {self.bic:.2f}"
+        return note
+
     def _need_errors(self) -> None:
         if self._no_errors is not None:
-            raise UndefinedError(f"This fit has no standard errors: {self._no_errors}")
+            raise UndefinedError(self._errors)
 
     @cached_property
     def _root(self) -> Array:
         if self._sandwich is None:
-            return self._classical_root
+            return self._error_scale * self._whitening.root
         return self._whitening.root @ self._sandwich.whitened_root
 
     @property

@@ -48,18 +48,12 @@ class LeastSquaresFit(Fit):
 
     @cached_property
     def predictor(self) -> EstimatePredictor:
-        lack = "A predictive distribution needs more rows than the fit has parameters."
-        return EstimatePredictor(
-            self.model.without_rows(),
-            self._solution.coefficients,
-            self.model.aliasing,
-            {"sigma": self.sigma},
-            self._errors if self.df_residual else lack,
-            self._test_freedom,
-            None
-            if self.df_residual
-            else "With no rows to spare, the fit says nothing of the noise.",
-        )
+        model, errors, no_noise = self.model.without_rows(), self._errors, None
+        if not self.df_residual:
+            errors = "A predictive distribution needs more rows than the fit has parameters."
+            no_noise = "With no rows to spare, the fit says nothing of the noise."
+        estimate = self._solution.coefficients, model.aliasing, {"sigma": self.sigma}
+        return EstimatePredictor(model, *estimate, errors, self._test_freedom, no_noise)
 
     @property
     def _estimates(self) -> Array:
@@ -70,10 +64,6 @@ class LeastSquaresFit(Fit):
         if self._sandwich is not None or self._no_errors is not None:
             return super().stderr
         return read_only(self.sigma * self._solution.unit_errors[1 - self.model.intercept :])
-
-    @property
-    def rank(self) -> int:
-        return self.model.intercept + len(self._solution.effects)
 
     @property
     def deviance(self) -> float:
@@ -119,10 +109,8 @@ class LeastSquaresFit(Fit):
         effects = self._solution.effects
         if not len(effects) or not (effects.any() or self._solution.residual_norm):
             raise UndefinedError("The F test needs a predictor, and a response that varies.")
-        if (
-            self._sandwich is not None
-            and max(self._sandwich.unknown, default=-1) >= self.model.intercept
-        ):
+        unknown = () if self._sandwich is None else self._sandwich.unknown
+        if max(unknown, default=-1) >= self.model.intercept:
             raise UndefinedError("The F test needs an error for every coefficient.")
         if self._sandwich is None:
             distance = float(norm(effects)) / self.sigma if self.sigma else np.inf
@@ -182,10 +170,7 @@ class LeastSquaresFit(Fit):
         with suppress(UndefinedError):
             statistic, pvalue, above, below = self.f_test
             notes.append(f"F({above:,}, {below:,}) {number(statistic)}, p {probability(pvalue)}")
-        notes.append(
-            f"log-likelihood {self.log_likelihood:.2f}; AIC {self.aic:.2f}; BIC {self.bic:.2f}"
-        )
-        return notes
+        return [*notes, self._likelihood_note()]
 
     @property
     def _test_freedom(self) -> int:
@@ -199,8 +184,8 @@ class LeastSquaresFit(Fit):
         return Whitening(Coordinates(intercept, origin), root, self.model.execution)
 
     @property
-    def _classical_root(self) -> Array:
-        return self.sigma * self._whitening.root
+    def _error_scale(self) -> float:
+        return self.sigma
 
     def with_robust_errors(self, rows: RowSet, kind: str) -> "LeastSquaresFit":
         sums, line = self.model.statistics.sums, self._solution.coefficients

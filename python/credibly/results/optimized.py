@@ -19,6 +19,13 @@ from credibly.prediction.estimate import EstimatePredictor
 from credibly.results.fit import Fit
 from credibly.results.summary import number
 
+NO_NOISE = (
+    "A loss does not describe the noise, so there is no distribution of a new observation, and "
+    'nothing can be simulated. Pass noise=False, or fit family="student_t".'
+)
+QUASI = "The response is not counts, so this is a quasi-likelihood, which has no"
+QUASI_NOISE = f"{QUASI} distribution of a new observation to predict or simulate. Pass noise=False."
+
 
 @record(
     "fit",
@@ -52,29 +59,10 @@ class OptimizedFit(Fit):
 
     @cached_property
     def predictor(self) -> EstimatePredictor:
-        no_noise = None
-        if self._loss is not None:
-            no_noise = (
-                "A loss does not describe the noise, so there is no distribution of a new "
-                "observation, and nothing can be simulated. Pass noise=False, or fit "
-                'family="student_t".'
-            )
-        elif self._quasi:
-            no_noise = (
-                "The response is not counts, so this is a quasi-likelihood, which has no "
-                "distribution of a new observation to predict or to simulate from. "
-                "Pass noise=False."
-            )
-        return EstimatePredictor(
-            self.model.without_rows(),
-            self._coefficients,
-            self.model.aliasing,
-            self.auxiliaries,
-            self._errors,
-            inf,
-            no_noise,
-            self._limits,
-        )
+        no_noise = NO_NOISE if self._loss is not None else QUASI_NOISE if self._quasi else None
+        model = self.model.without_rows()
+        estimate = self._coefficients, model.aliasing, self.auxiliaries
+        return EstimatePredictor(model, *estimate, self._errors, inf, no_noise, self._limits)
 
     @cached_property
     def _estimates(self) -> Array:
@@ -121,10 +109,7 @@ class OptimizedFit(Fit):
         if self._loss is not None:
             raise UndefinedError(f"{self._title} has a loss and no likelihood.")
         if self._quasi:
-            raise UndefinedError(
-                "The response is not counts, so this is a quasi-likelihood, which has no "
-                "log-likelihood, AIC or BIC."
-            )
+            raise UndefinedError(f"{QUASI} log-likelihood, AIC or BIC.")
         return self._log_likelihood
 
     @property
@@ -142,30 +127,18 @@ class OptimizedFit(Fit):
         aliasing = self.model.aliasing if self._limits is None else self._limits.aliasing
         left_out = 0 if aliasing is None else len(aliasing.columns)
         priors = self._prior.for_auxiliaries(self.model.family.auxiliary_names)
-        estimated = (
-            0
-            if self.model.family.has_statistics
-            else sum(not isinstance(one, float) for one in priors)
-        )
-        return len(self.params) - left_out + estimated
+        estimated = sum(not isinstance(one, float) for one in priors)
+        return len(self.params) - left_out + (0 if self.model.family.has_statistics else estimated)
 
     @property
     def _likelihood_rows(self) -> float:
         return self._sample_size
-
-    @property
-    def _test_freedom(self) -> float:
-        return inf
 
     @cached_property
     def _whitening(self) -> Whitening:
         assert self._covariance_root is not None
         coordinates = Coordinates(self.model.intercept, self._origin)
         return Whitening(coordinates, self._covariance_root, self.model.execution)
-
-    @property
-    def _classical_root(self) -> Array:
-        return self._whitening.root
 
     @property
     def _title(self) -> str:
@@ -184,12 +157,10 @@ class OptimizedFit(Fit):
                 notes[0] += ", held at its lower limit"
         if self._loss is None:
             with suppress(UndefinedError):
-                notes.append(f"log-likelihood {self.log_likelihood:.2f}")
-                notes[-1] += f"; AIC {self.aic:.2f}; BIC {self.bic:.2f}"
+                notes.append(self._likelihood_note())
             if not self.model.family.is_additive:
-                notes.append(
-                    f"deviance {self.deviance:.2f} on {self.df_residual:,} degrees of freedom"
-                )
+                freedom = f"{self.df_residual:,} degrees of freedom"
+                notes.append(f"deviance {self.deviance:.2f} on {freedom}")
         return notes if self._limits is None else [*notes, self._limits.description]
 
 

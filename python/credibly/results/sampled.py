@@ -15,14 +15,13 @@ from credibly.distributions.empirical import moments
 from credibly.distributions.proportions import Dirichlet
 from credibly.errors import InputError, UndefinedError, silenced
 from credibly.io.records import record
-from credibly.model.design import line_through
 from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, Asked, Prior, ScalarPrior, has_pole, positive_share
 from credibly.model.specification import Regression, each_prior
 from credibly.numeric import Array, read_only
 from credibly.prediction.draws import Draws
 from credibly.prediction.far_values import FAIR_ERROR, TRUSTED_ERROR, Refitting, RefittingCount
-from credibly.prediction.predictor import DrawPredictor, LinkedDrawPredictor
+from credibly.prediction.predictor import DrawPredictor
 from credibly.results.chains import Chains, FromChains
 from credibly.results.diagnostics import MAX_PARETO_K, Diagnostics
 from credibly.results.posterior import Posterior
@@ -167,12 +166,8 @@ class SampledPosterior(FromChains, Posterior):
         return self.diagnostics.names
 
     @property
-    def intercept(self) -> float:
-        return float(self.mean[0]) if self.model.intercept else 0.0
-
-    @cached_property
-    def coef(self) -> Array:
-        return self.mean[self.model.intercept :][: self._schema.width]
+    def _estimates(self) -> Array:
+        return np.pad(self.mean[: len(self.model.names)], (1 - self.model.intercept, 0))
 
     @cached_property
     def map(self) -> Array:
@@ -183,7 +178,7 @@ class SampledPosterior(FromChains, Posterior):
             return read_only(np.array(self._regression.core.mode(*given))[parameters.named])
 
     def predict_linear(self, X: Table, *, offset: Column | None = None) -> Array:
-        if not (np.isfinite(self.coef).all() and np.isfinite(self.intercept)):
+        if not np.isfinite(self._estimates).all():
             raise UndefinedError(
                 "The linear predictor's tails are too heavy for a mean. Use predict()."
             )
@@ -205,9 +200,8 @@ class SampledPosterior(FromChains, Posterior):
         table = np.column_stack([self._levels, coef.T])
         draws = Draws(table, self._origin, auxiliaries, family, self.model.execution)
         mean = moments(table.T)[0]
-        line = line_through((mean[0], 0.0), self._origin, mean[1:])
-        kind = DrawPredictor if family.is_additive else LinkedDrawPredictor
-        return kind(self.model.without_rows(), line, self._unfixed, draws)
+        line = _core.line_through((mean[0], 0.0), self._origin, mean[1:])
+        return DrawPredictor(self.model.without_rows(), line, self._unfixed, draws)
 
     def _marginals_of(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         mixture = super()._marginals_of(rows, noise, observed)

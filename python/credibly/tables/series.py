@@ -1,6 +1,5 @@
 """One column of any type, from any library, as floats and what they stand for."""
 
-import sys
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -13,16 +12,8 @@ from numpy.typing import NDArray
 from credibly.errors import InputError
 from credibly.numeric import Array
 from credibly.tables.arrays import READABLE, is_large, real_array
-from credibly.tables.kinds import (
-    DATES,
-    DURATIONS,
-    INSTANTS,
-    NUMBERS,
-    Kind,
-    Labels,
-    as_days,
-    conform,
-)
+from credibly.tables.arrow import readable
+from credibly.tables.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, Labels, as_days
 
 PLAIN_TYPES = (np.ndarray, list, tuple, float, int)
 # Shorter chunks cost more to list than to copy.
@@ -201,55 +192,3 @@ def _measured(values: NDArray[Any], zoned: bool, label: str) -> tuple[Array, Kin
     if values.dtype.kind not in "mM":
         return real_array(values, label), NUMBERS
     return as_days(values), DURATIONS if values.dtype.kind == "m" else INSTANTS if zoned else DATES
-
-
-def read_numbers(series: Any, label: str) -> Array:
-    chunks = chunks_in_place(series.to_native())
-    if chunks is not None:
-        return real_array(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), label)
-    values, found = read_column(series.to_native(), label)
-    conform(values, found, NUMBERS, label)
-    return values
-
-
-def readable(value: Any) -> Any:
-    """Arrow's batches as tables, and its arrays, alone or in pandas, in their plainest layout.
-    Anything else is returned as it is."""
-    if (pa := sys.modules.get("pyarrow")) is None:
-        return value
-    if isinstance(value, pa.RecordBatch):
-        return pa.Table.from_batches([value])
-    if isinstance(value, pa.Array | pa.ChunkedArray):
-        return _plain(pa, pa.chunked_array(value) if isinstance(value, pa.Array) else value)
-    if not (hasattr(value, "iloc") and hasattr(getattr(value, "dtype", None), "pyarrow_dtype")):
-        return value
-    import pandas as pd
-
-    column = _plain(pa, pa.chunked_array(value.array.__arrow_array__()))
-    if pa.types.is_dictionary(column.type):
-        values = column.to_pandas().array
-    else:
-        values = pd.arrays.ArrowExtensionArray(column)
-    return pd.Series(values, index=value.index, name=value.name)
-
-
-def _plain(pa: Any, column: Any) -> Any:
-    import pyarrow.compute as pc
-
-    kind = column.type
-    if pa.types.is_run_end_encoded(kind):
-        return _plain(pa, pc.run_end_decode(column))
-    if pa.types.is_dictionary(kind):
-        # Nulls may hide in the dictionary, and each chunk may have its own.
-        chunks = [(one.indices, _plain(pa, one.dictionary)) for one in column.chunks]
-        if not chunks:
-            return column
-        labels = pc.unique(pa.concat_arrays([own for _, own in chunks])).drop_null()
-        codes = (pc.index_in(own, value_set=labels).take(indices) for indices, own in chunks)
-        return pa.chunked_array(
-            [pa.DictionaryArray.from_arrays(one, labels, ordered=kind.ordered) for one in codes]
-        )
-    if pa.types.is_interval(kind) or "list_view" in str(kind):
-        raise InputError(f"A column is of Arrow's type {kind}. Convert it to numbers or text.")
-    views = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
-    return column.cast(views[str(kind)]) if str(kind) in views else column

@@ -11,16 +11,9 @@ import numpy as np
 from credibly.errors import InputError, counted, listed
 from credibly.numeric import Array
 from credibly.tables.arrays import COPIED_BYTES, READABLE, Columns, real_array
+from credibly.tables.arrow import readable
 from credibly.tables.kinds import LABELS, NUMBERS, Kind, Labels, conform
-from credibly.tables.series import (
-    as_series,
-    chunks_in_place,
-    is_missing,
-    read_column,
-    read_numbers,
-    readable,
-    series_names,
-)
+from credibly.tables.series import as_series, chunks_in_place, is_missing, read_column, series_names
 from credibly.tables.text import folded
 
 
@@ -204,8 +197,17 @@ def read_table(value: Any, label: str) -> Table:
     if series is None:
         return Table(real_array(value, label))
     names = series_names(series)
-    values = read_numbers(series, label if names is None else f"{label} ({names[0]!r})")
+    values = _numbers(series, label if names is None else f"{label} ({names[0]!r})")
     return Table.of_series(values, series)
+
+
+def _numbers(series: Any, label: str) -> Array:
+    chunks = chunks_in_place(series.to_native())
+    if chunks is not None:
+        return real_array(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), label)
+    values, found = read_column(series.to_native(), label)
+    conform(values, found, NUMBERS, label)
+    return values
 
 
 def read_vector(value: Any, label: str) -> Table:

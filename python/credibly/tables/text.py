@@ -130,11 +130,8 @@ def misread(labels: Sequence[str], rows: Sequence[object], counts: Sequence[int]
         return f"numbers as text, such as {cell(numbers[0])}. Convert them."
     # A label in one row could be a slip of the hand, and so could any where numbers do not recur.
     recur = sum(counts) >= 2 * len(labels)
-    if (
-        not many
-        and all(plain[k].isdigit() for k in numbers)
-        and all(k in plain and (_is_bin(plain[k]) or (recur and counts[k] > 1)) for k in others)
-    ):
+    are_levels = (k in plain and (_is_bin(plain[k]) or (recur and counts[k] > 1)) for k in others)
+    if not many and all(plain[k].isdigit() for k in numbers) and all(are_levels):
         return None
     return f"numbers, but also the text {cell(others[0])}. Correct it, or make it a missing value."
 
