@@ -63,7 +63,7 @@ impl Reduction for Outcomes {
         Ok(seen)
     }
 
-    fn merge(mut first: Self::Output, second: Self::Output) -> Self::Output {
+    fn merge(&self, mut first: Self::Output, second: Self::Output) -> Self::Output {
         for (left, right) in first.iter_mut().flatten().zip(second.iter().flatten()) {
             *left = [left[0] | right[0], left[1] | right[1]];
         }
@@ -91,7 +91,7 @@ impl Reduction for SignsAsResponse {
         reweighted(&rows, &weights, self.intercept, job)
     }
 
-    fn merge(first: Statistics, second: Statistics) -> Statistics {
+    fn merge(&self, first: Statistics, second: Statistics) -> Statistics {
         first.merge(&second)
     }
 }

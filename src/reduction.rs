@@ -26,18 +26,21 @@ impl<'a> Partition<'a> {
 pub trait Reduction: Serialize + DeserializeOwned {
     /// By which another process knows it.
     const NAME: &'static str;
-    /// If a sample of so many rows will do. That is one partition, so nothing is merged.
-    const SAMPLE: Option<usize> = None;
 
     type Output: Serialize + DeserializeOwned + Send;
 
+    /// If a sample of so many rows will do. That is one partition, so nothing is merged.
+    fn sample(&self) -> Option<usize> {
+        None
+    }
+
     fn of(&self, partition: &Partition<'_>, job: &Job) -> Result<Self::Output>;
 
-    fn merge(first: Self::Output, second: Self::Output) -> Self::Output;
+    fn merge(&self, first: Self::Output, second: Self::Output) -> Self::Output;
 }
 
 /// A [`Reduction`], for partitions that are elsewhere.
-pub struct Request {
+pub struct Message {
     pub name: &'static str,
     pub sample: Option<usize>,
     pub encoded: Vec<u8>,
@@ -46,19 +49,23 @@ pub struct Request {
 #[allow(clippy::large_enum_variant, reason = "a call has just one")]
 pub enum Dataset<'a> {
     Memory(Partition<'a>),
-    /// Gives the encoded output of all the partitions.
-    Partitions(&'a (dyn Fn(Request) -> Result<Vec<u8>> + Sync)),
+    Partitions(Ask<'a>),
+}
+
+/// Gives the encoded output of all the partitions.
+pub type Ask<'a> = &'a (dyn Fn(Message) -> Result<Vec<u8>> + Sync);
+
+pub fn reduce_remote<R: Reduction>(ask: Ask<'_>, reduction: &R) -> Result<R::Output> {
+    let encoded = postcard::to_allocvec(reduction).expect("plain data always encode");
+    let output = ask(Message { name: R::NAME, sample: reduction.sample(), encoded })?;
+    Ok(postcard::from_bytes(&output).expect("the workers have this version"))
 }
 
 impl Dataset<'_> {
     pub fn reduce<R: Reduction>(&self, reduction: &R, job: &Job) -> Result<R::Output> {
         match self {
             Self::Memory(partition) => reduction.of(partition, job),
-            Self::Partitions(ask) => {
-                let encoded = postcard::to_allocvec(reduction).expect("plain data always encode");
-                let output = ask(Request { name: R::NAME, sample: R::SAMPLE, encoded })?;
-                Ok(postcard::from_bytes(&output).expect("the workers have this version"))
-            }
+            Self::Partitions(ask) => reduce_remote(*ask, reduction),
         }
     }
 }

@@ -13,7 +13,7 @@ from credibly.model.design import Aliasing
 from credibly.model.family import Family
 from credibly.model.losses import Loss
 from credibly.model.sandwich import Estimate, Whitening
-from credibly.model.specification import RemoteRows, Specification
+from credibly.model.specification import Specification
 from credibly.numeric import Array
 from credibly.prediction.mixtures import Mixture
 from credibly.prediction.predictor import Predictor
@@ -35,7 +35,6 @@ __all__ = [
     "Statistics",
     "__version__",
     "accumulate",
-    "answer",
     "apply_link",
     "ask_distribution",
     "ask_draws",
@@ -59,7 +58,6 @@ __all__ = [
     "fingerprint",
     "in_powers",
     "influence",
-    "join_answers",
     "judge_weights",
     "least_freedom",
     "leave_one_out",
@@ -85,7 +83,6 @@ __all__ = [
     "tabulate",
     "unfixed",
     "whitening",
-    "widen_defaults",
 ]
 __version__: str
 PRIOR_WIDTH: float
@@ -96,7 +93,7 @@ SAMPLED_ROWS: int
 class NotFinite(ArithmeticError): ...
 class Refused(ArithmeticError): ...
 
-_Rows = Rows | RemoteRows | None
+_Rows = RowSet | None
 
 @final
 class Model:
@@ -118,6 +115,9 @@ class Model:
         auxiliaries: list[float],
     ) -> list[float]: ...
     def overall_level(self, rows: _Rows, execution: Execution, has_response: bool) -> float: ...
+    def widen_defaults(
+        self, rows: _Rows, execution: Execution, defaults: list[int], inflated: bool
+    ) -> tuple[list[float], Array | None]: ...
     def prepare(self, rows: _Rows, execution: Execution) -> list[Array]: ...
     def sample(
         self, rows: _Rows, execution: Execution, method: str, options: SamplerOptions
@@ -138,8 +138,6 @@ class Model:
 
 def families() -> list[dict[str, Any]]: ...
 def apply_link(family: Family, function: str, values: Array) -> None: ...
-def answer(query: bytes, execution: Execution, rows: Rows) -> Array: ...
-def join_answers(query: bytes, left: Array, right: Array) -> Array: ...
 def sample_rows(rows: Rows, most: int) -> NDArray[np.intp]: ...
 def density_integral(
     callbacks: Callbacks, draws: Array, bounds: list[tuple[float, float]], execution: Execution
@@ -290,7 +288,7 @@ class Evidence:
     def leave_out(self, rows: NewRows, y: Array) -> Array: ...
 
 def reduce_rows(name: str, encoded: bytes, execution: Execution, rows: Rows) -> bytes: ...
-def merge_reduced(name: str, first: bytes, second: bytes) -> bytes: ...
+def merge_reduced(name: str, encoded: bytes, first: bytes, second: bytes) -> bytes: ...
 def whitening(sums: Statistics, root: Array, intercept: bool) -> tuple[Array, Array]: ...
 def leverage(whitening: Whitening, rows: Rows) -> Array: ...
 def sandwich(
@@ -313,15 +311,6 @@ def default_normals(
     level: float | None,
     execution: Execution,
 ) -> tuple[list[float], list[tuple[float, float] | None], bool]: ...
-def widen_defaults(
-    specification: Specification,
-    sums: Statistics,
-    rows: RowSet | None,
-    source: _Rows,
-    execution: Execution,
-    defaults: list[int],
-    inflated: bool,
-) -> tuple[list[float], Array | None]: ...
 def cell_signs(
     rows: RowSet, sizes: list[int], has_trials: bool, execution: Execution
 ) -> list[list[float]]: ...

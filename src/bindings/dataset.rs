@@ -11,9 +11,9 @@ use super::run::run;
 use super::source::{decode, encode};
 use crate::data::Predictors;
 use crate::error::{Error, Result};
-use crate::reduction::{Dataset, Partition, Reduction, Request};
+use crate::reduction::{Dataset, Message, Partition, Reduction};
 use crate::runtime::Job;
-use crate::{limits, priors, robust};
+use crate::{limits, priors, regression, robust};
 
 /// Calls a generic function with the [`Reduction`] of some name.
 macro_rules! named {
@@ -26,6 +26,7 @@ macro_rules! named {
             priors::Ties,
             priors::Trimmed,
             priors::WeightOffMedian,
+            regression::Query,
             robust::SumScores,
             robust::TurnedProducts,
         )
@@ -71,21 +72,22 @@ impl Remote {
         Self { rows: rows.clone().unbind(), failure: Mutex::new(None) }
     }
 
-    fn reduce(&self, py: Python<'_>, request: Request) -> PyResult<Vec<u8>> {
+    fn reduce(&self, py: Python<'_>, message: Message) -> PyResult<Vec<u8>> {
         let (core, partial) =
             (py.import("credibly._core")?, py.import("functools")?.getattr("partial")?);
         let execution = py.import("credibly.execution")?.call_method0("Execution")?;
-        let each = (core.getattr("reduce_rows")?, request.name, request.encoded, execution);
-        let merge = (core.getattr("merge_reduced")?, request.name);
-        let rows = match request.sample {
+        let encoded = PyBytes::new(py, &message.encoded);
+        let each = (core.getattr("reduce_rows")?, message.name, &encoded, execution);
+        let merge = (core.getattr("merge_reduced")?, message.name, &encoded);
+        let rows = match message.sample {
             Some(most) => self.rows.bind(py).call_method1("sampled", (most,))?,
             None => self.rows.bind(py).clone(),
         };
         rows.call_method1("reduce", (partial.call1(each)?, partial.call1(merge)?))?.extract()
     }
 
-    pub fn ask(&self, request: Request) -> Result<Vec<u8>> {
-        Python::attach(|py| self.reduce(py, request)).map_err(|error| {
+    pub fn ask(&self, message: Message) -> Result<Vec<u8>> {
+        Python::attach(|py| self.reduce(py, message)).map_err(|error| {
             *self.failure.lock().expect("no holder panics") = Some(error);
             Error::Cancelled
         })
@@ -116,12 +118,12 @@ pub fn with_dataset<T: Send>(
     }
     // Partitions are asked from the calling thread, which has the user's scheduler and sees Ctrl-C.
     let remote = Remote::new(rows);
-    let ask = |request| remote.ask(request);
+    let ask = |message| remote.ask(message);
     let outcome = rows.py().detach(|| work(&Dataset::Partitions(&ask), &Job::sequential()));
     remote.finish(outcome.map_err(PyErr::from))
 }
 
-/// One partition's output for a [`Request`].
+/// One partition's output for a [`Message`].
 #[pyfunction]
 pub fn reduce_rows<'py>(
     name: &str,
@@ -135,7 +137,9 @@ pub fn reduce_rows<'py>(
         execution: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyBytes>> {
         let reduction: R = decode(encoded)?;
-        let output = run(execution, cost(partition), |job| reduction.of(partition, job))?;
+        // A long message holds many points to score.
+        let cost = cost(partition).max(partition.rows.count().saturating_mul(encoded.len()));
+        let output = run(execution, cost, |job| reduction.of(partition, job))?;
         Ok(encode(execution.py(), &output))
     }
 
@@ -150,17 +154,19 @@ pub fn reduce_rows<'py>(
 pub fn merge_reduced<'py>(
     py: Python<'py>,
     name: &str,
+    encoded: &[u8],
     first: &[u8],
     second: &[u8],
 ) -> PyResult<Bound<'py, PyBytes>> {
-    fn merge<'py, R: Reduction>(
+    fn merge<'py, R: Reduction + Sync>(
         py: Python<'py>,
+        encoded: &[u8],
         first: &[u8],
         second: &[u8],
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let (first, second) = (decode(first)?, decode(second)?);
-        Ok(encode(py, &py.detach(|| R::merge(first, second))))
+        let (reduction, first, second) = (decode::<R>(encoded)?, decode(first)?, decode(second)?);
+        Ok(encode(py, &py.detach(|| reduction.merge(first, second))))
     }
 
-    named!(name, merge(py, first, second))
+    named!(name, merge(py, encoded, first, second))
 }

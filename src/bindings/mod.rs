@@ -69,13 +69,13 @@ mod _core {
         mean_response, moments, tabulate,
     };
     #[pymodule_export]
-    use super::priors::{default_normals, least_freedom, response_spread, widen_defaults};
+    use super::priors::{default_normals, least_freedom, response_spread};
     #[pymodule_export]
     use super::robust::{broken_rows, leverage, sandwich, whitening};
     #[pymodule_export]
     use super::run::{NotFinite, Refused};
     #[pymodule_export]
-    use super::source::{answer, join_answers, sample_rows};
+    use super::source::sample_rows;
     #[pymodule_export]
     use super::statistics::{PySolution, PyStatistics, accumulate};
 }

@@ -19,6 +19,7 @@ use crate::family::Kind;
 use crate::layout::Layout;
 use crate::mcmc::Choice;
 use crate::optimize::{Descent, Status};
+use crate::priors;
 use crate::regression::{
     Approximation, Fit, LossChoice, PreparedPosterior, Regression, Schedule, Specification,
 };
@@ -262,6 +263,20 @@ impl PyModel {
         has_response: bool,
     ) -> PyResult<f64> {
         self.run(&rows, &execution, 0, |regression| regression.null_intercept(false, has_response))
+    }
+
+    /// The factors for the priors at `defaults`, and any penalty. See [`priors::widened`].
+    fn widen_defaults<'py>(
+        &self,
+        rows: Bound<'py, PyAny>,
+        execution: Bound<'py, PyAny>,
+        defaults: Vec<usize>,
+        inflated: bool,
+    ) -> PyResult<(Vec<f64>, Option<Table<'py>>)> {
+        let (factors, penalty) = self.run(&rows, &execution, USUAL_STEPS, |regression| {
+            priors::widened(regression, &defaults, inflated)
+        })?;
+        Ok((factors, penalty.map(|penalty| matrix_to_numpy(rows.py(), penalty.as_ref()))))
     }
 
     /// The posterior's origin, and the powers and signs of its [`PreparedPosterior::tails`].

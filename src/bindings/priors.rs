@@ -4,19 +4,13 @@ use numpy::PyReadonlyArray2;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Table, matrix_from_numpy, matrix_to_numpy};
-use super::dataset::{Remote, with_dataset};
+use super::arrays::matrix_from_numpy;
+use super::dataset::with_dataset;
 use super::run::run;
-use super::source::with_source;
-use super::specification;
 use super::statistics::PyStatistics;
 use crate::priors::{self, BasisTerm, Design, Inverse, Response};
-use crate::reduction::{Dataset, Partition};
-use crate::regression::{Regression, Source};
+use crate::reduction::Dataset;
 use crate::runtime::Job;
-
-/// Widening takes about this many Hessians' worth of work.
-const WIDENING_STEPS: usize = 8;
 
 /// Of Python's `Solution`.
 #[derive(FromPyObject)]
@@ -77,33 +71,4 @@ pub fn default_normals(
 #[pyfunction]
 pub fn least_freedom(rows: Bound<'_, PyAny>, execution: Bound<'_, PyAny>) -> PyResult<Option<f64>> {
     with_dataset(&rows, &execution, priors::least_freedom)
-}
-
-/// See [`priors::widened`]. `source` is what a model's methods take for these `rows`.
-#[pyfunction]
-pub fn widen_defaults<'py>(
-    specification: Bound<'py, PyAny>,
-    sums: &PyStatistics,
-    rows: Bound<'py, PyAny>,
-    source: Bound<'py, PyAny>,
-    execution: Bound<'py, PyAny>,
-    defaults: Vec<usize>,
-    inflated: bool,
-) -> PyResult<(Vec<f64>, Option<Table<'py>>)> {
-    let (statistics, columns) = (&sums.0, sums.0.predictors());
-    let specification = &specification::read(&specification, columns)?;
-    let cost = (statistics.totals.count as usize + columns)
-        .saturating_mul(WIDENING_STEPS * (specification.priors.len() + 8).pow(2));
-    let remote = Remote::new(&rows);
-    let ask = |request| remote.ask(request);
-    let outcome = with_source(&source, columns, &execution, cost, |source, job| {
-        let dataset = match source {
-            Source::Memory { rows, .. } => Dataset::Memory(Partition::of(*rows)),
-            _ => Dataset::Partitions(&ask),
-        };
-        let regression = Regression { specification, statistics, source, job };
-        priors::widened(regression, &dataset, &defaults, inflated)
-    });
-    let (factors, penalty) = remote.finish(outcome)?;
-    Ok((factors, penalty.map(|penalty| matrix_to_numpy(rows.py(), penalty.as_ref()))))
 }

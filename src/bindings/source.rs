@@ -1,18 +1,17 @@
-//! Rows that are here or in partitions elsewhere, and the functions that each partition runs.
+//! A regression's rows, which are here, in partitions elsewhere, or not needed.
 
-use std::sync::Mutex;
-
-use numpy::{PyArray1, PyReadonlyArray2};
+use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::arrays::{RowArrays, Table, doubles_from_numpy, doubles_to_numpy};
+use super::arrays::RowArrays;
+use super::dataset;
 use super::run::run;
-use crate::error::{Error, Result};
-use crate::regression::{Query, Remote, Source};
+use crate::error::Result;
+use crate::regression::{Remote, Source};
 use crate::runtime::Job;
 
 /// For a message to another process of the same version.
@@ -24,7 +23,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
     postcard::from_bytes(bytes).map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
-/// Runs `work` on `rows`: None, Python's `Rows`, or its `RemoteRows`.
+/// Runs `work` on `rows`: None, Python's `Rows`, or its `Partitions`.
 pub fn with_source<T: Send>(
     rows: &Bound<'_, PyAny>,
     predictors: usize,
@@ -35,7 +34,7 @@ pub fn with_source<T: Send>(
     if rows.is_none() {
         return run(execution, cost, |job| work(&Source::Absent, job));
     }
-    if !rows.hasattr("ask")? {
+    if rows.hasattr("x")? {
         let arrays: RowArrays<'_> = rows.extract()?;
         let rows = arrays.view()?;
         if rows.predictors() != predictors {
@@ -43,46 +42,12 @@ pub fn with_source<T: Send>(
         }
         return run(execution, cost, |job| work(&Source::of(rows), job));
     }
-    let (remote, failure) = (rows.clone().unbind(), Mutex::new(None));
-    let ask = |query: &Query| {
-        let found = Python::attach(|py| {
-            let arguments = (encode(py, query), matches!(query, Query::OfSample(_)));
-            doubles_from_numpy(&remote.call_method1(py, "ask", arguments)?.extract(py)?)
-        });
-        found.map_err(|error| {
-            *failure.lock().expect("no holder panics") = Some(error);
-            Error::Cancelled
-        })
-    };
+    let remote = dataset::Remote::new(rows);
+    let ask = |message| remote.ask(message);
     // Partitions are asked from the calling thread, which has the user's scheduler and sees Ctrl-C.
     let source = Source::Partitions(Remote { ask: &ask, length: rows.len()? });
     let outcome = rows.py().detach(|| work(&source, &Job::sequential()));
-    let failure = failure.lock().expect("no holder panics").take();
-    failure.map_or_else(|| Ok(outcome?), Err)
-}
-
-/// What some rows say to a query that the core gave to `RemoteRows.ask`.
-#[pyfunction]
-pub fn answer<'py>(
-    query: &[u8],
-    execution: Bound<'py, PyAny>,
-    rows: RowArrays<'py>,
-) -> PyResult<Table<'py>> {
-    let (decoded, rows): (Query, _) = (decode(query)?, rows.view()?);
-    let found = run(&execution, rows.count() * query.len(), |job| decoded.answer(&rows, job))?;
-    Ok(doubles_to_numpy(execution.py(), &found))
-}
-
-/// Two such answers together.
-#[pyfunction]
-pub fn join_answers<'py>(
-    query: &[u8],
-    left: PyReadonlyArray2<'py, f64>,
-    right: PyReadonlyArray2<'py, f64>,
-) -> PyResult<Table<'py>> {
-    let joined =
-        decode::<Query>(query)?.join(&doubles_from_numpy(&left)?, &doubles_from_numpy(&right)?);
-    Ok(doubles_to_numpy(left.py(), &joined))
+    remote.finish(outcome.map_err(PyErr::from))
 }
 
 /// See [`crate::data::Rows::sample`].

@@ -7,6 +7,7 @@ use crate::layout::BlockName;
 use crate::mcmc::{Choice, Options, sample_near};
 use crate::numeric::{irregular, mean_and_sd};
 use crate::optimize::{Status, newton};
+use crate::reduction::{Message, Partition, Reduction};
 use crate::regression::{Query, Remote, Source};
 use crate::statistics::accumulate;
 
@@ -294,9 +295,11 @@ fn a_rough_hessian_has_each_linear_predictors_own_block() {
 #[test]
 fn partitions_give_what_all_the_rows_do() {
     let (records, job) = (irregular_records(), &Job::sequential());
-    let ask = |query: &Query| {
-        let answer = |part: &[Record]| with_rows(part, |rows| query.answer(&rows, job));
-        Ok(query.join(&answer(&records[..301])?, &answer(&records[301..])?))
+    let ask = |message: Message| {
+        let query: Query = postcard::from_bytes(&message.encoded).unwrap();
+        let answer = |part: &[Record]| with_rows(part, |rows| query.of(&Partition::of(rows), job));
+        let both = query.merge(answer(&records[..301])?, answer(&records[301..])?);
+        Ok(postcard::to_allocvec(&both).unwrap())
     };
     let partitions = Source::Partitions(Remote { ask: &ask, length: records.len() });
     for kind in [categorical(4), LOCATION_SCALE] {

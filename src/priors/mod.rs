@@ -83,9 +83,12 @@ pub struct Ties;
 
 impl Reduction for Ties {
     const NAME: &'static str = "ties";
-    const SAMPLE: Option<usize> = Some(FEW_ROWS);
 
     type Output = f64;
+
+    fn sample(&self) -> Option<usize> {
+        Some(FEW_ROWS)
+    }
 
     fn of(&self, Partition { rows, .. }: &Partition<'_>, _: &Job) -> Result<f64> {
         let response = |row: usize| rows.value(row, rows.predictors());
@@ -95,7 +98,7 @@ impl Reduction for Ties {
         Ok(if most > 1 { most as f64 / values.len() as f64 } else { 0.0 })
     }
 
-    fn merge(first: f64, _: f64) -> f64 {
+    fn merge(&self, first: f64, _: f64) -> f64 {
         first
     }
 }

@@ -37,9 +37,12 @@ pub struct Distances;
 
 impl Reduction for Distances {
     const NAME: &'static str = "distances";
-    const SAMPLE: Option<usize> = Some(FEW_ROWS);
 
     type Output = Vec<Distance>;
+
+    fn sample(&self) -> Option<usize> {
+        Some(FEW_ROWS)
+    }
 
     fn of(&self, Partition { rows, .. }: &Partition<'_>, _: &Job) -> Result<Vec<Distance>> {
         let sample = rows.sample(FEW_ROWS);
@@ -62,7 +65,7 @@ impl Reduction for Distances {
         Ok((0..rows.predictors()).map(of_column).collect())
     }
 
-    fn merge(first: Vec<Distance>, _: Vec<Distance>) -> Vec<Distance> {
+    fn merge(&self, first: Vec<Distance>, _: Vec<Distance>) -> Vec<Distance> {
         first
     }
 }
@@ -118,7 +121,7 @@ impl Reduction for Trimmed {
         reweighted(rows, &weights, self.intercept, job)
     }
 
-    fn merge(first: Statistics, second: Statistics) -> Statistics {
+    fn merge(&self, first: Statistics, second: Statistics) -> Statistics {
         first.merge(&second)
     }
 }
@@ -146,10 +149,10 @@ impl Reduction for WeightOffMedian {
             });
             Ok(totals)
         };
-        job.reduce(rows.count(), of_span, Self::merge)
+        job.reduce(rows.count(), of_span, |a, b| self.merge(a, b))
     }
 
-    fn merge(first: Vec<f64>, second: Vec<f64>) -> Vec<f64> {
+    fn merge(&self, first: Vec<f64>, second: Vec<f64>) -> Vec<f64> {
         first.iter().zip(second).map(|(a, b)| a + b).collect()
     }
 }

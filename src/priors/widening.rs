@@ -4,7 +4,7 @@ use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::reduction::{Dataset, Partition, Reduction, reweighted};
+use crate::reduction::{Partition, Reduction, reweighted};
 use crate::regression::{Estimate, PRIOR_WIDTH, Regression};
 use crate::robust::Whitening;
 use crate::runtime::Job;
@@ -20,13 +20,12 @@ const UNBOUNDED: f64 = 5.0;
 /// alone would make them.
 pub fn widened(
     regression: Regression<'_>,
-    dataset: &Dataset<'_>,
     defaults: &[usize],
     inflated: bool,
 ) -> Result<(Vec<f64>, Option<Mat<f64>>)> {
     let plain = regression.widen_defaults(defaults, None)?;
     let penalty = match &plain.vague {
-        Some(vague) if inflated => restraint(regression, dataset, vague)?,
+        Some(vague) if inflated => restraint(regression, vague)?,
         _ => None,
     };
     let Some(penalty) = penalty else { return Ok((plain.factors, None)) };
@@ -53,7 +52,7 @@ impl Reduction for ByLeverage {
         reweighted(rows, &leverage, self.0.intercept, job)
     }
 
-    fn merge(first: Statistics, second: Statistics) -> Statistics {
+    fn merge(&self, first: Statistics, second: Statistics) -> Statistics {
         first.merge(&second)
     }
 }
@@ -64,14 +63,11 @@ impl Reduction for ByLeverage {
 /// coefficients cancel. If its rows are separated, independent priors would let them not cancel.
 /// The linear predictor is measured with each row weighted by its leverage, so that a level counts
 /// once however many rows it has.
-fn restraint(
-    regression: Regression<'_>,
-    dataset: &Dataset<'_>,
-    vague: &Estimate,
-) -> Result<Option<Mat<f64>>> {
+fn restraint(regression: Regression<'_>, vague: &Estimate) -> Result<Option<Mat<f64>>> {
     let Regression { specification, statistics, job, .. } = regression;
     let Some(vague_root) = &vague.covariance_factor else { return Ok(None) };
     let (intercept, first) = (specification.intercept, usize::from(specification.intercept));
+    let dataset = regression.source.dataset().expect("a model with a link has rows");
     let weighted = dataset.reduce(&ByLeverage(Whitening::of(statistics, intercept, job)?), job)?;
     let (fit, columns) =
         (weighted.solve_all(intercept, job)?, Vec::from_iter(0..weighted.predictors()));

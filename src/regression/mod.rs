@@ -117,11 +117,7 @@ impl Regression<'_> {
 
     /// The same for the standard deviations, which divide by n - 1.
     fn sds(&self) -> (Vec<f64>, f64) {
-        let divisor = match self.rows() {
-            ..2.0 => f64::INFINITY,
-            rows => (self.weight() * (rows - 1.0) / rows).sqrt(),
-        };
-        let mut sds: Vec<f64> = self.statistics.norms().iter().map(|norm| norm / divisor).collect();
+        let mut sds = self.statistics.sds();
         let response = sds.pop().expect("there is a response");
         (sds, response)
     }

@@ -12,6 +12,7 @@ use crate::family::{Choice, Family, Fitted, Kind, Start, WithFamily};
 use crate::likelihood::{Likelihood, Partitioned, Pass, Standardisation};
 use crate::numeric::Double;
 use crate::prediction::{Given, WIDTH, component, quantile};
+use crate::reduction::{Ask, Dataset, Partition, Reduction, reduce_remote};
 use crate::runtime::{Job, blocks_of};
 
 /// Starting values come from up to this many rows.
@@ -67,7 +68,7 @@ pub enum SampleQuery {
 
 /// Asks partitions that are elsewhere.
 pub struct Remote<'a> {
-    pub ask: &'a (dyn Fn(&Query) -> Result<Vec<Double>> + Sync),
+    pub ask: Ask<'a>,
     /// How many rows they hold, whether those count or not.
     pub length: usize,
 }
@@ -86,13 +87,22 @@ pub enum Source<'a> {
 impl Partitioned for Remote<'_> {
     fn pass(&self, likelihood: &Likelihood<'_>, pass: Pass, points: &[f64]) -> Result<Vec<Double>> {
         let (kind, units) = (likelihood.kind, likelihood.units.clone());
-        (self.ask)(&Query::Pass { kind, units, pass, points: points.to_vec() })
+        reduce_remote(self.ask, &Query::Pass { kind, units, pass, points: points.to_vec() })
     }
 }
 
 impl<'a> Source<'a> {
     pub fn of(rows: Rows<'a>) -> Self {
         Self::Memory { rows, sample: OnceLock::new() }
+    }
+
+    /// For other reductions than queries.
+    pub fn dataset(&self) -> Option<Dataset<'a>> {
+        match self {
+            Self::Absent => None,
+            Self::Memory { rows, .. } => Some(Dataset::Memory(Partition::of(*rows))),
+            Self::Partitions(remote) => Some(Dataset::Partitions(remote.ask)),
+        }
     }
 
     pub fn length(&self) -> usize {
@@ -122,7 +132,7 @@ impl<'a> Source<'a> {
     pub fn ask(&self, query: &Query, job: &Job) -> Result<Vec<Double>> {
         match (self, query) {
             (Self::Absent, _) => unreachable!("only a Gaussian model goes without rows"),
-            (Self::Partitions(remote), _) => (remote.ask)(query),
+            (Self::Partitions(remote), _) => reduce_remote(remote.ask, query),
             (Self::Memory { rows, .. }, Query::OfSample(SampleQuery::Quartiles)) => {
                 query.answer(rows, job)
             }
@@ -139,7 +149,7 @@ fn doubles(values: impl IntoIterator<Item = f64>) -> Vec<Double> {
 
 impl Query {
     /// Of one partition or, for [`Self::OfSample`], of the sample.
-    pub fn answer(&self, rows: &Rows<'_>, job: &Job) -> Result<Vec<Double>> {
+    fn answer(&self, rows: &Rows<'_>, job: &Job) -> Result<Vec<Double>> {
         let weight_where = |test: &dyn Fn(usize) -> bool| -> f64 {
             rows.counted().filter(|&row| test(row)).map(|row| rows.weight(row)).sum()
         };
@@ -168,9 +178,23 @@ impl Query {
             Self::OfSample(query) => query.answer(rows, job)?,
         })
     }
+}
 
-    /// The answer of two partitions together.
-    pub fn join(&self, left: &[Double], right: &[Double]) -> Vec<Double> {
+impl Reduction for Query {
+    const NAME: &'static str = "query";
+
+    type Output = Vec<Double>;
+
+    fn sample(&self) -> Option<usize> {
+        matches!(self, Self::OfSample(_)).then_some(SAMPLED_ROWS)
+    }
+
+    fn of(&self, partition: &Partition<'_>, job: &Job) -> Result<Vec<Double>> {
+        self.answer(&partition.rows, job)
+    }
+
+    fn merge(&self, first: Vec<Double>, second: Vec<Double>) -> Vec<Double> {
+        let (left, right) = (&first[..], &second[..]);
         match self {
             Self::Pass { pass, .. } => pass.join(left, right),
             Self::LargestWeights(count) => largest([left, right].concat(), *count),

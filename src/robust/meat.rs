@@ -160,7 +160,7 @@ impl Reduction for SumScores {
         Ok(Meat { unit, sums, clusters: Some(present) })
     }
 
-    fn merge(first: Meat, second: Meat) -> Meat {
+    fn merge(&self, first: Meat, second: Meat) -> Meat {
         let unit = first.unit.max(second.unit);
         let share = |part: &Meat| if unit > 0.0 { part.unit / unit } else { 0.0 };
         let (Some(left), Some(right)) = (&first.clusters, &second.clusters) else {

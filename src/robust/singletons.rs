@@ -59,7 +59,7 @@ impl Reduction for TurnedProducts {
         Ok(Products(faer::concat![[cosines], [sines]]))
     }
 
-    fn merge(first: Products, second: Products) -> Products {
+    fn merge(&self, first: Products, second: Products) -> Products {
         Products(first.0 + second.0)
     }
 }

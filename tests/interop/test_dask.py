@@ -18,7 +18,6 @@ from partitioned import CASES, CHUNKS, assert_same, make_table
 import credibly as cr
 from credibly.data.read import concatenate, read_further
 from credibly.data.response import Support
-from credibly.model.specification import RemoteRows
 
 
 @pytest.fixture(scope="module")
@@ -359,7 +358,7 @@ def test_an_interruption_in_a_pass_reaches_the_caller(table, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(RemoteRows, "ask", interrupted)
+    monkeypatch.setattr("credibly._core.reduce_rows", interrupted)
     with pytest.raises(KeyboardInterrupt):
         cr.fit("won ~ x", split(table), family="binomial")
 

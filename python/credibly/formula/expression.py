@@ -128,11 +128,8 @@ class _Evaluation:
             if labelled and not isinstance(op, ast.Eq | ast.NotEq):
                 break
             dated = isinstance(column, Column) and column.kind in (DATES, INSTANTS)
-            if (
-                labelled
-                or isinstance(self._operand(second), str)
-                or (dated and isinstance(second, ast.Constant))
-            ):
+            has_text = labelled or isinstance(self._operand(second), str)
+            if has_text or (dated and isinstance(second, ast.Constant)):
                 pair = self._coded(first), self._beside(first, self._tree.literal(second))
                 return _apply(test, *pair[::sign])
         return _apply(test, self.number(left), self.number(right))

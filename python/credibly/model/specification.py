@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from credibly import _core
-from credibly.data.rows import Rows, RowSet
+from credibly.data.rows import RowSet
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat
@@ -57,21 +55,6 @@ class Specification:
             self.penalty = locs, matrix
 
 
-@dataclass(frozen=True)
-class RemoteRows:
-    """Rows in partitions, which answer the core's queries where they are."""
-
-    rows: RowSet
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def ask(self, query: bytes, of_sample: bool) -> Array:
-        rows = self.rows.sampled(_core.SAMPLED_ROWS) if of_sample else self.rows
-        answer = partial(_core.answer, query, Execution())
-        return rows.reduce(answer, partial(_core.join_answers, query))
-
-
 class Regression:
     """The core's model. It keeps what it has worked out, but is given the rows for each call."""
 
@@ -83,10 +66,9 @@ class Regression:
         return Regression, (self._model, self._prior)
 
     @contextmanager
-    def on(self, rows: RowSet | None) -> Iterator[tuple[Rows | RemoteRows | None, Execution]]:
+    def on(self, rows: RowSet | None) -> Iterator[tuple[RowSet | None, Execution]]:
         """The first two arguments of the core's methods, whose refusals it puts into words."""
         try:
-            source = rows if rows is None or isinstance(rows, Rows) else RemoteRows(rows)
-            yield source, self._model.execution.timed()
+            yield rows, self._model.execution.timed()
         except _core.Refused as refusal:
             raise explained(refusal, self._model, self._prior) from None

@@ -21,7 +21,7 @@ from credibly.model.family import Auxiliary
 from credibly.model.model import Model
 from credibly.model.prior import Prior, default_prior
 from credibly.model.refusals import explained
-from credibly.model.specification import Regression, Specification
+from credibly.model.specification import Regression
 from credibly.numeric import Array
 from credibly.priors.given import for_terms
 
@@ -95,9 +95,9 @@ def _widening(
     prior = replace(prior, **{name: default_prior(name) for name in unknown})
     with silenced():
         model = model.under(prior, data)
-    with Regression(model, prior).on(data.rows) as source:
-        specification, sums = Specification(model, prior), data.statistics.sums
-        return _core.widen_defaults(specification, sums, data.rows, *source, defaults, inflated)
+    regression = Regression(model, prior)
+    with regression.on(data.rows) as source:
+        return regression.core.widen_defaults(*source, defaults, inflated)
 
 
 def _response_spread(model: Model) -> float:
