@@ -135,12 +135,13 @@ impl Cells<'_> {
     pub fn direction(&self, cells: &Separated, intercept: bool) -> Result<Vec<f64>> {
         let pass = SignsAsResponse { cells: cells.clone(), intercept };
         let statistics = self.dataset.reduce(&pass, self.job)?;
-        let line = statistics.solve_all(intercept, self.job)?.line;
+        let coefficients = statistics.solve_all(intercept, self.job)?.coefficients;
         let moments = statistics.sds().into_iter().zip(statistics.means());
         let mut sizes = vec![1.0];
         sizes.extend(moments.map(|(sd, mean)| sd.hypot(mean.hi)));
         let least = NEGLIGIBLE * sizes.pop().expect("there is a response");
-        let values = std::iter::once(line.constant).chain(line.coef).map(|value| value.hi);
+        let values =
+            std::iter::once(coefficients.constant).chain(coefficients.coef).map(|value| value.hi);
         Ok(values
             .zip(sizes)
             .map(|(v, size)| if v.abs() * size > least { v } else { 0.0 })

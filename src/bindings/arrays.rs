@@ -147,13 +147,16 @@ pub fn doubles_from_numpy(array: &PyReadonlyArray2<'_, f64>) -> PyResult<Vec<Dou
     Ok(array.rows().into_iter().map(|row| Double { hi: row[0], lo: row[1] }).collect())
 }
 
-pub fn line_to_numpy<'py>(py: Python<'py>, line: &Linear) -> Table<'py> {
-    doubles_to_numpy(py, &[&[line.constant], &line.coef[..]].concat())
+pub fn coefficients_to_numpy<'py>(py: Python<'py>, coefficients: &Linear) -> Table<'py> {
+    doubles_to_numpy(py, &[&[coefficients.constant], &coefficients.coef[..]].concat())
 }
 
 /// A constant and then a coefficient for each of `columns`.
-pub fn line_from_numpy(line: &PyReadonlyArray2<'_, f64>, columns: usize) -> PyResult<Linear> {
-    let mut coef = doubles_from_numpy(line)?;
+pub fn coefficients_from_numpy(
+    coefficients: &PyReadonlyArray2<'_, f64>,
+    columns: usize,
+) -> PyResult<Linear> {
+    let mut coef = doubles_from_numpy(coefficients)?;
     if coef.len() != columns + 1 {
         return Err(PyValueError::new_err("expected a constant and one coefficient a column"));
     }
@@ -177,7 +180,7 @@ pub fn for_each_row<'py>(
 /// `line[0] + x line[1:] + offset - response`, rounded once.
 #[pyfunction]
 pub fn evaluate_linear<'py>(
-    line: PyReadonlyArray2<'py, f64>,
+    coefficients: PyReadonlyArray2<'py, f64>,
     x: PredictorArrays<'py>,
     offset: Option<Array<'py>>,
     response: Option<Array<'py>>,
@@ -185,9 +188,9 @@ pub fn evaluate_linear<'py>(
 ) -> PyResult<Vector<'py>> {
     let x = x.view()?;
     let (offset, response) = (optional_column(&x, &offset)?, optional_column(&x, &response)?);
-    let line = line_from_numpy(&line, x.columns())?;
+    let coefficients = coefficients_from_numpy(&coefficients, x.columns())?;
     for_each_row(&x, &execution, 8 * (x.columns() + 1), |values, job| {
-        line.evaluate(&x, offset, response, values, job)
+        coefficients.evaluate(&x, offset, response, values, job)
     })
 }
 
@@ -219,13 +222,13 @@ pub fn fingerprint(rows: RowArrays<'_>, execution: Bound<'_, PyAny>) -> PyResult
 
 /// The line whose value at `origin` is the sum of `level`.
 #[pyfunction]
-pub fn line_through(
+pub fn coefficients_through(
     py: Python<'_>,
     level: (f64, f64),
     origin: Vec<f64>,
     coef: Vec<f64>,
 ) -> Table<'_> {
-    line_to_numpy(py, &Linear::through(Double { hi: level.0, lo: level.1 }, &origin, &coef))
+    coefficients_to_numpy(py, &Linear::through(Double { hi: level.0, lo: level.1 }, &origin, &coef))
 }
 
 /// The vector `exp`, `ln` and `ln_1p` of each value, for tests to hold against exact ones.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::arrays::{
-    Array, PredictorArrays, Table, Vector, column_of, line_to_numpy, matrix_from_numpy,
+    Array, PredictorArrays, Table, Vector, coefficients_to_numpy, column_of, matrix_from_numpy,
     matrix_to_numpy,
 };
 use super::run::run;
@@ -302,8 +302,8 @@ impl PyExact {
     }
 
     #[getter]
-    fn line<'py>(&self, py: Python<'py>) -> Table<'py> {
-        line_to_numpy(py, &self.exact.line())
+    fn coefficients<'py>(&self, py: Python<'py>) -> Table<'py> {
+        coefficients_to_numpy(py, &self.exact.coefficients())
     }
 
     #[getter]
@@ -366,14 +366,14 @@ impl PyExact {
     /// What `draw` gave, as values of the parameters in the order of the mode's.
     fn named<'py>(
         &self,
-        lines: PyReadonlyArray2<'py, f64>,
+        draws: PyReadonlyArray2<'py, f64>,
         sigmas: PyReadonlyArray1<'py, f64>,
     ) -> PyResult<Vector<'py>> {
         require(
-            lines.is_c_contiguous()
-                && lines.shape() == [sigmas.len(), 1 + self.exact.origin().len()],
+            draws.is_c_contiguous()
+                && draws.shape() == [sigmas.len(), 1 + self.exact.origin().len()],
         )?;
-        Ok(PyArray1::from_vec(lines.py(), self.exact.named(lines.as_slice()?, sigmas.as_slice()?)))
+        Ok(PyArray1::from_vec(draws.py(), self.exact.named(draws.as_slice()?, sigmas.as_slice()?)))
     }
 
     fn log_weights<'py>(

@@ -4,7 +4,7 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{RowArrays, Vector, line_from_numpy};
+use super::arrays::{RowArrays, Vector, coefficients_from_numpy};
 use super::run::run;
 use crate::family::{Choice, Kind};
 use crate::prediction::Influence;
@@ -28,7 +28,10 @@ pub fn influence<'py>(
     let ModelFields { family: choice, intercept, execution } =
         predictor.getattr("model")?.extract()?;
     let rows = rows.view()?;
-    let line = &line_from_numpy(&predictor.getattr("coefficients")?.extract()?, rows.predictors())?;
+    let coefficients = &coefficients_from_numpy(
+        &predictor.getattr("coefficients")?.extract()?,
+        rows.predictors(),
+    )?;
     let values = predictor.getattr("auxiliaries")?.call_method0("values")?.try_iter()?;
     let auxiliaries = &values.map(|value| value?.extract()).collect::<PyResult<Vec<f64>>>()?;
     if auxiliaries.len() != choice.declaration().auxiliaries.len()
@@ -38,7 +41,7 @@ pub fn influence<'py>(
     }
     let uniforms = uniforms.as_ref().map(|values| values.as_slice()).transpose()?;
     let found = run(&execution, rows.count() * (500 + rows.predictors().pow(2)), |job| {
-        let influence = Influence { choice, intercept, line, auxiliaries, rows, job };
+        let influence = Influence { choice, intercept, coefficients, auxiliaries, rows, job };
         match (name, uniforms) {
             ("fitted", None) => Some(influence.fitted()),
             ("residuals", None) => Some(influence.residuals()),

@@ -39,7 +39,9 @@ mod _core {
     const MAX_R_HAT: f64 = crate::mcmc::MAX_R_HAT;
 
     #[pymodule_export]
-    use super::arrays::{elementary, evaluate_linear, fingerprint, line_through, row_norms};
+    use super::arrays::{
+        coefficients_through, elementary, evaluate_linear, fingerprint, row_norms,
+    };
     #[pymodule_export]
     use super::basis::{
         coding_size, compress, extent, fill_term, in_powers, level_positions, mean_and_sd,

@@ -155,7 +155,7 @@ impl<'py> Minimum<'py> {
 #[derive(IntoPyObject)]
 pub struct Approximated<'py> {
     draws: Vector<'py>,
-    levels: Vector<'py>,
+    intercepts: Vector<'py>,
     log_weights: Vector<'py>,
     fresh_log_weights: Vector<'py>,
     integral: (f64, f64),
@@ -256,7 +256,7 @@ impl PyModel {
     }
 
     /// See [`Regression::null_intercept`].
-    fn overall_level(
+    fn null_intercept(
         &self,
         rows: Bound<'_, PyAny>,
         execution: Bound<'_, PyAny>,
@@ -335,7 +335,7 @@ impl PyModel {
             })?;
         Ok(Approximated {
             draws: found.draws.into_pyarray(py),
-            levels: found.intercepts.into_pyarray(py),
+            intercepts: found.intercepts.into_pyarray(py),
             log_weights: found.log_weights.into_pyarray(py),
             fresh_log_weights: found.fresh_log_weights.into_pyarray(py),
             integral: (found.integral.log_value, found.integral.error),

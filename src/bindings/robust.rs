@@ -5,7 +5,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{
-    PredictorArrays, RowArrays, Table, Vector, line_from_numpy, matrix_from_numpy, matrix_to_numpy,
+    PredictorArrays, RowArrays, Table, Vector, coefficients_from_numpy, matrix_from_numpy,
+    matrix_to_numpy,
 };
 use super::dataset::with_dataset;
 use super::run::run;
@@ -72,7 +73,9 @@ pub fn sandwich<'py>(
     let (columns, execution) = (sums.0.predictors(), whitening.getattr("execution")?);
     let whitening = read_whitening(&whitening, columns)?;
     let derivatives = match estimate {
-        Estimate::Line(line) => Derivatives::Squares(line_from_numpy(&line, columns)?),
+        Estimate::Line(coefficients) => {
+            Derivatives::Squares(coefficients_from_numpy(&coefficients, columns)?)
+        }
         Estimate::Point(encoded, root) => {
             let (kind, units, point) = decode(&encoded)?;
             Derivatives::Likelihood { kind, units, point, auxiliary_root: matrix_from_numpy(&root) }

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::arrays::{
-    RowArrays, Table, Vector, doubles_from_numpy, doubles_to_numpy, line_from_numpy, line_to_numpy,
-    matrix_to_numpy,
+    RowArrays, Table, Vector, coefficients_from_numpy, coefficients_to_numpy, doubles_from_numpy,
+    doubles_to_numpy, matrix_to_numpy,
 };
 use super::run::run;
 use crate::aliasing::Aliasing;
@@ -97,8 +97,8 @@ impl PyStatistics {
         PyArray1::from_vec(py, self.0.norms())
     }
 
-    fn residual_norm(&self, line: PyReadonlyArray2<'_, f64>) -> PyResult<f64> {
-        Ok(self.0.residual_norm(&line_from_numpy(&line, self.0.predictors())?))
+    fn residual_norm(&self, coefficients: PyReadonlyArray2<'_, f64>) -> PyResult<f64> {
+        Ok(self.0.residual_norm(&coefficients_from_numpy(&coefficients, self.0.predictors())?))
     }
 
     fn reordered(&self, columns: Vec<Option<usize>>) -> PyResult<Self> {
@@ -161,8 +161,8 @@ pub struct PySolution(pub Solution);
 impl PySolution {
     /// The constant and then the coefficients, in double-double.
     #[getter]
-    fn line<'py>(&self, py: Python<'py>) -> Table<'py> {
-        line_to_numpy(py, &self.0.line)
+    fn coefficients<'py>(&self, py: Python<'py>) -> Table<'py> {
+        coefficients_to_numpy(py, &self.0.coefficients)
     }
 
     #[getter]

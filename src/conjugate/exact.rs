@@ -139,7 +139,7 @@ impl Exact {
     }
 
     /// The posterior mean of the linear predictor.
-    pub fn line(&self) -> Linear {
+    pub fn coefficients(&self) -> Linear {
         line_of(&self.moments.mean, self.origin())
     }
 
@@ -218,11 +218,11 @@ impl Exact {
     /// Those draws as values of the parameters, in the order of the [mode](Self::mode)'s.
     pub fn named(&self, lines: &[f64], sigmas: &[f64]) -> Vec<f64> {
         let (origin, mut values) = (self.origin(), Vec::with_capacity(lines.len() + sigmas.len()));
-        for (line, &sigma) in lines.chunks(1 + origin.len()).zip(sigmas) {
+        for (coefficients, &sigma) in lines.chunks(1 + origin.len()).zip(sigmas) {
             if self.has_intercept() {
-                values.push(line[0] - dot(origin, &line[1..]));
+                values.push(coefficients[0] - dot(origin, &coefficients[1..]));
             }
-            values.extend(&line[1..]);
+            values.extend(&coefficients[1..]);
             if self.conjugate.is_some() || self.sigma().is_some() {
                 values.push(sigma);
             }

@@ -13,7 +13,7 @@ use crate::runtime::Job;
 pub struct Influence<'a> {
     pub choice: Choice,
     pub intercept: bool,
-    pub line: &'a Linear,
+    pub coefficients: &'a Linear,
     /// None under a loss that has no scale.
     pub auxiliaries: &'a [f64],
     pub rows: Rows<'a>,
@@ -33,7 +33,13 @@ impl Influence<'_> {
     /// The linear predictor, less any `response`.
     fn linear(&self, response: Option<Matrix<'_>>) -> Result<Vec<f64>> {
         let mut values = vec![0.0; self.rows.count()];
-        self.line.evaluate(&self.rows.x, self.rows.offset, response, &mut values, self.job)?;
+        self.coefficients.evaluate(
+            &self.rows.x,
+            self.rows.offset,
+            response,
+            &mut values,
+            self.job,
+        )?;
         Ok(self.each(|_, row| values[row]))
     }
 

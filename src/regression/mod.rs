@@ -141,7 +141,7 @@ impl Regression<'_> {
     fn least_squares(&self) -> Result<Linear> {
         let (linear, priors) = (self.linear(), &self.specification.priors);
         let present = linear.coefficients().filter(|&j| !priors[j].is_known());
-        Ok(self.regress(&present.map(|j| linear.column(j)).collect::<Vec<_>>())?.line)
+        Ok(self.regress(&present.map(|j| linear.column(j)).collect::<Vec<_>>())?.coefficients)
     }
 
     /// The linear predictor that is `value` in every row, but for their offsets.

@@ -42,9 +42,9 @@ impl Derivatives {
     fn of(&self, rows: &Rows<'_>, job: &Job) -> Result<RowDerivatives> {
         let count = rows.count();
         match self {
-            Self::Squares(line) => {
+            Self::Squares(coefficients) => {
                 let mut scores = vec![0.0; count];
-                line.evaluate(&rows.x, rows.offset, Some(rows.y), &mut scores, job)?;
+                coefficients.evaluate(&rows.x, rows.offset, Some(rows.y), &mut scores, job)?;
                 let information: Vec<f64> = (0..count).map(|row| rows.weight(row)).collect();
                 for (score, &weight) in scores.iter_mut().zip(&information) {
                     *score = if weight == 0.0 { 0.0 } else { *score * weight };

@@ -99,10 +99,11 @@ impl Statistics {
     }
 
     /// The weighted norm of `y` less `line`.
-    pub fn residual_norm(&self, line: &Linear) -> f64 {
+    pub fn residual_norm(&self, coefficients: &Linear) -> f64 {
         let last = self.predictors();
-        let level = self.level_norm(self.residual_mean(&line.coef) - line.constant, last);
-        self.residual_products(&line.coef)[last].hi.max(0.0).sqrt().hypot(level.hi)
+        let level =
+            self.level_norm(self.residual_mean(&coefficients.coef) - coefficients.constant, last);
+        self.residual_products(&coefficients.coef)[last].hi.max(0.0).sqrt().hypot(level.hi)
             / self.scale[last]
     }
 

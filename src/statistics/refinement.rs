@@ -73,7 +73,7 @@ pub fn accumulate(rows: &Rows<'_>, intercept: bool, job: &Job) -> Result<Accumul
         let equations = Equations { statistics: &statistics, columns, intercept };
         let solution = equations.solve(&factor, job)?;
         let anchored = solution
-            .line
+            .coefficients
             .coef
             .iter()
             .zip(&statistics.anchor)
@@ -94,7 +94,7 @@ pub fn accumulate(rows: &Rows<'_>, intercept: bool, job: &Job) -> Result<Accumul
                 refinement,
             });
         }
-        statistics.reanchor(rows, &solution.line.coef, job)?;
+        statistics.reanchor(rows, &solution.coefficients.coef, job)?;
         refinement.refinements += 1;
         // The residuals' own products are now in double-double.
         norms[columns.len()] = 0.0;
@@ -110,12 +110,13 @@ fn is_accurate(
 ) -> bool {
     let statistics = equations.statistics;
     let (scale, last) = (&statistics.scale, statistics.predictors());
-    let weights = statistics.residual_weights(&solution.line.coef);
+    let weights = statistics.residual_weights(&solution.coefficients.coef);
     let size =
         norm((0..=last).map(|j| weights[j].hi * (scale[last] / scale[j]) * norms[j])) / scale[last];
 
     // Each coefficient's size, as the noise at which that would be its standard error.
-    let estimates = std::iter::once(&solution.line.constant).chain(&solution.line.coef);
+    let estimates =
+        std::iter::once(&solution.coefficients.constant).chain(&solution.coefficients.coef);
     let sizes =
         estimates.zip(&solution.unit_errors).map(|(estimate, error)| estimate.hi.abs() / error);
     let least_size = sizes.fold(f64::INFINITY, f64::min);
@@ -150,8 +151,12 @@ mod tests {
         }
         let rows = Rows::new(Matrix::from_rows(&x, 2), Matrix::from_rows(&y, 1));
         let found = accumulate(&rows, true, &Job::sequential()).unwrap();
-        let Solution { line, residual_norm, .. } = &found.solution;
-        let errors = [line.constant.hi - 3.0, line.coef[0].hi - 2.0, line.coef[1].hi + 1.0];
+        let Solution { coefficients, residual_norm, .. } = &found.solution;
+        let errors = [
+            coefficients.constant.hi - 3.0,
+            coefficients.coef[0].hi - 2.0,
+            coefficients.coef[1].hi + 1.0,
+        ];
         assert!(norm(errors) < 1e-10, "{errors:?}");
         assert!((residual_norm / (noise * (count as f64).sqrt()) - 1.0).abs() < 1e-10);
         found

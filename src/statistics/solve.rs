@@ -27,7 +27,7 @@ const SOLVER_STEPS: usize = 3;
 /// describe the centred columns.
 pub struct Solution {
     /// Has a coefficient for every predictor: zero for those not asked for or left out.
-    pub line: Linear,
+    pub coefficients: Linear,
     /// Positions of the independent columns.
     pub kept: Vec<usize>,
     /// `R`, with `R' R = X' W X` and a row for each kept column.
@@ -48,7 +48,11 @@ pub struct Solution {
 
 impl Solution {
     pub fn is_finite(&self) -> bool {
-        self.line.coef.iter().chain([&self.line.constant]).all(|value| value.hi.is_finite())
+        self.coefficients
+            .coef
+            .iter()
+            .chain([&self.coefficients.constant])
+            .all(|value| value.hi.is_finite())
             && !self.unit_errors.iter().any(|error| error.is_infinite())
             && self.residual_norm.is_finite()
     }
@@ -203,7 +207,7 @@ impl Equations<'_> {
                 .collect(),
             residual_norm: residual_square.sqrt() / scale[last],
             rounding_norm: rounding_norm / scale[last],
-            line: Linear { constant, coef },
+            coefficients: Linear { constant, coef },
         })
     }
 }

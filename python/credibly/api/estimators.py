@@ -60,16 +60,21 @@ def least_squares(options: FitOptions, model: Model, data: Summarised) -> Fit:
     found = model.regress(data)
     if len(found.kept) < model.schema.width:
         model = model.under(None, data)
-    line, residual_norm, search, no_errors = found.line, found.residual_norm, None, None
+    coefficients, residual_norm, search, no_errors = (
+        found.coefficients,
+        found.residual_norm,
+        None,
+        None,
+    )
     if options.solver is not None:
         source = data if isinstance(data.rows, Rows) else data._replace(rows=None)
         prior = _whole_prior(options, model)
         reached = _minimum(replace(options, loss=SQUARES), model, prior, source)
-        line, search = reached["coefficients"], _search(options, model, reached)
-        residual_norm = max(data.statistics.sums.residual_norm(line), residual_norm)
+        coefficients, search = reached["coefficients"], _search(options, model, reached)
+        residual_norm = max(data.statistics.sums.residual_norm(coefficients), residual_norm)
         no_errors = None if reached["is_near"] else NOT_AT_MINIMUM
     shared = found.root, found.unit_errors, found.effects
-    solution = LeastSquares(line, *shared, residual_norm, found.residual_norm)
+    solution = LeastSquares(coefficients, *shared, residual_norm, found.residual_norm)
     result = LeastSquaresFit(model, search, no_errors, None, solution)
     if data.rows is not None and options.robust is not None and no_errors is None:
         return result.with_robust_errors(data.rows, options.robust)

@@ -153,7 +153,7 @@ class Summarised(NamedTuple):
     statistics: SufficientStatistics
     solution: _core.Solution | None
     """The least-squares fit on all columns, if it came with the statistics."""
-    kept: tuple[TrainingData, ...]
+    training: tuple[TrainingData, ...]
     """The rows themselves, unless only their statistics were given."""
     rows: RowSet | None = None
     """The same, for work that follows at once and so need not check them again."""

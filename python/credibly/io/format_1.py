@@ -189,8 +189,8 @@ def _posterior(old: Document) -> Document:
 
 def _sampled(old: Document, array: Reader) -> Document:
     problem, drawn = old["setting"]["problem"], old["drawn"]
-    levels = problem["centre"] + array(drawn["levels"]["value"])
-    new = {"origin": problem["origin"], "levels": levels}
+    intercepts = problem["centre"] + array(drawn["levels"]["value"])
+    new = {"origin": problem["origin"], "intercepts": intercepts}
     if old["type"] == "sampled_posterior":
         return new
     logs = array(drawn["log_weights"]["value"])

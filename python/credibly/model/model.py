@@ -47,11 +47,13 @@ class Model:
     ) -> tuple["Model", Summarised]:
         """The model of some training data, with those. `arguments` are those of `read_data`."""
         data, intercept = read_data(X, y, family.support, intercept, execution, **arguments)
-        return cls(family, intercept, data.statistics, None, data.kept, execution), data
+        return cls(family, intercept, data.statistics, None, data.training, execution), data
 
     def with_data(self, data: Summarised) -> "Model":
         """The same model of other rows."""
-        return Model(self.family, self.intercept, data.statistics, None, data.kept, self.execution)
+        return Model(
+            self.family, self.intercept, data.statistics, None, data.training, self.execution
+        )
 
     def summarise(self, rows: RowSet) -> Summarised:
         return summarise(rows, self.intercept, self.execution)

@@ -12,7 +12,7 @@ from credibly.numeric import Array
 from credibly.options import choice
 
 Estimate: TypeAlias = Array | tuple[bytes, Array]
-"""The line of least squares, or else the core's point and the auxiliaries' rows of the root."""
+"""Least-squares coefficients, or else the core's point and the auxiliaries' rows of the root."""
 
 
 def read_kind(cov: object, clustered: bool) -> str | None:

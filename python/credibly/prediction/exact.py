@@ -32,5 +32,5 @@ class ExactPredictor(Predictor):
         return self.fresh_draws(np.random.default_rng(options.seed), options.chains * options.draws)
 
     def fresh_draws(self, generator: Generator, count: int) -> Draws:
-        (lines, sigma), model = self.exact.draw(generator, count), self.model
-        return Draws(lines, self.exact.origin, {"sigma": sigma}, model.family, model.execution)
+        (table, sigma), model = self.exact.draw(generator, count), self.model
+        return Draws(table, self.exact.origin, {"sigma": sigma}, model.family, model.execution)

@@ -47,16 +47,18 @@ def completed(prior: Prior, model: Model, data: Summarised, has_response: bool =
         return replace(prior, coef=_coefficients(prior, schema, given), **auxiliaries)
 
     origin, normals, inflated = _normals(model, data, has_response)
-    lines: list[Any] = [prior.intercept, *given]
-    defaults = {j: normal for j, normal in enumerate(normals) if normal and not lines[j]}
+    priors: list[Any] = [prior.intercept, *given]
+    defaults = {j: normal for j, normal in enumerate(normals) if normal and not priors[j]}
     at = _by_name(schema, origin) if default_intercept else prior.intercept_at
 
     def widened_by(factors: Iterable[float], penalty: Any = None) -> Prior:
         for (j, (loc, scale)), factor in zip(defaults.items(), factors, strict=False):
-            lines[j] = Normal(loc, scale * factor)
-        coef = _coefficients(prior, schema, [one or Flat() for one in lines[1:]])
+            priors[j] = Normal(loc, scale * factor)
+        coef = _coefficients(prior, schema, [one or Flat() for one in priors[1:]])
         penalty = prior.penalty if penalty is None else penalty
-        return Prior(intercept=lines[0], intercept_at=at, coef=coef, penalty=penalty, **auxiliaries)
+        return Prior(
+            intercept=priors[0], intercept_at=at, coef=coef, penalty=penalty, **auxiliaries
+        )
 
     found = widened_by(repeat(1.0))
     if family.is_additive or not (has_response and defaults) or isinstance(prior.coef, Dirichlet):
@@ -69,18 +71,18 @@ def _normals(
     model: Model, data: Summarised, has_response: bool
 ) -> tuple[list[float], list[Any], bool]:
     """The intercept's origin, each default's loc and scale, and whether they are inflated."""
-    family, intercept, level = model.family, model.intercept, None
+    family, intercept, centre = model.family, model.intercept, None
     if family.is_additive:
         _response_spread(model)
     else:
         regression = Regression(model, Prior())
         with regression.on(data.rows) as source:
-            level = regression.core.overall_level(*source, has_response)
+            centre = regression.core.null_intercept(*source, has_response)
     bases = [] if model.schema.expansion is None else model.schema.expansion.bases
     sums, rows = data.statistics.sums, None if family.has_statistics else data.rows
     try:
         return _core.default_normals(
-            sums, data.solution, rows, intercept, bases, level, model.execution
+            sums, data.solution, rows, intercept, bases, centre, model.execution
         )
     except _core.Refused as refusal:
         raise explained(refusal, model, None) from None

@@ -46,7 +46,8 @@ def _approximated(
 
 
 @record(
-    "approximate_posterior", "model prior options asked chains origin levels log_weights is_normal"
+    "approximate_posterior",
+    "model prior options asked chains origin intercepts log_weights is_normal",
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class GaussianApproximation(SampledPosterior):
@@ -74,7 +75,12 @@ class GaussianApproximation(SampledPosterior):
             fault = "wrong moments"
         diagnostics = judged(plain, options.method, found["fresh_log_weights"], fault)
         kept = {name: found[name] for name in ("bounds", "integral")}
-        return draws, found["levels"], diagnostics, (found["log_weights"], found["is_normal"], kept)
+        return (
+            draws,
+            found["intercepts"],
+            diagnostics,
+            (found["log_weights"], found["is_normal"], kept),
+        )
 
     @cached_property
     def _in_core_terms(self) -> dict[str, Any]:

@@ -68,8 +68,8 @@ class ExactPosterior(Posterior):
     @cached_property
     def mean(self) -> Array:
         """The posterior means. Sigma's is infinite if very few rows meet a flat prior."""
-        line = self._estimates[1 - self.model.intercept :]
-        return read_only(np.append(line, [sigma.mean for sigma in self._auxiliaries]))
+        coefficients = self._estimates[1 - self.model.intercept :]
+        return read_only(np.append(coefficients, [sigma.mean for sigma in self._auxiliaries]))
 
     @cached_property
     def sd(self) -> Array:
@@ -98,7 +98,9 @@ class ExactPosterior(Posterior):
     @cached_property
     def predictor(self) -> ExactPredictor:
         model = self.model.without_rows()
-        return ExactPredictor(model, self._exact.line, self._unfixed, self._exact, self._options)
+        return ExactPredictor(
+            model, self._exact.coefficients, self._unfixed, self._exact, self._options
+        )
 
     @cached_property
     def diagnostics(self) -> Diagnostics:

@@ -188,8 +188,8 @@ class LeastSquaresFit(Fit):
         return self.sigma
 
     def with_robust_errors(self, rows: RowSet, kind: str) -> "LeastSquaresFit":
-        sums, line = self.model.statistics.sums, self._solution.coefficients
-        found = sandwich(self._whitening, rows, sums, line, kind, self.sigma)
+        sums, coefficients = self.model.statistics.sums, self._solution.coefficients
+        found = sandwich(self._whitening, rows, sums, coefficients, kind, self.sigma)
         return replace(self, _sandwich=found)
 
     def _need_spare_rows(self, subject: str) -> None:

@@ -271,8 +271,8 @@ class Posterior(Result, JointPosterior, CrossValidated):
             more, earlier = model.summarise(rows), earlier.with_columns_of(rows.schema)
             check_within_bases(rows, self.n_rows)
         if (old := model.likelihood_rows("update")) is None:
-            batches = model.training + more.kept if model.training and more.kept else ()
-            data = given_alone(earlier + more.statistics)._replace(kept=batches)
+            batches = model.training + more.training if model.training and more.training else ()
+            data = given_alone(earlier + more.statistics)._replace(training=batches)
         else:
             old = old.mapped(partial(with_columns_of, schema=rows.schema))
             data = model.summarise(concatenate(old, rows))

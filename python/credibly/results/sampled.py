@@ -101,14 +101,14 @@ def _support(prior: ScalarPrior) -> tuple[float, float]:
     return (-np.inf, np.inf) if prior is None else prior.support
 
 
-@record("sampled_posterior", "model prior options asked chains origin levels")
+@record("sampled_posterior", "model prior options asked chains origin intercepts")
 @dataclass(frozen=True, eq=False, repr=False)
 class SampledPosterior(FromChains, Posterior):
     """Moments and intervals are those of the draws, with Monte Carlo errors in `diagnostics`."""
 
     _chains: Chains
     _origin: Array
-    _levels: Array
+    _intercepts: Array
     """Each draw's linear predictor at the origin, with digits that its intercept may lose."""
 
     @classmethod
@@ -127,7 +127,7 @@ class SampledPosterior(FromChains, Posterior):
                 origin, powers, signs = regression.core.prepare(*given)
             if isinstance(prior, Prior) and prior.sigma is not None and model.family.is_additive:
                 check_noise(model, data, prior.sigma)
-            draws, levels, diagnostics, more = cls._drawn(regression, rows, parameters, options)
+            draws, intercepts, diagnostics, more = cls._drawn(regression, rows, parameters, options)
         except _core.NotFinite:
             raise InputError(
                 "The posterior density is zero or out of float64's range wherever the search "
@@ -136,7 +136,7 @@ class SampledPosterior(FromChains, Posterior):
         named = parameters.named
         powers = np.where(np.isin(named, parameters.free), powers[named], np.inf)
         chains = Chains(draws, diagnostics, parameters.bounds(origin), powers, signs[named])
-        result = cls(model, prior, options, chains, origin, levels, *more, _asked=asked)
+        result = cls(model, prior, options, chains, origin, intercepts, *more, _asked=asked)
         vars(result)["_regression"] = regression
         if options.check:
             result.require_convergence(REMEDY, UNSUITED if is_partitioned else None)
@@ -146,11 +146,11 @@ class SampledPosterior(FromChains, Posterior):
     def _drawn(
         regression: Regression, rows: RowSet | None, parameters: Parameters, options: SamplerOptions
     ) -> tuple[Array, Array, Diagnostics, tuple[Any, ...]]:
-        """The draws, their levels, their diagnostics, and any fields that a subclass adds."""
+        """The draws, their intercepts, their diagnostics, and any fields that a subclass adds."""
         with regression.on(rows) as given:
-            run, levels = regression.core.sample(*given, options.method, options)
+            run, intercepts = regression.core.sample(*given, options.method, options)
         diagnostics = Diagnostics.of_run(parameters.names, parameters.present, run)
-        return parameters.spread(run.draws), levels, diagnostics, ()
+        return parameters.spread(run.draws), intercepts, diagnostics, ()
 
     @cached_property
     def _regression(self) -> Regression:
@@ -194,14 +194,14 @@ class SampledPosterior(FromChains, Posterior):
         coef, others = np.split(self._columns[self.model.intercept :], [self._schema.width])
         drawn, priors = iter(others), parameters.priors[parameters.first_auxiliary :]
         auxiliaries = {
-            name: np.full(len(self._levels), prior) if isinstance(prior, float) else next(drawn)
+            name: np.full(len(self._intercepts), prior) if isinstance(prior, float) else next(drawn)
             for name, prior in zip(family.auxiliary_names, priors, strict=True)
         }
-        table = np.column_stack([self._levels, coef.T])
+        table = np.column_stack([self._intercepts, coef.T])
         draws = Draws(table, self._origin, auxiliaries, family, self.model.execution)
         mean = moments(table.T)[0]
-        line = _core.line_through((mean[0], 0.0), self._origin, mean[1:])
-        return DrawPredictor(self.model.without_rows(), line, self._unfixed, draws)
+        coefficients = _core.coefficients_through((mean[0], 0.0), self._origin, mean[1:])
+        return DrawPredictor(self.model.without_rows(), coefficients, self._unfixed, draws)
 
     def _marginals_of(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         mixture = super()._marginals_of(rows, noise, observed)
@@ -253,7 +253,7 @@ class SampledPosterior(FromChains, Posterior):
     def _importance(self) -> tuple[Array, float, float]:
         """The draws' log weights, their efficiency, and the share that any may harmlessly have."""
         worth = np.nanmean((self._moments[1] / self.diagnostics.mcse_mean) ** 2)
-        return np.zeros(len(self._levels)), float(worth) / len(self._levels), 0.0
+        return np.zeros(len(self._intercepts)), float(worth) / len(self._intercepts), 0.0
 
     def _leave_out(self, rows: Rows) -> Array:
         self._need_convergence("leave-one-out score")

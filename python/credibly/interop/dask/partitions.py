@@ -98,11 +98,12 @@ class Partitions:
 
 def _alike(found: _core.Statistics, sums: _core.Statistics) -> bool:
     """Up to the rounding that another order of the rows would give."""
-    line = np.zeros((len(sums.norms), 2))
-    line[1:, 0] = sums.norms[-1] / np.where(sums.norms[:-1] > 0, sums.norms[:-1], np.inf)
-    line[0, 0] = sums.means[-1, 0] - sums.means[:-1, 0] @ line[1:, 0]
+    coefficients = np.zeros((len(sums.norms), 2))
+    coefficients[1:, 0] = sums.norms[-1] / np.where(sums.norms[:-1] > 0, sums.norms[:-1], np.inf)
+    coefficients[0, 0] = sums.means[-1, 0] - sums.means[:-1, 0] @ coefficients[1:, 0]
     first, second = (
-        np.r_[one.count, one.weight, one.norms, one.residual_norm(line)] for one in (found, sums)
+        np.r_[one.count, one.weight, one.norms, one.residual_norm(coefficients)]
+        for one in (found, sums)
     )
     moves = np.abs((found.means - sums.means).sum(axis=1)) * sums.weight**0.5
     have_moved = np.any(~(moves <= 1e-13 * sums.norms))
