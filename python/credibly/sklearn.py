@@ -427,7 +427,7 @@ class Classifier(_Classifier):
 
     Parameters
     ----------
-    prior, solver
+    link, prior, solver
         As in `credibly.fit`.
     fit_intercept : bool
         Whether the model has an intercept.
@@ -451,6 +451,7 @@ class Classifier(_Classifier):
 
     _verb = staticmethod(fit)
 
+    link: str = "logit"
     prior: Prior | None = None
     solver: GradientDescent | None = None
     fit_intercept: bool = True
@@ -473,7 +474,7 @@ class Classifier(_Classifier):
         return self._classify(X, y, sample_weight)
 
     def decision_function(self, X: Table) -> Array:
-        """The log-odds of the second of `classes_`."""
+        """The linear predictor: by default, the log-odds of the second of `classes_`."""
         return self._predicted(X, "predict_linear")
 
 
@@ -483,7 +484,7 @@ class BayesianClassifier(_Classifier):
 
     Parameters
     ----------
-    prior, method, draws, chains
+    link, prior, method, draws, chains
         As in `credibly.posterior`.
     fit_intercept : bool
         Whether the model has an intercept.
@@ -509,6 +510,7 @@ class BayesianClassifier(_Classifier):
 
     _verb = staticmethod(posterior)
 
+    link: str = "logit"
     prior: Prior | None = None
     method: str = "auto"
     draws: int = 1000

@@ -50,6 +50,10 @@ struct Fit {
     log_determinant: f64,
 }
 
+/// For a row that is left out: the others' cost at a point of the finest grid, that point, and the
+/// row's residual, one less its leverage, and the others' variance there.
+type Candidate = (f64, usize, [f64; 3]);
+
 pub struct Maximum {
     /// Of the coefficients' prior.
     pub scale: f64,
@@ -223,29 +227,37 @@ impl Evidence {
             spare => (y - dot(scores, self.signal()), spare),
         };
         let (last, others) = ((GRID_POINTS - 1) * FINENESS, self.count - 1.0);
-        let (mut step, mut points, mut best) =
-            (FINENESS, 0..=last, (f64::INFINITY, 0, [f64::NAN; 3]));
-        while step > 0 {
-            for point in points.step_by(step) {
-                let fit = fits.entry(point).or_insert_with(|| {
-                    let [low, high] = self.ends();
-                    self.at(low + (high - low) * point as f64 / last as f64)
-                });
-                let (mut residual, mut spare) = (least_residual, least_spare);
-                for ((score, signal), unfitted) in
-                    scores.iter().zip(self.signal()).zip(&fit.unfitted)
-                {
-                    residual += score * unfitted * signal;
-                    spare += score * unfitted * score;
-                }
-                let variance = (fit.squares - residual * residual / spare) / others;
-                let cost = others * variance.ln() + fit.log_determinant + spare.ln();
-                if cost < best.0 {
-                    best = (cost, point, [residual, spare, variance]);
-                }
+        let mut cost_at = |point: usize| {
+            let fit = fits.entry(point).or_insert_with(|| {
+                let [low, high] = self.ends();
+                self.at(low + (high - low) * point as f64 / last as f64)
+            });
+            let (mut residual, mut spare) = (least_residual, least_spare);
+            for ((score, signal), unfitted) in scores.iter().zip(self.signal()).zip(&fit.unfitted) {
+                residual += score * unfitted * signal;
+                spare += score * unfitted * score;
             }
-            points = best.1.saturating_sub(step)..=(best.1 + step).min(last);
-            step /= 4;
+            let variance = (fit.squares - residual * residual / spare) / others;
+            let cost = others * variance.ln() + fit.log_determinant + spare.ln();
+            (if cost.is_nan() { f64::INFINITY } else { cost }, point, [residual, spare, variance])
+        };
+        let lower = |a: Candidate, b: Candidate| if b.0 < a.0 { b } else { a };
+        let coarse: Vec<Candidate> = (0..=last).step_by(FINENESS).map(&mut cost_at).collect();
+        let mut best = coarse.iter().copied().fold((f64::INFINITY, 0, [f64::NAN; 3]), lower);
+        // The grid is too coarse to rank peaks of about one height, so each gets its own search.
+        for (k, mut peak) in coarse.iter().copied().enumerate() {
+            let neighbours = &coarse[k.saturating_sub(1)..GRID_POINTS.min(k + 2)];
+            let rise = largest(neighbours.iter().map(|one| one.0)) - peak.0;
+            if neighbours.iter().any(|one| one.0 < peak.0) || peak.0 - rise > best.0 {
+                continue;
+            }
+            let mut step = FINENESS;
+            while step > 1 {
+                let points = peak.1.saturating_sub(step)..=(peak.1 + step).min(last);
+                step /= 4;
+                peak = points.step_by(step).map(&mut cost_at).fold(peak, lower);
+            }
+            best = lower(best, peak);
         }
         let [residual, spare, variance] = best.2;
         -0.5 * (residual * residual / (spare * variance) + (variance / spare).ln())

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from realdata import frame
+from realdata import frame, wells
 from sklearn import linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
@@ -188,3 +188,12 @@ def test_a_score_refuses_indexes_that_disagree(estimator):
     cars = frame("datasets", "mtcars")
     with pytest.raises(cr.InputError, match="indexes"):
         estimator.fit(cars[["wt"]], cars["am"]).score(cars[["wt"]], cars["am"].sort_values())
+
+
+@pytest.mark.parametrize("link", ["probit", "cloglog"])
+def test_the_classifiers_take_a_link(link):
+    X, y = wells()
+    expected = cr.fit(X, y, family="binomial", link=link)
+    assert_allclose(Classifier(link=link).fit(X, y).predict_proba(X)[:, 1], expected.predict(X))
+    found = BayesianClassifier(link=link, random_state=0).fit(X, y)
+    assert np.all(np.abs(found.coef_ - expected.coef) < 0.25 * expected.stderr[1:])

@@ -379,3 +379,14 @@ def test_a_comparison(data):
 def test_models_of_other_data_are_refused(other, text):
     with pytest.raises(cr.InputError, match=text):
         cr.compare({"a": fitted("binomial"), "b": other()})
+
+
+def test_each_row_is_left_out_at_the_higher_of_two_peaks_of_the_evidence():
+    cars, formula = realdata.frame("MASS", "Cars93"), "Price ~ 0 + Type + Weight"
+    expected = [
+        cr.posterior(formula, cars.drop(row), prior="evidence").predictive(cars[row : row + 1])
+        for row in cars.index
+    ]
+    expected = [one.logpdf(price)[0] for one, price in zip(expected, cars["Price"], strict=True)]
+    found = cr.posterior(formula, cars, prior="evidence").loo().pointwise
+    assert_allclose(found, expected, atol=1e-3)
