@@ -68,14 +68,6 @@ def norm(values: Array) -> Array:
     return np.asarray(unit * np.sqrt(np.einsum("...i,...i", scaled, scaled)))
 
 
-def log_sum_exp(values: Array) -> Array:
-    """The logarithm of the sum of exponentials, along the last axis."""
-    largest = np.max(values, axis=-1)
-    shift = np.where(np.isfinite(largest), largest, 0.0)
-    with np.errstate(divide="ignore"):
-        return np.asarray(shift + np.log(np.exp(values - shift[..., None]).sum(axis=-1)))
-
-
 def whole_if_near(values: Array) -> Array:
     """Without the rounding of counts that were computed, such as shares times a total."""
     nearest = np.rint(values, dtype=np.float64)

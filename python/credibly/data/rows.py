@@ -166,12 +166,6 @@ class Rows:
         given = None if self.given is None else self.given[self.sample(most)]
         return replace(self.sampled(most), given=given)
 
-    @property
-    def net_response(self) -> Array:
-        """The response less any offset."""
-        response = self.y.astype(np.float64)
-        return response if self.offset is None else response - self.offset
-
     def arrays(self) -> dict[str, Array]:
         labels = "X", "y", "offset", "trials", "cluster"
         return {one: values for one in labels if (values := getattr(self, one.lower())) is not None}

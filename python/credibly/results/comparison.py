@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from credibly.errors import UndefinedError, counted
-from credibly.numeric import Array, log_sum_exp
+from credibly.numeric import Array
 from credibly.plot.canvas import Axes
-from credibly.plot.comparison import draw_comparison
+from credibly.plot.intervals import draw_comparison
 from credibly.results.loo import Loo, total_error
 from credibly.results.summary import (
     Columns,
@@ -80,7 +80,7 @@ class Comparison(ShownAsSummary):
     @property
     def probabilities(self) -> Array:
         """Each model's posterior probability, if just one is true and all were equally likely."""
-        return np.exp(self.log_bayes_factors - log_sum_exp(self.log_bayes_factors))
+        return np.asarray(self.bayes_factors / self.bayes_factors.sum())
 
     def summary(self) -> Summary:
         """A table of the models.
