@@ -19,6 +19,7 @@ def calls():
     close = np.column_stack([wide[:, :1000], wide[:, 0] + 1e-9 * wide[:, -1]])
     counts, tall = np.round(np.exp(y / 2)), X.reshape(-1, 20)
     fit = cr.fit(tall[:, :3], tall[:, 3] > 0, family="binomial")
+    heavy = cr.posterior(tall[:500, :3], tall[:500, 4] ** 3, family="student_t")
     lasso = cr.Prior(coef=cr.Laplace(0, 0.01), sigma=1)
     rare = X[:2000, 0] > 2
     table = {"y": tall[: 10**6, 0], "x": tall[: 10**6, 1], "g": np.arange(10**6) % 99}
@@ -44,6 +45,8 @@ def calls():
         "formula": lambda: cr.fit("y ~ C(g) + bs(x, 9)", table),
         "Dask": lambda: cr.fit(partitioned, y > 0, family="binomial"),
         "predictive": lambda: fit.predictive(tall[:200_000, :3], trials=20).interval(),
+        "predictive of draws": lambda: heavy.predictive(tall[:4000, :3]).hdi(),
+        "simulation": lambda: heavy.simulate(tall[:20_000, :3], draws=1000),
     }
 
 
