@@ -113,3 +113,13 @@ def test_a_response_of_all_zeros():
             cr.fit([1, 2, 3], [0, 0, 0], family=family, prior=cr.Prior(coef=cr.Normal(0, 1)))
     prior = cr.Prior(intercept=cr.Normal(0, 1), coef=cr.Normal(0, 1))
     assert cr.fit([1, 2, 3], [0, 0, 0], family="binomial", prior=prior).intercept < 0
+
+
+@pytest.mark.parametrize(("family", "most"), [("poisson", np.inf), ("binomial", 1)])
+def test_a_level_that_is_set_aside_has_its_limit_and_no_probabilities(family, most):
+    table = {"g": list("aaaabbbbcccc"), "y": [1, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0, 1]}
+    with pytest.warns(cr.CrediblyWarning, match="Set aside"):
+        new = cr.fit("y ~ g", table, family=family).predictive({"g": ["a", "b"]})
+    assert (new.mean[1], new.interval()[1].tolist()) == (0, [0, most])
+    for values in new.cdf(0), new.logpdf(1), new.sample(5, seed=0).sum(axis=0):
+        assert np.isnan(values).tolist() == [False, True]

@@ -162,7 +162,10 @@ def partly_unknown(known: Distribution, unknown: NDArray[np.bool_]) -> Distribut
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PartlyUnknown(Delegating):
-    """`known`, except in rows that the data say nothing of, where the response may be anything."""
+    """`known`, except in rows that the data say nothing of, where the response may be anything.
+
+    Those have the widest possible intervals and sd, and no probabilities.
+    """
 
     known: Distribution
     unknown: NDArray[np.bool_]
@@ -179,12 +182,10 @@ class PartlyUnknown(Delegating):
         return np.where(self.unknown, (high - low) / 2, self.known.sd)
 
     def _logpdf(self, x: Array) -> Any:
-        at_end = np.isfinite(x) & ((x == self.support[0]) | (x == self.support[1]))
-        return np.where(self.unknown, np.where(at_end, np.log(0.5), -np.inf), self.known.logpdf(x))
+        return np.where(self.unknown, np.nan, self.known.logpdf(x))
 
     def _cdf(self, x: Array) -> Any:
-        low, high = self.support
-        return np.where(self.unknown, 0.5 * (x >= low) + 0.5 * (x >= high), self.known.cdf(x))
+        return np.where(self.unknown, np.nan, self.known.cdf(x))
 
     def _quantile(self, probability: Array) -> Any:
         ends = np.where(probability < 0.5, *self.support)

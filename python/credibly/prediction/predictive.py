@@ -61,9 +61,7 @@ class Predictive(Delegating):
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         rows, draws = self._new_rows("sample"), self._predictor.fresh_draws(generator, size[0])
         found = draws.data_sets(rows, generator) if self._observed else draws.means(rows)
-        if self._unknown.any():
-            ends = np.where(generator.random(size) < 0.5, *self.support)
-            return np.where(self._unknown, ends, found)
+        found[:, self._unknown] = np.nan
         return found
 
     def __getattr__(self, name: str) -> Any:
