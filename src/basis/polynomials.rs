@@ -31,6 +31,18 @@ fn has_more_distinct_than(count: usize, values: &[f64]) -> bool {
     })
 }
 
+/// The sum over the rows of the product of all the `factors` and `last`.
+fn sum_products(factors: &[&[f64]], last: &[f64]) -> f64 {
+    let sum_block = |rows: Range<usize>| {
+        let products = &mut [1.0; BLOCK_ROWS][..rows.len()];
+        for factor in factors {
+            products.iter_mut().zip(&factor[rows.clone()]).for_each(|(product, x)| *product *= x);
+        }
+        RowRef::from_slice(products) * ColRef::from_slice(&last[rows])
+    };
+    blocks(0..last.len()).map(sum_block).sum()
+}
+
 impl Recurrence {
     /// Of variance one on values that differ, by Stieltjes's procedure. None if they are so skewed
     /// that rounding would decide the curve.
@@ -46,32 +58,30 @@ impl Recurrence {
             weights.resize(t.len(), 1.0);
         }
         let total: f64 = weights.iter().sum();
-        let mean_product = |a: &[f64], b: &[f64]| {
-            let sum_block = |rows: Range<usize>| {
-                let mut weighted = [0.0; BLOCK_ROWS];
-                let each = weights[rows.clone()].iter().zip(&a[rows.clone()]);
-                weighted.iter_mut().zip(each).for_each(|(product, (w, a))| *product = w * a);
-                RowRef::from_slice(&weighted[..rows.len()]) * ColRef::from_slice(&b[rows])
-            };
-            blocks(0..t.len()).map(sum_block).sum::<f64>() / total
-        };
         let (mut centres, mut sizes) = (Vec::new(), vec![0.0]);
-        let mut terms = vec![vec![0.0; t.len()], vec![1.0; t.len()]];
+        let (mut before, mut now) = (vec![0.0; t.len()], vec![1.0; t.len()]);
         for k in 0..degree {
-            let (before, now) = (&terms[k], &terms[k + 1]);
-            let mut after: Vec<f64> = t.iter().zip(now).map(|(t, now)| t * now).collect();
-            centres.push(mean_product(&after, now));
-            let (centre, size) = (centres[k], sizes[k]);
-            for (((after, t), now), before) in after.iter_mut().zip(&t).zip(now).zip(before) {
-                *after = (t - centre) * now - size * before;
+            let centre = sum_products(&[&weights, &t, &now], &now) / total;
+            // The next polynomial takes the place of the one before.
+            for ((before, t), now) in before.iter_mut().zip(&t).zip(&now) {
+                *before = (t - centre) * now - sizes[k] * *before;
             }
-            let size = mean_product(&after, &after).sqrt();
-            after.iter_mut().for_each(|after| *after /= size);
+            let size = (sum_products(&[&weights, &before], &before) / total).sqrt();
+            before.iter_mut().for_each(|after| *after /= size);
+            std::mem::swap(&mut before, &mut now);
+            centres.push(centre);
             sizes.push(size);
-            terms.push(after);
         }
-        let overlaps = |k: usize| mean_product(&terms[k], &terms[degree + 1]).abs() > MAX_OVERLAP;
-        (!(2..=degree).any(overlaps)).then_some(Self { middle, half, centres, sizes, divisor: 1.0 })
+        let found = Self { middle, half, centres, sizes, divisor: 1.0 };
+        let mut overlaps = vec![0.0; degree.saturating_sub(1)];
+        for rows in blocks(0..t.len()) {
+            let terms = found.at(&t[rows.clone()]);
+            let last = [&weights[rows.clone()], &now[rows]];
+            for (k, overlap) in overlaps.iter_mut().enumerate() {
+                *overlap += sum_products(&last, terms.col_as_slice(k)) / total;
+            }
+        }
+        (!overlaps.iter().any(|overlap| overlap.abs() > MAX_OVERLAP)).then_some(found)
     }
 
     /// Each polynomial, in any linear form: given that of `one`, and how to multiply one by the
@@ -95,6 +105,11 @@ impl Recurrence {
 
     pub(super) fn columns(&self, x: &[f64]) -> Mat<f64> {
         let t: Vec<f64> = x.iter().map(|x| (x - self.middle) / self.half).collect();
+        self.at(&t)
+    }
+
+    /// At values of the variable between -1 and 1.
+    fn at(&self, t: &[f64]) -> Mat<f64> {
         self.terms(vec![1.0; t.len()], |values, centre| {
             t.iter().zip(values).map(|(t, value)| (t - centre) * value).collect()
         })
