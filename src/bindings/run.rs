@@ -52,12 +52,11 @@ pub fn watch(py: Python<'_>, bar: &Py<PyAny>, job: &Job) -> PyResult<()> {
     bar.call_method1(py, "report", (stage, done, total)).map(drop)
 }
 
-/// The cores that this process may use. joblib and batch schedulers share them out among their
-/// workers through `OMP_NUM_THREADS`, whose first number is for the outermost threads.
-fn default_threads() -> std::io::Result<usize> {
-    let allowed = std::env::var("OMP_NUM_THREADS")
-        .ok()
-        .and_then(|text| text.split(',').next()?.trim().parse::<NonZero<usize>>().ok());
+/// The cores that this process may use. The first number of `OMP_NUM_THREADS` is for the outermost
+/// threads.
+fn default_threads(py: Python<'_>) -> PyResult<usize> {
+    let limit: String = py.import("credibly")?.getattr("_THREAD_LIMIT")?.extract()?;
+    let allowed = limit.split(',').next().and_then(|first| first.trim().parse().ok());
     Ok(std::thread::available_parallelism()?.min(allowed.unwrap_or(NonZero::<usize>::MAX)).get())
 }
 
@@ -73,7 +72,7 @@ pub fn run<T: Send>(
     }
     let threads = match execution.getattr("threads")?.extract()? {
         Some(threads) => threads,
-        None => default_threads()?,
+        None => default_threads(py)?,
     };
     // Python forks only while it holds the GIL, as we do here.
     let pool =

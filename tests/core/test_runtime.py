@@ -150,11 +150,14 @@ def test_long_loops_outside_the_core_show_the_bar_too(capsys, progress):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_a_scheduler_s_share_of_the_cores_is_kept():
+@pytest.mark.parametrize("share", [1, 2])
+def test_a_scheduler_s_share_of_the_cores_is_read_on_import(share):
     code = """if True:
-        import glob, numpy as np, credibly as cr
+        import glob, os, numpy as np, credibly as cr
+        os.environ["OMP_NUM_THREADS"] = "1"  # as Dask does when it starts a cluster
         cr.fit(np.random.default_rng(0).normal(size=(100_000, 9)), np.arange(100_000))
         print(sum("credibly-" in open(one).read() for one in glob.glob("/proc/self/task/*/comm")))
     """
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b"1"
+    environment = os.environ | {"OMP_NUM_THREADS": str(share)}
+    threads = int(subprocess.check_output([sys.executable, "-c", code], env=environment))
+    assert threads == min(share, len(os.sched_getaffinity(0)))

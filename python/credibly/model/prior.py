@@ -88,8 +88,8 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         Dirichlet, the coefficients are proportions that sum to one.
     sigma : distribution or float, optional
         A number means that sigma is known. Only a distribution's positive part is used.
-    df, dispersion, ... : distribution or float, optional
-        Likewise, for any other parameter of the family, by its name.
+    **others : distribution or float, optional
+        Likewise, for any other parameter of the family by its name, such as `df` or `dispersion`.
     intercept_at : list or dict of float, optional
         The predictor values at which `intercept` describes the linear predictor. By default,
         zero. The default prior uses the predictors' means, and records them here.
