@@ -52,9 +52,15 @@ pub mod prediction;
 
 pub mod evidence;
 
+pub mod wide;
+
 pub mod regression;
 
 pub mod priors;
+
+pub mod absorb;
+
+pub mod segments;
 
 pub mod basis;
 

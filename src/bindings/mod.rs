@@ -1,5 +1,6 @@
 //! The private extension module `credibly._core`: the only code that knows Python.
 
+mod absorb;
 mod arrays;
 mod basis;
 mod callback;
@@ -17,14 +18,25 @@ mod prior;
 mod priors;
 mod robust;
 mod run;
+mod segments;
 mod source;
 mod specification;
 mod statistics;
+mod wide;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_init]
+    fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        super::absorb::register(module)?;
+        super::segments::register(module)?;
+        super::wide::register(module)
+    }
+
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from credibly.api.absorbed import absorbed_fit
 from credibly.api.estimators import least_squares, optimized
 from credibly.api.fit_options import FitOptions
 from credibly.data.read import given_data
@@ -45,6 +46,7 @@ def fit(
     basis: Basis | Mapping[str, Basis] | None = None,
     cov: str | None = None,
     cluster: Column | None = None,
+    absorb: Column | Sequence[Column] | None = None,
     missing: str = "raise",
     check: bool = True,
     threads: int | None = None,
@@ -92,6 +94,8 @@ def fit(
         "HC0", "HC1", "HC2" or "HC3": standard errors that are robust to unequal noise.
     cluster : array of labels or column name, optional
         Standard errors that are robust to correlation among rows with the same label.
+    absorb : column name, array of labels or a list of them, optional
+        A fixed effect for each level of these factors, however many. The summary leaves them out.
     missing : {"raise", "drop"}
         What to do with rows that hold a NaN.
     check : bool
@@ -148,6 +152,8 @@ def fit(
     # Under a prior there are no errors that a response other than counts could make wrong.
     arguments["robust"] = robust is not None or (given is not None and given.restrains)
     arguments |= {"flat": given is None, "wants_sample": not options.needs_only_statistics}
+    if absorb is not None:
+        return absorbed_fit(options, X, y, absorb, intercept, check, execution, arguments)
     model, summarised = Model.read(X, y, chosen, intercept, execution, **arguments)
     if is_tuned:
         options = replace(options, prior=resolved("evidence", model, summarised))

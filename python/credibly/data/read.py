@@ -3,11 +3,12 @@
 The stages run over partitions, and data in memory is a single one.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from operator import methodcaller
-from typing import Any
+from typing import Any, NamedTuple
 
 from credibly.data.arguments import Draft, read_draft
 from credibly.data.learning import learn
@@ -26,6 +27,15 @@ from credibly.data.updating import with_new_levels
 from credibly.errors import ClassError, InputError
 from credibly.execution import Execution
 from credibly.tables.table import is_dask
+
+
+class Parsed(NamedTuple):
+    """Arguments after the first two stages. `read_data` takes them in place of `X` and `y`."""
+
+    parts: Any
+    first: Partition
+    """The only partition, or one of no rows that shows the types of them all."""
+    draft: Draft
 
 
 def given_data(X: Any, y: Any, data: Any) -> Any:
@@ -50,6 +60,7 @@ def read_data(
     wants_sample: bool = False,
     owned_bytes: int = 0,
     may_be_empty: bool = False,
+    summarise: Callable[[Any, bool, Execution], Any] = summarise,
     **side: Any,
 ) -> tuple[Summarised, bool]:
     """The statistics with any rows, and whether the model has an intercept.
@@ -62,7 +73,9 @@ def read_data(
         _check_size(X.schema, X.n_rows, X.n_dropped, intercept, flat)
         return given_alone(X, y=y, basis=basis, **side), intercept
     has_classes = support.has_trials and trials is None
-    parts, first, draft = _parse(X, y, side, missing, None, has_classes, basis, owned_bytes)
+    if type(X) is not Parsed:
+        X = parse_arguments(X, y, side, missing, None, has_classes, basis, owned_bytes)
+    parts, first, draft = X
     schema, intercept = first.rows.schema, intercept and draft.intercept
     if parts is first and not may_be_empty:
         first.rows.refuse_empty_column()
@@ -99,7 +112,7 @@ def _check_size(schema: Schema, rows: int, dropped: int, intercept: bool, flat: 
         raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
 
 
-def _parse(
+def parse_arguments(
     x: Any,
     y: Any,
     side: dict[str, Any],
@@ -108,8 +121,7 @@ def _parse(
     has_classes: bool,
     basis: Any = None,
     owned_bytes: int = 0,
-) -> tuple[Any, Partition, Draft]:
-    """The partitions, and one in memory: the only one, or one of no rows that shows their types."""
+) -> Parsed:
     collections = None
     if is_dask(x, y, *side.values()):
         from credibly.interop.dask.arguments import Collections
@@ -125,9 +137,9 @@ def _parse(
         schema, marked, missing, has_classes, draft.expands, draft.x, draft.y, side, owned_bytes
     )
     if collections is None:
-        return first, first, draft
+        return Parsed(first, first, draft)
     parser = partial(parse, schema, marked, missing, has_classes, "X" in first.inputs)
-    return collections.map(first.rows.schema, parser), first, draft
+    return Parsed(collections.map(first.rows.schema, parser), first, draft)
 
 
 def read_further(
@@ -141,7 +153,7 @@ def read_further(
 ) -> RowSet:
     """Rows with a response, read as those of `known` were. Given whether the model has an
     `intercept`, those in memory may add levels to it."""
-    parts, first, _ = _parse(x, y, side, missing, known, known.classes is not None)
+    parts, first, _ = parse_arguments(x, y, side, missing, known, known.classes is not None)
     schema = first.rows.schema
     if known.has_trials != schema.has_trials:
         raise InputError(

@@ -1,0 +1,1 @@
+//! Fixed effects for factors of any number of levels.

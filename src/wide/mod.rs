@@ -1,0 +1,1 @@
+//! Models with more columns than rows, or with too many for their cross-products.
