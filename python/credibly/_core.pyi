@@ -341,3 +341,25 @@ def compress(x: Array, weights: Array | None, size: int | None) -> tuple[Array, 
 def broken_rows(
     combinations: Array, centre: Array, spread: Array, x: Array, execution: Execution
 ) -> NDArray[np.bool_]: ...
+
+_Answers: TypeAlias = tuple[NDArray[np.uint64], NDArray[np.uint64], Array, Array]
+
+def sort_by_segment(
+    codes: NDArray[np.int32], places: NDArray[np.intp], count: int
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]: ...
+def fit_segments(
+    specification: Any,
+    is_least_squares: bool,
+    robust: tuple[str | None, Array | None],
+    rows: Any,
+    bounds: NDArray[np.intp],
+    tail: float,
+    execution: Any,
+) -> _Answers: ...
+def exact_segments(
+    specification: Any, rows: Any, bounds: NDArray[np.intp], tail: float, execution: Any
+) -> _Answers: ...
+def predict_segments(
+    coefficients: Array, segments: NDArray[np.intp], x: Any, offset: Array | None, execution: Any
+) -> Array: ...
+def thread_count(execution: Any) -> int: ...

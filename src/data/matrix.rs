@@ -90,7 +90,7 @@ impl<'a> Matrix<'a> {
         self.shape[1]
     }
 
-    pub(super) fn slice(&self, rows: Range<usize>) -> Self {
+    pub fn slice(&self, rows: Range<usize>) -> Self {
         assert!(rows.start <= rows.end && rows.end <= self.rows());
         Self { start: self.address(rows.start, 0), shape: [rows.len(), self.columns()], ..*self }
     }

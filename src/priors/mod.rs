@@ -77,6 +77,14 @@ pub fn defaults(
     })
 }
 
+/// The unit of a scale's default prior. Where weights are `precisions`, sigma is the noise at weight
+/// one, so it follows their units.
+pub fn noise_unit(statistics: &Statistics, intercept: bool, precisions: bool) -> f64 {
+    let totals = statistics.totals;
+    let weight = if precisions { totals.weight.hi / totals.count as f64 } else { 1.0 };
+    own_spreads(statistics, intercept)[statistics.predictors()] * weight.sqrt()
+}
+
 /// The share of the sample that has the commonest response, if any two have the same.
 #[derive(Serialize, Deserialize)]
 pub struct Ties;

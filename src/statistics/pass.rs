@@ -53,7 +53,7 @@ pub fn first_pass(rows: &Rows<'_>, job: &Job) -> Result<FirstPass> {
         anchor: vec![0.0; rows.predictors()],
         mean: vec![Double::ZERO; ones],
         scale,
-        gram: Triangle::zeros(ones),
+        gram: Triangle::zeros(ones).into(),
     };
     statistics.centre(product, &shift, 0);
     let summed_norms = (0..ones).map(|j| product(j, j).hi.sqrt()).collect();

@@ -38,6 +38,8 @@ class Draft:
 
 def read_draft(x: Any, y: Any, side: dict[str, Any], basis: Any = None) -> Draft:
     """From `X` and `y`, or from a formula and its frame. `side` holds the other arguments."""
+    if type(x) is Draft:
+        return x
     named = tuple([item for item in side.items() if isinstance(item[1], str)])
     if isinstance(x, str):
         return _of_formula(x, y, named, side.get("offset") is not None, basis)
