@@ -2,10 +2,9 @@
 
 use faer::Mat;
 
-use crate::data::{Matrix, Predictors};
+use crate::data::{DesignBlock, Matrix, Predictors};
 use crate::error::Result;
 use crate::linear_map::LinearMap;
-use crate::numeric::Panel;
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 use crate::statistics::{Solution, Statistics};
 
@@ -91,27 +90,35 @@ impl Dependences<'_> {
     pub fn mark_broken(&self, x: &Predictors<'_>, broken: &mut [bool], job: &Job) -> Result<()> {
         let (Self { combinations, centre, spread }, (count, columns)) =
             (self, self.combinations.shape());
-        let misses =
-            LinearMap::from_fn(count, columns, centre, |function, j| combinations[(function, j)]);
-        let least = |j: usize| TOLERANCE * spread[j] + 8.0 * f64::EPSILON * centre[j].abs();
-        let slacks = LinearMap::from_fn(count, 1 + columns, centre, |function, term| {
+        // Sparse columns are not centred, which adds their centres to their terms' sizes.
+        let shift = x.shift_near(centre);
+        let least = |j: usize| {
+            TOLERANCE * (spread[j] + (centre[j] - shift[j]).abs())
+                + 8.0 * f64::EPSILON * centre[j].abs()
+        };
+        let slacks = LinearMap::from_fn(count, 1 + columns, &shift, |function, term| {
             match term.checked_sub(1) {
                 Some(j) => TOLERANCE * combinations[(function, j)].abs(),
                 None => (0..columns).map(|j| least(j) * combinations[(function, j)].abs()).sum(),
             }
         });
+        let misses = LinearMap::from_fn(count, 1 + columns, &shift, |function, term| {
+            match term.checked_sub(1) {
+                Some(j) => combinations[(function, j)],
+                None => {
+                    (0..columns).map(|j| (shift[j] - centre[j]) * combinations[(function, j)]).sum()
+                }
+            }
+        });
         job.fill(broken, |span, broken| {
-            let mut panel = Panel::new(span.len().min(BLOCK_ROWS), columns);
+            let mut block = DesignBlock::new(*x, &shift, x.rows().min(BLOCK_ROWS), 0);
             let (mut first, mut second) = (Vec::new(), Vec::new());
             for (range, broken) in blocks(span).zip(broken.chunks_mut(BLOCK_ROWS)) {
-                panel.set_rows(range.len());
-                x.read(range, centre, &mut panel);
-                let misses = misses.evaluate(&panel, &mut first, job)?;
-                for column in 0..columns {
-                    panel.column_mut(column).iter_mut().for_each(|value| *value = value.abs());
-                }
+                block.read(range);
+                let misses = misses.evaluate(&block, &mut first, job)?;
+                block.for_each(|_, _, value| *value = value.abs());
                 for (misses, slacks) in
-                    misses.iter().zip(slacks.evaluate(&panel, &mut second, job)?)
+                    misses.iter().zip(slacks.evaluate(&block, &mut second, job)?)
                 {
                     for (broken, (miss, slack)) in broken.iter_mut().zip(misses.iter().zip(slacks))
                     {

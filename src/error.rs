@@ -45,6 +45,8 @@ pub enum Refusal {
         is_level: bool,
     },
     NothingToSample,
+    /// It would take a matrix of columns by columns, and they are too many.
+    TooWide,
     NoMode,
     /// For the evidence.
     TooFewDraws,

@@ -10,6 +10,8 @@ pub mod distribution;
 
 pub mod data;
 
+pub mod labels;
+
 pub mod statistics;
 
 pub mod linear_map;

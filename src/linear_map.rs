@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use crate::data::Predictors;
+use crate::data::{DesignBlock, Predictors};
 use crate::error::Result;
-use crate::numeric::products::{LINES, combine_lines, line_group};
-use crate::numeric::{Panel, arch};
-use crate::runtime::{BLOCK_ROWS, Job, blocks};
+use crate::numeric::arch;
+use crate::numeric::products::{LINES, line_group};
+use crate::runtime::{BLOCK_ROWS, Job, blocks_of};
 
 /// One function's values in a block. Those beyond the block's rows are left from earlier ones.
 pub type Values = [f64; BLOCK_ROWS];
@@ -41,15 +41,15 @@ impl<'a> LinearMap<'a> {
         self.terms.len() / (1 + self.origin.len())
     }
 
-    /// The values in the rows of `panel`, whose columns are already less the origin.
+    /// The values in a block that is [about](DesignBlock::about) the origin.
     pub fn evaluate<'b>(
         &self,
-        panel: &Panel,
+        block: &DesignBlock<'_>,
         space: &'b mut Vec<Values>,
         job: &Job,
     ) -> Result<&'b [Values]> {
         space.resize(self.count().next_multiple_of(LINES), [0.0; BLOCK_ROWS]);
-        evaluate_groups(&self.terms, panel, space.as_chunks_mut().0, job)?;
+        evaluate_groups(&self.terms, block, space.as_chunks_mut().0, job)?;
         Ok(&space[..self.count()])
     }
 
@@ -65,14 +65,13 @@ impl<'a> LinearMap<'a> {
         if output.is_empty() {
             return Ok(());
         }
-        let parts = output.chunks_mut(output.len() / x.rows() * BLOCK_ROWS);
-        job.in_groups(&mut blocks(0..x.rows()).zip(parts).collect::<Vec<_>>(), |parts| {
-            let (mut panel, mut space) =
-                (Panel::new(x.rows().min(BLOCK_ROWS), x.columns()), Vec::new());
+        let length = x.block_rows();
+        let parts = output.chunks_mut(output.len() / x.rows() * length);
+        job.in_groups(&mut blocks_of(0..x.rows(), length).zip(parts).collect::<Vec<_>>(), |parts| {
+            let (mut block, mut space) = (DesignBlock::about(*x, self.origin, length), Vec::new());
             for (range, output) in parts {
-                panel.set_rows(range.len());
-                x.read(range.clone(), self.origin, &mut panel);
-                write(range.clone(), self.evaluate(&panel, &mut space, job)?, output)?;
+                block.read(range.clone());
+                write(range.clone(), self.evaluate(&block, &mut space, job)?, output)?;
                 job.advance(range.len());
             }
             Ok(())
@@ -85,19 +84,14 @@ impl<'a> LinearMap<'a> {
 fn evaluate_groups_with<S: Simd>(
     simd: S,
     terms: &[f64],
-    panel: &Panel,
+    block: &DesignBlock<'_>,
     groups: &mut [[Values; LINES]],
     job: &Job,
 ) -> Result<()> {
+    let length = 1 + block.columns() + block.panel.columns() - block.dense_columns();
     for (group, values) in groups.iter_mut().enumerate() {
         job.check()?;
-        combine_lines(
-            simd,
-            values,
-            panel,
-            &[0.0; BLOCK_ROWS],
-            line_group(terms, 1 + panel.columns(), group),
-        );
+        block.combine_lines(simd, values, &[0.0; BLOCK_ROWS], line_group(terms, length, group));
     }
     Ok(())
 }

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Self, final
+from typing import Any, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,19 +21,23 @@ from credibly.sampling.density import Callbacks
 from credibly.sampling.options import SamplerOptions
 
 __all__ = [
-    "MAX_R_HAT",
-    "MIN_ESS",
-    "PRIOR_WIDTH",
-    "SAMPLED_ROWS",
     "Evidence",
     "Exact",
+    "MAX_INVERTED_LEVELS",
+    "MAX_R_HAT",
+    "MIN_ESS",
     "Model",
+    "NARROW",
     "NotFinite",
+    "PRIOR_WIDTH",
     "Refused",
     "Run",
+    "SAMPLED_ROWS",
     "Solution",
     "Statistics",
     "__version__",
+    "absorbed_fit",
+    "absorbed_variances",
     "accumulate",
     "apply_link",
     "ask_distribution",
@@ -42,9 +46,12 @@ __all__ = [
     "ask_response",
     "broken_rows",
     "cell_signs",
+    "check_sparse",
     "coding_size",
     "coefficients_through",
     "compress",
+    "compress_rows",
+    "count_levels",
     "default_normals",
     "densest",
     "density_integral",
@@ -53,10 +60,14 @@ __all__ = [
     "elementary",
     "evaluate_density",
     "evaluate_linear",
-    "extent",
+    "exact_segments",
+    "extents",
     "families",
+    "faulty_rows",
+    "fill_dense",
     "fill_term",
     "fingerprint",
+    "fit_segments",
     "in_powers",
     "influence",
     "judge_weights",
@@ -69,8 +80,12 @@ __all__ = [
     "mean_response",
     "merge_reduced",
     "moments",
+    "number_integers",
+    "number_texts",
     "orthogonal_polynomials",
+    "predict_segments",
     "quantile_knots",
+    "recode",
     "reduce_rows",
     "response_spread",
     "row_norms",
@@ -80,11 +95,15 @@ __all__ = [
     "sandwich",
     "separated_cells",
     "shortest_intervals",
+    "sort_by_segment",
     "tabulate",
+    "thread_count",
     "unfixed",
     "whitening",
 ]
 __version__: str
+NARROW: int
+MAX_INVERTED_LEVELS: int
 PRIOR_WIDTH: float
 MIN_ESS: float
 MAX_R_HAT: float
@@ -323,15 +342,11 @@ def separated_cells(
 ) -> list[tuple[int, list[int], list[float]]]: ...
 def row_signs(directions: Array, x: Array, execution: Execution) -> Array: ...
 def unfixed(rest: Aliasing, earlier: tuple[int, ...], intercept: bool) -> list[bool]: ...
-def coding_size(coding: StatefulTransform) -> int: ...
+def coding_size(coding: StatefulTransform | None) -> int: ...
 def mean_and_sd(x: Array, weights: Array | None) -> tuple[float, float]: ...
-def extent(
-    rows: Rows, given: Array, column: int, levels: int
-) -> tuple[float, float, Any, float]: ...
 def fill_term(
     block: Array, factors: list[tuple[StatefulTransform | None, Array]]
 ) -> NDArray[np.bool_]: ...
-def level_positions(levels: tuple[float, ...], x: Array) -> Array: ...
 def orthogonal_polynomials(
     x: Array, weights: Array | None, degree: int
 ) -> tuple[float, float, list[float], list[float]] | None: ...
@@ -363,3 +378,25 @@ def predict_segments(
     coefficients: Array, segments: NDArray[np.intp], x: Any, offset: Array | None, execution: Any
 ) -> Array: ...
 def thread_count(execution: Any) -> int: ...
+def extents(
+    rows: Rows, given: Any, levels: list[int], execution: Execution
+) -> list[tuple[float, float, Any, float]]: ...
+def level_positions(levels: Any, x: Any, execution: Execution) -> NDArray[np.int32]: ...
+def recode(codes: Any, table: Any, execution: Execution) -> NDArray[np.int32]: ...
+def count_levels(
+    codes: Any, size: int, mask: Any, frequencies: Array | None
+) -> tuple[Array, NDArray[np.uintp]]: ...
+def number_integers(
+    values: NDArray[np.int64], execution: Execution
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+def number_texts(
+    buffer: NDArray[np.uint8], bounds: NDArray[np.int64], absent: Any, execution: Execution
+) -> tuple[NDArray[np.int32], NDArray[np.intp]]: ...
+def check_sparse(x: Any) -> bool: ...
+def fill_dense(x: Any, rows: NDArray[np.intp] | None, output: Array) -> None: ...
+def compress_rows(
+    x: Any, rows: NDArray[np.intp]
+) -> tuple[Array, NDArray[np.int32], NDArray[np.int64]]: ...
+def faulty_rows(x: Any, infinities: bool, execution: Execution) -> NDArray[np.bool_]: ...
+def absorbed_fit(problem: Any, kind: str | None, clusters: Any) -> dict[str, Any]: ...
+def absorbed_variances(problem: Any, x: Any, levels: Any) -> Array: ...

@@ -65,6 +65,26 @@ class Execution:
 # For calls that have no `threads` argument, and so must not take the cores.
 ONE_THREAD = Execution(threads=1, progress=False)
 
+_READING = ContextVar("reading", default=ONE_THREAD)
+
+
+def reading() -> Execution:
+    """For the passes that convert and check columns, which lie far below the user's call."""
+    return _READING.get()
+
+
+class ReadingWith:
+    """A context in which those passes take the threads of a user's call."""
+
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+
+    def __enter__(self) -> None:
+        self._token = _READING.set(self._execution)
+
+    def __exit__(self, *_: object) -> None:
+        _READING.reset(self._token)
+
 
 class ProgressBar:
     """Draws the reports of one call into the core."""

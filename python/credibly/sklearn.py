@@ -19,13 +19,12 @@ from credibly.api.statistics import SufficientStatistics
 from credibly.data.rows import NewRows
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import InputError, counted, import_extra, warn
-from credibly.formula.expansion import MAX_EXPANDED_VALUES
 from credibly.model.descent import GradientDescent
 from credibly.model.family import FAMILIES, family_named
 from credibly.model.prior import Prior
 from credibly.numeric import Array, whole_if_near
 from credibly.tables.faults import check_weights
-from credibly.tables.table import Table as ReadTable, check_aligned, read_vector
+from credibly.tables.table import Table as ReadTable, check_aligned, read_matrix, read_vector
 from credibly.types import Column, Table
 
 import_extra("sklearn", "sklearn")
@@ -39,7 +38,7 @@ __all__ = ["BayesianClassifier", "BayesianRegressor", "Classifier", "Regressor"]
 
 # Up to this many values, sorting the rows costs little beside sampling.
 MAX_SORTED_VALUES = 2**16
-_READING: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+_READING: dict[str, Any] = {"accept_sparse": ["csr", "csc"], "dtype": [np.float64, np.float32]}
 
 
 class _Aligned:
@@ -63,21 +62,14 @@ class _Estimator(BaseEstimator):
             options["seed"] = _seed(options.pop("random_state"))
         return self._verb(X, y, **rows, **options)
 
-    def _dense(self, X: Any) -> ReadTable:
+    def _table(self, X: Any) -> ReadTable:
         """With its names, for priors and summaries."""
-        if not isinstance(X, np.ndarray):
-            if X.shape[0] * X.shape[1] > MAX_EXPANDED_VALUES:
-                raise InputError(
-                    f"X is sparse and {X.shape[0]:,} by {X.shape[1]:,}. credibly makes it dense, "
-                    f"up to {MAX_EXPANDED_VALUES:,} values."
-                )
-            X = X.toarray()
         names = getattr(self, "feature_names_in_", None)
-        return ReadTable(X, None if names is None else tuple(names))
+        return ReadTable(read_matrix(X, "X").values, None if names is None else tuple(names))
 
     def _new(self, X: Any) -> ReadTable:
         check_is_fitted(self)
-        return self._dense(validate_data(self, X, reset=False, **_READING))
+        return self._table(validate_data(self, X, reset=False, **_READING))
 
     def _forget(self) -> None:
         """A fit that fails must not leave the last one to answer for it."""
@@ -87,7 +79,7 @@ class _Estimator(BaseEstimator):
     def _fit(self, X: Any, y: Any, rows: dict[str, Any]) -> Any:
         if not all(np.any(one) for one in rows.values() if isinstance(one, np.ndarray)):
             raise InputError("Every weight is zero, so there are no rows to fit.")
-        self._result = self._call(self._dense(X), y, **rows).without_rows()
+        self._result = self._call(self._table(X), y, **rows).without_rows()
         return self._result
 
     def _predicted(self, X: Any, method: str = "predict") -> Array:
@@ -141,7 +133,7 @@ class _Regressor(_Aligned, RegressorMixin, _Estimator):
     def _add(self, X: Any, y: Any, sample_weight: Any, weights: Any = None) -> Self:
         first, rows = "statistics_" not in vars(self), _weighting(X, y, sample_weight, weights)
         X, y = validate_data(self, X, y, reset=first, y_numeric=True, **_READING)
-        more = SufficientStatistics.from_data(self._dense(X), y, **rows)
+        more = SufficientStatistics.from_data(self._table(X), y, **rows)
         # The solve waits until it is needed, so early batches may be too small for one.
         self.statistics_ = more if first else self.statistics_ + more
         self.__dict__.pop("_result", None)
@@ -545,7 +537,7 @@ class BayesianClassifier(_Classifier):
         counts = np.asarray(rows.get("frequencies", np.ones(len(y))))
         if "weights" in rows or counts.shape != y.shape or np.prod(X.shape) > MAX_SORTED_VALUES:
             return super()._fit(X, y, rows)
-        table = np.column_stack([self._dense(X).values, y])[counts > 0]
+        table = np.column_stack([np.asarray(self._table(X).values), y])[counts > 0]
         table, places = np.unique(table, axis=0, return_inverse=True)
         counts = np.bincount(places.ravel(), counts[counts > 0])
         if counts.max(initial=1) == 1:

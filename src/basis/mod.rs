@@ -15,19 +15,9 @@ use crate::numeric::{Double, exp_in_place};
 
 pub enum Coding {
     Plain,
-    /// Of a position among the levels: an indicator of each, but for any baseline.
-    Dummies {
-        levels: usize,
-        baseline: Option<usize>,
-    },
-    Powers {
-        degree: usize,
-    },
+    Powers { degree: usize },
     Orthogonal(Recurrence),
-    Radial {
-        centres: Vec<f64>,
-        width: f64,
-    },
+    Radial { centres: Vec<f64>, width: f64 },
     BSplines(BSplines),
     Natural(NaturalSplines),
 }
@@ -36,7 +26,6 @@ impl Coding {
     pub fn size(&self) -> usize {
         match self {
             Self::Plain => 1,
-            Self::Dummies { levels, baseline } => levels - usize::from(baseline.is_some()),
             Self::Powers { degree } => *degree,
             Self::Orthogonal(recurrence) => recurrence.centres.len(),
             Self::Radial { centres, .. } => centres.len(),
@@ -49,10 +38,6 @@ impl Coding {
     pub fn columns(&self, x: &[f64]) -> Mat<f64> {
         let mut columns = match self {
             Self::Plain => return by_column(x, 1, |_, x| x),
-            Self::Dummies { baseline, .. } => by_column(x, self.size(), |k, x| {
-                let level = k + usize::from(baseline.is_some_and(|baseline| baseline <= k));
-                if x == level as f64 { 1.0 } else { 0.0 }
-            }),
             Self::Powers { degree } => {
                 // Raw powers are nearly dependent, so each is rounded only once.
                 let mut powers = vec![Double::from(1.0); x.len()];
@@ -108,17 +93,4 @@ pub fn crossed(first: Mat<f64>, second: Mat<f64>) -> Mat<f64> {
             .for_each(|(product, (a, b))| *product = a * b);
     }
     products
-}
-
-/// The position of each of `x` among the `levels`, or NaN.
-pub fn level_positions(levels: &[f64], x: impl Iterator<Item = f64>) -> Vec<f64> {
-    let mut sorted: Vec<(f64, usize)> = levels.iter().copied().zip(0..).collect();
-    sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let position = |x: f64| match sorted.get(sorted.partition_point(|level| level.0 < x)) {
-        Some(&(level, position)) if level == x => position as f64,
-        _ => f64::NAN,
-    };
-    // Labels come as their positions, which need no search.
-    let is_own_position = |x: f64| levels.get(x as usize) == Some(&x) && x == (x as usize) as f64;
-    x.map(|x| if is_own_position(x) { x } else { position(x) }).collect()
 }

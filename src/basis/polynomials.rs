@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use faer::{ColRef, Mat, RowRef};
 
-use super::{Extent, Points};
+use super::Points;
 use crate::runtime::{BLOCK_ROWS, blocks};
 
 /// Rounding has spoilt polynomials whose mean product is beyond this.
@@ -49,7 +49,9 @@ impl Recurrence {
     pub fn learn(points: Points, degree: usize) -> Option<Self> {
         let Points { values: mut t, weights } = points;
         let mut weights = weights.unwrap_or_else(|| vec![1.0; t.len()]);
-        let Extent { low, high, .. } = Extent::of(t.iter().map(|&x| (x, 1.0)), 0);
+        let (low, high) = t
+            .iter()
+            .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &x| (x.min(low), x.max(high)));
         let (middle, half) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
         t.iter_mut().for_each(|x| *x = (*x - middle) / half);
         if !has_more_distinct_than(degree, &t) {

@@ -7,8 +7,9 @@ use numpy::{PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray2, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+pub use super::predictors::PredictorArrays;
 use super::run::run;
-use crate::data::{self, Columns, Element, Linear, Matrix, Predictors, Rows};
+use crate::data::{self, Element, Linear, Matrix, Predictors, Rows};
 use crate::error::Result;
 use crate::numeric::Double;
 use crate::runtime::Job;
@@ -18,20 +19,22 @@ pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 pub type Table<'py> = Bound<'py, PyArray2<f64>>;
 
 /// A view of a 1-D or 2-D array. The numpy crate's own views need aligned, whole-element strides.
-fn view<'a>(array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
+pub(super) fn view<'a>(array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
     // SAFETY: the array is borrowed for as long as the view lasts.
     unsafe { unbound_view(array) }
 }
 
 /// # Safety
 /// The caller must hold a reference to `array` for all of `'a`.
-unsafe fn unbound_view<'a>(array: &Array<'_>) -> PyResult<Matrix<'a>> {
+pub(super) unsafe fn unbound_view<'a>(array: &Array<'_>) -> PyResult<Matrix<'a>> {
     let (start, element) = if let Ok(array) = array.cast::<PyArrayDyn<f64>>() {
         (array.data().cast(), Element::F64)
     } else if let Ok(array) = array.cast::<PyArrayDyn<f32>>() {
         (array.data().cast(), Element::F32)
     } else if let Ok(array) = array.cast::<PyArrayDyn<i64>>() {
         (array.data().cast(), Element::I64)
+    } else if let Ok(array) = array.cast::<PyArrayDyn<i32>>() {
+        (array.data().cast(), Element::Code)
     } else {
         (array.cast::<PyArrayDyn<bool>>()?.data().cast(), Element::Bool)
     };
@@ -44,39 +47,6 @@ unsafe fn unbound_view<'a>(array: &Array<'_>) -> PyResult<Matrix<'a>> {
     // and the caller's reference keeps its buffer alive. As with NumPy's own routines, a thread
     // that writes meanwhile changes the values read, and no address is derived from a value.
     Ok(unsafe { Matrix::from_raw(start, shape, strides, element) })
-}
-
-/// An array of predictors, or the chunks of Python's `Columns`.
-pub enum PredictorArrays<'py> {
-    Array(Array<'py>),
-    Frame { columns: Columns<'py>, _chunks: Vec<Vec<Array<'py>>> },
-}
-
-impl<'py> FromPyObject<'_, 'py> for PredictorArrays<'py> {
-    type Error = PyErr;
-
-    fn extract(value: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        if let Ok(array) = value.cast::<PyUntypedArray>() {
-            return Ok(Self::Array(array.to_owned()));
-        }
-        let chunks: Vec<Vec<Array<'py>>> = value.getattr("chunks")?.extract()?;
-        let views = chunks.iter().map(|column| {
-            // SAFETY: the arrays are kept beside their views, which only `view` lends out.
-            column.iter().map(|chunk| unsafe { unbound_view(chunk) }).collect()
-        });
-        let columns = Columns::new(&views.collect::<PyResult<Vec<_>>>()?)
-            .ok_or_else(|| PyValueError::new_err("expected columns of one length"))?;
-        Ok(Self::Frame { columns, _chunks: chunks })
-    }
-}
-
-impl PredictorArrays<'_> {
-    pub fn view(&self) -> PyResult<Predictors<'_>> {
-        match self {
-            Self::Array(array) => view(array).map(Predictors::Array),
-            Self::Frame { columns, .. } => Ok(Predictors::Frame(columns)),
-        }
-    }
 }
 
 /// A view of one column that must have so many rows.
@@ -189,7 +159,7 @@ pub fn evaluate_linear<'py>(
     let x = x.view()?;
     let (offset, response) = (optional_column(&x, &offset)?, optional_column(&x, &response)?);
     let coefficients = coefficients_from_numpy(&coefficients, x.columns())?;
-    for_each_row(&x, &execution, 8 * (x.columns() + 1), |values, job| {
+    for_each_row(&x, &execution, 8 * (x.cost() + 1), |values, job| {
         coefficients.evaluate(&x, offset, response, values, job)
     })
 }
@@ -216,7 +186,7 @@ pub fn row_norms<'py>(
 #[pyfunction]
 pub fn fingerprint(rows: RowArrays<'_>, execution: Bound<'_, PyAny>) -> PyResult<u64> {
     let rows = rows.view()?;
-    let cost = 4 * rows.count() * (rows.predictors() + 1);
+    let cost = 4 * rows.count() * (rows.x.cost() + 1);
     Ok(run(&execution, cost, |job| data::fingerprint(&rows, job))?.0)
 }
 

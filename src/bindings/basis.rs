@@ -6,6 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{PredictorArrays, RowArrays, Table, Vector, matrix_to_numpy};
+use super::run::run;
 use crate::basis::{self, BSplines, Coding, Extent, NaturalSplines, Points, Recurrence};
 use crate::numeric::Panel;
 use crate::runtime::{BLOCK_ROWS, blocks};
@@ -37,13 +38,6 @@ fn read_coding(object: &Bound<'_, PyAny>) -> PyResult<Coding> {
     let degree = || object.getattr("degree")?.extract::<u8>().map(usize::from);
     let knots = || Some(list("knots")?).filter(|knots| knots.len() > 1).ok_or_else(malformed);
     Ok(match &*object.get_type().name()?.to_cow()? {
-        "Dummies" => {
-            let levels = object.getattr("values")?.len()?;
-            match object.getattr("baseline")?.extract()? {
-                Some(baseline) if baseline >= levels => return Err(malformed()),
-                baseline => Coding::Dummies { levels, baseline },
-            }
-        }
         "Powers" => Coding::Powers { degree: degree()? },
         "RadialBasis" => Coding::Radial { centres: list("centres")?, width: number("width")? },
         "BSplines" => Coding::BSplines(BSplines { knots: knots()?, degree: degree()? }),
@@ -107,18 +101,6 @@ pub fn fill_term<'py>(
     Ok(PyArray1::from_vec(py, faulty))
 }
 
-/// See [`basis::level_positions`].
-#[pyfunction]
-pub fn level_positions<'py>(
-    py: Python<'py>,
-    levels: Vec<f64>,
-    x: PredictorArrays<'py>,
-) -> PyResult<Vector<'py>> {
-    let x = x.view()?;
-    let values = (0..x.rows()).map(|row| x.get(row, 0));
-    Ok(PyArray1::from_vec(py, py.detach(|| basis::level_positions(&levels, values))))
-}
-
 /// The middle, the half, the centres and the sizes.
 type PackedRecurrence = (f64, f64, Vec<f64>, Vec<f64>);
 
@@ -173,27 +155,30 @@ pub fn mean_and_sd(
     Ok(py.detach(|| points.mean_and_sd()))
 }
 
-/// The fields of the [`Extent`] of a column of the predictors as they were `given`. For one that has
-/// `levels`, the total is by level.
+type PackedExtent<'py> = (f64, f64, Bound<'py, PyAny>, f64);
+
+/// See [`Extent::of_each`]. For a column that has levels, the total is by level.
 #[pyfunction]
-pub fn extent<'py>(
-    py: Python<'py>,
+pub fn extents<'py>(
     rows: RowArrays<'py>,
     given: PredictorArrays<'py>,
-    column: usize,
-    levels: usize,
-) -> PyResult<(f64, f64, Bound<'py, PyAny>, f64)> {
-    let (rows, given) = (rows.view()?, given.view()?);
-    if given.rows() != rows.count() || column >= given.columns() {
-        return Err(PyValueError::new_err("no such column"));
+    levels: Vec<usize>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Vec<PackedExtent<'py>>> {
+    let (py, rows, given) = (execution.py(), rows.view()?, given.view()?);
+    if given.rows() != rows.count() || levels.len() != given.columns() {
+        return Err(malformed());
     }
-    let point = |row: usize| (given.get(row, column), rows.frequency(row));
-    let found = py.detach(|| Extent::of(rows.counted().map(point), levels));
-    let total = match levels {
-        0 => found.total.into_pyobject(py)?.into_any(),
-        _ => PyArray1::from_vec(py, found.by_level).into_any(),
+    let cost = 8 * given.rows() * levels.len();
+    let found = run(&execution, cost, |job| Extent::of_each(given, &levels, &rows, job))?;
+    let fields = |one: Extent| {
+        let total = match one.by_level.len() {
+            0 => one.total().into_pyobject(py)?.into_any(),
+            _ => PyArray1::from_vec(py, one.by_level).into_any(),
+        };
+        Ok((one.low, one.high, total, one.count))
     };
-    Ok((found.low, found.high, total, found.count))
+    found.into_iter().map(fields).collect()
 }
 
 /// See [`Points::compressed`].

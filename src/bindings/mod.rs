@@ -11,9 +11,11 @@ mod dataset;
 mod distribution;
 mod family;
 mod influence;
+mod labels;
 mod limits;
 mod model;
 mod prediction;
+mod predictors;
 mod prior;
 mod priors;
 mod robust;
@@ -46,6 +48,8 @@ mod _core {
     #[pymodule_export]
     const SAMPLED_ROWS: usize = crate::regression::SAMPLED_ROWS;
     #[pymodule_export]
+    const NARROW: usize = crate::data::NARROW;
+    #[pymodule_export]
     const MIN_ESS: f64 = crate::mcmc::MIN_ESS;
     #[pymodule_export]
     const MAX_R_HAT: f64 = crate::mcmc::MAX_R_HAT;
@@ -56,8 +60,8 @@ mod _core {
     };
     #[pymodule_export]
     use super::basis::{
-        coding_size, compress, extent, fill_term, in_powers, level_positions, mean_and_sd,
-        orthogonal_polynomials, quantile_knots,
+        coding_size, compress, extents, fill_term, in_powers, mean_and_sd, orthogonal_polynomials,
+        quantile_knots,
     };
     #[pymodule_export]
     use super::callback::{density_integral, evaluate_density, sample_density};
@@ -74,6 +78,8 @@ mod _core {
     #[pymodule_export]
     use super::influence::influence;
     #[pymodule_export]
+    use super::labels::{count_levels, level_positions, number_integers, number_texts, recode};
+    #[pymodule_export]
     use super::limits::{cell_signs, row_signs, separated_cells, unfixed};
     #[pymodule_export]
     use super::model::PyModel;
@@ -82,6 +88,8 @@ mod _core {
         ask_draws, ask_mean, ask_response, densest, describe, leave_one_out, log_densities,
         mean_response, moments, tabulate,
     };
+    #[pymodule_export]
+    use super::predictors::{check_sparse, compress_rows, faulty_rows, fill_dense};
     #[pymodule_export]
     use super::priors::{default_normals, least_freedom, response_spread};
     #[pymodule_export]

@@ -74,30 +74,33 @@ impl<'a> Columns<'a> {
         self.parts[parts][column].get(row, 0)
     }
 
+    /// Any `at` has each column's place in the panel, by which `shift` goes too.
     pub(super) fn read_hashing(
         &self,
         rows: Range<usize>,
         hashing: bool,
+        at: &[usize],
         shift: &[f64],
         panel: &mut Panel,
     ) -> u64 {
-        assert!(rows.len() == panel.rows() && shift.len() == self.width);
+        assert!(rows.len() == panel.rows());
         let (mut hash, mut done) = (0, 0);
         while done < rows.len() {
             let (parts, row) = self.locate(rows.start + done);
             let parts = &self.parts[parts];
             let end = rows.len().min(done + parts[0].rows() - row);
-            hash = mix(hash) ^ read_parts(parts, row, done..end, hashing, shift, panel);
+            hash = mix(hash) ^ read_parts(parts, row, done..end, hashing, at, shift, panel);
             done = end;
         }
         hash
     }
 
-    pub fn gather(&self, rows: &[usize], shift: &[f64], panel: &mut Panel) {
+    pub(super) fn gather(&self, rows: &[usize], at: &[usize], shift: &[f64], panel: &mut Panel) {
         for (place, &row) in rows.iter().enumerate() {
             let (parts, row) = self.locate(row);
-            for (column, (part, shift)) in self.parts[parts].iter().zip(shift).enumerate() {
-                panel.column_mut(column)[place] = part.get(row, 0) - shift;
+            for (column, part) in self.parts[parts].iter().enumerate() {
+                let column = *at.get(column).unwrap_or(&column);
+                panel.column_mut(column)[place] = part.get(row, 0) - shift[column];
             }
         }
     }
@@ -115,20 +118,23 @@ impl<'a> Columns<'a> {
 /// Copies each part, from `row` on, into `places` of its column of the panel.
 #[pulp::with_simd(read_parts = arch())]
 #[inline(always)]
+#[allow(clippy::too_many_arguments)]
 fn read_parts_with<S: Simd>(
     _simd: S,
     parts: &[Matrix<'_>],
     row: usize,
     places: Range<usize>,
     hashing: bool,
+    at: &[usize],
     shift: &[f64],
     panel: &mut Panel,
 ) -> u64 {
     let mut hash = 0;
-    for (column, (part, &shift)) in parts.iter().zip(shift).enumerate() {
+    for (column, part) in parts.iter().enumerate() {
+        let column = *at.get(column).unwrap_or(&column);
         let output = &mut panel.column_mut(column)[places.clone()];
         part.fetch_down((row, 0), places.len(), parts.len());
-        hash = mix(hash ^ part.copy_column((row, 0), shift, hashing, output));
+        hash = mix(hash ^ part.copy_column((row, 0), shift[column], hashing, output));
     }
     hash
 }
@@ -145,7 +151,7 @@ mod tests {
         };
         let columns = Columns::new(&[cut(&[0, 3, 3, 11, 20]), cut(&[20, 27, 40, 40])]).unwrap();
         let mut panel = Panel::new(16, 2);
-        columns.read_hashing(2..18, false, &[0.0, 20.0], &mut panel);
+        columns.read_hashing(2..18, false, &[], &[0.0, 20.0], &mut panel);
         assert_eq!(panel.column(0), &values[2..18]);
         assert_eq!(panel.column(1), &values[2..18]);
         assert_eq!(columns.get(19, 1), 39.0);

@@ -5,7 +5,7 @@
 
 use super::{Block, Rows};
 use crate::error::Result;
-use crate::runtime::{BLOCK_ROWS, Job, blocks};
+use crate::runtime::{BLOCK_ROWS, Job, blocks_of};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fingerprint(pub u64);
@@ -48,10 +48,10 @@ impl Fingerprint {
 pub fn fingerprint(rows: &Rows<'_>, job: &Job) -> Result<Fingerprint> {
     let shift = vec![0.0; rows.predictors()];
     let hash_span = |span| {
-        let mut block = Block::new(rows, 0);
-        blocks(span).try_fold(Fingerprint::default(), |hash, range| {
+        let mut block = Block::new(rows, &shift, 0);
+        blocks_of(span, rows.x.block_rows()).try_fold(Fingerprint::default(), |hash, range| {
             job.check()?;
-            Ok(hash.and(block.read_and_hash(rows, range, &shift)))
+            Ok(hash.and(block.read_and_hash(rows, range)))
         })
     };
     job.reduce(rows.count(), hash_span, Fingerprint::and)

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use super::{Matrix, Predictors};
+use super::{DesignBlock, Matrix, Predictors};
 use crate::error::Result;
-use crate::numeric::{Double, Lanes, Panel, Prefetcher, Runs, arch};
-use crate::runtime::{BLOCK_ROWS, Job, blocks};
+use crate::numeric::Double;
+use crate::runtime::{BLOCK_ROWS, Job, blocks_of};
 
 /// `constant + x coef`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,53 +46,25 @@ impl Linear {
                 coef.push(sign.into());
             }
         }
-        let zeros = vec![0.0; x.columns()];
+        let (zeros, length) = (vec![0.0; x.columns()], x.block_rows());
         job.fill(output, |span: Range<usize>, output| {
-            let mut panel = Panel::new(span.len().min(BLOCK_ROWS), coef.len());
-            for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
+            let mut block = DesignBlock::new(*x, &zeros, length, sources.len());
+            for (range, output) in blocks_of(span, length).zip(output.chunks_mut(length)) {
                 job.check()?;
-                panel.set_rows(range.len());
-                x.read(range.clone(), &zeros, &mut panel);
-                for (index, source) in sources.iter().enumerate() {
-                    source.read(range.clone(), &[0.0], &mut panel, x.columns() + index);
+                block.read(range.clone());
+                for (place, source) in (block.dense_columns()..).zip(&sources) {
+                    source.read(range.clone(), &[0.0], &mut block.panel, place);
                 }
                 let next = x.after(range.clone());
                 let (mut hi, mut lo) =
                     ([self.constant.hi; BLOCK_ROWS], [self.constant.lo; BLOCK_ROWS]);
-                add_products(Double { hi: &mut hi[..], lo: &mut lo[..] }, &panel, &coef, next);
+                block.add_precisely(Double { hi: &mut hi[..], lo: &mut lo[..] }, &coef, next);
                 for (value, (hi, lo)) in output.iter_mut().zip(hi.iter().zip(&lo)) {
                     *value = hi + lo;
                 }
             }
             Ok(())
         })
-    }
-}
-
-/// Adds the panel's first columns times `coef` to `sums`, which it leaves unnormalised, and
-/// meanwhile fetches `next`.
-#[pulp::with_simd(add_products = arch())]
-#[inline(always)]
-pub fn add_products_with<S: Simd>(
-    simd: S,
-    sums: Double<&mut [f64]>,
-    panel: &Panel,
-    coef: &[Double],
-    next: Runs<'_>,
-) {
-    let length = panel.padded_rows();
-    let (hi, lo) = (&mut sums.hi[..length], &mut sums.lo[..length]);
-    let mut next = Prefetcher::new(next, coef.len(), length / S::F64_LANES);
-    for (column, &coef) in coef.iter().enumerate() {
-        let mut next = next.next_loop();
-        let (values, coef) = (panel.column(column), Double::splat(simd, coef));
-        for index in 0..length / S::F64_LANES {
-            next.step();
-            let sum = Double { hi: Lanes::load(simd, hi, index), lo: Lanes::load(simd, lo, index) };
-            let sum = sum.accumulate(coef.times(Lanes::load(simd, values, index)));
-            sum.hi.store(hi, index);
-            sum.lo.store(lo, index);
-        }
     }
 }
 

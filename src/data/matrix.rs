@@ -19,13 +19,15 @@ pub enum Element {
     I64,
     /// Zero or one.
     Bool,
+    /// An `i32` that numbers a label. It is NaN if negative.
+    Code,
 }
 
 impl Element {
     fn bytes(self) -> isize {
         match self {
             Self::F64 | Self::I64 => 8,
-            Self::F32 => 4,
+            Self::F32 | Self::Code => 4,
             Self::Bool => 1,
         }
     }
@@ -120,6 +122,7 @@ impl<'a> Matrix<'a> {
                 Element::F32 => value_at::<f32>(address),
                 Element::I64 => value_at::<Whole>(address),
                 Element::Bool => value_at::<Truth>(address),
+                Element::Code => value_at::<Code>(address),
             }
         }
     }
@@ -224,6 +227,8 @@ impl<'a> Matrix<'a> {
                 (Element::F32, 4) => copy::<f32>(start, 4, shift, hashing, output),
                 (Element::I64, 8) => copy::<Whole>(start, 8, shift, hashing, output),
                 (Element::Bool, 1) => copy::<Truth>(start, 1, shift, hashing, output),
+                (Element::Code, 4) => copy::<Code>(start, 4, shift, hashing, output),
+                (Element::Code, stride) => copy::<Code>(start, stride, shift, hashing, output),
                 (Element::F64, stride) => copy::<f64>(start, stride, shift, hashing, output),
                 (Element::F32, stride) => copy::<f32>(start, stride, shift, hashing, output),
                 (Element::I64, stride) => copy::<Whole>(start, stride, shift, hashing, output),
@@ -309,6 +314,16 @@ impl From<Whole> for f64 {
         let high = f64::from_bits(0x4530_0000_0000_0000 | (bits >> 32));
         let low = f64::from_bits(0x4330_0000_0000_0000 | (bits & 0xffff_ffff));
         (high - f64::from_bits(0x4530_0000_8010_0000)) + low
+    }
+}
+
+#[repr(transparent)]
+struct Code(i32);
+
+impl From<Code> for f64 {
+    #[inline(always)]
+    fn from(value: Code) -> Self {
+        if value.0 < 0 { f64::NAN } else { value.0.into() }
     }
 }
 

@@ -1,6 +1,11 @@
 //! The caller's arrays, read in place a block at a time.
 
+mod coded;
 mod columns;
+mod compressed;
+mod cross_products;
+mod design_block;
+mod faults;
 mod fingerprint;
 mod linear;
 mod matrix;
@@ -11,11 +16,16 @@ mod sample;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
 
+pub use coded::{Coded, Codes, Indicators};
 pub use columns::Columns;
+pub use compressed::{Compressed, Entry, Indices, OwnedCompressed};
+pub use cross_products::{CrossProducts, LowParts};
+pub use design_block::DesignBlock;
+pub use faults::mark_faults;
 pub use fingerprint::{Fingerprint, fingerprint};
-pub use linear::{Linear, add_products};
+pub use linear::Linear;
 pub use matrix::{Element, Matrix, RowSlices};
 pub use norms::row_norms;
-pub use predictors::Predictors;
+pub use predictors::{NARROW, Predictors};
 pub use rows::{Block, Rows, Side};
 pub use sample::OwnedRows;

@@ -3,10 +3,10 @@
 use faer::MatRef;
 use pulp::Simd;
 
-use super::Predictors;
+use super::{DesignBlock, Predictors};
 use crate::error::Result;
-use crate::numeric::products::{LINES, combine_lines, line_group};
-use crate::numeric::{Lanes, Panel, arch};
+use crate::numeric::products::{LINES, line_group};
+use crate::numeric::{Lanes, arch};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
 /// Lines between checks for cancellation.
@@ -30,18 +30,18 @@ pub fn row_norms(
     let lines: Vec<f64> = (0..root.ncols()).flat_map(padded).collect();
     job.begin("measuring rows", output.len());
     job.fill(output, |span, output| {
-        let mut panel = Panel::new(span.len().min(BLOCK_ROWS), x.columns());
+        let mut block = DesignBlock::about(*x, origin, x.rows().min(BLOCK_ROWS));
         for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
-            panel.set_rows(range.len());
-            x.read(range, origin, &mut panel);
+            block.read(range.clone());
             let mut squares = [0.0; BLOCK_ROWS];
             for lines in lines.chunks(UNCHECKED_LINES * length) {
                 job.check()?;
-                add_squares(&mut squares, &panel, lines);
+                add_squares(&mut squares, &block, lines);
             }
-            for (row, (norm, square)) in output.iter_mut().zip(squares).enumerate() {
+            for ((norm, square), row) in output.iter_mut().zip(squares).zip(range) {
                 let value = |line: &[f64]| {
-                    line[0] + (1..length).map(|j| line[j] * panel.column(j - 1)[row]).sum::<f64>()
+                    let term = |j: usize| line[1 + j] * (x.get(row, j) - origin[j]);
+                    line[0] + (0..x.columns()).map(term).sum::<f64>()
                 };
                 *norm = match SAFE_SQUARES.contains(&square) || square.is_nan() {
                     true => square.sqrt(),
@@ -56,13 +56,13 @@ pub fn row_norms(
 
 #[pulp::with_simd(add_squares = arch())]
 #[inline(always)]
-fn add_squares_with<S: Simd>(simd: S, squares: &mut [f64], panel: &Panel, lines: &[f64]) {
-    let (length, mut values) = (panel.columns() + 1, [[0.0; BLOCK_ROWS]; LINES]);
+fn add_squares_with<S: Simd>(simd: S, squares: &mut [f64], block: &DesignBlock<'_>, lines: &[f64]) {
+    let (length, mut values) = (block.columns() + 1, [[0.0; BLOCK_ROWS]; LINES]);
     for (group, present) in lines.chunks(LINES * length).enumerate() {
         let lines = line_group(lines, length, group);
-        combine_lines(simd, &mut values, panel, &[0.0; BLOCK_ROWS], lines);
+        block.combine_lines(simd, &mut values, &[0.0; BLOCK_ROWS], lines);
         for values in &values[..present.len() / length] {
-            for index in 0..panel.padded_rows() / S::F64_LANES {
+            for index in 0..block.panel.padded_rows() / S::F64_LANES {
                 let value = Lanes::load(simd, values, index);
                 value.mul_add(value, Lanes::load(simd, squares, index)).store(squares, index);
             }

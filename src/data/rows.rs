@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use super::fingerprint::mix;
-use super::{Fingerprint, Matrix, Predictors};
+use super::{DesignBlock, Fingerprint, Matrix, Predictors};
 use crate::numeric::Panel;
-use crate::runtime::BLOCK_ROWS;
 
 /// Rows sampled for a typical one.
 const SAMPLE: usize = 15;
@@ -98,7 +97,17 @@ impl<'a> Rows<'a> {
                 (boundary(part)..boundary(part + 1)).find(|&row| self.weight(row) != 0.0)
             })
             .collect();
+        let (mut entries, mut has_entry) = (Vec::new(), Vec::new());
+        if self.x.is_sparse() {
+            self.x.gather_entries(&sample, &mut entries);
+            has_entry = vec![false; self.predictors()];
+            entries.iter().for_each(|entry| has_entry[entry.column as usize] = true);
+            self.x.stored_columns().iter().for_each(|&column| has_entry[column] = true);
+        }
         let median = |column: usize| {
+            if has_entry.get(column) == Some(&false) && !sample.is_empty() {
+                return function(column, 0.0);
+            }
             let mut values = [0.0; SAMPLE];
             for (value, &row) in values.iter_mut().zip(&sample) {
                 *value = function(column, self.value(row, column));
@@ -110,32 +119,32 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Scratch space for [`BLOCK_ROWS`] rows.
-pub struct Block {
-    /// The shifted predictors, then spare columns for the caller.
-    pub panel: Panel,
+/// Scratch space for a block of rows.
+pub struct Block<'a> {
+    pub design: DesignBlock<'a>,
     pub side: Side,
 }
 
 /// The columns beside the predictors. Absent weights and trials are one, and absent offsets zero.
 pub struct Side(Panel);
 
-impl Block {
-    pub fn new(rows: &Rows<'_>, spare_columns: usize) -> Self {
-        Self::of_length(rows, spare_columns, BLOCK_ROWS)
+impl<'a> Block<'a> {
+    pub fn new(rows: &Rows<'a>, shift: &'a [f64], spare_columns: usize) -> Self {
+        let (shift, length) = (&shift[..rows.predictors()], rows.x.block_rows());
+        Self::of(DesignBlock::new(rows.x, shift, length, spare_columns))
     }
 
-    pub fn of_length(rows: &Rows<'_>, spare_columns: usize, length: usize) -> Self {
-        let length = rows.count().min(length);
+    pub fn of(design: DesignBlock<'a>) -> Self {
+        let length = design.panel.rows();
         let mut side = Panel::new(length, 4);
         side.column_mut(WEIGHTS)[..length].fill(1.0);
         side.column_mut(TRIALS)[..length].fill(1.0);
-        Self { panel: Panel::new(length, rows.predictors() + spare_columns), side: Side(side) }
+        Self { design, side: Side(side) }
     }
 
     fn set_rows(&mut self, count: usize) {
-        let before = self.panel.rows();
-        self.panel.set_rows(count);
+        let before = self.side.0.rows();
+        self.design.panel.set_rows(count);
         self.side.0.set_rows(count);
         if before < count {
             for place in [WEIGHTS, TRIALS] {
@@ -147,10 +156,7 @@ impl Block {
     /// Clears the predictors in rows of weight zero, which may hold anything.
     pub fn clear_absent(&mut self, rows: &Rows<'_>) {
         if rows.weights.is_some() {
-            let Self { panel, side } = self;
-            for row in (0..panel.rows()).filter(|&row| side.weights()[row] == 0.0) {
-                (0..rows.predictors()).for_each(|column| panel.column_mut(column)[row] = 0.0);
-            }
+            self.design.clear_absent(self.side.weights());
         }
     }
 
@@ -170,30 +176,18 @@ impl Block {
         }
     }
 
-    pub fn read(&mut self, rows: &Rows<'_>, range: Range<usize>, shift: &[f64]) {
-        self.read_hashing::<false>(rows, range, shift);
+    pub fn read(&mut self, rows: &Rows<'_>, range: Range<usize>) {
+        self.read_hashing::<false>(rows, range);
     }
 
     /// As [`Self::read`], and returns this block's part of the rows' fingerprint.
-    pub fn read_and_hash(
-        &mut self,
-        rows: &Rows<'_>,
-        range: Range<usize>,
-        shift: &[f64],
-    ) -> Fingerprint {
-        Fingerprint(self.read_hashing::<true>(rows, range, shift))
+    pub fn read_and_hash(&mut self, rows: &Rows<'_>, range: Range<usize>) -> Fingerprint {
+        Fingerprint(self.read_hashing::<true>(rows, range))
     }
 
-    fn read_hashing<const HASH: bool>(
-        &mut self,
-        rows: &Rows<'_>,
-        range: Range<usize>,
-        shift: &[f64],
-    ) -> u64 {
+    fn read_hashing<const HASH: bool>(&mut self, rows: &Rows<'_>, range: Range<usize>) -> u64 {
         self.set_rows(range.len());
-        let shift = &shift[..rows.predictors()];
-        let mut hash = mix(range.start as u64)
-            ^ rows.x.read_hashing::<HASH>(range.clone(), shift, &mut self.panel);
+        let mut hash = mix(range.start as u64) ^ self.design.read_hashing::<HASH>(range.clone());
         for (place, column) in rows.side() {
             hash = mix(hash)
                 ^ column.read_hashing::<HASH>(range.clone(), &[0.0], &mut self.side.0, place);

@@ -1,15 +1,20 @@
 //! A few of the rows, spread over them all, and copies of them.
 
-use super::{Matrix, Predictors, Rows};
+use super::{Matrix, NARROW, OwnedCompressed, Predictors, Rows};
 
 /// Rows in memory of their own. Each stands for one row.
 pub struct OwnedRows {
-    predictors: usize,
-    x: Vec<f64>,
+    x: OwnedPredictors,
     y: Vec<f64>,
     weights: Option<Vec<f64>>,
     offset: Option<Vec<f64>>,
     trials: Option<Vec<f64>>,
+}
+
+enum OwnedPredictors {
+    /// By rows, of so many columns.
+    Dense(Vec<f64>, usize),
+    Sparse(OwnedCompressed),
 }
 
 impl OwnedRows {
@@ -19,7 +24,12 @@ impl OwnedRows {
         }
 
         Rows {
-            x: Predictors::Array(Matrix::with_shape(&self.x, [self.y.len(), self.predictors])),
+            x: match &self.x {
+                OwnedPredictors::Dense(x, columns) => {
+                    Predictors::Array(Matrix::with_shape(x, [self.y.len(), *columns]))
+                }
+                OwnedPredictors::Sparse(x) => Predictors::Compressed(x.view()),
+            },
             y: column(&self.y),
             weights: self.weights.as_deref().map(column),
             offset: self.offset.as_deref().map(column),
@@ -75,8 +85,11 @@ impl Rows<'_> {
         let column = |values: Matrix<'_>| indices.iter().map(|&row| values.get(row, 0)).collect();
         let row = |&row: &usize| (0..self.predictors()).map(move |column| self.x.get(row, column));
         OwnedRows {
-            predictors: self.predictors(),
-            x: indices.iter().flat_map(row).collect(),
+            x: if self.x.is_sparse() && self.predictors() > NARROW {
+                OwnedPredictors::Sparse(self.x.compress(indices))
+            } else {
+                OwnedPredictors::Dense(indices.iter().flat_map(row).collect(), self.predictors())
+            },
             y: column(self.y),
             weights: self
                 .weights

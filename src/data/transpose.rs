@@ -43,7 +43,7 @@ pub unsafe fn read<const HASH: bool>(
         match element {
             Element::F64 => transpose::<false, HASH>(row, rows, shift, output, stride, next),
             Element::F32 => transpose::<true, HASH>(row, rows, shift, output, stride, next),
-            Element::I64 | Element::Bool => unreachable!("only floats are transposed"),
+            _ => unreachable!("only floats are transposed"),
         }
     };
     (rows, hash)

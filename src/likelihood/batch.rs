@@ -6,13 +6,13 @@ use pulp::Simd;
 
 use super::block::add_to;
 use super::{Likelihood, Pass};
-use crate::data::Block;
+use crate::data::{Block, DesignBlock, Predictors};
 use crate::error::Result;
 use crate::family::WithLosses;
 use crate::layout::Layout;
 use crate::loss::{Column, MultiLoss, Observed};
 use crate::numeric::arch;
-use crate::numeric::products::{LINES, combine_lines, line_group};
+use crate::numeric::products::{LINES, line_group};
 use crate::runtime::{BLOCK_ROWS, Job, blocks_of};
 
 /// Below this many predictors, a whole block stays in the first-level cache.
@@ -50,7 +50,7 @@ impl WithLosses for Batch<'_> {
             .chunks(layout.size())
             .map(|point| loss_at(&point[layout.auxiliaries()]))
             .collect();
-        sum_blocks(likelihood, losses.len(), job, || {
+        sum_blocks(DesignBlock::new, likelihood, losses.len(), job, || {
             let mut predictors = GroupPredictors::new(layout);
             move |sums: &mut [f64], block: &Block, observed: &Observed| {
                 for (part, sums) in sums.chunks_mut(UNCHECKED_POINTS).enumerate() {
@@ -65,9 +65,11 @@ impl WithLosses for Batch<'_> {
     }
 }
 
-/// Sums `count` numbers over the blocks. Each span of them gets its own function to add them.
-pub(super) fn sum_blocks<Add: FnMut(&mut [f64], &Block, &Observed) -> Result<()>>(
-    likelihood: &Likelihood<'_>,
+/// Sums `count` numbers over the blocks that `design` makes. Each span of them gets its own
+/// function to add them.
+pub(super) fn sum_blocks<'a, Add: FnMut(&mut [f64], &Block, &Observed) -> Result<()>>(
+    design: fn(Predictors<'a>, &'a [f64], usize, usize) -> DesignBlock<'a>,
+    likelihood: &Likelihood<'a>,
     count: usize,
     job: &Job,
     adder: impl Fn() -> Add + Sync,
@@ -78,7 +80,8 @@ pub(super) fn sum_blocks<Add: FnMut(&mut [f64], &Block, &Observed) -> Result<()>
     let few = likelihood.units.predictors() < FEW_PREDICTORS;
     let block_rows = if few { BLOCK_ROWS } else { BLOCK_ROWS / 2 };
     let sum_span = |span| {
-        let mut block = Block::of_length(&likelihood.rows, 0, block_rows);
+        let mut block =
+            Block::of(design(likelihood.rows.x, &likelihood.units.shift, block_rows, 0));
         let (mut sums, mut add) = (vec![0.0; count], adder());
         for range in blocks_of(span, block_rows) {
             let observed = observed(likelihood, &mut block, range);
@@ -96,9 +99,9 @@ pub(super) fn sum_blocks<Add: FnMut(&mut [f64], &Block, &Observed) -> Result<()>
 /// Reads a block, and gives its other columns, standardised.
 fn observed(likelihood: &Likelihood<'_>, block: &mut Block, range: Range<usize>) -> Observed {
     let units = likelihood.units;
-    block.read(&likelihood.rows, range, &units.shift);
+    block.read(&likelihood.rows, range);
     block.clear_absent(&likelihood.rows);
-    let (side, mut observed) = (&block.side, Observed::absent(block.panel.padded_rows()));
+    let (side, mut observed) = (&block.side, Observed::absent(block.design.panel.padded_rows()));
     for (row, &weight) in side.weights().iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
         observed.y[row] = (side.response()[row] - units.centre) * units.response_scale;
         observed.offset[row] = side.offset()[row] * units.response_scale;
@@ -139,7 +142,7 @@ impl GroupPredictors {
                 self.columns.get_disjoint_mut(std::array::from_fn(|point| point * count + k));
             let mut outputs = outputs.expect("each point has its own").map(|column| &mut column.0);
             let offset = if k == 0 { &observed.offset } else { &[0.0; BLOCK_ROWS] };
-            combine_lines(simd, &mut outputs, &block.panel, offset, coefficients);
+            block.design.combine_lines(simd, &mut outputs, offset, coefficients);
         }
     }
 
@@ -158,7 +161,7 @@ fn add_losses_with<S: Simd, L: MultiLoss>(
     losses: &[L],
     points: &[f64],
     predictors: &mut GroupPredictors,
-    block: &Block,
+    block: &Block<'_>,
     observed: &Observed,
 ) {
     let groups = losses.chunks(LINES).zip(points.chunks(LINES * predictors.layout.size()));

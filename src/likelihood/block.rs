@@ -8,11 +8,10 @@ use pulp::Simd;
 
 use super::terms::{BlockLoss, BlockTerms, Term};
 use super::{Likelihood, Order, Standardisation};
-use crate::data::{Block, Rows};
+use crate::data::{Block, CrossProducts, DesignBlock, LowParts, Rows};
 use crate::error::Result;
 use crate::layout::Layout;
-use crate::numeric::products::{add_inner_products, combine};
-use crate::numeric::{Double, Lanes, Panel, Runs, Triangle, arch, gram, gram_double};
+use crate::numeric::{Double, Lanes, Panel, Runs, arch};
 use crate::runtime::{BLOCK_ROWS, Job};
 
 pub fn add_to(sums: &mut [f64], terms: &[f64]) {
@@ -21,32 +20,16 @@ pub fn add_to(sums: &mut [f64], terms: &[f64]) {
 
 /// The products of the rows under their curvatures, with the column of ones last.
 pub enum Products {
-    Plain(Triangle<f64>),
-    Precise(Triangle<Double>),
+    Plain(CrossProducts<f64>),
+    Precise(CrossProducts<Double>),
 }
 
 impl Products {
-    pub fn zeros(size: usize, order: Order) -> Self {
+    pub fn zeros(block: &DesignBlock<'_>, order: Order) -> Self {
         if order == Order::Hessian {
-            Self::Plain(Triangle::zeros(size))
+            Self::Plain(CrossProducts::zeros(block))
         } else {
-            Self::Precise(Triangle::zeros(size))
-        }
-    }
-
-    /// An empty matrix stands for zeros.
-    pub fn is_empty(&self) -> bool {
-        match self {
-            Self::Plain(sums) => sums.size() == 0,
-            Self::Precise(sums) => sums.size() == 0,
-        }
-    }
-
-    pub fn get(&self, i: usize, j: usize) -> Double {
-        match self {
-            _ if self.is_empty() => Double::ZERO,
-            Self::Plain(sums) => sums[(i, j)].into(),
-            Self::Precise(sums) => sums[(i, j)],
+            Self::Precise(CrossProducts::zeros(block))
         }
     }
 
@@ -57,28 +40,37 @@ impl Products {
             _ => unreachable!("one likelihood has one precision"),
         }
     }
+
+    /// Calls `visit` with each pair of columns once, and its sum.
+    pub fn for_each(&self, mut visit: impl FnMut(usize, usize, Double)) {
+        match self {
+            Self::Plain(sums) => sums.for_each(|i, j, sum| visit(i, j, sum.into())),
+            Self::Precise(sums) => sums.for_each(visit),
+        }
+    }
 }
 
 pub struct Scratch<'a> {
     rows: &'a Rows<'a>,
     units: &'a Standardisation,
     pub layout: Layout,
-    pub block: Block,
+    pub block: Block<'a>,
     pub terms: BlockTerms,
     /// The low parts that the double-double kernel takes: all zero.
-    zeros: Option<Panel>,
+    zeros: Option<LowParts>,
 }
 
 impl<'a> Scratch<'a> {
     /// For up to `length` rows.
     pub fn new(likelihood: &'a Likelihood<'a>, length: usize, order: Order) -> Self {
         let (rows, units, layout) = (&likelihood.rows, likelihood.units, likelihood.layout());
-        let (block, terms) = (Block::of_length(rows, 1, length), BlockTerms::new(layout, order));
+        let design = DesignBlock::new(rows.x, &units.shift, length.min(rows.count()), 1);
+        let (block, terms) = (Block::of(design), BlockTerms::new(layout, order));
         Self { rows, units, layout, block, terms, zeros: None }
     }
 
     pub fn read(&mut self, range: Range<usize>) {
-        self.block.read(self.rows, range, &self.units.shift);
+        self.block.read(self.rows, range);
         self.block.clear_absent(self.rows);
     }
 
@@ -86,7 +78,7 @@ impl<'a> Scratch<'a> {
     pub fn combine(&mut self, point: &[f64], next: Runs<'_>) {
         for (linear, values) in self.layout.linear_predictors().zip(&mut self.terms.predictors) {
             let (intercept, coef) = (point[linear.intercept()], &point[linear.coefficients()]);
-            combine(&mut values.0, &self.block.panel, intercept, coef, next);
+            self.block.design.combine(&mut values.0, intercept, coef, next);
         }
     }
 
@@ -115,7 +107,7 @@ impl<'a> Scratch<'a> {
         self.chain(
             sums,
             |variable| self.terms.gradient(variable),
-            |sums, term| add_inner_products(sums, &self.block.panel, term, next),
+            |sums, term| self.block.design.add_inner_products(sums, term, next),
         );
     }
 
@@ -125,13 +117,14 @@ impl<'a> Scratch<'a> {
         self.chain(
             sums,
             |variable| self.terms.hessian(own, variable),
-            |sums, term| add_inner_products(sums, &self.block.panel, term, Runs::NONE),
+            |sums, term| self.block.design.add_inner_products(sums, term, Runs::NONE),
         );
     }
 
     /// Whether no row's curvature by a `pair` of linear predictors has the given sign.
     pub fn lacks_sign(&self, pair: [usize; 2], sign: f64) -> bool {
-        let curvatures = &self.terms.hessian(pair[0], pair[1]).rows[..self.block.panel.rows()];
+        let curvatures =
+            &self.terms.hessian(pair[0], pair[1]).rows[..self.block.design.panel.rows()];
         curvatures.iter().all(|curvature| curvature * sign <= 0.0)
     }
 
@@ -145,15 +138,18 @@ impl<'a> Scratch<'a> {
         next: Runs<'_>,
         job: &Job,
     ) -> Result<()> {
-        let panel = &mut self.block.panel;
-        weigh(panel, &self.terms.hessian(pair[0], pair[1]).rows, sign, &self.units.scale);
+        let design = &mut self.block.design;
+        weigh(design, &self.terms.hessian(pair[0], pair[1]).rows, sign, &self.units.scale);
         match sums {
-            Products::Plain(sums) => gram::add_gram(sums, panel, next, job),
+            Products::Plain(sums) => sums.add(design, next, job),
             Products::Precise(sums) => {
-                let zeros =
-                    self.zeros.get_or_insert_with(|| Panel::new(BLOCK_ROWS, panel.columns()));
-                zeros.set_rows(panel.rows());
-                gram_double::add_gram(sums, Double { hi: panel, lo: zeros }, 0, job)
+                let zeros = self.zeros.get_or_insert_with(|| LowParts {
+                    panel: Panel::new(BLOCK_ROWS, design.panel.columns()),
+                    entries: Vec::new(),
+                });
+                zeros.panel.set_rows(design.panel.rows());
+                zeros.entries.resize(design.entries.len(), 0.0);
+                sums.add(design, zeros, false, job)
             }
         }
     }
@@ -162,16 +158,19 @@ impl<'a> Scratch<'a> {
 /// Scales the columns, and multiplies each row by the square root of its curvature of that sign.
 #[pulp::with_simd(weigh = arch())]
 #[inline(always)]
-fn weigh_with<S: Simd>(simd: S, panel: &mut Panel, curvature: &[f64], sign: f64, scale: &[f64]) {
-    let length = panel.padded_rows();
+fn weigh_with<S: Simd>(
+    simd: S,
+    block: &mut DesignBlock<'_>,
+    curvature: &[f64],
+    sign: f64,
+    scale: &[f64],
+) {
+    let length = block.panel.padded_rows();
     let roots = &mut [0.0; BLOCK_ROWS][..length];
     for index in 0..length / S::F64_LANES {
         (Lanes::load(simd, curvature, index) * sign).at_least(0.0).sqrt().store(roots, index);
     }
-    panel.column_mut(scale.len()).copy_from_slice(roots);
-    for (column, &scale) in scale.iter().enumerate() {
-        for (value, root) in panel.column_mut(column).iter_mut().zip(&*roots) {
-            *value = *value * scale * root;
-        }
-    }
+    let ones = block.dense_columns();
+    block.panel.column_mut(ones).copy_from_slice(roots);
+    block.scale(simd, roots, scale);
 }

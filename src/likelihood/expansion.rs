@@ -9,7 +9,7 @@ use pulp::Simd;
 use super::batch::{GroupPredictors, sum_blocks};
 use super::remainder::{POINTS, Remainder, sum_at};
 use super::{Likelihood, Order};
-use crate::data::Block;
+use crate::data::{Block, DesignBlock};
 use crate::error::Result;
 use crate::family::binomial::Binomial;
 use crate::family::poisson::Poisson;
@@ -121,7 +121,7 @@ impl<'a> Expansion<'a> {
             row_tolerance: TOLERANCE / likelihood.rows.count() as f64,
             job,
         };
-        sum_blocks(likelihood, points.len() / size, job, || {
+        sum_blocks(DesignBlock::whole, likelihood, points.len() / size, job, || {
             let (moves, mut remainder) = (&moves, Remainder::new(likelihood.layout().columns()));
             let mut predictors = GroupPredictors::new(likelihood.layout());
             move |sums: &mut [f64], block: &Block, observed: &Observed| {
@@ -151,10 +151,10 @@ fn add_remainders_with<S: Simd, F: Expandable>(
     moves: &Moves<'_, F>,
     remainder: &mut Remainder,
     predictors: &mut GroupPredictors,
-    block: &Block,
+    block: &Block<'_>,
     observed: &Observed,
 ) -> Result<()> {
-    let (family, panel, size) = (moves.family, &block.panel, moves.centre.len());
+    let (family, panel, size) = (moves.family, &block.design.panel, moves.centre.len());
     predictors.find(simd, moves.centre, block, observed);
     let centre = &predictors.of(0)[0].clone();
     remainder.read(simd, family, panel, moves.scale, observed, centre);

@@ -61,7 +61,7 @@ impl<'a> Piece<'a> {
             self.refer(slices, indices.iter().copied(), ahead.iter().step_by(2).copied());
         } else {
             rows.x.fetch(ahead);
-            rows.x.gather(indices, &self.likelihood.units.shift, &mut self.scratch.block.panel);
+            self.scratch.block.design.gather(indices);
             self.scratch.block.clear_absent(rows);
         }
     }
@@ -91,7 +91,8 @@ impl<'a> Piece<'a> {
             scratch.add_gradient(gradient, self.halves[1]);
             return value;
         }
-        let (length, shift) = (scratch.block.panel.padded_rows(), &self.likelihood.units.shift);
+        let (length, shift) =
+            (scratch.block.design.panel.padded_rows(), &self.likelihood.units.shift);
         let list = RowList { rows: &self.rows[..length], ahead: &self.ahead, shift };
         for (linear, values) in
             scratch.layout.linear_predictors().zip(&mut scratch.terms.predictors)

@@ -125,9 +125,8 @@ impl Likelihood<'_> {
     ) -> Result<Sums> {
         let (layout, mut scratch) = (self.layout(), Scratch::new(self, BLOCK_ROWS, order));
         let zeros = |[k, l]: [usize; 2]| {
-            let size = layout.linear_predictor(k).positions().len();
-            let negative_size = if k == l && loss.is_convex() { 0 } else { size };
-            [size, negative_size].map(|size| Products::zeros(size, order))
+            let signs = if k == l && loss.is_convex() { 1 } else { 2 };
+            (0..signs).map(|_| Products::zeros(&scratch.block.design, order)).collect()
         };
         let mut sums = Sums {
             auxiliary_rows: vec![vec![0.0; layout.size()]; layout.auxiliaries().len()],
@@ -146,7 +145,7 @@ impl Likelihood<'_> {
             let mut is_spoilt = false;
             for (pair, by_sign) in pairs(layout).zip(&mut sums.products) {
                 for (sign, products) in [1.0, -1.0].into_iter().zip(by_sign) {
-                    if products.is_empty() || scratch.lacks_sign(pair, sign) {
+                    if scratch.lacks_sign(pair, sign) {
                         continue;
                     }
                     let mut next = self.rows.x.after(range.clone());
@@ -164,7 +163,7 @@ impl Likelihood<'_> {
 
     fn hessian(
         &self,
-        products: &[[Products; 2]],
+        products: &[Vec<Products>],
         auxiliary_rows: Vec<Vec<f64>>,
     ) -> Triangle<Double> {
         let layout = self.layout();
@@ -173,14 +172,14 @@ impl Likelihood<'_> {
         let positions = |linear: LinearPredictor| -> Vec<usize> {
             linear.coefficients().chain([linear.intercept()]).collect()
         };
-        for (pair, [positive, negative]) in pairs(layout).zip(products) {
+        for (pair, by_sign) in pairs(layout).zip(products) {
             let [rows, columns] = pair.map(|k| positions(layout.linear_predictor(k)));
-            for i in 0..rows.len() {
-                for j in 0..=i {
-                    let net = positive.get(i, j) - negative.get(i, j);
+            for (is_negative, products) in [false, true].into_iter().zip(by_sign) {
+                products.for_each(|i, j, sum| {
+                    let net = if is_negative { hessian[(rows[i], columns[j])] - sum } else { sum };
                     hessian[(rows[i], columns[j])] = net;
                     hessian[(rows[j], columns[i])] = net;
-                }
+                });
             }
         }
         for (i, row) in layout.auxiliaries().zip(auxiliary_rows) {
@@ -243,8 +242,8 @@ struct Sums {
     curvatures: Triangle<Double>,
     /// Of the Hessian.
     auxiliary_rows: Vec<Vec<f64>>,
-    /// For each of the [`pairs`]: of the rows of positive curvature, and of those of negative.
-    products: Vec<[Products; 2]>,
+    /// For each of the [`pairs`]: of the rows of positive curvature, and then of any of negative.
+    products: Vec<Vec<Products>>,
 }
 
 impl Sums {
@@ -267,7 +266,9 @@ impl Sums {
         Self {
             loss: self.loss + other.loss,
             curvatures: self.curvatures.plus(&other.curvatures),
-            products: products.map(|([a, b], [c, d])| [a.plus(c), b.plus(d)]).collect(),
+            products: products
+                .map(|(a, b)| a.into_iter().zip(b).map(|(a, b)| a.plus(b)).collect())
+                .collect(),
             ..self
         }
     }

@@ -2,6 +2,7 @@
 
 use super::block::Scratch;
 use super::{Likelihood, Order, Pass, Standardisation};
+use crate::data::Block;
 use crate::error::Result;
 use crate::numeric::Runs;
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
@@ -71,15 +72,12 @@ impl Likelihood<'_> {
                 job.check()?;
                 scratch.read(range);
                 scratch.combine(&direction, Runs::NONE);
-                let (moves, side) = (&scratch.terms.predictors[0], &scratch.block.side);
+                let (moves, Block { design, side }) =
+                    (&scratch.terms.predictors[0], &mut scratch.block);
                 let mut sizes = [1.0; BLOCK_ROWS];
-                for (column, spread) in spreads.iter().enumerate() {
-                    let values = scratch.block.panel.column(column);
-                    sizes
-                        .iter_mut()
-                        .zip(values)
-                        .for_each(|(size, value)| *size += value.abs() * spread.recip());
-                }
+                design.for_each(|row, column, value| {
+                    sizes[row] += value.abs() * spreads[column].recip()
+                });
                 for row in (0..side.weights().len()).filter(|&row| side.weights()[row] != 0.0) {
                     let sign = support.separation_sign(side.response()[row], side.trials()[row]);
                     let gain = if sign == 0.0 { -moves[row].abs() } else { sign * moves[row] };

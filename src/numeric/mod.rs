@@ -48,6 +48,16 @@ pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     left.iter().zip(right).map(|(a, b)| a * b).sum()
 }
 
+/// As [`dot`], in the order of vector lanes.
+#[inline(always)]
+pub fn dot_lanes<S: pulp::Simd>(simd: S, left: &[f64], right: &[f64]) -> f64 {
+    let (vectors, mut sum) = (left.len() / S::F64_LANES, Lanes::splat(simd, 0.0));
+    for index in 0..vectors {
+        sum = Lanes::load(simd, left, index).mul_add(Lanes::load(simd, right, index), sum);
+    }
+    sum.sum() + dot(&left[vectors * S::F64_LANES..], &right[vectors * S::F64_LANES..])
+}
+
 pub fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
     left.iter().zip(right).map(|(a, b)| a - b).collect()
 }

@@ -4,7 +4,7 @@
 
 use pulp::Simd;
 
-use super::{Lanes, Panel, Prefetcher, Runs, arch};
+use super::{Double, Lanes, Panel, Prefetcher, Runs, arch};
 
 /// Writes `constant` plus the panel's first columns times `coef`.
 #[pulp::with_simd(combine = arch())]
@@ -51,6 +51,33 @@ pub fn combine_with<S: Simd>(
     }
     for first in (vectors / HELD * HELD..vectors).step_by(2) {
         group::<S, 2>(start, output, panel, coef, first, &mut next);
+    }
+}
+
+/// Adds the panel's first columns times `coef` to compensated `sums`, which it leaves unnormalised, and
+/// meanwhile fetches `next`.
+#[pulp::with_simd(add_products = arch())]
+#[inline(always)]
+pub fn add_products_with<S: Simd>(
+    simd: S,
+    sums: Double<&mut [f64]>,
+    panel: &Panel,
+    coef: &[Double],
+    next: Runs<'_>,
+) {
+    let length = panel.padded_rows();
+    let (hi, lo) = (&mut sums.hi[..length], &mut sums.lo[..length]);
+    let mut next = Prefetcher::new(next, coef.len(), length / S::F64_LANES);
+    for (column, &coef) in coef.iter().enumerate() {
+        let mut next = next.next_loop();
+        let (values, coef) = (panel.column(column), Double::splat(simd, coef));
+        for index in 0..length / S::F64_LANES {
+            next.step();
+            let sum = Double { hi: Lanes::load(simd, hi, index), lo: Lanes::load(simd, lo, index) };
+            let sum = sum.accumulate(coef.times(Lanes::load(simd, values, index)));
+            sum.hi.store(hi, index);
+            sum.lo.store(lo, index);
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod shuffle;
 
 pub use descent::{Descent, descend};
 pub use newton::newton;
+pub use quadratic::Piece;
 
 use crate::error::Result;
 use crate::likelihood::{Evaluation, Order};
@@ -90,7 +91,7 @@ impl Limits {
     }
 
     /// The minimum of the kink's term plus `(x - target)^2 / (2 reach)`, within the bounds.
-    fn nearest(&self, target: f64, reach: f64) -> f64 {
+    pub fn nearest(&self, target: f64, reach: f64) -> f64 {
         let pull = self.sharpness * reach;
         let gap = target - self.kink;
         let free = if gap.abs() <= pull { self.kink } else { target - pull.copysign(gap) };

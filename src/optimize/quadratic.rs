@@ -27,15 +27,15 @@ pub struct Minimum {
 
 /// An interval on which a variable's kink term is linear.
 #[derive(Clone, Copy)]
-struct Piece {
-    low: f64,
-    high: f64,
-    derivative: f64,
+pub struct Piece {
+    pub low: f64,
+    pub high: f64,
+    pub derivative: f64,
 }
 
 impl Limits {
     /// The piece that a move from `value` enters, upwards or downwards.
-    fn piece(&self, value: f64, upwards: bool) -> Option<Piece> {
+    pub fn piece(&self, value: f64, upwards: bool) -> Option<Piece> {
         if (upwards && value >= self.high) || (!upwards && value <= self.low) {
             return None;
         }
@@ -49,7 +49,7 @@ impl Limits {
         })
     }
 
-    pub(super) fn holds(&self, value: f64) -> bool {
+    pub fn holds(&self, value: f64) -> bool {
         value <= self.low || value >= self.high || (self.sharpness > 0.0 && value == self.kink)
     }
 }

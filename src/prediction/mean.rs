@@ -5,9 +5,10 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::Draws;
+use crate::data::DesignBlock;
 use crate::error::Result;
 use crate::link::Link;
-use crate::numeric::products::{LINES, combine_lines, line_group};
+use crate::numeric::products::{LINES, line_group};
 use crate::numeric::{Panel, arch};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
@@ -21,18 +22,18 @@ impl Draws<'_> {
         mut visit: impl FnMut(usize, Range<usize>, &mut [f64]),
     ) -> Result<()> {
         let (length, room) = (self.x.columns() + 1, rows.len().min(BLOCK_ROWS));
-        let (mut panel, mut offsets) = (Panel::new(room, self.x.columns()), Panel::new(room, 1));
+        let (mut block, mut offsets) =
+            (DesignBlock::about(self.x, self.origin, room), Panel::new(room, 1));
         let coefficients = &self.coefficients[draws.start * length..draws.end * length];
         let mut predictors = [[0.0; BLOCK_ROWS]; LINES];
         for range in blocks(rows) {
-            panel.set_rows(range.len());
             offsets.set_rows(range.len());
-            self.x.read(range.clone(), self.origin, &mut panel);
+            block.read(range.clone());
             self.offset.inspect(|offset| offset.read(range.clone(), &[0.0], &mut offsets, 0));
             for (group, first) in draws.clone().step_by(LINES).enumerate() {
                 job.check()?;
                 let lines = line_group(coefficients, length, group);
-                combine(&mut predictors, &panel, offsets.column(0), lines);
+                combine(&mut predictors, &block, offsets.column(0), lines);
                 for (draw, values) in (first..draws.end).zip(&mut predictors) {
                     visit(draw, range.clone(), &mut values[..range.len()]);
                 }
@@ -62,9 +63,9 @@ impl Draws<'_> {
 fn combine_with<S: Simd>(
     simd: S,
     outputs: &mut [[f64; BLOCK_ROWS]; LINES],
-    panel: &Panel,
+    block: &DesignBlock<'_>,
     offset: &[f64],
     lines: [&[f64]; LINES],
 ) {
-    combine_lines(simd, outputs, panel, offset, lines);
+    block.combine_lines(simd, outputs, offset, lines);
 }

@@ -6,11 +6,12 @@ use pulp::Simd;
 
 use super::component::{Component, Given};
 use super::{Draws, LinearPredictor, Predictive, Values, WIDTH};
+use crate::data::DesignBlock;
 use crate::error::Result;
 use crate::family::{Choice, Support};
 use crate::link::Range;
-use crate::numeric::products::{LINES, combine_lines, line_group};
-use crate::numeric::{Panel, arch, exp_in_place};
+use crate::numeric::products::{LINES, line_group};
+use crate::numeric::{arch, exp_in_place};
 use crate::runtime::Job;
 
 pub struct Mixture<'a> {
@@ -68,11 +69,11 @@ impl Predictive<'_> {
 impl Draws<'_> {
     /// The linear predictors of some rows, in each draw.
     pub(super) fn at(&self, rows: [usize; WIDTH]) -> Vec<Values> {
-        let mut panel = Panel::new(WIDTH, self.x.columns());
-        self.x.gather(&rows, self.origin, &mut panel);
+        let mut block = DesignBlock::about(self.x, self.origin, WIDTH);
+        block.gather(&rows);
         let offset = rows.map(|row| self.offset.map_or(0.0, |offset| offset.get(row, 0)));
         let mut table = vec![[0.0; WIDTH]; self.count().next_multiple_of(LINES)];
-        fill_predictors(&mut table, &panel, &offset, self.coefficients);
+        fill_predictors(&mut table, &block, &offset, self.coefficients);
         table.truncate(self.count());
         table
     }
@@ -83,13 +84,13 @@ impl Draws<'_> {
 fn fill_predictors_with<S: Simd>(
     simd: S,
     table: &mut [Values],
-    panel: &Panel,
+    block: &DesignBlock<'_>,
     offset: &[f64],
     coefficients: &[f64],
 ) {
     for (group, outputs) in table.as_chunks_mut().0.iter_mut().enumerate() {
-        let lines = line_group(coefficients, panel.columns() + 1, group);
-        combine_lines(simd, outputs, panel, offset, lines);
+        let lines = line_group(coefficients, block.columns() + 1, group);
+        block.combine_lines(simd, outputs, offset, lines);
     }
 }
 

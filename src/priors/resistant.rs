@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::spreads::{Design, Spreads, own_spreads};
 use super::{FEW_ROWS, rounded_up};
-use crate::data::Rows;
+use crate::data::{DesignBlock, Rows};
 use crate::error::Result;
-use crate::numeric::Panel;
+use crate::numeric::Runs;
 use crate::reduction::{Dataset, Partition, Reduction, reweighted};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 use crate::statistics::Statistics;
@@ -80,18 +80,24 @@ struct Trimming {
 
 impl Trimming {
     /// Visits the blocks of a span: their predictors less the medians, and their trimmed weights.
-    fn visit(&self, rows: &Rows<'_>, span: Range<usize>, mut visit: impl FnMut(&Panel, &[f64])) {
-        let mut panel = Panel::new(span.len().min(BLOCK_ROWS), rows.predictors());
+    fn visit(
+        &self,
+        rows: &Rows<'_>,
+        span: Range<usize>,
+        mut visit: impl FnMut(&mut DesignBlock<'_>, &[f64]),
+    ) {
+        let mut block = DesignBlock::new(rows.x, &self.medians, span.len().min(BLOCK_ROWS), 0);
+        let mut limits = vec![f64::INFINITY; rows.predictors()];
+        self.limits.iter().for_each(|&(column, limit)| limits[column] = limit);
         for range in blocks(span) {
-            panel.set_rows(range.len());
-            rows.x.read(range.clone(), &self.medians, &mut panel);
+            block.read(range.clone());
             let mut weights: Vec<f64> = range.map(|row| rows.weight(row)).collect();
-            for &(column, limit) in &self.limits {
-                for (weight, step) in weights.iter_mut().zip(panel.column(column)) {
-                    *weight = if step.abs() > limit { 0.0 } else { *weight };
-                }
+            if !self.limits.is_empty() {
+                block.for_each(|row, column, step| {
+                    weights[row] = if step.abs() > limits[column] { 0.0 } else { weights[row] };
+                });
             }
-            visit(&panel, &weights);
+            visit(&mut block, &weights);
         }
     }
 }
@@ -140,14 +146,14 @@ impl Reduction for WeightOffMedian {
 
     fn of(&self, Partition { rows, .. }: &Partition<'_>, job: &Job) -> Result<Vec<f64>> {
         let of_span = |span| {
-            let mut totals = vec![0.0; self.columns.len()];
+            let mut totals = vec![0.0; rows.predictors()];
             self.trimming.visit(rows, span, |steps, weights| {
-                for (total, &column) in totals.iter_mut().zip(&self.columns) {
-                    let each = weights.iter().zip(steps.column(column));
-                    *total += each.map(|(w, &step)| w * f64::from(step != 0.0)).sum::<f64>();
-                }
+                let mut padded = [0.0; BLOCK_ROWS];
+                padded[..weights.len()].copy_from_slice(weights);
+                steps.for_each(|_, _, step| *step = f64::from(*step != 0.0));
+                steps.add_inner_products(&mut totals, &padded, Runs::NONE);
             });
-            Ok(totals)
+            Ok(self.columns.iter().map(|&column| totals[column]).collect())
         };
         job.reduce(rows.count(), of_span, |a, b| self.merge(a, b))
     }

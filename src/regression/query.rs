@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::{Specification, default_priors, heavy_tails};
-use crate::data::{Linear, Matrix, OwnedRows, Rows};
+use crate::data::{Block, Linear, Matrix, OwnedRows, Rows};
 use crate::error::Result;
 use crate::family::{Choice, Family, Fitted, Kind, Start, WithFamily};
 use crate::likelihood::{Likelihood, Partitioned, Pass, Standardisation};
-use crate::numeric::Double;
+use crate::numeric::{Double, Runs};
 use crate::prediction::{Given, WIDTH, component, quantile};
 use crate::reduction::{Ask, Dataset, Partition, Reduction, reduce_remote};
 use crate::runtime::{Job, blocks_of};
@@ -167,7 +167,15 @@ impl Query {
                 weight_where(&|row| rows.y.get(row, 0) != rows.trials_of(row)),
             ]),
             Self::NonZero(columns) => {
-                doubles(columns.iter().map(|&j| weight_where(&|row| rows.x.get(row, j) != 0.0)))
+                let zeros = vec![0.0; rows.predictors()];
+                let (mut block, mut totals) = (Block::new(rows, &zeros, 0), zeros.clone());
+                for range in blocks_of(0..rows.count(), rows.x.block_rows()) {
+                    job.check()?;
+                    block.read(rows, range);
+                    block.design.for_each(|_, _, value| *value = f64::from(*value != 0.0));
+                    block.design.add_inner_products(&mut totals, block.side.weights(), Runs::NONE);
+                }
+                doubles(columns.iter().map(|&j| totals[j]))
             }
             Self::LargestWeights(count) => {
                 largest(doubles(rows.counted().map(|row| rows.single_weight(row))), *count)

@@ -150,7 +150,7 @@ impl Reduction for SumScores {
             places.resize(places.len().max(group + 1), None);
             codes[row] = *places[group].get_or_insert_with(|| {
                 present.push(labels.get(group).cloned().unwrap_or_default());
-                present.len() - 1
+                present.len() as u32 - 1
             });
         }
         let sums = match present.len() {

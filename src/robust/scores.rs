@@ -2,17 +2,21 @@
 
 use std::ops::Range;
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatRef, Row};
+use pulp::Simd;
 
-use crate::data::Predictors;
+use crate::data::{CrossProducts, DesignBlock, Entry, Predictors};
 use crate::error::Result;
 use crate::linear_map::LinearMap;
 use crate::numeric::gram::add_gram;
-use crate::numeric::{Panel, Triangle};
+use crate::numeric::{Panel, Triangle, arch};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
 /// Whitening the sum of products, rather than each row, may magnify its rounding by this much.
 const MAX_MAGNIFICATION: f64 = 1e3;
+/// A cluster's totals cost about as much to make and to add up as this many rows.
+const TOTALS_COST: usize = 12;
+const MAX_PARTS: usize = 8;
 
 /// A row's score is its multiple of `(1, x - origin)`, and then its auxiliary scores.
 pub struct Scores<'a> {
@@ -37,113 +41,155 @@ impl Scores<'_> {
         }
     }
 
-    /// Reads the scores of some rows, and multiplies each of `columns` by its `scales`.
-    fn read(&self, rows: Range<usize>, columns: Range<usize>, scales: &[f64], panel: &mut Panel) {
-        panel.set_rows(rows.len());
-        self.x.read(rows.clone(), self.origin, panel);
-        let first_auxiliary = self.x.columns() + usize::from(self.intercept);
-        for column in columns {
-            let (values, scale) = (panel.column_mut(column), scales[column]);
-            if let Some(other) = column.checked_sub(first_auxiliary) {
-                for (value, row) in values.iter_mut().zip(rows.clone()) {
-                    *value = self.auxiliary[(row, other)] * scale;
-                }
-                continue;
-            }
-            if column == self.x.columns() {
-                values[..rows.len()].fill(1.0);
-            }
-            for (value, &multiple) in values.iter_mut().zip(&self.multiples[rows.clone()]) {
-                *value = if multiple == 0.0 { 0.0 } else { *value * scale * multiple };
+    /// A block whose spare columns are for the intercept and the auxiliaries.
+    fn block<'a>(&'a self, shift: &'a [f64]) -> DesignBlock<'a> {
+        let spare = self.root.nrows() - self.x.columns();
+        DesignBlock::new(self.x, shift, self.x.rows().min(BLOCK_ROWS), spare)
+    }
+
+    /// Reads the scores of some rows, each column times its scale.
+    fn read(&self, rows: Range<usize>, scales: &[f64], block: &mut DesignBlock<'_>) {
+        block.read(rows.clone());
+        let (ones, intercept) = (block.dense_columns(), usize::from(self.intercept));
+        if self.intercept {
+            block.panel.column_mut(ones)[..rows.len()].fill(1.0);
+        }
+        let mut multiples = [0.0; BLOCK_ROWS];
+        multiples[..rows.len()].copy_from_slice(&self.multiples[rows.clone()]);
+        let (linear, others) = scales.split_at(self.x.columns() + intercept);
+        scale(block, &multiples, linear);
+        for (other, scale) in others.iter().enumerate() {
+            let values = block.panel.column_mut(ones + intercept + other);
+            for (value, row) in values.iter_mut().zip(rows.clone()) {
+                *value = self.auxiliary[(row, other)] * scale;
             }
         }
     }
 
-    /// Scales that keep the columns' products within float64, and the root for the scaled columns.
-    fn balanced(&self) -> (Vec<f64>, Mat<f64>) {
-        let (size, rank) = self.root.shape();
-        let scales: Vec<f64> = (0..size).map(|j| self.root.row(self.term(j)).norm_max()).collect();
-        let root = Mat::from_fn(size, rank, |j, k| match scales[j] {
-            0.0 => 0.0,
-            scale => self.root[(self.term(j), k)] / scale,
-        });
-        (scales, root)
+    /// The root for rows that are shifted only as far as keeps them sparse, and are scaled so that
+    /// their products stay within float64.
+    fn balanced(&self) -> Balanced {
+        let (shift, (size, rank)) = (self.x.shift_near(self.origin), self.root.shape());
+        let mut root = Mat::from_fn(size, rank, |j, k| self.root[(self.term(j), k)]);
+        if shift != self.origin {
+            assert!(self.intercept, "only an intercept has an origin");
+            let gaps = Row::from_fn(shift.len(), |j| shift[j] - self.origin[j]);
+            let moves = gaps * root.subrows(0, shift.len());
+            root.row_mut(shift.len()).iter_mut().zip(moves.iter()).for_each(|(to, by)| *to += by);
+        }
+        let mut scales = vec![0.0f64; size];
+        for column in root.col_iter() {
+            scales.iter_mut().zip(column.iter()).for_each(|(scale, x)| *scale = scale.max(x.abs()));
+        }
+        for column in root.col_iter_mut() {
+            column
+                .iter_mut()
+                .zip(&scales)
+                .filter(|(_, by)| **by != 0.0)
+                .for_each(|(x, by)| *x /= by);
+        }
+        Balanced { shift, scales, root }
     }
 
-    /// The sum of the products of the scaled scores, or of the `whitening` functions of them.
-    fn gram(
-        &self,
-        scales: &[f64],
-        whitening: Option<&LinearMap<'_>>,
-        job: &Job,
-    ) -> Result<Mat<f64>> {
-        let size = whitening.map_or(scales.len(), LinearMap::count);
+    /// The sum of the products of the scaled scores.
+    fn gram(&self, Balanced { shift, scales, .. }: &Balanced, job: &Job) -> Result<Triangle<f64>> {
         job.begin("summing scores", self.x.rows());
         let of_span = |span: Range<usize>| {
-            let (mut gram, mut space) = (Triangle::zeros(size), Vec::new());
-            let mut panel = Panel::new(span.len().min(BLOCK_ROWS), scales.len());
-            let mut whitened = whitening.map(|map| (map, Panel::new(panel.rows(), size)));
+            let mut block = self.block(shift);
+            let mut sums = CrossProducts::<f64>::zeros(&block);
             for rows in blocks(span) {
-                self.read(rows.clone(), 0..scales.len(), scales, &mut panel);
-                if let Some((map, whitened)) = &mut whitened {
-                    whitened.set_rows(rows.len());
-                    for (column, values) in
-                        map.evaluate(&panel, &mut space, job)?.iter().enumerate()
-                    {
-                        whitened.column_mut(column)[..rows.len()]
-                            .copy_from_slice(&values[..rows.len()]);
-                    }
+                self.read(rows.clone(), scales, &mut block);
+                sums.add(&block, self.x.after(rows.clone()), job)?;
+                job.advance(rows.len());
+            }
+            Ok(sums)
+        };
+        Ok(job.reduce(self.x.rows(), of_span, |left, right| left.plus(&right))?.into_triangle())
+    }
+
+    /// The same, with each row whitened first.
+    fn whitened_gram(&self, balanced: &Balanced, job: &Job) -> Result<Triangle<f64>> {
+        let (Balanced { shift, scales, root }, rank) = (balanced, balanced.root.ncols());
+        let origin = vec![0.0; scales.len()];
+        let map = LinearMap::from_fn(rank, scales.len(), &origin, |k, j| root[(j, k)]);
+        job.begin("summing scores", self.x.rows());
+        let of_span = |span: Range<usize>| {
+            let (mut gram, mut space, mut block) =
+                (Triangle::zeros(rank), Vec::new(), self.block(shift));
+            let mut whitened = Panel::new(block.panel.rows(), rank);
+            for rows in blocks(span) {
+                self.read(rows.clone(), scales, &mut block);
+                whitened.set_rows(rows.len());
+                for (column, values) in map.evaluate(&block, &mut space, job)?.iter().enumerate() {
+                    whitened.column_mut(column)[..rows.len()]
+                        .copy_from_slice(&values[..rows.len()]);
                 }
-                let source = whitened.as_ref().map_or(&panel, |(_, whitened)| whitened);
-                add_gram(&mut gram, source, self.x.after(rows.clone()), job)?;
+                add_gram(&mut gram, &whitened, self.x.after(rows.clone()), job)?;
                 job.advance(rows.len());
             }
             Ok(gram)
         };
-        let gram = job.reduce(self.x.rows(), of_span, |left, right| left.plus(&right))?;
-        Ok(Mat::from_fn(size, size, |i, j| gram[(i.max(j), i.min(j))]))
+        job.reduce(self.x.rows(), of_span, |left, right| left.plus(&right))
     }
 
     /// The sum of the whitened scores' products with themselves.
     pub fn products(&self, job: &Job) -> Result<Mat<f64>> {
-        let (scales, root) = self.balanced();
-        let plain = self.gram(&scales, None, job)?;
-        let whitened = root.transpose() * &plain * &root;
+        let square =
+            |gram: Triangle<f64>| Mat::from_fn(gram.size(), gram.size(), |i, j| gram[(i, j)]);
+        let balanced = self.balanced();
+        let plain = square(self.gram(&balanced, job)?);
+        let whitened = balanced.root.transpose() * &plain * &balanced.root;
         let trace = |matrix: &Mat<f64>| matrix.diagonal().column_vector().sum();
         if trace(&plain) <= MAX_MAGNIFICATION * trace(&whitened) {
             return Ok(whitened);
         }
-        let origin = vec![0.0; scales.len()];
-        let map = LinearMap::from_fn(root.ncols(), scales.len(), &origin, |k, j| root[(j, k)]);
-        self.gram(&scales, Some(&map), job)
+        self.whitened_gram(&balanced, job).map(square)
     }
 
     /// The total of the whitened scores in each of `count` clusters, to which `codes` assign the rows.
-    pub fn totals(&self, codes: &[usize], count: usize, job: &Job) -> Result<Mat<f64>> {
-        let (scales, root) = self.balanced();
-        let mut totals = Mat::<f64>::zeros(count, scales.len());
-        // Threads share out the columns, so that none needs totals of its own.
-        let mut columns: Vec<_> = totals.col_iter_mut().enumerate().collect();
-        job.begin("summing scores", self.x.rows());
-        job.in_groups(&mut columns, |columns| {
-            let Some(&(first, _)) = columns.first() else { return Ok(()) };
-            let mut panel = Panel::new(self.x.rows().min(BLOCK_ROWS), scales.len());
-            for rows in blocks(0..self.x.rows()) {
+    pub fn totals(&self, codes: &[u32], count: usize, job: &Job) -> Result<Mat<f64>> {
+        let Balanced { shift, scales, root } = self.balanced();
+        let (size, rows) = (scales.len(), self.x.rows());
+        // Each part has totals of its own, so there are only as many as the rows pay for.
+        let parts = (rows / (TOTALS_COST * count).max(BLOCK_ROWS)).clamp(1, MAX_PARTS);
+        let mut totals = vec![Vec::new(); parts];
+        job.begin("summing scores", rows);
+        job.each(&mut totals, |part, totals| {
+            let mut block = self.block(&shift);
+            *totals = vec![0.0; count * size];
+            for rows in blocks(part * rows / parts..(part + 1) * rows / parts) {
                 job.check()?;
-                self.read(rows.clone(), first..first + columns.len(), &scales, &mut panel);
-                for (column, totals) in columns.iter_mut() {
-                    for (&code, value) in codes[rows.clone()].iter().zip(panel.column(*column)) {
-                        totals[code] += value;
+                self.read(rows.clone(), &scales, &mut block);
+                let codes = &codes[rows.clone()];
+                for place in 0..block.panel.columns() {
+                    let column = &mut totals[block.column_at(place) * count..][..count];
+                    for (&code, value) in codes.iter().zip(block.panel.column(place)) {
+                        column[code as usize] += value;
                     }
                 }
-                if first == 0 {
-                    job.advance(rows.len());
+                for &Entry { row, column, value } in &block.entries {
+                    totals[column as usize * count + codes[row as usize] as usize] += value;
                 }
+                job.advance(rows.len());
             }
             Ok(())
         })?;
-        Ok(totals * root)
+        let mut sums = totals.swap_remove(0);
+        totals.iter().for_each(|part| sums.iter_mut().zip(part).for_each(|(sum, x)| *sum += x));
+        Ok(MatRef::from_column_major_slice(&sums, count, size) * root)
     }
+}
+
+struct Balanced {
+    shift: Vec<f64>,
+    scales: Vec<f64>,
+    root: Mat<f64>,
+}
+
+#[pulp::with_simd(scale = arch())]
+#[inline(always)]
+fn scale_with<S: Simd>(simd: S, block: &mut DesignBlock<'_>, rows: &[f64], columns: &[f64]) {
+    block.scale(simd, rows, columns);
 }
 
 #[cfg(test)]
@@ -183,7 +229,12 @@ mod tests {
                     < 1e-6
             );
             assert!(
-                (scores.totals(&codes, 3, &job).unwrap() - members * whitened).norm_max() < 1e-6
+                (scores
+                    .totals(&codes.iter().map(|&k| k as u32).collect::<Vec<_>>(), 3, &job)
+                    .unwrap()
+                    - members * whitened)
+                    .norm_max()
+                    < 1e-6
             );
         }
     }

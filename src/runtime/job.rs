@@ -57,7 +57,7 @@ impl Job {
         !self.parallel
     }
 
-    pub(super) fn threads(&self) -> usize {
+    pub fn threads(&self) -> usize {
         if self.parallel { rayon::current_num_threads() } else { 1 }
     }
 
@@ -123,7 +123,7 @@ impl Job {
         write: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
         use rayon::prelude::*;
-        let span_rows = span_blocks(output.len()) * BLOCK_ROWS;
+        let span_rows = span_rows(output.len());
         let write_span = |(index, span): (usize, &mut [T])| {
             self.check()?;
             write(index * span_rows..index * span_rows + span.len(), span)
@@ -184,6 +184,11 @@ impl Job {
             if self.parallel { rayon::join(left, right) } else { (left(), right()) };
         Ok(merge(left?, right?))
     }
+}
+
+/// The most of so many rows that go in one span.
+pub fn span_rows(rows: usize) -> usize {
+    span_blocks(rows) * BLOCK_ROWS
 }
 
 fn span_blocks(rows: usize) -> usize {

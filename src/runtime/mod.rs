@@ -5,6 +5,6 @@ mod pool;
 mod random;
 mod team;
 
-pub use job::{BLOCK_ROWS, Job, Progress, blocks, blocks_of};
+pub use job::{BLOCK_ROWS, Job, Progress, blocks, blocks_of, span_rows};
 pub use pool::Pool;
 pub use random::{Random, standard_normals, stream};

@@ -82,7 +82,8 @@ def test_requests_beyond_a_limit_or_a_cap_are_refused(tmp_path):
         "cr.posterior(rng.normal(size=(9, 4000)), y[:9])": "4,000 columns would need",
         "cr.posterior(X, y > 0, family='binomial', draws=10**6)": "The draws would need",
         "cr.fit(many, many, basis=cr.GaussianBasis(900))": "900 columns would need",
-        "cr.fit('y ~ C(g)', {'y': many, 'g': many % 900})": "899 columns would need",
+        # Levels need no matrix of rows by columns.
+        "cr.fit('y ~ C(g)', {'y': many, 'g': many % 900})": "no refusal",
     }
     *answers, still_works = run(CAPPED, *requests).splitlines()
     for answer, expected in zip(answers, requests.values(), strict=True):

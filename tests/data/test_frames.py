@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyarrow import csv
 
 import credibly as cr
-from credibly.tables.arrays import Columns
+from credibly.tables.designs import Columns
 
 LIBRARIES = pytest.mark.parametrize(
     "make", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch, dict]
@@ -256,13 +256,11 @@ def test_a_rare_level_has_the_usual_default_prior(rng):
     assert scale == pytest.approx(2.5 * y.std(ddof=1) / (g == "c").std(ddof=1))
 
 
-def test_too_many_levels_or_values_are_refused():
+def test_too_many_levels_or_columns_are_refused():
     ids = np.char.add("id", (np.arange(400_000) // 2).astype(str))
-    with pytest.raises(cr.InputError, match="200,000 levels, and the limit is 2,000"):
+    with pytest.raises(cr.InputError, match="200,000 levels, and the limit is 2,000.*absorb="):
         cr.fit(pl.DataFrame({"id": ids}), np.zeros(len(ids)))
     frame = {"a": np.arange(400_000) % 1500, "b": np.arange(400_000) % 7, "y": np.zeros(400_000)}
-    with pytest.raises(cr.InputError, match=r"1,499 of them from 'C\(a\)'.*limit is 536,870,912"):
-        cr.fit("y ~ C(a)", frame)
     with pytest.raises(cr.InputError, match=r"10,499 columns.*limit is 5,000"):
         cr.fit("y ~ C(a) * C(b)", frame)
 

@@ -137,7 +137,7 @@ BIG = 2**60
         ),
         (np.array([1j, 2, 3]), [1, 2, 4], {}, "complex"),
         (np.arange(3).astype("M8[D]"), [1, 2, 4], {}, "dates"),
-        (sparse.eye(3), [1, 2, 4], {}, "sparse"),
+        ([1, 2, 4], sparse.eye(3, 1), {}, "y is a sparse matrix"),
         (np.arange(3) + BIG, [1, 2, 4], {}, "merge"),
         ([[0.5, BIG], [1.5, BIG + 1], [0.0, 3]], [1, 2, 4], {}, "column 1.*merge"),
         (pd.DataFrame({"a": [0.5, 1, 2], "t": np.arange(3) + BIG}), [1, 2, 4], {}, "'t'.*merge"),

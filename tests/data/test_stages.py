@@ -8,7 +8,7 @@ import pytest
 import credibly
 
 PACKAGE = Path(credibly.__file__).parent
-BELOW = {"_core", "errors", "numeric", "options", "tables"}
+BELOW = {"_core", "errors", "execution", "numeric", "options", "tables"}
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from credibly.errors import InputError
 from credibly.formula.expression import Derived, by_name
 from credibly.formula.summaries import Points, Request, with_transforms
 from credibly.formula.terms import assemble, learn_factors
+from credibly.tables.designs import Sparse, chunks_of
 from credibly.tables.kinds import LABELS, NUMBERS, Kind, Labels, LevelCounts
 
 # By the role of a column, which is "X", "y" or "offset", and its place as messages give it.
@@ -46,6 +47,8 @@ def learn(
             schema = replace(schema, **{field: derived})
     if not (draft.expands or any(kind.name == LABELS for kind in schema.kinds or ())):
         return parts, schema
+    if isinstance(first.rows.x, Sparse):
+        raise InputError("A basis makes dense columns, so it needs a dense X. Pass X.toarray().")
     kinds = dict(zip(schema.names, schema.input_kinds, strict=True))
     summarise, exact = partial(_summarise, parts, "X"), isinstance(parts, Partition)
     factors = learn_factors(kinds, draft.formula, basis, summarise, exact)
@@ -69,7 +72,8 @@ def _count_levels(part: Partition) -> Found:
     columns = ((table, j) for table in part.inputs.values() for j in range(len(table.found)))
     for (key, one), (table, j) in zip(found.items(), columns, strict=True):
         if isinstance(one, Labels):
-            counts = one.count(table.values[:, j], mask, part.rows.frequencies).bounded(key[1])
+            counts = one.count(chunks_of(table.values, j)[0], mask, part.rows.frequencies)
+            counts = counts.bounded(key[1])
             if part.index is not None:
                 rows = {
                     k: f"{row} of partition {part.index}" for k, row in counts.first_rows.items()

@@ -28,11 +28,13 @@ def read_new_rows(schema: Schema, x: Any, linear: bool = False, **side: Any) -> 
     trust_x = linear and not (schema.kinds or schema.expansion)
     x, offset, weights, trials = _checked(schema, tables, trust_x)
     if (found := tables["X"].kinds) is not None:
-        recode(x, schema.given.names, found, schema.input_kinds, True, schema.label)
+        x = recode(x, schema.given.names, found, schema.input_kinds, True, schema.label)
     if "offset" in side and (derived := schema.derived_offset) is not None:
         table = _offset_inputs(schema, frame)["offset"]
-        recode(table.values, derived.names, table.found, derived.kinds or (), True, schema.label)
-        offset = derived(table.values, True)
+        kinds = derived.kinds or ()
+        offset = derived(
+            recode(table.values, derived.names, table.found, kinds, True, schema.label), True
+        )
     return NewRows(schema.expand(x), offset, weights, trials)
 
 

@@ -45,13 +45,16 @@ class Partition:
         return rows.mask if rows.trials is None else rows.mask & (rows.trials != 0)
 
     def with_levels(self, schema: Schema) -> "Partition":
-        """With labels as their positions among the schema's levels. It reuses the arrays."""
+        """With labels as their positions among the schema's levels."""
         inputs = {}
         for role, table in self.inputs.items():
             kinds = schema.input_kinds if role == "X" else schema.derived[role].kinds or ()
-            recode(table.values, table.names or (), table.found, kinds, self.mask, schema.label)
-            inputs[role] = Table(table.values, table.names, None, kinds)
-        return replace(self, inputs=inputs) if inputs else self
+            values = recode(
+                table.values, table.names or (), table.found, kinds, self.mask, schema.label
+            )
+            inputs[role] = Table(values, table.names, None, kinds)
+        rows = replace(self.rows, x=inputs["X"].values) if "X" in inputs else self.rows
+        return replace(self, rows=rows, inputs=inputs) if inputs else self
 
     def classes(self, schema: Schema) -> Classes:
         return Classes.of(self._with_derived(schema), self.labels)
@@ -86,10 +89,10 @@ def parse(
     side: dict[str, Any],
     owned_bytes: int = 0,
 ) -> Partition:
-    """Plain predictors stay where they are, and the core's first pass finds any fault in them.
+    """The arrays stay where they are, unless they are within `owned_bytes`.
 
-    They are copied if the model `expands` them, or if they are within `owned_bytes`. `marked` is
-    as in `read_tables`.
+    The core's first pass finds any fault in the predictors, unless the model `expands` them.
+    `marked` is as in `read_tables`.
     """
     choice("missing", missing, ("raise", "drop"))
     tables, frame = read_tables(schema, x, side, marked)
@@ -113,7 +116,7 @@ def parse(
     check_aligned(tables)
 
     _, names, _, kinds = tables["X"]
-    rows = _rows(schema, tables, max(owned_bytes, COPIED_BYTES), expands and not kinds)
+    rows = _rows(schema, tables, max(owned_bytes, COPIED_BYTES))
     if rows.frequencies is not None:
         rows = _with_frequencies(rows, whole_if_near(rows.frequencies), missing)
     if missing == "drop":
@@ -150,7 +153,7 @@ def derived_inputs(schema: Schema, frame: Any, skip: str = "") -> dict[str, Tabl
     return {role: frame.table(one.names, one.kinds) for role, one in derived if role != skip}
 
 
-def _rows(schema: Schema, tables: dict[str, Table], owned_bytes: int, copy_x: bool) -> Rows:
+def _rows(schema: Schema, tables: dict[str, Table], owned_bytes: int) -> Rows:
     found: dict[str, Any] = {
         "weighted": "weights" in tables,
         "has_offset": "offset" in tables,
@@ -165,8 +168,7 @@ def _rows(schema: Schema, tables: dict[str, Table], owned_bytes: int, copy_x: bo
     small = tables["X"].values.nbytes + tables["y"].values.nbytes <= owned_bytes
     arrays: dict[str, Any] = {}
     for label, table in tables.items():
-        is_copied = small or (copy_x and label == "X")
-        arrays[label.lower()] = table.values.copy() if is_copied else table.values.view()
+        arrays[label.lower()] = table.values.copy() if small else table.values.view()
     if "cluster" in tables:
         arrays["groups"] = tables["cluster"].found[0]
     return Rows(schema, **arrays)

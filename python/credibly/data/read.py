@@ -25,7 +25,7 @@ from credibly.data.statistics import (
 )
 from credibly.data.updating import with_new_levels
 from credibly.errors import ClassError, InputError
-from credibly.execution import Execution
+from credibly.execution import Execution, ReadingWith
 from credibly.tables.table import is_dask
 
 
@@ -60,7 +60,7 @@ def read_data(
     wants_sample: bool = False,
     owned_bytes: int = 0,
     may_be_empty: bool = False,
-    summarise: Callable[[Any, bool, Execution], Any] = summarise,
+    summarise: Callable[[Any, bool, Execution], Summarised] = summarise,
     **side: Any,
 ) -> tuple[Summarised, bool]:
     """The statistics with any rows, and whether the model has an intercept.
@@ -74,7 +74,8 @@ def read_data(
         return given_alone(X, y=y, basis=basis, **side), intercept
     has_classes = support.has_trials and trials is None
     if type(X) is not Parsed:
-        X = parse_arguments(X, y, side, missing, None, has_classes, basis, owned_bytes)
+        with ReadingWith(execution):
+            X = parse_arguments(X, y, side, missing, None, has_classes, basis, owned_bytes)
     parts, first, draft = X
     schema, intercept = first.rows.schema, intercept and draft.intercept
     if parts is first and not may_be_empty:
@@ -84,7 +85,8 @@ def read_data(
             return summarise(first.rows, intercept, execution), intercept
         check_row_count(0, 1)
     if first.inputs or parts is not first:
-        parts, schema = learn(parts, first, draft, basis, intercept)
+        with ReadingWith(execution):
+            parts, schema = learn(parts, first, draft, basis, intercept)
 
     def summarised(schema: Schema) -> Summarised:
         rows = parts.mapped(methodcaller("encoded", schema, support, robust))
@@ -95,7 +97,10 @@ def read_data(
             return data
         # Before the statistics, which take memory by the square of the columns.
         _check_size(schema, rows.total, rows.dropped_count, intercept, flat)
-        return summarise(rows.with_extents() if first.inputs else rows, intercept, execution)
+        if first.inputs:
+            with ReadingWith(execution):
+                rows = rows.with_extents()
+        return summarise(rows, intercept, execution)
 
     if has_classes and first.labels is None:
         # Numbers are nearly always 0 and 1, and assuming so saves a pass.

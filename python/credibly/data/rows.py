@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from credibly import _core
 from credibly.data.schema import Schema
 from credibly.errors import InputError
+from credibly.execution import reading
 from credibly.formula.summaries import Extent
 from credibly.numeric import Array, filled, whole_if_near
+from credibly.tables.designs import Columns, Sparse, chunks_of, stacked
 from credibly.tables.faults import check_finite, check_weights
 from credibly.tables.kinds import NUMBERS, Labels
 from credibly.tables.text import label_text
@@ -64,7 +66,7 @@ class Rows:
     dropped: NDArray[np.bool_] | None = None
     """Rows left out for a missing value. They stay in place, with weight zero."""
     given: Array | None = None
-    """A copy of the predictors that `x` was made from, if it is not those."""
+    """The predictors that `x` was made from, if it is not those."""
     groups: Labels | None = None
     """What the numbers in `cluster` stand for."""
     frequencies: Array | None = None
@@ -120,16 +122,24 @@ class Rows:
         """With the columns that `schema` makes from the predictors."""
         if schema.expansion is None:
             return self if schema is self.schema else replace(self, schema=schema)
-        given = self.as_given
+        given: Any = self.as_given
+        if self.given is None and given.shape[1]:
+            # The fingerprint sees only `x`, so any column that is not in that must be our own.
+            plain, names = schema.expansion.plain_inputs, schema.expansion.inputs
+            given = Columns(
+                [_kept(chunks_of(given, j), name in plain) for j, name in enumerate(names)]
+            )
         return replace(self, schema=schema, x=schema.expand(given, self.mask), given=given)
 
     def extents(self) -> dict[int, Extent]:
         """By position: of every predictor if terms are made from them, and otherwise of times."""
         if self.schema.expansion is None and self.schema.kinds is None:
             return {}
+        kinds = self.schema.input_kinds
+        found = _core.extents(self, self.as_given, [len(one.levels) for one in kinds], reading())
         return {
-            index: Extent(*_core.extent(self, self.as_given, index, len(kind.levels)))
-            for index, kind in enumerate(self.schema.input_kinds)
+            index: Extent(*found[index])
+            for index, kind in enumerate(kinds)
             if self.schema.expansion is not None or kind != NUMBERS
         }
 
@@ -202,7 +212,7 @@ class Rows:
             parts = [(getattr(rows, name), len(rows)) for rows in (self, *more)]
             if all(values is None for values, _ in parts):
                 return None
-            return np.concatenate([np.full(n, absent) if one is None else one for one, n in parts])
+            return stacked([np.full(n, absent) if one is None else one for one, n in parts])
 
         schema = replace(self.schema, weighted=any(rows.schema.weighted for rows in (self, *more)))
         names = "x", "y", "weights", "offset", "trials", "given", "frequencies"
@@ -224,7 +234,9 @@ class Rows:
     def refuse_empty_row(self) -> None:
         """Raise for a row that counts and holds nothing, which is no fault of any one column."""
         rows = np.flatnonzero(np.isnan(self.y) & self.mask)
-        if self.x.shape[1] and (empty := np.isnan(self.x[rows]).all(axis=1)).any():
+        if not (len(rows) and self.x.shape[1]) or isinstance(self.x, Sparse):
+            return
+        if (empty := np.isnan(self.as_given[rows]).all(axis=1)).any():
             raise InputError(
                 f"Row {rows[empty.argmax()]} is empty: the response and every predictor are "
                 f"missing, as after a blank line in a file. Remove it{DROP_ADVICE}."
@@ -232,7 +244,7 @@ class Rows:
 
     def refuse_empty_column(self) -> None:
         """Raise if one column is why every row was dropped."""
-        if self.dropped is None or not self.dropped.all():
+        if self.dropped is None or not self.dropped.all() or isinstance(self.x, Sparse):
             return
         columns = {f"Column {name!r}": self.x[:, j] for j, name in enumerate(self.schema.names)}
         for label, values in (columns | {self.schema.response or "y": self.y}).items():
@@ -246,6 +258,11 @@ class Rows:
             "The values are too large or too small to compute with in float64. "
             "Change the units of X, y or the weights."
         )
+
+
+def _kept(chunks: list[Array], in_place: bool) -> list[Array]:
+    """Codes are our own already."""
+    return chunks if in_place or chunks[0].dtype == np.int32 else [np.concatenate(chunks)]
 
 
 class NewRows(NamedTuple):

@@ -37,7 +37,7 @@ def with_new_levels(part: Partition, intercept: bool) -> tuple[Partition, Schema
     known, mask = part.rows.schema, part.mask
     if (old := known.expansion) is None or not old.categorical:
         return part, known
-    x, names, schema = part.rows.x, old.inputs, known
+    x, names, schema = np.asarray(part.rows.x), old.inputs, known
     found = dict(zip(names, part.inputs["X"].found, strict=True))
     if known.kinds is not None:
         kinds = (
@@ -45,7 +45,9 @@ def with_new_levels(part: Partition, intercept: bool) -> tuple[Partition, Schema
             for name, kind, codes in zip(names, known.kinds, x.T, strict=True)
         )
         schema = replace(known, kinds=tuple(kinds))
-    part, columns = part.with_levels(schema), by_name(x, names, schema.input_kinds)
+    part = part.with_levels(schema)
+    x = np.asarray(part.rows.x)
+    columns = by_name(x, names, schema.input_kinds)
     values = {value: value(columns, mask)[mask] for value in old.categorical}
     dummies = [(value, coding) for value, coding in old.factors if isinstance(coding, Dummies)]
     if schema.kinds == known.kinds and all(one.covers(values[k]).all() for k, one in dummies):

@@ -8,10 +8,12 @@ import numpy as np
 
 from credibly import _core
 from credibly.errors import InputError
+from credibly.execution import reading
 from credibly.formula.basis import MAX_DEGREE, MAX_FUNCTIONS, Polynomial, StatefulTransform
 from credibly.formula.syntax import Tree
 from credibly.numeric import Array
 from credibly.options import flag, whole_number
+from credibly.tables.designs import Codes
 from credibly.tables.kinds import DATES, INSTANTS, LABELS, Kind, as_times, check_level_count, unseen
 from credibly.tables.text import label_text, positions_by_text
 
@@ -29,11 +31,10 @@ class Dummies(StatefulTransform):
         """`kind` is the column's, if `x` is one. `options` override those of the factor."""
         values, name, options = np.unique(x), tree.name, tree.options | options
         check_level_count(len(values), name)
-        texts = [label_text(value) for value in values.tolist()]
         if kind is not None and kind.name == LABELS:
-            texts = [kind.levels[int(value)] for value in values]
-        elif kind in (DATES, INSTANTS):
-            texts = [label_text(one) for one in as_times(values)]
+            texts = [kind.levels[int(value)] for value in values.tolist()]
+        else:
+            texts = list(map(label_text, as_times(values) if kind in (DATES, INSTANTS) else values))
         found = dict(zip(texts, values.tolist(), strict=True))
         levels = list(found)
         if "levels" in options:
@@ -56,15 +57,15 @@ class Dummies(StatefulTransform):
         return [f"[{prefix}{one}]" for k, one in enumerate(self.levels) if k != self.baseline]
 
     def covers(self, x: Array) -> Any:
-        return ~np.isnan(self.arguments(x))
+        return self.codes(x) >= 0
 
-    def arguments(self, x: Array) -> Array:
-        """The position of each row's level, or NaN. A fraction matches in either precision."""
-        positions = _core.level_positions(self.values, x)
-        if (unknown := np.isnan(positions)).any():
+    def codes(self, x: Array) -> Codes:
+        """Each row's position among the levels, if any. A fraction matches in either precision."""
+        positions = _core.level_positions(self.values, x, reading())
+        if (unknown := positions < 0).any():
             others, places = np.unique(x[unknown], return_inverse=True)
             by_text = positions_by_text(self.levels)
-            found = [by_text.get(label_text(value), np.nan) for value in others.tolist()]
+            found = [by_text.get(label_text(value), -1) for value in others.tolist()]
             positions[unknown] = np.array(found)[places]
         return positions
 

@@ -1,9 +1,10 @@
 """Makes a model's columns from the predictors that a user gives: by terms, levels and bases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from credibly import _core
 from credibly.errors import InputError
 from credibly.formula.basis import RadialBasis, StatefulTransform
 from credibly.formula.codings import Dummies
-from credibly.formula.expression import Column, Expression, by_name
+from credibly.formula.expression import ColumnsByName, Expression, by_name
 from credibly.numeric import Array, chunks
-from credibly.tables.arrays import new_matrix
+from credibly.tables.arrays import COPIED_BYTES, new_matrix
+from credibly.tables.designs import Chunks, Coded, Codes, Columns, Indicators, is_sparse
 from credibly.tables.faults import first_true
 from credibly.tables.kinds import Kind
 
@@ -99,33 +101,96 @@ class Expansion:
         """The factors that have levels."""
         return {value for value, coding in self.factors if isinstance(coding, Dummies)}
 
+    @property
+    def plain_inputs(self) -> set[str | None]:
+        """The predictors that are columns of the model just as they are."""
+        alone = (term.factors[0] for term in self.terms if len(term.factors) == 1)
+        return {value.tree.column for value, coding in alone if coding is None}
+
     def __call__(self, x: Array, kinds: Sequence[Kind], mask: Any = True) -> Array:
-        """The model's columns. A row that does not count may hold anything, and may give NaN."""
-        if len(x) * len(self.names) > MAX_EXPANDED_VALUES:
-            widest = max(self.terms, key=lambda term: term.size)
+        """The model's columns. A row that does not count may hold anything, and may give NaN.
+
+        Factors stay codes and plain predictors stay in place, unless the whole is tiny.
+        """
+        if len(x) * (count := sum(map(_basis_columns, self.terms))) > MAX_EXPANDED_VALUES:
             raise InputError(
-                f"The model would have {len(x):,} rows of {len(self.names):,} columns, "
-                f"{widest.size:,} of them from {widest.name!r}. The limit is "
-                f"{MAX_EXPANDED_VALUES:,} values. Use fewer levels, functions or rows."
+                f"The model's bases would make {len(x):,} rows of {count:,} dense columns. The "
+                f"limit is {MAX_EXPANDED_VALUES:,} values. Use fewer functions or rows."
             )
-        made = new_matrix(len(x), len(self.names))
-        mask = np.broadcast_to(mask, len(x))
-        for rows in chunks(len(x), len(self.names) // 32 + 2):
-            given, first = by_name(x[rows], self.inputs, kinds), 0
-            for term in self.terms:
-                block = made[rows, first : (first := first + term.size)]
-                _fill(block, term, given, mask[rows], rows.start)
-        return made
+        given, first = by_name(x, self.inputs, kinds), 0
+        made = Coded((len(x), len(self.names)), [], [], [])
+        for term in self.terms:
+            _add_term(made, first, term, given, mask)
+            first += term.size
+        if not self.names:
+            return np.empty(made.shape)
+        found: Any = made if made.groups else Columns(made.dense)
+        is_tiny = 8 * len(x) * len(self.names) <= COPIED_BYTES and not is_sparse(found)
+        return np.asarray(found) if is_tiny else cast(Array, found)
 
 
-def _fill(block: Array, term: Term, given: Mapping[str, Column], mask: Any, first_row: int) -> None:
-    factors = []
-    for expression, coding in term.factors:
-        values = arguments = expression(given, mask, first_row)
+def _basis_columns(term: Term) -> int:
+    bases = [one for _, one in term.factors if not isinstance(one, Dummies | None)]
+    return prod(map(_core.coding_size, bases)) if bases else 0
+
+
+def _add_term(made: Coded, first: int, term: Term, given: ColumnsByName, mask: Any) -> None:
+    factors, numeric, columns, stride = [], [], [first], 1
+    for value, coding in term.factors:
+        if isinstance(coding, Dummies):
+            codes, count = _codes(value, coding, given, mask), len(coding.levels)
+            factors.append((codes, count, coding.baseline, stride))
+            stride *= count - (coding.baseline is not None)
+        else:
+            size = _core.coding_size(coding)
+            numeric.append(Factor(value, coding))
+            columns = [column + k * stride for k in range(size) for column in columns]
+            stride *= size
+    if not stride:
+        return
+    if not numeric:
+        made.groups.append(Indicators(first, factors, None))
+        return
+    products = _products(numeric, (len(made), len(columns)), given, mask, term.name)
+    for column, parts in zip(columns, products, strict=True):
+        if factors:
+            whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            made.groups.append(Indicators(column, factors, whole))
+        else:
+            made.dense.append(parts)
+            made.dense_at.append(column)
+
+
+def _codes(value: Expression, coding: Dummies, given: ColumnsByName, mask: Any) -> Codes:
+    if value.tree.column is not None:
+        (codes, *_), kind = given.stored(value.tree.column)
+        if codes.dtype == np.int32 and coding.levels == kind.levels:
+            return np.ascontiguousarray(codes)
+    values = value(given, mask)
+    codes = coding.codes(values)
+    if (row := first_true((codes < 0) & mask)) is not None:
+        raise coding.refusal(values[row], f"{value.text}, row {row}")
+    return codes
+
+
+def _products(
+    factors: list[Factor], shape: tuple[int, int], given: ColumnsByName, mask: Any, name: str
+) -> list[Chunks]:
+    """The columns that some factors without levels make together."""
+    if len(factors) == 1 and factors[0].coding is None:
+        value = factors[0].value
+        return [given.stored(value.tree.column)[0] if value.tree.column else [value(given, mask)]]
+    each = []
+    for value, coding in factors:
+        values = arguments = value(given, mask)
         if coding is not None:
             arguments = coding.arguments(values)
-            if (index := first_true(np.isnan(arguments) & mask)) is not None:
-                raise coding.refusal(values[index], f"{expression.text}, row {first_row + index}")
-        factors.append((coding, arguments))
-    if (index := first_true(_core.fill_term(block, factors) & mask)) is not None:
-        raise InputError(f"Row {first_row + index} is so far out that {term.name!r} overflows.")
+            if (row := first_true(np.isnan(arguments) & mask)) is not None:
+                raise coding.refusal(values[row], f"{value.text}, row {row}")
+        each.append((coding, arguments))
+    made, mask = new_matrix(*shape), np.broadcast_to(mask, shape[0])
+    for rows in chunks(shape[0], shape[1] // 32 + 2):
+        faulty = _core.fill_term(made[rows], [(coding, x[rows]) for coding, x in each])
+        if (row := first_true(faulty & mask[rows])) is not None:
+            raise InputError(f"Row {rows.start + row} is so far out that {name!r} overflows.")
+    return [[column] for column in made.T]

@@ -14,6 +14,7 @@ import numpy as np
 from credibly.errors import InputError
 from credibly.formula.syntax import ELEMENTWISE, LEARNT, OPERATORS, Tree, tree_of
 from credibly.numeric import Array
+from credibly.tables.designs import Chunks, chunks_of
 from credibly.tables.faults import first_true
 from credibly.tables.kinds import DATES, INSTANTS, LABELS, Kind, as_days, unseen
 from credibly.tables.text import label_text
@@ -24,8 +25,25 @@ class Column(NamedTuple):
     kind: Kind
 
 
-def by_name(x: Array, names: Sequence[str], kinds: Sequence[Kind]) -> dict[str, Column]:
-    return dict(zip(names, map(Column, np.asarray(x, dtype=np.float64).T, kinds), strict=True))
+class ColumnsByName(dict[str, Column]):
+    """Each is converted to float64 when it is first asked for."""
+
+    def __init__(self, x: Array, names: Sequence[str], kinds: Sequence[Any]) -> None:
+        self._x, self._kinds = x, kinds
+        self._places = dict(zip(names, range(x.shape[1]), strict=True))
+
+    def __missing__(self, name: str) -> Column:
+        place = self._places[name]
+        self[name] = Column(np.asarray(self._x[:, place], dtype=np.float64), self._kinds[place])
+        return self[name]
+
+    def stored(self, name: str) -> tuple[Chunks, Kind]:
+        """A column as it lies."""
+        return chunks_of(self._x, self._places[name]), self._kinds[self._places[name]]
+
+
+def by_name(x: Array, names: Sequence[str], kinds: Sequence[Any]) -> ColumnsByName:
+    return ColumnsByName(x, names, kinds)
 
 
 @dataclass(frozen=True)
@@ -53,7 +71,7 @@ class Expression:
         waiting = self.tree.transforms[len(self.moments) :]
         return ast.unparse(waiting[0].func) if waiting else None
 
-    def __call__(self, columns: Mapping[str, Column], mask: Any, first_row: int = 0) -> Array:
+    def __call__(self, columns: Mapping[str, Column], mask: Any) -> Array:
         """Its values or, while it has an unlearnt transform, those of that one's argument.
 
         A row that does not count is NaN if some step has no value there.
@@ -70,7 +88,7 @@ class Expression:
         if (index := first_true(~np.isfinite(values) & mask)) is not None:
             shown = (f"{name!r} is {columns[name].values[index]:g}" for name in self.tree.names[:5])
             raise InputError(
-                f"{self.text} has no finite value in row {first_row + index}, where "
+                f"{self.text} has no finite value in row {index}, where "
                 f"{', '.join(shown)}. Change the expression, or leave the row out."
             )
         return values

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -149,6 +150,19 @@ class Formula:
     ) -> list[list[list[tuple[Tree, bool]]]]:
         """For each term, the products that span it without repeating earlier terms. Each factor
         comes with whether it leaves out its baseline."""
+        key = frozenset(categorical), intercept
+        if key not in self._codings:
+            self._codings[key] = self._found_codings(*key)
+        return self._codings[key]
+
+    @cached_property
+    def _codings(self) -> dict[Any, list[list[list[tuple[Tree, bool]]]]]:
+        """Kept for the other segments of a call."""
+        return {}
+
+    def _found_codings(
+        self, categorical: Collection[Tree], intercept: bool
+    ) -> list[list[list[tuple[Tree, bool]]]]:
         import pandas as pd
 
         keys = {one: f"f{index}" for index, one in enumerate(self.factors)}

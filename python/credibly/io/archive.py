@@ -24,7 +24,7 @@ from credibly.io.format_1 import upgraded
 
 VERSION = 2
 DOCUMENT = "credibly.json"
-DTYPES = ("<f8", "<f4", "<i8", "|b1")
+DTYPES = ("<f8", "<f4", "<i8", "<i4", "|b1")
 
 
 def save(result: Any, summary: str, path: str | os.PathLike[str]) -> None:

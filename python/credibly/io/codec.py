@@ -18,7 +18,7 @@ from credibly.formula.expression import Derived, Expression
 from credibly.io.records import RECORDS
 from credibly.model.prior import FrozenMapping
 from credibly.numeric import Array
-from credibly.tables.arrays import Columns
+from credibly.tables.designs import Coded, Columns, Sparse
 
 # What each type that is not a record makes of its "value".
 _READERS: dict[str, Callable[[Any], Any]] = {
@@ -28,6 +28,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "date": date.fromisoformat,
     "duration": lambda parts: timedelta(*parts),
     "decimal": Decimal,
+    "sparse": lambda parts: _sparse(*parts),
 }
 
 
@@ -49,6 +50,8 @@ class Encoder:
         return self._done[id(value)][1]
 
     def _compound(self, value: Any) -> Any:
+        if isinstance(value, Coded):
+            value = Sparse.of_rows(value, np.arange(len(value)))
         if isinstance(value, Schema):
             value = _with_savable_classes(value)
         if (name := self._names.get(type(value))) is not None:
@@ -67,6 +70,14 @@ class Encoder:
                 # The order in memory decides the last bits of products.
                 self.arrays[name] = array if array.flags.forc else array.copy(order="K")
                 return "array", name
+            case Sparse():
+                return "sparse", (
+                    value.shape,
+                    value.by_rows,
+                    value.data,
+                    value.indices,
+                    value.indptr,
+                )
             case FrozenMapping():
                 return "mapping", tuple(value.items())
             case date():
@@ -78,6 +89,12 @@ class Encoder:
         raise InputError(
             f"{value!r:.80} cannot be saved, because the format has no {type(value).__name__}."
         )
+
+
+def _sparse(*parts: Any) -> Sparse:
+    if not (found := Sparse(*parts)).is_canonical("Its X"):
+        raise InputError("The indices of its sparse X are out of order.")
+    return found
 
 
 def _with_savable_classes(schema: Schema) -> Schema:
@@ -125,7 +142,7 @@ def _conforms(value: Any, hint: Any) -> bool:
     if origin in (tuple, list):
         return isinstance(value, tuple | list) and all(_conforms(item, parts[0]) for item in value)
     if origin is get_origin(Array):
-        return isinstance(value, np.ndarray)
+        return isinstance(value, np.ndarray | Sparse)
     if origin is Literal:
         return isinstance(value, str) and value in parts
     if hint is float:

@@ -81,7 +81,7 @@ def _by_cells(terms: list[Any], rows: Rows) -> Rows:
     cells = np.zeros((len(terms), len(rows)))
     for own, term in zip(cells, terms, strict=True):
         for value, coding in term.factors:
-            own[:] = own * len(coding.levels) + coding.arguments(value(given, rows.mask))
+            own[:] = own * len(coding.levels) + coding.codes(value(given, rows.mask))
     return replace(rows, cluster=cells.T, groups=None)
 
 

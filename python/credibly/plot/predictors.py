@@ -83,8 +83,8 @@ def read_values(schema: Schema, values: Mapping[str, Any], argument: str) -> Arr
     table = frame.table(list(values), kinds)
     check_finite(table.values, argument, table.names)
     if table.kinds is not None:
-        recode(table.values, list(values), table.kinds, kinds, True, argument)
-    return table.values
+        return np.asarray(recode(table.values, list(values), table.kinds, kinds, True, argument))
+    return np.asarray(table.values)
 
 
 def varied(held: Array, column: int, values: Array) -> Array:

@@ -237,8 +237,9 @@ def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
         x = rows.as_given[:, column][picked]
         y = rows.y[picked] / (1.0 if rows.trials is None else rows.trials[picked])
         if family.is_additive:
-            moves = rows.x[picked] - result.model.schema.expand(varied(held, column, x))
-            y = y - moves @ result.predictor.coefficients[1:, 0]
+            along = result.model.schema.expand(varied(held, column, x))
+            y = y - result.predictor.linear(NewRows(rows.x[picked]))
+            y += result.predictor.linear(NewRows(along))
             y -= 0.0 if rows.offset is None else rows.offset[picked]
         elif family.is_multiplicative and rows.offset is not None:
             y = y / np.exp(rows.offset[picked])

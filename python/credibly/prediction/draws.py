@@ -72,7 +72,7 @@ class Draws:
             weights = np.where(unknown, 1.0, noise) ** -2
         # The caller's arrays may change before the distribution is used.
         offset, trials = (None if one is None else one.copy() for one in (rows.offset, rows.trials))
-        return mixed(self.at(NewRows(np.array(rows.x), offset, weights, trials)), observed, unknown)
+        return mixed(self.at(NewRows(rows.x.copy(), offset, weights, trials)), observed, unknown)
 
     def means(self, rows: NewRows) -> Array:
         """The mean responses, as draws by rows."""

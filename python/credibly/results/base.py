@@ -16,6 +16,7 @@ from credibly.data.rows import NewRows
 from credibly.data.schema import Schema
 from credibly.distributions.base import Distribution
 from credibly.errors import InputError, UndefinedError, counted
+from credibly.execution import ReadingWith
 from credibly.formula.basis import Recurrence
 from credibly.io.archive import save
 from credibly.model.model import Model
@@ -169,7 +170,7 @@ class Result(ABC):
         """
         if is_dask(X):
             return self._lazily("design", X=X)
-        return np.array(read_new_rows(self._schema, X).x, dtype=np.float64)
+        return np.array(self._read(X).x, dtype=np.float64)
 
     @property
     def polynomial(self) -> np.polynomial.Polynomial:
@@ -223,7 +224,7 @@ class Result(ABC):
             return self._lazily("predict", X=X, offset=offset, trials=trials)
         side = {} if trials is None else self.model.family.support.trial_argument(trials)
         is_linear = not self.predictor.averages_draws
-        rows = read_new_rows(self._schema, X, is_linear, offset=offset, **side)
+        rows = self._read(X, is_linear, offset=offset, **side)
         return self.predictor.predicted(rows)
 
     def predict_linear(self, X: Table, *, offset: Column | None = None) -> Array:
@@ -250,7 +251,7 @@ class Result(ABC):
         """
         if is_dask(X):
             return self._lazily("predict_linear", X=X, offset=offset)
-        rows = read_new_rows(self._schema, X, True, offset=offset)
+        rows = self._read(X, True, offset=offset)
         return self.predictor.where_fixed(rows.x, self.predictor.checked_linear(rows), np.asarray)
 
     def predict_class(
@@ -358,6 +359,10 @@ class Result(ABC):
 
         return cast(Array, lazily(self, method, arguments))
 
+    def _read(self, X: Any, linear: bool = False, **side: Any) -> NewRows:
+        with ReadingWith(self.model.execution):
+            return read_new_rows(self._schema, X, linear, **side)
+
     def _new_rows(
         self, X: Any, noise: bool, offset: Any, weights: Any, trials: Any
     ) -> tuple[NewRows, Array]:
@@ -368,7 +373,7 @@ class Result(ABC):
         family.need_precisions(weights)
         if flag("noise", noise) and family.has_precisions:
             side["weights"] = weights
-        rows = read_new_rows(self._schema, X, offset=offset, **side)
+        rows = self._read(X, offset=offset, **side)
         if noise and self._schema.has_trials and rows.trials is None:
             raise InputError("A new count of successes needs its number of trials. Pass trials=.")
         if "weights" in side and rows.weights is None and self._schema.weighted:

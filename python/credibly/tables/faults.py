@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly import _core
 from credibly.errors import InputError
+from credibly.execution import reading
 from credibly.numeric import Array, chunks
 
 
@@ -21,22 +23,18 @@ def check_finite(
     advice: str = "",
 ) -> None:
     """Raise for the first NaN or infinity in the rows that count. `advice` is for a NaN."""
-    for rows in chunks(len(values), values[:1].size):
-        if (finite := np.isfinite(values[rows])).all():
-            continue
-        bad = ~finite
-        if mask is not None:
-            bad[~mask[rows]] = False
-        if not bad.any():
-            continue
-        index = tuple(np.argwhere(bad)[0])
-        where = label
-        if values.ndim == 2:
-            where += f", column {index[1] if names is None else repr(names[index[1]])}"
-        where += f", row {rows.start + index[0]}"
-        if np.isnan(values[rows][index]):
-            raise InputError(f"Missing value (NaN or masked) in {where}. Fill it in{advice}.")
-        raise InputError(f"Infinite value in {where}. Correct it, or leave the row out.")
+    bad = _core.faulty_rows(values, True, reading())
+    if (row := first_true(bad if mask is None else bad & mask)) is None:
+        return
+    cells = np.ravel(values[row : row + 1])
+    column, where = int(np.isfinite(cells).argmin()), label
+    if values.ndim == 2:
+        where += f", column {column if names is None else repr(names[column])}"
+    if np.isnan(cells[column]) or cells.dtype == np.int32:
+        raise InputError(
+            f"Missing value (NaN or masked) in {where}, row {row}. Fill it in{advice}."
+        )
+    raise InputError(f"Infinite value in {where}, row {row}. Correct it, or leave the row out.")
 
 
 def check_weights(weights: Array, advice: str = "") -> None:
@@ -68,8 +66,4 @@ def check_counts(
 
 def missing_rows(values: Array) -> NDArray[np.bool_]:
     """Which rows hold a NaN."""
-    missing = np.empty(len(values), dtype=bool)
-    for rows in chunks(len(values), values[:1].size):
-        absent = np.isnan(values[rows])
-        missing[rows] = absent if values.ndim == 1 else absent.any(axis=1)
-    return missing
+    return _core.faulty_rows(values, False, reading())

@@ -1,21 +1,26 @@
 """Labels of any type as group numbers."""
 
 from dataclasses import replace
-from typing import Any
+from itertools import compress
+from typing import Any, cast
 
 import numpy as np
 
+from credibly import _core
 from credibly.errors import InputError
+from credibly.execution import reading
+from credibly.numeric import Array
+from credibly.tables.encoding import encode
 from credibly.tables.kinds import Labels
-from credibly.tables.series import as_series, declared, encode
+from credibly.tables.series import as_series, declared
 from credibly.tables.table import Table, as_frame, read_vector
-from credibly.tables.text import check_spelling, python_label
+from credibly.tables.text import are_distinct, check_spelling, python_label
 
 BOOLEANS = (False, True)
 
 
 def read_groups(value: Any, label: str, numbers: bool = False) -> Table:
-    """Each row's group as a number, or NaN where its label is missing. Its kind has the labels.
+    """Each row's group as a code, which is negative for a missing label. Its kind has the labels.
 
     With `numbers`, a series of those is left as it is.
     """
@@ -25,11 +30,15 @@ def read_groups(value: Any, label: str, numbers: bool = False) -> Table:
     if numbers and series is not None and series.dtype.is_numeric():
         return read_vector(value, label)
     (codes, labels), categories = encode(value, series, label), declared(value, series)
+    if categories and not (used := _core.count_levels(codes, len(labels), None, None)[0] > 0).all():
+        codes = _core.recode(codes, np.cumsum(used) - 1, reading())
+        labels = list(compress(labels, used))
     found = replace(categories or Labels(()), labels=labels)
-    if series is not None and not found.marked and all(isinstance(one, str) for one in labels):
+    is_text = series is not None and not found.marked and set(map(type, labels)) <= {str, np.str_}
+    if is_text and not are_distinct(labels):
         first_rows = found.count(codes).first_rows
         check_spelling(list(first_rows), list(first_rows.values()), label)
-    return Table.of_series(codes, series, (found,))
+    return Table.of_series(cast(Array, codes), series, (found,))
 
 
 def read_labels(value: Any, label: str) -> tuple[Table, tuple[Any, ...] | None]:
@@ -46,9 +55,8 @@ def read_labels(value: Any, label: str) -> tuple[Table, tuple[Any, ...] | None]:
         # Rows that hold one class can then be read against the other.
         labels += [one for one in map(python_label, found.order) if one not in labels]
     ordered = tuple(sorted_labels(labels, found.order if found.ordered else (), label))
-    ranks, codes = {one: rank for rank, one in enumerate(ordered)}, table.values
-    present = ~np.isnan(codes)
-    codes[present] = np.array([ranks[one] for one in labels])[codes[present].astype(np.intp)]
+    ranks = {one: rank for rank, one in enumerate(ordered)}
+    codes = np.array([*(ranks[one] for one in labels), np.nan])[table.values.view(np.int32)]
     return Table(codes, table.names, table.row_labels, (replace(found, labels=ordered),)), ordered
 
 

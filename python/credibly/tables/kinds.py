@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly import _core
 from credibly.errors import InputError
+from credibly.execution import reading
 from credibly.numeric import Array
 from credibly.tables.arrays import TOLERABLE_ROUNDING
+from credibly.tables.designs import Codes, Columns, chunks_of
 from credibly.tables.faults import first_true
 from credibly.tables.text import check_categories, folded, label_text, misread, positions_by_text
 
@@ -42,12 +45,11 @@ class Labels:
     """Whether that order matters. An unordered type often lists them as they first appeared."""
 
     def count(
-        self, codes: Array, mask: Any = True, frequencies: Array | None = None
+        self, codes: Any, mask: Any = True, frequencies: Array | None = None
     ) -> "LevelCounts":
-        rows = np.flatnonzero(mask & ~np.isnan(codes))[::-1]
-        present, firsts = codes[rows].astype(np.intp), np.zeros(len(self.labels), dtype=np.intp)
-        firsts[present] = rows
-        tally = np.bincount(present, None if frequencies is None else frequencies[rows])
+        """`codes` are integers, or floats with NaN for a missing label."""
+        mask = None if mask is True else mask
+        tally, firsts = _core.count_levels(codes, len(self.labels), mask, frequencies)
         found = np.flatnonzero(tally)
         found = found[np.argsort(firsts[found])]
         labels = [self.labels[code] for code in found.tolist()]
@@ -58,14 +60,16 @@ class Labels:
             self.marked,
         )
 
-    def as_levels(self, codes: Array, levels: tuple[str, ...], mask: Any, place: str) -> Array:
-        """Each row's position among `levels`. NaN where it has none, in a row that may."""
+    def as_levels(self, codes: Any, levels: tuple[str, ...], mask: Any, place: str) -> Codes:
+        """Each row's position among `levels`. It is missing if there is none, in a row that may."""
         positions = positions_by_text(levels)
-        table = [positions.get(label_text(label), np.nan) for label in self.labels]
-        recoded = np.array([*table, np.nan])[np.nan_to_num(codes, nan=-1).astype(np.intp)]
-        if (row := first_true(np.isnan(recoded) & ~np.isnan(codes) & mask)) is not None:
+        table = [positions.get(label_text(label), -1) for label in self.labels]
+        if codes.dtype == np.int32 and table == list(range(len(table))):
+            return np.asarray(codes)
+        recoded = _core.recode(codes, table, reading())
+        if -1 in table and (row := first_true((recoded < 0) & (codes >= 0) & mask)) is not None:
             raise unseen(label_text(self.labels[int(codes[row])]), levels, f"{place}, row {row}")
-        return np.asarray(recoded)
+        return recoded
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +122,8 @@ def check_level_count(count: int, place: str) -> None:
     if count > MAX_LEVELS:
         raise InputError(
             f"{place} has {count:,} levels, and the limit is {MAX_LEVELS:,}. "
-            "Merge the rare ones, or leave the column out."
+            "For a fixed effect of each, pass the column to fit() as absorb= instead. Otherwise "
+            "merge the rare levels, or leave the column out."
         )
 
 
@@ -158,14 +163,18 @@ def recode(
     kinds: Sequence[Kind],
     mask: Any,
     label: str,
-) -> None:
-    """Overwrite the codes of labels in `values` with their positions among the model's levels."""
+) -> Array:
+    """`values`, with the codes of labels as their positions among the model's levels."""
+    if tuple(found) == tuple(kinds):
+        return values
+    columns = [chunks_of(values, index) for index in range(len(names))]
     for index, (name, one, kind) in enumerate(zip(names, found, kinds, strict=True)):
         place = f"{label}, column {name!r}"
         if isinstance(one, Labels) and kind.name == LABELS:
-            values[:, index] = one.as_levels(values[:, index], kind.levels, mask, place)
+            columns[index] = [one.as_levels(columns[index][0], kind.levels, mask, place)]
         elif one != kind:
             conform(np.where(mask, values[:, index], np.nan), one, kind, place)
+    return cast(Array, Columns(columns))
 
 
 def check_span(kind: Kind, low: float, high: float, place: str) -> None:

@@ -13,6 +13,7 @@ from credibly.errors import InputError
 from credibly.numeric import Array
 from credibly.tables.arrays import READABLE, is_large, real_array
 from credibly.tables.arrow import readable
+from credibly.tables.encoding import encode, is_missing, unmasked
 from credibly.tables.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, Labels, as_days
 
 PLAIN_TYPES = (np.ndarray, list, tuple, float, int)
@@ -40,7 +41,11 @@ def chunks_in_place(native: Any) -> list[NDArray[Any]] | None:
     It asks the libraries directly, because wrapping each column costs more than a small fit.
     """
     library = type(native).__module__.partition(".")[0]
-    if library == "pandas":
+    if type(native) is np.ndarray:
+        if native.ndim != 1 or native.dtype not in (*READABLE, np.int64, bool):
+            return None
+        chunks = [native]
+    elif library == "pandas":
         if not (isinstance(native.dtype, np.dtype) and native.dtype in (*READABLE, np.int64, bool)):
             return None
         chunks = [native.values]
@@ -86,49 +91,8 @@ def declared(value: Any, series: Any) -> Labels | None:
     return Labels((), list(order), True, bool(ordered))
 
 
-def is_missing(label: object) -> bool:
-    # NaN does not equal itself, and pandas's NA will not say whether it does.
-    same = label == label
-    return label is None or not isinstance(same, bool | np.bool_) or not same
-
-
-def encode(value: Any, series: Any, label: str) -> tuple[Array, list[Any]]:
-    """Each row's position among the distinct labels, or NaN where it has none, and those."""
-    if series is not None:
-        absent = series.is_null().to_numpy()
-        present = series.drop_nulls()
-        items = present.to_numpy() if series.dtype.is_numeric() else present.to_list()
-    else:
-        absent, items = _unmasked(value, label)
-    codes = np.full(len(absent), np.nan)
-    if isinstance(items, np.ndarray) and items.dtype.kind != "O":
-        distinct, positions = np.unique(items, return_inverse=True)
-        codes[~absent] = np.where(items != items, np.nan, positions)
-        distinct = distinct[distinct == distinct]
-        return codes, list(distinct) if items.dtype.kind == "M" else distinct.tolist()
-    try:
-        table = dict.fromkeys(items, np.nan)
-    except TypeError as error:
-        raise InputError(f"{label} needs one label a row, but holds lists.") from error
-    labels = [one for one in table if type(one) is str or not is_missing(one)]
-    table.update(zip(labels, range(len(labels)), strict=True))
-    codes[~absent] = np.fromiter(map(table.__getitem__, items), np.float64, len(items))
-    return codes, labels
-
-
-def _unmasked(value: Any, label: str) -> tuple[NDArray[np.bool_], NDArray[Any]]:
-    """Which entries of a vector are masked, and the others."""
-    masked: Any = np.ma.asarray(value, dtype=object if isinstance(value, list | tuple) else None)
-    if masked.ndim == 2 and masked.shape[1] == 1:
-        masked = masked[:, 0]
-    if masked.ndim != 1:
-        raise InputError(f"{label} needs one value a row, but its shape is {masked.shape}.")
-    absent = np.ma.getmaskarray(masked)
-    return absent, masked.data[~absent]
-
-
-def read_column(value: Any, label: str, marked: bool = False) -> tuple[Array, Kind | Labels]:
-    """If `marked`, it holds labels whatever its type."""
+def read_column(value: Any, label: str, marked: bool = False) -> tuple[Any, Kind | Labels]:
+    """If `marked`, it holds labels whatever its type. Labels come as their codes."""
     series = as_series(value)
     categories = declared(value, series)
     if not marked and categories is None:
@@ -148,7 +112,7 @@ def _present(value: Any, series: Any, label: str) -> tuple[Any, NDArray[Any] | N
     """The missing rows, the other values unless they are text, and if they had a time zone."""
     zoned = False
     if series is None:
-        absent, present = _unmasked(value, label)
+        absent, present = unmasked(value, label)
     else:
         import narwhals as nw
 

@@ -10,10 +10,12 @@ import numpy as np
 
 from credibly.errors import InputError, counted, listed
 from credibly.numeric import Array
-from credibly.tables.arrays import COPIED_BYTES, READABLE, Columns, real_array
+from credibly.tables.arrays import COPIED_BYTES, READABLE, real_array
 from credibly.tables.arrow import readable
+from credibly.tables.designs import Columns, Sparse
+from credibly.tables.encoding import is_missing
 from credibly.tables.kinds import LABELS, NUMBERS, Kind, Labels, conform
-from credibly.tables.series import as_series, chunks_in_place, is_missing, read_column, series_names
+from credibly.tables.series import as_series, chunks_in_place, read_column, series_names
 from credibly.tables.text import folded
 
 
@@ -22,7 +24,7 @@ class Table(NamedTuple):
     names: tuple[str, ...] | None = None
     row_labels: Any = None
     kinds: tuple[Kind | Labels, ...] | None = None
-    """None if all the columns are numbers. Otherwise `values` is an array of our own."""
+    """None if all the columns are numbers."""
 
     @classmethod
     def of_series(cls, values: Array, series: Any, kinds: tuple[Labels] | None = None) -> "Table":
@@ -141,20 +143,20 @@ class Frame:
         for index, name in enumerate(names):
             label, column, parts = f"{self.label}, column {name!r}", self.column(name), None
             kind: Kind | Labels = NUMBERS
-            if self._frame is not None and name not in marked:
+            if name not in marked:
                 parts = chunks_in_place(column)
             if parts is None:
                 values, kind = read_column(column, label, name in marked)
                 parts = [values]
             if kinds is not None and name not in marked and kind != kinds[index]:
-                conform(np.concatenate(parts), kind, kinds[index], label)
+                conform(Columns([parts])[:, 0], kind, kinds[index], label)
                 kind = kinds[index]
             chunks.append(parts)
             found.append(kind)
         numeric = all(kind == NUMBERS for kind in found)
         # `Columns` has all of an array's methods that the rows of a regression need.
         values = cast(Array, Columns(chunks)) if names else np.empty((self._length, 0))
-        values = values.copy() if small or not numeric else values
+        values = values.copy() if small else values
         return Table(values, names, self.row_labels, None if numeric else tuple(found))
 
     def _block(self, keys: list[Any], small: bool) -> Array | None:
@@ -206,6 +208,7 @@ def _numbers(series: Any, label: str) -> Array:
     if chunks is not None:
         return real_array(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), label)
     values, found = read_column(series.to_native(), label)
+    values = Columns([[values]]).column(0) if isinstance(found, Labels) else values
     conform(values, found, NUMBERS, label)
     return values
 
@@ -223,6 +226,8 @@ def read_vector(value: Any, label: str) -> Table:
 
 def read_matrix(value: Any, label: str) -> Table:
     """Rows by columns. A vector is one column."""
+    if type(value) is not np.ndarray and hasattr(value, "tocsr"):
+        return Table(cast(Array, Sparse.read(value, label)))
     table = read_table(value, label)
     if (axes := table.values.ndim) > 2:
         raise InputError(f"{label} must be rows by columns, but its shape is {table.values.shape}.")

@@ -72,6 +72,19 @@ def folded(text: str) -> str:
     return " ".join(plain.split())
 
 
+def are_distinct(labels: Sequence[str]) -> bool:
+    """Whether they pass `check_spelling`. Plain ones are folded all at once, which is quicker."""
+    text = "|".join(["", *labels, ""])
+    is_plain = text.isascii() and text.isprintable() and text.count("|") == len(labels) + 1
+    if not is_plain or "  " in text.replace("|", " "):
+        plain = set(map(folded, labels))
+    elif text.islower():
+        return MISSING_MARKS.isdisjoint(labels)
+    else:
+        plain = set(text[1:-1].lower().split("|"))
+    return len(plain) == len(labels) and MISSING_MARKS.isdisjoint(plain)
+
+
 def check_spelling(
     labels: Sequence[str], rows: Sequence[object], place: str, levels: Sequence[str] = ()
 ) -> None:

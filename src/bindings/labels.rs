@@ -1,0 +1,103 @@
+//! Labels as `int32` codes, in which a missing one is negative.
+
+use numpy::prelude::*;
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::arrays::{Array, PredictorArrays, Vector, optional_column};
+use super::run::run;
+use crate::data::Predictors;
+use crate::error::Result;
+use crate::labels::{self, MISSING, Text};
+use crate::runtime::Job;
+
+type CodeArray<'py> = Bound<'py, PyArray1<i32>>;
+
+/// A new array, which `write` fills without the GIL, and what that returns.
+fn codes_of<'py, T: Send>(
+    rows: usize,
+    row_cost: usize,
+    execution: &Bound<'py, PyAny>,
+    write: impl FnOnce(&mut [i32], &Job) -> Result<T> + Send,
+) -> PyResult<(CodeArray<'py>, T)> {
+    let output = PyArray1::zeros(execution.py(), rows, false);
+    let mut writable = output.readwrite();
+    let codes = writable.as_slice_mut()?;
+    let found = run(execution, rows * row_cost, |job| write(codes, job))?;
+    Ok((output, found))
+}
+
+fn one_column<'a>(x: &'a PredictorArrays<'_>) -> PyResult<Predictors<'a>> {
+    Some(x.view()?).filter(|x| x.columns() == 1).ok_or(PyValueError::new_err("expected one column"))
+}
+
+/// See [`labels::number_integers`].
+#[pyfunction]
+pub fn number_integers<'py>(
+    values: PyReadonlyArray1<'py, i64>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<(CodeArray<'py>, Bound<'py, PyArray1<i64>>)> {
+    let values = values.as_slice()?;
+    let number = |codes: &mut [i32], job: &Job| labels::number_integers(values, codes, job);
+    let (codes, distinct) = codes_of(values.len(), 8, &execution, number)?;
+    Ok((codes, distinct.into_pyarray(execution.py())))
+}
+
+/// See [`labels::number`]. Each row's bytes lie in `buffer` between two of the `bounds`.
+#[pyfunction]
+pub fn number_texts<'py>(
+    buffer: PyReadonlyArray1<'py, u8>,
+    bounds: PyReadonlyArray1<'py, i64>,
+    absent: Option<PyReadonlyArray1<'py, bool>>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<(CodeArray<'py>, Bound<'py, PyArray1<isize>>)> {
+    let (buffer, bounds) = (buffer.as_slice()?, bounds.as_slice()?);
+    let absent = absent.as_ref().map(|absent| absent.as_slice()).transpose()?;
+    let key = |row: usize| {
+        let range = bounds[row] as usize..bounds[row + 1] as usize;
+        absent.is_none_or(|absent| !absent[row]).then(|| Text::within(buffer, range))
+    };
+    let number = |codes: &mut [i32], job: &Job| labels::number(key, codes, job);
+    let (codes, firsts) = codes_of(bounds.len().saturating_sub(1), 16, &execution, number)?;
+    Ok((codes, PyArray1::from_iter(execution.py(), firsts.into_iter().map(|row| row as isize))))
+}
+
+/// See [`labels::count`].
+#[pyfunction]
+pub fn count_levels<'py>(
+    py: Python<'py>,
+    codes: PredictorArrays<'py>,
+    size: usize,
+    mask: Option<PyReadonlyArray1<'py, bool>>,
+    frequencies: Option<Array<'py>>,
+) -> PyResult<(Vector<'py>, Bound<'py, PyArray1<usize>>)> {
+    let codes = one_column(&codes)?;
+    let mask = mask.as_ref().map(|mask| mask.as_slice()).transpose()?;
+    let frequencies = optional_column(&codes, &frequencies)?;
+    let (tally, firsts) = py.detach(|| labels::count(codes, size, mask, frequencies));
+    Ok((tally.into_pyarray(py), firsts.into_pyarray(py)))
+}
+
+/// The entry of `table` for each code. A missing one stays so.
+#[pyfunction]
+pub fn recode<'py>(
+    codes: PredictorArrays<'py>,
+    table: Vec<i32>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<CodeArray<'py>> {
+    let x = one_column(&codes)?;
+    let entry = |code: f64| if code >= 0.0 { table[code as usize] } else { MISSING };
+    Ok(codes_of(x.rows(), 8, &execution, |codes, job| labels::map(x, entry, codes, job))?.0)
+}
+
+/// Each value's position among the `levels`.
+#[pyfunction]
+pub fn level_positions<'py>(
+    levels: Vec<f64>,
+    x: PredictorArrays<'py>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<CodeArray<'py>> {
+    let (x, position) = (one_column(&x)?, labels::position_among(&levels));
+    Ok(codes_of(x.rows(), 16, &execution, |codes, job| labels::map(x, position, codes, job))?.0)
+}
