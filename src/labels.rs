@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::data::{DesignBlock, Matrix, Predictors};
 use crate::error::Result;
@@ -23,9 +23,11 @@ pub fn number<K: Hash + Eq + Send>(
     let empty = |codes| (codes, FxHashMap::<K, i32>::default(), Vec::new());
     let mut parts: Vec<_> = codes.chunks_mut(length).map(empty).collect();
     job.each(&mut parts, |part, (codes, seen, firsts)| {
-        for (row, code) in (part * length..).zip(codes.iter_mut()) {
+        for rows in blocks(0..codes.len()) {
             job.check()?;
-            *code = key(row).map_or(MISSING, |key| position(key, row, seen, firsts));
+            for (row, code) in (part * length + rows.start..).zip(&mut codes[rows]) {
+                *code = key(row).map_or(MISSING, |key| position(key, row, seen, firsts));
+            }
         }
         Ok(())
     })?;
@@ -90,42 +92,63 @@ pub fn number_integers(values: &[i64], codes: &mut [i32], job: &Job) -> Result<V
     Ok(distinct)
 }
 
-/// Bytes with their first sixteen at hand, which is all that most labels have.
-#[derive(Eq)]
-pub struct Text<'a> {
-    head: u128,
-    bytes: &'a [u8],
-}
-
-impl<'a> Text<'a> {
-    #[inline(always)]
-    pub fn within(buffer: &'a [u8], range: Range<usize>) -> Self {
-        let (bytes, count) = (&buffer[range.clone()], range.len().min(16));
-        let head = buffer[range.start..]
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|k| bytes.get(k).copied().unwrap_or(0)));
-        let kept = u128::MAX.checked_shr(128 - 8 * count as u32).unwrap_or(0);
-        Self { head: u128::from_le_bytes(head) & kept, bytes }
+/// As [`number`]. A row's bytes lie in `buffer` between two of the `bounds`, unless it is `absent`.
+pub fn number_texts(
+    buffer: &[u8],
+    bounds: &[i64],
+    absent: Option<&[bool]>,
+    codes: &mut [i32],
+    job: &Job,
+) -> Result<Vec<usize>> {
+    let range = |row: usize| {
+        let is_present = absent.is_none_or(|absent| !absent[row]);
+        is_present.then(|| bounds[row] as usize..bounds[row + 1] as usize)
+    };
+    // The lengths are all below sixteen just if their bits are.
+    if bounds.iter().zip(&bounds[1..]).fold(0, |bits, (start, end)| bits | (end - start)) >= 16 {
+        return number(|row| range(row).map(|range| &buffer[range]), codes, job);
     }
+    // Short labels are held in the table itself, with their lengths, and compare in two steps.
+    let packed = |range: Range<usize>| {
+        let padded = || std::array::from_fn(|k| buffer.get(range.start + k).copied().unwrap_or(0));
+        let bytes = buffer[range.start..].first_chunk().copied().unwrap_or_else(padded);
+        let bits = u128::from_le_bytes(bytes) & ((1 << (8 * range.len())) - 1);
+        Packed([bits as u64, (bits >> 64) as u64 | (range.len() as u64) << 56])
+    };
+    number(|row| range(row).map(packed), codes, job)
 }
 
-impl PartialEq for Text<'_> {
-    #[inline(always)]
-    fn eq(&self, other: &Self) -> bool {
-        let (length, is_alike) = (self.bytes.len(), self.head == other.head);
-        is_alike && length == other.bytes.len() && (length <= 16 || self.bytes == other.bytes)
-    }
-}
+#[derive(PartialEq, Eq)]
+struct Packed([u64; 2]);
 
-impl Hash for Text<'_> {
+impl Hash for Packed {
+    /// The halves of a long product depend on every bit.
     #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write(&self.head.to_le_bytes());
-        if self.bytes.len() > 16 {
-            state.write(&self.bytes[16..]);
-        }
+        let [a, b] = [self.0[0] ^ 0x9e37_79b9_7f4a_7c15, self.0[1] ^ 0xbf58_476d_1ce4_e5b9];
+        let product = u128::from(a) * u128::from(b);
+        state.write_u64(product as u64 ^ (product >> 64) as u64);
     }
+}
+
+/// Whether the labels are printable ASCII with only single spaces within, and differ from each other
+/// and from all the `others` by more than case.
+pub fn are_plainly_distinct(labels: &[&str], others: &[&str]) -> bool {
+    let is_plain = |label: &&str| {
+        let mut before = b' ';
+        let suits = |byte: u8| {
+            let is_doubled = std::mem::replace(&mut before, byte) == b' ' && byte == b' ';
+            (b' '..=b'~').contains(&byte) && !is_doubled
+        };
+        label.bytes().all(suits) && !label.ends_with(' ')
+    };
+    let (all, mut end) = (labels.concat().to_ascii_lowercase(), 0);
+    let mut seen = FxHashSet::with_capacity_and_hasher(labels.len() + others.len(), FxBuildHasher);
+    seen.extend(others.iter().map(|other| other.as_bytes()));
+    labels.iter().all(|label| {
+        end += label.len();
+        is_plain(label) && seen.insert(&all.as_bytes()[end - label.len()..end])
+    })
 }
 
 /// For each of `size` labels, the sum of its rows' `frequencies`, and the first of those rows. Only
@@ -181,12 +204,23 @@ mod tests {
 
     #[test]
     fn texts_differ_by_any_byte_and_by_length() {
-        let texts = ["a", "a\0", "", "sixteen bytes ..and", "sixteen bytes ..but", "a", "", "b"];
-        let (buffer, mut codes) = (texts.concat(), [0; 8]);
-        let start = |row: usize| texts[..row].concat().len();
-        let key = |row| Some(Text::within(buffer.as_bytes(), start(row)..start(row + 1)));
-        assert_eq!(number(key, &mut codes, &Job::sequential()).unwrap(), [0, 1, 2, 3, 4, 7]);
-        assert_eq!(codes, [0, 1, 2, 3, 4, 0, 2, 5]);
+        for stem in ["fifteen bytes", "more than sixteen bytes"] {
+            let (and, but) = (&*format!("{stem} a"), &*format!("{stem} b"));
+            let (texts, mut codes) = (["a", "a\0", "", and, but, "a", "", "b"], [0; 8]);
+            let bounds: Vec<i64> = (0..=8).map(|row| texts[..row].concat().len() as i64).collect();
+            let job = &Job::sequential();
+            let firsts = number_texts(texts.concat().as_bytes(), &bounds, None, &mut codes, job);
+            assert_eq!(firsts.unwrap(), [0, 1, 2, 3, 4, 7]);
+            assert_eq!(codes, [0, 1, 2, 3, 4, 0, 2, 5]);
+        }
+    }
+
+    #[test]
+    fn plain_labels_differ_by_more_than_case_or_spaces() {
+        assert!(are_plainly_distinct(&["New York", "york"], &["na"]));
+        for odd in ["new york", "NA", "York ", " York", "N  Y", "Zürich", "a\tb"] {
+            assert!(!are_plainly_distinct(&["New York", odd], &["na"]));
+        }
     }
 
     #[test]

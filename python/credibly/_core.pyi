@@ -25,6 +25,7 @@ __all__ = [
     "Exact",
     "MAX_INVERTED_LEVELS",
     "MAX_R_HAT",
+    "MAX_SIDE",
     "MIN_ESS",
     "Model",
     "NARROW",
@@ -39,7 +40,9 @@ __all__ = [
     "absorbed_fit",
     "absorbed_variances",
     "accumulate",
+    "accumulate_wide",
     "apply_link",
+    "are_plainly_distinct",
     "ask_distribution",
     "ask_draws",
     "ask_mean",
@@ -95,6 +98,7 @@ __all__ = [
     "sandwich",
     "separated_cells",
     "shortest_intervals",
+    "solve_columns",
     "sort_by_segment",
     "tabulate",
     "thread_count",
@@ -103,6 +107,7 @@ __all__ = [
 ]
 __version__: str
 NARROW: int
+MAX_SIDE: int
 MAX_INVERTED_LEVELS: int
 PRIOR_WIDTH: float
 MIN_ESS: float
@@ -217,7 +222,12 @@ class Statistics:
     def residual_norm(self, coefficients: Array) -> float: ...
     def reordered(self, columns: list[int | None]) -> Statistics: ...
     def recounted(self, count: int, log_weight: float) -> Statistics: ...
-    def merge(self, other: Statistics) -> Statistics: ...
+    def merge(self, other: Statistics, execution: Execution | None = None) -> Statistics: ...
+    @property
+    def is_wide(self) -> bool: ...
+    @property
+    def is_sufficient(self) -> bool: ...
+    def span(self, intercept: bool, execution: Execution) -> tuple[int, bool]: ...
     def solve(self, columns: list[int], intercept: bool, execution: Execution) -> Solution: ...
     def aliasing(
         self, fit: Solution, columns: list[int], intercept: bool, origin: Array | None
@@ -282,7 +292,7 @@ class Exact:
     @staticmethod
     def of(
         statistics: Statistics,
-        fit: Solution,
+        fit: Solution | None,
         prior: Any,
         sigma: Any,
         mean_field: bool,
@@ -323,7 +333,7 @@ def sandwich(
     classical: float,
 ) -> tuple[Array, int | None, list[int]]: ...
 def influence(name: str, predictor: Predictor, rows: Rows, uniforms: Array | None) -> Array: ...
-def response_spread(sums: Statistics, intercept: bool) -> float: ...
+def response_spread(sums: Statistics, intercept: bool, precisions: bool = False) -> float: ...
 def least_freedom(rows: RowSet, execution: Execution) -> float | None: ...
 def default_normals(
     sums: Statistics,
@@ -333,7 +343,7 @@ def default_normals(
     bases: list[tuple[int, int, bool]],
     level: float | None,
     execution: Execution,
-) -> tuple[list[float], list[tuple[float, float] | None], bool]: ...
+) -> tuple[list[float], list[float], list[float], bool]: ...
 def cell_signs(
     rows: RowSet, sizes: list[int], has_trials: bool, execution: Execution
 ) -> list[list[float]]: ...
@@ -400,3 +410,10 @@ def compress_rows(
 def faulty_rows(x: Any, infinities: bool, execution: Execution) -> NDArray[np.bool_]: ...
 def absorbed_fit(problem: Any, kind: str | None, clusters: Any) -> dict[str, Any]: ...
 def absorbed_variances(problem: Any, x: Any, levels: Any) -> Array: ...
+def are_plainly_distinct(labels: list[Any], others: frozenset[str]) -> bool: ...
+def accumulate_wide(
+    rows: Rows, sufficient: bool, execution: Execution
+) -> tuple[Statistics, int]: ...
+def solve_columns(
+    rows: Rows, columns: list[int], intercept: bool, execution: Execution
+) -> Solution: ...

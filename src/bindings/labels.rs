@@ -4,12 +4,13 @@ use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::{PyFrozenSet, PyString};
 
 use super::arrays::{Array, PredictorArrays, Vector, optional_column};
 use super::run::run;
 use crate::data::Predictors;
 use crate::error::Result;
-use crate::labels::{self, MISSING, Text};
+use crate::labels::{self, MISSING};
 use crate::runtime::Job;
 
 type CodeArray<'py> = Bound<'py, PyArray1<i32>>;
@@ -44,7 +45,7 @@ pub fn number_integers<'py>(
     Ok((codes, distinct.into_pyarray(execution.py())))
 }
 
-/// See [`labels::number`]. Each row's bytes lie in `buffer` between two of the `bounds`.
+/// See [`labels::number_texts`].
 #[pyfunction]
 pub fn number_texts<'py>(
     buffer: PyReadonlyArray1<'py, u8>,
@@ -54,13 +55,20 @@ pub fn number_texts<'py>(
 ) -> PyResult<(CodeArray<'py>, Bound<'py, PyArray1<isize>>)> {
     let (buffer, bounds) = (buffer.as_slice()?, bounds.as_slice()?);
     let absent = absent.as_ref().map(|absent| absent.as_slice()).transpose()?;
-    let key = |row: usize| {
-        let range = bounds[row] as usize..bounds[row + 1] as usize;
-        absent.is_none_or(|absent| !absent[row]).then(|| Text::within(buffer, range))
-    };
-    let number = |codes: &mut [i32], job: &Job| labels::number(key, codes, job);
+    let number = |codes: &mut [i32], job: &Job| labels::number_texts(buffer, bounds, absent, codes, job);
     let (codes, firsts) = codes_of(bounds.len().saturating_sub(1), 16, &execution, number)?;
     Ok((codes, PyArray1::from_iter(execution.py(), firsts.into_iter().map(|row| row as isize))))
+}
+
+/// See [`labels::are_plainly_distinct`]. It is false unless they are all text.
+#[pyfunction]
+pub fn are_plainly_distinct(labels: Vec<Bound<'_, PyAny>>, others: Bound<'_, PyFrozenSet>) -> bool {
+    fn texts<'a>(objects: &'a [Bound<'_, PyAny>]) -> Option<Vec<&'a str>> {
+        objects.iter().map(|one| one.cast::<PyString>().ok()?.to_str().ok()).collect()
+    }
+    let others: Vec<_> = others.iter().collect();
+    let both = texts(&labels).zip(texts(&others));
+    both.is_some_and(|(labels, others)| labels::are_plainly_distinct(&labels, &others))
 }
 
 /// See [`labels::count`].

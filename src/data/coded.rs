@@ -28,7 +28,7 @@ impl Codes<'_> {
         let (is_missing, has_column) = (code >= self.levels, code != self.baseline);
         let position = code - u32::from(code > self.baseline);
         entry.column += if has_column && !is_missing { position * self.stride } else { 0 };
-        entry.value *= if is_missing { f64::NAN } else { f64::from(has_column) };
+        entry.value *= [0.0, 1.0, f64::NAN, f64::NAN][usize::from(has_column) + 2 * usize::from(is_missing)];
     }
 }
 
@@ -42,6 +42,17 @@ pub struct Indicators<'a> {
 }
 
 impl Indicators<'_> {
+    /// The entries of one factor alone, which is most of the work, by a loop with no other in it.
+    #[inline(always)]
+    fn main_effect(&self, rows: Range<usize>) -> Option<impl Iterator<Item = Entry>> {
+        let (&[factor], None, column) = (&self.factors[..], self.multiplier, self.first) else { return None };
+        Some(factor.codes[rows].iter().enumerate().map(move |(place, &code)| {
+            let mut entry = Entry { row: place as u32, column, value: 1.0 };
+            factor.apply(code, &mut entry);
+            entry
+        }))
+    }
+
     #[inline(always)]
     fn entry(&self, place: usize, row: usize) -> Entry {
         let value = self.multiplier.map_or(1.0, |values| values.get(row, 0));
@@ -121,19 +132,17 @@ impl<'a> Coded<'a> {
 
     /// Appends an entry for each row and group, by row. That of a baseline is zero.
     pub(super) fn read(&self, rows: Range<usize>, entries: &mut Vec<Entry>) {
-        let (first, count) = (entries.len(), self.groups.len());
-        entries.resize(first + count * rows.len(), Entry::default());
+        let first = entries.len();
+        let Some(leading) = self.groups.first() else { return };
+        if self.groups.len() == 1 && let Some(own) = leading.main_effect(rows.clone()) {
+            return entries.extend(own);
+        }
+        entries.resize(first + self.groups.len() * rows.len(), Entry::default());
         for (k, group) in self.groups.iter().enumerate() {
-            let own = entries[first..].chunks_exact_mut(count).map(|row| &mut row[k]).enumerate();
-            if let ([factor], None) = (&group.factors[..], group.multiplier) {
-                // A main effect is most of the work, and this loop has no other within it.
-                for ((place, entry), &code) in own.zip(&factor.codes[rows.clone()]) {
-                    let mut found = Entry { row: place as u32, column: group.first, value: 1.0 };
-                    factor.apply(code, &mut found);
-                    *entry = found;
-                }
-            } else {
-                own.for_each(|(place, entry)| *entry = group.entry(place, rows.start + place));
+            let places = entries[first..].chunks_exact_mut(self.groups.len()).map(|row| &mut row[k]);
+            match group.main_effect(rows.clone()) {
+                Some(own) => places.zip(own).for_each(|(to, entry)| *to = entry),
+                None => places.zip(rows.clone()).for_each(|(to, row)| *to = group.entry(row - rows.start, row)),
             }
         }
     }

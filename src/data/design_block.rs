@@ -49,6 +49,11 @@ impl<'a> DesignBlock<'a> {
         Self::with_dense(x, Cow::Borrowed(shift), length, spare, || x.common_columns())
     }
 
+    /// With no more dense columns than the design stores so, for a single product with each row.
+    pub fn as_stored(x: Predictors<'a>, zeros: &'a [f64], spare: usize) -> Self {
+        Self::with_dense(x, Cow::Borrowed(zeros), x.block_rows(), spare, Vec::new)
+    }
+
     /// With every column dense.
     pub fn whole(x: Predictors<'a>, shift: &'a [f64], length: usize, spare: usize) -> Self {
         Self::with_dense(x, Cow::Borrowed(shift), length, spare, || (0..x.columns()).collect())

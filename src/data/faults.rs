@@ -2,7 +2,7 @@
 
 use super::{DesignBlock, Predictors};
 use crate::error::Result;
-use crate::runtime::{Job, blocks_of};
+use crate::runtime::{BLOCK_ROWS, Job, blocks_of};
 
 /// Marks the rows that hold a NaN or, with `infinities`, any value that is not finite.
 pub fn mark_faults(
@@ -13,13 +13,14 @@ pub fn mark_faults(
 ) -> Result<()> {
     let (zeros, length) = (vec![0.0; x.columns()], x.block_rows());
     job.fill(rows, |span, rows| {
-        let mut block = DesignBlock::new(*x, &zeros, length, 0);
+        let mut block = DesignBlock::as_stored(*x, &zeros, 0);
         for (range, rows) in blocks_of(span, length).zip(rows.chunks_mut(length)) {
             job.check()?;
-            block.read(range);
-            let mut is_finite = true;
-            block.for_each(|_, _, value| is_finite &= value.is_finite());
-            if !is_finite {
+            block.read(range.clone());
+            // Zero times a value is zero, just if that is finite.
+            let mut products = [0.0; BLOCK_ROWS];
+            block.combine(&mut products, 0.0, &zeros, x.after(range));
+            if products.iter().fold(0, |bits, product| bits | product.to_bits()) != 0 {
                 block.for_each(|row, _, value| {
                     rows[row] |= value.is_nan() || (infinities && value.is_infinite());
                 });

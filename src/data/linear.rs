@@ -48,7 +48,7 @@ impl Linear {
         }
         let (zeros, length) = (vec![0.0; x.columns()], x.block_rows());
         job.fill(output, |span: Range<usize>, output| {
-            let mut block = DesignBlock::new(*x, &zeros, length, sources.len());
+            let mut block = DesignBlock::as_stored(*x, &zeros, sources.len());
             for (range, output) in blocks_of(span, length).zip(output.chunks_mut(length)) {
                 job.check()?;
                 block.read(range.clone());

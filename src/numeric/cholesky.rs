@@ -39,16 +39,25 @@ impl Factor {
         let (kept, zero): (Vec<usize>, Vec<usize>) =
             (0..size).partition(|&j| gram[(j, j)].hi != 0.0);
         let rank = kept.len();
-        let square =
-            Mat::from_fn(rank, rank, |i, j| if i < j { 0.0 } else { gram[(kept[i], kept[j])].hi });
-        let Some((square, inverse)) = job.abandonable(rank.pow(3), || factor_and_invert(square))?
+        let (part, mut square) = (gram.part(&kept), Mat::zeros(rank, rank));
+        for first in (0..rank).step_by(8) {
+            // Eight rows fill a cache line of each column.
+            let rows = first..rank.min(first + 8);
+            for j in 0..rows.end {
+                let column = square.col_as_slice_mut(j);
+                (first.max(j)..rows.end).for_each(|i| column[i] = part.row(i)[j].hi);
+            }
+        }
+        let Some((mut square, inverse)) = job.abandonable(rank.pow(3), || factor_and_invert(square))?
         else {
             return Ok(None);
         };
-        let mut lower = Mat::zeros(size, rank);
-        for j in 0..rank {
-            for i in j..rank {
-                lower[(kept[i], j)] = square[(i, j)];
+        (1..rank).for_each(|j| square.col_as_slice_mut(j)[..j].fill(0.0));
+        let mut lower = square;
+        if rank < size {
+            let square = std::mem::replace(&mut lower, Mat::zeros(size, rank));
+            for j in 0..rank {
+                (j..rank).for_each(|i| lower[(kept[i], j)] = square[(i, j)]);
             }
         }
         let unit = |column: usize| (0..size).map(|j| f64::from(j == column)).collect();
@@ -155,7 +164,7 @@ impl Factor {
             self.kept
                 .iter()
                 .enumerate()
-                .map(|(k, &column)| norms[column] * self.inverse.col(k).norm_l2()),
+                .map(|(k, &column)| norms[column] * self.inverse.get(k.., k).norm_l2()),
         )
     }
 

@@ -4,7 +4,7 @@
 
 use pulp::Simd;
 
-use super::{Double, Lanes, Panel, Prefetcher, Runs, arch};
+use super::{Double, Lanes, Panel, Prefetcher, Runs, arch, widest};
 
 /// Writes `constant` plus the panel's first columns times `coef`.
 #[pulp::with_simd(combine = arch())]
@@ -56,7 +56,7 @@ pub fn combine_with<S: Simd>(
 
 /// Adds the panel's first columns times `coef` to compensated `sums`, which it leaves unnormalised, and
 /// meanwhile fetches `next`.
-#[pulp::with_simd(add_products = arch())]
+#[pulp::with_simd(add_products = widest())]
 #[inline(always)]
 pub fn add_products_with<S: Simd>(
     simd: S,

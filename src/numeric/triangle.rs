@@ -1,10 +1,13 @@
 //! The lower triangle of a symmetric matrix, packed by rows.
 
+use std::borrow::Cow;
 use std::ops::{AddAssign, Index, IndexMut, Range};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Double, dot_double};
+use pulp::Simd;
+
+use super::{Double, arch, dot_double};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Triangle<T> {
@@ -50,6 +53,19 @@ impl<T: Copy + Default + AddAssign> Triangle<T> {
     }
 
     /// The entries of `row` up to the diagonal.
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &[T] {
+        &self.entries[row_start(row)..row_start(row + 1)]
+    }
+
+    /// Of some of the rows and columns. It is the matrix itself, if they are all in order.
+    pub fn part(&self, indices: &[usize]) -> Cow<'_, Self> {
+        if indices.iter().copied().eq(0..self.size) {
+            return Cow::Borrowed(self);
+        }
+        Cow::Owned(Self::from_fn(indices.len(), |i, j| self[(indices[i], indices[j])]))
+    }
+
     #[inline(always)]
     pub fn row_mut(&mut self, row: usize) -> &mut [T] {
         &mut self.entries[row_start(row)..row_start(row + 1)]
@@ -123,13 +139,34 @@ impl Triangle<Double> {
     }
 
     pub fn times_double(&self, vector: &[Double]) -> Vec<Double> {
-        let mut row = vec![Double::ZERO; self.size];
-        let entry = |i: usize| {
-            row[..=i].copy_from_slice(&self.entries[row_start(i)..row_start(i + 1)]);
-            (i + 1..self.size).for_each(|j| row[j] = self.entries[row_start(j) + i]);
-            dot_double(&row, vector)
-        };
-        (0..self.size).map(entry).collect()
+        let mut nonzero = (0..self.size).filter(|&j| vector[j] != Double::ZERO);
+        match [nonzero.next(), nonzero.next()] {
+            [None, _] => return vec![Double::ZERO; self.size],
+            [Some(j), None] => return (0..self.size).map(|i| self[(i, j)] * vector[j]).collect(),
+            _ => {}
+        }
+        // Several whole rows are gathered at once, since their later entries share cache lines.
+        const ROWS: usize = 4;
+        let (size, mut products) = (self.size, Vec::with_capacity(self.size));
+        let mut rows = vec![Double::ZERO; ROWS * size];
+        for first in (0..size).step_by(ROWS) {
+            let end = size.min(first + ROWS);
+            for j in end..size {
+                let own: &[Double; ROWS] = self.row(j)[first..].first_chunk().expect("it is below");
+                (0..ROWS).for_each(|k| rows[k * size + j] = own[k]);
+            }
+            for (i, row) in (first..end).zip(rows.chunks_mut(size)) {
+                row[..=i].copy_from_slice(self.row(i));
+                (i + 1..end).for_each(|j| row[j] = self[(j, i)]);
+                products.push(dot_double(row, vector));
+            }
+        }
+        products
+    }
+
+    /// Adds `left[i] * right[j]` to each entry in the rows from `first` on.
+    pub fn add_outer(&mut self, left: &[Double], right: &[Double], first: usize) {
+        (first..self.size).for_each(|i| add_multiple(self.row_mut(i), left[i], right));
     }
 
     /// The square roots of the diagonal's sizes: of a Gram matrix, the columns' norms.
@@ -151,3 +188,10 @@ impl Triangle<Double> {
         }
     }
 }
+
+#[pulp::with_simd(add_multiple = arch())]
+#[inline(always)]
+fn add_multiple_with<S: Simd>(_simd: S, sums: &mut [Double], factor: Double, terms: &[Double]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += factor * term);
+}
+

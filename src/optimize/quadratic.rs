@@ -72,7 +72,8 @@ impl Quadratic<'_> {
         for _ in 0..20 * at.len() {
             let free: Vec<(usize, Piece)> =
                 pieces.iter().enumerate().filter_map(|(j, piece)| Some((j, (*piece)?))).collect();
-            let part = Triangle::from_fn(free.len(), |i, j| self.hessian[(free[i].0, free[j].0)]);
+            let variables: Vec<usize> = free.iter().map(|&(j, _)| j).collect();
+            let part = self.hessian.part(&variables);
             let Some(factor) = Factor::positive_definite(&part, job)? else { return Ok(None) };
             let derivatives = self.derivatives(&at);
             let step = factor.solve(
@@ -103,7 +104,7 @@ impl Quadratic<'_> {
                 continue;
             }
             let amplification = factor.amplification(&part.norms());
-            let curvature = Curvature { free: free.iter().map(|&(j, _)| j).collect(), factor };
+            let curvature = Curvature { free: variables, factor };
             return Ok(Some(Minimum { point: at, curvature, amplification }));
         }
         Ok(None)

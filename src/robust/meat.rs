@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Whitening;
 use super::scores::Scores;
-use crate::data::{Linear, Rows};
+use crate::data::{Linear, Predictors, Rows};
 use crate::error::Result;
 use crate::family::Kind;
+use crate::labels;
 use crate::likelihood::{Likelihood, Standardisation};
 use crate::loss::MAX_AUXILIARIES;
 use crate::numeric::matrix_format;
@@ -34,6 +35,7 @@ pub enum Derivatives {
 struct RowDerivatives {
     /// By the linear predictor.
     scores: Vec<f64>,
+    /// It is empty if that is one in every row.
     information: Vec<f64>,
     auxiliary_scores: Mat<f64>,
 }
@@ -45,7 +47,7 @@ impl Derivatives {
             Self::Squares(coefficients) => {
                 let mut scores = vec![0.0; count];
                 coefficients.evaluate(&rows.x, rows.offset, Some(rows.y), &mut scores, job)?;
-                let information: Vec<f64> = (0..count).map(|row| rows.weight(row)).collect();
+                let information: Vec<f64> = rows.weights.iter().flat_map(|_| (0..count).map(|row| rows.weight(row))).collect();
                 for (score, &weight) in scores.iter_mut().zip(&information) {
                     *score = if weight == 0.0 { 0.0 } else { *score * weight };
                 }
@@ -110,7 +112,7 @@ impl Reduction for SumScores {
         let copies = |row: usize| if groups.is_some() { 1.0 } else { rows.frequency(row).max(1.0) };
         let leverage = match self.leverage_power {
             0 => Vec::new(),
-            _ => self.whitening.leverage(rows, |row| information[row] / copies(row), job)?,
+            _ => self.whitening.leverage(rows, |row| information.get(row).unwrap_or(&1.0) / copies(row), job)?,
         };
         // Whitened rows scale as one over the root of the information, which may be of any size.
         let largest = information.iter().copied().fold(0.0, f64::max);
@@ -143,21 +145,27 @@ impl Reduction for SumScores {
         let Some(groups) = groups else {
             return Ok(Meat { unit, sums: scores.products(job)?, clusters: None });
         };
-        // Only the clusters that have a row which counts get a place.
-        let (mut codes, mut places, mut present) = (vec![0; rows.count()], Vec::new(), Vec::new());
-        for row in rows.counted() {
-            let group = groups.get(row, 0) as usize;
-            places.resize(places.len().max(group + 1), None);
-            codes[row] = *places[group].get_or_insert_with(|| {
-                present.push(labels.get(group).cloned().unwrap_or_default());
-                present.len() as u32 - 1
-            });
+        let mut codes = vec![0; rows.count()];
+        labels::map(Predictors::Array(*groups), |group| group as i32, &mut codes, job)?;
+        // Only the clusters that have a row which counts are kept.
+        let mut is_present = Vec::new();
+        for (row, code) in codes.iter_mut().enumerate() {
+            if rows.weights.is_some() && rows.weight(row) == 0.0 {
+                *code = 0;
+                continue;
+            }
+            if is_present.len() <= *code as usize {
+                is_present.resize(*code as usize + 1, false);
+            }
+            is_present[*code as usize] = true;
         }
-        let sums = match present.len() {
-            0 => Mat::zeros(0, root.ncols()),
-            count => scores.totals(&codes, count, job)?,
-        };
-        Ok(Meat { unit, sums, clusters: Some(present) })
+        let present: Vec<usize> = (0..is_present.len()).filter(|&group| is_present[group]).collect();
+        let mut sums = scores.totals(&codes, is_present.len().max(1), job)?;
+        if present.len() < sums.nrows() {
+            sums = Mat::from_fn(present.len(), sums.ncols(), |i, k| sums[(present[i], k)]);
+        }
+        let label = |&group: &usize| labels.get(group).cloned().unwrap_or_default();
+        Ok(Meat { unit, sums, clusters: Some(present.iter().map(label).collect()) })
     }
 
     fn merge(&self, first: Meat, second: Meat) -> Meat {

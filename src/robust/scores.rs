@@ -147,7 +147,7 @@ impl Scores<'_> {
     }
 
     /// The total of the whitened scores in each of `count` clusters, to which `codes` assign the rows.
-    pub fn totals(&self, codes: &[u32], count: usize, job: &Job) -> Result<Mat<f64>> {
+    pub fn totals(&self, codes: &[i32], count: usize, job: &Job) -> Result<Mat<f64>> {
         let Balanced { shift, scales, root } = self.balanced();
         let (size, rows) = (scales.len(), self.x.rows());
         // Each part has totals of its own, so there are only as many as the rows pay for.
@@ -230,7 +230,7 @@ mod tests {
             );
             assert!(
                 (scores
-                    .totals(&codes.iter().map(|&k| k as u32).collect::<Vec<_>>(), 3, &job)
+                    .totals(&codes.iter().map(|&k| k as i32).collect::<Vec<_>>(), 3, &job)
                     .unwrap()
                     - members * whitened)
                     .norm_max()

@@ -135,10 +135,11 @@ impl Statistics {
             self.mean[i] = Double::from(shift[i]) + moves[i] * self.scale[i].recip();
         }
         for i in first_row..ones {
-            for (j, entry) in self.gram.row_mut(i).iter_mut().enumerate() {
-                *entry = product(i, j) - product(ones, i) * moves[j];
-            }
+            let row = self.gram.row_mut(i).iter_mut();
+            row.enumerate().for_each(|(j, entry)| *entry = product(i, j));
         }
+        let totals: Vec<Double> = (0..ones).map(|i| -product(ones, i)).collect();
+        self.gram.add_outer(&totals, &moves, first_row);
     }
 }
 

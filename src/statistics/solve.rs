@@ -1,5 +1,7 @@
 //! The normal equations.
 
+use std::borrow::Cow;
+
 use faer::{Col, Mat};
 
 use super::Statistics;
@@ -104,12 +106,11 @@ impl Equations<'_> {
             .collect()
     }
 
-    fn gram_and_tolerance(&self) -> (Triangle<Double>, Vec<f64>) {
-        let levels = self.levels();
-        let gram = Triangle::from_fn(self.columns.len(), |i, j| {
-            let centred = self.statistics.gram[(self.columns[i], self.columns[j])];
-            if self.intercept { centred } else { centred + levels[i] * levels[j] }
-        });
+    fn gram_and_tolerance(&self) -> (Cow<'_, Triangle<Double>>, Vec<f64>) {
+        let (levels, mut gram) = (self.levels(), self.statistics.gram.part(self.columns));
+        if !self.intercept {
+            gram.to_mut().add_outer(&levels, &levels, 0);
+        }
         let tolerance = |j: usize| {
             (DEPENDENCE * gram[(j, j)].hi.max(0.0).sqrt()).hypot(ROUNDING * levels[j].hi)
         };
@@ -176,9 +177,8 @@ impl Equations<'_> {
         let mut root = Mat::zeros(rank, size);
         for (k, &position) in factor.kept.iter().enumerate() {
             job.check()?;
-            for i in k..rank {
-                root[(i, position)] = factor.inverse[(i, k)] * unit(position);
-            }
+            let (to, from) = (root.col_as_slice_mut(position), factor.inverse.col_as_slice(k));
+            to[k..].iter_mut().zip(&from[k..]).for_each(|(to, from)| *to = from * unit(position));
         }
         let means = Col::from_fn(size, |position| statistics.mean[self.columns[position]].hi);
         let constant_error =
@@ -190,7 +190,10 @@ impl Equations<'_> {
         for &position in &factor.kept {
             unit_errors[position + 1] = root.col(position).norm_l2();
         }
-        let upper = Mat::from_fn(rank, size, |i, j| factor.lower[(j, i)] / unit(j));
+        let mut upper = factor.lower.transpose().to_owned();
+        for j in (0..size).filter(|&j| unit(j) != 1.0) {
+            upper.col_as_slice_mut(j).iter_mut().for_each(|entry| *entry /= unit(j));
+        }
         job.check()?;
         Ok(Solution {
             kept: factor.kept.clone(),

@@ -12,6 +12,7 @@ from credibly.data.response import Support
 from credibly.data.rows import NewRows, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
+from credibly.tables.designs import Columns
 from credibly.tables.faults import check_counts, check_finite, first_true
 from credibly.tables.kinds import recode
 from credibly.tables.table import Table, check_aligned
@@ -25,8 +26,7 @@ def read_new_rows(schema: Schema, x: Any, linear: bool = False, **side: Any) -> 
     If they are for a `linear` function, a bad predictor shows in its value, which saves a pass.
     """
     tables, frame = read_tables(schema, x, side)
-    trust_x = linear and not (schema.kinds or schema.expansion)
-    x, offset, weights, trials = _checked(schema, tables, trust_x)
+    x, offset, weights, trials = _checked(schema, tables, linear)
     if (found := tables["X"].kinds) is not None:
         x = recode(x, schema.given.names, found, schema.input_kinds, True, schema.label)
     if "offset" in side and (derived := schema.derived_offset) is not None:
@@ -66,16 +66,28 @@ def _offset_inputs(schema: Schema, frame: Any) -> dict[str, Table]:
     return inputs
 
 
-def _checked(schema: Schema, tables: dict[str, Table], trust_x: bool = False) -> NewRows:
+def _checked(schema: Schema, tables: dict[str, Table], linear: bool = False) -> NewRows:
     check_aligned(tables)
     for label, table in tables.items():
-        if not (trust_x and label == "X"):
-            place = schema.label if label == "X" else label
-            names = table.names or schema.given.columns
-            check_finite(table.values, place, names, advice=ROW_ADVICE)
+        values, names = table.values, table.names or schema.given.columns
+        if linear and label == "X":
+            values, names = _hidden_by_terms(schema, values, names)
+        if values is not None:
+            check_finite(values, schema.label if label == "X" else label, names, advice=ROW_ADVICE)
     rows = NewRows(**{label.lower(): table.values for label, table in tables.items()})
     if rows.weights is not None and (row := first_true(rows.weights <= 0)) is not None:
         raise InputError(f"The weight of new row {row} is a precision, so it must be positive.")
     if rows.trials is not None:
         check_counts(rows.trials, "trials")
     return rows
+
+
+def _hidden_by_terms(schema: Schema, x: Any, names: Any) -> tuple[Any, Any]:
+    """Any columns whose faults might not show in a linear predictor, and their names."""
+    if schema.expansion is None:
+        return None, None
+    if not isinstance(x, Columns):
+        return x, names
+    plain = schema.expansion.plain_inputs
+    others = [j for j, name in enumerate(schema.expansion.inputs) if name not in plain]
+    return Columns([x.chunks[j] for j in others]) if others else None, [names[j] for j in others]

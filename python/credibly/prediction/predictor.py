@@ -60,9 +60,10 @@ class Predictor(ABC):
 
     def checked_linear(self, rows: NewRows) -> Array:
         linear, schema = self.linear(rows), self.model.schema
-        if (faulty := ~np.isfinite(linear)).any():
-            check_finite(rows.x, schema.label, schema.columns, advice=ROW_ADVICE)
-        return _representable(linear, faulty)
+        if (finite := np.isfinite(linear)).all():
+            return linear
+        check_finite(rows.x, schema.label, schema.columns, advice=ROW_ADVICE)
+        return _representable(linear, ~finite)
 
     def expected(self, rows: NewRows) -> Array:
         """The mean response for one trial."""
@@ -72,6 +73,8 @@ class Predictor(ABC):
 
     def predicted(self, rows: NewRows) -> Array:
         mean = self.where_fixed(rows.x, self.expected(rows), self.model.family.mean)
+        if self.model.family.is_additive:
+            return mean
         mean = mean if rows.trials is None else mean * rows.trials
         return _representable(mean, np.isinf(mean))
 

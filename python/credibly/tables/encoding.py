@@ -65,7 +65,8 @@ def _of_library(series: Any) -> tuple[Codes, list[Any]] | None:
         codes = native.cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1)
         return codes.to_numpy(), labels.to_list()
     if series.implementation.is_pandas() and not is_text:
-        return native.array.codes.astype(np.int32), native.array.categories.tolist()
+        labels = native.array.categories
+        return native.array.codes.astype(np.int32), labels.astype(object).tolist()
     if series.implementation.is_pandas() and getattr(native.dtype, "storage", "") == "pyarrow":
         native = native.array.__arrow_array__()
     elif not series.implementation.is_pyarrow():

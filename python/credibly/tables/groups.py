@@ -34,8 +34,8 @@ def read_groups(value: Any, label: str, numbers: bool = False) -> Table:
         codes = _core.recode(codes, np.cumsum(used) - 1, reading())
         labels = list(compress(labels, used))
     found = replace(categories or Labels(()), labels=labels)
-    is_text = series is not None and not found.marked and set(map(type, labels)) <= {str, np.str_}
-    if is_text and not are_distinct(labels):
+    is_doubtful = series is not None and not found.marked and not are_distinct(labels)
+    if is_doubtful and all(isinstance(one, str) for one in labels):
         first_rows = found.count(codes).first_rows
         check_spelling(list(first_rows), list(first_rows.values()), label)
     return Table.of_series(cast(Array, codes), series, (found,))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly import _core
 from credibly.errors import InputError
 
 # Spreadsheets and other programs write these for a missing value. "None" is too often a real level.
@@ -43,6 +44,8 @@ def python_label(label: Any) -> Any:
 
 def label_text(label: object) -> str:
     """One spelling for a label, whichever type a library has read it as."""
+    if type(label) is str:
+        return label
     label = python_label(label)
     if isinstance(label, float | Decimal):
         number = float(label)
@@ -72,17 +75,9 @@ def folded(text: str) -> str:
     return " ".join(plain.split())
 
 
-def are_distinct(labels: Sequence[str]) -> bool:
-    """Whether they pass `check_spelling`. Plain ones are folded all at once, which is quicker."""
-    text = "|".join(["", *labels, ""])
-    is_plain = text.isascii() and text.isprintable() and text.count("|") == len(labels) + 1
-    if not is_plain or "  " in text.replace("|", " "):
-        plain = set(map(folded, labels))
-    elif text.islower():
-        return MISSING_MARKS.isdisjoint(labels)
-    else:
-        plain = set(text[1:-1].lower().split("|"))
-    return len(plain) == len(labels) and MISSING_MARKS.isdisjoint(plain)
+def are_distinct(labels: list[Any]) -> bool:
+    """Whether they surely pass `check_spelling`. The core can tell that quickly of plain text."""
+    return _core.are_plainly_distinct(labels, MISSING_MARKS)
 
 
 def check_spelling(
@@ -158,12 +153,13 @@ def _is_plain_number(text: str) -> bool:
 
 
 def check_categories(
-    labels: Sequence[str], rows: Sequence[object], counts: Sequence[int], place: str
+    labels: list[str], rows: Sequence[object], counts: Sequence[int], place: str
 ) -> None:
     """Refuse text that is likelier to be a mistake than categories."""
     if (fault := misread(labels, rows, counts)) is not None:
         raise InputError(f"{place} holds {fault} {_UNLESS}")
-    check_spelling(labels, rows, place)
+    if not are_distinct(labels):
+        check_spelling(labels, rows, place)
     if len(labels) >= MANY_LABELS and max(counts) == 1:
         raise InputError(
             f"{place} has another label in every row, such as {labels[0]!r:.60}, so it looks like "
