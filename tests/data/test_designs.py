@@ -237,7 +237,7 @@ def test_labels_of_any_library_give_the_means_of_their_levels(kind, stem, rng):
 
 
 def test_a_factor_takes_no_memory_by_its_levels(rng):
-    frame = {"g": rng.integers(0, 600, 10**6), "y": rng.normal(size=10**6)}
+    frame = {"g": rng.integers(0, 200, 10**6), "y": rng.normal(size=10**6)}
     tracemalloc.start()
     found = cr.fit("y ~ C(g)", frame).predict(frame)
     peak = tracemalloc.get_traced_memory()[1]

@@ -114,7 +114,7 @@ class Sparse(Design):
         found = cls(shape, matrix.format == "csr", data, *indices)
         if found.is_canonical(label):
             return found
-        matrix = matrix.astype(data.dtype)
+        matrix = matrix.copy()
         matrix.has_canonical_format = matrix.has_sorted_indices = False
         matrix.sum_duplicates()
         return cls.read(matrix, label)
