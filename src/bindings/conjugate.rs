@@ -13,6 +13,7 @@ use super::arrays::{
     Array, PredictorArrays, Table, Vector, coefficients_to_numpy, column_of, matrix_from_numpy,
     matrix_to_numpy,
 };
+use super::prior::read_priors;
 use super::run::run;
 use super::statistics::{PySolution, PyStatistics};
 use crate::conjugate::{
@@ -102,7 +103,7 @@ fn parameter_prior(prior: &Prior) -> PyResult<ParameterPrior> {
 #[derive(FromPyObject)]
 enum LinearPrior<'py> {
     /// For the intercept, even if it is absent, and for each coefficient. Then the intercept's origin.
-    Independent(Vec<Prior>, Vec<f64>),
+    Independent(Bound<'py, pyo3::types::PyList>, PyReadonlyArray1<'py, f64>),
     /// The mean, and the precision's lower Cholesky factor.
     Joint(Vec<f64>, PyReadonlyArray2<'py, f64>),
 }
@@ -191,17 +192,23 @@ impl PyExact {
         py: Python<'_>,
         subject: &Subject<'_>,
         values: usize,
+        are_training: bool,
         work: impl FnOnce(&Exact, &Quantities<'_>, &Job) -> Result<T> + Send,
     ) -> PyResult<T> {
         let size = self.exact.size();
-        let cost = subject.count().max(values / 2) * size * (size + 32) + 1000 * values;
-        let answer =
-            |rows: &Quantities<'_>| self.run(py, cost, |exact, job| work(exact, rows, job));
+        let cost =
+            subject.count().max(values / 2) * size * (self.exact.variables() + 32) + 1000 * values;
         match subject {
-            Subject::Rows(rows) => with_rows(rows, self.exact.origin(), answer),
+            Subject::Rows(rows) => with_rows(rows, self.exact.origin(), |rows| {
+                self.run(py, cost, |exact, job| {
+                    exact.with_rows(rows, are_training, job, |rows| work(exact, rows, job))
+                })
+            }),
             Subject::Parameters(positions) => {
                 require(positions.iter().all(|&position| position < size))?;
-                self.exact.with_parameters(positions, answer)
+                self.run(py, cost, |exact, job| {
+                    exact.with_positions(positions, job, |rows| work(exact, rows, job))
+                })
             }
         }
     }
@@ -248,34 +255,48 @@ impl PyExact {
         (pickled(&self.exact.diagonal()), &self.sigma, mean_field, &self.execution)
     }
 
-    /// `fit` is the least-squares fit on all the columns.
+    /// `fit` is the least-squares fit on all the columns, which only wide statistics go without.
     #[staticmethod]
     fn of(
         statistics: &PyStatistics,
-        fit: &PySolution,
+        fit: Option<&PySolution>,
         prior: LinearPrior<'_>,
         sigma: Bound<'_, PyAny>,
         mean_field: bool,
         execution: Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        let (sums, width) = (&statistics.0, statistics.0.predictors());
-        statistics.check_fit(fit, width, None)?;
+        let (sums, width, cost) = (&statistics.0, statistics.0.predictors(), statistics.cost());
+        require(fit.is_none() == sums.gram.wide().is_some())?;
+        fit.map(|fit| statistics.check_fit(fit, width, None)).transpose()?;
         match prior {
             LinearPrior::Independent(priors, origin) => {
+                let priors = read_priors(&priors, 1 + width)?;
                 let priors = priors.iter().map(parameter_prior).collect::<PyResult<Vec<_>>>()?;
-                require(priors.len() == 1 + width && origin.len() == width)?;
+                require(origin.len() == width)?;
                 // A file may name any prior, and only the intercept's may be a Student-t.
                 let is_student = |one: &_| matches!(one, ParameterPrior::Student { .. });
                 require(!priors[usize::from(!mean_field)..].iter().any(is_student))?;
-                Self::integrate(sigma, mean_field, execution, width.pow(3), |job| {
-                    Diagonal::independent(sums, &fit.0, &priors, origin, job)
+                let origin = origin.as_array().to_vec();
+                Self::integrate(sigma, mean_field, execution, cost, |job| match fit {
+                    Some(fit) => Diagonal::independent(sums, &fit.0, &priors, origin, job),
+                    None => Diagonal::thin(sums, &priors, origin, job),
                 })
             }
             LinearPrior::Joint(mean, lower) => {
                 let (size, lower) = (mean.len(), matrix_from_numpy(&lower));
                 require([width, width + 1].contains(&size) && lower.shape() == (size, size))?;
-                Self::integrate(sigma, mean_field, execution, width.pow(3), |job| {
-                    Diagonal::joint(sums, &fit.0, mean, lower, job)
+                Self::integrate(sigma, mean_field, execution, width.pow(3), |job| match fit {
+                    Some(fit) => Diagonal::joint(sums, &fit.0, mean, lower, job),
+                    None => {
+                        let sums = sums.whole(job)?;
+                        Diagonal::joint(
+                            &sums,
+                            &sums.solve_all(size > width, job)?,
+                            mean,
+                            lower,
+                            job,
+                        )
+                    }
                 })
             }
         }
@@ -307,8 +328,9 @@ impl PyExact {
     }
 
     #[getter]
-    fn sds<'py>(&self, py: Python<'py>) -> Vector<'py> {
-        PyArray1::from_vec(py, self.exact.sds())
+    fn sds<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {
+        let cost = self.exact.size() * self.exact.variables();
+        Ok(PyArray1::from_vec(py, self.run(py, cost, Exact::sds_in)?))
     }
 
     /// The variance of sigma, unless that is known, is taken from the last of `sds`.
@@ -391,7 +413,10 @@ impl PyExact {
         py: Python<'py>,
         subject: Subject<'_>,
     ) -> PyResult<Option<(f64, Vector<'py>, Vector<'py>)>> {
-        let found = self.about(py, &subject, 0, Exact::closed_form)?;
+        if self.exact.is_mixture() && self.exact.mean_field().is_none() {
+            return Ok(None);
+        }
+        let found = self.about(py, &subject, 0, false, Exact::closed_form)?;
         Ok(found.map(|Students { df, locs, scales }| {
             (df, PyArray1::from_vec(py, locs), PyArray1::from_vec(py, scales))
         }))
@@ -405,8 +430,8 @@ impl PyExact {
         sd: bool,
     ) -> PyResult<Vector<'py>> {
         let found = match subject {
-            Some(subject) if sd => self.about(py, &subject, 0, Exact::mixture_sds)?,
-            Some(subject) => self.about(py, &subject, 0, Exact::means)?,
+            Some(subject) if sd => self.about(py, &subject, 0, false, Exact::mixture_sds)?,
+            Some(subject) => self.about(py, &subject, 0, false, Exact::means)?,
             None if sd => vec![self.sigma()?.mean_and_sd().1],
             None => vec![self.sigma()?.mean_and_sd().0],
         };
@@ -434,7 +459,7 @@ impl PyExact {
         let values = table.as_slice_mut().expect("the standard layout is contiguous");
         if let Some(subject) = subject {
             let total = values.len();
-            self.about(py, &subject, total, |exact, rows, job| {
+            self.about(py, &subject, total, false, |exact, rows, job| {
                 exact.ask(query, rows, values, job)
             })?;
         } else {
@@ -456,7 +481,7 @@ impl PyExact {
         let query = if densest { Query::Densest(level) } else { Query::Quantile };
         let tail = 0.5 * (1.0 - level);
         let mut ends = [tail, 1.0 - tail].repeat(subject.count());
-        self.about(py, &subject, ends.len(), |exact, rows, job| {
+        self.about(py, &subject, ends.len(), false, |exact, rows, job| {
             exact.ask(query, rows, &mut ends, job)
         })?;
         Ok(PyArray1::from_vec(py, ends))
@@ -467,8 +492,9 @@ impl PyExact {
     fn leave_out<'py>(&self, rows: Bound<'py, PyAny>, y: Array<'py>) -> PyResult<Table<'py>> {
         let (py, rows) = (y.py(), Subject::Rows(observed(&rows)?));
         let y = &values_of(rows.count(), &Some(y))?;
-        let [without, with] =
-            self.about(py, &rows, 2 * y.len(), |exact, rows, job| exact.leave_out(rows, y, job))?;
+        let [without, with] = self.about(py, &rows, 2 * y.len(), true, |exact, rows, job| {
+            exact.leave_out(rows, y, job)
+        })?;
         let row = |(without, with): (f64, f64)| [without, with, f64::NAN, without.is_nan().into()];
         PyArray1::from_iter(py, without.into_iter().zip(with).flat_map(row)).reshape([y.len(), 4])
     }
@@ -499,10 +525,12 @@ impl PyEvidence {
         let statistics: Bound<'_, PyStatistics> =
             data.getattr("statistics")?.getattr("sums")?.extract()?;
         let fit: Option<Bound<'_, PySolution>> = data.getattr("solution")?.extract()?;
+        let cost = statistics.get().cost();
         let (statistics, fit) = (&statistics.get().0, fit.as_ref().map(|fit| &fit.get().0));
         let width = statistics.predictors();
         require(fit.is_none_or(|fit| fit.factor.ncols() == width))?;
-        let evidence = run(&execution, width.pow(3), |job| match fit {
+        let evidence = run(&execution, cost, |job| match fit {
+            _ if statistics.gram.wide().is_some() => Evidence::thin(statistics, intercept, job),
             Some(fit) => Evidence::new(statistics, fit, intercept, job),
             None => {
                 Evidence::new(statistics, &statistics.solve_all(intercept, job)?, intercept, job)

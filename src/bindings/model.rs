@@ -167,8 +167,21 @@ pub struct Approximated<'py> {
 }
 
 impl PyModel {
-    /// Runs `work`, which costs about as much as so many `hessians`.
+    /// As [`Self::run_on_any`], with the statistics' whole matrix.
     fn run<T: Send>(
+        &self,
+        rows: &Bound<'_, PyAny>,
+        execution: &Bound<'_, PyAny>,
+        hessians: usize,
+        work: impl FnOnce(Regression<'_>) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        self.run_on_any(rows, execution, hessians, |regression| {
+            work(Regression { statistics: &*regression.whole_statistics()?, ..regression })
+        })
+    }
+
+    /// Runs `work`, which costs about as much as so many `hessians`.
+    fn run_on_any<T: Send>(
         &self,
         rows: &Bound<'_, PyAny>,
         execution: &Bound<'_, PyAny>,
@@ -226,7 +239,7 @@ impl PyModel {
     ) -> PyResult<Option<Minimum<'py>>> {
         let hessians = USUAL_STEPS + schedule.as_ref().map_or(0, |schedule| schedule.max_epochs);
         let schedule = schedule.map(|one| one.schedule(self.specification.layout())).transpose()?;
-        let found = self.run(&rows, &execution, hessians, |regression| {
+        let found = self.run_on_any(&rows, &execution, hessians, |regression| {
             let fit = regression.fit(loss, schedule, tentative)?;
             Ok(fit.map(|fit| (regression.point_in_units(&fit.estimate), fit)))
         })?;
@@ -262,7 +275,9 @@ impl PyModel {
         execution: Bound<'_, PyAny>,
         has_response: bool,
     ) -> PyResult<f64> {
-        self.run(&rows, &execution, 0, |regression| regression.null_intercept(false, has_response))
+        self.run_on_any(&rows, &execution, 0, |regression| {
+            regression.null_intercept(false, has_response)
+        })
     }
 
     /// The factors for the priors at `defaults`, and any penalty. See [`priors::widened`].

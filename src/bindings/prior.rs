@@ -1,5 +1,7 @@
 //! Reads the prior on one parameter: a distribution, a known value, or `None` for a flat one.
 
+use numpy::PyReadonlyArray1;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat};
 
@@ -17,11 +19,29 @@ impl FromPyObject<'_, '_> for Prior {
         if let Ok(value) = prior.cast::<PyFloat>() {
             return Ok(Self::known(value.value()));
         }
-        let kind: String = prior.getattr("kind")?.extract()?;
         let numbers: Vec<f64> =
             prior.getattr("parameters")?.cast::<PyDict>()?.values().extract()?;
-        let (low, high) = prior.getattr("support")?.extract()?;
-        let shape = match (kind.as_str(), &numbers[..]) {
+        Kind::of(&prior)?.with(&numbers)
+    }
+}
+
+/// What the priors in a batch share.
+struct Kind<'a, 'py> {
+    prior: &'a Bound<'py, PyAny>,
+    name: String,
+    support: (f64, f64),
+}
+
+impl<'a, 'py> Kind<'a, 'py> {
+    fn of(prior: &'a Bound<'py, PyAny>) -> PyResult<Self> {
+        let (name, support) =
+            (prior.getattr("kind")?.extract()?, prior.getattr("support")?.extract()?);
+        Ok(Self { prior, name, support })
+    }
+
+    fn with(&self, numbers: &[f64]) -> PyResult<Prior> {
+        let Self { prior, name, support: (low, high) } = self;
+        let shape = match (name.as_str(), numbers) {
             ("flat" | "uniform", _) => Shape::Flat,
             ("normal" | "truncated_normal", &[loc, scale, ..]) => Shape::Normal { loc, scale },
             ("half_normal", &[scale]) => Shape::Normal { loc: 0.0, scale },
@@ -40,6 +60,49 @@ impl FromPyObject<'_, '_> for Prior {
                 return Err(InputError::new_err(message));
             }
         };
-        Ok(Self { shape, low, high })
+        Ok(Prior { shape, low: *low, high: *high })
     }
+}
+
+/// The priors of `size` parameters. If the list is shorter, its second item is that of all the
+/// coefficients: one distribution, or a batch of them.
+pub fn read_priors(list: &Bound<'_, PyAny>, size: usize) -> PyResult<Vec<Prior>> {
+    let items: Vec<Bound<'_, PyAny>> = list.extract()?;
+    let Some(missing) =
+        size.checked_sub(items.len()).filter(|&count| count == 0 || items.len() > 1)
+    else {
+        return Err(PyValueError::new_err("expected a prior for each parameter"));
+    };
+    let mut priors: Vec<Prior> = Vec::with_capacity(size);
+    for (k, item) in items.iter().enumerate() {
+        match priors.last() {
+            _ if k == 1 && missing > 0 => spread(item, missing + 1, &mut priors)?,
+            Some(&last) if item.is(&items[k - 1]) => priors.push(last),
+            _ => priors.push(item.extract()?),
+        }
+    }
+    Ok(priors)
+}
+
+fn spread(prior: &Bound<'_, PyAny>, count: usize, priors: &mut Vec<Prior>) -> PyResult<()> {
+    if prior.is_none() || !prior.getattr("batch_shape")?.is_truthy()? {
+        priors.extend(std::iter::repeat_n(prior.extract::<Prior>()?, count));
+        return Ok(());
+    }
+    let values = |value: Bound<'_, PyAny>| match value.cast::<PyFloat>() {
+        Ok(number) => Ok(vec![number.value()]),
+        Err(_) => PyResult::Ok(value.extract::<PyReadonlyArray1<'_, f64>>()?.as_array().to_vec()),
+    };
+    let parameters = prior.getattr("parameters")?.cast_into::<PyDict>()?;
+    let columns = parameters.values().iter().map(values).collect::<PyResult<Vec<_>>>()?;
+    if columns.iter().any(|column| column.len() != 1 && column.len() != count) {
+        return Err(PyValueError::new_err("expected a prior for each coefficient"));
+    }
+    let (kind, mut numbers) = (Kind::of(prior)?, Vec::new());
+    for j in 0..count {
+        numbers.clear();
+        numbers.extend(columns.iter().map(|column| column[j.min(column.len() - 1)]));
+        priors.push(kind.with(&numbers)?);
+    }
+    Ok(())
 }

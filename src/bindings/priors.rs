@@ -1,5 +1,7 @@
 //! The priors that the data set.
 
+use std::borrow::Cow;
+
 use numpy::PyReadonlyArray2;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -20,14 +22,16 @@ pub struct SolutionFields<'py> {
     dependencies: PyReadonlyArray2<'py, f64>,
 }
 
-/// The last of the [`priors::own_spreads`].
+/// See [`priors::noise_unit`].
 #[pyfunction]
-pub fn response_spread(sums: &PyStatistics, intercept: bool) -> f64 {
-    priors::own_spreads(&sums.0, intercept)[sums.0.predictors()]
+#[pyo3(signature = (sums, intercept, precisions = false))]
+pub fn response_spread(sums: &PyStatistics, intercept: bool, precisions: bool) -> f64 {
+    priors::noise_unit(&sums.0, intercept, precisions)
 }
 
-/// The origin, the Normals, and whether they are inflated.
-type PackedDefaults = (Vec<f64>, Vec<Option<(f64, f64)>>, bool);
+/// The origin, the Normals' locations and scales, and whether they are inflated. A scale of zero
+/// stands for no Normal.
+type PackedDefaults = (Vec<f64>, Vec<f64>, Vec<f64>, bool);
 
 /// See [`priors::defaults`]. Each of the `bases` is a term's first column, its end, and whether it is
 /// radial. A model with a link has a `level`.
@@ -55,16 +59,28 @@ pub fn default_normals(
     let bases: &Vec<_> = &bases.into_iter().map(term).collect();
     let response = match level {
         Some(level) => Response::Linked { level },
-        None => Response::Additive { spread: response_spread(sums, intercept) },
+        None => Response::Additive { spread: response_spread(sums, intercept, false) },
     };
     let work = |dataset: Option<&Dataset<'_>>, job: &Job| {
+        // Only if the columns that vary outnumber the rows do their products have no say.
+        let has_no_say = || {
+            let varying = priors::own_spreads(statistics, intercept)[..columns]
+                .iter()
+                .filter(|&&own| own != 0.0)
+                .count();
+            level.is_none() && (varying + usize::from(intercept)) as u64 > statistics.totals.count
+        };
+        let is_enough = statistics.gram.wide().is_none() || has_no_say();
+        let statistics =
+            &if is_enough { Cow::Borrowed(statistics) } else { statistics.whole(job)? };
         priors::defaults(Design { intercept, bases, job }, statistics, inverse, dataset, response)
     };
     let found = match rows {
         Some(rows) => with_dataset(&rows, &execution, |dataset, job| work(Some(dataset), job))?,
-        None => run(&execution, columns.pow(3), |job| work(None, job))?,
+        None => run(&execution, sums.cost(), |job| work(None, job))?,
     };
-    Ok((found.origin, found.normals, found.inflated))
+    let (locs, scales) = found.normals.into_iter().map(Option::unwrap_or_default).unzip();
+    Ok((found.origin, locs, scales, found.inflated))
 }
 
 /// See [`priors::least_freedom`].

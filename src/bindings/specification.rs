@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use super::arrays::matrix_from_numpy;
 use crate::family::{Choice, Kind};
 use crate::layout::Layout;
-use crate::model::{Joint, Prior};
+use crate::model::Joint;
 use crate::regression::Specification;
 
 #[derive(FromPyObject)]
@@ -38,8 +38,8 @@ pub fn read(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Specification
         has_offset,
         has_trials,
     } = object.extract()?;
-    let priors: Vec<Prior> = object.getattr("priors")?.extract()?;
     let layout = Layout::of(Kind::Family(family), columns);
+    let priors = super::prior::read_priors(&object.getattr("priors")?, layout.size())?;
     let joint = match (conjugate, penalty) {
         (Some((mean, factor, shape, scale)), _) => {
             let sigma =
@@ -58,10 +58,7 @@ pub fn read(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Specification
         }
         Joint::Independent | Joint::Simplex { .. } => true,
     };
-    if !joint_fits
-        || priors.len() != layout.size()
-        || origin.as_ref().is_some_and(|origin| origin.len() != columns)
-    {
+    if !joint_fits || origin.as_ref().is_some_and(|origin| origin.len() != columns) {
         return Err(PyValueError::new_err("the parts of the model differ in size"));
     }
     Ok(Specification {

@@ -7,15 +7,19 @@ use pyo3::types::PyTuple;
 
 use super::arrays::{
     RowArrays, Table, Vector, coefficients_from_numpy, coefficients_to_numpy, doubles_from_numpy,
-    doubles_to_numpy, matrix_to_numpy,
+    doubles_to_numpy, matrix_from_numpy, matrix_to_numpy,
 };
 use super::run::run;
 use crate::aliasing::Aliasing;
+use crate::error::Refusal;
 use crate::numeric::{Double, Triangle};
-use crate::statistics::{self, Solution, Statistics, Totals};
+use crate::runtime::Job;
+use crate::statistics::{self, Gram, Root, Solution, Statistics, Totals, Wide};
 
 /// Count, the two parts of the weight, and the sum of the weights' logarithms.
 type PackedTotals = (u64, f64, f64, f64);
+
+type Parts<'a, 'py> = (PackedTotals, &'a [f64], &'a [f64], Table<'py>, Table<'py>);
 
 #[pyclass(name = "Statistics", module = "credibly._core", frozen)]
 pub struct PyStatistics(pub Statistics);
@@ -26,6 +30,12 @@ impl PyStatistics {
             return Err(PyValueError::new_err("no such column"));
         }
         Ok(())
+    }
+
+    /// Of a factorisation.
+    pub fn cost(&self) -> usize {
+        let width = self.0.predictors();
+        self.0.gram.root().map_or(width, |root| root.rows().nrows()).pow(2).saturating_mul(width)
     }
 
     /// That `fit` may be the one on so many `columns`, and that any `origin` is a row.
@@ -57,19 +67,53 @@ impl PyStatistics {
         let (count, hi, lo, log_weight) = totals;
         let totals = Totals { count, weight: Double { hi, lo }, log_weight };
         let (mean, size) = (doubles_from_numpy(&mean)?, anchor.len() + 1);
-        Triangle::from_packed(size, doubles_from_numpy(&gram)?)
-            .filter(|_| mean.len() == size && scale.len() == size)
+        let table = gram.as_array();
+        let gram = if size > 2 && table.ncols() == size && table.nrows() > 0 {
+            let rows = matrix_from_numpy(&gram);
+            let root = (rows.nrows() > 1).then(|| Root::rotated(rows.get(1.., ..)));
+            Some(Wide { squares: table.row(0).to_vec(), root }.into())
+        } else {
+            Triangle::from_packed(size, doubles_from_numpy(&gram)?).map(Gram::from)
+        };
+        gram.filter(|_| mean.len() == size && scale.len() == size)
             .map(|gram| Self(Statistics { totals, anchor, mean, scale, gram }))
             .ok_or_else(|| PyValueError::new_err("the parts of the statistics differ in size"))
     }
 
-    fn __getnewargs__<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> (PackedTotals, &[f64], &[f64], Table<'py>, Table<'py>) {
+    /// A wide form's table has the diagonal, and then the rows of any rotated root.
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Parts<'_, 'py>> {
         let Statistics { totals, anchor, mean, scale, gram } = &self.0;
         let totals = (totals.count, totals.weight.hi, totals.weight.lo, totals.log_weight);
-        (totals, anchor, scale, doubles_to_numpy(py, mean), doubles_to_numpy(py, gram.packed()))
+        let gram = match gram.wide() {
+            None => doubles_to_numpy(py, gram.packed()),
+            Some(Wide { squares, root }) => {
+                let mut table = faer::RowRef::from_slice(squares).as_mat().to_owned();
+                if root.is_some() {
+                    let rotated = py.detach(|| self.0.rotated(true, &Job::sequential()))?;
+                    table = faer::concat![[table], [rotated.rows()]];
+                }
+                matrix_to_numpy(py, table.as_ref())
+            }
+        };
+        Ok((totals, anchor, scale, doubles_to_numpy(py, mean), gram))
+    }
+
+    /// Whether something smaller stands in for the matrix of columns by columns.
+    #[getter]
+    fn is_wide(&self) -> bool {
+        self.0.gram.wide().is_some()
+    }
+
+    /// Otherwise they hold only each column's mean and norm.
+    #[getter]
+    fn is_sufficient(&self) -> bool {
+        self.0.gram.wide().is_none_or(|wide| wide.root.is_some())
+    }
+
+    /// Of wide statistics: how many columns are independent, and whether they fit y exactly.
+    fn span(&self, intercept: bool, execution: Bound<'_, PyAny>) -> PyResult<(usize, bool)> {
+        let root = run(&execution, self.cost(), |job| self.0.rotated(intercept, job))?;
+        Ok((root.rank(), root.residual_norm() == 0.0))
     }
 
     #[getter]
@@ -98,6 +142,9 @@ impl PyStatistics {
     }
 
     fn residual_norm(&self, coefficients: PyReadonlyArray2<'_, f64>) -> PyResult<f64> {
+        if !self.is_sufficient() {
+            return Err(Refusal::TooWide.into());
+        }
         Ok(self.0.residual_norm(&coefficients_from_numpy(&coefficients, self.0.predictors())?))
     }
 
@@ -112,13 +159,24 @@ impl PyStatistics {
         Self(Statistics { totals, ..self.0.clone() })
     }
 
-    fn merge(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+    #[pyo3(signature = (other, execution = None))]
+    fn merge(
+        &self,
+        py: Python<'_>,
+        other: &Self,
+        execution: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
         if self.0.predictors() != other.0.predictors() {
             return Err(PyValueError::new_err("the statistics differ in their columns"));
         }
-        Ok(Self(py.detach(|| self.0.merge(&other.0))))
+        let merge = |job: &Job| self.0.merge_any(&other.0, job);
+        Ok(Self(match execution.filter(|_| self.is_wide() || other.is_wide()) {
+            Some(execution) => run(&execution, self.0.predictors().pow(2), merge)?,
+            None => py.detach(|| merge(&Job::sequential()))?,
+        }))
     }
 
+    /// From wide statistics, the fit has coefficients only for `columns`.
     fn solve(
         &self,
         columns: Vec<usize>,
@@ -127,7 +185,13 @@ impl PyStatistics {
     ) -> PyResult<PySolution> {
         self.check_columns(&columns)?;
         let cost = columns.len().pow(3);
-        let solution = run(&execution, cost, |job| self.0.solve(&columns, intercept, job))?;
+        let solution = run(&execution, cost, |job| {
+            if !self.is_wide() {
+                return self.0.solve(&columns, intercept, job);
+            }
+            let own = self.0.reordered(&columns.iter().copied().map(Some).collect::<Vec<_>>());
+            own.multiplied_out(job)?.solve_all(intercept, job)
+        })?;
         Ok(PySolution(solution))
     }
 

@@ -1,8 +1,11 @@
 //! From sufficient statistics and a prior on the intercept and coefficients to their [`Spectrum`].
 
+use std::sync::Arc;
+
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
+use super::lift::Lift;
 use super::spectrum::Spectrum;
 use super::student::StudentIntercept;
 use super::svd::{Decomposition, System};
@@ -29,7 +32,7 @@ pub enum ParameterPrior {
 }
 
 impl ParameterPrior {
-    fn loc_and_scale(self) -> (f64, f64) {
+    pub(super) fn loc_and_scale(self) -> (f64, f64) {
         match self {
             Self::Normal { loc, scale } | Self::Student { loc, scale, .. } => (loc, scale),
             Self::LeftOut | Self::Flat => (0.0, 1.0),
@@ -46,6 +49,9 @@ pub struct Diagonal {
     #[serde(with = "matrix_format")]
     pub(super) basis: Mat<f64>,
     pub(super) origin: Vec<f64>,
+    /// If there is one, the rest describes its reduced model.
+    #[serde(with = "super::lift::shared")]
+    pub(super) lift: Option<Arc<Lift>>,
 }
 
 impl Diagonal {
@@ -97,7 +103,7 @@ impl Diagonal {
             let direction = basis.row(0).iter().map(|loading| loading / scale).collect();
             spectrum.student = Some(StudentIntercept::new(df, direction));
         }
-        Ok(Self { spectrum, base, basis, origin })
+        Ok(Self { spectrum, base, basis, origin, lift: None })
     }
 
     /// Under a Normal prior on any intercept and the coefficients, whose precision has the
@@ -128,7 +134,7 @@ impl Diagonal {
             lower.transpose().solve_upper_triangular_in_place(&mut basis);
             basis
         })?;
-        Ok(Self { spectrum, base: mean, basis, origin })
+        Ok(Self { spectrum, base: mean, basis, origin, lift: None })
     }
 }
 

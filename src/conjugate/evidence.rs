@@ -71,21 +71,47 @@ impl Evidence {
         intercept: bool,
         job: &Job,
     ) -> Result<Self> {
-        let (width, largest) = (statistics.predictors(), fit.factor.norm_max());
+        let diagonal =
+            |priors: &[_], origin| Diagonal::independent(statistics, fit, priors, origin, job);
+        Self::of(statistics, intercept, fit.factor.norm_max(), diagonal)
+    }
+
+    /// From statistics that hold a root.
+    pub fn thin(statistics: &Statistics, intercept: bool, job: &Job) -> Result<Self> {
+        let diagonal = |priors: &[_], origin| Diagonal::thin(statistics, priors, origin, job);
+        let level = f64::from(!intercept) * statistics.totals.weight.hi.sqrt();
+        let norms =
+            statistics.norms().into_iter().zip(&statistics.mean).take(statistics.predictors());
+        Self::of(
+            statistics,
+            intercept,
+            largest(norms.map(|(norm, mean)| norm.max(level * mean.hi.abs()))),
+            diagonal,
+        )
+    }
+
+    /// `largest` is about the norm of the longest column.
+    fn of(
+        statistics: &Statistics,
+        intercept: bool,
+        largest: f64,
+        diagonal: impl FnOnce(&[ParameterPrior], Vec<f64>) -> Result<Diagonal>,
+    ) -> Result<Self> {
+        let width = statistics.predictors();
         let unit = if largest > 0.0 { largest.recip() } else { 1.0 };
         let mut priors = vec![ParameterPrior::Normal { loc: 0.0, scale: unit }; 1 + width];
         priors[0] = if intercept { ParameterPrior::Flat } else { ParameterPrior::LeftOut };
-        let mut diagonal = Diagonal::independent(statistics, fit, &priors, vec![0.0; width], job)?;
+        let mut diagonal = diagonal(&priors, vec![0.0; width])?;
         let spectrum = &mut diagonal.spectrum;
-        let size = safe_norm(spectrum.signal.iter().copied()).hypot(fit.residual_norm);
+        let size = safe_norm(spectrum.signal.iter().copied()).hypot(spectrum.residual_norm);
         spectrum.signal.iter_mut().for_each(|signal| *signal /= size);
         let (rest, count) =
-            ((fit.residual_norm / size).powi(2), spectrum.count - f64::from(intercept));
+            ((spectrum.residual_norm / size).powi(2), spectrum.count - f64::from(intercept));
         Ok(Self { diagonal, unit, size, rest, count, weight: statistics.totals.weight.hi })
     }
 
     pub fn origin(&self) -> &[f64] {
-        &self.diagonal.origin
+        self.diagonal.lift.as_ref().map_or(&self.diagonal.origin, |lift| &lift.origin)
     }
 
     fn strength(&self) -> &[f64] {
@@ -194,7 +220,10 @@ impl Evidence {
     /// Replaces `responses` by their log densities under the ratio and sigma that the other rows
     /// would choose.
     pub fn leave_out(&self, rows: &Quantities<'_>, responses: &mut [f64], job: &Job) -> Result<()> {
-        let Diagonal { spectrum, base, basis, origin } = &self.diagonal;
+        let Diagonal { spectrum, base, basis, origin, lift } = &self.diagonal;
+        let reduced = lift.as_ref().map(|lift| lift.of_rows(rows, true, job)).transpose()?;
+        let reduced = reduced.as_ref().map(|reduced| reduced.with_noise(rows.noise));
+        let rows = reduced.as_ref().unwrap_or(rows);
         // The fit without slopes, then the loadings on any flat direction and on the informed ones.
         let count = 1 + spectrum.flat + spectrum.strength.len();
         let map = LinearMap::from_fn(count, base.len(), origin, |function, i| {

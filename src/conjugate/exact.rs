@@ -4,6 +4,7 @@ use faer::{Mat, MatRef, RowRef};
 
 use super::diagonal::Diagonal;
 use super::inverse_gamma::InverseGamma;
+use super::lift::{Lift, loading_norms};
 use super::mean_field::MeanField;
 use super::posterior::{Moments, Posterior, Sigma};
 use super::safe_norm;
@@ -110,21 +111,36 @@ impl Exact {
 
     /// How many of the intercept and the coefficients there are, counting those left out.
     pub fn size(&self) -> usize {
-        self.truth.base.len()
+        self.lift().map_or(self.truth.base.len(), Lift::size)
+    }
+
+    /// If there is one, the posteriors and their moments are those of its reduced model.
+    pub(super) fn lift(&self) -> Option<&Lift> {
+        self.truth.lift.as_deref()
+    }
+
+    fn lifted(&self, parameters: &[f64]) -> Vec<f64> {
+        self.lift().map_or_else(|| parameters.to_vec(), |lift| lift.parameters(parameters))
     }
 
     pub(super) fn has_intercept(&self) -> bool {
         self.size() > self.origin().len()
     }
 
-    /// How many of the intercept and the coefficients are not left out.
-    pub fn rank(&self) -> usize {
+    /// How many directions the posterior is diagonal in.
+    pub fn variables(&self) -> usize {
         self.truth.spectrum.size
+    }
+
+    /// How many standard Normals make a draw. Unless the model is wide, that is one for each of
+    /// the intercept and the coefficients that is not left out.
+    pub fn rank(&self) -> usize {
+        self.variables() + self.lift().map_or(0, |lift| lift.origin.len())
     }
 
     /// The predictors at which the first value of a draw is the linear predictor.
     pub fn origin(&self) -> &[f64] {
-        &self.truth.origin
+        self.lift().map_or(&self.truth.origin, |lift| &lift.origin)
     }
 
     /// Meaningful only under proper priors.
@@ -140,12 +156,13 @@ impl Exact {
 
     /// The posterior mean of the linear predictor.
     pub fn coefficients(&self) -> Linear {
-        line_of(&self.moments.mean, self.origin())
+        line_of(&self.lifted(&self.moments.mean), self.origin())
     }
 
     /// Any intercept, the coefficients, and sigma unless it is known, at their joint mode.
     pub fn mode(&self) -> Result<Vec<f64>> {
-        let (mut mode, sigma) = self.truth.mode()?;
+        let (mode, sigma) = self.truth.mode()?;
+        let mut mode = self.lifted(&mode);
         if self.has_intercept() {
             mode[0] = line_of(&mode, self.origin()).constant.hi;
         }
@@ -159,7 +176,7 @@ impl Exact {
 
     /// Rows for the parameters, with the intercept at zero instead of at the origin.
     fn at_zero(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
-        let mut rows = rows.to_owned();
+        let mut rows = self.lift().map_or_else(|| rows.to_owned(), |lift| lift.directions(rows));
         if self.has_intercept() {
             let (mut intercept, coef) = rows.split_at_row_mut(1);
             intercept -= (RowRef::from_slice(self.origin()) * coef).as_mat();
@@ -174,6 +191,9 @@ impl Exact {
 
     /// Of any intercept and the coefficients.
     pub fn sds(&self) -> Vec<f64> {
+        if let Some(lift) = self.lift() {
+            return self.lifted_sds(lift, &Job::sequential()).expect("nothing cancels it");
+        }
         let [root, unbounded] =
             [&self.moments.root, &self.moments.unbounded].map(|rows| self.at_zero(rows.as_ref()));
         let sd = |j: usize| match unbounded.row(j).iter().any(|&loading| loading != 0.0) {
@@ -183,12 +203,34 @@ impl Exact {
         (0..self.size()).map(sd).collect()
     }
 
+    /// As [`Self::sds`], for a caller that may be interrupted.
+    pub fn sds_in(&self, job: &Job) -> Result<Vec<f64>> {
+        self.lift().map_or_else(|| Ok(self.sds()), |lift| self.lifted_sds(lift, job))
+    }
+
+    fn lifted_sds(&self, lift: &Lift, job: &Job) -> Result<Vec<f64>> {
+        let reduced = lift.of_parameters(&Vec::from_iter(0..self.size()), job)?;
+        let norms = |root: &Mat<f64>| loading_norms(reduced.design(), root.as_ref(), job);
+        let mut sds = norms(&self.moments.root)?;
+        sds.iter_mut().filter(|sd| **sd > 0.0).for_each(|sd| *sd *= self.root_scale());
+        if self.moments.unbounded.ncols() > 0 {
+            let each = sds.iter_mut().zip(norms(&self.moments.unbounded)?);
+            each.filter(|(_, loading)| *loading > 0.0).for_each(|(sd, _)| *sd = f64::INFINITY);
+        }
+        Ok(sds)
+    }
+
     /// Of the parameters that have these finite `sds`, which may end with sigma's. A NaN among them
     /// marks a parameter that is left out.
     pub fn covariance(&self, sds: &[f64], job: &Job) -> Result<Mat<f64>> {
         let root = self.at_zero(self.moments.root.as_ref()) * self.root_scale();
         let root = faer::concat![[root], [RowRef::from_slice(&self.moments.sigma_row).as_mat()]];
-        let products = job.abandonable(root.nrows().pow(3), move || &root * root.transpose())?;
+        let mut products =
+            job.abandonable(root.nrows().pow(3), move || &root * root.transpose())?;
+        if let Some(lift) = self.lift() {
+            let mut linear = products.get_mut(..self.size(), ..self.size());
+            linear += lift.outside_covariance(job)? * self.root_scale().powi(2);
+        }
         Ok(Mat::from_fn(sds.len(), sds.len(), |i, j| match sds[i] * sds[j] {
             product if i == j || product.is_nan() => product,
             _ => products[(i.max(j), i.min(j))],
@@ -200,14 +242,20 @@ impl Exact {
     pub fn draw(&self, mut random: Variates, job: &Job) -> Result<(Vec<f64>, Vec<f64>)> {
         let (sigmas, posterior) = (self.draw_variables(&mut random, job)?, self.described());
         let (length, rank) = (1 + self.origin().len(), self.rank());
-        let mut draws = vec![0.0; sigmas.len() * length];
+        let (base, mut draws) = (self.lifted(&posterior.base), vec![0.0; sigmas.len() * length]);
         job.each(&mut draws.chunks_mut(DRAWS_AT_ONCE * length).collect::<Vec<_>>(), |k, draws| {
             let count = draws.len() / length;
             let w = &random.normals[k * DRAWS_AT_ONCE * rank..][..count * rank];
-            let changes = &posterior.basis * MatRef::from_column_major_slice(w, rank, count);
+            let (w, outside) =
+                MatRef::from_column_major_slice(w, rank, count).split_at_row(self.variables());
+            let mut changes = &posterior.basis * w;
+            if let Some(lift) = self.lift() {
+                changes = lift.directions(changes.as_ref());
+                lift.add_outside(changes.get_mut(usize::from(lift.intercept).., ..), outside);
+            }
             for (draw, change) in draws.chunks_mut(length).zip(changes.col_iter()) {
                 for (j, value) in draw[length - self.size()..].iter_mut().enumerate() {
-                    *value = posterior.base[j] + change[j];
+                    *value = base[j] + change[j];
                 }
             }
             Ok(())
@@ -239,7 +287,7 @@ impl Exact {
             for (others, w, sigma) in draws {
                 let stretch = variance.map_or(1.0, |variance| (variance.scale / others[0]).sqrt());
                 w.iter_mut().for_each(|value| *value *= stretch);
-                *sigma = stretch * self.described().draw(*others, w);
+                *sigma = stretch * self.described().draw(*others, &mut w[..self.variables()]);
             }
             Ok(())
         })?;

@@ -42,7 +42,36 @@ impl Quantities<'_> {
 }
 
 impl Exact {
-    /// Calls `work` with the parameters at `positions` as quantities.
+    /// Calls `work` with `rows` in the form that the other methods take.
+    pub fn with_rows<T>(
+        &self,
+        rows: &Quantities<'_>,
+        are_training: bool,
+        job: &Job,
+        work: impl FnOnce(&Quantities<'_>) -> Result<T>,
+    ) -> Result<T> {
+        match self.lift() {
+            Some(lift) => work(&lift.of_rows(rows, are_training, job)?.with_noise(rows.noise)),
+            None => work(rows),
+        }
+    }
+
+    /// The same for the parameters at `positions`.
+    pub fn with_positions<T>(
+        &self,
+        positions: &[usize],
+        job: &Job,
+        work: impl FnOnce(&Quantities<'_>) -> Result<T>,
+    ) -> Result<T> {
+        match self.lift() {
+            Some(lift) => {
+                work(&lift.of_parameters(positions, job)?.with_noise(&vec![0.0; positions.len()]))
+            }
+            None => self.with_parameters(positions, work),
+        }
+    }
+
+    /// Calls `work` with the parameters at `positions` as quantities, if the model is not wide.
     pub fn with_parameters<T>(
         &self,
         positions: &[usize],
@@ -130,6 +159,9 @@ impl Exact {
     pub fn leave_out(&self, rows: &Quantities<'_>, y: &[f64], job: &Job) -> Result<[Vec<f64>; 2]> {
         let [mut without, mut with] = [y.to_vec(), y.to_vec()];
         let Some([_, variance]) = self.conjugate else {
+            if self.lift().is_some() && self.truth.spectrum.student.is_none() {
+                return self.truth.leave_out(rows, y, job);
+            }
             self.truth.predict(Query::LeftOut, rows, &mut without, job)?;
             self.truth.predict(Query::LogDensity, rows, &mut with, job)?;
             return Ok([without, with]);

@@ -45,7 +45,7 @@ const TAIL_SERIES: [f64; 20] = [
 const LAST_STEP: f64 = 2e-3;
 /// Beyond these chi-squared distances, a value asks for a sigma that the nodes do not resolve.
 const MAX_DENSITY_TILT: f64 = 1e4;
-const MAX_LEFT_OUT_TILT: f64 = 100.0;
+pub const MAX_LEFT_OUT_TILT: f64 = 100.0;
 /// One less a leverage has too few digits below this.
 pub const MIN_SPARE: f64 = 1e-9;
 const MAX_LOST_WEIGHT: f64 = 1e-3;

@@ -10,6 +10,8 @@ mod evidence;
 mod exact;
 mod gauss;
 mod inverse_gamma;
+mod leave_out;
+mod lift;
 mod marginals;
 mod mean_field;
 mod mixtures;
@@ -20,6 +22,7 @@ mod sigma;
 mod spectrum;
 mod student;
 mod svd;
+mod thin;
 
 pub use diagonal::{Diagonal, ParameterPrior};
 pub use evidence::Evidence;

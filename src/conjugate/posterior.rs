@@ -1,12 +1,13 @@
 //! The posterior of all the parameters: its evidence, mode, moments and draws.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use faer::{Mat, Side};
 
 use super::components::Components;
 use super::diagonal::Diagonal;
 use super::gauss::Rule;
+use super::lift::Lift;
 use super::mean_field::MeanField;
 use super::sigma::SigmaPosterior;
 use super::spectrum::{Normals, Spectrum};
@@ -31,6 +32,7 @@ pub struct Posterior {
     pub(super) base: Vec<f64>,
     pub(super) basis: Mat<f64>,
     pub(super) origin: Vec<f64>,
+    pub(super) lift: Option<Arc<Lift>>,
     /// Those for all purposes, and fewer for central quantiles.
     pub(super) components: [OnceLock<Components>; 2],
 }
@@ -91,12 +93,46 @@ pub(super) fn weighted_mean(vectors: &[Vec<f64>], weights: &[f64]) -> Vec<f64> {
     (0..typical.len()).map(|j| typical[j] + shift(j).sum::<f64>()).collect()
 }
 
+/// Fewer columns with the same products between rows, as each multiplies every coefficient of a
+/// wide model. `last` is a further row. Means vary smoothly with sigma, so a dozen or so will do
+/// until what is left is negligible beside the rows' `sds`.
+fn fewer_columns(rows: Mat<f64>, last: Vec<f64>, sds: &[f64]) -> (Mat<f64>, Vec<f64>) {
+    let count = rows.nrows();
+    let mut left = faer::concat![[rows.transpose(), faer::ColRef::from_slice(&last).as_mat()]];
+    let mut found = Mat::zeros(count + 1, 0);
+    // Sigma's row goes first, so that its covariances lose nothing.
+    let mut pivot = count;
+    while found.ncols() < last.len() {
+        let norm = left.col(pivot).norm_l2();
+        if norm > f64::MIN_POSITIVE {
+            let direction = left.col(pivot) / norm;
+            let parts = left.transpose() * &direction;
+            faer::linalg::matmul::matmul(
+                &mut left,
+                faer::Accum::Add,
+                direction.as_mat(),
+                parts.transpose().as_mat(),
+                -1.0,
+                faer::Par::Seq,
+            );
+            found.push_col(parts.as_ref());
+        }
+        let shares: Vec<f64> =
+            (0..count).map(|j| (left.col(j).transpose() * left.col(j)).sqrt() / sds[j]).collect();
+        pivot = position_of_largest(shares.iter().copied());
+        if shares[pivot] <= 1e-7 || !shares[pivot].is_finite() {
+            break;
+        }
+    }
+    (found.get(..count, ..).to_owned(), found.row(count).iter().copied().collect())
+}
+
 impl Posterior {
     /// It refuses a posterior that the quadrature cannot cover.
     pub fn new(diagonal: Diagonal, sigma: Sigma, mean_field: Option<MeanField>) -> Result<Self> {
-        let (Diagonal { spectrum, base, basis, origin }, components) =
+        let (Diagonal { spectrum, base, basis, origin, lift }, components) =
             (diagonal, Default::default());
-        let posterior = Self { spectrum, sigma, mean_field, base, basis, origin, components };
+        let posterior = Self { spectrum, sigma, mean_field, base, basis, origin, lift, components };
         let refusal = match &posterior.sigma {
             Sigma::Unknown(sigma) if sigma.tail_power <= 1.0 => Refusal::ImproperSigma,
             Sigma::Unknown(sigma) if sigma.is_diffuse => Refusal::DiffuseSigma,
@@ -112,6 +148,7 @@ impl Posterior {
             base: self.base.clone(),
             basis: self.basis.clone(),
             origin: self.origin.clone(),
+            lift: self.lift.clone(),
         }
     }
 
@@ -211,6 +248,14 @@ impl Posterior {
         sigmas.nodes.truncate(varying);
         let deviations =
             sigmas.nodes.iter().zip(&roots).map(|(sigma, root)| root * (sigma - centre));
+        let (between, deviations) = match self.lift {
+            Some(_) => fewer_columns(
+                between,
+                deviations.collect(),
+                &given[position_of_largest(roots.iter().copied())].normals.sds,
+            ),
+            None => (between, deviations.collect()),
+        };
         let sigma_row = std::iter::repeat_n(0.0, within.ncols()).chain(deviations).collect();
         let root = faer::concat![[within, &self.basis * between]];
         Ok(Moments { mean: self.parameters(&mean), root, sigma_row, unbounded })

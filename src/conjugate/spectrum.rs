@@ -59,7 +59,7 @@ impl Spectrum {
     }
 
     /// How many dimensions of the response no column reaches.
-    fn residual_freedom(&self) -> f64 {
+    pub fn residual_freedom(&self) -> f64 {
         self.count - (self.flat + self.strength.len()) as f64
     }
 

@@ -1,16 +1,19 @@
 //! Orthogonal transformations of a least-squares system whose rows and columns may differ in scale
 //! by any factor.
 
-use faer::{ColRef, Mat};
+use faer::{ColRef, Mat, Side};
 use pulp::Simd;
 
 use super::{largest, position_of_largest, safe_norm};
 use crate::error::{Error, Refusal, Result};
 use crate::numeric::arch;
 use crate::runtime::Job;
+use crate::statistics::tall;
 
 /// Up to this ratio of singular values, the usual SVD finds the small ones to eleven digits.
 const ORDINARY_CONDITION: f64 = 1e5;
+/// Up to this ratio of eigenvalues, the rows' own products give the small ones to ten digits.
+const SQUARED_CONDITION: f64 = 1e6;
 /// Jacobi's method converges quadratically, and takes about five.
 const MAX_SWEEPS: usize = 60;
 
@@ -25,7 +28,7 @@ pub struct System {
 pub struct Decomposition {
     pub values: Vec<f64>,
     pub target: Vec<f64>,
-    /// Square and orthogonal. Its columns beyond the values span the null space.
+    /// Its columns are orthonormal. Any beyond the values span the null space.
     pub right: Mat<f64>,
 }
 
@@ -69,16 +72,62 @@ impl System {
                 return Ok(Decomposition { values, target, right: svd.V().to_owned() });
             }
         }
-        self.decompose_by_jacobi(job)
+        self.decompose_by_jacobi(true, job)
+    }
+
+    /// The same for the columns from `first` on, which may be very many, with no null space.
+    pub fn decompose_thinly(mut self, first: usize, job: &Job) -> Result<Decomposition> {
+        let (count, length) = (self.rows.len(), self.columns - first);
+        let unit =
+            largest(self.rows.iter().map(|row| ColRef::from_slice(&row[first..]).norm_max()));
+        if unit > f64::MIN_POSITIVE {
+            let (mut transposed, inverse) = (Mat::zeros(length, count), unit.recip());
+            for (k, row) in self.rows.iter().enumerate() {
+                let column = transposed.col_as_slice_mut(k).iter_mut();
+                column.zip(&row[first..]).for_each(|(own, value)| *own = value * inverse);
+            }
+            let add =
+                |sums: &mut _, piece| tall::add_cross_products(sums, transposed.get(piece, ..));
+            let products = tall::sum_pieces(count, length, job, add)?;
+            let eigen = job
+                .abandonable(8 * count.pow(3), move || products.self_adjoint_eigen(Side::Lower))?;
+            let eigen = eigen.map_err(|_| Error::NotFinite)?;
+            let (squares, left) = (eigen.S().column_vector(), eigen.U());
+            let target = ColRef::from_slice(&self.target);
+            if squares[count - 1] <= SQUARED_CONDITION * squares[0] {
+                let over_values =
+                    Mat::from_fn(count, count, |i, k| left[(i, k)] / squares[k].sqrt());
+                let mut right = Mat::zeros(length, count);
+                tall::multiply(right.as_mut(), transposed.as_ref(), over_values.as_ref(), job)?;
+                let values = squares.iter().map(|square| square.sqrt() * unit).collect();
+                let target = (left.transpose() * target).iter().copied().collect();
+                return Ok(Decomposition { values, target, right });
+            }
+            if squares[count - 1] <= ORDINARY_CONDITION.powi(2) * squares[0] {
+                let svd =
+                    job.abandonable(8 * length * count * count, move || transposed.thin_svd())?;
+                let svd = svd.map_err(|_| Error::NotFinite)?;
+                let values = svd.S().column_vector().iter().map(|value| value * unit).collect();
+                let target = (svd.V().transpose() * target).iter().copied().collect();
+                return Ok(Decomposition { values, target, right: svd.U().to_owned() });
+            }
+        }
+        self.rows.iter_mut().for_each(|row| drop(row.drain(..first)));
+        Self { columns: length, ..self }.decompose_by_jacobi(false, job)
     }
 
     /// One-sided Jacobi rotations, after a QR factorisation with complete pivoting, keep every
     /// singular value accurate whatever the scales (Drmač and Veselić, 2008).
-    fn decompose_by_jacobi(mut self, job: &Job) -> Result<Decomposition> {
+    fn decompose_by_jacobi(mut self, with_null: bool, job: &Job) -> Result<Decomposition> {
         let mut order = self.triangularise(job)?;
         let (rank, size) = (order.len(), self.columns);
         let mut values = self.orthogonalise(rank, job)?;
         values.resize(self.rows.len(), 0.0);
+        if !with_null {
+            let entry = |i, k: usize| if k < rank { self.rows[k][i] } else { 0.0 };
+            let right = Mat::from_fn(size, values.len(), entry);
+            return Ok(Decomposition { values, target: self.target, right });
+        }
 
         // In the pivots' order, the reflections keep the small entries of the null space accurate.
         let others: Vec<usize> = (0..size).filter(|column| !order.contains(column)).collect();
@@ -204,7 +253,7 @@ mod tests {
             found.right.subcols(0, 7) * steps
         };
         let usual = system(rows()).decompose(&Job::sequential()).unwrap();
-        let found = system(rows()).decompose_by_jacobi(&Job::sequential()).unwrap();
+        let found = system(rows()).decompose_by_jacobi(true, &Job::sequential()).unwrap();
         assert!((least_norm_solution(&found) - least_norm_solution(&usual)).norm_max() < 1e-12);
         let products = found.right.transpose() * &found.right;
         assert!((products - Mat::<f64>::identity(11, 11)).norm_max() < 1e-14);

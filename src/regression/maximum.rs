@@ -41,6 +41,14 @@ impl Regression<'_> {
         schedule: Option<Schedule>,
         tentative: bool,
     ) -> Result<Option<Fit>> {
+        if self.is_wide() {
+            if loss.is_none() && schedule.is_none() && self.suits_wide_solver() {
+                self.refuse_separation_by_flat()?;
+                return self.report(self.minimise(None)?, true).map(Some);
+            }
+            let statistics = &self.whole_statistics()?;
+            return Regression { statistics, ..*self }.fit(loss, schedule, tentative);
+        }
         let estimate = match schedule {
             Some(schedule) if loss == Some(LossChoice::SQUARES) => {
                 self.descend_squares(schedule)?
@@ -107,6 +115,7 @@ impl Regression<'_> {
             let constant;
             [constant, saturated] = self.constants(&auxiliaries)?;
             let cost = match self.specification.has_priors() {
+                true if self.is_wide() => self.likelihood_cost(&estimate),
                 true => self.cost(&model.without_priors(), &estimate.values)?,
                 false => estimate.cost(),
             };
@@ -217,7 +226,7 @@ impl Regression<'_> {
         let sigma = (prior.within(sqrt_weight * least, f64::INFINITY), unit);
         let model = self.standardise(self.kind(), &[sigma], unit, mean)?;
         let mut starts = vec![model.values_of(&self.null_coefficients()?, &[spread * sqrt_weight])];
-        if !is_wide && !prior.is_known() {
+        if !is_wide && !prior.is_known() && !self.is_wide() {
             let coefficients = self.least_squares()?;
             starts.push(model.values_of(
                 &coefficients,

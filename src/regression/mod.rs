@@ -15,6 +15,7 @@ mod query;
 mod separation;
 mod standardised;
 mod tails;
+mod wide;
 
 pub use approximation::Approximation;
 pub use default_priors::{PRIOR_WIDTH, Widening};
@@ -25,6 +26,7 @@ pub use posterior::PreparedPosterior;
 pub use query::{Query, Remote, SAMPLED_ROWS, Source};
 use serde::{Deserialize, Serialize};
 pub use standardised::{Estimate, StandardisedModel};
+pub use wide::with_columns;
 
 use crate::data::Linear;
 use crate::error::{Refusal, Result};

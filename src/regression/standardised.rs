@@ -158,6 +158,7 @@ impl Regression<'_> {
     ) -> Result<StandardisedModel> {
         let (specification, layout) = (self.specification, self.layout());
         let shift = match self.source {
+            _ if self.is_wide() => self.wide_shift(),
             _ if !self.has_intercept() => vec![0.0; layout.columns()],
             Source::Absent => self.means().0,
             // A median from the column itself keeps indicators exact, and ignores outliers.
@@ -223,6 +224,9 @@ impl Regression<'_> {
         start: &[f64],
         tolerance: f64,
     ) -> Result<Estimate> {
+        if self.is_wide() {
+            return self.wide_newton(model, start, tolerance);
+        }
         let (objective, tolerance) = (self.objective(model), self.scaled(model, tolerance));
         Ok(self.estimate(model, newton(&objective, &model.variables(start), tolerance, self.job)?))
     }

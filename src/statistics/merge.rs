@@ -1,10 +1,89 @@
 //! The statistics of two sets of rows together.
 
-use super::Statistics;
+use std::borrow::Cow;
+
+use faer::Mat;
+
+use super::root::cross_products;
+use super::{MAX_SIDE, Statistics, Totals, Wide};
+use crate::error::{Refusal, Result};
 use crate::numeric::{Double, Triangle};
+use crate::runtime::Job;
+
+/// What two sets of rows have together, but for their products.
+struct Pooled {
+    totals: Totals,
+    mean: Vec<Double>,
+    scale: Vec<f64>,
+    /// A row whose products are those between the two means.
+    between: Vec<Double>,
+}
 
 impl Statistics {
-    /// Pools the products about each part's mean with those between the two means.
+    fn pooled(&self, other: &Self, means: [&[Double]; 2]) -> Pooled {
+        let totals = self.totals.plus(other.totals);
+        let share = other.totals.weight / totals.weight;
+        let gaps: Vec<Double> = means[1].iter().zip(means[0]).map(|(&b, &a)| b - a).collect();
+        let root = (self.totals.weight * share).sqrt();
+        let between: Vec<Double> = gaps.iter().map(|&gap| gap * root).collect();
+        let norms = [self.norms(), other.norms()];
+        let scale: Vec<f64> = (0..gaps.len())
+            .map(|j| scale_for(norms[0][j].max(norms[1][j]).max(between[j].hi.abs())))
+            .collect();
+        let mean = means[0].iter().zip(&gaps).map(|(&mean, &gap)| mean + gap * share).collect();
+        let between = between.iter().zip(&scale).map(|(&value, &scale)| value * scale).collect();
+        Pooled { totals, mean, scale, between }
+    }
+
+    /// As [`Self::merge`], in any form. Roots stack while that is smaller than the whole matrix.
+    pub fn merge_any(&self, other: &Self, job: &Job) -> Result<Self> {
+        if self.totals.count == 0 || other.totals.count == 0 {
+            return Ok(self.merge(other));
+        }
+        let (count, width) = ((self.totals.count + other.totals.count) as usize, self.predictors());
+        let roots = self.gram.root().zip(other.gram.root());
+        let Some((first, second)) = roots.filter(|_| count < width || width > MAX_SIDE) else {
+            return Ok(self.multiplied_out(job)?.merge(&*other.multiplied_out(job)?));
+        };
+        if count > MAX_SIDE {
+            return Err(Refusal::TooWide.into());
+        }
+        let Pooled { totals, mean, scale, between } = self.pooled(other, [&self.mean, &other.mean]);
+        // A single row is its own mean, and leaves only zeros.
+        let parts = [(self, first.rows()), (other, second.rows())].map(|(part, rows)| {
+            (part, if part.totals.count > 1 { rows } else { rows.get(..0, ..) })
+        });
+        let mut rows = Mat::zeros(parts[0].1.nrows() + parts[1].1.nrows() + 1, width + 1);
+        for j in 0..=width {
+            job.check()?;
+            let within = parts.iter().flat_map(|(part, rows)| {
+                let factor = scale[j] / part.scale[j];
+                rows.col(j).iter().map(move |value| value * factor)
+            });
+            let column = rows.col_as_slice_mut(j).iter_mut();
+            column.zip(within.chain([between[j].hi])).for_each(|(own, value)| *own = value);
+        }
+        Ok(Self {
+            totals,
+            anchor: self.anchor.clone(),
+            mean,
+            scale,
+            gram: Wide::of_rows(rows).into(),
+        })
+    }
+
+    /// As [`Self::whole`], but without the rounding and the cost of a rotation.
+    pub fn multiplied_out(&self, job: &Job) -> Result<Cow<'_, Self>> {
+        match self.gram.root() {
+            Some(root) if self.predictors() <= MAX_SIDE => Ok(Cow::Owned(Self {
+                gram: cross_products(root.rows(), job)?.into(),
+                ..self.clone()
+            })),
+            _ => self.whole(job),
+        }
+    }
+
+    /// Pools the whole products about each part's mean with those between the two means.
     pub fn merge(&self, other: &Self) -> Self {
         assert_eq!(self.predictors(), other.predictors());
         if self.totals.count == 0 || other.totals.count == 0 {
@@ -18,39 +97,48 @@ impl Statistics {
             mean[last] = part.residual_mean(&anchor);
             mean
         });
-        let totals = self.totals.plus(other.totals);
-        let share = other.totals.weight / totals.weight;
-        let gaps: Vec<Double> = (0..=last).map(|j| means[1][j] - means[0][j]).collect();
-        let between: Vec<Double> =
-            gaps.iter().map(|&gap| gap * (self.totals.weight * share).sqrt()).collect();
-
-        let norms = [self.norms(), other.norms()];
-        let scale: Vec<f64> = (0..=last)
-            .map(|j| scale_for(norms[0][j].max(norms[1][j]).max(between[j].hi.abs())))
-            .collect();
+        let Pooled { totals, mean, scale, between } = self.pooled(other, [&means[0], &means[1]]);
         let gram = Triangle::from_fn(last + 1, |i, j| {
             let within = parts.iter().map(|(part, last_row)| {
                 let entry = if i == last { last_row[j] } else { part.gram[(i, j)] };
                 entry * (scale[i] / part.scale[i]) * (scale[j] / part.scale[j])
             });
-            within.sum::<Double>() + (between[i] * scale[i]) * (between[j] * scale[j])
+            within.sum::<Double>() + between[i] * between[j]
         });
-        let mean = (0..=last).map(|j| means[0][j] + gaps[j] * share).collect();
-        Self { totals, anchor: anchor.iter().map(|value| value.hi).collect(), mean, scale, gram }
+        Self {
+            totals,
+            anchor: anchor.iter().map(|value| value.hi).collect(),
+            mean,
+            scale,
+            gram: gram.into(),
+        }
     }
 
     /// The same statistics with the predictors in the order of `columns`, where `None` stands for
     /// a new column of zeros.
     pub fn reordered(&self, columns: &[Option<usize>]) -> Self {
         let order = [columns, &[Some(self.predictors())]].concat();
+        let gram = match self.gram.wide() {
+            None => Triangle::from_fn(order.len(), |i, j| {
+                order[i].zip(order[j]).map_or(Double::ZERO, |place| self.gram[place])
+            })
+            .into(),
+            Some(Wide { root: Some(root), .. }) => {
+                let (rows, count) = (root.rows(), root.rows().nrows());
+                let entry = |i, j: usize| order[j].map_or(0.0, |j| rows[(i, j)]);
+                Wide::of_rows(Mat::from_fn(count, order.len(), entry)).into()
+            }
+            Some(Wide { squares, .. }) => {
+                let squares = order.iter().map(|j| j.map_or(0.0, |j| squares[j])).collect();
+                Wide { squares, root: None }.into()
+            }
+        };
         Self {
             totals: self.totals,
             anchor: columns.iter().map(|j| j.map_or(0.0, |j| self.anchor[j])).collect(),
             mean: order.iter().map(|j| j.map_or(Double::ZERO, |j| self.mean[j])).collect(),
             scale: order.iter().map(|j| j.map_or(1.0, |j| self.scale[j])).collect(),
-            gram: Triangle::from_fn(order.len(), |i, j| {
-                order[i].zip(order[j]).map_or(Double::ZERO, |place| self.gram[place])
-            }),
+            gram,
         }
     }
 

@@ -1,22 +1,32 @@
 //! The sufficient statistics of a Gaussian linear model: accumulate, merge, solve.
 
+mod columns;
 mod design;
+mod gram;
 mod merge;
 mod pass;
 mod refinement;
+mod root;
 mod solve;
+pub mod tall;
 
+pub use columns::{accumulate_root, in_parts, summarise_columns};
+pub use gram::{Gram, MAX_SIDE, Wide};
 pub use refinement::{Accumulated, Refinement, accumulate};
+pub use root::{Root, Rotated};
 use serde::{Deserialize, Serialize};
 pub use solve::Solution;
 
 use crate::data::Linear;
-use crate::numeric::{Double, Triangle, dot_double};
+use crate::numeric::{Double, dot_double};
 
 /// The weighted means and centred cross-products of `[X r]`, where `r = y - X anchor`.
 ///
 /// The residual sum of a nearly perfect fit would cancel out of the products of `y` itself, so
 /// `anchor` is then close to the solution. Otherwise it is zero.
+///
+/// If the products are in a [`Wide`] form, the anchor is zero, and whatever solves for or evaluates
+/// coefficients needs them [whole](Self::whole) first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statistics {
     pub totals: Totals,
@@ -24,7 +34,7 @@ pub struct Statistics {
     pub mean: Vec<Double>,
     /// Powers of two that multiply the columns in `gram`, to keep their squares in range.
     pub scale: Vec<f64>,
-    pub gram: Triangle<Double>,
+    pub gram: Gram,
 }
 
 /// Sums over the rows of non-zero weight.
@@ -53,12 +63,21 @@ impl Statistics {
     /// The means of the predictors and then of the response.
     pub fn means(&self) -> Vec<Double> {
         let mut means = self.mean.clone();
-        means[self.predictors()] = self.residual_mean(&vec![Double::ZERO; self.predictors()]);
+        if self.gram.wide().is_none() {
+            means[self.predictors()] = self.residual_mean(&vec![Double::ZERO; self.predictors()]);
+        }
         means
     }
 
     /// The norms of the centred predictors and then of the centred response.
     pub fn norms(&self) -> Vec<f64> {
+        if let Some(Wide { squares, .. }) = self.gram.wide() {
+            return squares
+                .iter()
+                .zip(&self.scale)
+                .map(|(square, by)| square.sqrt() / by)
+                .collect();
+        }
         let last = self.predictors();
         let response = self.residual_products(&vec![Double::ZERO; last])[last];
         let square = |j: usize| if j < last { self.gram[(j, j)] } else { response };
@@ -92,6 +111,12 @@ impl Statistics {
         let mut weights = self.residual_weights(coef);
         for (weight, scale) in weights.iter_mut().zip(&self.scale) {
             *weight = *weight * (self.scale[last] / scale);
+        }
+        if let Some(root) = self.gram.root() {
+            let residuals = root.rows() * faer::Col::from_fn(last + 1, |j| weights[j].hi);
+            let products = root.rows().transpose() * &residuals;
+            let square = residuals.squared_norm_l2();
+            return products.iter().take(last).chain([&square]).map(|&one| one.into()).collect();
         }
         let mut products = self.gram.times_double(&weights);
         products[last] = dot_double(&products, &weights);

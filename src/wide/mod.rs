@@ -1,1 +1,18 @@
-//! Models with more columns than rows, or with too many for their cross-products.
+//! Posterior modes of models with more columns than rows, or too many for their cross-products.
+//!
+//! Newton's method runs on the design's products with vectors, and never forms a Hessian. Each step
+//! minimises a quadratic model with the priors' kinks and bounds: by columns in `primal`, or by rows
+//! in `dual`, where that is cheaper or where the first makes slow progress.
+
+mod auxiliary;
+mod design;
+mod dual;
+mod gradients;
+mod loss;
+mod newton;
+mod primal;
+mod quadratic;
+mod subset;
+
+pub use design::dense_columns;
+pub use newton::{Problem, minimise};

@@ -31,11 +31,11 @@ def _whole_prior(options: FitOptions, model: Model) -> Prior:
     """Flat where it was unset."""
     prior = options.prior or Prior()
     prior.for_auxiliaries(model.family.auxiliary_names)
-    coef = [one or Flat() for one in prior.for_columns(model.schema.names, model.intercept)]
+    coef = [one or Flat() for one in prior.briefly(model.schema, model.intercept)]
     intercept = (prior.intercept or Flat()) if model.intercept else None
     if pole := next(filter(has_pole, (intercept, *coef)), None):
         raise InputError(f"{pole!r} is unbounded at its edge, so the mode ignores the data.")
-    prior = replace(prior, intercept=intercept, coef=coef)
+    prior = replace(prior, intercept=intercept, coef=coef[0] if len(coef) == 1 else coef)
     model.check_rows_for(prior)
     return prior
 

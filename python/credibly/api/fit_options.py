@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from credibly.distributions.proportions import Dirichlet
+from credibly.distributions.real import Flat
 from credibly.errors import InputError
 from credibly.model.descent import GradientDescent
 from credibly.model.family import Family
@@ -43,6 +44,17 @@ class FitOptions:
     @property
     def needs_only_statistics(self) -> bool:
         return self.family.has_statistics and self.loss is None
+
+    @property
+    def is_penalised(self) -> bool:
+        """Whether it is the mode under a proper prior on the coefficients, by Newton's method."""
+        prior = self.prior
+        if prior is None or prior.coef is None or self.solver is not None:
+            return False
+        if self.family.is_additive and not self.family.has_statistics:
+            # Heavy tails need searches from several fits by least squares.
+            return False
+        return prior.restrains and not isinstance(prior.coef, Flat)
 
     def check_for_partitions(self) -> None:
         if self.solver and not (self.needs_only_statistics and self.solver.batch_size is None):

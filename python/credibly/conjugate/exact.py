@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from credibly import _core
 from credibly.conjugate.noise import check_noise
 from credibly.data.statistics import Summarised
@@ -29,23 +31,35 @@ def has_exact(prior: AnyPrior, model: Model) -> bool:
     return isinstance(prior, NormalInverseGamma) or (
         prior.penalty is None
         and isinstance(prior.intercept, Normal | Flat | Student | None)
-        and all(isinstance(one, Normal | Flat) for one in each_prior(model, prior)[1:-1])
+        and all(isinstance(one, Normal | Flat) for one in each_prior(model, prior, True)[1:-1])
     )
 
 
 def solve(model: Model, data: Summarised, prior: AnyPrior, mean_field: bool) -> _core.Exact:
     """`prior` leaves nothing unset, and `model` has left out the columns that it must."""
     # Statistics that came alone are then solved only once.
-    data = data._replace(solution=(fit := model.regress(data)))
+    is_wide = data.statistics.sums.is_wide
+    data = data._replace(solution=(fit := None if is_wide else model.regress(data)))
     if isinstance(prior, NormalInverseGamma):
-        linear: Any = prior.mean_and_factor(model.intercept + model.schema.width)
+        linear: Any = _conjugate(model, prior, is_wide and not mean_field)
         noise: Any = prior.shape, prior.scale
     else:
         sigma = prior.sigma or Flat()
         check_noise(model, data, sigma)
-        linear = each_prior(model, prior)[:-1], prior.origin(model.schema.names)
+        linear = each_prior(model, prior, True)[:-1], prior.origin_in(model.schema)
         noise = sigma if isinstance(sigma, float) else (sigma, positive_share(sigma))
     try:
         return _core.Exact.of(data.statistics.sums, fit, linear, noise, mean_field, model.execution)
     except _core.Refused as refusal:
         raise InputError(REFUSALS[refusal.args[0]].format(prior)) from None
+
+
+def _conjugate(model: Model, prior: NormalInverseGamma, by_column: bool) -> Any:
+    """If it may go `by_column`, a precision that is no matrix gives independent Normals."""
+    width, size = model.schema.width, model.intercept + model.schema.width
+    shapes = {np.shape(prior.mean), np.shape(prior.precision)}
+    if by_column and shapes <= {(), (size,)} and np.ndim(prior.shape) == np.ndim(prior.scale) == 0:
+        each = Normal(np.broadcast_to(prior.mean, size), np.power(prior.precision, -0.5))
+        return [each[0] if model.intercept else 0.0, each[size - width :]], np.zeros(width)
+    model.check_width()
+    return prior.mean_and_factor(size)

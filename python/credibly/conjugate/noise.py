@@ -12,9 +12,12 @@ from credibly.model.model import Model
 
 def _noise_free_spare(model: Model, data: Summarised) -> int:
     """How many rows are to spare, if the columns fit y exactly. Otherwise zero."""
-    solution = model.regress(data)
-    spare = data.statistics.n_rows - model.intercept - len(solution.kept)
-    return max(spare, 0) if solution.residual_norm <= solution.rounding_norm else 0
+    if data.statistics.sums.is_wide:
+        rank, is_exact = data.statistics.sums.span(model.intercept, model.execution)
+    else:
+        solution = model.regress(data)
+        rank, is_exact = len(solution.kept), solution.residual_norm <= solution.rounding_norm
+    return max(data.statistics.n_rows - model.intercept - rank, 0) if is_exact else 0
 
 
 def repeats_among_few(model: Model, data: Summarised) -> int:
@@ -26,8 +29,9 @@ def repeats_among_few(model: Model, data: Summarised) -> int:
 
 def check_noise(model: Model, data: Summarised, sigma: Distribution | float) -> None:
     """With spare rows and no residual, the likelihood grows without bound as sigma shrinks."""
-    spare = _noise_free_spare(model, data)
-    if not spare or not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
+    if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
+        return
+    if not (spare := _noise_free_spare(model, data)):
         return
     if sigma.support[0] > 0 or (isinstance(sigma, Gamma) and sigma.shape > spare):
         return
@@ -51,6 +55,6 @@ def _repeats(data: Summarised, rank: int) -> str | None:
         wide = len(statistics.names) >= statistics.n_rows
         return f"{statistics.n_rows - rank:,} of the rows repeat others" if wide else None
     counted = np.flatnonzero(rows.mask)
-    firsts = np.unique(rows.x[counted], axis=0, return_index=True)[1]
+    firsts = np.unique(np.asarray(rows.x[counted]), axis=0, return_index=True)[1]
     repeats = np.delete(counted, firsts).tolist()
     return f"the rows {repeats!r:.200} repeat earlier ones" if len(firsts) <= rank else None

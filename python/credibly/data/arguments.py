@@ -11,12 +11,18 @@ from credibly.data.schema import Schema
 from credibly.errors import InputError, counted
 from credibly.formula.expansion import MAX_COLUMNS
 from credibly.formula.expression import Derived, Expression
+from credibly.tables.designs import is_sparse
 from credibly.tables.groups import read_groups
 from credibly.tables.series import as_series, declared, series_names
 from credibly.tables.table import Frame, Table, as_frame, read_matrix, read_table, read_vector
 
 if TYPE_CHECKING:
     from credibly.formula.parser import Formula
+
+# Whether a model can have as many as are given depends on its prior.
+MAX_GIVEN_COLUMNS = 1 << 24
+# Beyond this, the many passes of a wide fit would take hours.
+MAX_DENSE_VALUES = 1 << 34
 
 
 @dataclass
@@ -134,10 +140,11 @@ def _read_beside(label: str, value: Any, frame: Frame | None, length: int) -> Ta
 
 def _check_columns(given: Schema, table: Table, x: Any) -> None:
     length, width = table.values.shape
-    if width > MAX_COLUMNS:
+    is_vast = length * width > MAX_DENSE_VALUES and not is_sparse(table.values)
+    if width > (most := MAX_COLUMNS if is_vast else MAX_GIVEN_COLUMNS):
         raise InputError(
             f"X has {counted(length, 'row')} and {width:,} columns, "
-            f"and the limit is {MAX_COLUMNS:,} columns. If X is transposed, pass X.T."
+            f"and the limit is {most:,} columns. If X is transposed, pass X.T."
         )
     if table.names and given.columns and table.names != given.columns:
         raise InputError(f"X is named {table.names[0]!r}, but the model uses {given.columns}.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -12,12 +12,29 @@ from credibly.data.schema import Schema
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.numeric import EPSILON, Array, filled, read_only, reserve
+from credibly.tables.designs import is_sparse
 
 if TYPE_CHECKING:
     from credibly.interop.dask.partitions import Partitions
 
 # Of columns by columns, at the peak of the hungriest solver.
 HELD_MATRICES = 32
+# Of a value for each column, in a model that has no such matrix.
+HELD_VECTORS = 80
+# With fewer columns than this, their whole matrix costs little however few the rows are.
+MIN_WIDE = 32
+# Of a square root of that matrix: the values that are not worth saving, and the most there may be.
+SMALL_ROOT = 1 << 21
+MAX_ROOT = 1 << 28
+TOO_WIDE = (
+    f"This needs a matrix of columns by columns, and the limit is {_core.MAX_SIDE:,} columns. "
+    "Beyond that, fit() finds the mode under a proper prior on the coefficients, such as "
+    "prior=Prior(coef=Normal(0, 1)), from rows in memory. It does so for any family but "
+    "student_t, with the default solver, no penalty, at most 1,000 flat coefficients, and no "
+    "bound or Laplace prior on the intercept. A Gaussian posterior() under Normal priors takes "
+    f"any number of columns, in up to {_core.MAX_SIDE:,} rows and {MAX_ROOT:,} values. "
+    "If X is transposed, pass X.T."
+)
 LEARNT_PARTS = ("expansion", "kinds", "derived_response", "derived_offset")
 
 
@@ -89,7 +106,17 @@ class SufficientStatistics:
             sums = sums.reordered([second.columns.index(name) for name in first.columns])
         weighted = first.weighted or second.weighted
         schema = replace(first, columns=first.columns or second.columns, weighted=weighted)
-        return type(self)(self.sums.merge(sums), schema, self.n_dropped + other.n_dropped)
+        if not (self.sums.is_sufficient and sums.is_sufficient):
+            raise InputError(
+                "The fit of so wide a model keeps no cross-products, so it cannot take more rows. "
+                "Fit all the rows afresh."
+            )
+        if first.width > _core.MAX_SIDE:
+            _reserve_root(self.n_rows + other.n_rows, first.width)
+        elif self.n_rows + other.n_rows >= first.width:
+            _reserve_matrices(first.width)
+        merged = self.sums.merge(sums, Execution())
+        return type(self)(merged, schema, self.n_dropped + other.n_dropped)
 
     def with_columns_of(self, schema: Schema) -> "SufficientStatistics":
         """With zeros in the columns of the levels that a model has gained since these rows."""
@@ -159,13 +186,32 @@ class Summarised(NamedTuple):
     """The same, for work that follows at once and so need not check them again."""
 
 
-def summarise(rows: RowSet, intercept: bool, execution: Execution) -> Summarised:
-    """Read the rows, as many times as their conditioning calls for."""
-    _reserve_matrices(rows.schema.width)
+def summarise(
+    rows: RowSet,
+    intercept: bool,
+    execution: Execution,
+    *,
+    is_gaussian: bool = True,
+    is_penalised: bool = False,
+) -> Summarised:
+    """Read the rows, as many times as their conditioning calls for.
+
+    The statistics are the smallest that will do. A fit that `is_penalised` wants only the mode
+    under a prior on its coefficients, and can find that from the rows themselves.
+    """
     if not isinstance(rows, Rows):
+        _reserve_matrices(rows.schema.width)
         return cast("Partitions", rows).summarised(intercept, execution)
+    form, solution = _form(rows, is_gaussian, is_penalised), None
     try:
-        sums, solution, fingerprint, _ = _core.accumulate(rows, intercept, execution)
+        if form == "whole":
+            _reserve_matrices(rows.schema.width, len(rows))
+            sums, solution, fingerprint, _ = _core.accumulate(rows, intercept, execution)
+        else:
+            if form == "root":
+                _reserve_root(rows.total, rows.schema.width)
+            reserve(HELD_VECTORS * rows.schema.width, "A model of {:,} columns", rows.schema.width)
+            sums, fingerprint = _core.accumulate_wide(rows, form == "root", execution)
     except _core.NotFinite:
         sums = None
     if sums is None:
@@ -178,7 +224,38 @@ def summarise(rows: RowSet, intercept: bool, execution: Execution) -> Summarised
     return Summarised(statistics, solution, (TrainingData(rows, fingerprint, execution),), rows)
 
 
-def _reserve_matrices(width: int) -> None:
+def _form(rows: Rows, is_gaussian: bool, is_penalised: bool) -> Literal["whole", "root", "columns"]:
+    """Of the cross-products: all of them, a square root, or only each column's own."""
+    if (width := rows.schema.width) < MIN_WIDE:
+        return "whole"
+    count, is_dense = rows.total, not is_sparse(rows.x)
+    has_root = is_gaussian and count < width
+    if is_penalised and count:
+        # With a root, more rows can be added later.
+        if has_root and (count * width <= SMALL_ROOT or (is_dense and width <= _core.MAX_SIDE)):
+            return "root"
+        # Factoring the whole matrix may cost more than the many passes that replace it.
+        is_costly = not is_dense and width**3 > max(10_000 * count, 10**8)
+        if count < width or width > _core.MAX_SIDE or is_costly:
+            return "columns"
+    return "root" if has_root else "whole"
+
+
+def _reserve_root(count: int, width: int) -> None:
+    if count > _core.MAX_SIDE or count * width > MAX_ROOT:
+        raise too_wide(count, width)
+    # An exact posterior holds it several times over while it is solved.
+    reserve(6 * count * width, "A model of {:,} rows and {:,} columns", count, width)
+
+
+def too_wide(count: int | None, width: int) -> InputError:
+    rows = "" if count is None else f"{counted(count, 'row')} and "
+    return InputError(f"The model has {rows}{width:,} columns. {TOO_WIDE}")
+
+
+def _reserve_matrices(width: int, count: int | None = None) -> None:
+    if width > _core.MAX_SIDE:
+        raise too_wide(count, width)
     reserve(HELD_MATRICES * width * width, "A model of {:,} columns", width)
 
 
@@ -187,13 +264,16 @@ def given_alone(statistics: SufficientStatistics, **arguments: object) -> Summar
     for name, value in arguments.items():
         if value is not None:
             raise InputError(f"{name} needs the rows, so it cannot go with SufficientStatistics.")
-    _reserve_matrices(statistics.schema.width)
+    if not statistics.sums.is_wide:
+        _reserve_matrices(statistics.schema.width)
     return Summarised(statistics, None, ())
 
 
 def check_row_count(rows: int, parameters: int, dropped: int = 0) -> None:
     if rows == 0:
         raise InputError("There are no rows to fit, once those dropped or of weight zero are out.")
+    if parameters > _core.MAX_SIDE + 1:
+        raise InputError(f"{parameters:,} parameters have flat priors. {TOO_WIDE}")
     if rows < parameters:
         cause = f', after missing="drop" dropped {dropped:,}' if dropped else ""
         raise InputError(

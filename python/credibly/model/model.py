@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from credibly.data.statistics import (
     TrainingData,
     check_row_count,
     summarise,
+    too_wide,
 )
 from credibly.data.updating import with_columns_of
 from credibly.distributions.real import Flat
@@ -43,9 +45,18 @@ class Model:
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, family: Family, intercept: bool, execution: Execution, **arguments: Any
+        cls,
+        X: Any,
+        y: Any,
+        family: Family,
+        intercept: bool,
+        execution: Execution,
+        is_penalised: bool = False,
+        **arguments: Any,
     ) -> tuple["Model", Summarised]:
         """The model of some training data, with those. `arguments` are those of `read_data`."""
+        own = partial(summarise, is_gaussian=family.has_statistics, is_penalised=is_penalised)
+        arguments = {"summarise": own} | arguments
         data, intercept = read_data(X, y, family.support, intercept, execution, **arguments)
         return cls(family, intercept, data.statistics, None, data.training, execution), data
 
@@ -56,7 +67,9 @@ class Model:
         )
 
     def summarise(self, rows: RowSet) -> Summarised:
-        return summarise(rows, self.intercept, self.execution)
+        return summarise(
+            rows, self.intercept, self.execution, is_gaussian=self.family.has_statistics
+        )
 
     def regress(
         self, data: Summarised | None = None, columns: list[int] | None = None
@@ -65,10 +78,19 @@ class Model:
         solution, every = None if data is None else data.solution, list(range(self.schema.width))
         columns = every if columns is None else columns
         if solution is None or columns != every:
-            solution = self.statistics.sums.solve(columns, self.intercept, self.execution)
+            solution = self._solve(data, columns)
         if not solution.finite:
             raise InputError(OVERFLOW)
         return solution
+
+    def _solve(self, data: Summarised | None, columns: list[int]) -> _core.Solution:
+        sums = self.statistics.sums
+        try:
+            if data is not None and isinstance(data.rows, Rows) and not sums.is_sufficient:
+                return _core.solve_columns(data.rows, columns, self.intercept, self.execution)
+            return sums.solve(columns, self.intercept, self.execution)
+        except _core.Refused:
+            raise too_wide(sums.count, self.schema.width) from None
 
     def dependence(
         self, data: Summarised | None, columns: Iterable[int], origin: Array | None = None
@@ -85,7 +107,7 @@ class Model:
         """It leaves out the columns with flat priors that depend on others, with a warning."""
         flat, origin = self._flat_columns(prior), None
         if flat and self.intercept and prior is not None and not isinstance(prior.intercept, Flat):
-            origin = prior.origin(self.schema.names)
+            origin = prior.origin_in(self.schema)
         if (aliasing := self.dependence(data, flat, origin)) is None:
             return self
         aliasing.announce(self.schema.names)
@@ -94,15 +116,22 @@ class Model:
     def _flat_columns(self, prior: Prior | None) -> Sequence[int]:
         if prior is None:
             return range(self.schema.width)
-        priors = prior.for_columns(self.schema.names, self.intercept)
-        return [column for column, one in enumerate(priors) if isinstance(one, Flat)]
+        priors = prior.briefly(self.schema, self.intercept)
+        flat = [column for column, one in enumerate(priors) if type(one) is Flat]
+        return range(self.schema.width) if flat and len(priors) == 1 else flat
 
     def check_rows_for(self, prior: Prior) -> None:
         """There must be a row for each flat parameter. Constant columns will be left out anyway."""
-        count, constant = self.statistics.n_rows, self.statistics.is_constant
-        needed = sum(count == 1 or not constant[column] for column in self._flat_columns(prior))
+        count, flat = self.statistics.n_rows, self._flat_columns(prior)
+        constant = self.statistics.is_constant if flat else []
+        needed = sum(count == 1 or not constant[column] for column in flat)
         needed += isinstance(prior.intercept, Flat)
         check_row_count(count, needed, self.statistics.n_dropped)
+
+    def check_width(self) -> None:
+        """For work that takes a matrix of columns by columns."""
+        if self.schema.width > _core.MAX_SIDE:
+            raise too_wide(self.statistics.n_rows, self.schema.width)
 
     def without_rows(self) -> "Model":
         return replace(self, training=())

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, make_dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from credibly.data.schema import Schema
 from credibly.distributions import positive
 from credibly.distributions.base import Distribution, Parametric, read_parameter
 from credibly.distributions.bounded import Bounded
@@ -17,6 +18,9 @@ from credibly.errors import InputError, counted
 from credibly.model.family import FAMILIES, family_named
 from credibly.numeric import Array
 from credibly.options import check_predictors, positive_number
+
+# A longer batch of priors stays one object, where its kind allows.
+MAX_LISTED = 200
 
 ScalarPrior = Parametric | float | None
 # The parameters that any family has beside its linear predictor, each of which is a field of Prior.
@@ -126,7 +130,8 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         elif isinstance(self.coef, list | tuple):
             checked["coef"] = tuple(_single(one, "Each prior in coef") for one in self.coef)
         elif isinstance(self.coef, Parametric) and len(self.coef.batch_shape) == 1:
-            checked["coef"] = tuple(self.coef[index] for index in range(self.coef.batch_shape[0]))
+            if self.coef.batch_shape[0] <= MAX_LISTED or not isinstance(self.coef, Symmetric):
+                checked["coef"] = _listed(self.coef)
         elif self.coef is not None and not is_simplex:
             _single(self.coef, "The prior on coef")
         for name in AUXILIARIES:
@@ -170,12 +175,26 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
     def for_columns(self, names: Sequence[str], intercept: bool) -> list[Parametric | None]:
         """The prior on each coefficient, or None where it is unset. For a Dirichlet, these are
         the Gamma variables whose shares of their sum are the coefficients."""
-        if self.intercept is not None and not intercept:
-            raise InputError("There is a prior on the intercept, but intercept=False.")
+        self._check_intercept(intercept)
         coef = self.coef
+        if isinstance(coef, Parametric) and coef.batch_shape:
+            coef = _listed(coef)
         if isinstance(coef, Dirichlet):
             coef = tuple(Gamma(shape, coef.alpha.sum()) for shape in coef.alpha.tolist())
         return _by_column(coef, names, "coef")
+
+    def briefly(self, schema: Schema, intercept: bool) -> list[Parametric | None]:
+        """As `for_columns`, but a prior that covers several columns, or a batch, comes once."""
+        coef = self.coef
+        is_shared = isinstance(coef, Parametric) and coef.batch_shape in ((), (schema.width,))
+        if schema.width and (coef is None or is_shared):
+            self._check_intercept(intercept)
+            return [cast(Parametric | None, coef)]
+        return self.for_columns(schema.names, intercept)
+
+    def _check_intercept(self, intercept: bool) -> None:
+        if self.intercept is not None and not intercept:
+            raise InputError("There is a prior on the intercept, but intercept=False.")
 
     def for_auxiliaries(self, names: Sequence[str]) -> list[ScalarPrior]:
         """The prior on each of a family's other parameters."""
@@ -205,10 +224,24 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         values = _by_column(self.intercept_at, names, "intercept_at")
         return np.array([one or 0.0 for one in values])
 
+    def origin_in(self, schema: Schema) -> Array:
+        """The same, without making up names for columns that have none."""
+        at = self.intercept_at
+        if at is None or (isinstance(at, tuple) and len(at) == schema.width):
+            return np.zeros(schema.width) if at is None else np.fromiter(at, float, len(at))
+        return self.origin(schema.names)
+
 
 AnyPrior = Prior | NormalInverseGamma
 # As the user gave it: with its gaps, or as "evidence". None holds the completed prior fixed.
 Asked = Prior | str | None
+
+
+def _listed(batch: Parametric) -> tuple[Parametric, ...]:
+    columns = (
+        np.broadcast_to(one, batch.batch_shape).tolist() for one in batch.parameters.values()
+    )
+    return tuple(map(batch.computed, *columns))
 
 
 def _by_column(values: Any, names: Sequence[str], label: str) -> list[Any]:

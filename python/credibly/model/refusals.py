@@ -1,6 +1,7 @@
 """The errors for models that the core finds to have no right answer."""
 
 from credibly import _core
+from credibly.data.statistics import too_wide
 from credibly.errors import InputError, SeparationError, UndefinedError, counted, listed
 from credibly.model.model import OVERFLOW, Model
 
@@ -52,6 +53,8 @@ def explained(refusal: _core.Refused, model: Model, prior: object) -> InputError
                 f"finite. Use fewer columns, or say what noise to expect: Prior({name}=100), or "
                 f"Prior({name}=Gamma(2, 0.1))."
             )
+        case ("TooWide",):
+            return too_wide(model.statistics.n_rows, model.schema.width)
         case ("NoMode",):
             return UndefinedError("The search for the posterior's mode did not reach one.")
         case ("TooFewDraws",):

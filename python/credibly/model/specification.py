@@ -18,14 +18,20 @@ from credibly.model.refusals import explained
 from credibly.numeric import Array
 
 
-def each_prior(model: Model, prior: AnyPrior) -> list[ScalarPrior]:
-    """For the intercept, each coefficient and each auxiliary. What is left out is known to be 0."""
+def each_prior(model: Model, prior: AnyPrior, briefly: bool = False) -> list[ScalarPrior]:
+    """For the intercept, each coefficient and each auxiliary. What is left out is known to be 0.
+
+    Listed `briefly`, a prior that is on all the coefficients comes once, as the core allows.
+    """
     names = model.family.auxiliary_names
     if isinstance(prior, NormalInverseGamma):
         # It describes all but the auxiliaries that are no scale.
         others = [one.name for one in model.family.auxiliaries if not one.is_scale]
         prior = Prior(**{name: default_prior(name) for name in others})
-    coef: list[ScalarPrior] = list(prior.for_columns(model.schema.names, model.intercept))
+    if briefly and not model.aliased:
+        coef: list[ScalarPrior] = [*prior.briefly(model.schema, model.intercept)]
+    else:
+        coef = [*prior.for_columns(model.schema.names, model.intercept)]
     for column in model.aliased:
         coef[column] = 0.0
     return [prior.intercept if model.intercept else 0.0, *coef, *prior.for_auxiliaries(names)]
@@ -39,16 +45,17 @@ class Specification:
         self.family, self.intercept = model.family, model.intercept
         self.has_weights, self.has_offset = schema.weighted, schema.has_offset
         self.has_trials = schema.has_trials
-        self.priors = each_prior(model, prior)
+        self.priors = each_prior(model, prior, briefly=True)
         self.origin: Array | None = np.zeros(schema.width)
         self.simplex, self.conjugate, self.penalty = False, None, None
         if isinstance(prior, NormalInverseGamma):
+            model.check_width()
             mean, factor = prior.mean_and_factor(model.intercept + schema.width)
             mean, factor = np.pad(mean, (absent, 0)), np.pad(factor.T, [(0, 0), (absent, 0)])
             self.conjugate = mean, factor, prior.shape, prior.scale
             return
         is_flat = model.intercept and isinstance(prior.intercept, Flat | None)
-        self.origin = None if is_flat else prior.origin(schema.names)
+        self.origin = None if is_flat else prior.origin_in(schema)
         self.simplex = isinstance(prior.coef, Dirichlet)
         if prior.penalty is not None:
             matrix, locs, _ = prior.penalised(schema.names, model.intercept)

@@ -8,7 +8,7 @@ import numpy as np
 from credibly import _core
 from credibly.conjugate.marginals import marginals
 from credibly.data.rows import NewRows
-from credibly.distributions.base import Distribution
+from credibly.distributions.base import Distribution, check_draw_count
 from credibly.numeric import Array, Generator
 from credibly.prediction.draws import Draws
 from credibly.prediction.predictor import Predictor
@@ -32,5 +32,6 @@ class ExactPredictor(Predictor):
         return self.fresh_draws(np.random.default_rng(options.seed), options.chains * options.draws)
 
     def fresh_draws(self, generator: Generator, count: int) -> Draws:
+        check_draw_count(count * self.exact.size)
         (table, sigma), model = self.exact.draw(generator, count), self.model
         return Draws(table, self.exact.origin, {"sigma": sigma}, model.family, model.execution)

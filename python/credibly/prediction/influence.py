@@ -51,4 +51,5 @@ class Influence:
     @property
     def leverage(self) -> Array:
         """The hat values of the rows under their Fisher information. A prior plays no part."""
+        self.predictor.model.check_width()
         return self.measure("leverage")

@@ -7,6 +7,8 @@ from itertools import repeat
 from math import fabs, hypot
 from typing import Any
 
+import numpy as np
+
 from credibly import _core
 from credibly.conjugate.evidence import most_probable
 from credibly.conjugate.noise import repeats_among_few
@@ -15,11 +17,11 @@ from credibly.data.statistics import Summarised
 from credibly.distributions.base import Parametric
 from credibly.distributions.positive import Exponential, Gamma, LogUniform
 from credibly.distributions.proportions import Dirichlet
-from credibly.distributions.real import Flat, Normal
+from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, silenced
 from credibly.model.family import Auxiliary
 from credibly.model.model import Model
-from credibly.model.prior import Prior, default_prior
+from credibly.model.prior import MAX_LISTED, Prior, default_prior
 from credibly.model.refusals import explained
 from credibly.model.specification import Regression
 from credibly.numeric import Array
@@ -39,16 +41,22 @@ def resolved(given: Prior | str, model: Model, data: Summarised) -> Prior:
 def completed(prior: Prior, model: Model, data: Summarised, has_response: bool = True) -> Prior:
     """`prior` with a distribution for each parameter that it leaves unset."""
     family, intercept = model.family, model.intercept
-    schema, given = model.schema, prior.for_columns(model.schema.names, intercept)
+    schema, given = model.schema, prior.briefly(model.schema, intercept)
     each = zip(family.auxiliaries, prior.for_auxiliaries(family.auxiliary_names), strict=True)
     auxiliaries: Any = {one.name: own or _auxiliary(one, model, data) for one, own in each}
     default_intercept = intercept and prior.intercept is None
     if all(given) and not default_intercept:
         return replace(prior, coef=_coefficients(prior, schema, given), **auxiliaries)
 
-    origin, normals, inflated = _normals(model, data, has_response)
+    origin, locs, scales, inflated = _normals(model, data, has_response)
+    # An object for each of very many columns would cost more than their posterior.
+    is_long = family.is_additive and schema.width > MAX_LISTED
+    if is_long and given == [None] and all(scales[1:]):
+        given = [Normal(np.array(locs[1:]), np.array(scales[1:]))]
+    elif not (is_long and all(given)):
+        given = prior.for_columns(schema.names, intercept)
     priors: list[Any] = [prior.intercept, *given]
-    defaults = {j: normal for j, normal in enumerate(normals) if normal and not priors[j]}
+    defaults = {j: (locs[j], scales[j]) for j, own in enumerate(priors) if scales[j] and not own}
     at = _by_name(schema, origin) if default_intercept else prior.intercept_at
 
     def widened_by(factors: Iterable[float], penalty: Any = None) -> Prior:
@@ -69,8 +77,8 @@ def completed(prior: Prior, model: Model, data: Summarised, has_response: bool =
 
 def _normals(
     model: Model, data: Summarised, has_response: bool
-) -> tuple[list[float], list[Any], bool]:
-    """The intercept's origin, each default's loc and scale, and whether they are inflated."""
+) -> tuple[list[float], list[float], list[float], bool]:
+    """The intercept's origin, the defaults' locs and scales, and whether they are inflated."""
     family, intercept, centre = model.family, model.intercept, None
     if family.is_additive:
         _response_spread(model)
@@ -102,8 +110,8 @@ def _widening(
         return regression.core.widen_defaults(*source, defaults, inflated)
 
 
-def _response_spread(model: Model) -> float:
-    if spread := _core.response_spread(model.statistics.sums, model.intercept):
+def _response_spread(model: Model, precisions: bool = False) -> float:
+    if spread := _core.response_spread(model.statistics.sums, model.intercept, precisions):
         return spread
     cause = "there is only one row" if model.statistics.n_rows == 1 else "y is constant"
     raise InputError(
@@ -118,10 +126,7 @@ def _auxiliary(declared: Auxiliary, model: Model, data: Summarised) -> Parametri
         return replace(prior, low=_core.least_freedom(data.rows, model.execution) or prior.low)
     if not declared.is_scale:
         return prior
-    noise = prior.mean * _response_spread(model)
-    if model.family.has_precisions:
-        # Sigma is the noise at weight one, so its scale follows the weights' units.
-        noise *= data.statistics.mean_weight**0.5
+    noise = prior.mean * _response_spread(model, model.family.has_precisions)
     if repeats := repeats_among_few(model, data):
         # Each repeat passes for proof of no noise, by a factor of 1 / sigma. This undoes that.
         return Gamma(1.0 + repeats, 1 / noise)
@@ -129,7 +134,17 @@ def _auxiliary(declared: Auxiliary, model: Model, data: Summarised) -> Parametri
 
 
 def _coefficients(prior: Prior, schema: Schema, priors: list[Any]) -> Any:
-    return prior.coef if isinstance(prior.coef, Dirichlet) else _by_name(schema, priors)
+    """From a prior for each column, or from one that is `briefly` on them all."""
+    if isinstance(prior.coef, Dirichlet):
+        return prior.coef
+    if len(priors) == 1 < schema.width:
+        (one,) = priors
+        if schema.columns is None and schema.width > MAX_LISTED and isinstance(one, Symmetric):
+            return one.computed(
+                *(np.broadcast_to(v, schema.width) for v in one.parameters.values())
+            )
+        priors = Prior(coef=one).for_columns(schema.names, True)
+    return _by_name(schema, priors)
 
 
 def _by_name(schema: Schema, values: list[Any]) -> Any:

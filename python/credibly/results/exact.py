@@ -35,7 +35,8 @@ class ExactPosterior(Posterior):
     def of(
         cls, model: Model, data: Summarised, prior: AnyPrior, options: SamplerOptions, asked: Asked
     ) -> Self:
-        check_draw_count(options.chains * options.draws * (model.rank + 1))
+        if not model.statistics.sums.is_wide:
+            check_draw_count(options.chains * options.draws * (model.rank + 1))
         model = model.under(prior, data) if isinstance(prior, Prior) else model
         result = cls(model, prior, options, _asked=asked)
         vars(result)["_exact"] = solve(model, data, prior, result.method == "variational")
@@ -77,6 +78,11 @@ class ExactPosterior(Posterior):
 
     @cached_property
     def cov(self) -> Array:
+        if self._exact.size > _core.MAX_SIDE + 1:
+            raise UndefinedError(
+                f"cov is a matrix of parameters by parameters, and the limit is {_core.MAX_SIDE:,} "
+                "columns. Use sd, or predictive(X, noise=False) for combinations of coefficients."
+            )
         if np.isinf(self.sd).any():
             raise UndefinedError(
                 "With so few rows, the posterior's tails are too heavy for a covariance. "
@@ -113,7 +119,9 @@ class ExactPosterior(Posterior):
     def _leave_out(self, rows: Rows) -> Array:
         counted = np.flatnonzero(rows.mask)
         # Taking only the rows that count copies them, so it is done a chunk at a time.
-        parts = self.model.execution.chunks("leaving out", len(counted), len(self.names) // 8 + 2)
+        parts = self.model.execution.chunks(
+            "leaving out", len(counted), min(self._exact.size, self.n_rows) // 8 + 2
+        )
         picks = (counted[part] for part in parts)
         return np.vstack([self._exact.leave_out(rows.as_new(one), rows.y[one]) for one in picks])
 
@@ -136,6 +144,10 @@ class ExactPosterior(Posterior):
         """The marginals in batches, which is far quicker than one at a time."""
         size = self._exact.size
         return [marginals(self._exact, range(size), (size,)), *self._auxiliaries]
+
+    @property
+    def median(self) -> Array:
+        return self._mark_aliased(np.hstack([one.quantile(0.5) for one in self._parts])).copy()
 
     def interval(self, level: float = 0.95) -> Array:
         return self._mark_aliased(np.vstack([one.interval(level) for one in self._parts])).copy()

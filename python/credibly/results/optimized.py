@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf
+from math import hypot, inf, sqrt
 
 import numpy as np
 
@@ -98,11 +98,18 @@ class OptimizedFit(Fit):
         if not self.model.family.is_additive:
             raise UndefinedError(f"{self._title} has no R². Compare deviances instead.")
         sums = self.model.statistics.sums
-        null = np.zeros_like(self._coefficients)
-        null[0] = sums.means[-1] * self.model.intercept
-        if not (total := sums.residual_norm(null)):
+        level = 0.0 if self.model.intercept else sums.means[-1, 0] * sums.weight**0.5
+        if not (total := hypot(sums.norms[-1], level)):
             raise UndefinedError("R² is undefined, because y does not vary.")
-        return 1 - (sums.residual_norm(self._coefficients) / total) ** 2
+        return 1 - (self._residual_norm / total) ** 2
+
+    @property
+    def _residual_norm(self) -> float:
+        sums = self.model.statistics.sums
+        if not (sums.is_wide and self.model.family.has_statistics):
+            return sums.residual_norm(self._coefficients)
+        # Wide statistics may be too few to tell, but the likelihood does.
+        return self.sigma * sqrt(max(2 * (self._saturated - self._log_likelihood), 0.0))
 
     @property
     def log_likelihood(self) -> float:
@@ -116,7 +123,7 @@ class OptimizedFit(Fit):
     def deviance(self) -> float:
         log_likelihood = self._log_likelihood if self._quasi else self.log_likelihood
         if self.model.family.has_statistics:
-            return self.model.statistics.sums.residual_norm(self._coefficients) ** 2
+            return self._residual_norm**2
         return max(2 * (self._saturated - log_likelihood), 0.0)
 
     @property

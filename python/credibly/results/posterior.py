@@ -89,6 +89,8 @@ class Posterior(Result, JointPosterior, CrossValidated):
     @property
     def _improper(self) -> list[str]:
         """The parameters that have a flat prior."""
+        if not any(isinstance(one, Flat) for one in each_prior(self.model, self.prior, True)):
+            return []
         names = ("intercept", *self._schema.names, *self.model.family.auxiliary_names)
         pairs = zip(names, each_prior(self.model, self.prior), strict=True)
         return [name for name, prior in pairs if isinstance(prior, Flat)]
