@@ -79,11 +79,13 @@ def test_requests_beyond_a_limit_or_a_cap_are_refused(tmp_path):
         "cr.fit('y ~ C(g)', {'y': many, 'g': many})": "limit is 2,000",
         f"cr.load({str(bomb)!r})": "never compresses",
         # These are within the limits, but not within the cap.
-        "cr.posterior(rng.normal(size=(9, 4000)), y[:9])": "4,000 columns would need",
+        "cr.posterior(np.eye(9, 4000), y[:9], family='student_t')": "4,000 columns would need",
         "cr.posterior(X, y > 0, family='binomial', draws=10**6)": "The draws would need",
         "cr.fit(many, many, basis=cr.GaussianBasis(900))": "900 columns would need",
         # Levels need no matrix of rows by columns.
         "cr.fit('y ~ C(g)', {'y': many, 'g': many % 900})": "no refusal",
+        # Nor do few rows need one of columns by columns.
+        "cr.posterior(rng.normal(size=(9, 4000)), y[:9])": "no refusal",
     }
     *answers, still_works = run(CAPPED, *requests).splitlines()
     for answer, expected in zip(answers, requests.values(), strict=True):
