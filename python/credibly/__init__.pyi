@@ -53,3 +53,5 @@ from .results.loo import Loo as Loo
 from .results.posterior import Posterior as Posterior
 from .results.prior_predictive import PriorPredictive as PriorPredictive
 from .results.samples import Samples as Samples
+from .results.segments import Segments as Segments
+from .results.table import Table as Table

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 # The filters of `warnings` are shared by all threads.
-_silent = ContextVar("silent", default=False)
+_gathered = ContextVar[list[str] | None]("gathered", default=None)
 
 
 class CrediblyError(Exception):
@@ -161,7 +161,8 @@ class CrediblyWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn from the first line outside this package."""
-    if _silent.get():
+    if (messages := _gathered.get()) is not None:
+        messages.append(message)
         return
     frame: FrameType | None = sys._getframe()
     level = 1
@@ -171,23 +172,22 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """For refits, whose warnings the first fit has already given."""
-    token = _silent.set(True)
+def silenced() -> Iterator[list[str]]:
+    """Gathers the warnings' messages instead, as for a refit, which would only repeat them."""
+    token = _gathered.set(messages := list[str]())
     try:
-        yield
+        yield messages
     finally:
-        _silent.reset(token)
+        _gathered.reset(token)
 
 
-def import_extra(module: str, extra: str) -> Any:
+def import_extra(module: str, extra: str | None = None) -> Any:
     """An optional dependency's module."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise MissingExtraError(
-            f'This needs {module}. Run `pip install ".[{extra}]"` in a clone of credibly.'
-        ) from error
+        what = f'".[{extra}]"` in a clone of credibly' if extra else f"{module}`"
+        raise MissingExtraError(f"This needs {module}. Run `pip install {what}.") from error
 
 
 def counted(count: int, noun: str) -> str:

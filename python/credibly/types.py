@@ -1,6 +1,6 @@
 """What the public functions accept. The libraries named here are needed only to check types."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike
@@ -19,6 +19,9 @@ Table: TypeAlias = ArrayLike | Collection | Mapping[str, ArrayLike | Collection]
 
 Column: TypeAlias = ArrayLike | Collection | str
 """A value for each row, one for all rows, or the name of a column of the frame."""
+
+By: TypeAlias = Column | Sequence[Column]
+"""The labels of segments, the name of their column, or a list of several of either."""
 
 Numbers: TypeAlias = float | Array
 """One number for a single distribution, and an array for an array of them."""

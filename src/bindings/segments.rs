@@ -1,7 +1,154 @@
 //! Many small models at once.
 
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use super::arrays::{
+    Array, PredictorArrays, RowArrays, Table, Vector, column_of, doubles_from_numpy,
+    doubles_to_numpy, for_each_row,
+};
+use super::run::run;
+use super::specification;
+use crate::conjugate::SigmaPrior;
+use crate::distribution::Declaration;
+use crate::robust::Correction;
+use crate::segments::{self, Estimator, ExactPosteriors, Fits, SigmaChoice};
+
+type Indices<'py> = Bound<'py, PyArray1<isize>>;
+type Counts<'py> = Bound<'py, PyArray1<u64>>;
+/// The fields of [`segments::Answers`].
+type Answers<'py> = (Counts<'py>, Counts<'py>, Table<'py>, Bound<'py, PyArray2<f64>>);
+
+/// The least that a segment costs, in multiplications.
+const SEGMENT_COST: usize = 1 << 15;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(sort_by_segment, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_segments, module)?)?;
+    module.add_function(wrap_pyfunction!(exact_segments, module)?)?;
+    module.add_function(wrap_pyfunction!(predict_segments, module)?)?;
+    module.add_function(wrap_pyfunction!(thread_count, module)?)
+}
+
+fn require(holds: bool) -> PyResult<()> {
+    if holds { Ok(()) } else { Err(PyValueError::new_err("the segments do not fit the rows")) }
+}
+
+/// See [`segments::sort_by_segment`]. A negative place is none.
+#[pyfunction]
+fn sort_by_segment<'py>(
+    codes: PyReadonlyArray1<'py, i32>,
+    places: PyReadonlyArray1<'py, isize>,
+    count: usize,
+) -> PyResult<(Indices<'py>, Indices<'py>)> {
+    let (py, places) = (codes.py(), places.as_array().mapv(|place| place as usize).to_vec());
+    let (order, bounds) = segments::sort_by_segment(codes.as_slice()?, &places, count);
+    Ok((PyArray1::from_vec(py, order), PyArray1::from_vec(py, bounds)))
+}
+
+fn estimate_each<'py>(
+    estimator: &impl Estimator,
+    rows: &RowArrays<'py>,
+    clusters: Option<Array<'py>>,
+    bounds: &PyReadonlyArray1<'py, isize>,
+    execution: &Bound<'py, PyAny>,
+) -> PyResult<Answers<'py>> {
+    let (py, rows) = (execution.py(), rows.view()?);
+    let bounds = bounds.as_array().mapv(|bound| bound as usize).to_vec();
+    let is_rising = bounds.windows(2).all(|ends| ends[0] < ends[1]);
+    require(is_rising && bounds.last() == Some(&rows.count()) && estimator.parameters() > 0)?;
+    let clusters = column_of(rows.count(), &clusters)?;
+    let cost = bounds.len() * SEGMENT_COST + rows.count() * (rows.predictors() + 8).pow(2);
+    let found = run(execution, cost, |job| {
+        segments::estimate_each(estimator, &rows, clusters, &bounds, job)
+    })?;
+    let shape = [found.summaries.len(), 5];
+    Ok((
+        PyArray1::from_vec(py, found.counts),
+        PyArray1::from_vec(py, found.patterns),
+        doubles_to_numpy(py, &found.coefficients),
+        PyArray1::from_vec(py, found.summaries.into_flattened()).reshape(shape)?,
+    ))
+}
+
+/// See [`Fits`]. `robust` holds the kind of correction, and any clusters.
+#[pyfunction]
+fn fit_segments<'py>(
+    specification: Bound<'py, PyAny>,
+    is_least_squares: bool,
+    robust: (Option<String>, Option<Array<'py>>),
+    rows: RowArrays<'py>,
+    bounds: PyReadonlyArray1<'py, isize>,
+    tail: f64,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Answers<'py>> {
+    let specification = specification::read(&specification, rows.view()?.predictors())?;
+    let correction = match robust.0.as_deref() {
+        None => None,
+        Some("HC0") => Some(Correction::Hc0),
+        Some("HC1") => Some(Correction::Hc1),
+        Some("HC2") => Some(Correction::Hc2),
+        Some("HC3") => Some(Correction::Hc3),
+        Some(_) => return Err(PyValueError::new_err("no such correction")),
+    };
+    let fits = Fits { specification, is_least_squares, robust: correction, tail };
+    estimate_each(&fits, &rows, robust.1, &bounds, &execution)
+}
+
+/// `None`, a known value, or a named distribution that has no negative values.
+fn sigma_choice(sigma: &Bound<'_, PyAny>) -> PyResult<SigmaChoice> {
+    if let Ok(known) = sigma.extract::<Option<f64>>() {
+        return Ok(known.map_or(SigmaChoice::Default, SigmaChoice::Known));
+    }
+    let kind: String = sigma.getattr("kind")?.extract()?;
+    let numbers: Vec<f64> = sigma.getattr("parameters")?.cast::<PyDict>()?.values().extract()?;
+    let declaration = Declaration::named(&kind).filter(|one| one.parameters() == numbers.len());
+    let declaration = declaration.ok_or_else(|| PyValueError::new_err("no such distribution"))?;
+    Ok(SigmaChoice::Given(SigmaPrior::of(declaration.with(&numbers))))
+}
+
+/// See [`ExactPosteriors`]. Each of the specification's priors that is `None` gets its default.
+#[pyfunction]
+fn exact_segments<'py>(
+    specification: Bound<'py, PyAny>,
+    rows: RowArrays<'py>,
+    bounds: PyReadonlyArray1<'py, isize>,
+    tail: f64,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Answers<'py>> {
+    let mut priors: Vec<Bound<'py, PyAny>> = specification.getattr("priors")?.extract()?;
+    let specification = specification::read(&specification, rows.view()?.predictors())?;
+    require(priors.len() == specification.columns + 2)?;
+    let sigma = sigma_choice(&priors.pop().expect("the last is sigma's"))?;
+    let unset = priors.iter().map(Bound::is_none).collect();
+    let posteriors = ExactPosteriors { specification, unset, sigma, tail };
+    estimate_each(&posteriors, &rows, None, &bounds, &execution)
+}
+
+/// See [`segments::predict`].
+#[pyfunction]
+fn predict_segments<'py>(
+    coefficients: PyReadonlyArray2<'py, f64>,
+    segments: PyReadonlyArray1<'py, isize>,
+    x: PredictorArrays<'py>,
+    offset: Option<Array<'py>>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Vector<'py>> {
+    let (coefficients, segments, x) =
+        (doubles_from_numpy(&coefficients)?, segments.as_slice()?, x.view()?);
+    let (offset, count) = (column_of(x.rows(), &offset)?, coefficients.len() / (1 + x.columns()));
+    require(segments.len() == x.rows() && segments.iter().all(|&k| (k as usize) < count))?;
+    for_each_row(&x, &execution, 16 * (x.columns() + 1), |values, job| {
+        segments::predict(&coefficients, segments, &x, offset, values, job)
+    })
+}
+
+/// How many threads long work would get.
+#[pyfunction]
+fn thread_count(execution: Bound<'_, PyAny>) -> PyResult<usize> {
+    run(&execution, usize::MAX, |job| {
+        Ok(if job.is_sequential() { 1 } else { rayon::current_num_threads() })
+    })
 }

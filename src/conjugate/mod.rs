@@ -15,6 +15,7 @@ mod lift;
 mod marginals;
 mod mean_field;
 mod mixtures;
+mod narrow;
 mod posterior;
 mod predict;
 mod quadrature;
@@ -31,6 +32,7 @@ pub use gauss::Rule;
 pub use inverse_gamma::InverseGamma;
 pub use marginals::Students;
 pub use mean_field::MeanField;
+pub use narrow::Summaries;
 pub use predict::{Quantities, Query};
 pub use sigma::{SigmaPosterior, SigmaPrior};
 

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypedDict, Unpack, overload
 
+from credibly import _core
 from credibly.api.absorbed import absorbed_fit
 from credibly.api.estimators import least_squares, optimized
 from credibly.api.fit_options import FitOptions
+from credibly.api.segments import BESIDE_ROWS, Fitter, in_segments
 from credibly.data.read import given_data
+from credibly.data.segments import split
 from credibly.data.statistics import SufficientStatistics, given_alone
 from credibly.errors import ConvergenceError
 from credibly.execution import Execution
@@ -20,14 +25,50 @@ from credibly.model.losses import read_loss
 from credibly.model.model import Model
 from credibly.model.prior import Prior
 from credibly.model.sandwich import read_kind
+from credibly.model.specification import Specification
 from credibly.options import flag
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, for_terms
 from credibly.results.fit import Fit
+from credibly.results.segments import Segments
 from credibly.tables.table import is_dask
-from credibly.types import Column, Table
+from credibly.types import By, Column, Table
 
 
+class _Options(TypedDict, total=False):
+    data: Table | None
+    family: str
+    link: str | None
+    prior: Prior | str | None
+    loss: str | float
+    solver: GradientDescent | None
+    intercept: bool
+    weights: Column | None
+    frequencies: Column | None
+    offset: Column | None
+    trials: Column | None
+    basis: Basis | Mapping[str, Basis] | None
+    cov: str | None
+    cluster: Column | None
+    absorb: Column | Sequence[Column] | None
+    missing: str
+    check: bool
+    threads: int | None
+    progress: bool | None
+
+
+@overload
+def fit(
+    X: Table | str | SufficientStatistics,
+    y: Table | None = None,
+    *,
+    by: None = None,
+    **options: Unpack[_Options],
+) -> Fit: ...
+@overload
+def fit(
+    X: Table | str, y: Table | None = None, *, by: By, **options: Unpack[_Options]
+) -> Segments[Fit]: ...
 def fit(
     X: Table | str | SufficientStatistics,
     y: Table | None = None,
@@ -47,11 +88,12 @@ def fit(
     cov: str | None = None,
     cluster: Column | None = None,
     absorb: Column | Sequence[Column] | None = None,
+    by: By | None = None,
     missing: str = "raise",
     check: bool = True,
     threads: int | None = None,
     progress: bool | None = None,
-) -> Fit:
+) -> Fit | Segments[Fit]:
     """Fit a regression: by least squares, by maximum likelihood, or at the mode under a prior.
 
     Parameters
@@ -96,6 +138,8 @@ def fit(
         Standard errors that are robust to correlation among rows with the same label.
     absorb : column name, array of labels or a list of them, optional
         A fixed effect for each level of these factors, however many. The summary leaves them out.
+    by : column name, array of labels or a list of them, optional
+        One model for each label, or combination of labels. A named column is then no predictor.
     missing : {"raise", "drop"}
         What to do with rows that hold a NaN.
     check : bool
@@ -108,7 +152,7 @@ def fit(
     Returns
     -------
     Fit
-        The estimates, with their errors, predictions and plots.
+        The estimates, with their errors, predictions and plots. With `by`, a `Segments` of them.
 
     Raises
     ------
@@ -147,11 +191,23 @@ def fit(
 
     arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
     arguments |= {"cluster": cluster, "trials": trials, "basis": basis, "missing": missing}
-    if (solver or options.loss) and is_dask(X, y, *arguments.values()):
+    if by is None and (solver or options.loss) and is_dask(X, y, *arguments.values()):
         options.check_for_partitions()
     # Under a prior there are no errors that a response other than counts could make wrong.
     arguments["robust"] = robust is not None or (given is not None and given.restrains)
     arguments |= {"flat": given is None, "wants_sample": not options.needs_only_statistics}
+    if by is not None:
+        side = {name: arguments.pop(name) for name in (*BESIDE_ROWS, "cluster")}
+        side |= {} if absorb is None else {"absorb": absorb}
+        verb = partial(
+            fit, family=family, link=link, prior=prior, loss=loss, solver=solver, cov=cov
+        )
+        verb = partial(verb, intercept=intercept, basis=copy(basis), missing=missing, check=check)
+        read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
+        is_plain = not (is_tuned or solver or options.loss or basis) and absorb is None
+        solve = partial(_fit_together, options) if is_plain else None
+        fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
+        return in_segments(fitter, bool(solver or options.loss), check)
     if absorb is not None:
         return absorbed_fit(options, X, y, absorb, intercept, check, execution, arguments)
     model, summarised = Model.read(X, y, chosen, intercept, execution, **arguments)
@@ -165,3 +221,10 @@ def fit(
     if check and result.search is not None and (failure := result.search.failure) is not None:
         raise ConvergenceError(f"No estimate: {failure}. {options.remedy(result)}", result)
     return result
+
+
+def _fit_together(options: FitOptions, model: Model, rows: Any, *segments: Any) -> Any:
+    specification = Specification(model, for_terms(options.prior or Prior(), model.schema))
+    is_least_squares = options.needs_only_statistics and options.prior is None
+    robust = options.robust, None if rows.cluster is None else rows.cluster.astype(float)
+    return _core.fit_segments(specification, is_least_squares, robust, rows, *segments)

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from copy import copy
+from functools import partial
+from typing import Any, TypedDict, Unpack, overload
 
+from credibly import _core
+from credibly.api.segments import BESIDE_ROWS, Fitter, in_segments
 from credibly.conjugate.exact import has_exact
 from credibly.data.read import given_data
+from credibly.data.segments import split
 from credibly.data.statistics import SufficientStatistics
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.real import Student
@@ -16,6 +21,7 @@ from credibly.formula.basis import Basis
 from credibly.model.family import family_named
 from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, Prior
+from credibly.model.specification import Specification
 from credibly.options import choice, flag
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, check_prior, for_terms
@@ -24,9 +30,10 @@ from credibly.results.exact import ExactPosterior
 from credibly.results.mean_field import MeanFieldPosterior
 from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
+from credibly.results.segments import Segments
 from credibly.sampling.options import SamplerOptions
 from credibly.tables.table import is_dask
-from credibly.types import Column, Table
+from credibly.types import By, Column, Table
 
 CHAINS = "metropolis", "independence", "random_walk", "nuts"
 METHODS = "auto", "exact", *CHAINS, "laplace", "variational"
@@ -34,6 +41,39 @@ METHODS = "auto", "exact", *CHAINS, "laplace", "variational"
 OWNED_BYTES = 1 << 24
 
 
+class _Options(TypedDict, total=False):
+    data: Table | None
+    family: str
+    link: str | None
+    prior: Prior | NormalInverseGamma | str | None
+    intercept: bool
+    weights: Column | None
+    frequencies: Column | None
+    offset: Column | None
+    trials: Column | None
+    basis: Basis | Mapping[str, Basis] | None
+    method: str
+    draws: int
+    chains: int
+    seed: int | None
+    missing: str
+    check: bool
+    threads: int | None
+    progress: bool | None
+
+
+@overload
+def posterior(
+    X: Table | str | SufficientStatistics,
+    y: Table | None = None,
+    *,
+    by: None = None,
+    **options: Unpack[_Options],
+) -> Posterior: ...
+@overload
+def posterior(
+    X: Table | str, y: Table | None = None, *, by: By, **options: Unpack[_Options]
+) -> Segments[Posterior]: ...
 def posterior(
     X: Table | str | SufficientStatistics,
     y: Table | None = None,
@@ -48,6 +88,7 @@ def posterior(
     offset: Column | None = None,
     trials: Column | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
+    by: By | None = None,
     method: str = "auto",
     draws: int = 1000,
     chains: int = 4,
@@ -56,7 +97,7 @@ def posterior(
     check: bool = True,
     threads: int | None = None,
     progress: bool | None = None,
-) -> Posterior:
+) -> Posterior | Segments[Posterior]:
     """Compute the posterior distribution of a regression.
 
     Parameters
@@ -67,7 +108,7 @@ def posterior(
         "evidence" picks a Gaussian model's noise and its coefficients' scale from the data.
         What is unset gets a default that gives way where the data settle a parameter, and keeps
         it modest where they do not. The summary prints them, and `prior` holds them.
-    intercept, weights, frequencies, offset, trials, basis
+    intercept, weights, frequencies, offset, trials, basis, by
         As in `fit`.
     method : str
         "auto" is "exact" where it can be, and otherwise picks "metropolis" or "nuts". "metropolis"
@@ -78,7 +119,7 @@ def posterior(
     chains : int
         How many independent chains to run.
     seed : int, optional
-        Makes the draws repeatable, at any number of threads.
+        Makes the draws repeatable, at any number of threads. Under `by`, every segment uses it.
     missing : {"raise", "drop"}
         What to do with rows that hold a NaN.
     check : bool
@@ -89,7 +130,7 @@ def posterior(
     Returns
     -------
     Posterior
-        Its moments, intervals, draws, predictions and checks.
+        Its moments, intervals, draws, predictions and checks. With `by`, a `Segments` of them.
 
     Raises
     ------
@@ -121,6 +162,17 @@ def posterior(
         chosen.need_statistics()
     arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
     arguments |= {"trials": trials, "basis": basis, "missing": missing}
+    if by is not None:
+        side = {name: arguments.pop(name) for name in BESIDE_ROWS}
+        verb = partial(posterior, family=family, link=link, prior=prior, intercept=intercept)
+        verb = partial(verb, method=method, draws=draws, chains=chains, seed=seed, check=check)
+        verb = partial(verb, basis=copy(basis), missing=missing)
+        read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
+        may_be_exact = chosen.has_statistics and method in ("auto", "exact")
+        is_plain = may_be_exact and not (isinstance(given, str) or basis)
+        solve = partial(_exact_together, given) if is_plain else None
+        fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
+        return in_segments(fitter, not may_be_exact, check)
     if not chosen.has_statistics:
         if is_dask(X, y, *arguments.values()):
             options.check_for_partitions()
@@ -148,3 +200,12 @@ def _kind(method: str, prior: AnyPrior, model: Model) -> type[Posterior]:
     if method == "variational" and exact and not has_heavy_tails:
         return MeanFieldPosterior
     return GaussianApproximation if method in ("laplace", "variational") else SampledPosterior
+
+
+def _exact_together(prior: Any, model: Model, rows: Any, *segments: Any) -> Any:
+    if isinstance(prior, Prior):
+        prior = for_terms(prior, model.schema)
+        # The core cannot cut a prior off at zero.
+        if getattr(prior.sigma, "support", [0])[0] < 0:
+            return None
+    return _core.exact_segments(Specification(model, prior), rows, *segments)

@@ -51,29 +51,32 @@ def _printable(text: str) -> str:
 class Summary(str):
     """A string that displays as itself at a prompt, and as a table in a notebook."""
 
-    _parts: tuple[str, Columns, Sequence[str]]
+    parts: tuple[str, Columns, Sequence[str], Sequence[str]]
 
-    def __new__(cls, title: str, columns: Columns, notes: Sequence[str]) -> Self:
+    def __new__(
+        cls, title: str, columns: Columns, notes: Sequence[str], left: Sequence[str] = TEXT_COLUMNS
+    ) -> Self:
+        """The columns whose headings are in `left` hold text, and the others numbers."""
         padded = []
         for heading, cells in columns.items():
             texts = [_printable(cell) for cell in (heading, *cells)]
-            pad, width = str.ljust if heading in TEXT_COLUMNS else str.rjust, max(map(len, texts))
+            pad, width = str.ljust if heading in left else str.rjust, max(map(len, texts))
             padded.append([pad(text, width) for text in texts])
         lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
         text = "\n".join([_printable(title), "", *lines, "", *map(_printable, notes)])
-        summary = super().__new__(cls, text.rstrip())
-        summary._parts = title, columns, notes
+        summary = super().__new__(cls, text.rstrip().lstrip("\n"))
+        summary.parts = title, columns, notes, left
         return summary
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return self._parts
+        return self.parts
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> str:
-        title, columns, notes = self._parts
-        sides = ["left" if heading in TEXT_COLUMNS else "right" for heading in columns]
+        title, columns, notes, left = self.parts
+        sides = ["left" if heading in left else "right" for heading in columns]
 
         def line(tag: str, cells: Iterable[str]) -> str:
             pairs = zip(map(html.escape, cells), sides, strict=True)
