@@ -150,9 +150,9 @@ impl Diagonal {
     ///
     /// The prior's log density must be concave in log sigma, as those of the named distributions are.
     pub fn summaries(&self, prior: &SigmaPrior, tail: f64) -> Result<Option<Summaries>> {
-        let Self { spectrum, base, basis, origin } = self;
+        let Self { spectrum, base, basis, origin, lift } = self;
         let is_smooth = spectrum.student.is_none() && prior.support == [0.0, f64::INFINITY];
-        if !is_smooth || tail < CENTRAL_TAIL {
+        if !is_smooth || lift.is_some() || tail < CENTRAL_TAIL {
             return Ok(None);
         }
         let sd = (2.0 * (spectrum.count - spectrum.size as f64)).sqrt().recip();
