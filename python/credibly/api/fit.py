@@ -210,7 +210,9 @@ def fit(
         return in_segments(fitter, bool(solver or options.loss), check)
     if absorb is not None:
         return absorbed_fit(options, X, y, absorb, intercept, check, execution, arguments)
-    model, summarised = Model.read(X, y, chosen, intercept, execution, **arguments)
+    model, summarised = Model.read(
+        X, y, chosen, intercept, execution, options.is_penalised, **arguments
+    )
     if is_tuned:
         options = replace(options, prior=resolved("evidence", model, summarised))
     elif given is not None:

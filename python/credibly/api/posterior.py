@@ -21,7 +21,7 @@ from credibly.formula.basis import Basis
 from credibly.model.family import family_named
 from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, Prior
-from credibly.model.specification import Specification
+from credibly.model.specification import Specification, each_prior
 from credibly.options import choice, flag
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, check_prior, for_terms
@@ -208,4 +208,6 @@ def _exact_together(prior: Any, model: Model, rows: Any, *segments: Any) -> Any:
         # The core cannot cut a prior off at zero.
         if getattr(prior.sigma, "support", [0])[0] < 0:
             return None
-    return _core.exact_segments(Specification(model, prior), rows, *segments)
+    specification = Specification(model, prior)
+    specification.priors = each_prior(model, prior)
+    return _core.exact_segments(specification, rows, *segments)
