@@ -1,11 +1,19 @@
 //! What a sampler knows of a distribution, and the changes of variables that make it easier.
 
 mod non_centred;
+mod operator;
+mod profile;
+mod quantile_map;
 mod transform;
+mod transport;
 mod whitening;
 
 pub use non_centred::NonCentred;
+pub use operator::sparse_dot;
+pub use profile::{Direction, Profile};
+pub use quantile_map::QuantileMap;
 pub use transform::{Mapped, Transform, Transformed};
+pub use transport::Transport;
 pub use whitening::Whitening;
 
 use crate::error::Result;

@@ -2,20 +2,21 @@
 
 use faer::{Mat, MatRef, Side};
 
-use crate::numeric::{Dense, difference, norm};
+use super::operator::Operator;
+use crate::numeric::{difference, norm};
 
 /// The point for `z` is `centre + cholesky z`, where `cholesky` is the upper triangular factor of
 /// the covariance.
 #[derive(Clone)]
 pub struct Whitening {
     centre: Vec<f64>,
-    cholesky: Dense,
+    cholesky: Operator,
 }
 
 impl Whitening {
     pub fn new(centre: Vec<f64>, cholesky: impl Fn(usize, usize) -> f64) -> Self {
         let upper = |i: usize, j: usize| if i <= j { cholesky(i, j) } else { 0.0 };
-        Self { cholesky: Dense::from_fn(centre.len(), centre.len(), upper), centre }
+        Self { cholesky: Operator::from_fn(centre.len(), upper), centre }
     }
 
     pub fn diagonal(centre: Vec<f64>, scales: &[f64]) -> Self {
@@ -28,6 +29,10 @@ impl Whitening {
 
     pub fn cholesky(&self, row: usize, column: usize) -> f64 {
         self.cholesky.column(column)[row]
+    }
+
+    pub fn factor(&self) -> Mat<f64> {
+        Mat::from_fn(self.centre.len(), self.centre.len(), |i, j| self.cholesky(i, j))
     }
 
     pub fn sd(&self, variable: usize) -> f64 {
@@ -75,7 +80,7 @@ impl Whitening {
 
     /// The approximation under which `z` has this mean, and this upper triangular factor.
     pub fn composed(&self, mean: &[f64], cholesky: MatRef<'_, f64>) -> Self {
-        let product = Mat::from_fn(mean.len(), mean.len(), |i, j| self.cholesky(i, j)) * cholesky;
+        let product = self.factor() * cholesky;
         Self::new(self.place(mean), |i, j| product[(i, j)])
     }
 }

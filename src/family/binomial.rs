@@ -29,6 +29,8 @@ impl Family for Binomial {
         quasi_title: None,
     };
 
+    const LINEAR_BELOW: f64 = f64::INFINITY;
+
     fn new(link: &Link, _: &[f64]) -> Self {
         let Range::Probability { logs, .. } = link.range else {
             unreachable!("the family takes only links of probabilities")

@@ -66,6 +66,9 @@ pub trait WithFamily {
 /// noise is symmetric about the linear predictor, and does not otherwise depend on it.
 pub trait Family: Loss + Send + 'static {
     const DECLARATION: &'static Declaration;
+    /// For responses below this, the loss is linear in the response and the trials. Rows with the
+    /// same predictors can then be averaged.
+    const LINEAR_BELOW: f64 = f64::NEG_INFINITY;
 
     /// `variables` stand for the auxiliaries, as their constraints say: for positive ones, they are
     /// the logarithms.

@@ -28,6 +28,8 @@ impl Family for Poisson {
         quasi_title: Some("Quasi-Poisson regression"),
     };
 
+    const LINEAR_BELOW: f64 = LARGE_COUNT;
+
     fn new(_: &Link, _: &[f64]) -> Self {
         Self
     }

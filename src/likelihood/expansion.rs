@@ -24,6 +24,8 @@ use crate::runtime::{BLOCK_ROWS, Job};
 const TOLERANCE: f64 = 1e-6;
 /// With fewer rows than this for each parameter, most moves are too far.
 const MIN_ROWS: usize = 64;
+/// The series read every column in full. That pays up to this many times the cost of the entries.
+const MAX_FILL: usize = 2;
 /// About the end of a row's series, on average over standard Normal moves.
 const USUAL_END: f64 = 2e-3;
 /// How much larger the terms of a move may be than the move, before float32 is too coarse.
@@ -58,7 +60,11 @@ impl<'a> Expansion<'a> {
             _ => return Ok(None),
         };
         let (rows, size) = (likelihood.rows.count(), centre.len());
-        if rows < MIN_ROWS * size {
+        // Pooled rows count for all that they stand for.
+        let unpooled =
+            likelihood.statistics.map_or(0, |statistics| statistics.totals.count as usize);
+        let is_too_sparse = likelihood.units.predictors() > MAX_FILL * likelihood.rows.x.cost();
+        if rows == 0 || rows.max(unpooled) < MIN_ROWS * size || is_too_sparse {
             return Ok(None);
         }
         let there = likelihood.evaluate(&centre, Order::Hessian, job)?;

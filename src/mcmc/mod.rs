@@ -10,12 +10,13 @@ mod missed_modes;
 mod moments;
 mod nuts;
 mod pilot;
+mod recentre;
 mod strategy;
 mod supervisor;
 mod walk;
 mod warm_up;
 
 pub use chain::{Method, Tally};
-pub use strategy::{Choice, sample_from, sample_near, sample_with};
+pub use strategy::{Choice, sample_from, sample_near, sample_transported, sample_with};
 pub use supervisor::{Fault, MAX_R_HAT, MIN_ESS, Options, Run};
 pub use walk::Proposal;

@@ -11,9 +11,13 @@ use crate::runtime::{Job, Random};
 
 const MIN_POINTS: usize = 384;
 const POINTS_FOR_EACH_VARIABLE: usize = 6;
+/// Up to this many, a pilot is quick.
+pub const FEW_VARIABLES: usize = MIN_POINTS / POINTS_FOR_EACH_VARIABLE;
 const MAX_ROUNDS: usize = 4;
 /// Another round would cost more than it could gain.
 const GOOD_ACCEPTANCE: f64 = 0.8;
+/// A larger weight among so few shows a skewed tail.
+const EVEN_WEIGHT: f64 = 3.0;
 const MIN_ACCEPTANCE: f64 = 0.25;
 /// So few points have any weight that they cannot improve the fit.
 const HOPELESS_ACCEPTANCE: f64 = 0.025;
@@ -33,6 +37,8 @@ pub struct Pilot {
     pub proposal: HeavyTailed,
     pub thin: usize,
     acceptance: f64,
+    /// Of the weights, whose mean is one.
+    largest: f64,
     /// Whether the density has tails that the proposal does not reach.
     pub misses_tails: bool,
 }
@@ -46,25 +52,34 @@ impl Pilot {
     ) -> Result<Self> {
         let size = density.dimension();
         let count = MIN_POINTS.max(POINTS_FOR_EACH_VARIABLE * size);
-        job.begin("pilot rounds", 0);
-        let (fit, radial) = (fit.clone(), Radial::new(size, HEAVY_SHARES[0]));
-        let mut round = Round::draw(density, HeavyTailed { fit, radial }, count, random, job)?;
-        for _ in 1..MAX_ROUNDS {
-            let before = round.weights.acceptance();
-            if !(HOPELESS_ACCEPTANCE..GOOD_ACCEPTANCE).contains(&before) {
-                break;
-            }
-            round = Round::draw(density, round.improved(), count, random, job)?;
-            if round.weights.acceptance() < 1.1 * before {
-                break;
-            }
-        }
+        let round = Round::best(density, fit, count, MAX_ROUNDS, random, job)?;
+        Self::judge(density, round, &vec![0.0; size], job)
+    }
+
+    /// For a fit that has been [recentred](super::recentre) on the density's mean. With many
+    /// variables, importance weights could not improve that.
+    pub fn after_recentring(
+        density: &dyn LogDensity,
+        fit: &Whitening,
+        random: &mut Random,
+        job: &Job,
+    ) -> Result<Self> {
+        let rounds = if density.dimension() <= FEW_VARIABLES { MAX_ROUNDS } else { 1 };
+        let round = Round::best(density, fit, MIN_POINTS, rounds, random, job)?;
+        // Among many variables, the density may rise from its mean although it has no long tail.
+        let fit = &round.proposal.fit;
+        let gradient = fit.pull_back(density.with_gradient(fit.centre(), job)?.1);
+        Self::judge(density, round, &gradient, job)
+    }
+
+    fn judge(density: &dyn LogDensity, round: Round, gradient: &[f64], job: &Job) -> Result<Self> {
         let Round { proposal, weights, .. } = round;
         Ok(Self {
             thin: ((weights.correlation_time() / 2.0).ceil() as usize).clamp(1, MAX_THIN),
             acceptance: weights.acceptance(),
+            largest: weights.largest(),
             misses_tails: weights.are_heavy(MAX_PILOT_SHAPE)
-                || has_long_tail(density, &proposal.fit, job)?,
+                || has_long_tail(density, &proposal.fit, gradient, job)?,
             proposal,
         })
     }
@@ -72,11 +87,22 @@ impl Pilot {
     pub fn is_good(&self) -> bool {
         self.acceptance >= MIN_ACCEPTANCE && !self.misses_tails
     }
+
+    /// Whether no change of variables could gain much.
+    pub fn is_excellent(&self) -> bool {
+        self.acceptance >= GOOD_ACCEPTANCE && self.largest <= EVEN_WEIGHT && !self.misses_tails
+    }
 }
 
 /// Looks along each variable's own direction, where among many variables few proposals go far.
-fn has_long_tail(density: &dyn LogDensity, fit: &Whitening, job: &Job) -> Result<bool> {
-    let mut points = fit.centre().to_vec();
+/// A rise that the whitened `gradient` at the centre explains does not count.
+fn has_long_tail(
+    density: &dyn LogDensity,
+    fit: &Whitening,
+    gradient: &[f64],
+    job: &Job,
+) -> Result<bool> {
+    let (mut points, mut rises) = (fit.centre().to_vec(), Vec::new());
     for variable in 0..density.dimension() {
         job.check()?;
         let sd = fit.sd(variable);
@@ -85,11 +111,12 @@ fn has_long_tail(density: &dyn LogDensity, fit: &Whitening, job: &Job) -> Result
                 .map(|j| fit.cholesky(variable, j) / sd * distance)
                 .collect();
             points.extend(fit.place(&z));
+            rises.push(dot(&z, gradient).max(0.0));
         }
     }
     let found = density.at_each(&points, job)?;
     let most = found[0] - 0.5 * PROBE_DISTANCE.powi(2) + PROBE_EXCESS.ln();
-    Ok(found[1..].iter().any(|&log_density| log_density > most))
+    Ok(found[1..].iter().zip(rises).any(|(log_density, rise)| log_density - rise > most))
 }
 
 struct Round {
@@ -99,6 +126,31 @@ struct Round {
 }
 
 impl Round {
+    /// The last of up to `rounds`, each of which improves on the one before.
+    fn best(
+        density: &dyn LogDensity,
+        fit: &Whitening,
+        count: usize,
+        rounds: usize,
+        random: &mut Random,
+        job: &Job,
+    ) -> Result<Self> {
+        job.begin("pilot rounds", 0);
+        let (fit, radial) = (fit.clone(), Radial::new(density.dimension(), HEAVY_SHARES[0]));
+        let mut round = Self::draw(density, HeavyTailed { fit, radial }, count, random, job)?;
+        for _ in 1..rounds {
+            let before = round.weights.acceptance();
+            if !(HOPELESS_ACCEPTANCE..GOOD_ACCEPTANCE).contains(&before) {
+                break;
+            }
+            round = Self::draw(density, round.improved(), count, random, job)?;
+            if round.weights.acceptance() < 1.1 * before {
+                break;
+            }
+        }
+        Ok(round)
+    }
+
     fn draw(
         density: &dyn LogDensity,
         proposal: HeavyTailed,

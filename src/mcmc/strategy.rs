@@ -5,7 +5,8 @@ use super::independence::{BATCH, Independence};
 use super::initial_scales::initial_scales;
 use super::leaps::Leaps;
 use super::nuts::Nuts;
-use super::pilot::Pilot;
+use super::pilot::{FEW_VARIABLES, Pilot};
+use super::recentre::recentred;
 use super::supervisor::{Fault, Options, Run, Supervisor};
 use super::walk::{Moves, Proposal};
 use super::warm_up::{Mixing, WarmedUp, burn_in, learn_steps};
@@ -44,9 +45,13 @@ pub enum Choice {
 }
 
 /// Samples a density that has a gradient, given a Gaussian fit at each mode, the largest first.
+///
+/// Unless proposals from that fit are excellent, `transported` has the first turn at each sampler.
+/// It gives a run only if that is final.
 pub fn sample_near(
     density: &dyn LogDensity,
     fits: &[Whitening],
+    transported: &dyn Fn(Choice) -> Result<Option<Run>>,
     choice: Choice,
     options: Options,
     job: &Job,
@@ -59,11 +64,30 @@ pub fn sample_near(
     disperse(&mut supervisor, fits, job)?;
     let fit = &fits[0];
     let forced = matches!(choice, Choice::Independence | Choice::InFewCalls);
+    let transported = |choice| if fits.len() == 1 { transported(choice) } else { Ok(None) };
     if forced || (fits.len() == 1 && matches!(choice, Choice::Auto | Choice::Metropolis)) {
-        let run = independence(&mut supervisor, fit, choice, &mut random, job)?;
-        if let Some(run) = run.filter(|run| forced || is_final(run)) {
+        let mut run_pilot = || Pilot::run(density, fit, &mut random, job);
+        let pilot = (density.dimension() <= FEW_VARIABLES).then(&mut run_pilot).transpose()?;
+        let is_excellent = pilot.as_ref().is_some_and(Pilot::is_excellent);
+        if !is_excellent && let Some(run) = transported(choice)? {
             return Ok(run);
         }
+        let run = independence(&mut supervisor, pilot.map_or_else(run_pilot, Ok)?, choice, job)?;
+        let has_failed = !run.as_ref().is_some_and(is_final);
+        if is_excellent
+            && has_failed
+            && let Some(run) = transported(choice)?
+        {
+            return Ok(run);
+        }
+        if let Some(run) = run.filter(|_| forced || !has_failed) {
+            return Ok(run);
+        }
+    }
+    if matches!(choice, Choice::Auto | Choice::Nuts)
+        && let Some(run) = transported(Choice::Nuts)?
+    {
+        return Ok(run);
     }
     match choice {
         Choice::Auto => {
@@ -73,6 +97,31 @@ pub fn sample_near(
         Choice::Nuts => nuts(&mut supervisor, fit, FULL_BUDGET, job),
         _ => random_walk(&mut supervisor, fit, job),
     }
+}
+
+/// Samples a density that a [transport](crate::density::Transport) has brought near to `fit`.
+/// It uses NUTS if that is the `choice`, and otherwise independent proposals.
+/// `None` if that fails, and the density is better sampled as it was.
+pub fn sample_transported(
+    density: &dyn LogDensity,
+    mut fit: Whitening,
+    choice: Choice,
+    options: Options,
+    job: &Job,
+) -> Result<Option<Run>> {
+    let (mut supervisor, mut random) = begin(density, &[fit.centre().to_vec()], options, job)?;
+    let in_few_calls = choice == Choice::InFewCalls;
+    if !in_few_calls {
+        fit = recentred(density, fit, &mut random, job)?;
+    }
+    disperse(&mut supervisor, std::slice::from_ref(&fit), job)?;
+    let run = if choice == Choice::Nuts {
+        Some(nuts(&mut supervisor, &fit, SHORT_BUDGET, job)?)
+    } else {
+        let pilot = if in_few_calls { Pilot::run } else { Pilot::after_recentring };
+        independence(&mut supervisor, pilot(density, &fit, &mut random, job)?, choice, job)?
+    };
+    Ok(run.filter(is_final))
 }
 
 /// Samples a density of which nothing is known but some points where it is not zero.
@@ -146,11 +195,12 @@ fn explore(
         return Ok(if walked.fault.is_none() { walked } else { run });
     }
     let warmed = learn_steps(density, &rough, &mut supervisor.chains, job)?;
-    if let (Moves::Shaped(fit), Mixing::Settled) = (&warmed.walk.moves, warmed.mixing)
-        && let Some(run) =
-            independence(&mut supervisor, fit, Choice::Auto, &mut random, job)?.filter(is_final)
-    {
-        return Ok(run);
+    if let (Moves::Shaped(fit), Mixing::Settled) = (&warmed.walk.moves, warmed.mixing) {
+        let pilot = Pilot::run(density, fit, &mut random, job)?;
+        if let Some(run) = independence(&mut supervisor, pilot, Choice::Auto, job)?.filter(is_final)
+        {
+            return Ok(run);
+        }
     }
     walk(&mut supervisor, &warmed, job)
 }
@@ -223,12 +273,10 @@ fn is_final(run: &Run) -> bool {
 /// `None` if the pilot advises against it.
 fn independence(
     supervisor: &mut Supervisor<'_>,
-    fit: &Whitening,
+    pilot: Pilot,
     choice: Choice,
-    random: &mut Random,
     job: &Job,
 ) -> Result<Option<Run>> {
-    let pilot = Pilot::run(supervisor.density, fit, random, job)?;
     let size = supervisor.chains.len() * supervisor.density.dimension();
     let (budget, batch) = match (choice, pilot.is_good()) {
         (Choice::Independence, _) => (FULL_BUDGET, BATCH),

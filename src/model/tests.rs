@@ -150,7 +150,7 @@ fn samplers_find_the_multinomial_posterior() {
     for choice in [Choice::Nuts, Choice::Independence] {
         let run = with_model(categorical(3), &cells(3), |model| {
             model.unconstrained(&posterior_options, job, |posterior| {
-                sample_near(posterior.density, &posterior.fits, choice, options, job)
+                sample_near(posterior.density, &posterior.fits, &|_| Ok(None), choice, options, job)
             })
         })
         .unwrap();

@@ -3,7 +3,7 @@
 //! A least-squares slope is bounded by the spread of the response, so a prior can be scaled to hold
 //! it. Log-odds and log rates have no such bound, so their priors are tried against the likelihood.
 
-use faer::{Col, Mat};
+use faer::Mat;
 
 use super::query::SampleQuery;
 use super::{Estimate, Query, Regression, SAMPLED_ROWS, Source, Specification, StandardisedModel};
@@ -41,6 +41,12 @@ pub struct Widening {
     pub vague: Option<Estimate>,
 }
 
+impl Widening {
+    fn none(defaults: &[usize]) -> Self {
+        Self { factors: vec![1.0; defaults.len()], vague: None }
+    }
+}
+
 /// Posterior modes under the default priors, each widened by some factor.
 struct Pilot<'a> {
     regression: Regression<'a>,
@@ -71,8 +77,6 @@ impl Regression<'_> {
         defaults: &[usize],
         penalty: Option<Mat<f64>>,
     ) -> Result<Widening> {
-        let times = |factor: f64| vec![factor; defaults.len()];
-        let unchanged = Ok(Widening { factors: times(1.0), vague: None });
         // A prior that gives way to some of the rows does so to all of them.
         let is_costly = !matches!(self.source, Source::Memory { .. })
             || self.source.length() > 2 * SAMPLED_ROWS;
@@ -83,9 +87,16 @@ impl Regression<'_> {
             ))
         };
         if is_costly && self.ask(&query())? == [1.0] {
-            return unchanged;
+            return Ok(Widening::none(defaults));
         }
-        let mut pilot = Pilot::new(*self, defaults)?;
+        let pilot = Pilot::new(*self, defaults)?;
+        self.pooled(|regression| Self::widen(Pilot { regression, ..pilot }, penalty))
+    }
+
+    fn widen(mut pilot: Pilot<'_>, penalty: Option<Mat<f64>>) -> Result<Widening> {
+        let defaults = pilot.defaults;
+        let (times, unchanged) =
+            (|factor: f64| vec![factor; defaults.len()], Ok(Widening::none(defaults)));
         let mut found = pilot.mode(&times(1.0), None)?;
         if pilot.gives_way(&found) {
             return unchanged;
@@ -210,16 +221,24 @@ impl<'a> Pilot<'a> {
         let sizes = self.errors_and_gaps(found, whole);
         let covariance_factor =
             Mat::from_fn(count, whole.ncols(), |k, i| whole[(self.defaults[k], i)]);
-        // What each prior takes to be standard Normal, as a function of the parameters.
-        let priors = Mat::from_fn(factors.len(), count, |i, k| match &found.model.joint {
-            Joint::Quadratic { factor, .. } if i >= count => factor[(i - count, self.defaults[k])],
-            _ => f64::from(i == k) / (self.scales[k] * factors[k]),
+        // What each prior takes to be standard Normal, for each column of the parameters' values.
+        let penalty = Mat::from_fn(factors.len() - count, count, |i, k| match &found.model.joint {
+            Joint::Quadratic { factor, .. } => factor[(i, self.defaults[k])],
+            _ => 0.0,
         });
-        // To first order, with a row for each parameter and a column for each prior that acts on it.
-        let covariances = &covariance_factor * (&priors * &covariance_factor).transpose();
-        let pulls = &priors * Col::from_fn(count, |k| sizes[k].1);
+        let scores = |values: &Mat<f64>| {
+            let penalised = &penalty * values;
+            Mat::from_fn(factors.len(), values.ncols(), |i, j| match i.checked_sub(count) {
+                Some(row) => penalised[(row, j)],
+                None => values[(i, j)] / (self.scales[i] * factors[i]),
+            })
+        };
+        // To first order, with a column for each parameter and a row for each prior that acts on it.
+        let covariances = scores(&covariance_factor) * covariance_factor.transpose();
+        let pulls = scores(&Mat::from_fn(count, 1, |k, _| sizes[k].1));
+        let pulls = pulls.col_as_slice(0);
         for (k, &(error, _)) in sizes.iter().enumerate() {
-            let reach = |i: usize| covariances[(k, i)] / error;
+            let reach = |i: usize| covariances[(i, k)] / error;
             // With a penalty to keep the others modest, any prior can give way to a settled parameter.
             let must_yield =
                 |i: usize| f64::from(settled[k] && (factors.len() > count || settled[i]));

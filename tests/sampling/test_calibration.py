@@ -36,17 +36,28 @@ def sampler(method):
     return draw
 
 
-def least_p_value(family, draw):
+def measurements(rng):
+    X = rng.normal(size=(ROWS, 2)) @ [[1, 0.6], [0, 0.8]]
+    return X, cr.Normal(0.5, 0.7), [cr.Laplace(0, 0.4), cr.HalfNormal(0.5)]
+
+
+def rare_levels(rng):
+    """The baseline is rare too. Under these priors, the small levels often separate."""
+    levels = np.repeat(range(5), [2, 1, 3, 4, 50])
+    X = np.column_stack([rng.normal(size=len(levels)), levels[:, None] == range(1, 5)])
+    return X, cr.Normal(0, 2), [cr.Normal(0, 0.5), *[cr.Normal(-2, 4)] * 3, cr.Normal(0, 2)]
+
+
+def least_p_value(family, draw, design=measurements):
     rng, auxiliaries = np.random.default_rng(0), AUXILIARIES[family]
-    prior = cr.Prior(
-        intercept=cr.Normal(0.5, 0.7), coef=[cr.Laplace(0, 0.4), cr.HalfNormal(0.5)], **auxiliaries
-    )
+    X, intercept, coef = design(rng)
+    prior = cr.Prior(intercept=intercept, coef=coef, **auxiliaries)
     marginals = [frozen(one) for one in (prior.intercept, *prior.coef, *auxiliaries.values())]
-    X, ranks = rng.normal(size=(ROWS, 2)) @ [[1, 0.6], [0, 0.8]], []
+    ranks, end = [], 1 + len(coef)
 
     def parts(table):
-        return table[:, :1] + table[:, 1:3] @ X.T, dict(
-            zip(auxiliaries, table.T[3:, :, None], strict=True)
+        return table[:, :1] + table[:, 1:end] @ X.T, dict(
+            zip(auxiliaries, table.T[end:, :, None], strict=True)
         )
 
     for seed in range(RUNS):
@@ -66,6 +77,16 @@ def least_p_value(family, draw):
 @pytest.mark.parametrize("family", AUXILIARIES)
 def test_the_samplers_are_calibrated(family, method):
     assert least_p_value(family, sampler(method)) > FALSE_ALARM
+
+
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])
+def test_the_samplers_are_calibrated_on_rare_levels(family, method):
+    assert least_p_value(family, sampler(method), rare_levels) > FALSE_ALARM
+
+
+def test_proposals_that_ignore_the_skew_are_caught():
+    assert least_p_value("poisson", sampler("laplace"), rare_levels) < FALSE_ALARM
 
 
 def counts_rows_thrice(X, y, family, prior, seed):

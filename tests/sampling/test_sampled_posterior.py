@@ -168,12 +168,14 @@ def test_short_chains_are_lengthened_only_to_pass_their_check(rng):
 
 
 def test_a_tail_that_proposals_miss_goes_to_nuts(rng):
-    """One rare indicator separates its rows, among many columns that are nearly Gaussian."""
+    """A rare level with its own slope separates in a cone, among many near-Gaussian columns."""
     X, y = simulated("binomial", rng, rows=1000, columns=10)
     X[:, 0], y[:5] = np.arange(1000) < 5, 1
-    assert sampled(X, y, "binomial").method == "nuts"
+    X[:, 1] *= X[:, 0]
+    prior = cr.Prior(coef=cr.Normal(0, 20))
+    assert sampled(X, y, "binomial", prior=prior).method == "nuts"
     with pytest.raises(cr.ConvergenceError, match="do not reach"):
-        sampled(X, y, "binomial", method="independence")
+        sampled(X, y, "binomial", prior=prior, method="independence")
 
 
 @families

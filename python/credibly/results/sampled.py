@@ -35,7 +35,7 @@ REMEDY = (
 )
 UNSUITED = (
     "Independent proposals, the only sampler for rows in partitions, do not suit this posterior: "
-    "it is too far from Gaussian, as when rows are few for the columns or a level is rare. Use "
+    "it is too far from Gaussian, as when rows are few for the columns. Use "
     "narrower priors or fewer columns, or compute() the data so that NUTS can take over."
 )
 
@@ -207,7 +207,7 @@ class SampledPosterior(FromChains, Posterior):
         mixture = super()._marginals_of(rows, noise, observed)
         if not observed:
             return mixture
-        own = NewRows(np.array(rows.x), *(None if one is None else one.copy() for one in rows[1:]))
+        own = NewRows(rows.x.copy(), *(None if one is None else one.copy() for one in rows[1:]))
         kind = RefittingCount if self.model.family.support.is_discrete else Refitting
         return kind(mixture, self, own, noise)
 

@@ -1,10 +1,15 @@
 //! A model's posterior as a density of its free variables, and the easier ones that samplers get.
 
+mod levels;
+mod skew;
+
 use faer::{Col, Mat};
+use skew::Surroundings;
 
 use super::laplace::Mode;
+
 use super::{Joint, Model};
-use crate::density::{LogDensity, NonCentred, Transform, Transformed, Whitening};
+use crate::density::{LogDensity, NonCentred, Transform, Transformed, Transport, Whitening};
 use crate::error::Result;
 use crate::likelihood::{Expansion, Factored, Likelihood, OnStatistics, Order};
 use crate::numeric::dot;
@@ -45,6 +50,10 @@ pub struct Unconstrained<'a> {
     pub locate: &'a dyn Fn(&[f64]) -> Vec<f64>,
     /// Whether the intercept and the coefficients are linear in the density's variables.
     pub is_linear: bool,
+    /// The posterior with its skewed directions made near Gaussian, if it has any, and a fit to it.
+    pub transport: &'a dyn Fn() -> Result<Option<(Transport<'a>, Whitening)>>,
+    /// The point of `density` for what a transport [gives](Transport::apply).
+    pub restore: &'a (dyn Fn(&[f64]) -> Vec<f64> + Sync),
 }
 
 enum Source<'a> {
@@ -72,7 +81,9 @@ impl Model<'_> {
         let (best, free) = (&modes[0], self.free());
         let peak = self.for_likelihood(best.point.clone());
         let source = match self.by_rows() {
-            Some(likelihood) => Source::Rows(likelihood, Expansion::about(peak, likelihood, job)?),
+            Some(likelihood) => {
+                Source::Rows(likelihood, Expansion::about(peak.clone(), likelihood, job)?)
+            }
             None => {
                 let exact = OnStatistics { statistics: self.statistics, units: self.units };
                 Source::Statistics(Factored::near(&peak, &exact, job)?)
@@ -106,6 +117,35 @@ impl Model<'_> {
         };
         let transforms = posterior.free.iter().enumerate().map(stretch).collect();
         let density = Transformed { inner: unbounded.simplest(), transforms };
+        // A transport draws in heavy tails itself, along directions that a stretch would bend.
+        let is_heavy = |k: &usize| options.heavy.contains(&posterior.free[*k]);
+        let stretches = |heavy: bool| {
+            let each = density.transforms.iter().enumerate();
+            each.map(|(k, &one)| if is_heavy(&k) == heavy { one } else { Transform::Identity })
+                .collect()
+        };
+        let unstretched = Transformed { inner: unbounded.simplest(), transforms: stretches(false) };
+        let stretched = Transformed { inner: &unstretched, transforms: stretches(true) };
+        let transport = || {
+            if non_centred.is_some() || !self.suits_a_transport() {
+                return Ok(None);
+            }
+            let slope = |k: usize| {
+                let (outer, inner) = (unbounded.transforms[k], unstretched.transforms[k]);
+                let slope = outer.apply(fits[0].centre()[k]).log_jacobian[0].exp();
+                ([outer, inner] != [Transform::Identity; 2]).then_some(slope)
+            };
+            let surroundings = Surroundings {
+                model: self,
+                free: &posterior.free,
+                density: unstretched.simplest(),
+                fit: unstretched.carry(&fits[0]),
+                peak: &peak,
+                slopes: (0..posterior.free.len()).map(slope).collect(),
+                heavy: (0..posterior.free.len()).filter(is_heavy).collect(),
+            };
+            surroundings.transport(job)
+        };
         let fits: Vec<_> = fits.iter().map(|fit| density.carry(fit)).collect();
 
         let intercept = self.layout.linear_predictor(0).intercept();
@@ -138,7 +178,17 @@ impl Model<'_> {
             intercept: &at_origin,
             locate: &locate,
             is_linear,
+            transport: &transport,
+            restore: &|point| stretched.invert(point),
         })
+    }
+
+    /// Whether rows can skew the posterior, and are enough for each level to have some of its own.
+    fn suits_a_transport(&self) -> bool {
+        self.by_rows().is_some()
+            && self.layout.linear_predictors().len() == 1
+            && matches!(self.joint, Joint::Independent | Joint::Quadratic { .. })
+            && self.statistics.totals.count as usize >= self.free_linear().len()
     }
 }
 

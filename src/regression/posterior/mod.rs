@@ -1,12 +1,17 @@
 //! A regression's posterior: its draws, its mode and its evidence.
 
+mod pooling;
+
+use std::cell::LazyCell;
+
 use super::standardised::intercept_of;
 use super::tails::Tails;
 use super::{Regression, Source, StandardisedModel};
 use crate::data::Linear;
+use crate::density::{Transport, Whitening};
 use crate::error::{Error, Refusal, Result};
 use crate::evidence::{Integral, bridge};
-use crate::mcmc::{Choice, Options, Run, sample_near};
+use crate::mcmc::{Choice, Options, Run, sample_near, sample_transported};
 use crate::model::{Joint, PosteriorOptions, Prior, Shape, Unconstrained};
 use crate::runtime::stream;
 
@@ -136,7 +141,9 @@ impl Regression<'_> {
         prepared: &PreparedPosterior,
         work: impl FnOnce(&Unconstrained<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.objective(&prepared.model).unconstrained(&prepared.options, self.job, work)
+        self.pooled(|pooled| {
+            pooled.objective(&prepared.model).unconstrained(&prepared.options, self.job, work)
+        })
     }
 
     /// The run, and each draw's linear predictor at the model's origin.
@@ -150,11 +157,44 @@ impl Regression<'_> {
             if let Source::Partitions(_) = self.source { Choice::InFewCalls } else { choice };
         let options = Options { has_walls: prepared.has_walls, ..options };
         self.explore(prepared, |posterior| {
-            let run = sample_near(posterior.density, &posterior.fits, choice, options, self.job)?;
+            let transport = LazyCell::new(posterior.transport);
+            let transported = |choice| {
+                // Importance weights show a heavy tail that a transport has missed. NUTS would not.
+                if choice == Choice::Nuts && !prepared.tails.heavy.is_empty() {
+                    return Ok(None);
+                }
+                match transport.as_ref().map_err(Error::clone)? {
+                    Some(found) => self.sample_by_transport(posterior, found, choice, options),
+                    None => Ok(None),
+                }
+            };
+            let (density, fits) = (posterior.density, &posterior.fits);
+            let run = sample_near(density, fits, &transported, choice, options, self.job)?;
             let intercepts =
                 run.points.chunks(run.diagnoses.len()).map(posterior.intercept).collect();
             Ok((run, intercepts))
         })
+    }
+
+    /// Its points are those of the `posterior`'s own density.
+    fn sample_by_transport(
+        &self,
+        posterior: &Unconstrained<'_>,
+        (transport, fit): &(Transport<'_>, Whitening),
+        choice: Choice,
+        options: Options,
+    ) -> Result<Option<Run>> {
+        let Some(mut run) = sample_transported(transport, fit.clone(), choice, options, self.job)?
+        else {
+            return Ok(None);
+        };
+        let restore = posterior.restore;
+        let mut points: Vec<_> = run.points.chunks_mut(run.diagnoses.len()).collect();
+        self.job.each(&mut points, |_, point| {
+            point.copy_from_slice(&restore(&transport.apply(point).0));
+            Ok(())
+        })?;
+        Ok(Some(run))
     }
 
     /// The values at the posterior's highest point, with the intercept at zero.
