@@ -1,7 +1,7 @@
 """Each peer's sampler for one regression, compiled and at its best settings.
 
 Each function returns a call that samples, and one that turns its result into draws by chain, draw
-and parameter. Coefficients are Normal(0, 2.5), and sigma is HalfNormal(2.5).
+and parameter. Unless given, coefficients are Normal(0, 2.5), and sigma is HalfNormal(2.5).
 """
 
 import numpy as np
@@ -27,10 +27,33 @@ def pymc_model(X, y, family):
 
 
 def with_nutpie(X, y, family):
+    return nutpie_on(pymc_model(X, y, family), low_rank=True)
+
+
+def with_nutpie_levels(X, codes, y, loc, scale, origin, low_rank):
+    """A logistic model whose factors are looked up, under Normal priors of these parameters.
+
+    The intercept is sampled at `origin`, where its prior is, and reported at zero.
+    """
+    import pymc as pm
+
+    with pm.Model() as model:
+        b, first = pm.Normal("b", loc[1:], scale[1:]), X.shape[1]
+        linear = pm.Deterministic("a", pm.Normal("centred", loc[0], scale[0]) - origin @ b)
+        if first:
+            linear += X @ b[:first]
+        for one in codes:
+            linear += pm.math.concatenate([[0.0], b[first : first + one.max()]])[one]
+            first += one.max()
+        pm.Bernoulli("y", logit_p=linear, observed=y)
+    return nutpie_on(model, low_rank)
+
+
+def nutpie_on(model, low_rank):
     import nutpie
     from threadpoolctl import threadpool_limits
 
-    compiled = nutpie.compile_pymc_model(pymc_model(X, y, family))
+    compiled = nutpie.compile_pymc_model(model)
 
     def run():
         with threadpool_limits(1, "blas"):
@@ -39,7 +62,7 @@ def with_nutpie(X, y, family):
                 chains=CHAINS,
                 tune=WARM_UP,
                 seed=1,
-                low_rank_modified_mass_matrix=True,
+                low_rank_modified_mass_matrix=low_rank,
                 save_warmup=False,
                 progress_bar=False,
             ).posterior

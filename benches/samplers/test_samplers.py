@@ -5,10 +5,10 @@ import sys
 from functools import cache
 from pathlib import Path
 
-import arviz
 import emcee
 import numpy as np
 import pytest
+from moments import assert_moments, effective_draws
 from peers import PEERS, SCALE
 from problems import linear, logistic, size
 from scipy.special import log_expit
@@ -19,20 +19,6 @@ import credibly as cr
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 REFERENCE_DRAWS = 20_000
-# Its compiled Monte Carlo errors fail under recent NumPy.
-arviz.Numba.disable_numba()
-
-
-def effective_draws(draws):
-    return min(arviz.ess(draws[..., j]) for j in range(draws.shape[-1]))
-
-
-def assert_moments(draws, mean, sd):
-    """Within five Monte Carlo errors, plus 3% of a standard deviation for the reference's."""
-    for j in range(len(mean)):
-        own = draws[..., j]
-        assert abs(own.mean() - mean[j]) < 5 * arviz.mcse(own) + 0.03 * sd[j]
-        assert abs(own.std() - sd[j]) < 5 * arviz.mcse(own, method="sd") + 0.03 * sd[j]
 
 
 def prior_for(family):
