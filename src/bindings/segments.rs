@@ -1,6 +1,6 @@
 //! Many small models at once.
 
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn, PyReadwriteArrayDyn, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -14,7 +14,7 @@ use super::specification;
 use crate::conjugate::SigmaPrior;
 use crate::distribution::Declaration;
 use crate::robust::Correction;
-use crate::segments::{self, Estimator, ExactPosteriors, Fits, SigmaChoice};
+use crate::segments::{self, Estimator, ExactPosteriors, Fits, SigmaChoice, Sort};
 
 type Indices<'py> = Bound<'py, PyArray1<isize>>;
 type Counts<'py> = Bound<'py, PyArray1<u64>>;
@@ -26,6 +26,7 @@ const SEGMENT_COST: usize = 1 << 15;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(sort_by_segment, module)?)?;
+    module.add_function(wrap_pyfunction!(take_rows, module)?)?;
     module.add_function(wrap_pyfunction!(fit_segments, module)?)?;
     module.add_function(wrap_pyfunction!(exact_segments, module)?)?;
     module.add_function(wrap_pyfunction!(predict_segments, module)?)?;
@@ -36,16 +37,36 @@ fn require(holds: bool) -> PyResult<()> {
     if holds { Ok(()) } else { Err(PyValueError::new_err("the segments do not fit the rows")) }
 }
 
-/// See [`segments::sort_by_segment`]. A negative place is none.
+/// The order of the rows unless they are in it already, and the bounds. See [`Sort`]. A negative
+/// place is none.
 #[pyfunction]
 fn sort_by_segment<'py>(
     codes: PyReadonlyArray1<'py, i32>,
     places: PyReadonlyArray1<'py, isize>,
     count: usize,
-) -> PyResult<(Indices<'py>, Indices<'py>)> {
+) -> PyResult<(Option<Indices<'py>>, Indices<'py>)> {
     let (py, places) = (codes.py(), places.as_array().mapv(|place| place as usize).to_vec());
-    let (order, bounds) = segments::sort_by_segment(codes.as_slice()?, &places, count);
-    Ok((PyArray1::from_vec(py, order), PyArray1::from_vec(py, bounds)))
+    let sort = Sort::new(codes.as_slice()?, &places, count);
+    let order = (!sort.is_needless).then(|| PyArray1::zeros(py, sort.bounds[count], false));
+    if let Some(order) = &order {
+        sort.write(order.readwrite().as_slice_mut()?);
+    }
+    Ok((order, PyArray1::from_iter(py, sort.bounds.iter().map(|&bound| bound as isize))))
+}
+
+/// See [`segments::take_rows`]. Both arrays are in C order, and have rows of one length.
+#[pyfunction]
+fn take_rows(
+    values: PyReadonlyArrayDyn<'_, f64>,
+    order: Option<PyReadonlyArray1<'_, isize>>,
+    mut output: PyReadwriteArrayDyn<'_, f64>,
+    execution: Bound<'_, PyAny>,
+) -> PyResult<()> {
+    let order = order.as_ref().map(|order| order.as_slice()).transpose()?;
+    let width = values.shape().iter().skip(1).product::<usize>();
+    let (values, output) = (values.as_slice()?, output.as_slice_mut()?);
+    require(width > 0 && output.len() == order.map_or(values.len(), |order| order.len() * width))?;
+    run(&execution, 8 * output.len(), |job| segments::take_rows(values, width, order, output, job))
 }
 
 fn estimate_each<'py>(

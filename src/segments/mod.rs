@@ -12,7 +12,7 @@ mod sweep;
 
 pub use exact::{ExactPosteriors, SigmaChoice};
 pub use fit::Fits;
-pub use order::sort_by_segment;
+pub use order::{Sort, take_rows};
 pub use predict::predict;
 
 use crate::data::{Matrix, Rows};

@@ -1,6 +1,8 @@
 """`by=` against separate calls on each segment's own rows."""
 
 import pickle
+import signal
+import time
 import warnings
 from contextlib import suppress
 
@@ -10,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
+from scipy import sparse
 from scipy.integrate import quad
 
 import credibly as cr
@@ -416,6 +419,47 @@ def test_it_pickles_but_is_not_saved(verb, tmp_path):
         results.save(tmp_path / "all")
     restored["s001"].save(tmp_path / "one")
     assert cr.load(tmp_path / "one").summary() == results["s001"].summary()
+
+
+@pytest.mark.parametrize("holder", [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize(("rows", "columns"), [(130_000, 3), (400, 5), (60, 700)])
+def test_every_form_and_size_of_array(holder, rows, columns):
+    random, ridge = np.random.default_rng(0), cr.Prior(coef=cr.Normal(0, 0.3), sigma=1.0)
+    options = {"prior": ridge} if rows < columns else {}
+    X = random.normal(size=(rows, columns)) * (random.random((rows, columns)) < 0.5)
+    y, labels = random.normal(size=rows), random.choice(4, rows, p=[0.7, 0.1, 0.1, 0.1])
+    results = cr.fit(holder(X), y, by=labels, **options)
+    estimates, predictions = results.table()["estimate"], results.predict(holder(X), by=labels)
+    for k, found in enumerate(estimates.reshape(4, -1)):
+        alone = cr.fit(X[labels == k], y[labels == k], **options)
+        np.testing.assert_allclose(found, alone.params, atol=1e-7)
+        np.testing.assert_allclose(predictions[labels == k], alone.fitted, atol=1e-6)
+
+
+def test_a_prediction_that_overflows_names_its_row():
+    results = cr.fit("count ~ x", sample(), family="poisson", by="g")
+    with pytest.raises(cr.InputError, match="row 2 is too large"):
+        results.predict({"g": ["other", "s004", "s004"], "x": [0, 0, 1e6]})
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="It needs a timer.")
+@pytest.mark.parametrize(
+    ("verb", "formula", "family"),
+    [(cr.fit, "y ~ x", "student_t"), (cr.fit, "y ~ center(x)", "student_t"), (cr.posterior, "won ~ x", "binomial")],
+)
+def test_it_can_be_interrupted(verb, formula, family):
+    data = pd.concat([sample([40] * 100)[["x", "y", "won"]]] * 200, ignore_index=True)
+    data["g"] = data.index // 40
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        started = time.monotonic()
+        signal.setitimer(signal.ITIMER_REAL, 0.4)
+        with pytest.raises(KeyboardInterrupt):
+            verb(formula, data, family=family, by="g", threads=2)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert time.monotonic() - started < 3
 
 
 def test_threads_change_nothing():

@@ -17,7 +17,7 @@ from credibly.data.read import given_data
 from credibly.data.segments import split
 from credibly.data.statistics import SufficientStatistics, given_alone
 from credibly.errors import ConvergenceError
-from credibly.execution import Execution
+from credibly.execution import Execution, ReadingWith
 from credibly.formula.basis import Basis
 from credibly.model.descent import GradientDescent
 from credibly.model.family import family_named
@@ -206,7 +206,8 @@ def fit(
         read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
         is_plain = not (is_tuned or solver or options.loss or basis) and absorb is None
         solve = partial(_fit_together, options) if is_plain else None
-        fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
+        with ReadingWith(execution):
+            fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
         return in_segments(fitter, bool(solver or options.loss), check)
     if absorb is not None:
         return absorbed_fit(options, X, y, absorb, intercept, check, execution, arguments)

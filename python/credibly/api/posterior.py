@@ -16,7 +16,7 @@ from credibly.data.statistics import SufficientStatistics
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.real import Student
 from credibly.errors import InputError
-from credibly.execution import Execution
+from credibly.execution import Execution, ReadingWith
 from credibly.formula.basis import Basis
 from credibly.model.family import family_named
 from credibly.model.model import Model
@@ -171,7 +171,8 @@ def posterior(
         may_be_exact = chosen.has_statistics and method in ("auto", "exact")
         is_plain = may_be_exact and not (isinstance(given, str) or basis)
         solve = partial(_exact_together, given) if is_plain else None
-        fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
+        with ReadingWith(execution):
+            fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
         return in_segments(fitter, not may_be_exact, check)
     if not chosen.has_statistics:
         if is_dask(X, y, *arguments.values()):

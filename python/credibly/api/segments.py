@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from credibly import _core
+from credibly.data.rows import Rows
 from credibly.data.schema import Schema
 from credibly.data.segments import Indices, Split
+from credibly.data.statistics import Summarised, summarise
 from credibly.errors import CrediblyError, counted, silenced, warn
 from credibly.execution import Execution, confined
 from credibly.formula.codings import Dummies, Powers
@@ -54,13 +56,19 @@ class Fitter:
         arguments, bounds = self.split.of(segments)
         try:
             with silenced():
-                model, data = self.read(execution=self.execution, **arguments)
+                model, data = self.read(execution=self.execution, summarise=_unread, **arguments)
         except CrediblyError:
             return False
         if self.solve is None or _is_learnt(model.schema):
             return None
         answers = self.solve(model, data.rows, bounds, tail, self.execution)
         return answers and [one.reshape(len(segments), -1, *one.shape[1:]) for one in answers]
+
+
+def _unread(rows: Rows, intercept: bool, execution: Execution) -> Summarised:
+    """The statistics of no rows: each segment will have its own, and find its own faults."""
+    x, y = np.empty((0, rows.schema.width)), np.empty(0)
+    return summarise(Rows(rows.schema, x, y), intercept, execution)._replace(rows=rows)
 
 
 def _is_learnt(schema: Schema) -> bool:

@@ -13,6 +13,8 @@ from credibly.data.rows import DROP_ADVICE
 from credibly.data.schema import Schema
 from credibly.data.statistics import SufficientStatistics
 from credibly.errors import InputError
+from credibly.execution import reading
+from credibly.numeric import CHUNK_VALUES
 from credibly.options import choice
 from credibly.tables.groups import read_groups, sorted_labels
 from credibly.tables.series import as_series, chunks_in_place
@@ -79,12 +81,12 @@ def split(x: Any, y: Any, by: Any, side: dict[str, Any], basis: Any, missing: st
     if choice("missing", missing, ("raise", "drop")) == "raise" and codes.min(initial=0) < 0:
         raise InputError(f"Missing label in by, row {codes.argmin()}. Fill it in{DROP_ADVICE}.")
     order, bounds = _core.sort_by_segment(codes, ranks, len(keys))
-    if not len(order):
+    if not keys:
         raise InputError("There are no rows to fit that have a label in by.")
-    # A categorical type may list labels that no row has.
-    keys = [keys[code] for code in np.argsort(ranks)[np.diff(bounds) > 0].tolist()]
+    if (np.diff(ranks) < 0).any():
+        keys = [keys[code] for code in np.argsort(ranks).tolist()]
     columns = by if all(isinstance(one, str) for one in several or [by]) else None
-    return Split(taken(arguments, order), np.unique(bounds), keys, names, columns, bool(several))
+    return Split(taken(arguments, order), bounds, keys, names, columns, bool(several))
 
 
 class Several(list[Any]):
@@ -185,10 +187,10 @@ def _tables(arguments: dict[str, Any]) -> Iterable[tuple[str, Table]]:
 
 
 def taken(value: Any, rows: Any) -> Any:
-    """Some rows of an argument, in its own type. Only a slice may share its memory."""
+    """An argument in its own type: a slice of its rows, a copy of some, or for None of them all."""
     match value:
         case np.ndarray() if value.ndim:
-            return value[rows] if isinstance(rows, slice) else value.take(rows, axis=0)
+            return value[rows] if isinstance(rows, slice) else _copied(value, rows)
         case dict():
             return {name: taken(one, rows) for name, one in value.items()}
         case Draft():
@@ -203,10 +205,20 @@ def taken(value: Any, rows: Any) -> Any:
             return Several(taken(one, rows) for one in value)
         case _ if not _has_rows(value):
             return value
-        case list() | tuple() | range() if not isinstance(rows, slice):
-            return [value[row] for row in rows.tolist()]
+    rows = np.arange(length_of(value)) if rows is None else rows
+    if isinstance(value, list | tuple | range) and not isinstance(rows, slice):
+        return [value[row] for row in rows.tolist()]
     if hasattr(value, "iloc"):
         # pandas puts off the copy if the rows are all there, in order.
         return value.iloc[rows].copy(deep=not isinstance(rows, slice))
     series = as_series(value)
     return value[rows] if series is None else series[rows].to_native()
+
+
+def _copied(array: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
+    is_plain = type(array) is np.ndarray and array.dtype == float and array.flags.aligned
+    if not (is_plain and array.flags.c_contiguous and array.size > CHUNK_VALUES):
+        return array.copy() if rows is None else array[rows]
+    output = np.empty(array.shape if rows is None else (len(rows), *array.shape[1:]))
+    _core.take_rows(array, rows, output, reading())
+    return output

@@ -30,6 +30,7 @@ from credibly.errors import CrediblyError, InputError, UndefinedError, counted, 
 from credibly.model.prior import FrozenMapping
 from credibly.numeric import Array
 from credibly.options import tail_probability
+from credibly.prediction.predictor import _representable
 from credibly.results.base import Result
 from credibly.results.fit import Fit
 from credibly.results.summary import ShownAsSummary, Summary
@@ -233,6 +234,7 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
         order, bounds = _core.sort_by_segment(codes, owners[found], len(models))
         predictions, lost = np.full(len(codes), np.nan), np.ones(len(codes), dtype=bool)
         arguments = {"X": rows, "places": places[found][codes] if keys else codes} | side
+        order = np.arange(len(codes)) if order is None else order
         for k in np.flatnonzero(np.diff(bounds)).tolist():
             rows, values = _with_known_levels(
                 models[k], arguments, order[bounds[k] : bounds[k + 1]]
@@ -319,4 +321,5 @@ def _predicted(model: Any, X: Any, places: Indices, offset: Any, trials: Any) ->
     rows = read_new_rows(shared.schema, X, offset=offset, **side)
     coefficients = model.coefficients.reshape(-1, 2)
     linear = _core.predict_segments(coefficients, places, rows.x, rows.offset, shared.execution)
-    return shared.family.mean(linear) * (1.0 if rows.trials is None else rows.trials)
+    mean = shared.family.mean(linear) * (1.0 if rows.trials is None else rows.trials)
+    return _representable(mean, ~(np.isfinite(linear) & np.isfinite(mean)))
