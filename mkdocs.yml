@@ -29,6 +29,8 @@ nav:
   - Models:
       - least-squares.md
       - families.md
+      - absorb.md
+      - segments.md
       - gradient-descent.md
       - posterior.md
       - sampling.md

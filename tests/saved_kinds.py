@@ -56,6 +56,8 @@ KINDS = {
     ),
     "negative_binomial": fit("n ~ g + offset(log(w))", family="negative_binomial"),
     "huber": fit(f"y ~ {X} + {Z}", loss="huber", basis={"<b>$x$": cr.GaussianBasis(2)}),
+    "absorbed": fit(f"y ~ {X} + {Z}", absorb=["g", "day"], weights="w", cov="HC1"),
+    "absorbed_counts": fit(f"n ~ {X}", absorb=["g", "w"], family="poisson", cluster="day"),
     "exact": posterior(f"y ~ g + {X}", basis=cr.Spline(2)),
     "known_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=0.5)),
     "vague_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=cr.InverseGamma(2, 1))),
@@ -75,7 +77,7 @@ KINDS = {
     ),
     "statistics": lambda: cr.SufficientStatistics.from_data(f"y ~ g + {X}", TABLE),
 }
-WITH_ROWS = ("least_squares", "exact", "sampled", "repeated")
+WITH_ROWS = ("least_squares", "exact", "sampled", "repeated", "absorbed")
 
 
 def readings(result):

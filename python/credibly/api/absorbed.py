@@ -1,10 +1,35 @@
 """Fits with a fixed effect for each level of some factors."""
 
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from credibly import _core
+from credibly.api.estimators import NOT_AT_MINIMUM, _is_quasi, _sample_size
 from credibly.api.fit_options import FitOptions
-from credibly.execution import Execution
-from credibly.results.fit import Fit
+from credibly.data.arguments import Draft, training_frame
+from credibly.data.factors import learn_levels, listed_factors, read_factors
+from credibly.data.read import Parsed, parse_arguments
+from credibly.data.rows import DROP_ADVICE
+from credibly.data.statistics import SufficientStatistics
+from credibly.errors import ConvergenceError, InputError, warn
+from credibly.execution import Execution, ReadingWith
+from credibly.model.absorbed import AbsorbedFactor, Absorption, answered, for_core, need_inverse
+from credibly.model.design import Aliasing
+from credibly.model.model import OVERFLOW, Model
+from credibly.model.sandwich import Sandwich
+from credibly.numeric import norm, reserve
+from credibly.results.absorbed import AbsorbedLeastSquares, AbsorbedLikelihood
+from credibly.results.fit import Fit, Search
+from credibly.results.least_squares import LeastSquares
+from credibly.tables.faults import first_true
+from credibly.tables.table import Table, as_frame, is_dask
+
+# Of levels by columns: the projections, and the sums of two parts of the rows.
+HELD_TABLES = 3
+SIDE = "weights", "frequencies", "offset", "cluster"
 
 
 def absorbed_fit(
@@ -17,4 +42,119 @@ def absorbed_fit(
     execution: Execution,
     arguments: dict[str, Any],
 ) -> Fit:
-    raise NotImplementedError
+    """The effects stand in for an intercept, whatever `intercept` says."""
+    _refuse_options(options, X, y, absorb, arguments)
+    with ReadingWith(execution):
+        parsed, tables = _parse(options, X, y, absorb, arguments)
+    model, data = Model.read(parsed, None, options.family, True, execution, **arguments)
+    rows: Any = data.rows
+    levels, codes = zip(*(learn_levels(one, rows) for one in tables.values()), strict=True)
+    names = list(tables)
+    # Their labels and codes would otherwise stay in memory through the fit.
+    tables.clear()
+    sized = list(map(for_core, codes, levels))
+    if options.robust in ("HC2", "HC3"):
+        need_inverse(sized, options.robust, ' Use cov="HC1".')
+    total, width = sum(map(len, levels)), model.schema.width
+    reserve(HELD_TABLES * total * width, "Absorbing {:,} levels from {:,} columns", total, width)
+    clusters = None if rows.cluster is None else for_core(rows.cluster, rows.groups.labels)
+    problem = rows, sized, model.family, model.statistics.sums, execution
+    with answered(model):
+        found = _core.absorbed_fit(problem, options.robust, clusters)
+    coef, root, aliased = found["coef"], found["root"], tuple(found["aliased"])
+    if not (np.isfinite(coef).all() and np.isfinite(root).all()):
+        raise InputError(OVERFLOW)
+
+    set_aside = found["singletons"] | found["separated"]
+    if set_aside.any():
+        data = model.summarise(rows.leaving_out(set_aside))
+    model, aliasing = replace(model, intercept=False, statistics=data.statistics), None
+    if aliased:
+        own = model.statistics
+        aliasing = Aliasing(aliased, coef[1 : 1 + len(aliased)], own.means[:-1], own.sds[:-1])
+        aliasing.announce(model.schema.names)
+    model = replace(model, aliasing=aliasing)
+    factors = tuple(map(AbsorbedFactor, names, levels, found["effects"]))
+    counts = rows.number_of(found["singletons"]), rows.number_of(found["separated"])
+    rank, is_exact = found["rank"]
+    absorption = Absorption(factors, coef, rank, is_exact, *counts, codes, set_aside)
+
+    search = Search(found["status"], found["history"], None, False)
+    no_errors, sandwich = None if search.failure is None else NOT_AT_MINIMUM, None
+    if found["sandwich"] is not None:
+        whitened_root, groups, unknown = found["sandwich"]
+        sandwich = Sandwich(whitened_root, options.robust or "", groups, tuple(unknown))
+    shared, residual_norm = (model, search, no_errors, sandwich), found["residual_norm"]
+    result: Fit
+    if model.family.has_statistics:
+        errors = np.r_[np.nan, norm(root)]
+        errors[[1 + column for column in aliased]] = np.nan
+        if model.statistics.n_rows == model.rank + absorption.rank:
+            warn("With as many parameters as rows the fit is exact, and its errors are NaN.")
+            residual_norm = 0.0
+        parts = absorption.coefficients(), root, errors, found["whitened"]
+        solution = LeastSquares(*parts, residual_norm, residual_norm)
+        result = AbsorbedLeastSquares(*shared, solution, absorption)
+    else:
+        likelihood = None if _is_quasi(options, data) else found["log_likelihood"]
+        totals = likelihood, residual_norm**2, _sample_size(options, data)
+        result = AbsorbedLikelihood(*shared, root, *totals, absorption)
+    if check and search.failure is not None:
+        raise ConvergenceError(
+            f"No estimate: {search.failure}. The rows may barely fix some effects: absorb fewer "
+            "factors, or merge rare levels. The last estimate is the error's .result, which "
+            "check=False returns.",
+            result,
+        )
+    return result
+
+
+def _refuse_options(
+    options: FitOptions, X: Any, y: Any, absorb: Any, arguments: dict[str, Any]
+) -> None:
+    family, factors = options.family, absorb if isinstance(absorb, list | tuple) else [absorb]
+    refused = {
+        "a prior": options.prior is not None,
+        "a loss": options.loss is not None,
+        "a solver": options.solver is not None,
+        f"the {family.name} family": family.auxiliaries and not family.has_statistics,
+        "SufficientStatistics": isinstance(X, SufficientStatistics),
+        "Dask collections": is_dask(X, y, *factors[:64], *arguments.values()),
+    }
+    for name, is_given in refused.items():
+        if is_given:
+            raise InputError(
+                f"absorb does not work with {name}. Give the model a column for each level "
+                'instead, as in "y ~ x + C(firm)".'
+            )
+
+
+def _parse(
+    options: FitOptions, X: Any, y: Any, absorb: Any, arguments: dict[str, Any]
+) -> tuple[Parsed, dict[str, Table]]:
+    """The arguments and the factors, with any rows that lack a label dropped."""
+    if isinstance(X, Draft):
+        frame = as_frame(X.x, "data")
+    else:
+        frame = as_frame(y, "data") if isinstance(X, str) else training_frame(X, "X")
+    if not (factors := listed_factors(absorb, frame)):
+        raise InputError("absorb lists no factor. For a fit without one, pass absorb=None.")
+    if frame is not None and not isinstance(X, Draft):
+        rest = copy(frame)
+        rest.names = frame.names_but(factors)
+        X, y = (X, rest) if isinstance(X, str) else (rest, y)
+    support, trials = options.family.support, arguments["trials"]
+    side = {name: arguments[name] for name in SIDE} | support.trial_argument(trials)
+    has_classes, missing = support.has_trials and trials is None, arguments["missing"]
+    _, part, draft = parse_arguments(X, y, side, missing, None, has_classes, arguments["basis"])
+    tables = read_factors(factors, frame, part.rows.y)
+    for name, table in tables.items():
+        if table.values.min(initial=0) >= 0:
+            continue
+        rows, absent = part.rows, table.values < 0
+        if missing == "drop":
+            dropped = absent if rows.dropped is None else absent | rows.dropped
+            part = replace(part, rows=replace(rows.leaving_out(absent), dropped=dropped))
+        elif (row := first_true(absent & part.mask)) is not None:
+            raise InputError(f"absorb {name!r}, row {row} is missing. Fill it in{DROP_ADVICE}.")
+    return Parsed(part, part, draft), tables

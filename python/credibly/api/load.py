@@ -15,6 +15,7 @@ from credibly.distributions.base import check_draw_count
 from credibly.errors import InputError, UndefinedError
 from credibly.formula.expression import by_name
 from credibly.io.archive import read
+from credibly.results.absorbed import AbsorbedFit
 from credibly.results.approximate import GaussianApproximation
 from credibly.results.exact import ExactPosterior
 from credibly.results.fit import Fit
@@ -26,7 +27,7 @@ from credibly.results.sampled import SampledPosterior
 from credibly.results.samples import Samples
 from credibly.sampling.options import SamplerOptions
 
-FITS = LeastSquaresFit, OptimizedFit
+FITS = LeastSquaresFit, OptimizedFit, AbsorbedFit
 POSTERIORS = ExactPosterior, MeanFieldPosterior, SampledPosterior, GaussianApproximation
 
 
@@ -113,4 +114,4 @@ def _check_terms(schema: Schema) -> int:
         return schema.width
     if sum(term.size for term in schema.expansion.terms) != len(schema.expansion.names):
         raise InputError("Its terms do not match its columns.")
-    return len(schema.expand(np.array([schema.expansion.typical]), mask=False).T)
+    return int(schema.expand(np.array([schema.expansion.typical]), mask=False).shape[1])

@@ -1,6 +1,7 @@
 """What every point estimate offers."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from credibly.errors import UndefinedError, counted
 from credibly.io.records import record
 from credibly.model.design import Coordinates
 from credibly.model.losses import SQUARES, Loss
-from credibly.model.prior import Prior
+from credibly.model.prior import FrozenMapping, Prior
 from credibly.model.sandwich import Sandwich, Whitening
 from credibly.model.specification import Regression
 from credibly.numeric import Array, norm, read_only, special
@@ -27,6 +28,7 @@ from credibly.results.summary import (
 )
 
 if TYPE_CHECKING:
+    from credibly.model.absorbed import AbsorbedFactor
     from credibly.plot.plots import FitPlots
 
 FAILURES = {
@@ -191,6 +193,16 @@ class Fit(Result):
         if self.model.family.linear_scale != "log-odds":
             raise UndefinedError("Only a binomial model with the logit link has odds ratios.")
         return np.exp(self.coef)
+
+    @property
+    def absorbed(self) -> "Mapping[str, AbsorbedFactor]":
+        """The factors given as `absorb`, by name. Each has `levels` and their `effects`."""
+        return FrozenMapping({})
+
+    @property
+    def within_r_squared(self) -> float:
+        """Of the variation that absorbed effects leave, the share that the predictors explain."""
+        raise UndefinedError("Only least squares with absorb= has a within R².")
 
     @property
     def rank(self) -> int:

@@ -99,7 +99,7 @@ class LeastSquaresFit(Fit):
     def adjusted_r_squared(self) -> float:
         """R² with each sum of squares divided by its degrees of freedom."""
         self._need_spare_rows("Adjusted R²")
-        return 1 - (1 - self.r_squared) * (self.n_rows - self.model.intercept) / self.df_residual
+        return 1 - (1 - self.r_squared) * (self.n_rows - self._has_constant) / self.df_residual
 
     @cached_property
     def f_test(self) -> FTest:
@@ -157,15 +157,20 @@ class LeastSquaresFit(Fit):
         return read_only(np.select([leverage == 0, leverage == 1], [0.0, np.nan], distance))
 
     @property
+    def _has_constant(self) -> bool:
+        return self.model.intercept
+
+    @property
     def _title(self) -> str:
-        return "Least squares" if self.search is None else "Least squares by gradient descent"
+        by_descent = self.search is not None and self.search.by_descent
+        return "Least squares by gradient descent" if by_descent else "Least squares"
 
     def _notes(self) -> list[str]:
         if not self.df_residual:
             return ["With as many parameters as rows, nothing is left to estimate the noise from."]
         notes = [f"sigma {number(self.sigma)} on {self.df_residual:,} degrees of freedom"]
         with suppress(UndefinedError):
-            kind = "R²" if self.model.intercept else "uncentred R²"
+            kind = "R²" if self._has_constant else "uncentred R²"
             notes[0] += f"; {kind} {self.r_squared:.4f}, adjusted {self.adjusted_r_squared:.4f}"
         with suppress(UndefinedError):
             statistic, pvalue, above, below = self.f_test

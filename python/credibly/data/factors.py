@@ -1,0 +1,97 @@
+"""Factors whose levels are absorbed: their labels as codes, for training rows and for new ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from credibly import _core
+from credibly.data.rows import Rows
+from credibly.errors import InputError
+from credibly.tables.designs import Codes
+from credibly.tables.faults import first_true
+from credibly.tables.groups import read_groups
+from credibly.tables.kinds import unseen
+from credibly.tables.table import Frame, Table, as_frame, check_aligned
+from credibly.tables.text import label_text
+
+
+def listed_factors(absorb: Any, frame: Frame | None) -> list[Any]:
+    """Each factor as the name of a column, or as its labels."""
+    if (given := as_frame(absorb, "absorb")) is not None:
+        return [{name: given.column(name)} for name in given.names]
+    if isinstance(absorb, np.ndarray) and absorb.ndim == 2:
+        return list(absorb.T)
+    if not isinstance(absorb, list | tuple):
+        return [absorb]
+    if all(isinstance(one, str) for one in absorb):
+        # There is a label for every row, and there are never many names.
+        are_names = (
+            frame is not None
+            and len(absorb) <= len(frame.names)
+            and absorb[:1]
+            and absorb[0] in frame.names
+        )
+        return list(absorb) if are_names or len(set(absorb)) == len(absorb) else [absorb]
+    return list(absorb) if any(np.ndim(one) for one in absorb[:64]) else [absorb]
+
+
+def read_factors(factors: list[Any], frame: Frame | None, x: Any) -> dict[str, Table]:
+    """By name. Their values are codes, and their kinds hold the labels."""
+    tables = {"X": Table(x, None, None if frame is None else frame.row_labels)}
+    found: dict[str, Table] = {}
+    for index, one in enumerate(factors):
+        if isinstance(one, str):
+            if frame is None:
+                raise InputError(f"absorb={one!r} names a column, but X has no named columns.")
+            one = {one: frame.column(one)}
+        name = next(iter(one)) if isinstance(one, dict) else None
+        table = read_groups(one, f"absorb {name!r}" if name else "absorb")
+        name = name or (table.names or [f"factor{index}"])[0]
+        if name in found:
+            raise InputError(f"absorb has two factors named {name!r}.")
+        found[name] = tables[f"absorb {name!r}"] = table
+    check_aligned(tables)
+    return found
+
+
+def learn_levels(table: Table, rows: Rows) -> tuple[tuple[str, ...], Codes]:
+    """The sorted levels of the rows that count, and each row's. Another label is -1."""
+    found: Any = table.found[0]
+    codes: Any = table.values
+    labels, mask = found.labels, None if rows.weights is None else rows.mask
+    used = np.flatnonzero(_core.count_levels(codes, len(labels), mask, None)[0]).tolist()
+    ranks = {label: rank for rank, label in enumerate(found.order)}
+    try:
+        used.sort(key=([ranks[one] for one in labels] if ranks else labels).__getitem__)
+    except (TypeError, KeyError):
+        used.sort(key=lambda code: label_text(labels[code]))
+    texts, positions = (
+        _texts([labels[code] for code in used]),
+        np.full(len(labels) + 1, -1, dtype=np.int32),
+    )
+    if set(map(type, labels)) not in ({int}, {str}):
+        # Other labels may share a text, and are then one level.
+        merged = {text: position for position, text in enumerate(dict.fromkeys(texts))}
+        positions[used], texts = [merged[text] for text in texts], list(merged)
+    else:
+        positions[used] = np.arange(len(used))
+    return tuple(texts), positions[codes]
+
+
+def known_levels(table: Table, positions: dict[str, int], name: str) -> Codes:
+    """Each new row's position among a factor's levels."""
+    found: Any = table.found[0]
+    codes: Any = table.values
+    texts = _texts(found.labels)
+    recoded: Codes = np.array([*(positions.get(text, -1) for text in texts), -1], np.int32)[codes]
+    if (row := first_true(recoded < 0)) is not None:
+        place = f"absorb {name!r}, row {row}"
+        if codes[row] < 0:
+            raise InputError(f"{place} is missing. Fill it in, or leave the row out.")
+        raise unseen(texts[codes[row]], list(positions), place)
+    return recoded
+
+
+def _texts(labels: Sequence[Any]) -> list[str]:
+    return list(map(str if set(map(type, labels)) <= {int, str} else label_text, labels))
