@@ -7,11 +7,11 @@ use faer::{ColRef, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::aliasing::Dependences;
-use crate::data::{Linear, Matrix, Predictors, Rows};
+use crate::data::{Block, Linear, Matrix, Predictors, Rows};
 use crate::error::Result;
 use crate::numeric::Double;
 use crate::reduction::{Dataset, Partition, Reduction, reweighted};
-use crate::runtime::Job;
+use crate::runtime::{Job, blocks};
 use crate::statistics::Statistics;
 
 /// Columns that move the linear predictor by less than this share of the most are not involved.
@@ -48,19 +48,35 @@ impl Reduction for Outcomes {
 
     type Output = Vec<Vec<[bool; 2]>>;
 
-    fn of(&self, partition: &Partition<'_>, _: &Job) -> Result<Self::Output> {
-        let mut seen: Self::Output =
-            self.sizes.iter().map(|&size| vec![[false; 2]; size]).collect();
-        let stays = |&row: &usize| self.aside.iter().all(|cells| cells.sign(partition, row) == 0.0);
-        for row in partition.rows.counted().filter(stays) {
-            let (y, trials) = (partition.rows.y.get(row, 0), partition.rows.trials_of(row));
-            for (term, seen) in seen.iter_mut().enumerate() {
-                let [success, failure] = &mut seen[cell(partition, row, term)];
-                *success |= y > 0.0;
-                *failure |= y < trials;
+    fn of(&self, partition: &Partition<'_>, job: &Job) -> Result<Self::Output> {
+        let groups = partition.groups.expect("the rows come with their cells");
+        let (rows, zeros) = (Rows { x: Predictors::Array(groups), ..partition.rows }, vec![0.0; groups.columns()]);
+        let of_span = |span| {
+            let mut seen: Self::Output = self.sizes.iter().map(|&size| vec![[false; 2]; size]).collect();
+            let mut block = Block::new(&rows, &zeros, 0);
+            for range in blocks(span) {
+                job.check()?;
+                block.read(&rows, range);
+                let (cells, side) = (|term| block.design.panel.column(term), &block.side);
+                let mut outcomes = vec![[false; 2]; side.weights().len()];
+                for (row, outcome) in outcomes.iter_mut().enumerate() {
+                    let stays = |aside: &Separated| aside.signs[cells(aside.term)[row] as usize] == 0.0;
+                    if side.weights()[row] != 0.0 && self.aside.iter().all(stays) {
+                        *outcome = [side.response()[row] > 0.0, side.response()[row] < side.trials()[row]];
+                    }
+                }
+                for (term, seen) in seen.iter_mut().enumerate() {
+                    for (&cell, outcome) in cells(term).iter().zip(&outcomes) {
+                        // A row that does not count has no outcome, and may have no cell.
+                        if let Some(seen) = seen.get_mut(cell as u32 as usize) {
+                            *seen = [seen[0] | outcome[0], seen[1] | outcome[1]];
+                        }
+                    }
+                }
             }
-        }
-        Ok(seen)
+            Ok(seen)
+        };
+        job.reduce(rows.count(), of_span, |first, second| self.merge(first, second))
     }
 
     fn merge(&self, mut first: Self::Output, second: Self::Output) -> Self::Output {

@@ -84,6 +84,7 @@ __all__ = [
     "merge_reduced",
     "moments",
     "number_integers",
+    "number_objects",
     "number_texts",
     "orthogonal_polynomials",
     "predict_segments",
@@ -417,3 +418,6 @@ def accumulate_wide(
 def solve_columns(
     rows: Rows, columns: list[int], intercept: bool, execution: Execution
 ) -> Solution: ...
+def number_objects(
+    objects: NDArray[Any], execution: Execution
+) -> tuple[NDArray[np.int32], NDArray[np.intp]]: ...

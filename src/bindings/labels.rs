@@ -60,6 +60,19 @@ pub fn number_texts<'py>(
     Ok((codes, PyArray1::from_iter(execution.py(), firsts.into_iter().map(|row| row as isize))))
 }
 
+/// See [`labels::number`]. Each Python object is a label of its own, whatever it equals.
+#[pyfunction]
+pub fn number_objects<'py>(
+    objects: PyReadonlyArray1<'py, Py<PyAny>>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<(CodeArray<'py>, Bound<'py, PyArray1<isize>>)> {
+    let objects = objects.as_array();
+    let address = |row: usize| Some(objects[row].as_ptr().addr());
+    let number = |codes: &mut [i32], job: &Job| labels::number(address, codes, job);
+    let (codes, firsts) = codes_of(objects.len(), 8, &execution, number)?;
+    Ok((codes, PyArray1::from_iter(execution.py(), firsts.into_iter().map(|row| row as isize))))
+}
+
 /// See [`labels::are_plainly_distinct`]. It is false unless they are all text.
 #[pyfunction]
 pub fn are_plainly_distinct(labels: Vec<Bound<'_, PyAny>>, others: Bound<'_, PyFrozenSet>) -> bool {

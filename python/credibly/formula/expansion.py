@@ -138,7 +138,7 @@ def _add_term(made: Coded, first: int, term: Term, given: ColumnsByName, mask: A
     factors, numeric, columns, stride = [], [], [first], 1
     for value, coding in term.factors:
         if isinstance(coding, Dummies):
-            codes, count = _codes(value, coding, given, mask), len(coding.levels)
+            codes, count = level_codes(value, coding, given, mask), len(coding.levels)
             factors.append((codes, count, coding.baseline, stride))
             stride *= count - (coding.baseline is not None)
         else:
@@ -161,7 +161,8 @@ def _add_term(made: Coded, first: int, term: Term, given: ColumnsByName, mask: A
             made.dense_at.append(column)
 
 
-def _codes(value: Expression, coding: Dummies, given: ColumnsByName, mask: Any) -> Codes:
+def level_codes(value: Expression, coding: Dummies, given: ColumnsByName, mask: Any) -> Codes:
+    """Each row's position among a factor's levels."""
     if value.tree.column is not None:
         (codes, *_), kind = given.stored(value.tree.column)
         if codes.dtype == np.int32 and coding.levels == kind.levels:

@@ -6,7 +6,7 @@ At the likelihood's supremum such rows are fitted exactly, and have no say in th
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from credibly.data.updating import with_columns_of
 from credibly.errors import counted, listed
 from credibly.execution import Execution
 from credibly.formula.codings import Dummies
+from credibly.formula.expansion import level_codes
 from credibly.formula.expression import by_name
 from credibly.model.design import Aliasing
 from credibly.model.model import Model
@@ -78,11 +79,11 @@ def _shape(term: Any) -> list[int]:
 def _by_cells(terms: list[Any], rows: Rows) -> Rows:
     """Grouped by the cells of each term."""
     given = by_name(rows.as_given, rows.schema.given.names, rows.schema.input_kinds)
-    cells = np.zeros((len(terms), len(rows)))
+    cells = np.zeros((len(terms), len(rows)), np.int32)
     for own, term in zip(cells, terms, strict=True):
         for value, coding in term.factors:
-            own[:] = own * len(coding.levels) + coding.codes(value(given, rows.mask))
-    return replace(rows, cluster=cells.T, groups=None)
+            own[:] = own * len(coding.levels) + level_codes(value, coding, given, rows.mask)
+    return replace(rows, cluster=cast(Array, cells.T), groups=None)
 
 
 def _cells(

@@ -37,6 +37,8 @@ def encode(value: Any, series: Any, label: str) -> tuple[Codes, list[Any]]:
         return _of_items(value, label)
     if series is None:
         absent, items = unmasked(value, label)
+    elif series.implementation.is_pandas() and series.to_native().dtype == object:
+        return _of_items(series.to_native().to_numpy(), label)
     elif (found := _of_library(series)) is not None:
         return found
     else:
@@ -101,6 +103,15 @@ def _of_items(items: Any, label: str) -> tuple[Codes, list[Any]]:
             ), distinct.tolist()
         codes = np.where(items != items, -1, np.searchsorted(distinct, items)).astype(np.int32)
         return codes, list(distinct) if kind == "M" else distinct.tolist()
+    if not isinstance(items, np.ndarray):
+        return _of_objects(items, label)
+    # Readers of files make one object for each label, so that few are left to compare.
+    codes, firsts = _core.number_objects(items, reading())
+    table, labels = _of_objects(items[firsts].tolist(), label)
+    return codes if len(labels) == len(table) else table[codes], labels
+
+
+def _of_objects(items: list[Any], label: str) -> tuple[Codes, list[Any]]:
     try:
         table = dict.fromkeys(items, -1)
     except TypeError as error:
