@@ -107,7 +107,7 @@ def test_a_sparse_matrix(race, family, form):
     assert_allclose(found, calls["scipy.sparse"](), rtol=1e-5, atol=1e-8)
 
 
-@pytest.mark.contestants("credibly", "pandas")
+@pytest.mark.contestants("credibly", "NumPy")
 @pytest.mark.parametrize("kind", ["category", "str"])
 @pytest.mark.parametrize("levels", [10, 600])
 def test_prediction(race, levels, kind):
@@ -127,7 +127,7 @@ def test_prediction(race, levels, kind):
             found = linalg.blas.daxpy(frame[name].to_numpy(), found, a=coef)
         return found
 
-    calls = {"credibly": lambda: fit.predict(frame), "pandas": look_up}
+    calls = {"credibly": lambda: fit.predict(frame), "NumPy": look_up}
     found = race(f"Prediction, 1e6 rows, {levels} levels as `{kind}`", 1, calls)
     assert_allclose(found, look_up(), atol=1e-12)
 

@@ -1,8 +1,11 @@
 //! A design whose factors stay integer codes: dense columns, and groups of indicator columns.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::{Columns, Entry, Matrix};
+use crate::numeric::Double;
+use crate::runtime::BLOCK_ROWS;
 
 /// One factor of a group of indicators.
 #[derive(Clone, Copy, Debug)]
@@ -93,6 +96,7 @@ impl<'a> Coded<'a> {
             claim(column, Source::Dense(k))?;
         }
         for (k, group) in groups.iter().enumerate() {
+            group.factors.first()?;
             let mut columns = vec![group.first as usize];
             for factor in &group.factors {
                 let size = columns.len().checked_mul(factor.columns() as usize)?;
@@ -143,6 +147,33 @@ impl<'a> Coded<'a> {
             match group.main_effect(rows.clone()) {
                 Some(own) => places.zip(own).for_each(|(to, entry)| *to = entry),
                 None => places.zip(rows.clone()).for_each(|(to, row)| *to = group.entry(row - rows.start, row)),
+            }
+        }
+    }
+
+    /// Adds the groups' share of `rows` times `coef` to compensated `sums`, by looking it up.
+    #[inline(always)]
+    pub(super) fn look_up(&self, rows: Range<usize>, coef: &[Double], sums: Double<&mut [f64]>) {
+        let mut terms = Double { hi: [0.0; BLOCK_ROWS], lo: [0.0; BLOCK_ROWS] };
+        for group in &self.groups {
+            let own = terms.hi.iter_mut().zip(&mut terms.lo);
+            if let ([factor], None, 1) = (&group.factors[..], group.multiplier, group.factors[0].stride) {
+                let coef = &coef[group.first as usize..][..factor.columns() as usize];
+                for ((hi, lo), &code) in own.zip(&factor.codes[rows.clone()]) {
+                    let position = code as u32 - u32::from(code as u32 > factor.baseline);
+                    let term = coef.get(position as usize).unwrap_or(&Double { hi: f64::NAN, lo: 0.0 });
+                    let term = select_unpredictable(code as u32 == factor.baseline, &Double::ZERO, term);
+                    (*hi, *lo) = (term.hi, term.lo);
+                }
+            } else {
+                for ((hi, lo), entry) in own.zip(rows.clone().map(|row| group.entry(0, row))) {
+                    Double { hi: *hi, lo: *lo } = coef[entry.column as usize].times(entry.value);
+                }
+            }
+            for row in 0..BLOCK_ROWS.min(sums.hi.len()).min(sums.lo.len()).min(rows.len()) {
+                let term = Double { hi: terms.hi[row], lo: terms.lo[row] };
+                let sum = Double { hi: sums.hi[row], lo: sums.lo[row] }.accumulate(term);
+                (sums.hi[row], sums.lo[row]) = (sum.hi, sum.lo);
             }
         }
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::fingerprint::{KEY_STEP, ROW_KEYS, keyed_product};
-use super::{Entry, Predictors};
+use super::{Coded, Entry, Predictors};
 use crate::numeric::products::{self, LINES};
 use crate::numeric::{Double, Lanes, Panel, Runs, arch, difference, dot_lanes};
 use crate::runtime::{BLOCK_ROWS, span_rows};
@@ -269,6 +269,15 @@ impl<'a> DesignBlock<'a> {
         }
     }
 
+    /// Reads some rows of a block [as stored](Self::as_stored), and at once adds the share of any
+    /// factors to `sums`. Then [`Self::add_precisely`] has only the rest to add.
+    pub fn read_looking_up(&mut self, rows: Range<usize>, coef: &[Double], sums: Double<&mut [f64]>) {
+        let Predictors::Coded(coded) = self.x else { return self.read(rows) };
+        self.panel.set_rows(rows.len());
+        self.x.read_stored::<false>(rows.clone(), &self.stored_at, &self.shift, &mut self.panel);
+        look_up(coded, rows, coef, sums);
+    }
+
     /// Adds the inner products of `vector` with the columns.
     pub fn add_inner_products(&self, sums: &mut [f64], vector: &[f64], next: Runs<'_>) {
         let Some(dense) = &self.dense else {
@@ -310,6 +319,12 @@ impl<'a> DesignBlock<'a> {
             }
         }
     }
+}
+
+#[pulp::with_simd(look_up = arch())]
+#[inline(always)]
+fn look_up_with<S: Simd>(_simd: S, x: &Coded<'_>, rows: Range<usize>, coef: &[Double], sums: Double<&mut [f64]>) {
+    x.look_up(rows, coef, sums);
 }
 
 #[pulp::with_simd(add_entries = arch())]

@@ -51,13 +51,13 @@ impl Linear {
             let mut block = DesignBlock::as_stored(*x, &zeros, sources.len());
             for (range, output) in blocks_of(span, length).zip(output.chunks_mut(length)) {
                 job.check()?;
-                block.read(range.clone());
+                let (mut hi, mut lo) =
+                    ([self.constant.hi; BLOCK_ROWS], [self.constant.lo; BLOCK_ROWS]);
+                block.read_looking_up(range.clone(), &coef, Double { hi: &mut hi, lo: &mut lo });
                 for (place, source) in (block.dense_columns()..).zip(&sources) {
                     source.read(range.clone(), &[0.0], &mut block.panel, place);
                 }
                 let next = x.after(range.clone());
-                let (mut hi, mut lo) =
-                    ([self.constant.hi; BLOCK_ROWS], [self.constant.lo; BLOCK_ROWS]);
                 block.add_precisely(Double { hi: &mut hi[..], lo: &mut lo[..] }, &coef, next);
                 for (value, (hi, lo)) in output.iter_mut().zip(hi.iter().zip(&lo)) {
                     *value = hi + lo;

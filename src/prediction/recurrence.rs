@@ -51,12 +51,7 @@ impl Mixture<'_> {
                 break;
             }
             self.job.check()?;
-            for sums in add_counts(&mut masses, &factors, first) {
-                totals = from_fn(|lane| totals[lane] + sums[lane]);
-                for (found, wanted) in found.iter_mut().zip(probabilities) {
-                    *found = from_fn(|lane| found[lane] + f64::from(totals[lane] < wanted[lane]));
-                }
-            }
+            add_counts(&mut masses, &factors, first, &mut totals, probabilities, &mut found);
         }
         for (found, wanted) in found.iter_mut().zip(probabilities) {
             *found = from_fn(|lane| match reachable[lane] & (totals[lane] >= wanted[lane]) {
@@ -68,7 +63,8 @@ impl Mixture<'_> {
     }
 }
 
-/// The mixture's probabilities of some counts from `first` on. It moves each component's along.
+/// Adds the mixture's probabilities of some counts from `first` on to the `totals`, and counts in
+/// `found` how often those fall short of the `wanted`. It moves each component's along.
 #[pulp::with_simd(add_counts = arch())]
 #[inline(always)]
 fn add_counts_with<S: Simd>(
@@ -76,9 +72,12 @@ fn add_counts_with<S: Simd>(
     masses: &mut [Values],
     factors: &[[Values; 2]],
     first: usize,
-) -> [Values; STEPS] {
+    totals: &mut Values,
+    wanted: &[Values],
+    found: &mut [Values],
+) {
     let reciprocals: [f64; STEPS] = from_fn(|step| ((first + step + 1) as f64).recip());
-    let (zero, mut found) = (Lanes::splat(simd, 0.0), [[0.0; WIDTH]; STEPS]);
+    let zero = Lanes::splat(simd, 0.0);
     for index in 0..WIDTH / S::F64_LANES {
         let mut sums = [zero; STEPS];
         for (masses, [a, b]) in masses.iter_mut().zip(factors) {
@@ -91,9 +90,18 @@ fn add_counts_with<S: Simd>(
             }
             mass.if_below(NEGLIGIBLE, zero, mass).store(masses, index);
         }
-        for (sum, found) in sums.into_iter().zip(&mut found) {
-            sum.store(found, index);
+        let mut total = Lanes::load(simd, totals, index);
+        for sum in &mut sums {
+            total = total + *sum;
+            *sum = total;
+        }
+        total.store(totals, index);
+        for (found, wanted) in found.iter_mut().zip(wanted) {
+            let (mut count, wanted) = (Lanes::load(simd, found, index), Lanes::load(simd, wanted, index));
+            for total in sums {
+                count = count + (total - wanted).if_below(0.0, zero.constant(1.0), zero);
+            }
+            count.store(found, index);
         }
     }
-    found
 }

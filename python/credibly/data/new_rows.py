@@ -90,4 +90,6 @@ def _hidden_by_terms(schema: Schema, x: Any, names: Any) -> tuple[Any, Any]:
         return x, names
     plain = schema.expansion.plain_inputs
     others = [j for j, name in enumerate(schema.expansion.inputs) if name not in plain]
-    return Columns([x.chunks[j] for j in others]) if others else None, [names[j] for j in others]
+    if all(x.chunks[j][0].dtype == np.int32 and x.chunks[j][0].min(initial=0) == 0 for j in others):
+        return None, None
+    return Columns([x.chunks[j] for j in others]), [names[j] for j in others]
