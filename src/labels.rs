@@ -58,6 +58,16 @@ fn position<K: Hash + Eq>(
     if let Some(&code) = seen.get(&key) {
         return code;
     }
+    new_position(key, row, seen, firsts)
+}
+
+#[cold]
+fn new_position<K: Hash + Eq>(
+    key: K,
+    row: usize,
+    seen: &mut FxHashMap<K, i32>,
+    firsts: &mut Vec<usize>,
+) -> i32 {
     firsts.push(row);
     *seen.entry(key).or_insert(firsts.len() as i32 - 1)
 }
@@ -113,19 +123,19 @@ pub fn number_texts(
         let padded = || std::array::from_fn(|k| buffer.get(range.start + k).copied().unwrap_or(0));
         let bytes = buffer[range.start..].first_chunk().copied().unwrap_or_else(padded);
         let bits = u128::from_le_bytes(bytes) & ((1 << (8 * range.len())) - 1);
-        Packed([bits as u64, (bits >> 64) as u64 | (range.len() as u64) << 56])
+        Packed(bits as u64, (bits >> 64) as u64 | (range.len() as u64) << 56)
     };
     number(|row| range(row).map(packed), codes, job)
 }
 
 #[derive(PartialEq, Eq)]
-struct Packed([u64; 2]);
+struct Packed(u64, u64);
 
 impl Hash for Packed {
     /// The halves of a long product depend on every bit.
     #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let [a, b] = [self.0[0] ^ 0x9e37_79b9_7f4a_7c15, self.0[1] ^ 0xbf58_476d_1ce4_e5b9];
+        let [a, b] = [self.0 ^ 0x9e37_79b9_7f4a_7c15, self.1 ^ 0xbf58_476d_1ce4_e5b9];
         let product = u128::from(a) * u128::from(b);
         state.write_u64(product as u64 ^ (product >> 64) as u64);
     }

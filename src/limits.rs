@@ -50,9 +50,11 @@ impl Reduction for Outcomes {
 
     fn of(&self, partition: &Partition<'_>, job: &Job) -> Result<Self::Output> {
         let groups = partition.groups.expect("the rows come with their cells");
-        let (rows, zeros) = (Rows { x: Predictors::Array(groups), ..partition.rows }, vec![0.0; groups.columns()]);
+        let (rows, zeros) =
+            (Rows { x: Predictors::Array(groups), ..partition.rows }, vec![0.0; groups.columns()]);
         let of_span = |span| {
-            let mut seen: Self::Output = self.sizes.iter().map(|&size| vec![[false; 2]; size]).collect();
+            let mut seen: Self::Output =
+                self.sizes.iter().map(|&size| vec![[false; 2]; size]).collect();
             let mut block = Block::new(&rows, &zeros, 0);
             for range in blocks(span) {
                 job.check()?;
@@ -60,9 +62,11 @@ impl Reduction for Outcomes {
                 let (cells, side) = (|term| block.design.panel.column(term), &block.side);
                 let mut outcomes = vec![[false; 2]; side.weights().len()];
                 for (row, outcome) in outcomes.iter_mut().enumerate() {
-                    let stays = |aside: &Separated| aside.signs[cells(aside.term)[row] as usize] == 0.0;
+                    let stays =
+                        |aside: &Separated| aside.signs[cells(aside.term)[row] as usize] == 0.0;
                     if side.weights()[row] != 0.0 && self.aside.iter().all(stays) {
-                        *outcome = [side.response()[row] > 0.0, side.response()[row] < side.trials()[row]];
+                        *outcome =
+                            [side.response()[row] > 0.0, side.response()[row] < side.trials()[row]];
                     }
                 }
                 for (term, seen) in seen.iter_mut().enumerate() {

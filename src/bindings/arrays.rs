@@ -11,7 +11,7 @@ pub use super::predictors::PredictorArrays;
 use super::run::run;
 use crate::data::{self, Element, Linear, Matrix, Predictors, Rows};
 use crate::error::Result;
-use crate::numeric::Double;
+use crate::numeric::{Double, by_tiles};
 use crate::runtime::Job;
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
@@ -95,7 +95,9 @@ impl RowArrays<'_> {
 }
 
 pub fn matrix_to_numpy<'py>(py: Python<'py>, matrix: MatRef<'_, f64>) -> Table<'py> {
-    Array2::from_shape_fn(matrix.shape(), |index| matrix[index]).into_pyarray(py)
+    let mut array = Array2::zeros(matrix.shape());
+    by_tiles(matrix.shape(), |i, j| array[(i, j)] = matrix[(i, j)]);
+    array.into_pyarray(py)
 }
 
 pub fn matrix_from_numpy(array: &PyReadonlyArray2<'_, f64>) -> Mat<f64> {

@@ -55,7 +55,8 @@ pub fn number_texts<'py>(
 ) -> PyResult<(CodeArray<'py>, Bound<'py, PyArray1<isize>>)> {
     let (buffer, bounds) = (buffer.as_slice()?, bounds.as_slice()?);
     let absent = absent.as_ref().map(|absent| absent.as_slice()).transpose()?;
-    let number = |codes: &mut [i32], job: &Job| labels::number_texts(buffer, bounds, absent, codes, job);
+    let number =
+        |codes: &mut [i32], job: &Job| labels::number_texts(buffer, bounds, absent, codes, job);
     let (codes, firsts) = codes_of(bounds.len().saturating_sub(1), 16, &execution, number)?;
     Ok((codes, PyArray1::from_iter(execution.py(), firsts.into_iter().map(|row| row as isize))))
 }

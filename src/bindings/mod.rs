@@ -78,7 +78,10 @@ mod _core {
     #[pymodule_export]
     use super::influence::influence;
     #[pymodule_export]
-    use super::labels::{are_plainly_distinct, count_levels, level_positions, number_integers, number_objects, number_texts, recode};
+    use super::labels::{
+        are_plainly_distinct, count_levels, level_positions, number_integers, number_objects,
+        number_texts, recode,
+    };
     #[pymodule_export]
     use super::limits::{cell_signs, row_signs, separated_cells, unfixed};
     #[pymodule_export]

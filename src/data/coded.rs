@@ -31,7 +31,8 @@ impl Codes<'_> {
         let (is_missing, has_column) = (code >= self.levels, code != self.baseline);
         let position = code - u32::from(code > self.baseline);
         entry.column += if has_column && !is_missing { position * self.stride } else { 0 };
-        entry.value *= [0.0, 1.0, f64::NAN, f64::NAN][usize::from(has_column) + 2 * usize::from(is_missing)];
+        entry.value *=
+            [0.0, 1.0, f64::NAN, f64::NAN][usize::from(has_column) + 2 * usize::from(is_missing)];
     }
 }
 
@@ -48,7 +49,9 @@ impl Indicators<'_> {
     /// The entries of one factor alone, which is most of the work, by a loop with no other in it.
     #[inline(always)]
     fn main_effect(&self, rows: Range<usize>) -> Option<impl Iterator<Item = Entry>> {
-        let (&[factor], None, column) = (&self.factors[..], self.multiplier, self.first) else { return None };
+        let (&[factor], None, column) = (&self.factors[..], self.multiplier, self.first) else {
+            return None;
+        };
         Some(factor.codes[rows].iter().enumerate().map(move |(place, &code)| {
             let mut entry = Entry { row: place as u32, column, value: 1.0 };
             factor.apply(code, &mut entry);
@@ -138,15 +141,20 @@ impl<'a> Coded<'a> {
     pub(super) fn read(&self, rows: Range<usize>, entries: &mut Vec<Entry>) {
         let first = entries.len();
         let Some(leading) = self.groups.first() else { return };
-        if self.groups.len() == 1 && let Some(own) = leading.main_effect(rows.clone()) {
+        if self.groups.len() == 1
+            && let Some(own) = leading.main_effect(rows.clone())
+        {
             return entries.extend(own);
         }
         entries.resize(first + self.groups.len() * rows.len(), Entry::default());
         for (k, group) in self.groups.iter().enumerate() {
-            let places = entries[first..].chunks_exact_mut(self.groups.len()).map(|row| &mut row[k]);
+            let places =
+                entries[first..].chunks_exact_mut(self.groups.len()).map(|row| &mut row[k]);
             match group.main_effect(rows.clone()) {
                 Some(own) => places.zip(own).for_each(|(to, entry)| *to = entry),
-                None => places.zip(rows.clone()).for_each(|(to, row)| *to = group.entry(row - rows.start, row)),
+                None => places
+                    .zip(rows.clone())
+                    .for_each(|(to, row)| *to = group.entry(row - rows.start, row)),
             }
         }
     }
@@ -157,12 +165,16 @@ impl<'a> Coded<'a> {
         let mut terms = Double { hi: [0.0; BLOCK_ROWS], lo: [0.0; BLOCK_ROWS] };
         for group in &self.groups {
             let own = terms.hi.iter_mut().zip(&mut terms.lo);
-            if let ([factor], None, 1) = (&group.factors[..], group.multiplier, group.factors[0].stride) {
+            if let ([factor], None, 1) =
+                (&group.factors[..], group.multiplier, group.factors[0].stride)
+            {
                 let coef = &coef[group.first as usize..][..factor.columns() as usize];
                 for ((hi, lo), &code) in own.zip(&factor.codes[rows.clone()]) {
                     let position = code as u32 - u32::from(code as u32 > factor.baseline);
-                    let term = coef.get(position as usize).unwrap_or(&Double { hi: f64::NAN, lo: 0.0 });
-                    let term = select_unpredictable(code as u32 == factor.baseline, &Double::ZERO, term);
+                    let term =
+                        coef.get(position as usize).unwrap_or(&Double { hi: f64::NAN, lo: 0.0 });
+                    let term =
+                        select_unpredictable(code as u32 == factor.baseline, &Double::ZERO, term);
                     (*hi, *lo) = (term.hi, term.lo);
                 }
             } else {

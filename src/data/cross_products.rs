@@ -4,10 +4,13 @@ use std::ops::AddAssign;
 
 use pulp::Simd;
 
-use super::{DesignBlock, Entry};
+use super::DesignBlock;
 use crate::error::Result;
 use crate::numeric::{Double, Panel, Runs, Triangle, arch, gram, gram_double};
 use crate::runtime::Job;
+
+/// Sums that fill a vector.
+const GROUP: usize = 4;
 
 /// Of the design's columns and then the spare ones, summed over blocks that are split alike.
 pub struct CrossProducts<T> {
@@ -15,11 +18,13 @@ pub struct CrossProducts<T> {
     /// Which columns are in the panel, and their products.
     in_panel: Vec<usize>,
     dense: Triangle<T>,
-    /// For each sparse column, its products with the panel's and then with itself. It is empty
-    /// until there is an entry.
+    /// For each sparse column, its products with the panel's. It is empty until there is an entry.
     mixed: Vec<T>,
+    squares: Vec<T>,
     /// For each, those with the earlier sparse columns, as far as the last that it has met.
     sparse: Vec<Vec<T>>,
+    /// Scratch space for the panel, transposed.
+    by_rows: Vec<T>,
 }
 
 fn add_to<T: Copy + Default + AddAssign>(sums: &mut Vec<T>, terms: &[T]) {
@@ -35,12 +40,15 @@ impl<T: Copy + Default + AddAssign> CrossProducts<T> {
             in_panel: (0..width).map(|place| block.column_at(place)).collect(),
             dense: Triangle::zeros(width),
             mixed: Vec::new(),
+            squares: Vec::new(),
             sparse: Vec::new(),
+            by_rows: Vec::new(),
         }
     }
 
     pub fn plus(mut self, other: &Self) -> Self {
         add_to(&mut self.mixed, &other.mixed);
+        add_to(&mut self.squares, &other.squares);
         self.sparse.resize(self.sparse.len().max(other.sparse.len()), Vec::new());
         self.sparse.iter_mut().zip(&other.sparse).for_each(|(sums, terms)| add_to(sums, terms));
         Self { dense: self.dense.plus(&other.dense), ..self }
@@ -50,7 +58,7 @@ impl<T: Copy + Default + AddAssign> CrossProducts<T> {
     /// not come has a sum of zero.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(usize, usize, T)) {
-        let (width, mut is_dense) = (self.in_panel.len(), vec![false; self.sparse.len()]);
+        let mut is_dense = vec![false; self.sparse.len()];
         for (k, &i) in self.in_panel.iter().enumerate() {
             (0..=k).for_each(|l| visit(i, self.in_panel[l], self.dense[(k, l)]));
             if let Some(is_dense) = is_dense.get_mut(i) {
@@ -58,8 +66,9 @@ impl<T: Copy + Default + AddAssign> CrossProducts<T> {
             }
         }
         for (i, sums) in self.sparse.iter().enumerate().filter(|&(i, _)| !is_dense[i]) {
-            let mixed = &self.mixed[i * (width + 1)..][..=width];
-            self.in_panel.iter().chain([&i]).zip(mixed).for_each(|(&j, &sum)| visit(i, j, sum));
+            let mixed = &self.mixed[i * self.stride()..];
+            self.in_panel.iter().zip(mixed).for_each(|(&j, &sum)| visit(i, j, sum));
+            visit(i, i, self.squares[i]);
             (0..sums.len()).filter(|&j| !is_dense[j]).for_each(|j| visit(i, j, sums[j]));
         }
     }
@@ -73,46 +82,59 @@ impl<T: Copy + Default + AddAssign> CrossProducts<T> {
         whole
     }
 
-    /// Adds the products in which entries take part. `value` gives the entry at a position, and
-    /// `dense` the panel's value in a row and a column.
+    /// Adds the products in which the block's entries take part. `value` gives the entry at a
+    /// position, and `dense` the panel's value in a row and a column.
     #[inline(always)]
     fn add_entries(
         &mut self,
-        entries: &[Entry],
+        block: &DesignBlock<'_>,
         with_each_other: bool,
         value: impl Fn(usize) -> T,
         dense: impl Fn(usize, usize) -> T,
         times: impl Fn(T, T) -> T,
         job: &Job,
     ) -> Result<()> {
-        let width = self.in_panel.len();
-        if self.mixed.is_empty() && !entries.is_empty() {
-            self.mixed = vec![T::default(); self.size * (width + 1)];
+        let (width, stride) = (self.in_panel.len(), self.stride());
+        if self.mixed.is_empty() {
+            self.mixed = vec![T::default(); self.size * stride];
+            self.squares = vec![T::default(); self.size];
             self.sparse = vec![Vec::new(); self.size];
         }
-        let (mut first, mut row_values) = (0, vec![T::default(); width]);
-        for row in entries.chunk_by(|a, b| a.row == b.row) {
-            job.check()?;
-            for (place, value) in row_values.iter_mut().enumerate() {
-                *value = dense(row[0].row as usize, place);
+        self.by_rows.resize(block.panel.rows() * stride, T::default());
+        for (row, values) in self.by_rows.chunks_exact_mut(stride).enumerate() {
+            values[..width].iter_mut().enumerate().for_each(|(place, x)| *x = dense(row, place));
+        }
+        let mut first = 0;
+        for (k, entry) in block.entries.iter().enumerate() {
+            let own = value(k);
+            let sums = &mut self.mixed[entry.column as usize * stride..][..stride];
+            let values = &self.by_rows[entry.row as usize * stride..][..stride];
+            let groups =
+                sums.as_chunks_mut::<GROUP>().0.iter_mut().zip(values.as_chunks::<GROUP>().0);
+            for (sums, values) in groups {
+                let (mut held, values) = (*sums, *values);
+                held.iter_mut().zip(values).for_each(|(sum, x)| *sum += times(own, x));
+                *sums = held;
             }
-            for (k, entry) in row.iter().enumerate() {
-                let own = value(first + k);
-                let sums = &mut self.mixed[entry.column as usize * (width + 1)..][..=width];
-                sums.iter_mut().zip(&row_values).for_each(|(sum, &x)| *sum += times(own, x));
-                sums[width] += times(own, own);
-                for (l, other) in row[..if with_each_other { k } else { 0 }].iter().enumerate() {
-                    let (i, j) = (entry.column.max(other.column), entry.column.min(other.column));
-                    let sums = &mut self.sparse[i as usize];
-                    if sums.len() <= j as usize {
-                        sums.resize(j as usize + 1, T::default());
-                    }
-                    sums[j as usize] += times(own, value(first + l));
+            self.squares[entry.column as usize] += times(own, own);
+            if block.entries[first].row != entry.row {
+                first = k;
+                job.check()?;
+            }
+            for l in if with_each_other { first } else { k }..k {
+                let other = block.entries[l].column;
+                let (i, j) = (entry.column.max(other) as usize, entry.column.min(other) as usize);
+                if self.sparse[i].len() <= j {
+                    self.sparse[i].resize(j + 1, T::default());
                 }
+                self.sparse[i][j] += times(own, value(l));
             }
-            first += row.len();
         }
         Ok(())
+    }
+
+    fn stride(&self) -> usize {
+        self.in_panel.len().max(1).next_multiple_of(GROUP)
     }
 }
 
@@ -146,7 +168,11 @@ impl CrossProducts<Double> {
             first,
             job,
         )?;
-        add_double(self, block, low, !only_spare, job)
+        if block.entries.is_empty() {
+            Ok(())
+        } else {
+            add_double(self, block, low, !only_spare, job)
+        }
     }
 }
 
@@ -160,7 +186,7 @@ fn add_plain_with<S: Simd>(
 ) -> Result<()> {
     let (entries, (storage, stride)) = (&block.entries[..], block.panel.storage());
     let dense = |row: usize, place: usize| storage[place * stride + row];
-    sums.add_entries(entries, true, |k| entries[k].value, dense, |a, b| a * b, job)
+    sums.add_entries(block, true, |k| entries[k].value, dense, |a, b| a * b, job)
 }
 
 #[pulp::with_simd(add_double = arch())]
@@ -178,5 +204,5 @@ fn add_double_with<S: Simd>(
         hi: block.panel.column(place)[row],
         lo: low.panel.column(place)[row],
     };
-    sums.add_entries(&block.entries, with_each_other, value, dense, |a, b| a * b, job)
+    sums.add_entries(block, with_each_other, value, dense, |a, b| a * b, job)
 }

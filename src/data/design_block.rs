@@ -271,7 +271,12 @@ impl<'a> DesignBlock<'a> {
 
     /// Reads some rows of a block [as stored](Self::as_stored), and at once adds the share of any
     /// factors to `sums`. Then [`Self::add_precisely`] has only the rest to add.
-    pub fn read_looking_up(&mut self, rows: Range<usize>, coef: &[Double], sums: Double<&mut [f64]>) {
+    pub fn read_looking_up(
+        &mut self,
+        rows: Range<usize>,
+        coef: &[Double],
+        sums: Double<&mut [f64]>,
+    ) {
         let Predictors::Coded(coded) = self.x else { return self.read(rows) };
         self.panel.set_rows(rows.len());
         self.x.read_stored::<false>(rows.clone(), &self.stored_at, &self.shift, &mut self.panel);
@@ -323,7 +328,13 @@ impl<'a> DesignBlock<'a> {
 
 #[pulp::with_simd(look_up = arch())]
 #[inline(always)]
-fn look_up_with<S: Simd>(_simd: S, x: &Coded<'_>, rows: Range<usize>, coef: &[Double], sums: Double<&mut [f64]>) {
+fn look_up_with<S: Simd>(
+    _simd: S,
+    x: &Coded<'_>,
+    rows: Range<usize>,
+    coef: &[Double],
+    sums: Double<&mut [f64]>,
+) {
     x.look_up(rows, coef, sums);
 }
 

@@ -48,7 +48,8 @@ impl Factor {
                 (first.max(j)..rows.end).for_each(|i| column[i] = part.row(i)[j].hi);
             }
         }
-        let Some((mut square, inverse)) = job.abandonable(rank.pow(3), || factor_and_invert(square))?
+        let Some((mut square, inverse)) =
+            job.abandonable(rank.pow(3), || factor_and_invert(square))?
         else {
             return Ok(None);
         };

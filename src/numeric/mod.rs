@@ -58,6 +58,22 @@ pub fn dot_lanes<S: pulp::Simd>(simd: S, left: &[f64], right: &[f64]) -> f64 {
     sum.sum() + dot(&left[vectors * S::F64_LANES..], &right[vectors * S::F64_LANES..])
 }
 
+/// Calls `visit` with each index of a matrix, in tiles. A transposing copy then uses whole cache lines.
+#[inline(always)]
+pub fn by_tiles((rows, columns): (usize, usize), mut visit: impl FnMut(usize, usize)) {
+    for first in (0..rows).step_by(8) {
+        for j in 0..columns {
+            (first..rows.min(first + 8)).for_each(|i| visit(i, j));
+        }
+    }
+}
+
+pub fn transposed(matrix: &faer::Mat<f64>) -> faer::Mat<f64> {
+    let mut found = faer::Mat::zeros(matrix.ncols(), matrix.nrows());
+    by_tiles(found.shape(), |i, j| found[(i, j)] = matrix[(j, i)]);
+    found
+}
+
 pub fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
     left.iter().zip(right).map(|(a, b)| a - b).collect()
 }

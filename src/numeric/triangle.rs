@@ -194,4 +194,3 @@ impl Triangle<Double> {
 fn add_multiple_with<S: Simd>(_simd: S, sums: &mut [Double], factor: Double, terms: &[Double]) {
     sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += factor * term);
 }
-

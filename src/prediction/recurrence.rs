@@ -97,7 +97,8 @@ fn add_counts_with<S: Simd>(
         }
         total.store(totals, index);
         for (found, wanted) in found.iter_mut().zip(wanted) {
-            let (mut count, wanted) = (Lanes::load(simd, found, index), Lanes::load(simd, wanted, index));
+            let (mut count, wanted) =
+                (Lanes::load(simd, found, index), Lanes::load(simd, wanted, index));
             for total in sums {
                 count = count + (total - wanted).if_below(0.0, zero.constant(1.0), zero);
             }

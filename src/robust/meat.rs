@@ -47,7 +47,11 @@ impl Derivatives {
             Self::Squares(coefficients) => {
                 let mut scores = vec![0.0; count];
                 coefficients.evaluate(&rows.x, rows.offset, Some(rows.y), &mut scores, job)?;
-                let information: Vec<f64> = rows.weights.iter().flat_map(|_| (0..count).map(|row| rows.weight(row))).collect();
+                let information: Vec<f64> = rows
+                    .weights
+                    .iter()
+                    .flat_map(|_| (0..count).map(|row| rows.weight(row)))
+                    .collect();
                 for (score, &weight) in scores.iter_mut().zip(&information) {
                     *score = if weight == 0.0 { 0.0 } else { *score * weight };
                 }
@@ -112,7 +116,11 @@ impl Reduction for SumScores {
         let copies = |row: usize| if groups.is_some() { 1.0 } else { rows.frequency(row).max(1.0) };
         let leverage = match self.leverage_power {
             0 => Vec::new(),
-            _ => self.whitening.leverage(rows, |row| information.get(row).unwrap_or(&1.0) / copies(row), job)?,
+            _ => self.whitening.leverage(
+                rows,
+                |row| information.get(row).unwrap_or(&1.0) / copies(row),
+                job,
+            )?,
         };
         // Whitened rows scale as one over the root of the information, which may be of any size.
         let largest = information.iter().copied().fold(0.0, f64::max);
@@ -159,7 +167,8 @@ impl Reduction for SumScores {
             }
             is_present[*code as usize] = true;
         }
-        let present: Vec<usize> = (0..is_present.len()).filter(|&group| is_present[group]).collect();
+        let present: Vec<usize> =
+            (0..is_present.len()).filter(|&group| is_present[group]).collect();
         let mut sums = scores.totals(&codes, is_present.len().max(1), job)?;
         if present.len() < sums.nrows() {
             sums = Mat::from_fn(present.len(), sums.ncols(), |i, k| sums[(present[i], k)]);

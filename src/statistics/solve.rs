@@ -8,7 +8,7 @@ use super::Statistics;
 use crate::data::Linear;
 use crate::error::Result;
 use crate::numeric::cholesky::Factor;
-use crate::numeric::{Double, Triangle, norm};
+use crate::numeric::{Double, Triangle, norm, transposed};
 use crate::runtime::Job;
 
 /// A column this close to the span of earlier ones, relative to its spread, depends on them.
@@ -190,7 +190,7 @@ impl Equations<'_> {
         for &position in &factor.kept {
             unit_errors[position + 1] = root.col(position).norm_l2();
         }
-        let mut upper = factor.lower.transpose().to_owned();
+        let mut upper = transposed(&factor.lower);
         for j in (0..size).filter(|&j| unit(j) != 1.0) {
             upper.col_as_slice_mut(j).iter_mut().for_each(|entry| *entry /= unit(j));
         }
@@ -199,7 +199,7 @@ impl Equations<'_> {
             kept: factor.kept.clone(),
             factor: upper,
             unit_errors,
-            root: root.transpose().to_owned(),
+            root: transposed(&root),
             dependencies: Mat::from_fn(size - rank, size, |i, j| {
                 factor.dependencies[i][j] * unit(j)
             }),

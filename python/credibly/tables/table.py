@@ -105,11 +105,10 @@ class Frame:
 
     def is_boolean(self, name: str) -> bool:
         column = self.column(name)
-        if (series := as_series(column)) is not None:
-            if (kind := str(series.dtype)) != "Object":
-                return kind == "Boolean"
-        elif getattr(column, "dtype", object) != np.dtype(object):
-            return bool(column.dtype == np.dtype(bool))
+        if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind != "O":
+            return dtype.kind == "b"
+        if (series := as_series(column)) is not None and (kind := str(series.dtype)) != "Object":
+            return kind == "Boolean"
         # Missing values make a column of objects.
         answers = (isinstance(one, bool | np.bool_) for one in column if not is_missing(one))
         return next(answers, False) and all(answers)

@@ -71,8 +71,8 @@ def positions_by_text(levels: Sequence[str]) -> dict[str, int]:
 
 def folded(text: str) -> str:
     """Without what a reader would not see as a difference."""
-    plain = unicodedata.normalize("NFKC", text).casefold().strip("\0\ufeff\u200b")
-    return " ".join(plain.split())
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", text)
+    return " ".join(plain.casefold().strip("\0\ufeff\u200b").split())
 
 
 def are_distinct(labels: list[Any]) -> bool:
@@ -111,6 +111,8 @@ def misread(labels: Sequence[str], rows: Sequence[object], counts: Sequence[int]
     and a few whole ones beside bins or codes, as in "K", "1", "2" and "3+". `counts` holds how many
     rows have each label.
     """
+    if (whole := "".join(labels)).isascii() and not re.search(r"\d", whole):
+        return None
     plain = {k: folded(label)[:100] for k, label in enumerate(labels)}
     plain = {k: text for k, text in plain.items() if text not in MISSING_MARKS}
 
