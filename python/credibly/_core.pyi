@@ -21,19 +21,19 @@ from credibly.sampling.density import Callbacks
 from credibly.sampling.options import SamplerOptions
 
 __all__ = [
+    "Evidence",
+    "Exact",
     "MAX_INVERTED_LEVELS",
     "MAX_R_HAT",
     "MAX_SIDE",
     "MIN_ESS",
-    "NARROW",
-    "PRIOR_WIDTH",
-    "SAMPLED_ROWS",
-    "Evidence",
-    "Exact",
     "Model",
+    "NARROW",
     "NotFinite",
+    "PRIOR_WIDTH",
     "Refused",
     "Run",
+    "SAMPLED_ROWS",
     "Solution",
     "Statistics",
     "__version__",
@@ -102,6 +102,7 @@ __all__ = [
     "solve_columns",
     "sort_by_segment",
     "tabulate",
+    "take_rows",
     "thread_count",
     "unfixed",
     "whitening",
@@ -372,7 +373,7 @@ _Answers: TypeAlias = tuple[NDArray[np.uint64], NDArray[np.uint64], Array, Array
 
 def sort_by_segment(
     codes: NDArray[np.int32], places: NDArray[np.intp], count: int
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]: ...
+) -> tuple[NDArray[np.intp] | None, NDArray[np.intp]]: ...
 def fit_segments(
     specification: Any,
     is_least_squares: bool,
@@ -421,3 +422,6 @@ def solve_columns(
 def number_objects(
     objects: NDArray[Any], execution: Execution
 ) -> tuple[NDArray[np.int32], NDArray[np.intp]]: ...
+def take_rows(
+    values: Array, order: NDArray[np.intp] | None, output: Array, execution: Any
+) -> None: ...

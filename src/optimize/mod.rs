@@ -2,6 +2,7 @@
 
 mod descent;
 mod epochs;
+mod limited_memory;
 mod momentum;
 mod newton;
 mod preconditioner;

@@ -3,8 +3,9 @@
 //! Where a Hessian costs much more than a gradient, BFGS updates of the first one go first. Only an
 //! exact Hessian can end the search.
 
+use super::limited_memory::LimitedMemory;
 use super::quadratic::{Minimum, Quadratic};
-use super::{Boundedness, Objective, Outcome, Status, kinks};
+use super::{Boundedness, Limits, Objective, Outcome, Status, kinks};
 use crate::error::Result;
 use crate::likelihood::{Evaluation, Order};
 use crate::numeric::cholesky::PLAIN_AMPLIFICATION;
@@ -15,6 +16,8 @@ const MAX_STEPS: usize = 200;
 const MAX_ROUGH_STEPS: usize = 12;
 /// Up to this many, an exact first Hessian costs less than the steps that it saves.
 const FEW_VARIABLES: usize = 40;
+/// Beyond this many, the updates are kept as their steps, which makes more of them worth taking.
+const MANY_VARIABLES: usize = 100;
 const MAX_IDLE_STEPS: usize = 3;
 /// How many tolerances from the minimum a search may end, once it can get no closer.
 const ROUNDING_ALLOWANCE: f64 = 100.0;
@@ -75,28 +78,45 @@ impl Search<'_> {
         let mut last_distance = f64::INFINITY;
         // Hoping for too much from the next step would cost a second exact Hessian.
         let best_rate = if self.order == Order::Hessian { 0.01 } else { 0.05 };
-        for count in 1..=MAX_ROUGH_STEPS {
-            let Some(proposal) = self.propose_under(&self.here.hessian, 0.0)? else { break };
-            let rate = proposal.distance / last_distance;
+        let is_free = |limits: &Limits| limits.is_smooth() || limits.is_fixed();
+        let is_large =
+            self.point.len() > MANY_VARIABLES && self.objective.limits().iter().all(is_free);
+        let most = if is_large { 2 * MAX_ROUGH_STEPS } else { MAX_ROUGH_STEPS };
+        let mut memory: Option<LimitedMemory> = None;
+        for count in 1..=most {
+            let (end, step, distance) = if let Some(memory) = &memory {
+                let step = memory.step(&self.here.gradient);
+                let distance = (-dot(&step, &self.here.gradient)).sqrt();
+                (self.point.iter().zip(&step).map(|(x, step)| x + step).collect(), step, distance)
+            } else {
+                let Some(found) = self.propose_under(&self.here.hessian, 0.0)? else { break };
+                memory = is_large.then(|| LimitedMemory::new(found.minimum.curvature));
+                (found.minimum.point, found.step, found.distance)
+            };
+            let rate = distance / last_distance;
             // If the next step should be the last, its evaluation may as well be the exact one.
-            let last = count == MAX_ROUGH_STEPS
-                || (count > 1 && proposal.distance * rate.max(best_rate) < 0.5 * tolerance)
-                || (count > 3 && rate > 0.5);
+            let last = count == most
+                || (count > 1 && distance * rate.max(best_rate) < 0.5 * tolerance)
+                || (count > most / 4 && rate > 0.5);
             let order = if last { Order::Hessian } else { Order::Gradient };
             let (start, derivatives) = (self.point.clone(), self.here.gradient.clone());
             let mut hessian = std::mem::replace(&mut self.here.hessian, Triangle::zeros(0));
-            if !self.advance(&proposal, order)? {
+            if !self.advance(&end, &step, order)? {
                 break;
             }
             if last {
                 return Ok(());
             }
-            update_bfgs(
-                &mut hessian,
-                &difference(&self.point, &start),
-                &difference(&self.here.gradient, &derivatives),
-            );
-            (self.here.hessian, last_distance) = (hessian, proposal.distance);
+            let (step, change) =
+                (difference(&self.point, &start), difference(&self.here.gradient, &derivatives));
+            match &mut memory {
+                Some(memory) => memory.update(step, change),
+                None => {
+                    update_bfgs(&mut hessian, &step, &change);
+                    self.here.hessian = hessian;
+                }
+            }
+            last_distance = distance;
         }
         self.reevaluate(Order::Hessian)
     }
@@ -131,14 +151,14 @@ impl Search<'_> {
                     !std::mem::replace(&mut arrived, true) && !self.objective.has_costly_hessian();
                 if renew
                     && proposal.distance > floor.max(1e-4 * tolerance)
-                    && self.advance(&proposal, self.order)?
+                    && self.advance(&proposal.minimum.point, &proposal.step, self.order)?
                 {
                     continue;
                 }
                 self.point.clone_from(&proposal.minimum.point);
                 return Ok(self.outcome(Status::Converged, Some(proposal)));
             }
-            if !self.advance(&proposal, self.order)? {
+            if !self.advance(&proposal.minimum.point, &proposal.step, self.order)? {
                 if idle >= MAX_IDLE_STEPS {
                     return Ok(self.outcome(Status::Stalled, Some(proposal)));
                 }
@@ -217,16 +237,16 @@ impl Search<'_> {
         Ok(proposal.filter(|proposal| proposal.distance.is_finite()))
     }
 
-    /// Moves along the step as far as the function keeps its promise. False if it never does.
-    fn advance(&mut self, proposal: &Proposal, order: Order) -> Result<bool> {
-        let (limits, step) = (self.objective.limits(), &proposal.step);
+    /// Moves along the step to `end`, as far as the function keeps its promise. False if it never does.
+    fn advance(&mut self, end: &[f64], step: &[f64], order: Order) -> Result<bool> {
+        let limits = self.objective.limits();
         let kink_change = |trial: &[f64]| {
             let each = limits.iter().zip(trial.iter().zip(&self.point));
             each.map(|(l, (new, old))| l.sharpness * ((new - l.kink).abs() - (old - l.kink).abs()))
                 .sum::<f64>()
         };
         let derivative = dot(&self.here.gradient, step);
-        let promised = derivative + kink_change(&proposal.minimum.point);
+        let promised = derivative + kink_change(end);
         let size = self.here.value.abs();
         let noise =
             1e-11 * size + 16.0 * granularity(&self.point, &self.here.hessian) * size.sqrt();
@@ -237,7 +257,7 @@ impl Search<'_> {
             .fold(1.0, f64::min);
         for attempt in 0..MAX_TRIALS {
             // The whole step ends exactly on any kinks and bounds.
-            let mut trial = proposal.minimum.point.clone();
+            let mut trial = end.to_vec();
             if fraction < 1.0 {
                 trial = self
                     .point
