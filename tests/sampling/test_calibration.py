@@ -45,7 +45,7 @@ def rare_levels(rng):
     """The baseline is rare too. Under these priors, the small levels often separate."""
     levels = np.repeat(range(5), [2, 1, 3, 4, 50])
     X = np.column_stack([rng.normal(size=len(levels)), levels[:, None] == range(1, 5)])
-    return X, cr.Normal(0, 2), [cr.Normal(0, 0.5), *[cr.Normal(-2, 4)] * 3, cr.Normal(0, 2)]
+    return X, cr.Normal(0, 2), [cr.Normal(0, 0.5), *[cr.Normal(-2, 9)] * 3, cr.Normal(0, 2)]
 
 
 def least_p_value(family, draw, design=measurements):
@@ -86,7 +86,7 @@ def test_the_samplers_are_calibrated_on_rare_levels(family, method):
 
 
 def test_proposals_that_ignore_the_skew_are_caught():
-    assert least_p_value("poisson", sampler("laplace"), rare_levels) < FALSE_ALARM
+    assert least_p_value("binomial", sampler("laplace"), rare_levels) < FALSE_ALARM
 
 
 def counts_rows_thrice(X, y, family, prior, seed):

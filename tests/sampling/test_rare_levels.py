@@ -147,6 +147,15 @@ def test_rare_baselines_and_cells_keep_independent_proposals(rng, formula):
     assert_quick(cr.posterior(f"y ~ {formula}", frame, family="binomial", seed=0), 0.7)
 
 
+def test_separated_levels_that_cross_others_may_have_cauchy_priors(rng):
+    frame = many_levels(rng, 12, 40).assign(h=rng.integers(3, size=480))
+    frame.loc[:3, ["g", "y"]] = 20, 0
+    frame.loc[100:102, ["g", "y"]] = 21, 1
+    prior = cr.Prior(coef=cr.Cauchy(0, 2.5))
+    post = cr.posterior("y ~ x + C(g) + C(h)", frame, family="binomial", prior=prior, seed=0)
+    assert_quick(post, 0.7)
+
+
 @pytest.mark.parametrize("form", ["rescaled", "shuffled", "sparse"])
 def test_indicators_may_come_in_any_form(rng, form):
     frame = crossed(rng)

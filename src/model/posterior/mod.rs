@@ -118,10 +118,10 @@ impl Model<'_> {
         let transforms = posterior.free.iter().enumerate().map(stretch).collect();
         let density = Transformed { inner: unbounded.simplest(), transforms };
         // A transport draws in heavy tails itself, along directions that a stretch would bend.
-        let is_heavy = |k: &usize| options.heavy.contains(&posterior.free[*k]);
+        let is_heavy = |k: usize| options.heavy.contains(&posterior.free[k]);
         let stretches = |heavy: bool| {
             let each = density.transforms.iter().enumerate();
-            each.map(|(k, &one)| if is_heavy(&k) == heavy { one } else { Transform::Identity })
+            each.map(|(k, &one)| if is_heavy(k) == heavy { one } else { Transform::Identity })
                 .collect()
         };
         let unstretched = Transformed { inner: unbounded.simplest(), transforms: stretches(false) };
@@ -142,7 +142,6 @@ impl Model<'_> {
                 fit: unstretched.carry(&fits[0]),
                 peak: &peak,
                 slopes: (0..posterior.free.len()).map(slope).collect(),
-                heavy: (0..posterior.free.len()).filter(is_heavy).collect(),
             };
             surroundings.transport(job)
         };

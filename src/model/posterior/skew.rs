@@ -21,6 +21,8 @@ use crate::runtime::Job;
 const NEGLIGIBLE: f64 = 0.001;
 /// A direction is passed over if the more skewed ones leave it a smaller share of its curvature.
 const MIN_OWN_SHARE: f64 = 0.3;
+/// A long tail reaches this many times as far as the fit's.
+const LONG_TAIL: f64 = 2.0;
 /// From this many variables, a sparse basis is worth having even if nothing is skewed.
 const MANY_VARIABLES: usize = 200;
 
@@ -35,8 +37,6 @@ pub struct Surroundings<'a, 'b> {
     pub peak: &'b [f64],
     /// For each free variable that the density transforms, the derivative of that at the mode.
     pub slopes: Vec<Option<f64>>,
-    /// The free variables whose tails are heavy. Each must be in some skewed direction.
-    pub heavy: Vec<usize>,
 }
 
 /// A direction among the free variables, with the intercept where the likelihood has it. There a
@@ -59,15 +59,16 @@ impl<'a> Surroundings<'a, '_> {
         let directions = lines.iter().map(|line| self.in_variables(&line.direction)).collect();
         let profiles = Profile::probe(density, centre, directions, job)?;
         let (lines, mut profiles) = most_skewed(lines.into_iter().zip(profiles).collect(), job)?;
-        let is_worthwhile = !lines.is_empty();
-        let is_moved = |j: &usize| lines.iter().flat_map(|line| &line.direction).any(|e| e.0 == *j);
-        if !(is_worthwhile || size >= MANY_VARIABLES) || !self.heavy.iter().all(is_moved) {
+        if lines.is_empty() && size < MANY_VARIABLES {
             return Ok(None);
         }
         Profile::refine(density, centre, &mut profiles, job)?;
 
+        let mut maps: Vec<_> = profiles.iter().map(QuantileMap::onto).collect();
+        let is_long: Vec<bool> =
+            maps.iter().map(|map| map.as_ref().is_some_and(has_long_tail)).collect();
         let others = complement(&lines, &hessian, job)?;
-        let basis = basis(&lines, &others, job)?;
+        let basis = basis(&lines, &is_long, &others, job)?;
         // Given the variables that share rows with many, the rest are nearly independent.
         let count = |products: &[f64]| products.iter().filter(|&&product| product != 0.0).count();
         let partners: Vec<usize> = (lines.iter())
@@ -81,11 +82,10 @@ impl<'a> Surroundings<'a, '_> {
             let column: Direction = basis.col(k).iter().copied().enumerate().collect();
             self.in_variables(&column).into_iter().for_each(|(j, v)| ordered[(j, place)] += v);
         }
-        let map =
-            |(place, &k): (usize, &usize)| Some((place, QuantileMap::onto(profiles.get(k)?)?));
+        let map = |(place, &k): (usize, &usize)| Some((place, maps.get_mut(k)?.take()?));
         let maps: Vec<_> = order.iter().enumerate().filter_map(map).collect();
         let found = Transport::new(density, &self.fit, ordered, maps, job)?;
-        Ok(found.filter(|(transport, _)| is_worthwhile || transport.is_sparse()))
+        Ok(found.filter(|(transport, _)| !lines.is_empty() || transport.is_sparse()))
     }
 
     /// The likelihood's at the mode, by some of its variables. `None` if it is not finite.
@@ -146,6 +146,10 @@ impl<'a> Surroundings<'a, '_> {
         }
         direction
     }
+}
+
+fn has_long_tail(map: &QuantileMap) -> bool {
+    [-3.0, 3.0].into_iter().any(|z| map.at(z)[0] / z > LONG_TAIL)
 }
 
 fn subtract(values: &mut [f64], multiple: f64, terms: &[f64]) {
@@ -213,10 +217,14 @@ fn complement(lines: &[Line], hessian: &Mat<f64>, job: &Job) -> Result<Vec<usize
 
 /// A column for each line, which moves its mean linear predictor and that of no other line. Then
 /// one for each of the `others`, which moves none of those means.
-fn basis(lines: &[Line], others: &[usize], job: &Job) -> Result<Mat<f64>> {
+///
+/// In a long tail, a line's rows have lost their curvature, and no longer bear on the means of other
+/// lines. So it moves alone.
+fn basis(lines: &[Line], is_long: &[bool], others: &[usize], job: &Job) -> Result<Mat<f64>> {
     let (count, size) = (lines.len(), lines.len() + others.len());
     let overlaps = Mat::from_fn(count, count, |i, k| {
-        sparse_dot(&lines[k].direction, &lines[i].products) / lines[i].curvature
+        let overlap = sparse_dot(&lines[k].direction, &lines[i].products) / lines[i].curvature;
+        if is_long[k] && i != k { 0.0 } else { overlap }
     });
     let wanted = Mat::from_fn(count, size, |i, k| match k.checked_sub(count) {
         None => f64::from(i == k),
