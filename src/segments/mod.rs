@@ -60,8 +60,7 @@ pub trait Estimator: Sync {
 pub struct Answers {
     /// How many rows count, or zero for a segment that is not regular.
     pub counts: Vec<u64>,
-    /// For a segment that is not, a hash of which of its columns are zero throughout. Those that
-    /// lack the same levels have the same one.
+    /// For a segment that is not, a hash that those which lack the same levels share.
     pub patterns: Vec<u64>,
     pub coefficients: Vec<Double>,
     pub summaries: Vec<Summary>,
@@ -105,7 +104,7 @@ pub fn estimate_each(
             };
             match estimator.estimate(&mut segment, answer, &mut scratch, &own_job) {
                 Ok(Some(count)) => counts[k] = count,
-                Ok(None) | Err(_) => patterns[k] = rows::zero_pattern(&segment.alone().rows),
+                Ok(None) | Err(_) => patterns[k] = rows::pattern(&segment.alone().rows, &own_job),
             }
         }
         job.advance(counts.len());

@@ -1,10 +1,13 @@
 //! Brings each segment's rows together.
 
 use crate::error::Result;
+use crate::numeric::prefetch;
 use crate::runtime::Job;
 
 /// Values that one task copies.
-const TASK: usize = 1 << 18;
+const TASK: usize = 1 << 17;
+/// Rows between asking for one and copying it.
+const AHEAD: usize = 48;
 
 /// A stable sort of rows by their segments. Rows of one segment often come together, so it steps
 /// through runs of equal codes.
@@ -64,7 +67,11 @@ pub fn take_rows(
             output.copy_from_slice(&values[task * step * width..][..output.len()]);
             return Ok(());
         };
-        for (output, &row) in output.chunks_exact_mut(width).zip(&order[task * step..]) {
+        let order = &order[task * step..];
+        for (k, (output, &row)) in output.chunks_exact_mut(width).zip(order).enumerate() {
+            if let Some(&later) = order.get(k + AHEAD) {
+                prefetch(values.as_ptr().wrapping_add(later as usize * width).cast());
+            }
             let own = &values[row as usize * width..][..width];
             match (output, own) {
                 // A call to copy so few would take longer than they do.

@@ -88,9 +88,13 @@ pub fn regular_statistics(
     Ok(is_regular.then_some((statistics, solution)))
 }
 
-/// A hash of which columns are zero in every row that counts.
-pub fn zero_pattern(rows: &Rows<'_>) -> u64 {
+/// A hash of which columns are zero in every row that counts, and which depend on others.
+pub fn pattern(rows: &Rows<'_>, job: &Job) -> u64 {
     let mut hasher = DefaultHasher::new();
+    // With too few rows, columns would seem to depend on each other as they do with no baseline.
+    if rows.counted().count() > rows.predictors() + 1 {
+        accumulate(rows, true, job).map(|found| found.solution.kept).ok().hash(&mut hasher);
+    }
     for column in 0..rows.predictors() {
         rows.counted().all(|row| rows.x.get(row, column) == 0.0).hash(&mut hasher);
     }

@@ -77,7 +77,8 @@ def split(x: Any, y: Any, by: Any, side: dict[str, Any], basis: Any, missing: st
     if isinstance(draft.x, Frame):
         for name in *named, *dict(own).values():
             draft.x.key(name)
-        draft.x = narrowed(draft.x, [*columns_read(draft.schema), *named])
+        absorbed = [one for one in absorbed or [side.get("absorb")] if isinstance(one, str)]
+        draft.x = narrowed(draft.x, columns_read(draft.schema) + absorbed)
     if choice("missing", missing, ("raise", "drop")) == "raise" and codes.min(initial=0) < 0:
         raise InputError(f"Missing label in by, row {codes.argmin()}. Fill it in{DROP_ADVICE}.")
     order, bounds = _core.sort_by_segment(codes, ranks, len(keys))
@@ -216,9 +217,9 @@ def taken(value: Any, rows: Any) -> Any:
 
 
 def _copied(array: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
-    is_plain = type(array) is np.ndarray and array.dtype == float and array.flags.aligned
+    is_plain = type(array) is np.ndarray and array.dtype in (float, np.int64) and array.flags.aligned
     if not (is_plain and array.flags.c_contiguous and array.size > CHUNK_VALUES):
         return array.copy() if rows is None else array[rows]
-    output = np.empty(array.shape if rows is None else (len(rows), *array.shape[1:]))
-    _core.take_rows(array, rows, output, reading())
+    output = np.empty(array.shape if rows is None else (len(rows), *array.shape[1:]), array.dtype)
+    _core.take_rows(array.view(float), rows, output.view(float), reading())
     return output
