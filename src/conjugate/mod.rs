@@ -32,7 +32,7 @@ pub use gauss::Rule;
 pub use inverse_gamma::InverseGamma;
 pub use marginals::Students;
 pub use mean_field::MeanField;
-pub use narrow::Summaries;
+pub use narrow::{Scratch, Summaries};
 pub use predict::{Quantities, Query};
 pub use sigma::{SigmaPosterior, SigmaPrior};
 

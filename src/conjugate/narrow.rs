@@ -13,11 +13,11 @@ use super::components::{CENTRAL_TAIL, Components, Node};
 use super::exact::line_of;
 use super::mixtures::{Group, Mixtures};
 use super::quadrature::NEGLIGIBLE;
-use super::spectrum::Spectrum;
+use super::spectrum::{Normals, Spectrum};
 use super::{Diagonal, Rule, SigmaPrior, largest, position_of_largest, probabilities, safe_norm};
 use crate::data::Linear;
 use crate::error::Result;
-use crate::numeric::{dot, widest};
+use crate::numeric::widest;
 
 /// The steps to try, in standard deviations of log sigma.
 const STEPS: [f64; 3] = [0.36, 0.24, 0.12];
@@ -36,6 +36,10 @@ pub struct Summaries {
     /// The mean, the sd and the interval of any intercept, each coefficient, and sigma.
     pub rows: Vec<[f64; 4]>,
 }
+
+/// Memory that one posterior leaves to the next.
+#[derive(Default)]
+pub struct Scratch(Vec<Node>);
 
 /// The probabilities of log sigma at `start` and each `step` after it.
 struct Grid {
@@ -149,7 +153,12 @@ impl Diagonal {
     /// With intervals that leave `tail` on each side. `None` if they need the whole posterior.
     ///
     /// The prior's log density must be concave in log sigma, as those of the named distributions are.
-    pub fn summaries(&self, prior: &SigmaPrior, tail: f64) -> Result<Option<Summaries>> {
+    pub fn summaries(
+        &self,
+        prior: &SigmaPrior,
+        tail: f64,
+        scratch: &mut Scratch,
+    ) -> Result<Option<Summaries>> {
         let Self { spectrum, base, basis, origin, lift } = self;
         let is_smooth = spectrum.student.is_none() && prior.support == [0.0, f64::INFINITY];
         if !is_smooth || lift.is_some() || tail < CENTRAL_TAIL {
@@ -161,7 +170,7 @@ impl Diagonal {
             return Ok(None);
         };
         let sigmas = grid.sigmas();
-        let (centre, components) = components(spectrum, &sigmas);
+        let (centre, components) = components(spectrum, &sigmas, std::mem::take(&mut scratch.0));
         let change = |i: usize| (0..spectrum.size).map(|j| basis[(i, j)] * centre[j]).sum::<f64>();
         let means: Vec<f64> = (0..base.len()).map(|i| base[i] + change(i)).collect();
         let (coefficients, first) = (line_of(&means, origin), base.len() - origin.len());
@@ -197,6 +206,7 @@ impl Diagonal {
             ]);
         }
         fill_intervals(&components, &loadings, tail, &mut rows);
+        scratch.0 = components.nodes;
         let ((mean, sd), [low, high]) = (sigmas.mean_and_sd(), grid.quantiles([tail, 1.0 - tail]));
         rows.push([mean, sd, low, high]);
         let is_finite = rows.as_flattened().iter().all(|value| value.is_finite());
@@ -204,27 +214,33 @@ impl Diagonal {
     }
 }
 
-/// The mean of the spectrum's variables, and their components about it.
-fn components(spectrum: &Spectrum, sigmas: &Rule) -> (Vec<f64>, Components) {
-    let given: Vec<_> = sigmas.nodes.iter().map(|&sigma| spectrum.given(sigma)).collect();
+/// The mean of the spectrum's variables, and their components about it, which reuse some `nodes`.
+fn components(spectrum: &Spectrum, sigmas: &Rule, mut nodes: Vec<Node>) -> (Vec<f64>, Components) {
     let likeliest = position_of_largest(sigmas.weights.iter().copied());
-    let (typical, sigma) = (&given[likeliest], sigmas.nodes[likeliest]);
-    let centre = |j: usize| {
-        let gaps: Vec<f64> = given.iter().map(|one| one.means[j] - typical.means[j]).collect();
-        typical.means[j] + dot(&gaps, &sigmas.weights)
-    };
-    let (centre, sds): (Vec<f64>, _) = ((0..spectrum.size).map(centre).collect(), &typical.sds);
-    let nodes = given.iter().zip(sigmas.iter()).map(|(normals, (own, weight))| Node {
-        sigma: own / sigma,
-        moments: (0..sds.len())
-            .map(|j| [(normals.means[j] - centre[j]) / sds[j], (normals.sds[j] / sds[j]).powi(2)])
-            .collect(),
+    let sigma = sigmas.nodes[likeliest];
+    let (Normals { mut means, sds }, mut shift) = (spectrum.given(sigma), vec![0.0; spectrum.size]);
+    nodes.resize_with(sigmas.nodes.len(), || Node {
+        sigma,
+        moments: Vec::new(),
         covariances: Vec::new(),
         intercept_mean: 0.0,
-        shrinkages: Rule { nodes: vec![0.0], weights: vec![weight] },
+        shrinkages: Rule::single(0.0),
     });
-    let nodes = nodes.collect();
-    (centre, Components { mean: Vec::new(), sigma, sds: sds.clone(), nodes, likeliest })
+    for (node, (own, weight)) in nodes.iter_mut().zip(sigmas.iter()) {
+        let given = spectrum.given(own);
+        (node.sigma, node.shrinkages.weights[0]) = (own / sigma, weight);
+        node.moments.clear();
+        for (j, shift) in shift.iter_mut().enumerate() {
+            let mean = (given.means[j] - means[j]) / sds[j];
+            node.moments.push([mean, (given.sds[j] / sds[j]).powi(2)]);
+            *shift += weight * mean;
+        }
+    }
+    for (j, shift) in shift.into_iter().enumerate() {
+        means[j] += shift * sds[j];
+        nodes.iter_mut().for_each(|node| node.moments[j][0] -= shift);
+    }
+    (means, Components { mean: Vec::new(), sigma, sds, nodes, likeliest })
 }
 
 /// Each of the `rows` has its `loadings` in units of its sd. Each end of an interval takes a lane.

@@ -5,7 +5,7 @@ use faer::Mat;
 use super::rows::{Segment, regular_statistics};
 use super::{Answer, Estimator, named, student};
 use crate::conjugate::{
-    Diagonal, Exact, InverseGamma, Noise, ParameterPrior, Query, SigmaPrior, Summaries,
+    Diagonal, Exact, InverseGamma, Noise, ParameterPrior, Query, Scratch, SigmaPrior, Summaries,
 };
 use crate::distribution::{Named, Univariate};
 use crate::error::Result;
@@ -33,7 +33,7 @@ pub struct ExactPosteriors {
 }
 
 impl Estimator for ExactPosteriors {
-    type Scratch = ();
+    type Scratch = Scratch;
 
     fn parameters(&self) -> usize {
         let has_sigma = !matches!(self.sigma, SigmaChoice::Known(_));
@@ -44,7 +44,7 @@ impl Estimator for ExactPosteriors {
         &self,
         segment: &mut Segment<'_>,
         answer: Answer<'_>,
-        _: &mut (),
+        scratch: &mut Scratch,
         job: &Job,
     ) -> Result<Option<u64>> {
         let intercept = self.specification.intercept;
@@ -56,7 +56,7 @@ impl Estimator for ExactPosteriors {
             return Ok(None);
         };
         let quick = match &noise {
-            Noise::Unknown(prior) => diagonal.summaries(prior, self.tail)?,
+            Noise::Unknown(prior) => diagonal.summaries(prior, self.tail, scratch)?,
             _ => None,
         };
         let whole = || self.summaries(&Exact::new(diagonal, noise, false)?, job);

@@ -92,7 +92,10 @@ mod tests {
     fn rows_keep_their_order_within_a_segment() {
         let (sort, mut order) = (Sort::new(&[0, 1, 1, -1, 0, 2, 1], &[2, 0, 9], 3), [0; 5]);
         sort.write(&mut order);
-        assert_eq!((order, sort.bounds, sort.is_needless), ([1, 2, 6, 0, 4], vec![0, 3, 3, 5], false));
+        assert_eq!(
+            (order, sort.bounds, sort.is_needless),
+            ([1, 2, 6, 0, 4], vec![0, 3, 3, 5], false)
+        );
         assert!(Sort::new(&[1, 1, 0], &[1, 0], 2).is_needless);
     }
 }
