@@ -421,7 +421,9 @@ def test_it_pickles_but_is_not_saved(verb, tmp_path):
     assert cr.load(tmp_path / "one").summary() == results["s001"].summary()
 
 
-@pytest.mark.parametrize("holder", [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize(
+    "holder", [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
+)
 @pytest.mark.parametrize(("rows", "columns"), [(130_000, 3), (400, 5), (60, 700)])
 def test_every_form_and_size_of_array(holder, rows, columns):
     random, ridge = np.random.default_rng(0), cr.Prior(coef=cr.Normal(0, 0.3), sigma=1.0)
@@ -445,7 +447,11 @@ def test_a_prediction_that_overflows_names_its_row():
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="It needs a timer.")
 @pytest.mark.parametrize(
     ("verb", "formula", "family"),
-    [(cr.fit, "y ~ x", "student_t"), (cr.fit, "y ~ center(x)", "student_t"), (cr.posterior, "won ~ x", "binomial")],
+    [
+        (cr.fit, "y ~ x", "student_t"),
+        (cr.fit, "y ~ center(x)", "student_t"),
+        (cr.posterior, "won ~ x", "binomial"),
+    ],
 )
 def test_it_can_be_interrupted(verb, formula, family):
     data = pd.concat([sample([40] * 100)[["x", "y", "won"]]] * 200, ignore_index=True)

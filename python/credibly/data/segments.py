@@ -217,7 +217,9 @@ def taken(value: Any, rows: Any) -> Any:
 
 
 def _copied(array: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
-    is_plain = type(array) is np.ndarray and array.dtype in (float, np.int64) and array.flags.aligned
+    is_plain = (
+        type(array) is np.ndarray and array.dtype in (float, np.int64) and array.flags.aligned
+    )
     if not (is_plain and array.flags.c_contiguous and array.size > CHUNK_VALUES):
         return array.copy() if rows is None else array[rows]
     output = np.empty(array.shape if rows is None else (len(rows), *array.shape[1:]), array.dtype)
