@@ -14,7 +14,6 @@ pub use joint::Joint;
 pub use posterior::{PosteriorOptions, Unconstrained};
 pub use prior::{Parameter, Prior, Shape};
 
-use crate::data::Predictors;
 use crate::error::Result;
 use crate::family::Kind;
 use crate::layout::Layout;
@@ -184,11 +183,8 @@ impl Objective for Model<'_> {
         // Among partitions, the passes that quasi-Newton steps add cost more than they save.
         // No rows are here then.
         let cost = self.rows() * self.parameters.len().pow(2);
-        // Grouped sums make the pass for a sparse design's Hessian no dearer than a gradient's.
-        let is_sparse = |x: &Predictors<'_>| 4 * x.cost() < x.columns();
         self.kind.declaration().is_some_and(|family| family.auxiliaries.is_empty())
             && cost >= COSTLY_HESSIAN
-            && !self.likelihood.as_ref().is_some_and(|likelihood| is_sparse(&likelihood.rows.x))
     }
 
     fn is_quadratic(&self) -> bool {
