@@ -175,17 +175,19 @@ impl PyModel {
         hessians: usize,
         work: impl FnOnce(Regression<'_>) -> Result<T> + Send,
     ) -> PyResult<T> {
-        self.run_on_any(rows, execution, hessians, |regression| {
+        self.run_on_any(rows, execution, hessians, false, |regression| {
             work(Regression { statistics: &*regression.whole_statistics()?, ..regression })
         })
     }
 
-    /// Runs `work`, which costs about as much as so many `hessians`.
+    /// Runs `work`, which costs about as much as so many `hessians`, unless it `is_mode` of a
+    /// model that needs none.
     fn run_on_any<T: Send>(
         &self,
         rows: &Bound<'_, PyAny>,
         execution: &Bound<'_, PyAny>,
         hessians: usize,
+        is_mode: bool,
         work: impl FnOnce(Regression<'_>) -> Result<T> + Send,
     ) -> PyResult<T> {
         let (specification, statistics) = (&self.specification, &self.statistics.get().0);
@@ -193,9 +195,12 @@ impl PyModel {
             return Err(PyValueError::new_err("the model needs its rows"));
         }
         let size = specification.priors.len();
-        let cost = (statistics.totals.count as usize + size)
-            .saturating_mul((size + 8).pow(2))
-            .saturating_mul(hessians);
+        let count = statistics.totals.count as usize;
+        let cost = match statistics.gram.wide() {
+            // The rows' products with each other run many times faster than a pass.
+            Some(_) if is_mode => (count * size).saturating_mul(8.max(count / 12)),
+            _ => (count + size).saturating_mul((size + 8).pow(2)).saturating_mul(hessians),
+        };
         with_source(rows, statistics.predictors(), execution, cost, |source, job| {
             work(Regression { specification, statistics, source, job })
         })
@@ -239,7 +244,9 @@ impl PyModel {
     ) -> PyResult<Option<Minimum<'py>>> {
         let hessians = USUAL_STEPS + schedule.as_ref().map_or(0, |schedule| schedule.max_epochs);
         let schedule = schedule.map(|one| one.schedule(self.specification.layout())).transpose()?;
-        let found = self.run_on_any(&rows, &execution, hessians, |regression| {
+        let is_mode =
+            loss.is_none() && schedule.is_none() && self.specification.suits_wide_solver();
+        let found = self.run_on_any(&rows, &execution, hessians, is_mode, |regression| {
             let fit = regression.fit(loss, schedule, tentative)?;
             Ok(fit.map(|fit| (regression.point_in_units(&fit.estimate), fit)))
         })?;
@@ -275,7 +282,7 @@ impl PyModel {
         execution: Bound<'_, PyAny>,
         has_response: bool,
     ) -> PyResult<f64> {
-        self.run_on_any(&rows, &execution, 0, |regression| {
+        self.run_on_any(&rows, &execution, 0, false, |regression| {
             regression.null_intercept(false, has_response)
         })
     }

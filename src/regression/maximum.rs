@@ -11,6 +11,7 @@ use crate::error::{Refusal, Result};
 use crate::family::{Choice, Kind, Name, Start, Support, UpperTail};
 use crate::model::Prior;
 use crate::prediction::{Given, WIDTH, component};
+use crate::statistics::MAX_SIDE;
 
 /// An auxiliary must gain this much log-likelihood over its limit.
 const MIN_GAIN: f64 = 1e-7;
@@ -44,7 +45,10 @@ impl Regression<'_> {
         if self.is_wide() {
             if loss.is_none() && schedule.is_none() && self.suits_wide_solver() {
                 self.refuse_separation_by_flat()?;
-                return self.report(self.minimise(None)?, true).map(Some);
+                let found = self.minimise(None)?;
+                if found.converged() || self.layout().columns() > MAX_SIDE {
+                    return self.report(found, true).map(Some);
+                }
             }
             let statistics = &self.whole_statistics()?;
             return Regression { statistics, ..*self }.fit(loss, schedule, tentative);

@@ -7,6 +7,7 @@ use faer::Mat;
 use super::{Estimate, Regression, Source, Specification, StandardisedModel};
 use crate::data::{Matrix, Predictors, Rows};
 use crate::error::{Error, Refusal, Result};
+use crate::family::Kind;
 use crate::layout::Layout;
 use crate::model::{Joint, Prior, Shape};
 use crate::statistics::{MAX_SIDE, Statistics, accumulate};
@@ -36,6 +37,35 @@ pub fn with_columns<T>(
     })
 }
 
+impl Specification {
+    fn flat_columns(&self) -> Vec<usize> {
+        let linear = self.layout().only();
+        linear
+            .coefficients()
+            .filter(|&j| !self.priors[j].is_proper())
+            .map(|j| linear.column(j))
+            .collect()
+    }
+
+    /// Whether the family and the priors are of the kinds that [`crate::wide`] takes.
+    pub fn suits_wide_solver(&self) -> bool {
+        let (layout, linear) = (self.layout(), self.layout().only());
+        let (intercept, coefficients) =
+            (self.priors[linear.intercept()], &self.priors[linear.coefficients()]);
+        let is_smooth =
+            intercept.low == f64::NEG_INFINITY && !matches!(intercept.shape, Shape::Laplace { .. });
+        let has_one_mode = |prior: &Prior| {
+            !matches!(prior.shape, Shape::Student { .. } | Shape::InverseGamma { .. })
+        };
+        matches!(self.joint, Joint::Independent)
+            && (Kind::Family(self.choice).is_gaussian() || !self.choice.link().is_identity())
+            && layout.auxiliaries().len() <= 1
+            && (intercept.is_known() || is_smooth)
+            && (self.columns > FEW_COLUMNS || coefficients.iter().all(has_one_mode))
+            && coefficients.iter().any(|prior| prior.is_proper() && !prior.is_known())
+    }
+}
+
 impl<'a> Regression<'a> {
     pub(super) fn is_wide(&self) -> bool {
         self.statistics.gram.wide().is_some()
@@ -55,55 +85,30 @@ impl<'a> Regression<'a> {
         }
     }
 
-    fn flat_columns(&self) -> Vec<usize> {
-        let (linear, priors) = (self.linear(), &self.specification.priors);
-        linear
-            .coefficients()
-            .filter(|&j| !priors[j].is_proper())
-            .map(|j| linear.column(j))
-            .collect()
-    }
-
     /// Whether the mode can be found without the whole matrix.
     pub(super) fn suits_wide_solver(&self) -> bool {
-        let (linear, priors) = (self.linear(), &self.specification.priors);
-        let intercept = priors[linear.intercept()];
-        let is_smooth =
-            intercept.low == f64::NEG_INFINITY && !matches!(intercept.shape, Shape::Laplace { .. });
-        let has_one_mode = |prior: &Prior| {
-            !matches!(prior.shape, Shape::Student { .. } | Shape::InverseGamma { .. })
-        };
         let has_rows = match self.source {
             Source::Memory { .. } => true,
             _ => self.kind().is_gaussian() && self.statistics.gram.root().is_some(),
         };
+        let most_flat = MAX_FLAT.min(MAX_FLAT_VALUES / self.source.length().max(1));
         has_rows
-            && matches!(self.specification.joint, Joint::Independent)
-            && (self.kind().is_gaussian() || !self.choice().link().is_identity())
-            && self.layout().auxiliaries().len() <= 1
-            && (intercept.is_known() || is_smooth)
-            && (self.layout().columns() > FEW_COLUMNS
-                || priors[linear.coefficients()].iter().all(has_one_mode))
-            && priors[linear.coefficients()]
-                .iter()
-                .any(|prior| prior.is_proper() && !prior.is_known())
-            && self.flat_columns().len()
-                <= MAX_FLAT.min(MAX_FLAT_VALUES / self.source.length().max(1))
+            && self.specification.suits_wide_solver()
+            && self.specification.flat_columns().len() <= most_flat
     }
 
     /// Proper priors bound all else, so the mode is finite if that of the flat parameters alone is.
     pub(super) fn refuse_separation_by_flat(&self) -> Result<()> {
-        let (columns, linear, given) = (self.flat_columns(), self.linear(), self.specification);
+        let (columns, linear, given) =
+            (self.specification.flat_columns(), self.linear(), self.specification);
         let Source::Memory { rows, .. } = self.source else { return Ok(()) };
         let intercept = given.priors[linear.intercept()];
         if !self.kind().can_separate() || (columns.is_empty() && intercept.is_proper()) {
             return Ok(());
         }
         let choice = self.canonical();
-        let mut priors = vec![
-            Prior::ABSENT;
-            Layout::of(crate::family::Kind::Family(choice), columns.len()).size()
-        ];
+        let mut priors =
+            vec![Prior::ABSENT; Layout::of(Kind::Family(choice), columns.len()).size()];
         priors[linear.intercept()] = intercept;
         let origin =
             given.origin.as_ref().map(|origin| columns.iter().map(|&j| origin[j]).collect());

@@ -35,9 +35,7 @@ impl Search<'_> {
             let distance = if derivative == 0.0 { 0.0 } else { derivative.abs() / rise.sqrt() };
             let is_close =
                 distance <= tolerance || (ends[1] - ends[0]) * curvature.sqrt() <= tolerance;
-            let wanted = tolerance
-                .max(INNER_SHARE * derivative.abs() / curvature.sqrt())
-                .min(inner.max(0.1));
+            let wanted = tolerance.max(INNER_SHARE * derivative.abs() / curvature.sqrt());
             if inner > 10.0 * wanted || (is_close && inner > tolerance) {
                 inner = if is_close { tolerance } else { wanted };
                 continue;

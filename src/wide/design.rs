@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 
 use faer::Mat;
 
-use super::subset::{Subset, add_multiple, moments};
-use crate::data::{DesignBlock, Rows};
+use super::lines::Lines;
+use super::subset::{Subset, add_multiple, inner_product, moments};
+use crate::data::{DesignBlock, Predictors, Rows};
 use crate::error::Result;
 use crate::likelihood::Standardisation;
 use crate::numeric::Runs;
@@ -16,10 +17,15 @@ use crate::statistics::{in_parts, tall};
 /// A dense design of up to this many values is copied, which makes each pass quicker.
 const COPIED_VALUES: usize = 1 << 21;
 
+/// Along its lines, a sparse design is shifted after its products. That loses this many times the
+/// rounding error at most, and the square of it in the columns' curvatures.
+const MAX_LATE_SHIFT: f64 = 1e4;
+
 pub struct Design<'a> {
     rows: Rows<'a>,
     units: &'a Standardisation,
     copy: Option<Subset>,
+    lines: Option<Lines<'a>>,
     /// How many values that are not zero each column of a sparse design has.
     counts: OnceLock<Vec<usize>>,
 }
@@ -39,7 +45,16 @@ pub fn dense_columns(rows: &Rows<'_>, columns: &[usize]) -> Mat<f64> {
 
 impl<'a> Design<'a> {
     pub fn new(rows: Rows<'a>, units: &'a Standardisation, job: &Job) -> Result<Self> {
-        let mut design = Self { rows, units, copy: None, counts: OnceLock::new() };
+        let mut design = Self { rows, units, copy: None, lines: None, counts: OnceLock::new() };
+        if let Predictors::Compressed(matrix) = rows.x {
+            let is_near =
+                units.shift.iter().zip(&units.scale).all(|(a, b)| (a * b).abs() <= MAX_LATE_SHIFT);
+            // A row that does not count may hold anything, and only blocks leave it out.
+            let is_modest = |k: usize| matrix.values.get(k, 0).abs() < 1e100;
+            let is_safe =
+                rows.counted().count() == rows.count() || (0..matrix.values.rows()).all(is_modest);
+            design.lines = (is_near && is_safe).then(|| Lines::new(matrix));
+        }
         if !rows.x.is_sparse() && rows.count() * rows.predictors() <= COPIED_VALUES {
             let mut copy = Mat::zeros(rows.count(), rows.predictors());
             design.visit(0..rows.count(), job, |block, range| {
@@ -135,12 +150,23 @@ impl<'a> Design<'a> {
             return Ok(vec![0.0; self.rows()]);
         }
         let coef = &self.scaled(coef.to_vec());
+        if let Some(lines) = &self.lines {
+            let (mut values, level) =
+                (lines.times(coef, false, job)?, inner_product(&self.units.shift, coef));
+            values.iter_mut().for_each(|value| *value -= level);
+            return Ok(values);
+        }
         self.by_row(job, |block, found| block.combine(found, 0.0, coef, Runs::NONE))
     }
 
     pub fn transposed_times(&self, vector: &[f64], job: &Job) -> Result<Vec<f64>> {
         if let Some(copy) = &self.copy {
             return Ok((0..self.columns()).map(|j| copy.dot(j, vector)).collect());
+        }
+        if let Some(lines) = &self.lines {
+            let mut sums = lines.times(vector, true, job)?;
+            add_multiple(&mut sums, &self.units.shift, -vector.iter().sum::<f64>(), None);
+            return Ok(self.scaled(sums));
         }
         let sums = self.by_column(1, job, |block, range, sums| {
             let mut own = vector[range].to_vec();
@@ -152,12 +178,23 @@ impl<'a> Design<'a> {
 
     /// The weighted cross-products times `coef`, in one pass.
     pub fn products_times(&self, weights: &[f64], coef: &[f64], job: &Job) -> Result<Vec<f64>> {
-        if self.copy.is_some() {
+        if self.copy.is_some() || self.lines.as_ref().is_some_and(|lines| !lines.matrix.by_rows) {
             let mut values = self.times(coef, job)?;
             values.iter_mut().zip(weights).for_each(|(value, weight)| *value *= weight);
             return self.transposed_times(&values, job);
         }
         let coef = &self.scaled(coef.to_vec());
+        if let Some(lines) = &self.lines {
+            let (level, last) = (inner_product(&self.units.shift, coef), self.columns());
+            let mut sums = lines.sum(last + 1, job, |row, sums| {
+                let value = (lines.dot(row, coef) - level) * weights[row];
+                lines.add(row, value, sums);
+                sums[last] += value;
+            })?;
+            let total = sums.pop().expect("it is there");
+            add_multiple(&mut sums, &self.units.shift, -total, None);
+            return Ok(self.scaled(sums));
+        }
         let sums = self.by_column(1, job, |block, range, sums| {
             let mut values = vec![0.0; block.panel.padded_rows()];
             block.combine(&mut values, 0.0, coef, Runs::NONE);
@@ -174,7 +211,22 @@ impl<'a> Design<'a> {
             let each = |j: usize| moments(copy.col_as_slice(j), slopes, weights, &mut space);
             return Ok((0..self.columns()).map(each).collect());
         }
-        let scale = &self.units.scale;
+        let Standardisation { shift, scale, .. } = self.units;
+        if let Some(lines) = &self.lines {
+            let mut sums = lines.column_sums(job, |row, j, value| {
+                let value = value * scale[j];
+                [value * slopes[row], value * weights[row], value * value * weights[row]]
+            })?;
+            let [slope, weight] = [slopes, weights].map(|terms| terms.iter().sum::<f64>());
+            for ([a, b, c], shift) in sums.iter_mut().zip(self.scaled(shift.clone())) {
+                (*a, *b, *c) = (
+                    *a - shift * slope,
+                    *b - shift * weight,
+                    *c - shift * (2.0 * *b - shift * weight),
+                );
+            }
+            return Ok(sums);
+        }
         let sums = self.by_column(3, job, |block, range, sums| {
             let (sums, slopes, weights) =
                 (sums.as_chunks_mut::<3>().0, &slopes[range.clone()], &weights[range]);
@@ -212,9 +264,16 @@ impl<'a> Design<'a> {
         if let Some(counts) = self.counts.get() {
             return Ok(counts);
         }
-        let counts = self.by_column(1, job, |block, _, sums| {
-            block.for_each(|_, j, value| sums[j] += f64::from(*value != 0.0));
-        })?;
+        let mut counts = match &self.lines {
+            Some(lines) => {
+                lines.column_sums(job, |_, _, value| [f64::from(value != 0.0)])?.concat()
+            }
+            None => self.by_column(1, job, |block, _, sums| {
+                block.for_each(|_, j, value| sums[j] += f64::from(*value != 0.0));
+            })?,
+        };
+        let shifted = counts.iter_mut().zip(&self.units.shift).filter(|(_, shift)| **shift != 0.0);
+        shifted.for_each(|(count, _)| *count = self.rows() as f64);
         Ok(self.counts.get_or_init(|| counts.into_iter().map(|count| count as usize).collect()))
     }
 
@@ -244,15 +303,29 @@ impl<'a> Design<'a> {
         }
         let total = starts[columns.len()];
         let (mut rows, mut values) = (vec![0; total], vec![0.0; total]);
-        self.visit(0..self.rows(), job, |block, range| {
-            block.for_each(|row, j, value| {
-                if next[j] < total && *value != 0.0 {
-                    (rows[next[j]], values[next[j]]) =
-                        ((range.start + row) as u32, *value * scale[j]);
-                    next[j] += 1;
-                }
-            });
-        })?;
+        for &j in columns.iter().filter(|&&j| shift[j] != 0.0) {
+            let level = if self.lines.is_some() { -shift[j] * scale[j] } else { 0.0 };
+            values[next[j]..][..self.rows()].fill(level);
+            rows[next[j]..].iter_mut().zip(0..self.rows() as u32).for_each(|(own, row)| *own = row);
+        }
+        let mut put = |row: usize, j: usize, value: f64| match next[j] {
+            place if place >= total || value == 0.0 => {}
+            place if shift[j] != 0.0 => values[place + row] += value * scale[j],
+            place => {
+                (rows[place], values[place], next[j]) = (row as u32, value * scale[j], place + 1)
+            }
+        };
+        match &self.lines {
+            Some(lines) if lines.matrix.by_rows => (0..self.rows()).try_for_each(|row| {
+                job.check().map(|()| lines.fold(row, (), |(), j, value| put(row, j, value)))
+            }),
+            Some(lines) => columns.iter().try_for_each(|&j| {
+                job.check().map(|()| lines.fold(j, (), |(), row, value| put(row, j, value)))
+            }),
+            None => self.visit(0..self.rows(), job, |block, range| {
+                block.for_each(|row, j, value| put(range.start + row, j, *value));
+            }),
+        }?;
         Ok(Subset::Sparse { length: self.rows(), starts, rows, values })
     }
 

@@ -18,7 +18,6 @@ use crate::runtime::Job;
 /// Beyond this many rows, conjugate gradients take the place of that matrix.
 pub const MAX_ROWS: usize = 3000;
 const MAX_STEPS: usize = 60;
-const MAX_PRODUCTS: usize = 5000;
 /// How far its prior's pull alone would move a standardised coefficient: at first, and at most.
 const FIRST_REACH: f64 = 0.1;
 const MAX_REACH: f64 = 1e4;
@@ -149,7 +148,8 @@ impl Dual {
             _ if model.limits[j].is_fixed() => 0.0,
             0.0 => {
                 is_tied = true;
-                (self.reach / pull(j).max(1e-3 * weakest)).min(1e13 / rows)
+                (self.reach / pull(j).max(1e-3 * weakest))
+                    .min(1e13 / (rows + model.level.curvature * model.gaps[j].powi(2)))
             }
             curvature => curvature.recip(),
         };
@@ -160,6 +160,7 @@ impl Dual {
         &mut self,
         model: &Quadratic<'_>,
         accuracy: Accuracy,
+        budget: &mut usize,
         job: &Job,
     ) -> Result<Proposal> {
         let (level, (inverses, is_tied)) = (model.level, self.inverses(model));
@@ -210,7 +211,12 @@ impl Dual {
 
             let target = accuracy.least.max(if is_smooth { accuracy.share } else { 1e-3 } * length);
             let is_rounding = miss > 0.9 * before && factors == last_factors;
-            if miss <= target || is_rounding || count == MAX_STEPS || !miss.is_finite() {
+            if miss <= target
+                || is_rounding
+                || count == MAX_STEPS
+                || *budget == 0
+                || !miss.is_finite()
+            {
                 let is_minimum = miss <= 100.0 * target && !(is_tied && self.reach < MAX_REACH);
                 self.reach =
                     (self.reach * if miss <= 100.0 * target { 10.0 } else { 0.1 }).min(MAX_REACH);
@@ -223,6 +229,7 @@ impl Dual {
                     &factors,
                     misses,
                     (0.5 * target).max(1e-3 * miss * f64::from(!is_smooth)),
+                    budget,
                     job,
                 )?,
             });
@@ -273,6 +280,7 @@ fn iterate(
     factors: &[f64],
     misses: Vec<f64>,
     target: f64,
+    budget: &mut usize,
     job: &Job,
 ) -> Result<Vec<f64>> {
     let model = squares.model;
@@ -291,5 +299,5 @@ fn iterate(
     let (inverses, weights): (Vec<f64>, Vec<f64>) =
         diagonal.map(|entry| (entry.recip(), 1.0)).unzip();
     let iteration = Iteration { inverses: &inverses, weights: &weights, target };
-    Ok(iteration.solve(times, misses, &mut { MAX_PRODUCTS }, job)?.0)
+    Ok(iteration.solve(times, misses, budget, job)?.0)
 }

@@ -8,6 +8,7 @@ mod auxiliary;
 mod design;
 mod dual;
 mod gradients;
+mod lines;
 mod loss;
 mod newton;
 mod primal;

@@ -24,9 +24,11 @@ const ARMIJO: f64 = 1e-4;
 const ROUNDING_ALLOWANCE: f64 = 100.0;
 /// Up to this many dense rows, their products with each other cost only a few passes.
 const FEW_ROWS: usize = 1000;
-/// The sweeps or products that one step may take by columns: if it could go by rows, and if not.
+/// The sweeps or products that one step may take by columns, if it could go by rows.
 const FIRST_BUDGET: usize = 300;
-const MAX_BUDGET: usize = 20_000;
+/// Those that a whole search may take: at least so many, and so many multiplications' worth.
+const MIN_BUDGET: usize = 5000;
+const BUDGET_WORK: usize = 1 << 37;
 
 /// A model of one linear predictor and at most one auxiliary, under independent priors. The
 /// intercept's has no kink or bound, unless it is fixed.
@@ -68,6 +70,7 @@ pub fn minimise(problem: Problem<'_>, start: &[f64], tolerance: f64, job: &Job) 
         here: Place { point: start.to_vec(), predictors, ..Place::default() },
         primal: Primal::default(),
         dual: by_rows.then(Dual::default),
+        budget: MIN_BUDGET.max(BUDGET_WORK / (rows.count() * rows.x.cost()).max(1)),
         history: Vec::new(),
         distance: f64::INFINITY,
     };
@@ -113,6 +116,8 @@ pub(super) struct Search<'a> {
     primal: Primal,
     /// Once the steps go by rows.
     pub dual: Option<Dual>,
+    /// The sweeps and products that are left.
+    budget: usize,
     /// Each value that was lower than all before it.
     history: Vec<f64>,
     distance: f64,
@@ -194,6 +199,9 @@ impl Search<'_> {
             if step.is_minimum && step.distance <= allowance * tolerance {
                 return Ok(Status::Converged);
             }
+            if self.budget == 0 {
+                break;
+            }
             if !step.distance.is_finite() || (!has_moved && step.is_minimum) {
                 return Ok(Status::Stalled);
             }
@@ -218,7 +226,7 @@ impl Search<'_> {
             level,
         };
         let Proposal { point: proposed, mut moves, is_minimum } = match &mut self.dual {
-            Some(dual) => dual.minimise(model, accuracy, self.job)?,
+            Some(dual) => dual.minimise(model, accuracy, &mut self.budget, self.job)?,
             None => {
                 // By columns, the cost grows with the conditioning. Past some point, rows are cheaper.
                 let suits_rows = design.rows() <= MAX_ROWS
@@ -227,9 +235,11 @@ impl Search<'_> {
                     true if model.is_smooth() && !design.is_sparse() => design.rows() / 50,
                     true if model.is_smooth() => FIRST_BUDGET,
                     true => FIRST_BUDGET + design.rows(),
-                    false => MAX_BUDGET,
+                    false => self.budget,
                 };
+                let allowed = budget;
                 let proposal = self.primal.minimise(model, accuracy, &mut budget, self.job)?;
+                self.budget = self.budget.saturating_sub(allowed - budget);
                 if budget == 0 && suits_rows {
                     (self.primal, self.dual) = (Primal::default(), Some(Dual::default()));
                 }

@@ -84,15 +84,21 @@ fn coordinates(model: &Quadratic<'_>, job: &Job) -> Result<Vec<Coordinate>> {
     Ok(moments.into_iter().enumerate().map(coordinate).collect())
 }
 
-/// Turns the columns' plain products with their own combination by `step` into the Hessian's.
-fn complete(products: &mut [f64], step: &[f64], each: &[Coordinate], level: &Level) {
-    let (mut mean, mut gap) = (0.0, 0.0);
-    for (one, step) in each.iter().zip(step) {
-        (mean, gap) = (mean + one.mean * step, gap + one.gap * step);
-    }
-    let (mean, gap) = (mean * level.total_curvature, gap * level.curvature);
-    for ((product, one), step) in products.iter_mut().zip(each).zip(step) {
-        *product += one.gap * gap - one.mean * mean + one.prior_curvature * step;
+/// Turns some columns' plain products with their own combination by a step into the Hessian's.
+fn completion(each: &[Coordinate], level: Level) -> impl Fn(Vec<f64>, &[f64]) -> Vec<f64> + use<> {
+    let all = |field: fn(&Coordinate) -> f64| -> Vec<f64> { each.iter().map(field).collect() };
+    let (means, gaps, priors) =
+        (all(|one| one.mean), all(|one| one.gap), all(|one| one.prior_curvature));
+    move |mut products, step| {
+        add_multiple(
+            &mut products,
+            &means,
+            -level.total_curvature * inner_product(&means, step),
+            None,
+        );
+        add_multiple(&mut products, &gaps, level.curvature * inner_product(&gaps, step), None);
+        add_multiple(&mut products, step, 1.0, Some(&priors));
+        products
     }
 }
 
@@ -121,12 +127,9 @@ impl Primal {
             return Ok(Proposal { point, moves: vec![0.0; model.design.rows()], is_minimum: true });
         }
         if model.is_smooth() {
-            let times = |step: &[f64]| {
-                let mut products =
-                    model.design.products_times(&model.rows.curvatures, step, job)?;
-                complete(&mut products, step, &all, &model.level);
-                Ok(products)
-            };
+            let (complete, weights) = (completion(&all, model.level), &model.rows.curvatures);
+            let times =
+                |step: &[f64]| Ok(complete(model.design.products_times(weights, step, job)?, step));
             let (step, is_minimum) = newton_step(
                 &all,
                 all.iter().map(|one| -one.derivative).collect(),
@@ -281,15 +284,14 @@ impl Descent<'_> {
             .zip(&pieces)
             .map(|(&k, piece)| -self.derivative(k) - piece.derivative)
             .collect();
+        let complete = completion(&each, self.model.level);
         let times = |step: &[f64]| {
             let mut moves = self.subset.combine(free.iter().copied().zip(step.iter().copied()));
             moves
                 .iter_mut()
                 .zip(&self.model.rows.curvatures)
                 .for_each(|(moved, weight)| *moved *= weight);
-            let mut products: Vec<f64> = free.iter().map(|&k| self.subset.dot(k, &moves)).collect();
-            complete(&mut products, step, &each, &self.model.level);
-            Ok(products)
+            Ok(complete(free.iter().map(|&k| self.subset.dot(k, &moves)).collect(), step))
         };
         let allowed = (*budget).min(10 + free.len().min(100));
         let mut left = allowed;

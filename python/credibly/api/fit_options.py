@@ -67,6 +67,12 @@ class FitOptions:
 
     def remedy(self, result: Fit) -> str:
         ending = "The last estimate is the error's .result, which check=False returns."
+        if self.solver is None and result.model.statistics.sums.is_wide:
+            return (
+                "So many columns can nearly fit every row, and the prior hardly restrains them. "
+                "Make it narrower, and give any sigma a value, as in "
+                f"Prior(coef=Normal(0, 0.1), sigma=1.0). {ending}"
+            )
         if self.solver is None:
             return f"The data may say too little about some parameter: try a proper prior. {ending}"
         if self.solver.learning_rate is None:
