@@ -4,7 +4,7 @@ use faer::{Mat, MatRef, RowRef};
 
 use super::diagonal::Diagonal;
 use super::inverse_gamma::InverseGamma;
-use super::lift::{Lift, loading_norms};
+use super::lift::{Lift, SplitRoot};
 use super::mean_field::MeanField;
 use super::posterior::{Moments, Posterior, Sigma};
 use super::safe_norm;
@@ -17,6 +17,7 @@ use crate::runtime::Job;
 
 /// Draws that share one product with the basis.
 const DRAWS_AT_ONCE: usize = 64;
+const SDS_AT_ONCE: usize = 128;
 
 type MeanAndSd = (f64, f64);
 
@@ -209,14 +210,22 @@ impl Exact {
     }
 
     fn lifted_sds(&self, lift: &Lift, job: &Job) -> Result<Vec<f64>> {
-        let reduced = lift.of_parameters(&Vec::from_iter(0..self.size()), job)?;
-        let norms = |root: &Mat<f64>| loading_norms(reduced.design(), root.as_ref(), job);
-        let mut sds = norms(&self.moments.root)?;
-        sds.iter_mut().filter(|sd| **sd > 0.0).for_each(|sd| *sd *= self.root_scale());
-        if self.moments.unbounded.ncols() > 0 {
-            let each = sds.iter_mut().zip(norms(&self.moments.unbounded)?);
-            each.filter(|(_, loading)| *loading > 0.0).for_each(|(sd, _)| *sd = f64::INFINITY);
-        }
+        let (positions, mut sds) = (Vec::from_iter(0..self.size()), vec![0.0; self.size()]);
+        let [root, unbounded] =
+            [&self.moments.root, &self.moments.unbounded].map(|one| SplitRoot::of(one.as_ref()));
+        let mut parts: Vec<_> =
+            positions.chunks(SDS_AT_ONCE).zip(sds.chunks_mut(SDS_AT_ONCE)).collect();
+        job.each(&mut parts, |_, (positions, sds)| {
+            let reduced = lift.of_parameters(positions, job)?;
+            for (sd, norm) in sds.iter_mut().zip(root.norms(reduced.design())) {
+                *sd = if norm > 0.0 { norm * self.root_scale() } else { norm };
+            }
+            if self.moments.unbounded.ncols() > 0 {
+                let each = sds.iter_mut().zip(unbounded.norms(reduced.design()));
+                each.filter(|(_, loading)| *loading > 0.0).for_each(|(sd, _)| *sd = f64::INFINITY);
+            }
+            Ok(())
+        })?;
         Ok(sds)
     }
 

@@ -4,14 +4,15 @@
 //! for each direction of the spectrum, so that it keeps its digits.
 
 use faer::{Col, Mat};
+use pulp::Simd;
 
 use super::mixtures::{MAX_LEFT_OUT_TILT, MIN_SPARE};
 use super::posterior::Posterior;
 use super::predict::Quantities;
 use super::{hypot, largest};
 use crate::error::Result;
-use crate::numeric::exp_in_place;
 use crate::numeric::special::LOG_ROOT_TWO_PI;
+use crate::numeric::{dot_lanes, exp_in_place, widest};
 use crate::runtime::Job;
 
 const ROWS_AT_ONCE: usize = 32;
@@ -28,9 +29,12 @@ impl Posterior {
         let (flat, informed) = (spectrum.flat, spectrum.strength.len());
         let unit = hypot(largest(spectrum.strength.iter().copied()).max(0.0), sigmas.nodes[0]);
         // The share of each direction that is left unfitted, over the square of sigma over `unit`.
-        let shares = Mat::from_fn(sigmas.nodes.len(), informed, |node, k| {
-            (unit / hypot(sigmas.nodes[node], spectrum.strength[k])).powi(2)
-        });
+        let variances: Vec<f64> = sigmas.nodes.iter().map(|sigma| (sigma / unit).powi(2)).collect();
+        let mut shares = Mat::zeros(variances.len(), informed);
+        for (k, strength) in spectrum.strength.iter().enumerate() {
+            let (square, each) = ((strength / unit).powi(2), shares.col_as_slice_mut(k).iter_mut());
+            each.zip(&variances).for_each(|(share, variance)| *share = (variance + square).recip());
+        }
         let first = self.base.len() - rows.origin.len();
         let mut found = vec![[0.0; 2]; y.len()];
         job.each(&mut found.chunks_mut(ROWS_AT_ONCE).collect::<Vec<_>>(), |part, found| {
@@ -61,7 +65,8 @@ impl Posterior {
                     (spare, residual) = (0.0, 0.0);
                 }
                 let own = [&spares, &residuals].map(|all| all.col_as_slice(i));
-                let [without, with] = log_densities(&sigmas, unit, [spare, residual / unit], own);
+                let [without, with] =
+                    log_densities(&variances, &sigmas.weights, [spare, residual / unit], own);
                 let is_alone = spare + spanned < MIN_SPARE;
                 let constant = unit.ln() + noise.ln() + LOG_ROOT_TWO_PI;
                 *found = [if is_alone { f64::NAN } else { without - constant }, with - constant];
@@ -72,40 +77,56 @@ impl Posterior {
     }
 }
 
-/// Of one row without it and with it, but for a constant. One less its leverage, and its residual
-/// over `unit`, are their `least` plus the square of sigma over `unit` times their `growth`.
-fn log_densities(
-    sigmas: &super::Rule,
-    unit: f64,
+/// Of one row without it and with it, but for a constant. In a unit that sigma's `variances` share,
+/// one less the row's leverage, and its residual, are their `least` plus those times their `growth`.
+#[pulp::with_simd(log_densities = widest())]
+#[inline(always)]
+fn log_densities_with<S: Simd>(
+    simd: S,
+    variances: &[f64],
+    weights: &[f64],
     least: [f64; 2],
     growth: [&[f64]; 2],
 ) -> [f64; 2] {
-    let count = sigmas.nodes.len();
-    let (mut powers, mut factors) = (vec![0.0; 2 * count], vec![0.0; 2 * count]);
+    let count = variances.len();
+    let mut space = vec![0.0; 4 * count];
+    let (powers, factors) = space.split_at_mut(2 * count);
     let ((without, with), (inverse, direct)) =
         (powers.split_at_mut(count), factors.split_at_mut(count));
-    for (k, sigma) in sigmas.nodes.iter().enumerate() {
-        let variance = (sigma / unit).powi(2);
-        // Both over that variance.
-        let (spare, residual) =
-            (least[0] / variance + growth[0][k], least[1] / variance + growth[1][k]);
-        (without[k], inverse[k]) = (0.5 * residual * residual / spare, spare.recip().sqrt());
-        let precision = (2.0 - spare * variance).recip();
+    let growth = [&growth[0][..count], &growth[1][..count]];
+    for k in 0..count {
+        // The first two are over the variance.
+        let (variance, over) = (variances[k], variances[k].recip());
+        let (spare, residual) = (least[0] * over + growth[0][k], least[1] * over + growth[1][k]);
+        let (narrowing, precision) = (spare.recip(), (2.0 - spare * variance).recip());
+        (without[k], inverse[k]) = (0.5 * residual * residual * narrowing, narrowing.sqrt());
         with[k] = -0.5 * residual * residual * variance * precision;
-        direct[k] = (precision / variance).sqrt();
+        direct[k] = (precision * over).sqrt();
     }
-    let mean = |powers: &mut [f64], factors: &[f64]| {
-        let top = largest(powers.iter().copied());
-        powers.iter_mut().for_each(|power| *power -= top);
-        exp_in_place(powers);
-        let (mut sum, mut squares) = (0.0, 0.0);
-        for ((height, factor), weight) in powers.iter().zip(factors).zip(&sigmas.weights) {
-            sum += weight * (height * factor);
-            squares += weight * (height * factor).powi(2);
-        }
-        (top + sum.ln(), squares / (sum * sum))
-    };
     // The reciprocal of the density sought is the posterior mean of the reciprocals.
-    let (reciprocal, tilt) = mean(without, inverse);
-    [if tilt < MAX_LEFT_OUT_TILT { -reciprocal } else { f64::NAN }, mean(with, direct).0]
+    let (reciprocal, tilt) = log_mean(simd, without, inverse, weights);
+    [
+        if tilt < MAX_LEFT_OUT_TILT { -reciprocal } else { f64::NAN },
+        log_mean(simd, with, direct, weights).0,
+    ]
+}
+
+/// Of the `factors` times the exponentials of the `powers`, and how far those move the weights.
+#[inline(always)]
+fn log_mean<S: Simd>(
+    simd: S,
+    powers: &mut [f64],
+    factors: &mut [f64],
+    weights: &[f64],
+) -> (f64, f64) {
+    let top =
+        powers.iter().fold(f64::NEG_INFINITY, |top, &power| if power > top { power } else { top });
+    powers.iter_mut().for_each(|power| *power -= top);
+    exp_in_place(powers);
+    for ((height, factor), weight) in powers.iter_mut().zip(factors.iter_mut()).zip(weights) {
+        *height *= *factor;
+        *factor = *height * weight;
+    }
+    let sum = dot_lanes(simd, powers, weights);
+    (top + sum.ln(), dot_lanes(simd, powers, factors) / (sum * sum))
 }

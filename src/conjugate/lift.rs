@@ -14,7 +14,6 @@ use crate::data::{Matrix, Predictors};
 use crate::error::Result;
 use crate::numeric::{Panel, matrix_format};
 use crate::runtime::{Job, blocks_of};
-use crate::statistics::tall;
 
 /// If less than this share of a square is outside the span, a difference of squares loses digits.
 const NEARLY_INSIDE: f64 = 1e-3;
@@ -30,6 +29,7 @@ pub struct Lift {
     /// Of the Normal priors. These and the rows of `vectors` are zero for any other column.
     pub locs: Vec<f64>,
     pub scales: Vec<f64>,
+    /// `V`, after a first row for the intercept.
     #[serde(with = "matrix_format")]
     pub vectors: Mat<f64>,
 }
@@ -58,6 +58,10 @@ impl Reduced {
 }
 
 impl Lift {
+    fn vectors(&self) -> MatRef<'_, f64> {
+        self.vectors.get(1.., ..)
+    }
+
     /// How many of the intercept and the coefficients there are.
     pub fn size(&self) -> usize {
         usize::from(self.intercept) + self.origin.len()
@@ -72,7 +76,7 @@ impl Lift {
     pub fn directions(&self, reduced: MatRef<'_, f64>) -> Mat<f64> {
         let first = usize::from(self.intercept);
         let mut whole = Mat::zeros(self.size(), reduced.ncols());
-        let spanned = &self.vectors * reduced.subrows(self.shared(), self.vectors.ncols());
+        let spanned = self.vectors() * reduced.subrows(self.shared(), self.vectors().ncols());
         whole
             .get_mut(first.., ..)
             .copy_from(ColRef::from_slice(&self.scales).as_diagonal() * spanned);
@@ -92,7 +96,7 @@ impl Lift {
     /// Takes the span out of each column. The second time takes out the rounding of the first.
     fn project(&self, mut columns: MatMut<'_, f64>) {
         for _ in 0..2 {
-            let inside = &self.vectors * (self.vectors.transpose() * columns.as_ref());
+            let inside = self.vectors() * (self.vectors().transpose() * columns.as_ref());
             columns -= inside;
         }
     }
@@ -152,7 +156,7 @@ impl Lift {
         design: &mut [f64],
         offset: &mut [f64],
     ) {
-        let (count, flat, spanned) = (rows.nrows(), self.flat.len(), self.vectors.ncols());
+        let (count, flat, spanned) = (rows.nrows(), self.flat.len(), self.vectors().ncols());
         let (width, centres) =
             (design.len() / count, rows.as_ref() * ColRef::from_slice(&self.locs));
         let mut own = MatMut::from_row_major_slice_mut(design, count, width);
@@ -163,7 +167,7 @@ impl Lift {
         for (j, &scale) in self.scales.iter().enumerate() {
             rows.as_mut().col_mut(j).iter_mut().for_each(|value| *value *= scale);
         }
-        own.subcols_mut(first + flat, spanned).copy_from(rows.as_ref() * &self.vectors);
+        own.subcols_mut(first + flat, spanned).copy_from(rows.as_ref() * self.vectors());
         for (i, (own, offset)) in design.chunks_mut(width).zip(offset).enumerate() {
             *offset += centres[i];
             if !inside {
@@ -177,7 +181,7 @@ impl Lift {
 
     /// Training rows are `inside` the span, which rounding would hide.
     pub fn of_rows(&self, rows: &Quantities<'_>, inside: bool, job: &Job) -> Result<Reduced> {
-        let (columns, width) = (self.origin.len(), self.flat.len() + self.vectors.ncols() + 1);
+        let (columns, width) = (self.origin.len(), self.flat.len() + self.vectors().ncols() + 1);
         let mut found = Reduced::zeros(rows.x.rows(), width);
         found.offset.copy_from_slice(rows.offset);
         let length = (BLOCK_VALUES / columns).clamp(8, 128);
@@ -201,7 +205,7 @@ impl Lift {
     /// any intercept.
     pub fn of_parameters(&self, positions: &[usize], job: &Job) -> Result<Reduced> {
         let (first, shared) = (usize::from(self.intercept), self.shared());
-        let width = shared + self.vectors.ncols() + 1;
+        let width = shared + self.vectors().ncols() + 1;
         let mut found = Reduced::zeros(positions.len(), width);
         let each = found.design.chunks_mut(width).zip(&mut found.offset);
         for ((own, offset), &position) in each.zip(positions) {
@@ -215,7 +219,10 @@ impl Lift {
             if let Ok(k) = self.flat.binary_search(&j) {
                 own[first + k] = 1.0;
             } else if self.scales[j] > 0.0 {
-                own[shared..].iter_mut().zip(self.vectors.row(j).iter()).for_each(|(a, b)| *a = *b);
+                own[shared..]
+                    .iter_mut()
+                    .zip(self.vectors().row(j).iter())
+                    .for_each(|(a, b)| *a = *b);
                 let alone = || Col::from_fn(self.origin.len(), |i| f64::from(i == j));
                 own[width - 1] = self.outside(1.0, &own[shared..width - 1], alone);
                 own.iter_mut().for_each(|loading| *loading *= self.scales[j]);
@@ -226,35 +233,44 @@ impl Lift {
     }
 }
 
-/// The norm of each row of `design * root`. Most columns of such a root have one entry.
-pub fn loading_norms(
-    design: MatRef<'_, f64>,
-    root: MatRef<'_, f64>,
-    job: &Job,
-) -> Result<Vec<f64>> {
-    let (mut singles, mut others) = (vec![0.0; root.nrows()], Vec::new());
-    for (k, column) in root.col_iter().enumerate() {
-        let mut entries = column.iter().enumerate().filter(|(_, entry)| **entry != 0.0);
-        match (entries.next(), entries.next()) {
-            (Some((j, entry)), None) => singles[j] = entry.hypot(singles[j]),
-            _ => others.push(k),
+/// A root of the reduced parameters' covariance. Most of its columns have one entry, and need no
+/// product of matrices.
+pub struct SplitRoot {
+    /// The norm of those entries in each row.
+    singles: Vec<f64>,
+    others: Mat<f64>,
+}
+
+impl SplitRoot {
+    pub fn of(root: MatRef<'_, f64>) -> Self {
+        let (mut singles, mut others) = (vec![0.0; root.nrows()], Mat::zeros(root.nrows(), 0));
+        for column in root.col_iter() {
+            let mut entries = column.iter().enumerate().filter(|(_, entry)| **entry != 0.0);
+            match (entries.next(), entries.next()) {
+                (Some((j, entry)), None) => singles[j] = entry.hypot(singles[j]),
+                _ => others.push_col(column),
+            }
         }
+        Self { singles, others }
     }
-    let mut products = Mat::zeros(design.nrows(), others.len());
-    let others = Mat::from_fn(root.nrows(), others.len(), |j, k| root[(j, others[k])]);
-    tall::multiply(products.as_mut(), design, others.as_ref(), job)?;
-    let mut terms = Col::zeros(singles.len());
-    let norm = |(row, products): (faer::RowRef<'_, f64>, faer::RowRef<'_, f64>)| {
-        faer::zip!(&mut terms, row.transpose(), ColRef::from_slice(&singles))
-            .for_each(|faer::unzip!(term, loading, sd)| *term = loading * sd);
-        let plain = (terms.transpose() * &terms + products * products.transpose()).sqrt();
-        if (1e-140..1e140).contains(&plain) {
-            plain
-        } else {
-            terms.norm_l2().hypot(products.norm_l2())
-        }
-    };
-    Ok(design.row_iter().zip(products.row_iter()).map(norm).collect())
+
+    /// Of each row of `design` times the root.
+    pub fn norms(&self, design: MatRef<'_, f64>) -> Vec<f64> {
+        let products = self.others.transpose() * design.transpose();
+        let mut terms = vec![0.0; self.singles.len()];
+        let norm = |k: usize| {
+            let row = design.row(k).try_as_row_major().expect("it is by rows").as_slice();
+            terms.iter_mut().zip(row).zip(&self.singles).for_each(|((term, a), b)| *term = a * b);
+            let [terms, products] = [ColRef::from_slice(&terms), products.col(k)];
+            let plain = (terms.transpose() * terms + products.transpose() * products).sqrt();
+            if (1e-140..1e140).contains(&plain) {
+                plain
+            } else {
+                terms.norm_l2().hypot(products.norm_l2())
+            }
+        };
+        (0..design.nrows()).map(norm).collect()
+    }
 }
 
 /// Lets serde carry a lift that several posteriors share.

@@ -4,11 +4,41 @@
 //! direction with a proper prior, `w` is standard Normal a priori and the data say that
 //! `signal = strength * w + noise`. Along a flat one, `w` is the noise itself.
 
+use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
 use super::student::{Intercept, MIN_GAIN, StudentIntercept};
 use super::{hypot, safe_norm};
 use crate::numeric::special::LOG_ROOT_TWO_PI;
+use crate::numeric::{Lanes, widest};
+
+/// From this many informed directions on, their terms are worth summing in vectors.
+const MANY: usize = 32;
+
+/// The sum of the logarithms of the signals' variances, and of the signals' squares over those.
+/// Its squares may overflow.
+#[pulp::with_simd(log_volume_and_conflict = widest())]
+#[inline(always)]
+fn log_volume_and_conflict_with<S: Simd>(
+    simd: S,
+    strength: &[f64],
+    signal: &[f64],
+    sigma: f64,
+) -> f64 {
+    let (vectors, mut sum) = (strength.len() / S::F64_LANES, Lanes::splat(simd, 0.0));
+    for index in 0..vectors {
+        let (strength, signal) =
+            (Lanes::load(simd, strength, index), Lanes::load(simd, signal, index));
+        let variance = strength * strength + sigma * sigma;
+        sum = sum + variance.ln() + signal * signal / variance;
+    }
+    let rest =
+        strength.iter().zip(signal).skip(vectors * S::F64_LANES).map(|(strength, signal)| {
+            let variance = strength * strength + sigma * sigma;
+            variance.ln() + signal * signal / variance
+        });
+    sum.sum() + rest.sum::<f64>()
+}
 
 /// The variables are the flat ones, then those that the data inform, then the rest.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -114,6 +144,15 @@ impl Spectrum {
 
     /// The log-likelihood of sigma, with the other parameters integrated out.
     pub fn log_marginal(&self, sigma: f64) -> f64 {
+        if self.student.is_none() && self.strength.len() >= MANY && (1e-100..1e100).contains(&sigma)
+        {
+            let terms = log_volume_and_conflict(&self.strength, &self.signal, sigma);
+            let constant = self.log_constant - (self.count - self.flat as f64) * LOG_ROOT_TWO_PI;
+            let misfit = terms + (self.residual_norm / sigma).powi(2);
+            if misfit.is_finite() {
+                return constant - self.residual_freedom() * sigma.ln() - 0.5 * misfit;
+            }
+        }
         self.log_normaliser(sigma)
             + match &self.student {
                 Some(student) => student.scales(&self.intercept(student, sigma), false).log_total(),

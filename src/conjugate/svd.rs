@@ -1,7 +1,7 @@
 //! Orthogonal transformations of a least-squares system whose rows and columns may differ in scale
 //! by any factor.
 
-use faer::{ColRef, Mat, Side};
+use faer::{ColRef, Mat, MatRef, Side};
 use pulp::Simd;
 
 use super::{largest, position_of_largest, safe_norm};
@@ -30,6 +30,46 @@ pub struct Decomposition {
     pub target: Vec<f64>,
     /// Its columns are orthonormal. Any beyond the values span the null space.
     pub right: Mat<f64>,
+}
+
+/// As [`System::decompose`], with no null space, for rows that may be very long. Each is a column of
+/// `transposed`, whose memory the singular vectors take over.
+pub fn decompose_thinly(
+    mut transposed: Mat<f64>,
+    target: Vec<f64>,
+    job: &Job,
+) -> Result<Decomposition> {
+    let (length, count) = transposed.shape();
+    let add = |sums: &mut _, piece| tall::add_cross_products(sums, transposed.get(piece, ..));
+    let products = tall::sum_pieces(count, length, job, add)?;
+    if (1e-200..1e200).contains(&products.norm_max()) && products.is_all_finite() {
+        let eigen =
+            job.abandonable(8 * count.pow(3), move || products.self_adjoint_eigen(Side::Lower))?;
+        let eigen = eigen.map_err(|_| Error::NotFinite)?;
+        let (squares, left) = (eigen.S().column_vector(), eigen.U());
+        let rotated = |left: MatRef<'_, f64>| {
+            (left.transpose() * ColRef::from_slice(&target)).iter().copied().collect()
+        };
+        if squares[count - 1] <= SQUARED_CONDITION * squares[0] {
+            let values: Vec<f64> = squares.iter().map(|square| square.sqrt()).collect();
+            let over_values = Mat::from_fn(count, count, |i, k| left[(i, k)] / values[k]);
+            tall::multiply_in_place(transposed.as_mut(), over_values.as_ref(), job)?;
+            return Ok(Decomposition { values, target: rotated(left), right: transposed });
+        }
+        if squares[count - 1] <= ORDINARY_CONDITION.powi(2) * squares[0] {
+            let svd = job.abandonable(8 * length * count * count, move || transposed.thin_svd())?;
+            let svd = svd.map_err(|_| Error::NotFinite)?;
+            let values = svd.S().column_vector().iter().copied().collect();
+            return Ok(Decomposition {
+                values,
+                target: rotated(svd.V()),
+                right: svd.U().to_owned(),
+            });
+        }
+    }
+    let rows = (0..count).map(|k| transposed.col_as_slice(k).to_vec()).collect();
+    drop(transposed);
+    System { rows, target, columns: length }.decompose_by_jacobi(false, job)
 }
 
 impl System {
@@ -73,47 +113,6 @@ impl System {
             }
         }
         self.decompose_by_jacobi(true, job)
-    }
-
-    /// The same for the columns from `first` on, which may be very many, with no null space.
-    pub fn decompose_thinly(mut self, first: usize, job: &Job) -> Result<Decomposition> {
-        let (count, length) = (self.rows.len(), self.columns - first);
-        let unit =
-            largest(self.rows.iter().map(|row| ColRef::from_slice(&row[first..]).norm_max()));
-        if unit > f64::MIN_POSITIVE {
-            let (mut transposed, inverse) = (Mat::zeros(length, count), unit.recip());
-            for (k, row) in self.rows.iter().enumerate() {
-                let column = transposed.col_as_slice_mut(k).iter_mut();
-                column.zip(&row[first..]).for_each(|(own, value)| *own = value * inverse);
-            }
-            let add =
-                |sums: &mut _, piece| tall::add_cross_products(sums, transposed.get(piece, ..));
-            let products = tall::sum_pieces(count, length, job, add)?;
-            let eigen = job
-                .abandonable(8 * count.pow(3), move || products.self_adjoint_eigen(Side::Lower))?;
-            let eigen = eigen.map_err(|_| Error::NotFinite)?;
-            let (squares, left) = (eigen.S().column_vector(), eigen.U());
-            let target = ColRef::from_slice(&self.target);
-            if squares[count - 1] <= SQUARED_CONDITION * squares[0] {
-                let over_values =
-                    Mat::from_fn(count, count, |i, k| left[(i, k)] / squares[k].sqrt());
-                let mut right = Mat::zeros(length, count);
-                tall::multiply(right.as_mut(), transposed.as_ref(), over_values.as_ref(), job)?;
-                let values = squares.iter().map(|square| square.sqrt() * unit).collect();
-                let target = (left.transpose() * target).iter().copied().collect();
-                return Ok(Decomposition { values, target, right });
-            }
-            if squares[count - 1] <= ORDINARY_CONDITION.powi(2) * squares[0] {
-                let svd =
-                    job.abandonable(8 * length * count * count, move || transposed.thin_svd())?;
-                let svd = svd.map_err(|_| Error::NotFinite)?;
-                let values = svd.S().column_vector().iter().map(|value| value * unit).collect();
-                let target = (svd.V().transpose() * target).iter().copied().collect();
-                return Ok(Decomposition { values, target, right: svd.U().to_owned() });
-            }
-        }
-        self.rows.iter_mut().for_each(|row| drop(row.drain(..first)));
-        Self { columns: length, ..self }.decompose_by_jacobi(false, job)
     }
 
     /// One-sided Jacobi rotations, after a QR factorisation with complete pivoting, keep every

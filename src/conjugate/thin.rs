@@ -8,11 +8,10 @@ use super::diagonal::{Diagonal, ParameterPrior};
 use super::lift::Lift;
 use super::spectrum::Spectrum;
 use super::student::StudentIntercept;
-use super::svd::{Decomposition, System};
+use super::svd::{Decomposition, System, decompose_thinly};
 use crate::error::{Refusal, Result};
-use crate::numeric::dot;
 use crate::runtime::Job;
-use crate::statistics::Statistics;
+use crate::statistics::{Statistics, tall};
 
 impl Diagonal {
     /// As [`Self::independent`], from statistics that hold a root. It describes the reduced model
@@ -36,23 +35,29 @@ impl Diagonal {
             locs[0] = statistics.mean[width].hi;
         }
 
-        let (mut system, residual_norm) =
-            equations(statistics, intercept, &origin, &flat, &locs, &scales, job)?;
-        let count = flat.len();
-        if system.rows.len() < count {
-            return Err(Refusal::PosteriorOverflow.into());
+        let (mut rows, mut target, residual_norm) =
+            equations(statistics, intercept, &origin, &locs, job)?;
+        let (count, informed) =
+            (flat.len(), target.len().checked_sub(flat.len()).ok_or(Refusal::PosteriorOverflow)?);
+        if flat.iter().any(|&j| j > 0) {
+            isolate(&mut rows, &mut target, &flat, job)?;
         }
-        for column in 0..count {
-            system.eliminate(column, column, job)?;
+        let triangle = Mat::from_fn(count, count, |i, k| {
+            if i > k { 0.0 } else { rows[(flat[k], informed + count - 1 - i)] }
+        });
+        for k in 0..rows.ncols() {
+            rows.col_as_slice_mut(k)
+                .iter_mut()
+                .zip(&scales)
+                .for_each(|(value, scale)| *value *= scale);
         }
-        let top = Mat::from_fn(count, system.columns, |i, j| system.rows[i][j]);
-        let (triangle, others) = top.split_at_col(count);
-        let proper = System {
-            rows: system.rows.drain(count..).collect(),
-            target: system.target.split_off(count),
-            columns: system.columns,
-        };
-        let Decomposition { values, target, right } = proper.decompose_thinly(count, job)?;
+        if !rows.is_all_finite() {
+            return Err(Refusal::PriorOverflow.into());
+        }
+        let others = rows.get(.., informed..).reverse_cols().transpose().to_owned();
+        let fitted: Vec<f64> = target.drain(informed..).rev().collect();
+        rows.truncate(1 + width, informed);
+        let Decomposition { values, target, right } = decompose_thinly(rows, target, job)?;
 
         // The intercept and the flat coefficients must depend on nothing outside the span.
         let own = is_proper(0).then(|| Col::from_fn(1 + width, |j| f64::from(j == 0)));
@@ -67,8 +72,8 @@ impl Diagonal {
         let (spanned, first) = (vectors.ncols(), usize::from(is_proper(0)));
         let (size, shared) = (count + spanned + 1, first + count);
         let mut of_flat = Mat::identity(count, size + 1);
-        of_flat.get_mut(.., count..size - 1).copy_from(-(others * &vectors));
-        of_flat.col_mut(size).copy_from(ColRef::from_slice(&system.target));
+        of_flat.get_mut(.., count..size - 1).copy_from(-(&others * &vectors));
+        of_flat.col_mut(size).copy_from(ColRef::from_slice(&fitted));
         triangle.solve_upper_triangular_in_place(&mut of_flat);
         let (mut base, mut basis) = (vec![0.0; first + size], Mat::zeros(first + size, size));
         basis.get_mut(first..shared, ..).copy_from(of_flat.get(.., ..size));
@@ -103,63 +108,71 @@ impl Diagonal {
             flat: flat.iter().filter_map(|j| j.checked_sub(1)).collect(),
             locs: locs.split_off(1),
             scales: scales.split_off(1),
-            vectors: vectors.get(1.., ..).to_owned(),
+            vectors,
         };
         let origin = vec![0.0; base.len() - usize::from(intercept)];
         Ok(Self { spectrum, base, basis, origin, lift: Some(Arc::new(lift)) })
     }
 }
 
-/// For the `flat` parameters, and then for all of them over their `scales` about their `locs`.
-/// The norm of what no column fits comes with them.
+/// A column for each equation in the parameters less their `locs`, of which the mean's is the last.
+/// Their targets come with them, and the norm of what no column fits.
 fn equations(
     statistics: &Statistics,
     intercept: bool,
     origin: &[f64],
-    flat: &[usize],
     locs: &[f64],
-    scales: &[f64],
     job: &Job,
-) -> Result<(System, f64)> {
+) -> Result<(Mat<f64>, Vec<f64>, f64)> {
     let (root, width) = (statistics.rotated(intercept, job)?, statistics.predictors());
-    let mut system =
-        System { rows: Vec::new(), target: Vec::new(), columns: flat.len() + 1 + width };
-    let is_centred = locs[1..].iter().all(|&loc| loc == 0.0);
-    let mut add = |row: &[f64], response: f64| {
-        let fitted = if is_centred { row[0] * locs[0] } else { dot(row, locs) };
-        system.target.push(response - fitted);
-        let scaled = row.iter().zip(scales).map(|(value, scale)| value * scale);
-        system.rows.push(flat.iter().map(|&j| row[j]).chain(scaled).collect());
-    };
-    let mut row = vec![statistics.totals.weight.hi.sqrt(); 1 + width];
-    if intercept {
-        for (j, value) in row[1..].iter_mut().enumerate() {
-            *value *= (statistics.mean[j] - origin[j].into()).hi;
-        }
-        add(&row, row[0] * statistics.mean[width].hi);
-    }
-    row[0] = 0.0;
+    let count = root.rank() + usize::from(intercept);
+    // There is room for a further vector, which a proper intercept takes.
+    let (mut rows, mut target) = (Mat::with_capacity(1 + width, count + 1), Vec::new());
+    rows.resize_with(1 + width, count, |_, _| 0.0);
     let units: Vec<f64> = statistics.scale.iter().map(|scale| scale.recip()).collect();
     for k in 0..root.rank() {
         job.check()?;
-        let values = root.row(k);
-        row[1..]
-            .iter_mut()
-            .zip(values)
-            .zip(&units)
-            .for_each(|((own, value), unit)| *own = value * unit);
-        add(&row, values[width] * units[width]);
+        let each = rows.col_as_slice_mut(k)[1..].iter_mut().zip(root.row(k)).zip(&units);
+        each.for_each(|((own, value), unit)| *own = value * unit);
+        target.push(root.row(k)[width] * units[width]);
     }
-    if !system.rows.iter().all(|row| ColRef::from_slice(row).is_all_finite()) {
-        return Err(Refusal::PriorOverflow.into());
+    if intercept {
+        let (weight, row) = (statistics.totals.weight.hi.sqrt(), rows.col_as_slice_mut(count - 1));
+        let gaps = statistics.mean.iter().zip(origin).map(|(&mean, &at)| (mean - at.into()).hi);
+        row.iter_mut()
+            .zip(std::iter::once(1.0).chain(gaps))
+            .for_each(|(own, gap)| *own = weight * gap);
+        target.push(weight * statistics.mean[width].hi);
     }
-    Ok((system, root.residual_norm() * units[width]))
+    let fitted = rows.transpose() * ColRef::from_slice(locs);
+    target.iter_mut().zip(fitted.iter()).for_each(|(target, fitted)| *target -= fitted);
+    Ok((rows, target, root.residual_norm() * units[width]))
+}
+
+/// Rotates the equations until only the last few have the `flat` parameters. The last has them all,
+/// and each one before it has one fewer.
+fn isolate(rows: &mut Mat<f64>, target: &mut Vec<f64>, flat: &[usize], job: &Job) -> Result<()> {
+    let count = target.len();
+    let with_identity = |i: usize| {
+        flat.iter().map(|&j| rows[(j, i)]).chain((0..count).map(|k| f64::from(k == i))).collect()
+    };
+    let mut system = System {
+        rows: (0..count).rev().map(with_identity).collect(),
+        target: target.drain(..).rev().collect(),
+        columns: flat.len() + count,
+    };
+    (0..flat.len()).try_for_each(|column| system.eliminate(column, column, job))?;
+    let rotation = Mat::from_fn(count, count, |k, i| system.rows[count - 1 - i][flat.len() + k]);
+    target.extend(system.target.iter().rev());
+    tall::multiply_in_place(rows.as_mut(), rotation.as_ref(), job)
 }
 
 /// Orthonormal columns that also span `vector`.
 fn extended(mut span: Mat<f64>, mut vector: Col<f64>) -> Mat<f64> {
-    // What is left may be mostly rounding, and is then taken out again.
-    for _ in 0..5 {
+    // What is left may be mostly rounding, and is then taken out again. Its smallest entries can
+    // matter most, as they are those of the widest priors, so two rounds must leave it nearly whole.
+    let mut whole = 0;
+    for _ in 0..6 {
         let norm = vector.norm_l2();
         if norm < f64::MIN_POSITIVE {
             break;
@@ -167,7 +180,8 @@ fn extended(mut span: Mat<f64>, mut vector: Col<f64>) -> Mat<f64> {
         vector /= norm;
         vector -= &span * (span.transpose() * &vector);
         let left = vector.norm_l2();
-        if left > 0.5 {
+        whole += usize::from(left > 0.5);
+        if whole == 2 {
             span.push_col((vector / left).as_ref());
             break;
         }

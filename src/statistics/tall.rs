@@ -17,21 +17,35 @@ const PIECE: usize = 256;
 const MAX_PARTS: usize = 8;
 const PARTS_VALUES: usize = 1 << 22;
 
+fn pieces(mut tall: MatMut<'_, f64>) -> Vec<MatMut<'_, f64>> {
+    let mut pieces = Vec::new();
+    for rows in blocks_of(0..tall.nrows(), PIECE) {
+        let (piece, rest) = tall.split_at_row_mut(rows.len());
+        pieces.push(piece);
+        tall = rest;
+    }
+    pieces
+}
+
 /// Writes `tall * other`.
 pub fn multiply(
-    mut output: MatMut<'_, f64>,
+    output: MatMut<'_, f64>,
     tall: MatRef<'_, f64>,
     other: MatRef<'_, f64>,
     job: &Job,
 ) -> Result<()> {
-    let mut pieces = Vec::new();
-    for rows in blocks_of(0..tall.nrows(), PIECE) {
-        let (piece, rest) = output.split_at_row_mut(rows.len());
-        pieces.push((piece, tall.get(rows, ..)));
-        output = rest;
-    }
-    job.each(&mut pieces, |_, (output, rows)| {
-        matmul(output.as_mut(), Accum::Replace, *rows, other, 1.0, Par::Seq);
+    job.each(&mut pieces(output), |k, output| {
+        let rows = tall.subrows(k * PIECE, output.nrows());
+        matmul(output.as_mut(), Accum::Replace, rows, other, 1.0, Par::Seq);
+        Ok(())
+    })
+}
+
+/// Replaces `tall` by its product with a `square` matrix.
+pub fn multiply_in_place(tall: MatMut<'_, f64>, square: MatRef<'_, f64>, job: &Job) -> Result<()> {
+    job.each(&mut pieces(tall), |_, piece| {
+        let before = piece.to_owned();
+        matmul(piece.as_mut(), Accum::Replace, &before, square, 1.0, Par::Seq);
         Ok(())
     })
 }
