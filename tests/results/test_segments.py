@@ -176,6 +176,8 @@ def test_regular_segments_are_answered_together(verb, formula, options, calls):
         (cr.fit, "scale(y) ~ x", {}),
         (cr.fit, "y ~ poly(x, 2) + bs(z, df=4)", {}),
         (cr.fit, "y ~ x", {"basis": cr.Spline(3)}),
+        (cr.fit, "y ~ x + z", {"absorb": "firm"}),
+        (cr.fit, "count ~ x", {"absorb": ["flag", "kind"], "family": "poisson", "cluster": "firm"}),
         (cr.fit, "y ~ x", {"loss": "huber"}),
         (cr.fit, "y ~ x", {"loss": "absolute"}),
         (cr.fit, "y ~ x + z", {"prior": "evidence"}),
@@ -363,6 +365,19 @@ def test_a_list_gives_tuples_in_the_order_of_their_types():
     assert list(cr.fit("y ~ x", data, by=["kind"])) == [("c",), ("a",), ("b",)]
     mixed = cr.fit("y ~ x", data, by=[data.kind, "parameter", data.g.to_numpy()])
     assert list(mixed) == list(results)
+    assert cr.fit("y ~ x", data, by=data[by]).table() == results.table()
+
+
+def test_absorbed_factors_come_in_any_form():
+    data = sample([100] * 3)[["g", "x", "kind", "flag", "y"]]
+    expected = cr.fit("y ~ .", data, absorb=["kind", "flag"], by="g")
+    assert expected["s001"].names == ("x",)
+    for absorb in data[["kind", "flag"]], [data.kind.to_numpy(), data.flag.tolist()]:
+        found = cr.fit(data.x.to_numpy(), data.y, absorb=absorb, by=data.g)
+        np.testing.assert_array_equal(found.table()["stderr"], expected.table()["stderr"])
+        predictions = found.predict(data.x.to_numpy(), by=data.g, absorb=absorb)
+        np.testing.assert_array_equal(predictions, expected.predict(data))
+    assert np.isnan(expected.predict(data[:2].assign(kind=["a", "new"]))).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + kind + C(f)", "y ~ center(x) + kind + C(f)"])

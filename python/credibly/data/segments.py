@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.data.arguments import Draft, read_draft
+from credibly.data.factors import listed_factors
 from credibly.data.rows import DROP_ADVICE
 from credibly.data.schema import Schema
 from credibly.data.statistics import SufficientStatistics
@@ -44,8 +45,8 @@ class Split:
     keys: list[Any]
     names: tuple[str, ...]
     """What a table calls the parts of a key."""
-    by: Any
-    """The column or columns that hold the labels, or None if some came as arrays."""
+    by: list[str] | None
+    """The columns that hold the labels, or None if some came as arrays."""
     has_tuples: bool
 
     def of(self, segments: Indices) -> tuple[dict[str, Any], Indices]:
@@ -64,20 +65,19 @@ def split(x: Any, y: Any, by: Any, side: dict[str, Any], basis: Any, missing: st
         raise InputError("by needs the rows, so it cannot go with SufficientStatistics.")
     refuse_dask(x, y, by, *side.values())
     frame = as_frame(y if isinstance(x, str) else x, "data" if isinstance(x, str) else "X")
-    length = length_of(frame or x)
-    several, absorbed = factors(by, frame, length), factors(side.get("absorb"), frame, length)
-    named = [*(several or [by]), *(absorbed or [side.get("absorb")])]
-    named = [one for one in named if isinstance(one, str)]
+    columns = listed_factors(by, frame)
+    has_tuples = len(columns) != 1 or (isinstance(by, list | tuple) and columns[0] is not by)
+    side, absorbed = with_factors(side, frame)
+    named = [one for one in columns if isinstance(one, str)]
     # These are no predictors, and the schema need not know them.
-    draft = read_draft(x, y, side | {f"by {name}": name for name in named}, basis)
+    draft = read_draft(x, y, side | {f"by {name}": name for name in named + absorbed}, basis)
     own = tuple(item for item in draft.schema.side_columns if item[0] in side)
     draft = replace(draft, schema=replace(draft.schema, side_columns=own))
-    arguments = {"X": draft} | side | ({"absorb": Several(absorbed)} if absorbed else {})
-    codes, keys, ranks, names = read_keys(several or [by], bool(several), frame, arguments)
+    arguments = {"X": draft} | side
+    codes, keys, ranks, names = read_keys(columns, has_tuples, frame, arguments)
     if isinstance(draft.x, Frame):
-        for name in *named, *dict(own).values():
+        for name in *absorbed, *dict(own).values():
             draft.x.key(name)
-        absorbed = [one for one in absorbed or [side.get("absorb")] if isinstance(one, str)]
         draft.x = narrowed(draft.x, columns_read(draft.schema) + absorbed)
     if choice("missing", missing, ("raise", "drop")) == "raise" and codes.min(initial=0) < 0:
         raise InputError(f"Missing label in by, row {codes.argmin()}. Fill it in{DROP_ADVICE}.")
@@ -86,12 +86,21 @@ def split(x: Any, y: Any, by: Any, side: dict[str, Any], basis: Any, missing: st
         raise InputError("There are no rows to fit that have a label in by.")
     if (np.diff(ranks) < 0).any():
         keys = [keys[code] for code in np.argsort(ranks).tolist()]
-    columns = by if all(isinstance(one, str) for one in several or [by]) else None
-    return Split(taken(arguments, order), bounds, keys, names, columns, bool(several))
+    by = named if len(named) == len(columns) else None
+    return Split(taken(arguments, order), bounds, keys, names, by, has_tuples)
 
 
 class Several(list[Any]):
     """The columns, or their names, of an argument that may hold more than one."""
+
+
+def with_factors(side: dict[str, Any], frame: Frame | None) -> tuple[dict[str, Any], list[str]]:
+    """With any `absorb` in a form that can be cut, and the columns that it names."""
+    if (absorb := side.get("absorb")) is None:
+        return side, []
+    factors = listed_factors(absorb, frame)
+    absorb = as_frame(absorb, "absorb") or Several(factors)
+    return side | {"absorb": absorb}, [one for one in factors if isinstance(one, str)]
 
 
 def refuse_dask(*values: Any) -> None:
@@ -101,26 +110,19 @@ def refuse_dask(*values: Any) -> None:
         )
 
 
-def factors(value: Any, frame: Frame | None, length: int) -> list[Any] | None:
-    """Its columns or their names, if it is a list of those and not of one label for each row."""
-    if not isinstance(value, list | tuple):
-        return None
-    if len(value) == length:
-        names = {one for one in value[:100] if isinstance(one, str)}
-        if frame is None or len(names & set(frame.names)) < length:
-            return None
-    return list(value) if all(hasattr(one, "__len__") for one in value) else None
-
-
 def read_keys(by: list[Any], as_tuples: bool, frame: Frame | None, beside: Any) -> Keys:
     """The labels must line up with the arguments `beside` them."""
+    if not by:
+        raise InputError("by lists no labels. For one model of all the rows, pass by=None.")
     if frame is None and (name := next((one for one in by if isinstance(one, str)), None)):
         raise InputError(f"by={name!r} names a column, but X has no named columns.")
     columns = [frame.column(one) if frame and isinstance(one, str) else one for one in by]
     tables = [read_groups(one, "by") for one in columns]
+    # A column of a frame comes as a dict of one item.
+    given = ([one] if isinstance(one, str) else one if isinstance(one, dict) else () for one in by)
     names = tuple(
-        one if isinstance(one, str) else (table.names or [f"segment{k or ''}"])[0]
-        for k, (one, table) in enumerate(zip(by, tables, strict=True))
+        next(iter(own or table.names or [f"segment{k or ''}"]))
+        for k, (own, table) in enumerate(zip(given, tables, strict=True))
     )
     check_aligned(dict(_tables(beside | {"by": Several(tables)})))
     codes, keys, ranks = ranked(tables[0])

@@ -14,17 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core, types
+from credibly.data.factors import listed_factors
 from credibly.data.new_rows import read_new_rows
 from credibly.data.segments import (
     Indices,
     columns_read,
-    factors,
-    length_of,
     narrowed,
     ranked,
     read_keys,
     refuse_dask,
     taken,
+    with_factors,
 )
 from credibly.errors import CrediblyError, InputError, UndefinedError, counted, listed, warn
 from credibly.model.prior import FrozenMapping
@@ -192,6 +192,7 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
         by: types.By | None = None,
         offset: types.Column | None = None,
         trials: types.Column | None = None,
+        absorb: types.By | None = None,
     ) -> Array:
         """The mean response for each row of `X`, by its own segment's model.
 
@@ -206,23 +207,30 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
             Each row's segment. It is needed if the labels first came as arrays.
         offset, trials : array or column name, optional
             As in `Fit.predict`.
+        absorb : array of labels or a list of them, optional
+            The levels of any absorbed factors that are not columns of `X`.
 
         Returns
         -------
         ndarray
         """
-        split, side = self._fitter.split, {"offset": offset, "trials": trials}
+        split, side = self._fitter.split, dict[str, Any](offset=offset, trials=trials)
         refuse_dask(X, by, offset, trials)
         if (by := split.by if by is None else by) is None:
             raise InputError("The labels came as an array, so new rows need theirs. Pass by=.")
         frame = as_frame(X, self._first.model.schema.label)
         rows: Any = frame or X
-        columns = factors(by, frame, length_of(rows)) or [by]
+        columns = listed_factors(by, frame)
+        absorbed = list(getattr(self._first, "absorbed", ()))
+        if absorb is not None:
+            if not absorbed:
+                raise InputError("absorb= is for fits that absorbed factors.")
+            side, absorbed = with_factors(side | {"absorb": absorb}, frame)
         if len(columns) != len(split.names):
             raise InputError(f"by needs {counted(len(split.names), 'column')}, as it first had.")
         codes, keys, _, _ = read_keys(columns, split.has_tuples, frame, {"X": rows} | side)
         if frame:
-            named = [one for one in side.values() if isinstance(one, str)]
+            named = [one for one in (offset, trials, *absorbed) if isinstance(one, str)]
             rows = narrowed(frame, columns_read(self._first.model.schema) + named)
         found = np.array([self._position(key) for key in keys], dtype=np.intp)
         # Each batch predicts its rows at once, and any other segment its own.
@@ -313,9 +321,9 @@ def _with_known_levels(model: Any, arguments: dict[str, Any], rows: Indices) -> 
         raise type(error)(text) from None
 
 
-def _predicted(model: Any, X: Any, places: Indices, offset: Any, trials: Any) -> Any:
+def _predicted(model: Any, X: Any, places: Indices, offset: Any, trials: Any, **more: Any) -> Any:
     if not isinstance(model, Batch):
-        return model.predict(X, offset=offset, trials=trials)
+        return model.predict(X, offset=offset, trials=trials, **more)
     shared = model.first.model
     side = {} if trials is None else shared.family.support.trial_argument(trials)
     rows = read_new_rows(shared.schema, X, offset=offset, **side)
