@@ -363,6 +363,19 @@ def test_every_way_to_give_the_factors():
         fit.predict(X, absorb=table.firm)
 
 
+def test_new_rows_may_hold_their_labels_in_another_type():
+    table = panel()
+    fit = cr.fit("y ~ x + z", table, absorb=["region", "year"])
+    for kind in int, float, str, "category":
+        assert_allclose(fit.predict(table.astype({"year": kind})), fit.fitted)
+    assert_allclose(fit.predict(table.iloc[5]), fit.fitted[5:6])
+    with pytest.raises(cr.InputError, match="'2009', a level that the model has not seen"):
+        fit.predict(table.assign(year=table.year + 1))
+    padded = cr.fit("y ~ x", table.assign(year="0" + table.year.astype(str)), absorb="year")
+    with pytest.raises(cr.InputError, match="has not seen"):
+        padded.predict(table)
+
+
 def test_missing_labels():
     table = panel()
     table.loc[[3, 8], "firm"], table.loc[9, "x"] = None, np.nan

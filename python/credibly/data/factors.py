@@ -1,6 +1,7 @@
 """Factors whose levels are absorbed: their labels as codes, for training rows and for new ones."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,14 @@ import numpy as np
 from credibly import _core
 from credibly.data.rows import Rows
 from credibly.errors import InputError
+from credibly.execution import reading
+from credibly.numeric import Array
+from credibly.tables.arrays import EXACT_INTEGERS
 from credibly.tables.designs import Codes
 from credibly.tables.faults import first_true
 from credibly.tables.groups import read_groups
 from credibly.tables.kinds import unseen
+from credibly.tables.series import chunks_in_place
 from credibly.tables.table import Frame, Table, as_frame, check_aligned
 from credibly.tables.text import label_text
 
@@ -91,6 +96,25 @@ def known_levels(table: Table, positions: dict[str, int], name: str) -> Codes:
             raise InputError(f"{place} is missing. Fill it in, or leave the row out.")
         raise unseen(texts[codes[row]], list(positions), place)
     return recoded
+
+
+def whole_numbers(levels: Sequence[str]) -> Array | None:
+    """The levels, if they are increasing integers that float64 holds."""
+    with suppress(ValueError, OverflowError):
+        numbers = np.array(levels, dtype=np.int64)
+        is_plain = tuple(map(str, numbers.tolist())) == levels and np.all(np.diff(numbers) > 0)
+        if is_plain and np.abs(values := numbers.astype(np.float64)).max() < EXACT_INTEGERS:
+            return values
+    return None
+
+
+def numbered_levels(column: Any, numbers: Array | None) -> Codes | None:
+    """The positions of a column of those numbers, found with no text. None for any other."""
+    chunks = None if numbers is None else chunks_in_place(column)
+    if numbers is None or chunks is None or len(chunks) > 1 or chunks[0].dtype.kind != "i":
+        return None
+    codes = _core.level_positions(numbers, chunks[0], reading())
+    return codes if codes.min(initial=0) >= 0 else None
 
 
 def _texts(labels: Sequence[Any]) -> list[str]:

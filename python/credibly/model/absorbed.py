@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
+from credibly.data.factors import whole_numbers
 from credibly.errors import InputError, SeparationError, UndefinedError, counted, listed
 from credibly.execution import Execution
 from credibly.io.records import record
@@ -46,6 +47,11 @@ class AbsorbedFactor:
     def positions(self) -> dict[str, int]:
         """Where each level is among `levels`."""
         return {level: position for position, level in enumerate(self.levels)}
+
+    @cached_property
+    def numbers(self) -> Array | None:
+        """The levels, if they are increasing integers."""
+        return whole_numbers(self.levels)
 
     def __repr__(self) -> str:
         return f"<Absorbed factor {self.name!r} of {counted(len(self.levels), 'level')}>"

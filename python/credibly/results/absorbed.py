@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.data.factors import known_levels, listed_factors, read_factors
+from credibly.data.arguments import _is_row
+from credibly.data.factors import known_levels, listed_factors, numbered_levels, read_factors
 from credibly.data.new_rows import read_new_rows
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import Distribution
 from credibly.errors import InputError, UndefinedError
+from credibly.execution import ReadingWith
 from credibly.io.records import record
 from credibly.model.absorbed import AbsorbedFactor, Absorption, answered, for_core, need_inverse
 from credibly.model.design import Coordinates
@@ -101,24 +103,30 @@ class AbsorbedFit(Fit):
         changes: Any = {"_absorption": replace(self._absorption, codes=(), set_aside=None)}
         return replace(super().without_rows(), **changes)
 
+    def _codes(self, X: Any, rows: NewRows, absorb: Any) -> list[Any]:
+        """Each new row's level of each factor."""
+        known = self._absorption.factors
+        names = tuple(one.name for one in known)
+        frame = as_frame(X.to_frame().T if _is_row(X, names) else X, self._schema.label)
+        if absorb is None:
+            if frame is None or not set(names) <= set(frame.names):
+                raise InputError(
+                    f"New rows need their levels of {list(names)!r:.200}. Give those as columns, "
+                    "or pass absorb= in that order."
+                )
+            codes = [numbered_levels(frame.column(one.name), one.numbers) for one in known]
+            if all(one is not None for one in codes):
+                return codes
+        factors = listed_factors(names if absorb is None else absorb, frame)
+        if len(tables := read_factors(factors, frame, rows.x)) != len(known):
+            raise InputError(f"absorb must have labels for each of {list(names)!r:.200}.")
+        ordered = map(tables.__getitem__, names) if set(names) == set(tables) else tables.values()
+        return list(map(known_levels, ordered, (one.positions for one in known), names))
+
     def _with_levels(self, X: Any, rows: NewRows, absorb: Any) -> tuple[Array, list[Codes]]:
         """Each row's sum of effects, and its levels."""
-        frame, known = as_frame(X, self._schema.label), self._absorption.factors
-        names = [one.name for one in known]
-        if absorb is None and not set(names) <= set(() if frame is None else frame.names):
-            raise InputError(
-                f"New rows need their levels of {names!r:.200}. Give those as columns, or pass "
-                "absorb= in that order."
-            )
-        tables = read_factors(
-            listed_factors(names if absorb is None else absorb, frame), frame, rows.x
-        )
-        if len(tables) != len(known):
-            raise InputError(f"absorb must have labels for each of {names!r:.200}.")
-        ordered = map(tables.__getitem__, names) if set(names) == set(tables) else tables.values()
-        codes = [
-            known_levels(t, one.positions, one.name) for t, one in zip(ordered, known, strict=True)
-        ]
+        with ReadingWith(self.model.execution):
+            codes = self._codes(X, rows, absorb)
         return self._absorption.fixed_effects(rows.x, codes, self.model.execution), codes
 
     def _linear(self, X: Any, absorb: Any, **side: Any) -> tuple[NewRows, Array]:
