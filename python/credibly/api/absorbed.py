@@ -67,7 +67,9 @@ def absorbed_fit(
 
     set_aside = found["singletons"] | found["separated"]
     if set_aside.any():
-        data = model.summarise(rows.leaving_out(set_aside))
+        # Booleans serve as weights, in an eighth of the memory.
+        weights = ~set_aside if rows.weights is None else np.where(set_aside, 0.0, rows.weights)
+        data = model.summarise(replace(rows, weights=weights))
     model, aliasing = replace(model, intercept=False, statistics=data.statistics), None
     if aliased:
         own = model.statistics
