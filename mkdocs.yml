@@ -31,6 +31,7 @@ nav:
       - families.md
       - absorb.md
       - segments.md
+      - wide.md
       - gradient-descent.md
       - posterior.md
       - sampling.md
