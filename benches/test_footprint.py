@@ -31,6 +31,28 @@ assert abs(result.coef[0] - 1) < 0.04 and np.isfinite(result.cov).all()
 print((kilobytes("VmHWM") - before) * 1024 / 1e6, X.nbytes / 1e6)
 """
 
+SPARSE = (
+    MEMORY[: MEMORY.index("verb, rows")]
+    + """
+from scipy import sparse
+
+form, rows, rng = sys.argv[1], 4 * 10**6, np.random.default_rng(0)
+codes, x = rng.integers(0, 600, rows), rng.normal(size=rows)
+y = x + codes % 3 + rng.normal(size=rows)
+X, size = {"y": y, "x": x, "g": codes}, 4 * rows
+if form != "codes":
+    levels = sparse.csr_array((np.ones(rows), codes, np.arange(rows + 1)))
+    X = sparse.hstack([sparse.csr_array(x[:, None]), levels[:, 1:]], form)
+    size = (X.data.nbytes + X.indices.nbytes + X.indptr.nbytes) / 10
+cr.fit("y ~ x + C(g)", {"y": y[:9], "x": x[:9], "g": codes[:9] % 2})
+Path("/proc/self/clear_refs").write_text("5")
+before = kilobytes("VmRSS")
+fit = cr.fit("y ~ x + C(g)", X) if form == "codes" else cr.fit(X, y)
+assert abs(fit.coef[0] - 1) < 0.01
+print((kilobytes("VmHWM") - before) * 1024 / 1e6, size / 1e6)
+"""
+)
+
 IMPORT = """
 import time, numpy
 start = time.perf_counter()
@@ -105,3 +127,17 @@ def test_import_time(benchmark, limit):
     bare, used = zip(*benchmark.pedantic(lambda: [measure(IMPORT) for _ in range(11)]), strict=True)
     limit("Import, after NumPy", statistics.median(bare), 50, "ms")
     limit("Import and a first small fit, after NumPy", statistics.median(used), None, "ms")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
+@pytest.mark.parametrize("form", ["codes", "csr", "csc"])
+def test_memory_of_many_levels(limit, form):
+    """A factor may take an integer a row, and a sparse matrix a tenth of its size."""
+    added, allowed = measure(SPARSE, form)
+    matrices = 8 * 8 * 600**2 / 1e6
+    limit(
+        f"Memory added by fit, 4e6 rows of 600 levels as {form}",
+        added,
+        allowed + 30 + matrices,
+        "MB",
+    )
