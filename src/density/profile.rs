@@ -152,7 +152,7 @@ fn add_knots(
         for (&(line, at), point) in part.iter().zip(points.chunks_mut(centre.len()).skip(1)) {
             profiles[line].direction.iter().for_each(|&(j, entry)| point[j] += at * entry);
         }
-        let found = density.at_each(&points, job)?;
+        let found = density.in_bulk(&points, job)?;
         for (&(line, at), value) in part.iter().zip(&found[1..]) {
             let knots = &mut profiles[line].knots;
             knots.insert(knots.partition_point(|knot| knot[0] < at), [at, value - found[0]]);

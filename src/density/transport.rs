@@ -173,10 +173,10 @@ mod tests {
     #[test]
     fn it_keeps_the_mass() {
         let inner = Product(2, SKEWED);
-        let axis = || (-700..700).map(|k| 0.02 * f64::from(k) + 0.005);
+        let axis = || (-200..200).map(|k| 0.07 * f64::from(k) + 0.005);
         let points: Vec<f64> = axis().flat_map(|a| axis().flat_map(move |b| [a, b])).collect();
         let logs = transport(&inner).at_each(&points, &Job::sequential()).unwrap();
-        let mass = 0.02 * 0.02 * 2.125 * logs.iter().map(|log| log.exp()).sum::<f64>();
+        let mass = 0.07 * 0.07 * 2.125 * logs.iter().map(|log| log.exp()).sum::<f64>();
         assert!((mass - 1.0).abs() < 1e-3, "{mass}");
     }
 

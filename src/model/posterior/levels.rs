@@ -14,6 +14,8 @@ use crate::runtime::Job;
 const TOLERANCE: f64 = 1e-6;
 /// How many ways of dividing one set are tried.
 const MAX_PARTITIONS: usize = 32;
+/// Indicators that all lie within one another could give a set for each pair.
+const MAX_SETS_FOR_EACH_COLUMN: usize = 4;
 
 /// A combination of the columns that is one on some rows and zero on the rest.
 struct Indicator {
@@ -72,6 +74,9 @@ pub fn baselines(
     let mut ones = columns.contains(&intercept).then(|| vec![(intercept, 1.0)]);
     for parent in order {
         job.check()?;
+        if parent + 1 < given && sets.len() > MAX_SETS_FOR_EACH_COLUMN * given {
+            continue;
+        }
         let parts: Vec<usize> =
             (0..sets.len()).filter(|&k| k != parent && sets[parent].holds(&sets[k])).collect();
         let mut is_tried: Vec<bool> = (0..sets.len()).map(|k| k >= given).collect();
