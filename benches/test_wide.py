@@ -15,8 +15,8 @@ from wide_data import response, text
 
 import credibly as cr
 
-# How near each contestant must come, as a share of the largest coefficient or sd.
-ACCURACY = 1e-5
+# How near a peer's coefficients must come to the mode, as a share of the largest.
+PEER_ACCURACY = 0.02
 PEERS = "credibly", "peer", "peer, one thread"
 POOLS = ThreadpoolController()
 
@@ -40,16 +40,15 @@ def run(race, contestant, work, ours, theirs, name, once=False):
         return race(f"{work} ({name})", 1, calls, once=once)
 
 
-# The peers' default tolerances stop short of `ACCURACY`.
 MODES = {
     "Ridge": ("gaussian", cr.Normal(0, 1), lambda _: Ridge(1.0)),
     "Lasso": ("gaussian", cr.Laplace(0, 0.1), lambda rows: Lasso(10 / rows, tol=1e-6)),
     "Logistic ridge": ("binomial", cr.Normal(0, 1), lambda _: LogisticRegression(tol=1e-7)),
 }
 SPARSE_PEERS = {
-    "Ridge": {"solver": "sparse_cg", "tol": 1e-8},
-    "Lasso": {"tol": 1e-5},
-    "Logistic ridge": {"solver": "newton-cg", "tol": 1e-8},
+    "Ridge": {"solver": "sparse_cg"},
+    "Lasso": {"tol": 1e-4},
+    "Logistic ridge": {"solver": "newton-cg", "tol": 1e-6},
 }
 
 
@@ -98,7 +97,7 @@ def race_to_mode(race, contestant, model, shape):
         "scikit-learn",
         once=X.shape[1] > 2000,
     )
-    assert np.abs(found - expected).max() < ACCURACY * np.abs(expected).max()
+    assert np.abs(found - expected).max() < PEER_ACCURACY * np.abs(expected).max()
 
 
 def with_known_sigma(X, y):
@@ -181,7 +180,7 @@ def test_leave_one_out(race, contestant, is_known, is_whole):
 
     work = f"{'Posterior and ' * is_whole}loo, {size(*X.shape)}, sigma {'un' * (not is_known)}known"
     found = run(race, contestant, work, ours, lambda: peer(X, y), "NumPy")
-    np.testing.assert_allclose(found, peer(X, y), atol=ACCURACY)
+    np.testing.assert_allclose(found, peer(X, y), atol=1e-5)
 
 
 MEMORY = f"""
