@@ -26,9 +26,11 @@ const ROUNDING_ALLOWANCE: f64 = 100.0;
 const FEW_ROWS: usize = 1000;
 /// The sweeps or products that one step may take by columns, if it could go by rows.
 const FIRST_BUDGET: usize = 300;
+/// The products that one step may take by rows, if those are too many for their matrix.
+const DUAL_BUDGET: usize = 2000;
 /// Those that a whole search may take: at least so many, and so many multiplications' worth.
 const MIN_BUDGET: usize = 5000;
-const BUDGET_WORK: usize = 1 << 37;
+const BUDGET_WORK: usize = 1 << 36;
 
 /// A model of one linear predictor and at most one auxiliary, under independent priors. The
 /// intercept's has no kink or bound, unless it is fixed.
@@ -60,6 +62,8 @@ pub fn minimise(problem: Problem<'_>, start: &[f64], tolerance: f64, job: &Job) 
     let is_smooth =
         limits[linear.coefficients()].iter().all(|one| one.is_smooth() || one.is_fixed());
     let by_rows = is_smooth && design.rows() <= FEW_ROWS.min(design.columns());
+    // Each product comes with work on several vectors.
+    let pass = rows.count() * (rows.x.cost() + 16) + 16 * parameters.len();
     let mut search = Search {
         problem,
         layout,
@@ -70,7 +74,8 @@ pub fn minimise(problem: Problem<'_>, start: &[f64], tolerance: f64, job: &Job) 
         here: Place { point: start.to_vec(), predictors, ..Place::default() },
         primal: Primal::default(),
         dual: by_rows.then(Dual::default),
-        budget: MIN_BUDGET.max(BUDGET_WORK / (rows.count() * rows.x.cost()).max(1)),
+        budget: MIN_BUDGET.max(BUDGET_WORK / pass),
+        has_left_rows: false,
         history: Vec::new(),
         distance: f64::INFINITY,
     };
@@ -116,6 +121,8 @@ pub(super) struct Search<'a> {
     primal: Primal,
     /// Once the steps go by rows.
     pub dual: Option<Dual>,
+    /// Whether that was tried, and proved slower.
+    has_left_rows: bool,
     /// The sweeps and products that are left.
     budget: usize,
     /// Each value that was lower than all before it.
@@ -226,11 +233,23 @@ impl Search<'_> {
             level,
         };
         let Proposal { point: proposed, mut moves, is_minimum } = match &mut self.dual {
-            Some(dual) => dual.minimise(model, accuracy, &mut self.budget, self.job)?,
+            Some(dual) => {
+                let allowed = self.budget.min(DUAL_BUDGET);
+                let mut budget = allowed;
+                let proposal = dual.minimise(model, accuracy, &mut budget, self.job)?;
+                self.budget -= allowed - budget;
+                if budget == 0 && self.budget > 0 {
+                    // Rows that depend on each other make this form the slower of the two.
+                    (self.dual, self.has_left_rows) = (None, true);
+                    return self.propose(accuracy);
+                }
+                proposal
+            }
             None => {
                 // By columns, the cost grows with the conditioning. Past some point, rows are cheaper.
                 let suits_rows = design.rows() <= MAX_ROWS
                     || (model.is_smooth() && design.rows() < design.columns());
+                let suits_rows = suits_rows && !self.has_left_rows;
                 let mut budget = match suits_rows {
                     true if model.is_smooth() && !design.is_sparse() => design.rows() / 50,
                     true if model.is_smooth() => FIRST_BUDGET,

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from realdata import frame
 from scipy import optimize, sparse, special, stats
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from wide_data import KINDS, response, table, text
 
@@ -151,6 +152,16 @@ def test_sparse_modes_meet_their_conditions(rows, columns, family):
     assert_allclose(fit.predict_linear(X[:9]), X[:9] @ fit.coef + fit.intercept, atol=1e-12)
     fit = cr.fit(X, y, family=family, prior=Prior(coef=Laplace(0, 0.4), **known))
     assert_lasso_mode(fit, X, y, 0.4)
+
+
+def test_skewed_counts_on_words_that_repeat():
+    """Curvatures span five orders of magnitude, and many titles are equal."""
+    movies = frame("ggplot2movies", "movies").sample(5000, random_state=0)
+    X = CountVectorizer(ngram_range=(1, 2)).fit_transform(movies["title"].astype(str))
+    y, start = movies["votes"].to_numpy(), time.process_time()
+    fit = cr.fit(X, y, family="poisson", prior=Prior(coef=Normal(0, 1)), threads=1)
+    assert time.process_time() - start < 20
+    assert_allclose(X.T @ (y - fit.fitted), fit.coef, atol=1e-3)
 
 
 def test_a_weak_prior_on_sparse_columns_still_sets_what_the_rows_leave_free():

@@ -26,15 +26,8 @@ MIN_WIDE = 32
 # Of a square root of that matrix: the values that are not worth saving, and the most there may be.
 SMALL_ROOT = 1 << 21
 MAX_ROOT = 1 << 28
-TOO_WIDE = (
-    f"This needs a matrix of columns by columns, and the limit is {_core.MAX_SIDE:,} columns. "
-    "Beyond that, fit() finds the mode under a proper prior on the coefficients, such as "
-    "prior=Prior(coef=Normal(0, 1)), from rows in memory. It does so for any family but "
-    "student_t, with the default solver, no penalty, at most 1,000 flat coefficients, and no "
-    "bound or Laplace prior on the intercept. A Gaussian posterior() under Normal priors takes "
-    f"any number of columns, in up to {_core.MAX_SIDE:,} rows and {MAX_ROOT:,} values. "
-    "If X is transposed, pass X.T."
-)
+COLUMN_LIMIT = f"the limit is {_core.MAX_SIDE:,} columns"
+PROPER_PRIOR = "a proper prior such as Prior(coef=Normal(0, 1))"
 LEARNT_PARTS = ("expansion", "kinds", "derived_response", "derived_offset")
 
 
@@ -243,14 +236,22 @@ def _form(rows: Rows, is_gaussian: bool, is_penalised: bool) -> Literal["whole",
 
 def _reserve_root(count: int, width: int) -> None:
     if count > _core.MAX_SIDE or count * width > MAX_ROOT:
-        raise too_wide(count, width)
+        raise InputError(
+            f"The model has {count:,} rows and {width:,} columns. For its cross-products "
+            f"{COLUMN_LIMIT}, or else {_core.MAX_SIDE:,} rows and {MAX_ROOT:,} values. "
+            f"fit() needs none under {PROPER_PRIOR}."
+        )
     # An exact posterior holds it several times over while it is solved.
     reserve(6 * count * width, "A model of {:,} rows and {:,} columns", count, width)
 
 
 def too_wide(count: int | None, width: int) -> InputError:
     rows = "" if count is None else f"{counted(count, 'row')} and "
-    return InputError(f"The model has {rows}{width:,} columns. {TOO_WIDE}")
+    return InputError(
+        f"The model has {rows}{width:,} columns, and for this work {COLUMN_LIMIT}. fit() takes "
+        f"more under {PROPER_PRIOR}, with rows in memory, the default solver and any family but "
+        'student_t. "Wide models" in the manual has the rest.'
+    )
 
 
 def _reserve_matrices(width: int, count: int | None = None) -> None:
@@ -273,7 +274,10 @@ def check_row_count(rows: int, parameters: int, dropped: int = 0) -> None:
     if rows == 0:
         raise InputError("There are no rows to fit, once those dropped or of weight zero are out.")
     if parameters > _core.MAX_SIDE + 1:
-        raise InputError(f"{parameters:,} parameters have flat priors. {TOO_WIDE}")
+        raise InputError(
+            f"The model has {parameters:,} parameters with flat priors, and {COLUMN_LIMIT}. "
+            f"Give the coefficients {PROPER_PRIOR}. If X is transposed, pass X.T."
+        )
     if rows < parameters:
         cause = f', after missing="drop" dropped {dropped:,}' if dropped else ""
         raise InputError(
