@@ -154,6 +154,21 @@ impl Estimate<'_> {
                 effects[level] -= miss;
             }
         }
+        // A level that is still unknown is left so only if all its rows follow any infinite levels.
+        let mut has_changed = true;
+        while std::mem::take(&mut has_changed) {
+            for row in (0..rows.count()).filter(|&row| state.roles[row] == Role::Separated) {
+                let sign = state.support().separation_sign(rows.y.get(row, 0), rows.trials_of(row));
+                let end = sign * f64::INFINITY;
+                if factors.levels_of(row).any(|level| linear.effects[level] == -end) {
+                    for level in factors.levels_of(row) {
+                        if linear.effects[level].is_nan() {
+                            (linear.effects[level], has_changed) = (end, true);
+                        }
+                    }
+                }
+            }
+        }
         relations.insert(0, linear);
         relations
     }

@@ -20,6 +20,7 @@ from credibly.sklearn import Classifier, Regressor
 
 ROWS, FORMULA = 3000, "g + x + h + year + h:x"
 FORMS = {"csr": sparse.csr_array, "csc": sparse.csc_matrix, "coo": sparse.coo_array}
+FORMS |= {"dok": sparse.dok_array, "bsr": sparse.bsr_array}
 
 
 @cache
@@ -212,6 +213,22 @@ def test_streams_of_codes_and_of_sparse_rows_give_the_same():
         assert_allclose(cr.fit(total).params, cr.fit(by_hand(frame), y).params, rtol=1e-9)
 
 
+def test_a_stream_adds_the_levels_that_come_late():
+    frame, formula = table().sort_values("g"), f"gaussian ~ {FORMULA} + g:x"
+    total = first = cr.SufficientStatistics.from_data(formula, frame[:100])
+    for start in range(100, ROWS, 100):
+        total += cr.SufficientStatistics.from_data(frame[start : start + 100], like=total)
+    fit, whole = cr.fit(total), cr.fit(formula, frame)
+    assert fit.names == whole.names
+    assert_allclose(fit.interval(), whole.interval(), rtol=1e-8)
+    # The same names, less one, stand for other contrasts beside another baseline.
+    others = cr.SufficientStatistics.from_data(formula, frame[frame["g"] != "g00"])
+    apart = [cr.SufficientStatistics.from_data(frame[k:][:50], like=first) for k in (200, 2900)]
+    for one, other in (total, others), apart:
+        with pytest.raises(cr.InputError, match="cannot merge"):
+            _ = one + other
+
+
 LABELS = {
     "objects": lambda g: pd.Series(g, dtype=object),
     "text in pandas": lambda g: pd.Series(g, dtype="string[pyarrow]"),
@@ -313,3 +330,17 @@ def test_estimators_keep_a_matrix_sparse(form, kind, family, monkeypatch):
     matrix, dense = FORMS[form](X), kind().fit(X, y)
     monkeypatch.setattr(type(matrix), "toarray", None)
     assert_allclose(kind().fit(matrix, y).predict(matrix), dense.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("index", [ROWS, 2 * 10**9, -1])
+def test_coordinates_outside_the_shape_are_refused(index):
+    X = sparse.coo_array(by_hand(table()))
+    X.row[3] = index
+    with pytest.raises(cr.InputError, match="malformed sparse matrix"):
+        cr.fit(X, table()["gaussian"])
+
+
+@pytest.mark.parametrize("kind", [sparse.csc_array, sparse.coo_array])
+def test_too_many_empty_rows_are_refused(kind):
+    with pytest.raises(cr.OutOfMemoryError, match="10,000,000,000,000 rows"):
+        cr.fit([1, 2, 3], [1, 3, 4]).predict(kind((10**13, 1)))

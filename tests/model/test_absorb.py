@@ -260,8 +260,7 @@ def test_levels_of_one_class_are_set_aside_in_turn():
     assert_array_equal(fit.predict_class(new[:2]), [0, 1])
     assert "2 levels with no finite effect" in fit.summary()
     assert "incidental" in fit.summary()
-    with pytest.raises(cr.UndefinedError, match="row 0"):
-        fit.predictive(new)
+    assert_array_equal(fit.predictive(new, noise=False).interval(), [[0, 1]] * 3)
     assert fit.plot.residuals().collections[0].get_offsets().shape == (fit.n_rows, 2)
 
 
@@ -494,3 +493,30 @@ def test_saving_and_pickling(model, tmp_path):
             assert_array_equal(copy.residuals, fit.residuals)
     with pytest.raises(cr.UndefinedError, match="training rows"):
         bare.fitted  # noqa: B018
+
+
+def test_rows_of_an_infinite_level_are_predicted_as_with_dummies():
+    """The level "w" occurs only within "p", whose counts are all zero."""
+    table = {
+        "y": [0, 0, 0, 1, 2, 3, 1, 4, 2, 5, 0, 0],
+        "x": [0.1, 0.5, 0.3, 0.2, 0.9, 0.4, 0.7, 0.6, 0.8, 0.15, 0.35, 0.45],
+        "a": list("pppqqqrrrqpp"),
+        "b": list("uvuuvuvuvvww"),
+    }
+    fit = cr.fit("y ~ x", table, family="poisson", absorb=["a", "b"])
+    with pytest.warns(cr.CrediblyWarning, match="Set aside"):
+        dummies = cr.fit("y ~ x + a + b", table, family="poisson")
+    assert_allclose(fit.predict(table), dummies.predict(table), rtol=1e-6)
+    assert np.isnan(fit.predict({"x": [0.5], "a": ["q"], "b": ["w"]})).all()
+    for noise in True, False:
+        ours, theirs = fit.predictive(table, noise), dummies.predictive(table, noise)
+        assert_allclose(ours.interval(), theirs.interval(), rtol=1e-4)
+        assert_allclose(ours.mean, theirs.mean, rtol=1e-4)
+
+
+def test_an_infinite_level_does_not_predict_a_row_that_goes_the_other_way():
+    table = {"y": [0, 0, 1, 1, 0, 1, 1, 0, 1, 0], "x": [1, 2, 3, 4, 1, 2, 3, 4, 5, 7]}
+    table |= {"a": list("ppppqqqqqq"), "b": list("uuwwuuuuuu")}
+    fit = cr.fit("y ~ x", table, family="binomial", absorb=["a", "b"])
+    assert list(fit.predict(table)[:2]) == [0, 0]
+    assert not np.any(fit.predict(table)[2:4] < 1)

@@ -25,6 +25,7 @@ from credibly.results.absorbed import AbsorbedLeastSquares, AbsorbedLikelihood
 from credibly.results.fit import Fit, Search
 from credibly.results.least_squares import LeastSquares
 from credibly.tables.faults import first_true
+from credibly.tables.kinds import MAX_LEVELS
 from credibly.tables.table import Table, as_frame, is_dask
 
 # Of levels by columns: the projections, and the sums of two parts of the rows.
@@ -126,8 +127,9 @@ def _refuse_options(
     for name, is_given in refused.items():
         if is_given:
             raise InputError(
-                f"absorb does not work with {name}. Give the model a column for each level "
-                'instead, as in "y ~ x + C(firm)".'
+                f"absorb does not work with {name}. Up to {MAX_LEVELS:,} levels can have a column "
+                'each instead, as in "y ~ x + C(firm)". For more, absorb them in a plain fit of '
+                'rows in memory. With cov="HC1", the Poisson family suits any count or amount.'
             )
 
 

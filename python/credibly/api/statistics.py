@@ -1,11 +1,12 @@
 """`SufficientStatistics`, as users make and save them."""
 
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from credibly.data import statistics
 from credibly.data.read import read_data, read_further
 from credibly.data.response import Support
+from credibly.data.updating import adds_levels_to
 from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.types import Column, Table
@@ -95,10 +96,18 @@ class SufficientStatistics(statistics.SufficientStatistics):
             x: Any = X
             if isinstance(X, str) and " ".join(X.strip().splitlines()) == schema.formula:
                 x, y = y, None
-            rows = read_further(schema, real, x, y, missing, side)
+            may_grow = isinstance(like, statistics.SufficientStatistics) or None
+            rows = read_further(schema, real, x, y, missing, side, may_grow)
             data = statistics.summarise(rows, True, execution)
         found = data.statistics
         return cls(found.sums, found.schema, found.n_dropped)
+
+    def __add__(self, other: Self) -> Self:
+        if isinstance(other, statistics.SufficientStatistics):
+            for earlier, later in (self, other), (other, self):
+                if adds_levels_to(later.schema, earlier.schema):
+                    return later + cast(Self, earlier.with_columns_of(later.schema))
+        return super().__add__(other)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write them to one file, atomically, for `credibly.load`.

@@ -12,6 +12,7 @@ from credibly.data.response import Support
 from credibly.data.rows import NewRows, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
+from credibly.numeric import reserve
 from credibly.tables.designs import Columns
 from credibly.tables.faults import check_counts, check_finite, first_true
 from credibly.tables.kinds import recode
@@ -68,6 +69,7 @@ def _offset_inputs(schema: Schema, frame: Any) -> dict[str, Table]:
 
 def _checked(schema: Schema, tables: dict[str, Table], linear: bool = False) -> NewRows:
     check_aligned(tables)
+    reserve(count := len(tables["X"].values), "Predicting {:,} rows", count)
     for label, table in tables.items():
         values, names = table.values, table.names or schema.given.columns
         if linear and label == "X":

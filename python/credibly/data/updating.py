@@ -105,6 +105,26 @@ def _grown_levels(
     return grown
 
 
+def adds_levels_to(later: Schema, earlier: Schema) -> bool:
+    """Whether the columns of `later` are those of `earlier`, and some for further levels."""
+
+    def without_levels(schema: Schema) -> Any:
+        assert schema.expansion is not None
+        codings = {
+            (value, _baseline(coding) if isinstance(coding, Dummies) else coding)
+            for value, coding in schema.expansion.factors
+        }
+        return schema.formula, schema.derived, [one.name for one in schema.input_kinds], codings
+
+    if later.expansion is None or earlier.expansion is None:
+        return False
+    return {*earlier.names} < {*later.names} and without_levels(later) == without_levels(earlier)
+
+
+def _baseline(coding: Dummies) -> str | None:
+    return None if coding.baseline is None else coding.levels[coding.baseline]
+
+
 def with_columns_of(rows: Rows, schema: Schema) -> Rows:
     """Earlier rows of a model that may since have gained levels."""
     if (rows.schema.names, rows.schema.kinds) == (schema.names, schema.kinds):

@@ -64,12 +64,14 @@ _TOKEN = (
 )
 _GROUP_EFFECTS = (
     "Group effects such as (1|group) are not supported. For a fixed effect of each group, write "
-    "C(group). For errors that allow for groups, pass cluster= to fit. For a logical or, write "
+    "C(group) or pass absorb= to fit. "
+    "For errors that allow for groups, pass cluster= to fit. For a logical or, write "
     "I(a | b)."
 )
 _PARTS = (
     "A formula cannot be cut into parts by |, as other packages do for instruments or absorbed "
-    "effects. For a fixed effect of each group, add C(group). For a logical or, write I(a | b)."
+    "effects. For a fixed effect of each group, pass absorb= to fit, or add C(group). For a "
+    "logical or, write I(a | b)."
 )
 _ADVICE = {
     "cbind": "Put the successes left of ~, and pass trials=.",

@@ -85,11 +85,14 @@ class Absorption:
 
     @np.errstate(invalid="ignore")
     def effects(self, codes: Sequence[Codes], function: int = 0) -> Array:
-        """Their sum in each row."""
-        first, *rest = (
-            one._functions[function].take(own) for one, own in zip(self.factors, codes, strict=True)
-        )
-        return np.asarray(sum(rest, first))
+        """Their sum in each row. An infinite one outweighs one that is unknown."""
+        pairs = zip(self.factors, codes, strict=True)
+        each = [one._functions[function].take(own) for one, own in pairs]
+        total = np.asarray(sum(each[1:], each[0]))
+        if self.separated and (unknown := np.isnan(total)).any():
+            known = np.nansum([one[unknown] for one in each], axis=0)
+            total[unknown] = np.where(np.isinf(known), known, np.nan)
+        return total
 
     def fixed_effects(self, x: Array, codes: Sequence[Codes], execution: Execution) -> Array:
         """The same, with NaN in the rows that the data do not fix."""

@@ -56,6 +56,14 @@ class CoefficientsOnly(EstimatePredictor):
     linear = residuals = draws = fresh_draws = marginals = _refuse  # type: ignore[assignment]
 
 
+class OffsetsOnly(CoefficientsOnly):
+    """For rows whose offsets are their whole linear predictors."""
+
+    def expected(self, rows: NewRows) -> Array:
+        assert rows.offset is not None
+        return self.model.family.mean(rows.offset)
+
+
 class AbsorbedFit(Fit):
     _absorption: Absorption
     polynomial = property(_refuse)
@@ -181,15 +189,18 @@ class AbsorbedFit(Fit):
         self._need_classical_errors("predictive()")
         rows, multiples = self._new_rows(X, noise, offset, weights, trials)
         effects, codes = self._with_levels(X, rows, absorb)
-        if (row := first_true(~np.isfinite(effects))) is not None:
-            raise UndefinedError(f"The data fix no finite sum of effects for row {row}.")
-        errors = self._error_scale * np.sqrt(self._variances("predictive()", rows.x, codes))
+        unknown = ~np.isfinite(effects)
+        multiples[unknown] = np.inf
+        variances = np.where(unknown, 1.0, self._variances("predictive()", rows.x, codes))
+        errors = self._error_scale * np.sqrt(variances)
         # With its error as its one predictor, a row needs no covariance of the parameters.
         plain, unit = self._predictor(), (Coordinates(False, np.zeros(1)), np.eye(1))
-        reduced = rows._replace(x=errors[:, None], offset=plain.checked_linear(rows) + effects)
+        linear = plain.checked_linear(rows) + effects
+        reduced = rows._replace(x=errors[:, None], offset=np.where(unknown, 0.0, linear))
         plain = replace(plain, coefficients=np.zeros((2, 2)), errors=unit)
         marginals = plain.marginals(reduced, multiples, bool(noise))
-        return Predictive.of(marginals, self.predictor, rows, multiples, bool(noise))
+        rows = rows._replace(offset=linear)
+        return Predictive.of(marginals, self._predictor(OffsetsOnly), rows, multiples, bool(noise))
 
     def _need_classical_errors(self, purpose: str) -> None:
         self._need_errors()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.errors import InputError
-from credibly.numeric import Array
+from credibly.numeric import Array, reserve
 from credibly.tables.arrays import new_matrix, real_array
 
 Codes: TypeAlias = NDArray[np.int32]
@@ -105,10 +105,10 @@ class Sparse(Design):
     @classmethod
     def read(cls, matrix: Any, label: str) -> "Sparse":
         """Only another format, or one with unsorted or repeated indices, is copied."""
-        matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
-        if matrix.ndim != 2:
+        if matrix.ndim > 2:
             raise InputError(f"{label} must be rows by columns, but its shape is {matrix.shape}.")
-        matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
+        if matrix.ndim == 1 or matrix.format not in ("csr", "csc"):
+            matrix = _as_csr(matrix, label)
         shape, data = (int(matrix.shape[0]), int(matrix.shape[1])), real_array(matrix.data, label)
         indices = map(np.ascontiguousarray, (matrix.indices, matrix.indptr))
         found = cls(shape, matrix.format == "csr", data, *indices)
@@ -143,6 +143,19 @@ class Sparse(Design):
             stored = slice(self.indptr[index], self.indptr[index + 1])
             values[self.indices[stored]] = self.data[stored]
         return values
+
+
+def _as_csr(matrix: Any, label: str) -> Any:
+    reserve(matrix.shape[0], "A sparse matrix of {:,} rows", matrix.shape[0])
+    # SciPy checks the indices when it is asked to or makes a matrix, but not when it converts one.
+    try:
+        if matrix.format == "coo":
+            matrix = type(matrix)((matrix.data, matrix.coords), matrix.shape)
+        elif hasattr(matrix, "check_format"):
+            (matrix := matrix.copy()).check_format()
+    except ValueError as error:
+        raise InputError(f"{label} is a malformed sparse matrix: {error}.") from None
+    return (matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix).tocsr()
 
 
 def is_sparse(x: Any) -> bool:

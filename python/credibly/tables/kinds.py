@@ -122,8 +122,8 @@ def check_level_count(count: int, place: str) -> None:
     if count > MAX_LEVELS:
         raise InputError(
             f"{place} has {count:,} levels, and the limit is {MAX_LEVELS:,}. "
-            "For a fixed effect of each, pass the column to fit() as absorb= instead. Otherwise "
-            "merge the rare levels, or leave the column out."
+            "In a Gaussian, Poisson or binomial fit() with no prior, pass the column as absorb= "
+            "instead. Otherwise merge the rare levels, or leave the column out."
         )
 
 

@@ -82,6 +82,8 @@ class Frame:
 
     def _read_dict(self, columns: Mapping[Any, Any]) -> None:
         """A single value stands for every row."""
+        if sparse := [key for key, one in columns.items() if hasattr(one, "tocsr")]:
+            raise InputError(f"Column {sparse[0]!r} is a sparse matrix. Pass it alone, as X.")
         lists = {key: one for key, one in columns.items() if _has_rows(one)}
         tables = {f"column {key!r}": Table(one, None, _index(one)) for key, one in lists.items()}
         self._length = len(next(iter(lists.values()), [None]))
@@ -180,7 +182,9 @@ def as_frame(value: Any, label: str) -> Frame | None:
     """`value` by its column names, if it has any."""
     if isinstance(value, np.ndarray):
         return None if value.dtype.names is None else Frame(value, label)
-    if hasattr(type(value), "columns") or isinstance(value, Mapping):
+    # SciPy's dictionary of keys is a mapping too.
+    is_dict = isinstance(value, Mapping) and not hasattr(value, "tocsr")
+    if hasattr(type(value), "columns") or is_dict:
         return Frame(value, label)
     return value if isinstance(value, Frame) else None
 
