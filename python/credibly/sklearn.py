@@ -25,7 +25,7 @@ from credibly.model.prior import Prior
 from credibly.numeric import Array, whole_if_near
 from credibly.tables.faults import check_weights
 from credibly.tables.table import Table as ReadTable, check_aligned, read_matrix, read_vector
-from credibly.types import Column, Table
+from credibly.types import Column, TableLike
 
 import_extra("sklearn", "sklearn")
 
@@ -44,7 +44,7 @@ _READING: dict[str, Any] = {"accept_sparse": ["csr", "csc"], "dtype": [np.float6
 class _Aligned:
     """It goes before scikit-learn's mixins, whose `score` would pair rows by position."""
 
-    def score(self, X: Table, y: Table, sample_weight: Column | None = None) -> float:
+    def score(self, X: TableLike, y: TableLike, sample_weight: Column | None = None) -> float:
         """R² or the accuracy, once any pandas indexes are seen to agree."""
         _check_indexes(X=X, y=y, sample_weight=sample_weight)
         return float(super().score(X, y, sample_weight))  # type: ignore[misc]
@@ -147,7 +147,7 @@ class _Regressor(_Aligned, RegressorMixin, _Estimator):
     def intercept_(self) -> float:
         return float(self.result_.intercept)
 
-    def predict(self, X: Table, return_std: bool = False) -> Any:
+    def predict(self, X: TableLike, return_std: bool = False) -> Any:
         """The mean response and, with `return_std`, the standard deviation of a new observation."""
         mean = self._predicted(X)
         return (mean, np.array(self.result_.predictive(self._new(X)).sd)) if return_std else mean
@@ -184,19 +184,19 @@ class _Classifier(_Aligned, ClassifierMixin, _Estimator):
     def intercept_(self) -> Array:
         return np.array([self.result_.intercept])
 
-    def predict_proba(self, X: Table) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """The probability of each of `classes_`, as rows by classes."""
         second = self._predicted(X)
         return np.column_stack([1 - second, second])
 
-    def predict_log_proba(self, X: Table) -> Array:
+    def predict_log_proba(self, X: TableLike) -> Array:
         """The logarithms of `predict_proba`, with their digits kept for unlikely classes too."""
         rows, draws = NewRows(self._new(X).values), self.result_.predictor.draws()
         return np.transpose(
             [draws.log_densities(rows, np.full(len(rows.x), code))[0] for code in (0, 1)]
         )
 
-    def predict(self, X: Table, return_std: bool = False) -> Any:
+    def predict(self, X: TableLike, return_std: bool = False) -> Any:
         """The likelier class and, with `return_std`, the standard deviation of its probability."""
         above = self._predicted(X) > 0.5
         labels: NDArray[Any] = self.classes_[above.astype(np.intp)]
@@ -293,7 +293,7 @@ class Regressor(_Regressor):
         mean = weights[weights > 0].mean() if weights.any() else 1
         return {"weights": weights / mean, "cov": "HC0"}
 
-    def fit(self, X: Table, y: Table, sample_weight: Column | None = None) -> Self:
+    def fit(self, X: TableLike, y: TableLike, sample_weight: Column | None = None) -> Self:
         """Fit the model afresh.
 
         Parameters
@@ -310,7 +310,7 @@ class Regressor(_Regressor):
         return self._regress(X, y, sample_weight)
 
     @available_if(_is_exact)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Table, y: Table, sample_weight: Column | None = None) -> Self:
+    def partial_fit(self, X: TableLike, y: TableLike, sample_weight: Column | None = None) -> Self:
         """Add rows. The result is that of one fit on them all.
 
         Parameters
@@ -372,7 +372,11 @@ class BayesianRegressor(_Regressor):
     threads: int | None = None
 
     def fit(
-        self, X: Table, y: Table, weights: Column | None = None, sample_weight: Column | None = None
+        self,
+        X: TableLike,
+        y: TableLike,
+        weights: Column | None = None,
+        sample_weight: Column | None = None,
     ) -> Self:
         """Fit the model afresh.
 
@@ -393,7 +397,11 @@ class BayesianRegressor(_Regressor):
 
     @available_if(_Regressor._is_exact)  # type: ignore[untyped-decorator]
     def partial_fit(
-        self, X: Table, y: Table, weights: Column | None = None, sample_weight: Column | None = None
+        self,
+        X: TableLike,
+        y: TableLike,
+        weights: Column | None = None,
+        sample_weight: Column | None = None,
     ) -> Self:
         """Add rows. The result is that of one fit on them all, default priors included.
 
@@ -449,7 +457,7 @@ class Classifier(_Classifier):
     fit_intercept: bool = True
     threads: int | None = None
 
-    def fit(self, X: Table, y: Table, sample_weight: Column | None = None) -> Self:
+    def fit(self, X: TableLike, y: TableLike, sample_weight: Column | None = None) -> Self:
         """Fit the model afresh.
 
         Parameters
@@ -465,7 +473,7 @@ class Classifier(_Classifier):
         """
         return self._classify(X, y, sample_weight)
 
-    def decision_function(self, X: Table) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """The linear predictor: by default, the log-odds of the second of `classes_`."""
         return self._predicted(X, "predict_linear")
 
@@ -512,7 +520,11 @@ class BayesianClassifier(_Classifier):
     threads: int | None = None
 
     def fit(
-        self, X: Table, y: Table, weights: Column | None = None, sample_weight: Column | None = None
+        self,
+        X: TableLike,
+        y: TableLike,
+        weights: Column | None = None,
+        sample_weight: Column | None = None,
     ) -> Self:
         """Fit the model afresh.
 

@@ -14,7 +14,7 @@ class Collection(Protocol):
     def __getitem__(self, key: Any, /) -> Any: ...
 
 
-Table: TypeAlias = ArrayLike | Collection | Mapping[str, ArrayLike | Collection]
+TableLike: TypeAlias = ArrayLike | Collection | Mapping[str, ArrayLike | Collection]
 """Rows by columns: an array, a data frame, or a dict of columns."""
 
 Column: TypeAlias = ArrayLike | Collection | str

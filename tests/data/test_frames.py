@@ -258,7 +258,7 @@ def test_a_rare_level_has_the_usual_default_prior(rng):
 
 def test_too_many_levels_or_columns_are_refused():
     ids = np.char.add("id", (np.arange(400_000) // 2).astype(str))
-    with pytest.raises(cr.InputError, match="200,000 levels, and the limit is 2,000.*absorb="):
+    with pytest.raises(cr.InputError, match=r"200,000 levels, and the limit is 2,000.*absorb="):
         cr.fit(pl.DataFrame({"id": ids}), np.zeros(len(ids)))
     frame = {"a": np.arange(400_000) % 1500, "b": np.arange(400_000) % 7, "y": np.zeros(400_000)}
     with pytest.raises(cr.InputError, match=r"10,499 columns.*limit is 5,000"):

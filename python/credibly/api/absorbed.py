@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from credibly import _core
-from credibly.api.estimators import NOT_AT_MINIMUM, _is_quasi, _sample_size
+from credibly.api.estimators import NOT_AT_MINIMUM, is_quasi, sample_size
 from credibly.api.fit_options import FitOptions
 from credibly.data.arguments import Draft, training_frame
 from credibly.data.factors import learn_levels, listed_factors, read_factors
@@ -99,8 +99,8 @@ def absorbed_fit(
         solution = LeastSquares(*parts, residual_norm, residual_norm)
         result = AbsorbedLeastSquares(*shared, solution, absorption)
     else:
-        likelihood = None if _is_quasi(options, data) else found["log_likelihood"]
-        totals = likelihood, residual_norm**2, _sample_size(options, data)
+        likelihood = None if is_quasi(options, data) else found["log_likelihood"]
+        totals = likelihood, residual_norm**2, sample_size(options, data)
         result = AbsorbedLikelihood(*shared, root, *totals, absorption)
     if check and search.failure is not None:
         raise ConvergenceError(

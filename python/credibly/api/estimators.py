@@ -91,7 +91,7 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
         raise InputError(
             f"cov and cluster cannot apply. This fit has no standard errors: {no_errors}"
         )
-    size, quasi, limits = _sample_size(options, data), _is_quasi(options, data), None
+    size, quasi, limits = sample_size(options, data), is_quasi(options, data), None
     may_set_aside = model.schema.expansion is not None and not prior.restrains
     if (found := _minimum(options, model, prior, data, may_set_aside)) is None:
         # The columns of levels that are set aside are aliased, which one warning has to explain.
@@ -149,7 +149,7 @@ def _robust_errors(model: Model, rows: RowSet, found: dict[str, Any], kind: str)
     return sandwich(whitening, rows, sums, estimate, kind, found["error_length"])
 
 
-def _sample_size(options: FitOptions, data: Summarised) -> float:
+def sample_size(options: FitOptions, data: Summarised) -> float:
     """How many rows the likelihood counts. Whole-number weights repeat theirs."""
     statistics, rows = data.statistics, data.rows
     if options.family.has_precisions or rows is None or not rows.schema.weighted:
@@ -167,7 +167,7 @@ def _sample_size(options: FitOptions, data: Summarised) -> float:
     return size
 
 
-def _is_quasi(options: FitOptions, data: Summarised) -> bool:
+def is_quasi(options: FitOptions, data: Summarised) -> bool:
     """Whether a fit's response is not counts, so that it has no likelihood."""
     allowed = options.robust is not None or options.prior is not None
     if options.family.quasi_title is None or data.rows is None or not allowed:

@@ -32,11 +32,11 @@ from credibly.priors.given import asks_for_evidence, for_terms
 from credibly.results.fit import Fit
 from credibly.results.segments import Segments
 from credibly.tables.table import is_dask
-from credibly.types import By, Column, Table
+from credibly.types import By, Column, TableLike
 
 
 class _Options(TypedDict, total=False):
-    data: Table | None
+    data: TableLike | None
     family: str
     link: str | None
     prior: Prior | str | None
@@ -59,21 +59,21 @@ class _Options(TypedDict, total=False):
 
 @overload
 def fit(
-    X: Table | str | SufficientStatistics,
-    y: Table | None = None,
+    X: TableLike | str | SufficientStatistics,
+    y: TableLike | None = None,
     *,
     by: None = None,
     **options: Unpack[_Options],
 ) -> Fit: ...
 @overload
 def fit(
-    X: Table | str, y: Table | None = None, *, by: By, **options: Unpack[_Options]
+    X: TableLike | str, y: TableLike | None = None, *, by: By, **options: Unpack[_Options]
 ) -> Segments[Fit]: ...
 def fit(
-    X: Table | str | SufficientStatistics,
-    y: Table | None = None,
+    X: TableLike | str | SufficientStatistics,
+    y: TableLike | None = None,
     *,
-    data: Table | None = None,
+    data: TableLike | None = None,
     family: str = "gaussian",
     link: str | None = None,
     prior: Prior | str | None = None,

@@ -33,7 +33,7 @@ from credibly.results.sampled import SampledPosterior
 from credibly.results.segments import Segments
 from credibly.sampling.options import SamplerOptions
 from credibly.tables.table import is_dask
-from credibly.types import By, Column, Table
+from credibly.types import By, Column, TableLike
 
 CHAINS = "metropolis", "independence", "random_walk", "nuts"
 METHODS = "auto", "exact", *CHAINS, "laplace", "variational"
@@ -42,7 +42,7 @@ OWNED_BYTES = 1 << 24
 
 
 class _Options(TypedDict, total=False):
-    data: Table | None
+    data: TableLike | None
     family: str
     link: str | None
     prior: Prior | NormalInverseGamma | str | None
@@ -64,21 +64,21 @@ class _Options(TypedDict, total=False):
 
 @overload
 def posterior(
-    X: Table | str | SufficientStatistics,
-    y: Table | None = None,
+    X: TableLike | str | SufficientStatistics,
+    y: TableLike | None = None,
     *,
     by: None = None,
     **options: Unpack[_Options],
 ) -> Posterior: ...
 @overload
 def posterior(
-    X: Table | str, y: Table | None = None, *, by: By, **options: Unpack[_Options]
+    X: TableLike | str, y: TableLike | None = None, *, by: By, **options: Unpack[_Options]
 ) -> Segments[Posterior]: ...
 def posterior(
-    X: Table | str | SufficientStatistics,
-    y: Table | None = None,
+    X: TableLike | str | SufficientStatistics,
+    y: TableLike | None = None,
     *,
-    data: Table | None = None,
+    data: TableLike | None = None,
     family: str = "gaussian",
     link: str | None = None,
     prior: Prior | NormalInverseGamma | str | None = None,

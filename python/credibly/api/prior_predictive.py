@@ -24,12 +24,12 @@ from credibly.priors.given import check_prior, for_terms
 from credibly.priors.simulation import prior_draws
 from credibly.results.prior_predictive import PriorPredictive
 from credibly.tables.table import is_dask
-from credibly.types import Column, Table
+from credibly.types import Column, TableLike
 
 
 def prior_predictive(
-    X: Table | str,
-    data: Table | None = None,
+    X: TableLike | str,
+    data: TableLike | None = None,
     *,
     family: str = "gaussian",
     link: str | None = None,

@@ -9,7 +9,7 @@ from credibly.data.response import Support
 from credibly.data.updating import adds_levels_to
 from credibly.errors import InputError
 from credibly.execution import Execution
-from credibly.types import Column, Table
+from credibly.types import Column, TableLike
 
 if TYPE_CHECKING:
     from credibly.results.fit import Fit
@@ -42,8 +42,8 @@ class SufficientStatistics(statistics.SufficientStatistics):
     @classmethod
     def from_data(
         cls,
-        X: Table | str,
-        y: Table | None = None,
+        X: TableLike | str,
+        y: TableLike | None = None,
         weights: Column | None = None,
         *,
         frequencies: Column | None = None,

@@ -159,7 +159,7 @@ def _check_columns(given: Schema, table: Table, x: Any) -> None:
 def _later_frame(schema: Schema, given: Schema, x: Any) -> Frame | None:
     if isinstance(x, str):
         raise InputError("X is text. The model knows its formula, so pass only the rows.")
-    if given.columns and _is_row(x, given.columns):
+    if given.columns and is_row(x, given.columns):
         x = x.to_frame().T.infer_objects()
     frame = as_frame(x, schema.label)
     if frame is not None or not (schema.kinds or (schema.formula and schema.expansion)):
@@ -174,7 +174,7 @@ def _later_frame(schema: Schema, given: Schema, x: Any) -> Frame | None:
     return Frame({(own or given.names)[0]: x}, schema.label)
 
 
-def _is_row(x: Any, names: tuple[str, ...]) -> bool:
+def is_row(x: Any, names: tuple[str, ...]) -> bool:
     """Whether it is one row of a pandas frame that has these columns."""
     if not (hasattr(x, "iloc") and x.ndim == 1):
         return False

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.data.arguments import _is_row
+from credibly.data.arguments import is_row
 from credibly.data.factors import known_levels, listed_factors, numbered_levels, read_factors
 from credibly.data.new_rows import read_new_rows
 from credibly.data.rows import NewRows, Rows
@@ -34,7 +34,7 @@ from credibly.results.optimized import QUASI, QUASI_NOISE
 from credibly.tables.designs import Codes
 from credibly.tables.faults import first_true
 from credibly.tables.table import as_frame, is_dask
-from credibly.types import Column, Table
+from credibly.types import Column, TableLike
 
 if TYPE_CHECKING:
     from credibly.plot.plots import FitPlots
@@ -115,7 +115,7 @@ class AbsorbedFit(Fit):
         """Each new row's level of each factor."""
         known = self._absorption.factors
         names = tuple(one.name for one in known)
-        frame = as_frame(X.to_frame().T if _is_row(X, names) else X, self._schema.label)
+        frame = as_frame(X.to_frame().T if is_row(X, names) else X, self._schema.label)
         if absorb is None:
             if frame is None or not set(names) <= set(frame.names):
                 raise InputError(
@@ -143,14 +143,14 @@ class AbsorbedFit(Fit):
         return rows, self._predictor().checked_linear(rows) + self._with_levels(X, rows, absorb)[0]
 
     def predict_linear(
-        self, X: Table, *, offset: Column | None = None, absorb: Any = None
+        self, X: TableLike, *, offset: Column | None = None, absorb: Any = None
     ) -> Array:
         """As for any fit. `absorb` gives the rows' labels, unless they are columns of `X`."""
         return self._linear(X, absorb, offset=offset)[1]
 
     def predict(
         self,
-        X: Table,
+        X: TableLike,
         *,
         offset: Column | None = None,
         trials: Column | None = None,
@@ -166,7 +166,12 @@ class AbsorbedFit(Fit):
         return mean
 
     def predict_class(
-        self, X: Table, *, offset: Column | None = None, threshold: float = 0.5, absorb: Any = None
+        self,
+        X: TableLike,
+        *,
+        offset: Column | None = None,
+        threshold: float = 0.5,
+        absorb: Any = None,
     ) -> NDArray[Any]:
         """As for any fit. `absorb` gives the rows' labels, unless they are columns of `X`."""
         classes, found = np.array(self.classes), self.predict(X, offset=offset, absorb=absorb)
@@ -176,7 +181,7 @@ class AbsorbedFit(Fit):
 
     def predictive(
         self,
-        X: Table,
+        X: TableLike,
         noise: bool = True,
         *,
         offset: Column | None = None,

@@ -30,7 +30,7 @@ from credibly.results.summary import (
     Summary,
 )
 from credibly.tables.table import is_dask
-from credibly.types import Column, Table
+from credibly.types import Column, TableLike
 
 POWER_TOLERANCE = 1e-6
 UNFIXED = "Row {} depends on a coefficient that the data do not fix."
@@ -148,7 +148,7 @@ class Result(ABC):
         """One coefficient for each predictor. Of a posterior, their means."""
         return read_only(self._estimates[1:].copy())
 
-    def design(self, X: Table) -> Array:
+    def design(self, X: TableLike) -> Array:
         """The columns that `coef` multiplies, for each row of `X`: dummies, products and so on.
 
         Parameters
@@ -189,7 +189,7 @@ class Result(ABC):
         return powers
 
     def predict(
-        self, X: Table, *, offset: Column | None = None, trials: Column | None = None
+        self, X: TableLike, *, offset: Column | None = None, trials: Column | None = None
     ) -> Array:
         """The mean response for each row of `X`. Named columns are matched by name.
 
@@ -227,7 +227,7 @@ class Result(ABC):
         rows = self._read(X, is_linear, offset=offset, **side)
         return self.predictor.predicted(rows)
 
-    def predict_linear(self, X: Table, *, offset: Column | None = None) -> Array:
+    def predict_linear(self, X: TableLike, *, offset: Column | None = None) -> Array:
         """The linear predictor: the log-odds of a binomial model, the log mean of a count.
 
         Parameters
@@ -255,7 +255,7 @@ class Result(ABC):
         return self.predictor.where_fixed(rows.x, self.predictor.checked_linear(rows), np.asarray)
 
     def predict_class(
-        self, X: Table, *, offset: Column | None = None, threshold: float = 0.5
+        self, X: TableLike, *, offset: Column | None = None, threshold: float = 0.5
     ) -> NDArray[Any]:
         """The second of `classes` where its probability is above `threshold`, else the first.
 
@@ -291,7 +291,7 @@ class Result(ABC):
 
     def predictive(
         self,
-        X: Table,
+        X: TableLike,
         noise: bool = True,
         *,
         offset: Column | None = None,

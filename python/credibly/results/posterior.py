@@ -33,7 +33,7 @@ from credibly.results.summary import (
     Summary,
 )
 from credibly.sampling.options import SamplerOptions
-from credibly.types import Column, Table
+from credibly.types import Column, TableLike
 
 if TYPE_CHECKING:
     from credibly.plot.plots import PosteriorPlots
@@ -139,7 +139,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
 
     def simulate(
         self,
-        X: Table | None = None,
+        X: TableLike | None = None,
         *,
         draws: int = 200,
         offset: Column | None = None,
@@ -226,8 +226,8 @@ class Posterior(Result, JointPosterior, CrossValidated):
 
     def update(
         self,
-        X: Table | SufficientStatistics,
-        y: Table | None = None,
+        X: TableLike | SufficientStatistics,
+        y: TableLike | None = None,
         *,
         weights: Column | None = None,
         frequencies: Column | None = None,

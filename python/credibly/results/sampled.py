@@ -27,7 +27,7 @@ from credibly.results.diagnostics import MAX_PARETO_K, Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
 from credibly.sampling.options import SamplerOptions
-from credibly.types import Column, Table
+from credibly.types import Column, TableLike
 
 REMEDY = (
     "The data may say too little about some parameter. Try narrower priors, priors with lighter "
@@ -177,7 +177,7 @@ class SampledPosterior(FromChains, Posterior):
         with self._regression.on(rows) as given:
             return read_only(np.array(self._regression.core.mode(*given))[parameters.named])
 
-    def predict_linear(self, X: Table, *, offset: Column | None = None) -> Array:
+    def predict_linear(self, X: TableLike, *, offset: Column | None = None) -> Array:
         if not np.isfinite(self._estimates).all():
             raise UndefinedError(
                 "The linear predictor's tails are too heavy for a mean. Use predict()."

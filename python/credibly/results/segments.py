@@ -187,7 +187,7 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
 
     def predict(
         self,
-        X: types.Table,
+        X: types.TableLike,
         *,
         by: types.By | None = None,
         offset: types.Column | None = None,
