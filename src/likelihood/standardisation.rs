@@ -1,9 +1,10 @@
 //! The units that likelihoods compute in, where columns and parameters are of moderate size.
 
+use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{Layout, LinearPredictor};
-use crate::numeric::{Double, Triangle, dot};
+use crate::numeric::{Double, Triangle, arch, dot};
 use crate::statistics::Statistics;
 
 /// The predictors are `(x - shift) * scale`, the response is `(y - centre) * response_scale`, and
@@ -61,18 +62,31 @@ impl Standardisation {
         layout: Layout,
         curvatures: &[f64],
     ) -> Triangle<Double> {
-        let factor = |j: usize| self.scale[j] / statistics.scale[j];
+        let factors: Vec<f64> =
+            self.scale.iter().zip(&statistics.scale).map(|(a, b)| a / b).collect();
         let (mut gram, means) = (Triangle::zeros(layout.size()), self.means(statistics));
         for (linear, &curvature) in layout.linear_predictors().zip(curvatures) {
             gram[(linear.intercept(), linear.intercept())] = statistics.totals.weight * curvature;
             for i in 0..layout.columns() {
-                for j in 0..=i {
-                    gram[(linear.coefficient(i), linear.coefficient(j))] =
-                        statistics.gram[(i, j)] * factor(i) * factor(j) * curvature;
-                }
+                let row = &mut gram.row_mut(linear.coefficient(i))[linear.coefficient(0)..];
+                scale_row(row, statistics.gram.row(i), [factors[i], curvature], &factors);
             }
             gram.shear(linear.intercept(), linear.coefficients(), &means);
         }
         gram
+    }
+}
+
+#[pulp::with_simd(scale_row = arch())]
+#[inline(always)]
+fn scale_row_with<S: Simd>(
+    _simd: S,
+    to: &mut [Double],
+    from: &[Double],
+    own: [f64; 2],
+    factors: &[f64],
+) {
+    for ((to, &from), &factor) in to.iter_mut().zip(from).zip(factors) {
+        *to = from * own[0] * factor * own[1];
     }
 }

@@ -181,12 +181,25 @@ impl Triangle<Double> {
         let before: Vec<Double> = (0..self.size).map(|j| self[(j, pivot)]).collect();
         for i in 0..self.size {
             let moved = before[i] + before[pivot] * gap[i];
-            for j in (0..=i).filter(|&j| i != pivot && j != pivot) {
-                self[(i, j)] += moved * gap[j] + before[j] * gap[i];
+            if i != pivot {
+                add_two_multiples(self.row_mut(i), moved, &gap, gap[i], &before);
             }
             self[(i, pivot)] = moved;
         }
     }
+}
+
+#[pulp::with_simd(add_two_multiples = arch())]
+#[inline(always)]
+fn add_two_multiples_with<S: Simd>(
+    _simd: S,
+    sums: &mut [Double],
+    a: Double,
+    x: &[f64],
+    b: f64,
+    y: &[Double],
+) {
+    sums.iter_mut().zip(x.iter().zip(y)).for_each(|(sum, (&x, &y))| *sum += a * x + y * b);
 }
 
 #[pulp::with_simd(add_multiple = arch())]

@@ -348,8 +348,11 @@ impl Regression<'_> {
         let (specification, (means, share)) = (self.specification, self.means());
         let is_plain =
             self.has_intercept() && !(specification.has_offset || specification.has_trials);
+        // Among hundreds of levels, that solve would cost more than the passes.
+        let is_costly = (means.len() as f64).powi(2) > self.rows().max(1e4);
         if choice.family != Name::Binomial
             || !is_plain
+            || is_costly
             || specification.has_priors()
             || !(0.1 < share && share < 0.9)
         {

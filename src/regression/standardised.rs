@@ -10,7 +10,7 @@ use crate::family::Kind;
 use crate::layout::{BlockName, Layout};
 use crate::likelihood::{Order, Standardisation};
 use crate::model::{Joint, Model, Parameter, Prior, Shape};
-use crate::numeric::{Double, dot};
+use crate::numeric::{Double, by_tiles, dot};
 use crate::optimize::{Curvature, Objective, Outcome, Status, kinks, newton};
 
 /// In standard errors. The step of this length is still taken, and leaves about its square.
@@ -258,10 +258,11 @@ impl Regression<'_> {
             .collect();
         let covariance_factor = outcome.curvature.map(|Curvature { free, factor }| {
             let mut covariance_factor = Mat::zeros(units.len(), free.len());
-            for (k, &j) in free.iter().enumerate() {
-                (k..free.len())
-                    .for_each(|i| covariance_factor[(j, i)] = factor.inverse[(i, k)] * units[j]);
-            }
+            by_tiles((free.len(), free.len()), |k, i| {
+                if k <= i {
+                    covariance_factor[(free[k], i)] = factor.inverse[(i, k)] * units[free[k]];
+                }
+            });
             covariance_factor
         });
         Estimate {
