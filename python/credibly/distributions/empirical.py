@@ -16,10 +16,12 @@ from credibly.types import Numbers
 
 def moments(values: Array) -> tuple[Array, Array]:
     """Means and standard deviations along the last axis, unspoilt by a large common part."""
-    deviations = values - values[..., :1]
+    # A power of two above their number keeps the sums finite, and rounds nothing.
+    unit = 2.0 ** values.shape[-1].bit_length()
+    deviations = (values - values[..., :1]) / unit
     shift = deviations.mean(axis=-1, keepdims=True)
-    sd = norm(deviations - shift) / max(values.shape[-1] - 1, 1) ** 0.5
-    mean, overflowed = (values[..., :1] + shift)[..., 0], values.max(axis=-1) == np.inf
+    sd = norm(deviations - shift) / max(values.shape[-1] - 1, 1) ** 0.5 * unit
+    mean, overflowed = (values[..., :1] + shift * unit)[..., 0], values.max(axis=-1) == np.inf
     return np.where(overflowed, np.inf, mean), np.where(overflowed, np.inf, sd)
 
 

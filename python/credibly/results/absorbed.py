@@ -68,6 +68,11 @@ class AbsorbedFit(Fit):
     _absorption: Absorption
     polynomial = property(_refuse)
 
+    def __post_init__(self) -> None:
+        coef = self._absorption.coef
+        if coef.dtype != np.float64 or coef.shape[1:] != (self._schema.width,):
+            raise InputError("Its coefficients do not match its columns.")
+
     @property
     @abstractmethod
     def _noise(self) -> tuple[dict[str, float], str | None]:
