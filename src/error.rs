@@ -54,6 +54,25 @@ pub enum Refusal {
     OneCluster,
     /// The residuals have no scale to be measured in.
     ExactFit,
+    /// These groups' variances cannot be told from each other, or from the noise's.
+    Unidentified {
+        groups: Vec<usize>,
+        with_noise: bool,
+    },
+    /// The columns of one of its terms depend on each other.
+    DependentEffects {
+        group: usize,
+    },
+    /// The coefficients already span one of its columns.
+    EffectsAreFixed {
+        group: usize,
+    },
+    /// Each of its levels has only successes or only failures.
+    PureLevels {
+        group: usize,
+    },
+    /// The effects' sparse factor would be too large.
+    TooCrossed,
     /// These are an exact posterior's. The rows are too few to bound sigma under its prior.
     ImproperSigma,
     /// Sigma, or the scale of a Student-t prior, lies beyond the reach of the quadrature.

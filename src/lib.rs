@@ -62,6 +62,8 @@ pub mod priors;
 
 pub mod absorb;
 
+pub mod mixed;
+
 pub mod segments;
 
 pub mod basis;

@@ -18,6 +18,10 @@ pub type Array<'py> = Bound<'py, PyUntypedArray>;
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 pub type Table<'py> = Bound<'py, PyArray2<f64>>;
 
+pub fn expect(holds: bool, what: &'static str) -> PyResult<()> {
+    if holds { Ok(()) } else { Err(PyValueError::new_err(format!("expected {what}"))) }
+}
+
 /// A view of a 1-D or 2-D array. The numpy crate's own views need aligned, whole-element strides.
 pub(super) fn view<'a>(array: &'a Array<'_>) -> PyResult<Matrix<'a>> {
     // SAFETY: the array is borrowed for as long as the view lasts.

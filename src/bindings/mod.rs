@@ -10,9 +10,11 @@ mod conjugate;
 mod dataset;
 mod distribution;
 mod family;
+mod group_sums;
 mod influence;
 mod labels;
 mod limits;
+mod mixed;
 mod model;
 mod prediction;
 mod predictors;
@@ -35,6 +37,7 @@ mod _core {
     #[pymodule_init]
     fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         super::absorb::register(module)?;
+        super::mixed::register(module)?;
         super::segments::register(module)?;
         super::wide::register(module)
     }

@@ -6,7 +6,7 @@ use numpy::{PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Array, PredictorArrays, Table, Vector, column_of, for_each_row};
+use super::arrays::{Array, PredictorArrays, Table, Vector, column_of, expect, for_each_row};
 use super::run::run;
 use crate::error::Result;
 use crate::family::Choice;
@@ -35,10 +35,6 @@ pub struct Mixture<'py> {
     trials: Option<Array<'py>>,
     weights: Option<Array<'py>>,
     execution: Bound<'py, PyAny>,
-}
-
-fn expect(holds: bool, what: &'static str) -> PyResult<()> {
-    if holds { Ok(()) } else { Err(PyValueError::new_err(format!("expected {what}"))) }
 }
 
 impl<'py> Mixture<'py> {

@@ -40,6 +40,12 @@ impl From<Refusal> for PyErr {
                 Refused::new_err(("ImproperAuxiliary", name, flat, is_level))
             }
             Refusal::NoNoise { name } => Refused::new_err(("NoNoise", name)),
+            Refusal::Unidentified { groups, with_noise } => {
+                Refused::new_err(("Unidentified", groups, with_noise))
+            }
+            Refusal::DependentEffects { group } => Refused::new_err(("DependentEffects", group)),
+            Refusal::EffectsAreFixed { group } => Refused::new_err(("EffectsAreFixed", group)),
+            Refusal::PureLevels { group } => Refused::new_err(("PureLevels", group)),
             plain => Refused::new_err((format!("{plain:?}"),)),
         }
     }

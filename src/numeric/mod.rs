@@ -6,6 +6,7 @@ mod double;
 mod elementary;
 pub mod gram;
 pub mod gram_double;
+pub mod hermite;
 mod instructions;
 mod lanes;
 pub mod matrix_format;
@@ -42,6 +43,14 @@ pub fn mean_and_sd(values: &[f64]) -> [f64; 2] {
     let (shift, inverse) = (total / count, largest.recip());
     let spread = norm(values.iter().map(|value| (value - first - shift) * inverse));
     [first + shift, largest * spread / (count - 1.0).max(1.0).sqrt()]
+}
+
+/// In several runs at once, since each addition would otherwise wait for the last.
+#[inline]
+pub fn sum(values: &[f64]) -> f64 {
+    let (whole, rest) = values.as_chunks::<4>();
+    let sums = whole.iter().fold([0.0; 4], |sums, own| std::array::from_fn(|k| sums[k] + own[k]));
+    (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest.iter().sum::<f64>()
 }
 
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {

@@ -34,13 +34,9 @@ fn trapezoid(step: f64, low: f64, high: f64) -> Rule {
     rule.iter().map(|&[node, share]| [node, share / total]).collect()
 }
 
-/// By the method of Golub and Welsch.
 fn hermite(count: usize) -> Rule {
-    let entry = |i: usize, j: usize| if i == j + 1 { (i as f64).sqrt() } else { 0.0 };
-    let eigen =
-        faer::Mat::<f64>::from_fn(count, count, entry).self_adjoint_eigen(faer::Side::Lower);
-    let eigen = eigen.expect("the matrix is small and finite");
-    (0..count).map(|k| [eigen.S()[k], eigen.U()[(0, k)].powi(2)]).collect()
+    let rule = crate::numeric::hermite::rule(count);
+    rule.nodes.iter().zip(&rule.log_weights).map(|(&node, log)| [node, log.exp()]).collect()
 }
 
 /// For functions that change over `1 / sharpness` standard deviations.

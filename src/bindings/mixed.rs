@@ -1,0 +1,497 @@
+//! Fits with group effects, their errors and their predictions.
+
+use faer::Mat;
+use numpy::ndarray::Array2;
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use super::arrays::{
+    Array, PredictorArrays, RowArrays, Table, Vector, column_of, expect, matrix_from_numpy,
+    matrix_to_numpy, view,
+};
+use super::group_sums::{GroupArrays, PyGroupSums, groups_of, rows_in};
+use super::run::run;
+use super::statistics::PyStatistics;
+use crate::error::Result;
+use crate::family::Choice;
+use crate::mixed::{
+    self, Errors, Estimate, Fixed, Generalised, Group, GroupRows, GroupSums, Linear, Method,
+    NewRows, Simulation, Status,
+};
+use crate::runtime::Job;
+
+/// The ordinary statistics, the columns that are not aliased, whether there is an intercept, and
+/// each group's terms.
+struct Design {
+    statistics: Py<PyStatistics>,
+    columns: Vec<usize>,
+    intercept: bool,
+    terms: Vec<Vec<Vec<usize>>>,
+}
+
+/// Those, and the execution.
+#[derive(FromPyObject)]
+struct DesignFields<'py>(
+    Py<PyStatistics>,
+    Vec<usize>,
+    bool,
+    Vec<Vec<Vec<usize>>>,
+    Bound<'py, PyAny>,
+);
+
+impl<'py> DesignFields<'py> {
+    /// For so many predictors, and groups of these widths.
+    fn checked(self, predictors: usize, widths: &[usize]) -> PyResult<(Design, Bound<'py, PyAny>)> {
+        let Self(statistics, columns, intercept, terms, execution) = self;
+        let are_known = columns.iter().all(|&column| column < predictors);
+        expect(statistics.get().0.predictors() == predictors && are_known, "the model's columns")?;
+        let is_partition = |(terms, &width): (&Vec<Vec<usize>>, &usize)| {
+            let mut all = terms.concat();
+            all.sort_unstable();
+            all.into_iter().eq(0..width) && !terms.iter().any(Vec::is_empty)
+        };
+        let has_all = !terms.is_empty() && terms.len() == widths.len();
+        expect(has_all && terms.iter().zip(widths).all(is_partition), "each column in one term")?;
+        Ok((Design { statistics, columns, intercept, terms }, execution))
+    }
+
+    fn beside(self, sums: &GroupSums) -> PyResult<(Design, Bound<'py, PyAny>)> {
+        self.checked(sums.shift.len() - 1, &widths(sums))
+    }
+}
+
+impl Design {
+    fn with_fixed<T>(&self, job: &Job, work: impl FnOnce(&Fixed<'_>) -> Result<T>) -> Result<T> {
+        let statistics = self.statistics.get().0.whole(job)?;
+        work(&Fixed::new(&statistics, &self.columns, self.intercept, job)?)
+    }
+
+    fn with_linear<T>(
+        &self,
+        (sums, is_restricted): (&GroupSums, bool),
+        job: &Job,
+        work: impl FnOnce(Linear<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.with_fixed(job, |fixed| {
+            work(Linear::new(fixed, sums, &self.terms, is_restricted, job)?)
+        })
+    }
+}
+
+fn widths(sums: &GroupSums) -> Vec<usize> {
+    sums.groups.iter().map(Group::width).collect()
+}
+
+/// About how many multiplications a search on these sums may take.
+fn cost(sums: &GroupSums) -> usize {
+    let entries: usize = sums.pairs.iter().map(|pair| pair.products.len()).sum();
+    let crossed = entries - sums.pairs[0].products.len();
+    (100 * entries + crossed * crossed).saturating_mul(sums.shift.len() + 4)
+}
+
+/// The origin, the root, the factors and the auxiliaries.
+#[derive(FromPyObject)]
+struct EstimateFields<'py>(
+    Vec<f64>,
+    PyReadonlyArray2<'py, f64>,
+    Vec<PyReadonlyArray2<'py, f64>>,
+    Vec<f64>,
+);
+
+fn factors_of(arrays: &[PyReadonlyArray2<'_, f64>], widths: &[usize]) -> PyResult<Vec<Mat<f64>>> {
+    let shapes = arrays.iter().map(|array| array.as_array().dim());
+    expect(shapes.eq(widths.iter().map(|&k| (k, k))), "a factor for each group")?;
+    Ok(arrays.iter().map(matrix_from_numpy).collect())
+}
+
+impl EstimateFields<'_> {
+    fn checked(self, design: &Design, auxiliaries: Option<usize>) -> PyResult<Estimate> {
+        let (given, first) = (matrix_from_numpy(&self.1), usize::from(!design.intercept));
+        let predictors = design.statistics.get().0.predictors();
+        let fits = self.0.len() == predictors && given.nrows() + first == predictors + 1;
+        expect(
+            fits && auxiliaries.is_none_or(|count| count == self.3.len()),
+            "the model's estimate",
+        )?;
+        let mut root = Mat::zeros(predictors + 1, given.ncols());
+        root.get_mut(first.., ..).copy_from(given);
+        let widths = Vec::from_iter(design.terms.iter().map(|terms| terms.concat().len()));
+        Ok(Estimate {
+            origin: self.0,
+            root,
+            factors: factors_of(&self.2, &widths)?,
+            auxiliaries: self.3,
+        })
+    }
+}
+
+#[derive(IntoPyObject)]
+struct Report<'py> {
+    status: &'static str,
+    method: &'static str,
+    nodes: usize,
+    laplace_error: Option<f64>,
+    history: Vector<'py>,
+    log_likelihood: f64,
+    coef: Vector<'py>,
+    origin: Vector<'py>,
+    root: Table<'py>,
+    auxiliaries: Vec<f64>,
+    auxiliary_errors: Vec<f64>,
+    factors: Vec<Table<'py>>,
+    effects: Vec<Table<'py>>,
+    effect_sds: Vec<Table<'py>>,
+    sums: Bound<'py, PyGroupSums>,
+    variances: (f64, Vec<f64>, f64),
+}
+
+fn method_name(method: Method) -> (&'static str, usize) {
+    match method {
+        Method::Exact => ("ml", 0),
+        Method::Restricted => ("reml", 0),
+        Method::Laplace => ("laplace", 0),
+        Method::Quadrature(nodes) => ("quadrature", nodes),
+        Method::Propagation(nodes) => ("expectation propagation", nodes),
+    }
+}
+
+fn report<'py>(
+    found: mixed::Report,
+    intercept: bool,
+    sums: Bound<'py, PyGroupSums>,
+) -> Report<'py> {
+    let (py, (method, nodes)) = (sums.py(), method_name(found.method));
+    let Estimate { origin, root, factors, auxiliaries } = found.estimate;
+    let tables = |groups: Vec<Vec<f64>>| {
+        let table = |(values, factor): (Vec<f64>, &Mat<f64>)| {
+            let shape = (values.len() / factor.nrows(), factor.nrows());
+            Array2::from_shape_vec(shape, values).expect("whole levels").into_pyarray(py)
+        };
+        groups.into_iter().zip(&factors).map(table).collect()
+    };
+    Report {
+        status: match found.status {
+            Status::Converged => "converged",
+            Status::OutOfSteps => "out of steps",
+            Status::Stalled => "stalled",
+            Status::Inexact => "inexact",
+        },
+        method,
+        nodes,
+        laplace_error: found.laplace_error,
+        history: PyArray1::from_vec(py, found.history),
+        log_likelihood: found.log_likelihood,
+        coef: PyArray1::from_vec(py, found.coef),
+        origin: PyArray1::from_vec(py, origin),
+        root: matrix_to_numpy(py, root.get(usize::from(!intercept).., ..)),
+        auxiliaries,
+        auxiliary_errors: found.auxiliary_errors,
+        effects: tables(found.effects),
+        effect_sds: tables(found.effect_sds),
+        factors: factors.iter().map(|factor| matrix_to_numpy(py, factor.as_ref())).collect(),
+        sums,
+        variances: found.variances,
+    }
+}
+
+/// The design, the sums, and whether the likelihood is the restricted one.
+type LinearProblem<'py> = (DesignFields<'py>, Bound<'py, PyGroupSums>, bool);
+
+#[pyfunction]
+fn linear_mixed_fit(problem: LinearProblem<'_>) -> PyResult<Report<'_>> {
+    let (sums, is_restricted) = (&problem.1.get().0, problem.2);
+    let (design, execution) = problem.0.beside(sums)?;
+    let found = run(&execution, cost(sums), |job| {
+        design.with_linear((sums, is_restricted), job, |linear| linear.fit(job))
+    })?;
+    Ok(report(found, design.intercept, problem.1))
+}
+
+/// A negative `group` is the noise.
+#[pyfunction]
+fn linear_mixed_profile<'py>(
+    problem: LinearProblem<'py>,
+    estimate: EstimateFields<'py>,
+    group: isize,
+    level: f64,
+) -> PyResult<Table<'py>> {
+    let (sums, is_restricted) = (&problem.1.get().0, problem.2);
+    let (design, execution) = problem.0.beside(sums)?;
+    let (estimate, group) = (estimate.checked(&design, Some(1))?, usize::try_from(group).ok());
+    expect(group.is_none_or(|group| group < sums.groups.len()), "one of the groups")?;
+    let ends = run(&execution, cost(sums).saturating_mul(10), |job| {
+        design.with_linear((sums, is_restricted), job, |linear| {
+            linear.intervals(&estimate, group, level, job)
+        })
+    })?;
+    Ok(Array2::from(ends).into_pyarray(execution.py()))
+}
+
+/// The design, the rows, their groups, the family and the method.
+#[derive(FromPyObject)]
+struct GeneralisedProblem<'py>(
+    DesignFields<'py>,
+    RowArrays<'py>,
+    Vec<GroupArrays<'py>>,
+    Choice,
+    String,
+);
+
+impl GeneralisedProblem<'_> {
+    /// `prepare` gives the auxiliaries' starts, and whatever else `work` needs.
+    fn run<P: Send, T: Send>(
+        self,
+        coef: &[f64],
+        prepare: impl FnOnce(&Design) -> PyResult<(Vec<f64>, P)>,
+        work: impl FnOnce(Generalised<'_>, &[f64], P, &Job) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let (rows, choice) = (self.1.view()?, self.3);
+        let groups = groups_of(&self.2, rows.count())?;
+        let widths = Vec::from_iter(groups.iter().map(GroupRows::width));
+        let (design, execution) = self.0.checked(rows.predictors(), &widths)?;
+        let (auxiliaries, prepared) = prepare(&design)?;
+        let fits = coef.len() == 1 + rows.predictors()
+            && auxiliaries.len() == choice.declaration().auxiliaries.len();
+        expect(
+            fits && rows.count() > 0 && groups.iter().all(|group| group.levels > 0),
+            "rows and a start",
+        )?;
+        run(&execution, 2000 * rows.count() * (coef.len() + widths.len()), |job| {
+            design.with_fixed(job, |fixed| {
+                let model = Generalised::new(
+                    fixed,
+                    (rows, &groups),
+                    &design.terms,
+                    (choice, &auxiliaries),
+                    job,
+                )?;
+                work(model, &auxiliaries, prepared, job)
+            })
+        })
+    }
+}
+
+#[pyfunction]
+fn mixed_fit<'py>(
+    py: Python<'py>,
+    problem: GeneralisedProblem<'py>,
+    coef: Vec<f64>,
+    auxiliaries: Vec<f64>,
+) -> PyResult<Report<'py>> {
+    let (is_checked, intercept) = (problem.4 != "laplace", problem.0.2);
+    let mut found = problem.run(
+        &coef,
+        |_| Ok((auxiliaries, ())),
+        |model, auxiliaries, (), job| model.fit(&coef, auxiliaries, is_checked, job),
+    )?;
+    let sums = Bound::new(py, PyGroupSums(found.sums.take().expect("it has working weights")))?;
+    Ok(report(found, intercept, sums))
+}
+
+#[pyfunction]
+fn mixed_profile<'py>(
+    problem: GeneralisedProblem<'py>,
+    estimate: EstimateFields<'py>,
+    coef: Vec<f64>,
+    method: &str,
+    nodes: usize,
+    group: usize,
+    level: f64,
+) -> PyResult<Table<'py>> {
+    let (py, groups) = (problem.0.4.py(), problem.2.len());
+    let known = [Method::Quadrature(nodes), Method::Propagation(nodes)];
+    let method =
+        known.into_iter().find(|&one| method_name(one).0 == method).unwrap_or(Method::Laplace);
+    let prepare = |design: &Design| {
+        let is_small = groups == 1 && design.terms[0].concat().len() <= 2;
+        let suits = is_small || !matches!(method, Method::Quadrature(_));
+        expect(
+            group < groups && nodes <= crate::numeric::hermite::MAX_NODES && suits,
+            "the fit's method",
+        )?;
+        estimate.checked(design, None).map(|estimate| (estimate.auxiliaries.clone(), estimate))
+    };
+    let ends = problem.run(&coef, prepare, |model, _, estimate, job| {
+        model.intervals((&coef, &estimate, method), group, level, job)
+    })?;
+    Ok(Array2::from(ends).into_pyarray(py))
+}
+
+/// See [`Errors`].
+#[pyclass(module = "credibly._core", frozen)]
+struct MixedErrors {
+    design: Design,
+    sums: Py<PyGroupSums>,
+    /// None if the model is not Gaussian.
+    is_restricted: Option<bool>,
+    errors: Errors,
+}
+
+impl MixedErrors {
+    fn find_freedom(&self, job: &Job) -> Result<()> {
+        let Some(is_restricted) = self.is_restricted.filter(|_| !self.errors.has_freedom()) else {
+            return Ok(());
+        };
+        let sums = (&self.sums.get().0, is_restricted);
+        self.design.with_linear(sums, job, |linear| self.errors.find_freedom(linear, job))
+    }
+
+    /// Runs `work`, which visits each new row so many `times`.
+    fn with_rows<T: Send>(
+        &self,
+        (x, groups): (&PredictorArrays<'_>, &[GroupArrays<'_>]),
+        times: usize,
+        execution: &Bound<'_, PyAny>,
+        work: impl FnOnce(&GroupSums, NewRows<'_>, &Job) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let (x, sums) = (x.view()?, &self.sums.get().0);
+        let groups = groups_of(groups, x.rows())?;
+        let shapes = groups.iter().map(|group| (group.levels, group.width()));
+        let is_alike = shapes.eq(sums.groups.iter().map(|group| (group.levels, group.width())));
+        expect(is_alike && x.columns() + 1 == sums.shift.len(), "the fit's columns and groups")?;
+        let cost = cost(sums).saturating_add(x.rows() * times * (x.columns() + 4).pow(2));
+        run(execution, cost, |job| work(sums, NewRows { x, groups: &groups }, job))
+    }
+}
+
+#[pymethods]
+impl MixedErrors {
+    #[new]
+    fn new(
+        design: DesignFields<'_>,
+        sums: Py<PyGroupSums>,
+        estimate: EstimateFields<'_>,
+        restricted: Option<bool>,
+    ) -> PyResult<Self> {
+        let (design, _) = design.beside(&sums.get().0)?;
+        let errors =
+            Errors::new(estimate.checked(&design, restricted.map(|_| 1))?, restricted.is_some());
+        Ok(Self { design, sums, is_restricted: restricted, errors })
+    }
+
+    fn freedom<'py>(
+        &self,
+        contrasts: PyReadonlyArray2<'py, f64>,
+        execution: Bound<'py, PyAny>,
+    ) -> PyResult<Vector<'py>> {
+        let (contrasts, sums) = (matrix_from_numpy(&contrasts), &self.sums.get().0);
+        expect(contrasts.ncols() == sums.shift.len(), "contrasts of all the coefficients")?;
+        let found = run(&execution, cost(sums), |job| {
+            self.find_freedom(job).and_then(|()| self.errors.freedom(&contrasts))
+        })?;
+        Ok(PyArray1::from_vec(execution.py(), found))
+    }
+
+    fn variances<'py>(
+        &self,
+        x: PredictorArrays<'py>,
+        groups: Vec<GroupArrays<'py>>,
+        noise: Option<PyReadonlyArray1<'py, f64>>,
+        execution: Bound<'py, PyAny>,
+    ) -> PyResult<(Vector<'py>, Vector<'py>)> {
+        let noise = noise.map(|noise| noise.as_array().to_vec());
+        expect(
+            noise.as_ref().is_none_or(|noise| noise.len() == rows_in(&groups)),
+            "noise for each row",
+        )?;
+        let found = self.with_rows((&x, &groups), 20, &execution, |sums, rows, job| {
+            self.find_freedom(job)?;
+            self.errors.variances(sums, rows, noise.as_deref(), job)
+        })?;
+        Ok(found.map(|values| PyArray1::from_vec(execution.py(), values)).into())
+    }
+
+    fn draws<'py>(
+        &self,
+        x: PredictorArrays<'py>,
+        groups: Vec<GroupArrays<'py>>,
+        count: usize,
+        seed: u64,
+        execution: Bound<'py, PyAny>,
+    ) -> PyResult<Table<'py>> {
+        let table = PyArray2::zeros(execution.py(), [count, rows_in(&groups)], false);
+        let mut writable = table.readwrite();
+        let values = writable.as_slice_mut()?;
+        self.with_rows((&x, &groups), count, &execution, |sums, rows, job| {
+            self.errors.draw(sums, rows, seed, values, job)
+        })?;
+        Ok(table)
+    }
+}
+
+/// See [`mixed::group_effects`].
+#[pyfunction]
+fn group_effects<'py>(
+    groups: Vec<GroupArrays<'py>>,
+    effects: Vec<PyReadonlyArray2<'py, f64>>,
+    factors: Vec<PyReadonlyArray2<'py, f64>>,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<(Vector<'py>, Option<Vector<'py>>)> {
+    let (py, rows) = (execution.py(), rows_in(&groups));
+    let groups = groups_of(&groups, rows)?;
+    let factors = factors_of(&factors, &Vec::from_iter(groups.iter().map(GroupRows::width)))?;
+    let shapes = effects.iter().map(|own| own.as_array().dim());
+    expect(
+        shapes.eq(groups.iter().map(|group| (group.levels, group.width()))),
+        "each level's effects",
+    )?;
+    let arrays = Vec::from_iter(effects.iter().map(|own| own.as_array()));
+    let by_rows = Vec::from_iter(arrays.iter().map(|own| own.as_standard_layout()));
+    let effects = Vec::from_iter(by_rows.iter().map(|own| own.as_slice().expect("it is in order")));
+    let known = PyArray1::zeros(py, rows, false);
+    let mut writable = known.readwrite();
+    let values = writable.as_slice_mut()?;
+    let sds = run(&execution, 20 * rows * groups.len(), |job| {
+        mixed::group_effects(&groups, (&effects, &factors), values, job)
+    })?;
+    Ok((known, sds.map(|sds| PyArray1::from_vec(py, sds))))
+}
+
+/// See [`Simulation`].
+#[pyfunction]
+#[allow(clippy::too_many_arguments, reason = "they are the simulation's fields")]
+fn mixed_simulate<'py>(
+    family: Choice,
+    auxiliaries: Vec<f64>,
+    linear: Array<'py>,
+    groups: Vec<GroupArrays<'py>>,
+    factors: Vec<PyReadonlyArray2<'py, f64>>,
+    trials: Option<Array<'py>>,
+    noise: Option<Array<'py>>,
+    count: usize,
+    seed: u64,
+    observed: bool,
+    execution: Bound<'py, PyAny>,
+) -> PyResult<Table<'py>> {
+    let (linear, declared) = (view(&linear)?, family.declaration().auxiliaries.len());
+    let (rows, fits) = (linear.columns(), [1, count].contains(&linear.rows()));
+    expect(fits && auxiliaries.len() == declared, "a linear predictor and auxiliaries")?;
+    let groups = groups_of(&groups, rows)?;
+    let simulation = Simulation {
+        choice: family,
+        auxiliaries: &auxiliaries,
+        linear,
+        groups: &groups,
+        factors: &factors_of(&factors, &Vec::from_iter(groups.iter().map(GroupRows::width)))?,
+        trials: column_of(rows, &trials)?,
+        noise: column_of(rows, &noise)?,
+        is_observed: observed,
+    };
+    let table = PyArray2::zeros(execution.py(), [count, rows], false);
+    let mut writable = table.readwrite();
+    let values = writable.as_slice_mut()?;
+    run(&execution, 100 * values.len(), |job| simulation.run(seed, values, job))?;
+    Ok(table)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("MAX_FACTOR_ENTRIES", mixed::MAX_ENTRIES)?;
+    module.add_class::<PyGroupSums>()?;
+    module.add_class::<MixedErrors>()?;
+    module.add_function(wrap_pyfunction!(linear_mixed_fit, module)?)?;
+    module.add_function(wrap_pyfunction!(linear_mixed_profile, module)?)?;
+    module.add_function(wrap_pyfunction!(mixed_fit, module)?)?;
+    module.add_function(wrap_pyfunction!(mixed_profile, module)?)?;
+    module.add_function(wrap_pyfunction!(group_effects, module)?)?;
+    module.add_function(wrap_pyfunction!(mixed_simulate, module)?)
+}

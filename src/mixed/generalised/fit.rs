@@ -1,0 +1,241 @@
+//! Chooses an approximation that can be trusted, maximises it, and reports the estimate.
+
+use faer::Mat;
+
+use super::Generalised;
+use super::responses::row_loss;
+use crate::error::{Error, Result};
+use crate::link::Range;
+use crate::mixed::search::{
+    Criterion, Evaluation, Minimum, Status, TOLERANCE, Wanted, curvature, minimise,
+};
+use crate::mixed::{Estimate, Method, Report};
+use crate::numeric::{difference, dot, norm};
+use crate::prediction::component;
+use crate::runtime::Job;
+
+/// Laplace's estimate stands if a better approximation would move it by fewer standard errors. That
+/// is judged by one Newton step, so it leaves room below a half.
+const MAX_LAPLACE_ERROR: f64 = 0.4;
+/// The most that the finest rule may differ from the one before, in standard errors.
+const MAX_RULE_ERROR: f64 = 0.1;
+/// Nodes in one dimension, and in each of two.
+const RULES: [&[usize]; 2] = [&[5, 9, 15, 25, 45, 85, 165], &[5, 9, 15, 25, 45, 85]];
+/// Beyond this size of the factor, a copy for each thread would take too much memory.
+const MAX_COPIED: usize = 1 << 22;
+
+impl Generalised<'_> {
+    /// From the fit without groups. With `is_checked`, Laplace's approximation is not taken on trust.
+    pub fn fit(
+        mut self,
+        coefficients: &[f64],
+        auxiliaries: &[f64],
+        is_checked: bool,
+        job: &Job,
+    ) -> Result<Report> {
+        let model = self.working.model.clone();
+        let start = |variance: f64| {
+            model.point(coefficients, auxiliaries, &model.terms.spherical(variance))
+        };
+        let is_convex = row_loss(model.choice, &model.logarithms(&start(0.0)).0).is_convex();
+        let columns = match model.terms.widths[..] {
+            [width @ (1 | 2)] if is_checked => Some(width),
+            _ => None,
+        };
+        job.begin("estimating the variances", 0);
+        let better = if columns.is_some() { Method::Quadrature } else { Method::Propagation };
+        let rules = RULES[columns.map_or(0, |width| width - 1)];
+        // Where the loss can be concave, the determinant can vanish and give a false maximum.
+        if is_checked && !is_convex {
+            self.method = better(rules[2]);
+        }
+        let tolerance =
+            if columns.is_some() || self.method != Method::Laplace { 0.1 } else { TOLERANCE };
+        let mut best = minimise(&mut self, &start(0.5), tolerance, job)?;
+        if best.status != Status::Converged
+            || model.terms.space.deficiency(model.variances(&best.point)) > 0
+        {
+            let mut other = self.clone();
+            match minimise(&mut other, &start(4.0), tolerance, job) {
+                Ok(found) if found.improves_on(&best) => (best, self) = (found, other),
+                Ok(_) | Err(Error::NotFinite) => {}
+                Err(error) => return Err(error),
+            }
+        }
+
+        let mut laplace_error = None;
+        if is_checked && columns.is_none() && is_convex {
+            let (error, value) = self.error_of_laplace(&best, job)?;
+            laplace_error = Some(error);
+            if error < MAX_LAPLACE_ERROR && best.status == Status::Converged {
+                return self.report(&best, value, laplace_error, job);
+            }
+        }
+        if is_checked {
+            best = self.refine(best, better, rules, job)?;
+        }
+        self.report(&best, best.value, laplace_error, job)
+    }
+
+    /// How far expectation propagation would move the estimate, and its criterion there.
+    fn error_of_laplace(&self, best: &Minimum, job: &Job) -> Result<(f64, f64)> {
+        job.begin("checking Laplace's approximation", 0);
+        let widest = self.working.blocks.iter().flat_map(|block| &block.variance);
+        let widest = widest.fold(0.0, |most: f64, &variance| most.max(variance));
+        let nodes = RULES[0][[0.3, 1.0, 3.0].iter().filter(|&&bound| widest > bound).count()];
+        let mut other = Self { method: Method::Propagation(nodes), ..self.clone() };
+        let wanted = Wanted { information: false, error: 0.05 };
+        let Some(found) = other.evaluate(&best.point, wanted, job)? else {
+            return Ok((f64::INFINITY, f64::NAN));
+        };
+        let (_, length) = best.metric.step(self.space(), &best.point, &found.gradient);
+        Ok((length, found.value - 0.5 * length * length))
+    }
+
+    /// Minimises under finer and finer rules, until the next would change nothing.
+    fn refine(
+        &mut self,
+        mut best: Minimum,
+        method: fn(usize) -> Method,
+        rules: &[usize],
+        job: &Job,
+    ) -> Result<Minimum> {
+        job.begin("refining the likelihood", 0);
+        let levels: usize = self.working.sums.groups.iter().map(|group| group.levels).sum();
+        // Each level adds to the error alike, and a standard error shrinks with their root.
+        let allowed = match method(0) {
+            Method::Quadrature(_) => (5e-6 * (levels as f64).sqrt()).min(0.01),
+            _ => 0.01,
+        };
+        let (wanted, mut rule, mut is_minimised) =
+            (Wanted { information: false, error: 0.1 * allowed }, 0, false);
+        let mut coarse: Option<Evaluation> = None;
+        loop {
+            let mut under = |rule: usize| {
+                self.method = method(rules[rule]);
+                self.evaluate(&best.point, wanted, job)
+            };
+            coarse = if coarse.is_some() { coarse } else { under(rule)? };
+            let fine = under(rule + 1)?;
+            let target =
+                |found: &Evaluation| best.metric.step(self.space(), &best.point, &found.gradient).0;
+            let error = match (&coarse, &fine) {
+                (Some(coarse), Some(fine)) => {
+                    let moved = best.metric.length(&difference(&target(coarse), &target(fine)));
+                    moved.max((coarse.value - fine.value).abs())
+                }
+                _ => f64::INFINITY,
+            };
+            let is_last = rule + 2 == rules.len();
+            if error > allowed && !is_last {
+                (rule, coarse, is_minimised) = (rule + 1, fine, false);
+                continue;
+            }
+            self.method = method(rules[rule + usize::from(error > allowed)]);
+            if is_minimised || fine.is_none() {
+                if error > MAX_RULE_ERROR {
+                    best.status = Status::Inexact;
+                }
+                return Ok(best);
+            }
+            let mut history = std::mem::take(&mut best.history);
+            best = minimise(self, &best.point, (0.1 * allowed).max(TOLERANCE), job)?;
+            history.append(&mut best.history);
+            (best.history, coarse, is_minimised) = (history, None, true);
+        }
+    }
+
+    fn report(
+        mut self,
+        best: &Minimum,
+        value: f64,
+        laplace_error: Option<f64>,
+        job: &Job,
+    ) -> Result<Report> {
+        let (model, point) = (self.working.model.clone(), &best.point);
+        // Propagation converges slowly, so its differences are wider, and all central.
+        let step = if matches!(self.method, Method::Propagation(_)) { 0.02 } else { 2e-5 };
+        let wanted = Wanted { information: true, error: 1e-4 * step };
+        let mut found = self.evaluate(point, wanted, job)?;
+        if found.is_none() && best.status != Status::Converged {
+            self.method = Method::Laplace;
+            found = self.evaluate(point, wanted, job)?;
+        }
+        let gradient = found.ok_or(Error::NotFinite)?.gradient;
+        let is_small = self.working.system.pattern().entries() + model.rows.count() < MAX_COPIED;
+        let errors = curvature(&self, (point, &gradient, &best.metric), step, is_small, job)?;
+
+        let (fixed, rank, working) = (model.fixed, model.fixed.rank(), self.working);
+        let of_coefficients =
+            errors.root.subrows(0, rank).transpose().qr().thin_R().transpose().to_owned();
+        let (auxiliaries, (_, derivatives)) = (model.values(point), model.logarithms(point));
+        let error = |(j, place): (usize, usize)| {
+            let along = Vec::from_iter(errors.axes.iter().map(|axis| axis.direction[place]));
+            let spread = norm((0..along.len()).map(|c| dot(&along, errors.root.col_as_slice(c))));
+            if spread > 0.0 { (spread * auxiliaries[j] * derivatives[j]).abs() } else { f64::NAN }
+        };
+        let (coef, variances) = (fixed.coefficients(&point[..rank]), model.variances(point));
+        let factors: Vec<Mat<f64>> = model.terms.factors(variances, 1.0);
+        let of_groups = model
+            .terms
+            .mean_squares(variances)
+            .iter()
+            .map(|square| square * model.unit.powi(2))
+            .collect();
+        Ok(Report {
+            status: match best.status {
+                Status::Converged if !errors.is_minimum => Status::Stalled,
+                status => status,
+            },
+            method: self.method,
+            laplace_error,
+            history: best.history.clone(),
+            log_likelihood: -value,
+            variances: (fixed.variance(&coef), of_groups, noise_variance(&model, &auxiliaries)),
+            coef,
+            auxiliary_errors: model.auxiliaries().enumerate().map(error).collect(),
+            effects: working.system.effects(&factors, &working.effects),
+            effect_sds: working.system.sds(&factors),
+            estimate: Estimate {
+                origin: fixed.origin.clone(),
+                root: &fixed.basis * of_coefficients,
+                factors,
+                auxiliaries,
+            },
+            sums: Some(working.sums),
+        })
+    }
+
+    /// The profile intervals of a group's sds, under the fit's own approximation.
+    pub fn intervals(
+        mut self,
+        (coefficients, estimate, method): (&[f64], &Estimate, Method),
+        group: usize,
+        level: f64,
+        job: &Job,
+    ) -> Result<Vec<[f64; 2]>> {
+        let model = self.working.model.clone();
+        let variances = model.terms.point(&estimate.factors, 1.0);
+        let point = model.point(coefficients, &estimate.auxiliaries, &variances);
+        self.method = method;
+        model.terms.intervals(&mut self, &point, (group, 1.0), level, job)
+    }
+}
+
+/// The noise's variance on the scale of the linear predictor, as Nakagawa and others (2017) take it.
+fn noise_variance(model: &super::Model<'_>, auxiliaries: &[f64]) -> f64 {
+    let (family, link, mean) =
+        (component(model.choice, auxiliaries), model.choice.link(), model.mean_response);
+    match link.range {
+        Range::Real => family.sd(mean, 1.0).powi(2),
+        Range::Positive { .. } => (family.sd((link.forward)(mean), 1.0) / mean).powi(2).ln_1p(),
+        // The inverse link is the distribution function of a latent response.
+        Range::Probability { .. } => {
+            let nodes = (-120..=120).map(|k| f64::from(k) * 0.3);
+            let masses = Vec::from_iter(nodes.map(|z| (z, 0.3 * (link.log_derivative)(z).exp())));
+            let moment =
+                |power: i32| masses.iter().map(|(z, mass)| z.powi(power) * mass).sum::<f64>();
+            moment(2) - moment(1).powi(2)
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Adaptive Gauss-Hermite quadrature, for one group of one or two columns.
+//!
+//! The likelihood is then a product over levels. Each level's nodes lie about its mode, and the
+//! gradient is the posterior mean of that at known effects.
+
+use faer::Mat;
+
+use super::model::Model;
+use super::responses::{ByAuxiliary, Responses, RowLoss};
+use super::working::Working;
+use crate::error::Result;
+use crate::mixed::blocks::{by_rows, total};
+use crate::mixed::covariance::Covariance;
+use crate::numeric::exp_in_place;
+use crate::numeric::hermite::Rule;
+use crate::runtime::{BLOCK_ROWS, Job};
+
+/// Some whole levels, with their rows in order.
+pub struct Levels {
+    first: usize,
+    /// Where each level's rows start, and where the last's end.
+    starts: Vec<usize>,
+    /// Each row's part, and its place in that.
+    rows: Vec<[u32; 2]>,
+    responses: Responses,
+}
+
+/// What some levels add to the criterion and its derivatives.
+#[derive(Default)]
+struct Share {
+    value: f64,
+    slopes: [[f64; 2]; 2],
+    by_auxiliary: ByAuxiliary,
+    scores: Vec<f64>,
+}
+
+/// One level's posterior sums: of its effects `u`, and of the loss's gradient `g` along the axes.
+#[derive(Clone, Copy, Default)]
+struct Moments {
+    total: f64,
+    uu: [[f64; 2]; 2],
+    gu: [[f64; 2]; 2],
+    /// The loss's Hessian, less the square of its gradient.
+    bend: [[f64; 2]; 2],
+    auxiliary: ByAuxiliary,
+}
+
+impl Levels {
+    fn of(model: &Model<'_>, levels: usize) -> Vec<Self> {
+        let counted = || {
+            (0u32..).zip(&model.parts).flat_map(|(index, part)| {
+                let own = (0u32..).zip(&part.groups.cells[0]).zip(&part.responses.weight);
+                own.filter(|(_, weight)| **weight != 0.0)
+                    .map(move |((row, &level), _)| (level as usize, [index, row]))
+            })
+        };
+        let mut starts = vec![0; levels + 1];
+        counted().for_each(|(level, _)| starts[level + 1] += 1);
+        (0..levels).for_each(|level| starts[level + 1] += starts[level]);
+        let (mut next, mut sorted) = (starts.clone(), vec![[0; 2]; starts[levels]]);
+        counted().for_each(|(level, row)| {
+            sorted[next[level]] = row;
+            next[level] += 1;
+        });
+        let (mut found, mut first) = (Vec::new(), 0);
+        for end in 1..=levels {
+            if starts[end] - starts[first] >= BLOCK_ROWS || end == levels {
+                let rows = sorted[starts[first]..starts[end]].to_vec();
+                let indices = rows
+                    .iter()
+                    .map(|&[part, row]| model.parts[part as usize].range.start + row as usize);
+                let responses = Responses::of(&model.rows, indices);
+                let starts =
+                    starts[first..=end].iter().map(|start| start - starts[first]).collect();
+                found.push(Self { first, starts, rows, responses });
+                first = end;
+            }
+        }
+        found
+    }
+}
+
+impl Working<'_> {
+    /// About the modes. It sets the scores, and `slopes` by the covariance.
+    pub fn integrate(
+        &mut self,
+        covariance: &Covariance<'_>,
+        (loss, rule): (&dyn RowLoss, &Rule),
+        slopes: &mut [Mat<f64>],
+        job: &Job,
+    ) -> Result<f64> {
+        let (model, alone) = (self.model.clone(), Job::sequential());
+        let runs = model.by_level.get_or_init(|| Levels::of(&model, self.sums.groups[0].levels));
+        self.system.factor.invert(job)?;
+        let (inverse, k) = (self.system.inverse_blocks(0), model.terms.widths[0]);
+        let mut shares = Vec::from_iter(runs.iter().map(|_| Share::default()));
+        let is_long = model.rows.count() * rule.nodes.len().pow(k as u32) > 1 << 16;
+        if is_long { job } else { &alone }.each(&mut shares, |index, share| {
+            let integrate = if k == 1 { Self::of_levels::<1> } else { Self::of_levels::<2> };
+            *share = integrate(self, &runs[index], (covariance, &inverse), (loss, rule), job)?;
+            Ok(())
+        })?;
+        self.blocks.iter_mut().for_each(|block| block.by_auxiliary = Default::default());
+        slopes[0] = Mat::from_fn(k, k, |a, b| shares.iter().map(|share| share.slopes[a][b]).sum());
+        self.blocks[0].by_auxiliary =
+            std::array::from_fn(|j| shares.iter().map(|share| share.by_auxiliary[j]).sum());
+        for (run, share) in runs.iter().zip(&shares) {
+            for (&[part, row], &score) in run.rows.iter().zip(&share.scores) {
+                self.blocks[part as usize].score[row as usize] = score;
+            }
+        }
+        Ok(shares.iter().map(|share| share.value).sum())
+    }
+
+    fn of_levels<const K: usize>(
+        &self,
+        run: &Levels,
+        (covariance, inverse): (&Covariance<'_>, &[f64]),
+        (loss, rule): (&dyn RowLoss, &Rule),
+        job: &Job,
+    ) -> Result<Share> {
+        use std::array::from_fn;
+        let (axes, sds) = (by_rows(covariance.axes[0].as_ref()), &covariance.sds[0]);
+        let (own, levels) = (&run.responses, run.starts.len() - 1);
+        let rows_of = |level: usize| run.starts[level]..run.starts[level + 1];
+        let mode = |level: usize| -> [f64; K] {
+            let position = self.system.pattern().position(0, (run.first + level) as u32);
+            from_fn(|a| self.effects[position + a])
+        };
+        // The Cholesky factor of a level's conditional covariance.
+        let root = |level: usize| {
+            let (block, mut root) = (&inverse[(run.first + level) * K * K..], [[0.0; K]; K]);
+            root[0][0] = block[0].sqrt();
+            if K == 2 {
+                root[K - 1][0] = block[1] / root[0][0];
+                root[K - 1][K - 1] = (block[3] - root[K - 1][0].powi(2)).sqrt();
+            }
+            root
+        };
+        let (modes, roots): (Vec<_>, Vec<_>) =
+            (0..levels).map(|one| (mode(one), root(one))).unzip();
+
+        // Each row's columns along the axes, and how its predictor moves with a node.
+        let (mut centre, mut along, mut moves) = (own.zeros(), Vec::new(), Vec::new());
+        let mut bases = vec![0.0; levels];
+        for level in 0..levels {
+            for place in rows_of(level) {
+                let [part, row] = run.rows[place].map(|index| index as usize);
+                let z = &self.model.parts[part].groups.z[0][row * K..];
+                let z: [f64; K] = from_fn(|a| total(K, |c| z[c] * axes[c * K + a]));
+                centre[place] = self.blocks[part].predictor[row];
+                bases[level] += self.blocks[part].terms.loss[row];
+                moves.push(from_fn::<f64, K, _>(|b| {
+                    total(K, |a| z[a] * sds[a] * roots[level][a][b])
+                }));
+                along.push(z);
+            }
+            bases[level] += 0.5 * total(K, |a| modes[level][a].powi(2));
+        }
+
+        let (mut predictor, mut scores) = (own.zeros(), own.zeros());
+        let mut terms = own.terms(self.model.auxiliaries().len());
+        let (mut sums, mut weights) = (vec![Moments::default(); levels], vec![0.0; levels]);
+        let count = rule.nodes.len();
+        for index in 0..count.pow(K as u32) {
+            job.check()?;
+            let places: [usize; K] =
+                from_fn(|a| if a == 0 { index % count } else { index / count });
+            let node = places.map(|place| rule.nodes[place]);
+            let log_weight = total(K, |a| rule.log_weights[places[a]] + 0.5 * node[a] * node[a]);
+            for ((to, from), moves) in predictor.iter_mut().zip(&centre).zip(&moves) {
+                *to = from + total(K, |b| moves[b] * node[b]);
+            }
+            loss.write(own, &predictor, &mut terms);
+            let effects = |level: usize| -> [f64; K] {
+                from_fn(|a| modes[level][a] + total(K, |b| roots[level][a][b] * node[b]))
+            };
+            for (level, weight) in weights.iter_mut().enumerate() {
+                let (u, of_rows) =
+                    (effects(level), crate::numeric::sum(&terms.loss[rows_of(level)]));
+                *weight = (log_weight + bases[level] - of_rows - 0.5 * total(K, |a| u[a] * u[a]))
+                    .min(600.0);
+            }
+            exp_in_place(&mut weights);
+            for (level, (sums, &weight)) in sums.iter_mut().zip(&weights).enumerate() {
+                // A node too far out to count may have overflowed.
+                if weight < 1e-30 {
+                    continue;
+                }
+                let (u, mut gradient, mut hessian) = (effects(level), [0.0; K], [[0.0; K]; K]);
+                let (range, rows) = (rows_of(level), &along[rows_of(level)]);
+                let derivatives =
+                    terms.slope[range.clone()].iter().zip(&terms.curvature[range.clone()]);
+                for ((z, score), (slope, curvature)) in
+                    rows.iter().zip(&mut scores[range]).zip(derivatives)
+                {
+                    *score += weight * slope;
+                    for a in 0..K {
+                        gradient[a] += slope * z[a];
+                        (0..K).for_each(|b| hessian[a][b] += curvature * z[a] * z[b]);
+                    }
+                }
+                sums.total += weight;
+                for (a, b) in (0..K * K).map(|ab| (ab / K, ab % K)) {
+                    sums.uu[a][b] += weight * u[a] * u[b];
+                    sums.gu[a][b] += weight * gradient[a] * u[b];
+                    sums.bend[a][b] += weight * (hessian[a][b] - gradient[a] * gradient[b]);
+                }
+                for (sum, values) in sums.auxiliary.iter_mut().zip(&terms.auxiliary) {
+                    *sum += weight * values[rows_of(level)].iter().sum::<f64>();
+                }
+            }
+        }
+
+        let mut share = Share::default();
+        for (level, sums) in sums.iter().enumerate() {
+            let (over, root) = (sums.total.recip(), &roots[level]);
+            share.value += bases[level] - (0..K).fold(sums.total, |mass, a| mass * root[a][a]).ln();
+            scores[rows_of(level)].iter_mut().for_each(|score| *score *= over);
+            share
+                .by_auxiliary
+                .iter_mut()
+                .zip(sums.auxiliary)
+                .for_each(|(to, sum)| *to += sum * over);
+            // By Stein's identity, an effect can stand for the gradient along its axis. That is the
+            // more accurate of the two as far as the rows fix it.
+            let known: [f64; K] =
+                from_fn(|a| (1.0 - total(K, |b| root[a][b].powi(2))).max(0.0).powi(2));
+            for (a, b) in (0..K * K).map(|ab| (ab / K, ab % K)) {
+                let (of_a, of_b) = (known[a] / sds[a], known[b] / sds[b]);
+                let twice = of_a * of_b * (f64::from(a == b) - sums.uu[a][b] * over)
+                    + 2.0 * (1.0 - known[a]) * of_b * sums.gu[a][b] * over
+                    + (1.0 - known[a]) * (1.0 - known[b]) * sums.bend[a][b] * over;
+                share.slopes[a][b] += 0.5 * twice;
+            }
+        }
+        Ok(Share { scores, ..share })
+    }
+}

@@ -1,0 +1,114 @@
+//! What levels add to rows: a known level its effects, and any other a draw from the population.
+
+use faer::Mat;
+use rand::SeedableRng;
+
+use super::blocks::{by_rows, sized, total};
+use super::sums::GroupRows;
+use crate::data::Matrix;
+use crate::error::Result;
+use crate::family::Choice;
+use crate::numeric::dot;
+use crate::prediction::component;
+use crate::runtime::{Job, Random, standard_normals};
+
+/// Adds the `effects`, levels by columns, to the rows from `start` that have a level.
+fn add_effects(group: &GroupRows<'_>, effects: &[f64], start: usize, values: &mut [f64]) {
+    let (k, mut z) = (group.width(), vec![0.0; group.width()]);
+    sized!(k => for ((row, value), &code) in (start..).zip(&mut *values).zip(&group.codes[start..]) {
+        if let Ok(level) = usize::try_from(code) {
+            let (z, own) = (&mut z[..k], &effects[level * k..][..k]);
+            group.row(row, z);
+            *value += total(k, |a| z[a] * own[a]);
+        }
+    });
+}
+
+/// Writes the sum of each row's known effects. If any row has an unseen level, it returns the sds
+/// of those.
+pub fn group_effects(
+    groups: &[GroupRows<'_>],
+    (effects, factors): (&[&[f64]], &[Mat<f64>]),
+    known: &mut [f64],
+    job: &Job,
+) -> Result<Option<Vec<f64>>> {
+    job.fill(known, |span, values| {
+        groups
+            .iter()
+            .zip(effects)
+            .for_each(|(group, own)| add_effects(group, own, span.start, values));
+        Ok(())
+    })?;
+    if groups.iter().all(|group| group.codes.iter().fold(0, |bits, code| bits | code) >= 0) {
+        return Ok(None);
+    }
+    let mut sds = vec![0.0; known.len()];
+    job.fill(&mut sds, |span, variances| {
+        for (group, factor) in groups.iter().zip(factors) {
+            let mut z = vec![0.0; group.width()];
+            for (row, variance) in
+                span.clone().zip(&mut *variances).filter(|(row, _)| group.codes[*row] < 0)
+            {
+                group.row(row, &mut z);
+                *variance += total(z.len(), |a| dot(&z, factor.col_as_slice(a)).powi(2));
+            }
+        }
+        variances.iter_mut().for_each(|variance| *variance = variance.sqrt());
+        Ok(())
+    })?;
+    Ok(Some(sds))
+}
+
+/// Data sets in which each level of `groups` is drawn afresh.
+pub struct Simulation<'a> {
+    pub choice: Choice,
+    pub auxiliaries: &'a [f64],
+    /// The rest of the linear predictor: one row for all the data sets, or one for each.
+    pub linear: Matrix<'a>,
+    pub groups: &'a [GroupRows<'a>],
+    pub factors: &'a [Mat<f64>],
+    pub trials: Option<Matrix<'a>>,
+    /// Multiplies the noise, under an identity link.
+    pub noise: Option<Matrix<'a>>,
+    /// If not, they are of mean responses.
+    pub is_observed: bool,
+}
+
+impl Simulation<'_> {
+    /// Fills a table of data sets by rows. Each has a random stream of its own.
+    pub fn run(&self, seed: u64, table: &mut [f64], job: &Job) -> Result<()> {
+        let (rows, link) = (self.linear.columns(), self.choice.link());
+        let family = component(self.choice, self.auxiliaries);
+        let column = |values: Option<Matrix<'_>>| {
+            Vec::from_iter((0..rows).map(|row| values.map_or(1.0, |values| values.get(row, 0))))
+        };
+        let (trials, noise) = (column(self.trials), column(self.noise));
+        job.begin("simulating", table.len() / rows.max(1));
+        job.each(&mut Vec::from_iter(table.chunks_mut(rows.max(1))), |draw, values| {
+            // The errors that come with `linear` may have the same seed.
+            let mut random = Random::seed_from_u64(!seed.wrapping_add(draw as u64));
+            let own = draw.min(self.linear.rows() - 1);
+            (0..rows).for_each(|row| values[row] = self.linear.get(own, row));
+            for (group, factor) in self.groups.iter().zip(self.factors) {
+                let (k, factor) = (group.width(), by_rows(factor.as_ref()));
+                let normals = standard_normals(group.levels * k, 1.0, &mut random);
+                let effects = normals
+                    .chunks_exact(k)
+                    .flat_map(|own| factor.chunks_exact(k).map(|row| dot(row, own)));
+                add_effects(group, &Vec::from_iter(effects), 0, values);
+            }
+            (link.inverse)(values);
+            if !self.is_observed {
+                values.iter_mut().zip(&trials).for_each(|(mean, trials)| *mean *= trials);
+            } else if link.is_identity() {
+                let mut errors = vec![0.0; rows];
+                family.draw(&mut errors, &trials, &mut random);
+                (0..rows).for_each(|row| values[row] += noise[row] * errors[row]);
+            } else {
+                family.draw(values, &trials, &mut random);
+            }
+            job.advance(1);
+            Ok(())
+        })
+    }
+}
