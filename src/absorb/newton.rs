@@ -293,9 +293,10 @@ impl Search<'_, '_> {
                     .collect()
             };
             if steps == USUAL_STEPS {
-                let rows = self.state.separated_by_pairs(job)?;
-                if !rows.is_empty() {
-                    return Ok(Ending::Separated(rows));
+                match self.state.separated_by_effects(job)? {
+                    Some(rows) if rows.is_empty() => {}
+                    Some(rows) => return Ok(Ending::Separated(rows)),
+                    None => return Ok(Ending::At(Outcome::Stalled, step.factor)),
                 }
             }
             if steps >= USUAL_STEPS

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::Affine;
 use super::factors::RowLists;
 use super::pass::{Scratch, State};
+use super::system::{Equations, System};
+use super::{Affine, LANES, reciprocal};
 use crate::error::Result;
 use crate::runtime::{BLOCK_ROWS, Job};
 
@@ -14,6 +15,9 @@ const MIN_MOVE: f64 = 1e-4;
 const WRONG_WAY: f64 = 1e-7;
 /// A row has a part in it above this share. Any others show once those are gone.
 const INVOLVED: f64 = 1e-3;
+const MAX_STEPS: usize = 100;
+/// The squared error of a step, which separated rows give a length of one each.
+const STEP_TOLERANCE: f64 = 1e-18;
 
 pub struct Separated {
     pub rows: Vec<usize>,
@@ -22,16 +26,89 @@ pub struct Separated {
 }
 
 impl State<'_> {
+    fn sign(&self, row: usize) -> f64 {
+        self.support().separation_sign(self.rows.y.get(row, 0), self.rows.trials_of(row))
+    }
+
+    /// Rows that the effects alone separate, if there are any. `None` if that stays in doubt.
+    pub fn separated_by_effects(&self, job: &Job) -> Result<Option<Vec<usize>>> {
+        let found = self.separated_by_pairs(job)?;
+        if found.is_empty() && self.factors.count() > 2 {
+            return self.separated_by_all(job);
+        }
+        Ok(Some(found))
+    }
+
+    /// Newton's method on a loss of the effects that has a minimum just if the model's does.
+    ///
+    /// Where a row's own loss falls for ever, this one falls as `-log(1 + x)`. Separated rows then
+    /// run off together, doubling at each step. Under the model's exponential tails, some would
+    /// lose all their weight while others had yet to start.
+    fn separated_by_all(&self, job: &Job) -> Result<Option<Vec<usize>>> {
+        let (factors, count) = (self.factors, self.roles.len());
+        let solved = || (0..count).filter(|&row| self.roles[row].is_solved());
+        let (mut system, mut linear) = (System::new(factors, &self.roles), vec![0.0; count]);
+        // The negated derivative of a row's loss, and its curvature.
+        let terms = |row: usize, linear: f64| match self.sign(row) {
+            sign if sign * linear > 0.0 => [(sign + linear).recip(), (sign + linear).powi(-2)],
+            sign => [sign - linear, 1.0],
+        };
+        for _ in 0..MAX_STEPS {
+            let (mut step, mut weights) =
+                (vec![[0.0; LANES]; factors.levels()], vec![0.0; factors.levels()]);
+            for row in solved() {
+                let [score, weight] = terms(row, linear[row]);
+                system.set_weights(row, &self.roles[row..], &[weight]);
+                for level in factors.levels_of(row) {
+                    step[level][0] += score;
+                    weights[level] += weight;
+                }
+            }
+            system.inverses = weights.into_iter().map(reciprocal).collect();
+            let tolerance = [STEP_TOLERANCE; LANES];
+            if !system
+                .solve(vec![Equations { values: &mut step, tolerance, reduction: 0.0 }], job)?
+            {
+                break;
+            }
+            let moved = |row: usize| factors.levels_of(row).map(|at| step[at][0]).sum::<f64>();
+            let (mut worst, mut best, mut used) = (0.0f64, 0.0f64, 0.0f64);
+            for row in solved() {
+                let ([score, weight], sign) = (terms(row, linear[row]), self.sign(row));
+                let gain = if sign == 0.0 { -moved(row).abs() } else { sign * moved(row) };
+                (worst, best) = (worst.min(gain), best.max(gain));
+                used = used.max(if gain > 0.0 { gain * weight / score.abs() } else { 0.0 });
+            }
+            // What the step leaves of the scores sums to zero in every level. If none has lost
+            // its sign, no direction can help some rows and harm none (Stiemke's lemma).
+            if used < 0.9 {
+                return Ok(Some(Vec::new()));
+            }
+            if worst >= -WRONG_WAY * best {
+                let is_involved = |&row: &usize| self.sign(row) * moved(row) > INVOLVED * best;
+                return Ok(Some(solved().filter(is_involved).collect()));
+            }
+            let descent = |length: f64| -> f64 {
+                let each = solved().map(|row| (row, moved(row)));
+                each.map(|(row, by)| by * terms(row, linear[row] + length * by)[0]).sum()
+            };
+            let mut lengths = (0..20).map(|halvings| 0.5f64.powi(halvings));
+            let Some(length) = lengths.find(|&length| descent(length) >= 0.0) else {
+                break;
+            };
+            solved().for_each(|row| linear[row] += length * moved(row));
+        }
+        Ok(None)
+    }
+
     /// All rows that the effects of some two factors separate.
     ///
     /// With one factor's effects negated, a row whose loss falls in one direction only lets one of
     /// its levels rise above the other, and any other row ties them. That makes a directed graph,
     /// and the rows between its strongly connected components are the separated ones.
-    pub fn separated_by_pairs(&self, job: &Job) -> Result<Vec<usize>> {
+    fn separated_by_pairs(&self, job: &Job) -> Result<Vec<usize>> {
         let (factors, rows, mut found) = (self.factors, &self.rows, Vec::new());
         let lists = RowLists::of(factors, &self.roles);
-        let sign =
-            |row: usize| self.support().separation_sign(rows.y.get(row, 0), rows.trials_of(row));
         for pair in (0..factors.count()).flat_map(|j| (0..j).map(move |i| [i, j])) {
             // Kosaraju's algorithm. A search gives each new level that it reaches the mark of its
             // start, and lists them as it leaves them.
@@ -49,7 +126,7 @@ impl State<'_> {
                     }
                     while let Some((level, side, own)) = path.last_mut() {
                         let outwards = if *side == 0 { direction } else { -direction };
-                        let reached = own.filter(|&row| sign(row) * outwards >= 0.0);
+                        let reached = own.filter(|&row| self.sign(row) * outwards >= 0.0);
                         let mut reached = reached.map(|row| factors.level(pair[1 - *side], row));
                         if let Some(next) = reached.find(|&next| marks[next].is_none()) {
                             marks[next] = Some(start);

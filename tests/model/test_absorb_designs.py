@@ -146,3 +146,15 @@ def test_separation_is_that_of_a_linear_programme(link, count):
         assert fit.df_residual == dummies.df_residual
         outcomes.add("fitted")
     assert "fitted" in outcomes
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_separation_by_three_factors_whose_rows_run_off_at_different_speeds(link):
+    rng = np.random.default_rng(54)
+    factors, x = list(rng.integers(34, size=(3, 208))), rng.normal(size=208)
+    y = (rng.normal(0.3 * x) > 0) * 1
+    design = indicators(factors).toarray()
+    rest = np.delete(design, separated_rows(design, 2 * y - 1), axis=0)
+    fit = cr.fit(x, y, absorb=factors, family="binomial", link=link)
+    assert fit.n_separated == 208 - len(rest) == 122
+    assert fit.df_residual == len(rest) - np.linalg.matrix_rank(rest) - 1
