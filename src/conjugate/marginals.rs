@@ -160,10 +160,17 @@ impl Exact {
         let [mut without, mut with] = [y.to_vec(), y.to_vec()];
         let Some([_, variance]) = self.conjugate else {
             if self.lift().is_some() && self.truth.spectrum.student.is_none() {
-                return self.truth.leave_out(rows, y, job);
+                [without, with] = self.truth.leave_out(rows, y, job)?;
+            } else {
+                self.truth.predict(Query::LeftOut, rows, &mut without, job)?;
+                self.truth.predict(Query::LogDensity, rows, &mut with, job)?;
             }
-            self.truth.predict(Query::LeftOut, rows, &mut without, job)?;
-            self.truth.predict(Query::LogDensity, rows, &mut with, job)?;
+            // The fit then passes through every row, whose density grows as `1 / sigma`.
+            if let Sigma::Unknown(sigma) = &self.truth.sigma
+                && sigma.reaches_zero()?
+            {
+                with.fill(f64::INFINITY);
+            }
             return Ok([without, with]);
         };
         let moments = self.truth.moments()?;

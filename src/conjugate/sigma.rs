@@ -152,6 +152,13 @@ impl SigmaPosterior {
         Ok(values)
     }
 
+    /// Whether the density stays above zero as sigma vanishes, so that `1 / sigma` has no mean.
+    pub(super) fn reaches_zero(&self) -> Result<bool> {
+        let sigmas = [-200.0, -100.0].map(|x| (x + self.joint.log_unit).exp());
+        let logs = self.log_densities(&sigmas)?;
+        Ok(logs[0] - logs[1] > -1e-6)
+    }
+
     fn cdf(&self, sigma: f64) -> f64 {
         self.quadrature.cdf(sigma.max(0.0).ln() - self.joint.log_unit)
     }

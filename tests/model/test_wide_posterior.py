@@ -203,3 +203,29 @@ def test_one_row_and_constant_columns():
     with pytest.warns(UserWarning, match="aliased"):
         post = cr.posterior(X, y := np.sin(np.arange(20)))
     assert_allclose(post.mean[:6], cr.posterior(X[:, :5], y).mean[:6], atol=1e-9)
+
+
+@pytest.mark.parametrize("columns", [8, 90])
+def test_p_loo_is_infinite_just_if_the_noise_may_vanish(columns):
+    X, y, _ = table("plain", 6, columns)
+    assert cr.posterior(X, y).loo().p_loo == np.inf
+    assert "inf" in str(cr.posterior(X, y).loo().summary())
+
+    def scores(sigma):
+        prior = Prior(intercept=Normal(1, 3), coef=Normal(0.02, 0.3), sigma=sigma)
+        return cr.posterior(X, y, prior=prior).loo()
+
+    assert scores(cr.Exponential(1)).p_loo == np.inf
+    assert np.isfinite(scores(cr.Exponential(1)).elpd)
+    sigmas = np.geomspace(1e-6, 60, 400)
+    design, locs, _, kernel = by_rows(X, y, 0.0)
+    logs, densities = stats.gamma(3).logpdf(sigmas) + np.log(sigmas), np.empty((400, 6))
+    for k, sigma in enumerate(sigmas):
+        whole = kernel + sigma**2 * np.eye(6)
+        logs[k] += stats.multivariate_normal(design @ locs, whole).logpdf(y)
+        spare = sigma**2 * np.linalg.inv(whole)
+        densities[k] = stats.norm.pdf(
+            spare @ (y - design @ locs), 0, sigma * (2 - np.diag(spare)) ** 0.5
+        )
+    expected = np.log(special.softmax(logs) @ densities)
+    assert_allclose(scores(cr.Gamma(3, 1)).in_sample, expected, atol=1e-5)

@@ -74,7 +74,8 @@ class Loo(ShownAsSummary):
 
     @property
     def p_loo(self) -> float:
-        """The effective number of parameters."""
+        """The effective number of parameters. It is infinite if the posterior lets the fit pass
+        through every row with no noise."""
         return float(np.sum(self.in_sample - self.pointwise))
 
     def summary(self) -> Summary:
