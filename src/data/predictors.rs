@@ -72,7 +72,7 @@ impl<'a> Predictors<'a> {
     /// How many rows to read at once. A whole block of very many dense columns would be huge.
     pub fn block_rows(&self) -> usize {
         let is_wide = !self.is_sparse() && self.columns() > WIDE;
-        self.rows().clamp(1, if is_wide { 16 } else { BLOCK_ROWS })
+        self.rows().clamp(1, if is_wide { 8 } else { BLOCK_ROWS })
     }
 
     pub fn row_slices(&self) -> Option<RowSlices<'a>> {

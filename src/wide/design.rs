@@ -7,10 +7,11 @@ use faer::Mat;
 
 use super::lines::Lines;
 use super::subset::{Subset, add_multiple, inner_product, moments};
-use crate::data::{DesignBlock, Predictors, Rows};
+use crate::data::{DesignBlock, Predictors, RowSlices, Rows};
 use crate::error::Result;
 use crate::likelihood::Standardisation;
 use crate::numeric::Runs;
+use crate::numeric::row_products::{self, GROUP, RowList};
 use crate::runtime::{Job, blocks_of};
 use crate::statistics::{in_parts, tall};
 
@@ -41,6 +42,23 @@ pub fn dense_columns(rows: &Rows<'_>, columns: &[usize]) -> Mat<f64> {
         }
     }
     found
+}
+
+fn total(mut parts: Vec<Vec<f64>>) -> Vec<f64> {
+    let mut sums = parts.swap_remove(0);
+    parts.iter().for_each(|part| add_multiple(&mut sums, part, 1.0, None));
+    sums
+}
+
+fn combination(group: RowList<'_>, coef: &[f64]) -> [f64; GROUP] {
+    let mut values = [0.0; GROUP];
+    row_products::combine(&mut values, group, 0.0, coef);
+    values
+}
+
+/// The last group may have fewer `factors`.
+fn times_each(values: [f64; GROUP], factors: &[f64]) -> [f64; GROUP] {
+    std::array::from_fn(|k| values[k] * factors.get(k).unwrap_or(&0.0))
 }
 
 impl<'a> Design<'a> {
@@ -128,13 +146,35 @@ impl<'a> Design<'a> {
         job: &Job,
         work: impl Fn(&mut DesignBlock<'_>, Range<usize>, &mut [f64]) + Sync,
     ) -> Result<Vec<f64>> {
-        let mut parts = in_parts(&self.rows.x, job, |span| {
+        let parts = in_parts(&self.rows.x, job, |span| {
             let mut sums = vec![0.0; count * self.columns()];
             self.visit(span, job, |block, range| work(block, range, &mut sums)).map(|()| sums)
         })?;
-        let mut sums = parts.swap_remove(0);
-        parts.iter().for_each(|part| add_multiple(&mut sums, part, 1.0, None));
-        Ok(sums)
+        Ok(total(parts))
+    }
+
+    /// A pass over groups of rows that are adjacent in memory, and so need no copying into blocks.
+    /// For each part of the rows, `work` builds on `count` zeros.
+    fn by_group(
+        &self,
+        slices: RowSlices<'_>,
+        count: usize,
+        job: &Job,
+        work: impl Fn(RowList<'_>, Range<usize>, &mut Vec<f64>) + Sync,
+    ) -> Result<Vec<Vec<f64>>> {
+        let shift = &self.units.shift[..];
+        in_parts(&self.rows.x, job, |span| {
+            let mut found = vec![0.0; count];
+            for range in blocks_of(span, GROUP) {
+                job.check()?;
+                // The shift stands in for a row that does not count, and makes zeros.
+                let counts = |row: usize| row < range.end && self.rows.weight(row) != 0.0;
+                let rows: [_; GROUP] = std::array::from_fn(|k| range.start + k);
+                let rows = &rows.map(|row| if counts(row) { slices.get(row) } else { shift });
+                work(RowList { rows, ahead: &[shift.as_ptr().cast()], shift }, range, &mut found);
+            }
+            Ok(found)
+        })
     }
 
     fn scaled(&self, mut values: Vec<f64>) -> Vec<f64> {
@@ -156,6 +196,12 @@ impl<'a> Design<'a> {
             values.iter_mut().for_each(|value| *value -= level);
             return Ok(values);
         }
+        if let Some(slices) = self.rows.x.row_slices() {
+            let parts = self.by_group(slices, 0, job, |list, range, found| {
+                found.extend(&combination(list, coef)[..range.len()]);
+            })?;
+            return Ok(parts.concat());
+        }
         self.by_row(job, |block, found| block.combine(found, 0.0, coef, Runs::NONE))
     }
 
@@ -167,6 +213,12 @@ impl<'a> Design<'a> {
             let mut sums = lines.times(vector, true, job)?;
             add_multiple(&mut sums, &self.units.shift, -vector.iter().sum::<f64>(), None);
             return Ok(self.scaled(sums));
+        }
+        if let Some(slices) = self.rows.x.row_slices() {
+            let parts = self.by_group(slices, self.columns(), job, |list, range, sums| {
+                row_products::add_multiples(sums, list, &times_each([1.0; GROUP], &vector[range]));
+            })?;
+            return Ok(self.scaled(total(parts)));
         }
         let sums = self.by_column(1, job, |block, range, sums| {
             let mut own = vector[range].to_vec();
@@ -194,6 +246,13 @@ impl<'a> Design<'a> {
             let total = sums.pop().expect("it is there");
             add_multiple(&mut sums, &self.units.shift, -total, None);
             return Ok(self.scaled(sums));
+        }
+        if let Some(slices) = self.rows.x.row_slices() {
+            let parts = self.by_group(slices, self.columns(), job, |list, range, sums| {
+                let values = times_each(combination(list, coef), &weights[range]);
+                row_products::add_multiples(sums, list, &values);
+            })?;
+            return Ok(self.scaled(total(parts)));
         }
         let sums = self.by_column(1, job, |block, range, sums| {
             let mut values = vec![0.0; block.panel.padded_rows()];
@@ -335,13 +394,15 @@ impl<'a> Design<'a> {
         if !self.is_sparse() {
             return tall::sum_pieces(self.rows(), columns.len(), job, |sums, piece| {
                 let columns = &columns[piece];
-                if let Ok(Subset::Dense(mut values)) = self.subset(columns, job) {
-                    for (k, &j) in columns.iter().enumerate() {
-                        let root = factors[j].sqrt();
-                        values.col_as_slice_mut(k).iter_mut().for_each(|value| *value *= root);
-                    }
-                    tall::add_cross_products(sums, values.transpose());
+                let Standardisation { shift, scale, .. } = self.units;
+                let (shifts, roots): (Vec<f64>, Vec<f64>) =
+                    columns.iter().map(|&j| (shift[j], scale[j] * factors[j].sqrt())).unzip();
+                let mut values = dense_columns(&self.rows, columns);
+                for row in self.rows.counted() {
+                    let each = values.col_as_slice_mut(row).iter_mut().zip(&shifts).zip(&roots);
+                    each.for_each(|((value, shift), root)| *value = (*value - shift) * root);
                 }
+                tall::add_cross_products(sums, values.as_ref());
             });
         }
         let subset = self.subset(&columns, job)?;

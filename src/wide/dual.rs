@@ -18,6 +18,8 @@ use crate::runtime::Job;
 /// Beyond this many rows, conjugate gradients take the place of that matrix.
 pub const MAX_ROWS: usize = 3000;
 const MAX_STEPS: usize = 60;
+/// Once so many models have gone unsolved, this form gives up its budget.
+const MAX_FAILURES: usize = 8;
 /// How far its prior's pull alone would move a standardised coefficient: at first, and at most.
 const FIRST_REACH: f64 = 0.1;
 const MAX_REACH: f64 = 1e4;
@@ -25,14 +27,55 @@ const MAX_REACH: f64 = 1e4;
 /// What outlasts a step.
 pub struct Dual {
     reach: f64,
-    /// The columns' factors, and the lower triangle of the rows' products under them. The last row
-    /// is that of the gaps.
-    kernel: (Vec<f64>, Mat<f64>),
+    failures: usize,
+    /// The residuals of the last minimum, times the roots of its curvatures.
+    slopes: Option<Vec<f64>>,
+    kernel: Option<Kernel>,
+}
+
+/// The rows' products with each other, under the columns' `factors`.
+struct Kernel {
+    factors: Vec<f64>,
+    lower: Mat<f64>,
+    /// A further row, for the gaps.
+    edge: Vec<f64>,
+}
+
+impl Kernel {
+    fn of(model: &Quadratic<'_>, factors: &[f64], job: &Job) -> Result<Self> {
+        let mut scaled = vec![0.0; factors.len()];
+        add_multiple(&mut scaled, model.gaps, 1.0, Some(factors));
+        let mut edge = model.design.times(&scaled, job)?;
+        edge.push(inner_product(&scaled, model.gaps));
+        Ok(Self { factors: factors.to_vec(), lower: model.design.kernel(factors, job)?, edge })
+    }
+
+    /// The lower triangle, once [`Squares::weigh`] has been applied from both sides.
+    fn weighed(&self, Squares { model, roots, .. }: &Squares<'_>) -> Mat<f64> {
+        let (last, weights) = (roots.len(), &model.rows.curvatures);
+        let mut means = vec![0.0; last];
+        for j in 0..last {
+            let below = &self.lower.col_as_slice(j)[j..];
+            means[j] += inner_product(below, &weights[j..]);
+            add_multiple(&mut means[j + 1..], &below[1..], weights[j], None);
+        }
+        means.iter_mut().for_each(|mean| *mean /= model.level.total_curvature);
+        let (centre, edge_mean) = (model.mean_of(&means), model.mean_of(&self.edge[..last]));
+        let (mut matrix, root) = (Mat::zeros(last + 1, last + 1), model.level.curvature.sqrt());
+        for j in 0..last {
+            let (column, lower) = (matrix.col_as_slice_mut(j), self.lower.col_as_slice(j));
+            let own = means[j] - centre;
+            (j..last).for_each(|i| column[i] = roots[i] * (lower[i] - means[i] - own) * roots[j]);
+            column[last] = root * (self.edge[j] - edge_mean + own) * roots[j];
+        }
+        matrix[(last, last)] = root * (self.edge[last] + 2.0 * edge_mean + centre) * root;
+        matrix
+    }
 }
 
 impl Default for Dual {
     fn default() -> Self {
-        Self { reach: FIRST_REACH, kernel: (Vec::new(), Mat::zeros(0, 0)) }
+        Self { reach: FIRST_REACH, failures: 0, slopes: None, kernel: None }
     }
 }
 
@@ -180,8 +223,12 @@ impl Dual {
         let (mut residuals, mut pulls) =
             (vec![0.0; squares.start.len()], vec![0.0; model.point.len()]);
         let is_smooth = model.is_smooth();
-        // Near the minimum, the residuals are nearly what they will be.
-        let mut direction = (!is_smooth).then(|| squares.start.clone());
+        // The slopes must balance the kinks, so they change little even if sigma changes much.
+        let roots = || squares.roots.iter().copied().chain([level.curvature.sqrt()]);
+        let mut direction = (!is_smooth).then(|| match &self.slopes {
+            Some(slopes) => slopes.iter().zip(roots()).map(|(&a, b)| over(a, b)).collect(),
+            None => squares.start.clone(),
+        });
         let (mut before, mut last_factors) = (f64::INFINITY, Vec::new());
         for count in 0.. {
             if let Some(direction) = direction {
@@ -218,6 +265,14 @@ impl Dual {
                 || !miss.is_finite()
             {
                 let is_minimum = miss <= 100.0 * target && !(is_tied && self.reach < MAX_REACH);
+                if miss <= 100.0 * target {
+                    self.slopes = Some(residuals.iter().zip(roots()).map(|(a, b)| a * b).collect());
+                } else {
+                    self.failures += 1;
+                }
+                if self.failures == MAX_FAILURES {
+                    *budget = 0;
+                }
                 self.reach =
                     (self.reach * if miss <= 100.0 * target { 10.0 } else { 0.1 }).min(MAX_REACH);
                 return Ok(Proposal { point, moves, is_minimum });
@@ -245,27 +300,16 @@ impl Dual {
         mut misses: Vec<f64>,
         job: &Job,
     ) -> Result<Vec<f64>> {
-        let (model, last) = (squares.model, misses.len() - 1);
-        if self.kernel.0 != factors {
-            let mut scaled = vec![0.0; factors.len()];
-            add_multiple(&mut scaled, model.gaps, 1.0, Some(factors));
-            let mut edge = model.design.times(&scaled, job)?;
-            edge.push(inner_product(&scaled, model.gaps));
-            let lower = model.design.kernel(factors, job)?;
-            let entry = |i: usize, j: usize| {
-                if i.max(j) == last { edge[i.min(j)] } else { lower[(i.max(j), i.min(j))] }
-            };
-            self.kernel = (factors.to_vec(), Mat::from_fn(last + 1, last + 1, entry));
-        }
+        let last = misses.len() - 1;
+        self.kernel.take_if(|kernel| kernel.factors != factors);
+        let kernel = match &self.kernel {
+            Some(kernel) => kernel,
+            None => self.kernel.insert(Kernel::of(squares.model, factors, job)?),
+        };
         // Rounding can make the matrix indefinite where it should be one. Later steps undo the slack.
         for slack in [1e-15, 1e-13, 1e-10, 1e-6] {
-            let mut matrix = self.kernel.1.clone();
-            (0..=last).for_each(|j| squares.weigh(matrix.col_as_slice_mut(j)));
-            matrix = matrix.transpose().to_owned();
-            for j in 0..=last {
-                squares.weigh(matrix.col_as_slice_mut(j));
-                matrix[(j, j)] += 1.0 + slack * matrix[(j, j)].abs();
-            }
+            let mut matrix = kernel.weighed(squares);
+            (0..=last).for_each(|j| matrix[(j, j)] += 1.0 + slack * matrix[(j, j)].abs());
             if let Ok(factor) = job.abandonable(last.pow(3) / 3, move || matrix.llt(Side::Lower))? {
                 factor.solve_in_place(ColMut::from_slice_mut(&mut misses).as_mat_mut());
                 return Ok(misses);

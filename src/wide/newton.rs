@@ -75,6 +75,7 @@ pub fn minimise(problem: Problem<'_>, start: &[f64], tolerance: f64, job: &Job) 
         primal: Primal::default(),
         dual: by_rows.then(Dual::default),
         budget: MIN_BUDGET.max(BUDGET_WORK / pass),
+        pass,
         has_left_rows: false,
         history: Vec::new(),
         distance: f64::INFINITY,
@@ -125,6 +126,8 @@ pub(super) struct Search<'a> {
     has_left_rows: bool,
     /// The sweeps and products that are left.
     budget: usize,
+    /// About how many multiplications each takes.
+    pass: usize,
     /// Each value that was lower than all before it.
     history: Vec<f64>,
     distance: f64,
@@ -253,7 +256,8 @@ impl Search<'_> {
                 let mut budget = match suits_rows {
                     true if model.is_smooth() && !design.is_sparse() => design.rows() / 50,
                     true if model.is_smooth() => FIRST_BUDGET,
-                    true => FIRST_BUDGET + design.rows(),
+                    // Kinks take dozens of factors of the rows' matrix, each worth many sweeps.
+                    true => FIRST_BUDGET + design.rows() + design.rows().pow(3) / self.pass,
                     false => self.budget,
                 };
                 let allowed = budget;

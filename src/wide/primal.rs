@@ -22,7 +22,7 @@ const SLOW_SWEEP: f64 = 0.3;
 
 /// What the model says of one coefficient.
 #[derive(Clone, Copy)]
-struct Coordinate {
+struct Coordinate<'a> {
     at: f64,
     /// Of the smooth part, where the step begins.
     derivative: f64,
@@ -33,10 +33,10 @@ struct Coordinate {
     gap: f64,
     /// Times the square of a derivative, it gives that of a distance from the minimum.
     weight: f64,
-    limits: Limits,
+    limits: &'a Limits,
 }
 
-impl Coordinate {
+impl Coordinate<'_> {
     /// The rate at which the model falls in the better direction. It is negative if it rises in both.
     fn descent(&self, value: f64, derivative: f64) -> f64 {
         let rate = |upwards: bool, sign: f64| {
@@ -52,11 +52,11 @@ impl Coordinate {
     }
 }
 
-fn coordinates(model: &Quadratic<'_>, job: &Job) -> Result<Vec<Coordinate>> {
+fn coordinates<'a>(model: &Quadratic<'a>, job: &Job) -> Result<Vec<Coordinate<'a>>> {
     let Level { total_slope, total_curvature, slope, curvature, .. } = model.level;
     let moments = model.design.moments(&model.rows.slopes, &model.rows.curvatures, job)?;
     let coordinate = |(j, [product, total, square]): (usize, [f64; 3])| {
-        let (limits, [pull, prior_curvature]) = (model.limits[j], model.priors[j]);
+        let (limits, [pull, prior_curvature]) = (&model.limits[j], model.priors[j]);
         let mean = total / total_curvature;
         let gap = mean + model.gaps[j];
         let own = (square - total * mean).max(0.0) + curvature * gap * gap + prior_curvature;
@@ -130,14 +130,8 @@ impl Primal {
             let (complete, weights) = (completion(&all, model.level), &model.rows.curvatures);
             let times =
                 |step: &[f64]| Ok(complete(model.design.products_times(weights, step, job)?, step));
-            let (step, is_minimum) = newton_step(
-                &all,
-                all.iter().map(|one| -one.derivative).collect(),
-                target,
-                times,
-                budget,
-                job,
-            )?;
+            let descents = all.iter().map(|one| -one.derivative).collect();
+            let (step, is_minimum) = newton_step(all, descents, target, times, budget, job)?;
             add_multiple(&mut point, &step, 1.0, None);
             return Ok(Proposal { point, moves: model.design.times(&step, job)?, is_minimum });
         }
@@ -196,7 +190,7 @@ impl Primal {
 }
 
 fn newton_step(
-    each: &[Coordinate],
+    each: Vec<Coordinate>,
     descents: Vec<f64>,
     target: f64,
     times: impl FnMut(&[f64]) -> Result<Vec<f64>>,
@@ -207,6 +201,8 @@ fn newton_step(
         |one: &Coordinate| if one.limits.is_fixed() { 0.0 } else { one.curvature.recip() };
     let (inverses, weights): (Vec<f64>, Vec<f64>) =
         each.iter().map(|one| (inverse(one), one.weight)).unzip();
+    // There may be millions, and the iteration needs none.
+    drop(each);
     Iteration { inverses: &inverses, weights: &weights, target }.solve(times, descents, budget, job)
 }
 
@@ -214,7 +210,7 @@ fn newton_step(
 struct Descent<'a> {
     model: &'a Quadratic<'a>,
     subset: &'a Subset,
-    each: Vec<Coordinate>,
+    each: Vec<Coordinate<'a>>,
     values: Vec<f64>,
     /// The rows' moves so far, times their curvatures.
     moves: Vec<f64>,
@@ -295,7 +291,7 @@ impl Descent<'_> {
         };
         let allowed = (*budget).min(10 + free.len().min(100));
         let mut left = allowed;
-        let (step, _) = newton_step(&each, descents.clone(), target, times, &mut left, job)?;
+        let (step, _) = newton_step(each, descents.clone(), target, times, &mut left, job)?;
         *budget -= allowed - left;
 
         let room = |k: usize| {

@@ -134,6 +134,31 @@ def test_with_sigma_unknown_the_mode_interpolates_at_the_least_norm():
     assert_allclose(fit.coef, pursuit[:400] - pursuit[400:], atol=1e-6)
 
 
+def test_a_lasso_of_words_with_sigma_unknown_has_the_least_total_size():
+    X, linear = text(600, 20_000)
+    y = response("gaussian", linear)
+    with pytest.warns(UserWarning, match="sigma near 0"):
+        fit = cr.fit(X, y, prior=Prior(coef=Laplace(0, 1)))
+    bounds = [(None, None)] + [(0, None)] * 40_000
+    equations = sparse.hstack([np.ones((600, 1)), X, -X])
+    least = optimize.linprog(np.r_[0, np.ones(40_000)], A_eq=equations, b_eq=y, bounds=bounds).fun
+    assert_allclose(fit.fitted, y, atol=1e-8)
+    assert_allclose(np.abs(fit.coef).sum(), least, rtol=1e-8)
+
+
+@pytest.mark.parametrize("rows", [41, 1103])
+def test_rows_read_in_place_agree_with_rows_read_in_blocks(rows):
+    X, _, linear = table("plain", rows, 2_200_000 // rows)
+    X, y, weights = X + 5, response("binomial", linear), np.resize([1.0, 0, 2.5], rows)
+    X[1] = np.nan
+    options = {"family": "binomial", "weights": weights, "prior": Prior(coef=Normal(0, 0.02))}
+    by_rows, by_columns = (cr.fit(np.asarray(X, order=one), y, **options) for one in "CF")
+    assert_allclose(by_rows.params, by_columns.params, atol=1e-8)
+    used = weights > 0
+    residuals = weights[used] * (y[used] - by_rows.predict(X[used]))
+    assert_allclose(residuals @ X[used] * 0.02**2, by_rows.coef, atol=1e-8)
+
+
 def test_heavy_tailed_priors_reach_a_mode():
     X, y, _ = table("plain", 50, 600)
     fit = cr.fit(X, y, prior=Prior(coef=cr.StudentT(3, 0, 0.05), sigma=1.0))
