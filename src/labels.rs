@@ -120,12 +120,19 @@ pub fn number_texts(
     }
     // Short labels are held in the table itself, with their lengths, and compare in two steps.
     let packed = |range: Range<usize>| {
-        let padded = || std::array::from_fn(|k| buffer.get(range.start + k).copied().unwrap_or(0));
-        let bytes = buffer[range.start..].first_chunk().copied().unwrap_or_else(padded);
-        let bits = u128::from_le_bytes(bytes) & ((1 << (8 * range.len())) - 1);
+        let word = buffer[range.start..].first_chunk();
+        let bits = word.map_or_else(|| padded(&buffer[range.clone()]), |&b| u128::from_le_bytes(b));
+        let bits = bits & ((1 << (8 * range.len())) - 1);
         Packed(bits as u64, (bits >> 64) as u64 | (range.len() as u64) << 56)
     };
     number(|row| range(row).map(packed), codes, job)
+}
+
+/// Inlined, it would make every label's bytes load one by one.
+#[cold]
+#[inline(never)]
+fn padded(bytes: &[u8]) -> u128 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte))
 }
 
 #[derive(PartialEq, Eq)]
@@ -202,10 +209,25 @@ pub fn map(
 
 /// Finds the position of a value among the `levels`.
 pub fn position_among(levels: &[f64]) -> impl Fn(f64) -> i32 + Sync {
+    // Identifiers are usually whole and close together, and then a table needs no hashing.
+    let [low, high] = [f64::min, f64::max].map(|end| levels.iter().copied().fold(f64::NAN, end));
+    let is_whole = |x: f64| x == f64::from(x as i32);
+    let is_close = high - low < 8.0 * levels.len() as f64 && levels.iter().all(|&x| is_whole(x));
     // Adding zero makes the two zeros one.
     let bits = |x: f64| (x + 0.0).to_bits().swap_bytes();
-    let positions: FxHashMap<u64, i32> = levels.iter().map(|&x| bits(x)).zip(0..).collect();
-    move |x| *positions.get(&bits(x)).unwrap_or(&MISSING)
+    let place = move |x: f64| (x as i32).wrapping_sub(low as i32) as usize;
+    let (mut table, mut positions) = (Vec::new(), FxHashMap::default());
+    if is_close {
+        table.resize(place(high) + 1, MISSING);
+        levels.iter().zip(0..).for_each(|(&x, position)| table[place(x)] = position);
+    } else {
+        positions.extend(levels.iter().map(|&x| bits(x)).zip(0..));
+    }
+    move |x| {
+        let found =
+            if is_close && is_whole(x) { table.get(place(x)) } else { positions.get(&bits(x)) };
+        *found.unwrap_or(&MISSING)
+    }
 }
 
 #[cfg(test)]
@@ -230,6 +252,15 @@ mod tests {
         assert!(are_plainly_distinct(&["New York", "york"], &["na"]));
         for odd in ["new york", "NA", "York ", " York", "N  Y", "Zürich", "a\tb"] {
             assert!(!are_plainly_distinct(&["New York", odd], &["na"]));
+        }
+    }
+
+    #[test]
+    fn positions_are_found_among_any_levels() {
+        for last in [3.0, 3.5, 1e12] {
+            let levels = [-2.0, 0.0, last];
+            let values = [last, -0.0, -2.0, -3.0, 1.0, 0.5, 4.0, f64::NAN, 1e300];
+            assert_eq!(values.map(position_among(&levels)), [2, 1, 0, -1, -1, -1, -1, -1, -1]);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Labels as `int32` codes, in which a missing one is negative.
 
 use numpy::prelude::*;
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::{AllowTypeChange, PyArray1, PyArrayLike1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFrozenSet, PyString};
@@ -109,17 +109,18 @@ pub fn recode<'py>(
     execution: Bound<'py, PyAny>,
 ) -> PyResult<CodeArray<'py>> {
     let x = one_column(&codes)?;
-    let entry = |code: f64| if code >= 0.0 { table[code as usize] } else { MISSING };
+    let entry = |code: f64| if code >= 0.0 { table[code as i32 as usize] } else { MISSING };
     Ok(codes_of(x.rows(), 8, &execution, |codes, job| labels::map(x, entry, codes, job))?.0)
 }
 
 /// Each value's position among the `levels`.
 #[pyfunction]
 pub fn level_positions<'py>(
-    levels: Vec<f64>,
+    levels: PyArrayLike1<'py, f64, AllowTypeChange>,
     x: PredictorArrays<'py>,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<CodeArray<'py>> {
+    let levels = levels.as_array().to_vec();
     let (x, position) = (one_column(&x)?, labels::position_among(&levels));
     Ok(codes_of(x.rows(), 16, &execution, |codes, job| labels::map(x, position, codes, job))?.0)
 }

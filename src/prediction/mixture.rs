@@ -135,10 +135,12 @@ impl<'a> Mixture<'a> {
         self.job.check()?;
         let possible: [bool; WIDTH] =
             from_fn(|lane| self.support().contains(y[lane], self.trials[lane]));
-        let constant: Values = from_fn(|lane| match possible[lane] {
+        let of_lane = |lane: usize| match possible[lane] {
             true => self.families[0].constant(y[lane], self.trials[lane]) - self.noise[lane].ln(),
             false => f64::NEG_INFINITY,
-        });
+        };
+        let is_shared = [y, &self.trials, &self.noise].iter().all(|one| **one == [one[0]; WIDTH]);
+        let constant: Values = if is_shared { [of_lane(0); WIDTH] } else { from_fn(of_lane) };
         let y = from_fn(|lane| if possible[lane] { y[lane] } else { 1.0 });
         let of_part = |part: Part<'_>| {
             let loss = self.given(&y, &part, |rows| part.family.loss(rows));

@@ -125,8 +125,12 @@ impl<'a> Predictive<'a> {
             job.advance(WIDTH);
             Ok(())
         })?;
-        let answers = |k: usize| groups.iter().flat_map(move |found| found[k]).take(length);
-        Ok((0..questions).flat_map(answers).collect())
+        let mut answers = Vec::with_capacity(questions * length + WIDTH);
+        for k in 0..questions {
+            groups.iter().for_each(|found| answers.extend_from_slice(&found[k]));
+            answers.truncate((k + 1) * length);
+        }
+        Ok(answers)
     }
 
     fn for_each_row<T: Copy + Default + Send>(

@@ -155,21 +155,17 @@ impl Reduction for SumScores {
         };
         let mut codes = vec![0; rows.count()];
         labels::map(Predictors::Array(*groups), |group| group as i32, &mut codes, job)?;
-        // Only the clusters that have a row which counts are kept.
-        let mut is_present = Vec::new();
+        // Only the clusters that have a row which counts are kept. Any other row may have no label.
+        let mut is_present = vec![false; codes.iter().fold(0, |a, &b| a.max(b)) as usize + 1];
         for (row, code) in codes.iter_mut().enumerate() {
-            if rows.weights.is_some() && rows.weight(row) == 0.0 {
-                *code = 0;
-                continue;
+            match rows.weights.is_some() && rows.weight(row) == 0.0 {
+                true => *code = 0,
+                false => is_present[*code as usize] = true,
             }
-            if is_present.len() <= *code as usize {
-                is_present.resize(*code as usize + 1, false);
-            }
-            is_present[*code as usize] = true;
         }
         let present: Vec<usize> =
             (0..is_present.len()).filter(|&group| is_present[group]).collect();
-        let mut sums = scores.totals(&codes, is_present.len().max(1), job)?;
+        let mut sums = scores.totals(&codes, is_present.len(), job)?;
         if present.len() < sums.nrows() {
             sums = Mat::from_fn(present.len(), sums.ncols(), |i, k| sums[(present[i], k)]);
         }

@@ -161,14 +161,15 @@ impl Scores<'_> {
                 job.check()?;
                 self.read(rows.clone(), &scales, &mut block);
                 let codes = &codes[rows.clone()];
+                // A cluster's totals are adjacent, so that the later columns find them in cache.
                 for place in 0..block.panel.columns() {
-                    let column = &mut totals[block.column_at(place) * count..][..count];
+                    let column = &mut totals[block.column_at(place)..];
                     for (&code, value) in codes.iter().zip(block.panel.column(place)) {
-                        column[code as usize] += value;
+                        column[code as usize * size] += value;
                     }
                 }
                 for &Entry { row, column, value } in &block.entries {
-                    totals[column as usize * count + codes[row as usize] as usize] += value;
+                    totals[codes[row as usize] as usize * size + column as usize] += value;
                 }
                 job.advance(rows.len());
             }
@@ -176,7 +177,7 @@ impl Scores<'_> {
         })?;
         let mut sums = totals.swap_remove(0);
         totals.iter().for_each(|part| sums.iter_mut().zip(part).for_each(|(sum, x)| *sum += x));
-        Ok(MatRef::from_column_major_slice(&sums, count, size) * root)
+        Ok(MatRef::from_row_major_slice(&sums, count, size) * root)
     }
 }
 

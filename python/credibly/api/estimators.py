@@ -19,6 +19,7 @@ from credibly.model.model import Model
 from credibly.model.prior import FrozenMapping, Prior, has_pole
 from credibly.model.sandwich import Sandwich, Whitening, sandwich
 from credibly.model.specification import Regression
+from credibly.numeric import chunks
 from credibly.results.fit import Fit, Search
 from credibly.results.least_squares import LeastSquares, LeastSquaresFit
 from credibly.results.optimized import OptimizedFit
@@ -172,4 +173,9 @@ def is_quasi(options: FitOptions, data: Summarised) -> bool:
     allowed = options.robust is not None or options.prior is not None
     if options.family.quasi_title is None or data.rows is None or not allowed:
         return False
-    return bool(data.rows.reduce(lambda rows: np.any(rows.y[rows.mask] % 1), or_))
+    return bool(data.rows.reduce(_has_fractions, or_))
+
+
+def _has_fractions(rows: Rows) -> bool:
+    y, mask = rows.y, rows.mask
+    return any(np.any((np.floor(y[part]) < y[part]) & mask[part]) for part in chunks(len(y), 1))

@@ -123,9 +123,10 @@ def misread(labels: Sequence[str], rows: Sequence[object], counts: Sequence[int]
     def cell(index: int) -> str:
         return f"{labels[index]!r:.60} in row {rows[index]}"
 
-    if are_most(dates := [k for k, text in plain.items() if re.fullmatch(_DATE, text)]):
+    date, number = re.compile(_DATE).fullmatch, re.compile(_NUMBER).match
+    if are_most(dates := [k for k, text in plain.items() if date(text)]):
         return f"dates or times as text, such as {cell(dates[0])}. Parse them with their format."
-    units = {k: text[m.end() :] for k, text in plain.items() if (m := re.match(_NUMBER, text))}
+    units = {k: text[m.end() :] for k, text in plain.items() if (m := number(text))}
     many = len(plain) >= MANY_LABELS
     unit = mode(units.values()) if many and units else ""
     if not are_most(numbers := [k for k in units if units[k] == unit]):
