@@ -29,6 +29,7 @@ nav:
   - Models:
       - least-squares.md
       - families.md
+      - groups.md
       - absorb.md
       - segments.md
       - wide.md

@@ -58,6 +58,8 @@ KINDS = {
     "huber": fit(f"y ~ {X} + {Z}", loss="huber", basis={"<b>$x$": cr.GaussianBasis(2)}),
     "absorbed": fit(f"y ~ {X} + {Z}", absorb=["g", "day"], weights="w", cov="HC1"),
     "absorbed_counts": fit(f"n ~ {X}", absorb=["g", "w"], family="poisson", cluster="day"),
+    "mixed": fit(f"y ~ {X} + (scale({Z}) || g) + (1 | day)", weights="w"),
+    "mixed_counts": fit(f"n ~ {X} + (1 | g)", family="poisson"),
     "exact": posterior(f"y ~ g + {X}", basis=cr.Spline(2)),
     "known_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=0.5)),
     "vague_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=cr.InverseGamma(2, 1))),
@@ -77,7 +79,7 @@ KINDS = {
     ),
     "statistics": lambda: cr.SufficientStatistics.from_data(f"y ~ g + {X}", TABLE),
 }
-WITH_ROWS = ("least_squares", "exact", "sampled", "repeated", "absorbed")
+WITH_ROWS = ("least_squares", "exact", "sampled", "repeated", "absorbed", "mixed")
 
 
 def readings(result):

@@ -49,6 +49,7 @@ from .results.checks import PredictiveCheck as PredictiveCheck
 from .results.comparison import Comparison as Comparison
 from .results.diagnostics import Diagnostics as Diagnostics
 from .results.fit import Fit as Fit
+from .results.groups import GroupEffects as GroupEffects
 from .results.loo import Loo as Loo
 from .results.posterior import Posterior as Posterior
 from .results.prior_predictive import PriorPredictive as PriorPredictive

@@ -21,6 +21,7 @@ from credibly.sampling.density import Callbacks
 from credibly.sampling.options import SamplerOptions
 
 __all__ = [
+    "MAX_FACTOR_ENTRIES",
     "MAX_INVERTED_LEVELS",
     "MAX_R_HAT",
     "MAX_SIDE",
@@ -30,6 +31,8 @@ __all__ = [
     "SAMPLED_ROWS",
     "Evidence",
     "Exact",
+    "GroupSums",
+    "MixedErrors",
     "Model",
     "NotFinite",
     "Refused",
@@ -71,6 +74,7 @@ __all__ = [
     "fill_term",
     "fingerprint",
     "fit_segments",
+    "group_effects",
     "in_powers",
     "influence",
     "judge_weights",
@@ -78,10 +82,15 @@ __all__ = [
     "leave_one_out",
     "level_positions",
     "leverage",
+    "linear_mixed_fit",
+    "linear_mixed_profile",
     "log_densities",
     "mean_and_sd",
     "mean_response",
     "merge_reduced",
+    "mixed_fit",
+    "mixed_profile",
+    "mixed_simulate",
     "moments",
     "number_integers",
     "number_objects",
@@ -110,6 +119,7 @@ __all__ = [
 __version__: str
 NARROW: int
 MAX_SIDE: int
+MAX_FACTOR_ENTRIES: int
 MAX_INVERTED_LEVELS: int
 PRIOR_WIDTH: float
 MIN_ESS: float
@@ -425,3 +435,51 @@ def number_objects(
 def take_rows(
     values: Array, order: NDArray[np.intp] | None, output: Array, execution: Any
 ) -> None: ...
+
+_GroupRows: TypeAlias = Sequence[tuple[NDArray[np.int32], int, bool, Array]]
+
+@final
+class GroupSums:
+    def __new__(cls, shift: Array, groups: Any, pairs: Any) -> Self: ...
+    @staticmethod
+    def of(rows: Rows, groups: _GroupRows, execution: Execution) -> GroupSums: ...
+    def merged(self, other: GroupSums, own: Any, theirs: Any, levels: list[int]) -> GroupSums: ...
+    def with_columns(self, positions: list[int], width: int) -> GroupSums: ...
+    def arrays(self) -> tuple[Array, list[tuple[bool, Array, Array]], list[Any]]: ...
+    def __getnewargs__(self) -> tuple[Any, ...]: ...
+
+@final
+class MixedErrors:
+    def __new__(
+        cls, design: Any, sums: GroupSums, estimate: Any, restricted: bool | None
+    ) -> Self: ...
+    def freedom(self, contrasts: Array, execution: Execution) -> Array: ...
+    def variances(
+        self, x: Array, groups: _GroupRows, noise: Array | None, execution: Execution
+    ) -> tuple[Array, Array]: ...
+    def draws(
+        self, x: Array, groups: _GroupRows, count: int, seed: int, execution: Execution
+    ) -> Array: ...
+
+def linear_mixed_fit(problem: Any) -> dict[str, Any]: ...
+def mixed_fit(problem: Any, coef: Array, auxiliaries: list[float]) -> dict[str, Any]: ...
+def linear_mixed_profile(problem: Any, estimate: Any, group: int, level: float) -> Array: ...
+def mixed_profile(
+    problem: Any, estimate: Any, coef: Array, method: str, nodes: int, group: int, level: float
+) -> Array: ...
+def group_effects(
+    groups: _GroupRows, effects: list[Array], factors: list[Array], execution: Execution
+) -> tuple[Array, Array | None]: ...
+def mixed_simulate(
+    family: Family,
+    auxiliaries: list[float],
+    linear: Array,
+    groups: _GroupRows,
+    factors: list[Array],
+    trials: Array | None,
+    noise: Array | None,
+    count: int,
+    seed: int,
+    observed: bool,
+    execution: Execution,
+) -> Array: ...

@@ -23,6 +23,8 @@ Column: TypeAlias = ArrayLike | Collection | str
 By: TypeAlias = Column | Sequence[Column]
 """The labels of segments, the name of their column, or a list of several of either."""
 
+Groups: TypeAlias = By | bool
+"""The labels of new rows' levels. True reads them from the frame, and False makes them unseen."""
 Numbers: TypeAlias = float | Array
 """One number for a single distribution, and an array for an array of them."""
 

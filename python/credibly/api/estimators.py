@@ -106,7 +106,9 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
         prior = _whole_prior(options, model)
         found = _minimum(options, model, prior, data)
     if limits is not None:
-        warn(f"{limits.description} For a finite one, use posterior(), or give fit() a prior.")
+        advice = "use posterior(), or give fit() a prior"
+        advice = "give its factor group effects instead" if model.schema.groupings else advice
+        warn(f"{limits.description} For a finite one, {advice}.")
     if found["interpolates"]:
         warn(
             "The columns can fit every row, so the mode has sigma near 0 and passes through them "

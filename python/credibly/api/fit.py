@@ -12,11 +12,12 @@ from credibly import _core
 from credibly.api.absorbed import absorbed_fit
 from credibly.api.estimators import least_squares, optimized
 from credibly.api.fit_options import FitOptions
+from credibly.api.mixed import METHODS, mixed_fit, refuse_options
 from credibly.api.segments import BESIDE_ROWS, Fitter, in_segments
-from credibly.data.read import given_data
+from credibly.data.read import given_data, has_groups
 from credibly.data.segments import split
 from credibly.data.statistics import SufficientStatistics, given_alone
-from credibly.errors import ConvergenceError
+from credibly.errors import ConvergenceError, InputError
 from credibly.execution import Execution, ReadingWith
 from credibly.formula.basis import Basis
 from credibly.model.descent import GradientDescent
@@ -26,7 +27,7 @@ from credibly.model.model import Model
 from credibly.model.prior import Prior
 from credibly.model.sandwich import read_kind
 from credibly.model.specification import Specification
-from credibly.options import flag
+from credibly.options import choice, flag
 from credibly.priors.defaults import resolved
 from credibly.priors.given import asks_for_evidence, for_terms
 from credibly.results.fit import Fit
@@ -51,6 +52,8 @@ class _Options(TypedDict, total=False):
     cov: str | None
     cluster: Column | None
     absorb: Column | Sequence[Column] | None
+    groups: Column | Sequence[Column] | None
+    method: str
     missing: str
     check: bool
     threads: int | None
@@ -88,6 +91,8 @@ def fit(
     cov: str | None = None,
     cluster: Column | None = None,
     absorb: Column | Sequence[Column] | None = None,
+    groups: Column | Sequence[Column] | None = None,
+    method: str = "auto",
     by: By | None = None,
     missing: str = "raise",
     check: bool = True,
@@ -138,6 +143,11 @@ def fit(
         Standard errors that are robust to correlation among rows with the same label.
     absorb : column name, array of labels or a list of them, optional
         A fixed effect for each level of these factors, however many. The summary leaves them out.
+    groups : column name, array of labels or a list of them, optional
+        Gives each label a group effect on the intercept. In a formula, write `(1 | group)`.
+    method : {"auto", "reml", "ml", "laplace"}
+        For group effects. "auto" is REML for a Gaussian model, and maximum likelihood for the
+        rest. "laplace" is lme4's approximation of that, unchecked.
     by : column name, array of labels or a list of them, optional
         One model for each label, or combination of labels. A named column is then no predictor.
     missing : {"raise", "drop"}
@@ -191,6 +201,13 @@ def fit(
 
     arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
     arguments |= {"cluster": cluster, "trials": trials, "basis": basis, "missing": missing}
+    is_mixed = groups is not None or has_groups(X)
+    if choice("method", method, METHODS) != "auto" and not is_mixed:
+        raise InputError("method is for group effects, such as (1 | group), and there are none.")
+    if is_mixed:
+        arguments["groups"] = groups
+        on_dask = is_dask(X, y, *arguments.values())
+        refuse_options(options, method, on_dask, cov=cov, cluster=cluster, absorb=absorb)
     if by is None and (solver or options.loss) and is_dask(X, y, *arguments.values()):
         options.check_for_partitions()
     # Under a prior there are no errors that a response other than counts could make wrong.
@@ -199,21 +216,31 @@ def fit(
     if by is not None:
         side = {name: arguments.pop(name) for name in (*BESIDE_ROWS, "cluster")}
         side |= {} if absorb is None else {"absorb": absorb}
+        side |= {"groups": arguments.pop("groups")} if is_mixed else {}
         verb = partial(
-            fit, family=family, link=link, prior=prior, loss=loss, solver=solver, cov=cov
+            fit,
+            family=family,
+            link=link,
+            prior=prior,
+            loss=loss,
+            solver=solver,
+            cov=cov,
+            method=method,
         )
         verb = partial(verb, intercept=intercept, basis=copy(basis), missing=missing, check=check)
         read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
-        is_plain = not (is_tuned or solver or options.loss or basis) and absorb is None
+        is_plain = not (is_tuned or solver or options.loss or basis or is_mixed) and absorb is None
         solve = partial(_fit_together, options) if is_plain else None
         with ReadingWith(execution):
             fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
-        return in_segments(fitter, bool(solver or options.loss), check)
+        return in_segments(fitter, bool(solver or options.loss or is_mixed), check)
     if absorb is not None:
         return absorbed_fit(options, X, y, absorb, intercept, check, execution, arguments)
     model, summarised = Model.read(
         X, y, chosen, intercept, execution, options.is_penalised, **arguments
     )
+    if is_mixed:
+        return mixed_fit(options, model, summarised, method, check)
     if is_tuned:
         options = replace(options, prior=resolved("evidence", model, summarised))
     elif given is not None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from credibly.api.statistics import SufficientStatistics
 from credibly.data import statistics as internal
+from credibly.data.groups import grouped_rows
 from credibly.data.rows import NewRows
 from credibly.data.schema import Schema
 from credibly.distributions.base import check_draw_count
@@ -21,13 +22,14 @@ from credibly.results.exact import ExactPosterior
 from credibly.results.fit import Fit
 from credibly.results.least_squares import LeastSquaresFit
 from credibly.results.mean_field import MeanFieldPosterior
+from credibly.results.mixed import MixedFit
 from credibly.results.optimized import OptimizedFit
 from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
 from credibly.results.samples import Samples
 from credibly.sampling.options import SamplerOptions
 
-FITS = LeastSquaresFit, OptimizedFit, AbsorbedFit
+FITS = LeastSquaresFit, OptimizedFit, AbsorbedFit, MixedFit
 POSTERIORS = ExactPosterior, MeanFieldPosterior, SampledPosterior, GaussianApproximation
 
 
@@ -60,7 +62,7 @@ def load(path: str | PathLike[str]) -> Fit | Posterior | Samples | SufficientSta
     """
     result: Fit | Posterior | Samples | internal.SufficientStatistics = read(path, _try_out)
     if isinstance(result, internal.SufficientStatistics):
-        return SufficientStatistics(result.sums, result.schema, result.n_dropped)
+        return SufficientStatistics(result.sums, result.schema, result.n_dropped, result.groups)
     return result
 
 
@@ -84,7 +86,9 @@ def _check_regression(result: Any) -> None:
         options = SamplerOptions.read(*astuple(result._options))
         check_draw_count(options.chains * options.draws * len(result.names))
     result.summary()
-    rows = NewRows(model.statistics.means[None, :-1])
+    given = np.array([getattr(model.schema.expansion, "typical", model.statistics.means[:-1])])
+    grouped = grouped_rows(model.schema, given, None)
+    rows = NewRows(model.statistics.means[None, :-1], grouped=grouped)
     with suppress(UndefinedError):
         result.predictor.predicted(rows)
         result.predictor.marginals(rows, np.ones(1), True).mean  # noqa: B018
@@ -98,6 +102,12 @@ def _check_statistics(statistics: internal.SufficientStatistics) -> None:
     has_its_width = len(statistics.means) - 1 == schema.width
     if not (has_its_width and len(schema.names) == _check_terms(schema) == schema.width):
         raise InputError("Its columns do not match its numbers.")
+    if schema.groupings and statistics.n_rows:
+        assert statistics.groups is not None
+        sizes = zip(statistics.groups.levels, schema.groupings, strict=True)
+        shapes = [(len(levels), len(one.names), schema.width + 2) for levels, one in sizes]
+        if shapes != [sums.shape for *_, sums in statistics.groups.sums.arrays()[1]]:
+            raise InputError("Its groups do not match its numbers.")
 
 
 def _check_terms(schema: Schema) -> int:

@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack, overload
 from credibly import _core
 from credibly.api.segments import BESIDE_ROWS, Fitter, in_segments
 from credibly.conjugate.exact import has_exact
-from credibly.data.read import given_data
+from credibly.data.read import given_data, refuse_groups
 from credibly.data.segments import split
 from credibly.data.statistics import SufficientStatistics
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
@@ -158,6 +158,7 @@ def posterior(
     intercept, execution = flag("intercept", intercept), Execution(threads, progress)
     given = "evidence" if asks_for_evidence(prior, chosen) else check_prior(prior, chosen)
     y = given_data(X, y, data)
+    refuse_groups(X, "posterior")
     if isinstance(X, SufficientStatistics):
         chosen.need_statistics()
     arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}

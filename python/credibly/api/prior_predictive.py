@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from credibly.data.new_rows import read_predictor_rows
+from credibly.data.read import refuse_groups
 from credibly.data.statistics import summarise
 from credibly.distributions.base import check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
@@ -76,6 +77,7 @@ def prior_predictive(
     """
     chosen, intercept = family_named(family, link), flag("intercept", intercept)
     chosen.need_precisions(weights)
+    refuse_groups(X, "prior_predictive")
     if data is not None and not isinstance(X, str):
         raise InputError("A prior needs no response. Pass X alone, or a formula and its frame.")
     if is_dask(X, data, weights, offset, trials):

@@ -9,7 +9,7 @@ from credibly.data.response import Support
 from credibly.data.updating import adds_levels_to
 from credibly.errors import InputError
 from credibly.execution import Execution
-from credibly.types import Column, TableLike
+from credibly.types import By, Column, TableLike
 
 if TYPE_CHECKING:
     from credibly.results.fit import Fit
@@ -24,9 +24,9 @@ class SufficientStatistics(statistics.SufficientStatistics):
 
     Parameters
     ----------
-    sums, schema, n_dropped
-        The totals, what is known of the columns, and how many rows were left out for missing
-        values. `from_data` makes all three.
+    sums, schema, n_dropped, groups
+        The totals, what is known of the columns, how many rows were left out for missing values,
+        and the totals of each level of any groups. `from_data` makes them all.
 
     Examples
     --------
@@ -48,6 +48,7 @@ class SufficientStatistics(statistics.SufficientStatistics):
         *,
         frequencies: Column | None = None,
         offset: Column | None = None,
+        groups: By | None = None,
         like: "SufficientStatistics | Fit | Posterior | None" = None,
         missing: str = "raise",
         threads: int | None = None,
@@ -61,6 +62,8 @@ class SufficientStatistics(statistics.SufficientStatistics):
             The predictors and the response, or a formula and its frame.
         weights, frequencies, offset : array, number or column name, optional
             As in `fit`.
+        groups : column name, array of labels or a list of them, optional
+            As in `fit`. Later rows may bring new levels.
         like : SufficientStatistics, Fit or Posterior, optional
             Earlier statistics or a Gaussian result, whose levels and transforms these then share.
             The rows of a formula's model are then one frame.
@@ -85,6 +88,7 @@ class SufficientStatistics(statistics.SufficientStatistics):
         [0.5, 4.0]
         """
         side: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+        side["groups"] = groups
         real, execution = Support("real"), Execution(threads, progress)
         if like is None:
             side |= {"missing": missing, "may_be_empty": True}
@@ -100,7 +104,7 @@ class SufficientStatistics(statistics.SufficientStatistics):
             rows = read_further(schema, real, x, y, missing, side, may_grow)
             data = statistics.summarise(rows, True, execution)
         found = data.statistics
-        return cls(found.sums, found.schema, found.n_dropped)
+        return cls(found.sums, found.schema, found.n_dropped, found.groups)
 
     def __add__(self, other: Self) -> Self:
         if isinstance(other, statistics.SufficientStatistics):
@@ -128,7 +132,7 @@ class SufficientStatistics(statistics.SufficientStatistics):
         """
         from credibly.io.archive import save
 
-        plain = statistics.SufficientStatistics(self.sums, self.schema, self.n_dropped)
+        plain = statistics.SufficientStatistics(self.sums, self.schema, self.n_dropped, self.groups)
         save(plain, repr(self), path)
 
 

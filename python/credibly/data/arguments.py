@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credibly.data.factors import listed_factors
 from credibly.data.schema import Schema
 from credibly.errors import InputError, counted
 from credibly.formula.expansion import MAX_COLUMNS
 from credibly.formula.expression import Derived, Expression
+from credibly.formula.groupings import plain_groupings
 from credibly.tables.designs import is_sparse
 from credibly.tables.groups import read_groups
 from credibly.tables.series import as_series, declared, series_names
@@ -47,13 +49,17 @@ def read_draft(x: Any, y: Any, side: dict[str, Any], basis: Any = None) -> Draft
     if type(x) is Draft:
         return x
     named = tuple([item for item in side.items() if isinstance(item[1], str)])
+    groups = side.get("groups")
+    if isinstance(x, str) and groups is not None:
+        raise InputError('groups= goes with X and y. In a formula, write "y ~ x + (1 | group)".')
     if isinstance(x, str):
         return _of_formula(x, y, named, side.get("offset") is not None, basis)
     if (frame := training_frame(x, "X")) is None:
         x = read_matrix(x, "X")
         width, names = x.values.shape[1], x.names
     else:
-        x, names = frame, frame.names_but(side.values())
+        factors = () if groups is None else listed_factors(groups, frame)
+        x, names = frame, frame.names_but([*side.values(), *factors])
         width = len(names)
     return Draft(_plain_schema(width, names, named), x, y, basis is not None)
 
@@ -94,6 +100,7 @@ def _of_formula(text: str, data: Any, named: Any, has_offset: bool, basis: Any) 
         formula=formula.text,
         derived_response=Derived(Expression(computed)) if computed else None,
         derived_offset=Derived(Expression(total)) if offsets else None,
+        groupings=plain_groupings(formula),
     )
     expands = basis is not None or not formula.is_plain
     return Draft(schema, frame, None, expands, formula.marked, formula)
@@ -132,6 +139,12 @@ def _read_beside(label: str, value: Any, frame: Frame | None, length: int) -> Ta
             raise InputError(f"{label}={value!r} names a column, but X has no named columns.")
         value = frame.column(value)
     if label == "cluster":
+        is_list = isinstance(value, list | tuple) and 0 < len(value) < min(length, 9)
+        if is_list and all(isinstance(one, str) or np.ndim(one) for one in value):
+            raise InputError(
+                "cluster takes one column, not a list: two-way clustering is not supported. Pass "
+                'one name, as in cluster="firm", or a label for each row.'
+            )
         return read_groups(value, label)
     if np.isscalar(value):
         return Table(np.broadcast_to(read_table(value, label).values, length))

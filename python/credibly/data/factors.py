@@ -1,4 +1,4 @@
-"""Factors whose levels are absorbed: their labels as codes, for training rows and for new ones."""
+"""The labels of absorbed factors and of groups as codes, for training rows and for new ones."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +21,12 @@ from credibly.tables.table import Frame, Table, as_frame, check_aligned
 from credibly.tables.text import label_text
 
 
+def bare_column(frame: Frame, name: str) -> Any:
+    """As an array if it holds numbers in one piece, which is quicker to read and to cut."""
+    chunks = chunks_in_place(column := frame.column(name)) or ()
+    return chunks[0] if len(chunks) == 1 else column
+
+
 def listed_factors(absorb: Any, frame: Frame | None) -> list[Any]:
     """Each factor as the name of a column, or as its labels."""
     if (given := as_frame(absorb, "absorb")) is not None:
@@ -41,47 +47,54 @@ def listed_factors(absorb: Any, frame: Frame | None) -> list[Any]:
     return list(absorb) if any(np.ndim(one) for one in absorb[:64]) else [absorb]
 
 
-def read_factors(factors: list[Any], frame: Frame | None, x: Any) -> dict[str, Table]:
-    """By name. Their values are codes, and their kinds hold the labels."""
+def read_factors(
+    factors: list[Any], frame: Frame | None, x: Any, label: str = "absorb", stem: str = "factor"
+) -> dict[str, Table]:
+    """By name, or else by `stem` and position. They hold codes, and their kinds the labels."""
     tables = {"X": Table(x, None, None if frame is None else frame.row_labels)}
     found: dict[str, Table] = {}
     for index, one in enumerate(factors):
         if isinstance(one, str):
             if frame is None:
-                raise InputError(f"absorb={one!r} names a column, but X has no named columns.")
+                raise InputError(f"{label}={one!r} names a column, but X has no named columns.")
             one = {one: frame.column(one)}
         name = next(iter(one)) if isinstance(one, dict) else None
-        table = read_groups(one, f"absorb {name!r}" if name else "absorb")
-        name = name or (table.names or [f"factor{index}"])[0]
+        table = read_groups(one, f"{label} {name!r}" if name else label)
+        name = name or (table.names or [f"{stem}{index}"])[0]
         if name in found:
-            raise InputError(f"absorb has two factors named {name!r}.")
-        found[name] = tables[f"absorb {name!r}"] = table
+            raise InputError(f"{label} has two factors named {name!r}.")
+        found[name] = tables[f"{label} {name!r}"] = table
     check_aligned(tables)
     return found
 
 
-def learn_levels(table: Table, rows: Rows) -> tuple[tuple[str, ...], Codes]:
+def learn_levels(table: Table, rows: Rows | None) -> tuple[tuple[str, ...], Codes]:
     """The sorted levels of the rows that count, and each row's. Another label is -1."""
     found: Any = table.found[0]
     codes: Any = table.values
-    labels, mask = found.labels, None if rows.weights is None else rows.mask
-    used = np.flatnonzero(_core.count_levels(codes, len(labels), mask, None)[0]).tolist()
-    ranks = {label: rank for rank, label in enumerate(found.order)}
-    try:
-        used.sort(key=([ranks[one] for one in labels] if ranks else labels).__getitem__)
-    except (TypeError, KeyError):
-        used.sort(key=lambda code: label_text(labels[code]))
-    texts, positions = (
-        _texts([labels[code] for code in used]),
-        np.full(len(labels) + 1, -1, dtype=np.int32),
-    )
+    labels, every = found.labels, list(range(len(found.labels)))
+    used = every
+    if rows is not None and rows.weights is not None:
+        used = np.flatnonzero(_core.count_levels(codes, len(labels), rows.mask, None)[0]).tolist()
+    if found.order != labels:
+        ranks = {label: rank for rank, label in enumerate(found.order)}
+        try:
+            used = sorted(
+                used, key=([ranks[one] for one in labels] if ranks else labels).__getitem__
+            )
+        except (TypeError, KeyError):
+            used = sorted(used, key=lambda code: label_text(labels[code]))
+    texts = _texts([labels[code] for code in used])
+    positions = np.full(len(labels), -1, dtype=np.int32)
     if set(map(type, labels)) not in ({int}, {str}):
         # Other labels may share a text, and are then one level.
         merged = {text: position for position, text in enumerate(dict.fromkeys(texts))}
         positions[used], texts = [merged[text] for text in texts], list(merged)
+    elif used == every:
+        return tuple(texts), codes
     else:
         positions[used] = np.arange(len(used))
-    return tuple(texts), positions[codes]
+    return tuple(texts), _core.recode(codes, positions, reading())
 
 
 def known_levels(table: Table, positions: dict[str, int], name: str) -> Codes:

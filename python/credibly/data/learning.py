@@ -14,6 +14,7 @@ from credibly.data.parsing import Partition
 from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.formula.expression import Derived, by_name
+from credibly.formula.groupings import groupings
 from credibly.formula.summaries import Points, Request, with_transforms
 from credibly.formula.terms import assemble, learn_factors
 from credibly.tables.designs import Sparse, chunks_of
@@ -52,6 +53,8 @@ def learn(
     kinds = dict(zip(schema.names, schema.input_kinds, strict=True))
     summarise, exact = partial(_summarise, parts, "X"), isinstance(parts, Partition)
     factors = learn_factors(kinds, draft.formula, basis, summarise, exact)
+    if draft.formula is not None and draft.formula.groups:
+        schema = replace(schema, groupings=groupings(draft.formula, factors))
     named = schema.columns is not None
     return parts, schema.expanded(assemble(schema.names, named, factors, draft.formula, intercept))
 

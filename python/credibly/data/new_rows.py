@@ -6,28 +6,32 @@ from typing import Any
 import numpy as np
 
 from credibly.data.arguments import read_draft, read_tables
+from credibly.data.groups import as_unseen, check_labelled, grouped_rows, read_group_labels
 from credibly.data.learning import learn
 from credibly.data.parsing import Partition, derived_inputs
 from credibly.data.response import Support
-from credibly.data.rows import NewRows, Rows
+from credibly.data.rows import GroupRows, NewRows, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.numeric import reserve
 from credibly.tables.designs import Columns
 from credibly.tables.faults import check_counts, check_finite, first_true
 from credibly.tables.kinds import recode
-from credibly.tables.table import Table, check_aligned
+from credibly.tables.table import Frame, Table, check_aligned
 
 ROW_ADVICE = ", or leave the row out"
 
 
-def read_new_rows(schema: Schema, x: Any, linear: bool = False, **side: Any) -> NewRows:
+def read_new_rows(
+    schema: Schema, x: Any, linear: bool = False, groups: Any = True, **side: Any
+) -> NewRows:
     """Rows to predict. They need the model's offset only if `side` has that key, even as None.
 
     If they are for a `linear` function, a bad predictor shows in its value, which saves a pass.
+    `groups` is as in `predict`.
     """
     tables, frame = read_tables(schema, x, side)
-    x, offset, weights, trials = _checked(schema, tables, linear)
+    x, offset, weights, trials, _ = _checked(schema, tables, linear)
     if (found := tables["X"].kinds) is not None:
         x = recode(x, schema.given.names, found, schema.input_kinds, True, schema.label)
     if "offset" in side and (derived := schema.derived_offset) is not None:
@@ -36,7 +40,25 @@ def read_new_rows(schema: Schema, x: Any, linear: bool = False, **side: Any) -> 
         offset = derived(
             recode(table.values, derived.names, table.found, kinds, True, schema.label), True
         )
-    return NewRows(schema.expand(x), offset, weights, trials)
+    return NewRows(schema.expand(x), offset, weights, trials, _grouped(schema, x, frame, groups))
+
+
+def _grouped(
+    schema: Schema, x: Any, frame: Frame | None, groups: Any
+) -> tuple[GroupRows, ...] | None:
+    given = None if isinstance(groups, bool | np.bool_) else groups
+    if not schema.groupings:
+        if given is not None:
+            raise InputError("The model has no group effects, so new rows cannot have groups.")
+        return None
+    if given is not None or groups is None or groups:
+        labels = read_group_labels(schema, frame, given, x)
+        check_labelled(labels, None, ROW_ADVICE)
+        return grouped_rows(schema, x, labels)
+    # Any labels still say which rows share a level.
+    has_labels = frame is not None and set(schema.group_columns) <= set(frame.names)
+    shared = read_group_labels(schema, frame, None, x) if has_labels else None
+    return as_unseen(grouped_rows(schema, x, shared))
 
 
 def read_predictor_rows(
@@ -47,7 +69,7 @@ def read_predictor_rows(
     draft = read_draft(x, data, side, basis)
     schema, intercept = draft.schema, intercept and draft.intercept
     tables, frame = read_tables(schema, draft.x, side, draft.marked)
-    x, offset, weights, trials = _checked(schema, tables)
+    x, offset, weights, trials, _ = _checked(schema, tables)
     if not len(x):
         raise InputError("X has no rows.")
     inputs = _offset_inputs(schema, frame)
@@ -76,7 +98,8 @@ def _checked(schema: Schema, tables: dict[str, Table], linear: bool = False) -> 
             values, names = _hidden_by_terms(schema, values, names)
         if values is not None:
             check_finite(values, schema.label if label == "X" else label, names, advice=ROW_ADVICE)
-    rows = NewRows(**{label.lower(): table.values for label, table in tables.items()})
+    arrays: Any = {label.lower(): table.values for label, table in tables.items()}
+    rows = NewRows(**arrays)
     if rows.weights is not None and (row := first_true(rows.weights <= 0)) is not None:
         raise InputError(f"The weight of new row {row} is a precision, so it must be positive.")
     if rows.trials is not None:

@@ -1,17 +1,20 @@
 """The second stage: the arguments of one partition as checked arrays of floats."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from credibly.data.arguments import read_tables
+from credibly.data.factors import bare_column
+from credibly.data.groups import check_labelled, grouped_rows, read_group_labels
 from credibly.data.response import Classes, Support, zero_or_one
 from credibly.data.rows import DROP_ADVICE, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
+from credibly.formula.groupings import Grouping
 from credibly.numeric import Array, whole_if_near
 from credibly.options import choice
 from credibly.tables.arrays import COPIED_BYTES, EXACT_INTEGERS
@@ -35,6 +38,8 @@ class Partition:
     labels: Any = None
     """The `Labels` that the response holds the codes of."""
     frame: Frame | None = None
+    groups: dict[str, Table] = field(default_factory=dict)
+    """The labels of any group effects, by column."""
     index: int | None = None
     """Its place among several."""
 
@@ -64,7 +69,10 @@ class Partition:
         rows = support.prepared(self._with_derived(schema) if self.inputs else self.rows, robust)
         if schema.classes is not None:
             rows = replace(rows, schema=schema, y=zero_or_one(rows, self.labels, schema.classes))
-        return rows.expanded(schema)
+        rows = rows.expanded(schema)
+        if not self.groups:
+            return rows
+        return replace(rows, grouped=grouped_rows(schema, rows.as_given, self.groups, rows))
 
     def _with_derived(self, schema: Schema) -> Rows:
         derived = [item for item in schema.derived.items() if item[0] in self.inputs]
@@ -95,7 +103,15 @@ def parse(
     `marked` is as in `read_tables`.
     """
     choice("missing", missing, ("raise", "drop"))
+    side, groups = dict(side), {}
+    labels = side.pop("groups", None)
     tables, frame = read_tables(schema, x, side, marked)
+    if schema.groupings or labels is not None:
+        if marked is None and not schema.groupings:
+            raise InputError("The model has no group effects, so further rows cannot have groups.")
+        groups = read_group_labels(schema, frame, labels, tables["X"].values)
+        if not schema.groupings:
+            schema = replace(schema, groupings=tuple(Grouping((name,)) for name in groups))
     for label, name in schema.side_columns:
         if label in ("weights", "frequencies") and label not in tables:
             raise InputError(
@@ -113,21 +129,23 @@ def parse(
         tables[label] = Table(gaps, None, table.row_labels)
     if "y" not in tables:
         raise InputError("The response is missing. Pass X and y, or a formula and a frame.")
-    check_aligned(tables)
+    check_aligned(tables | {f"groups {name!r}": one for name, one in groups.items()})
 
     _, names, _, kinds = tables["X"]
     rows = _rows(schema, tables, max(owned_bytes, COPIED_BYTES))
     if rows.frequencies is not None:
         rows = _with_frequencies(rows, whole_if_near(rows.frequencies), missing)
     if missing == "drop":
-        rows = _drop_missing(rows)
+        rows = _drop_missing(rows, [one.values for one in groups.values()])
     if expands or kinds:
         inputs = {"X": Table(rows.x, names or schema.given.names, None, kinds)} | inputs
-    part = Partition(rows, inputs, (tables["y"].kinds or [None])[0], frame)
+    part = Partition(rows, inputs, (tables["y"].kinds or [None])[0], frame, groups)
     if inputs or schema.formula:
         rows.refuse_empty_row()
     if rows.cluster is not None:
         check_finite(rows.cluster, "cluster", None, rows.mask, DROP_ADVICE)
+    if groups:
+        check_labelled(groups, part.mask, DROP_ADVICE)
     if inputs and rows.weights is not None:
         check_weights(rows.weights, DROP_ADVICE)
     for role, table in inputs.items():
@@ -144,7 +162,7 @@ def _formula_response(schema: Schema, frame: Frame | None, y: Any) -> Any:
         return y
     if schema.response is None or frame is None:
         raise InputError("A formula needs a response left of ~, and a frame that holds it.")
-    return None if schema.derived_response else frame.column(schema.response)
+    return None if schema.derived_response else bare_column(frame, schema.response)
 
 
 def derived_inputs(schema: Schema, frame: Any, skip: str = "") -> dict[str, Table]:
@@ -187,10 +205,10 @@ def _with_frequencies(rows: Rows, frequencies: Array, missing: str) -> Rows:
     return replace(rows, weights=weights, frequencies=np.where(absent, 1.0, frequencies))
 
 
-def _drop_missing(rows: Rows) -> Rows:
+def _drop_missing(rows: Rows, others: list[Array]) -> Rows:
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     dropped = np.isnan(weights)
-    for values in rows.arrays().values():
+    for values in *rows.arrays().values(), *others:
         dropped |= missing_rows(values)
     if not dropped.any():
         return rows

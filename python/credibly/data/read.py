@@ -26,6 +26,7 @@ from credibly.data.statistics import (
 from credibly.data.updating import with_new_levels
 from credibly.errors import ClassError, InputError
 from credibly.execution import Execution, ReadingWith
+from credibly.formula.syntax import has_group_terms
 from credibly.tables.table import is_dask
 
 
@@ -43,6 +44,18 @@ def given_data(X: Any, y: Any, data: Any) -> Any:
     if data is not None and (y is not None or not isinstance(X, str)):
         raise InputError('data= is the frame of a formula, as in fit("y ~ x", data=frame).')
     return y if data is None else data
+
+
+def has_groups(X: Any) -> bool:
+    """Whether it is a formula with group effects, or stands for one."""
+    if isinstance(X, str):
+        return has_group_terms(X)
+    return isinstance(X, Draft | SufficientStatistics) and bool(X.schema.groupings)
+
+
+def refuse_groups(X: Any, verb: str) -> None:
+    if has_groups(X):
+        raise InputError(f"{verb} does not take group effects, such as (1 | group). Use fit.")
 
 
 def read_data(

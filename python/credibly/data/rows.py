@@ -13,7 +13,7 @@ from credibly.errors import InputError
 from credibly.execution import reading
 from credibly.formula.summaries import Extent
 from credibly.numeric import Array, filled, whole_if_near
-from credibly.tables.designs import Columns, Sparse, chunks_of, stacked
+from credibly.tables.designs import Codes, Columns, Sparse, chunks_of, stacked
 from credibly.tables.faults import check_finite, check_weights
 from credibly.tables.kinds import NUMBERS, Labels
 from credibly.tables.text import label_text
@@ -47,6 +47,22 @@ class RowSet(Protocol):
         """Up to `most` rows that count, in one part."""
 
 
+class GroupRows(NamedTuple):
+    """Some rows' part in one group's effects."""
+
+    levels: tuple[str, ...]
+    """Those of these rows."""
+    codes: Codes
+    """Positions among them. A row that has none is alone in a level that no model has seen."""
+    intercept: bool
+    slopes: Array
+    is_new: bool = False
+    """Whether the levels count as unseen, whatever their labels."""
+
+    def take(self, chosen: Any) -> "GroupRows":
+        return self._replace(codes=self.codes[chosen], slopes=self.slopes[chosen])
+
+
 @dataclass(eq=False)
 class Rows:
     """Arrays of equal length. Their values are checked by the pass that first reads them.
@@ -71,6 +87,8 @@ class Rows:
     """What the numbers in `cluster` stand for."""
     frequencies: Array | None = None
     """How many equal rows each stands for."""
+    grouped: tuple[GroupRows, ...] | None = None
+    """For each of the schema's groupings."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -182,12 +200,13 @@ class Rows:
 
     def as_new(self, chosen: Any) -> "NewRows":
         """Some of the rows, as ones to predict."""
-        return NewRows(self.x, self.offset, self.single_weights, self.trials).take(chosen)
+        rows = NewRows(self.x, self.offset, self.single_weights, self.trials, self.grouped)
+        return rows.take(chosen)
 
     def only(self, chosen: Any) -> "Rows":
         """One of the equal rows that each of the `chosen` stands for."""
-        x, offset, weights, trials = self.as_new(chosen)
-        return Rows(self.schema, x, self.y[chosen], weights, offset, trials)
+        x, offset, weights, trials, grouped = self.as_new(chosen)
+        return Rows(self.schema, x, self.y[chosen], weights, offset, trials, grouped=grouped)
 
     def without(self, row: int) -> "Rows":
         """With one less of the equal rows that `row` stands for."""
@@ -272,9 +291,13 @@ class NewRows(NamedTuple):
     offset: Array | None = None
     weights: Array | None = None
     trials: Array | None = None
+    grouped: tuple[GroupRows, ...] | None = None
+    """Without these, any group effects are zero."""
 
     def take(self, chosen: Any) -> "NewRows":
-        return NewRows(self.x[chosen], *(None if one is None else one[chosen] for one in self[1:]))
+        offset, weights, trials = (None if one is None else one[chosen] for one in self[1:4])
+        grouped = self.grouped and tuple(one.take(chosen) for one in self.grouped)
+        return NewRows(self.x[chosen], offset, weights, trials, grouped)
 
     def noise(self) -> Array:
         """Each row's multiple of sigma, if the weights are precisions."""

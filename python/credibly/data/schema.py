@@ -6,6 +6,7 @@ from typing import Any
 
 from credibly.formula.expansion import Expansion
 from credibly.formula.expression import Derived
+from credibly.formula.groupings import Grouping
 from credibly.formula.summaries import Extent
 from credibly.numeric import Array
 from credibly.tables.kinds import NUMBERS, Kind, check_span
@@ -32,6 +33,8 @@ class Schema:
     derived_response: Derived | None = None
     derived_offset: Derived | None = None
     """How a formula computes them. A response that is a column needs no computing."""
+    groupings: tuple[Grouping, ...] = ()
+    """Of any group effects."""
 
     @property
     def label(self) -> str:
@@ -47,6 +50,11 @@ class Schema:
         """What a formula computes, by the argument that it stands in for."""
         both = {"y": self.derived_response, "offset": self.derived_offset}
         return {role: one for role, one in both.items() if one is not None}
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        """The names of the labels that the groups' levels are made from."""
+        return tuple(dict.fromkeys(name for one in self.groupings for name in one.columns))
 
     @property
     def names(self) -> tuple[str, ...]:

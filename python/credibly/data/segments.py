@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.data.arguments import Draft, read_draft
-from credibly.data.factors import listed_factors
+from credibly.data.factors import bare_column, listed_factors
 from credibly.data.rows import DROP_ADVICE
 from credibly.data.schema import Schema
 from credibly.data.statistics import SufficientStatistics
@@ -18,7 +18,7 @@ from credibly.execution import reading
 from credibly.numeric import CHUNK_VALUES
 from credibly.options import choice
 from credibly.tables.groups import read_groups, sorted_labels
-from credibly.tables.series import as_series, chunks_in_place
+from credibly.tables.series import as_series
 from credibly.tables.table import Frame, Table, as_frame, check_aligned, is_dask
 from credibly.tables.text import label_text
 
@@ -95,12 +95,14 @@ class Several(list[Any]):
 
 
 def with_factors(side: dict[str, Any], frame: Frame | None) -> tuple[dict[str, Any], list[str]]:
-    """With any `absorb` in a form that can be cut, and the columns that it names."""
-    if (absorb := side.get("absorb")) is None:
-        return side, []
-    factors = listed_factors(absorb, frame)
-    absorb = as_frame(absorb, "absorb") or Several(factors)
-    return side | {"absorb": absorb}, [one for one in factors if isinstance(one, str)]
+    """With any `absorb` or `groups` in a form that can be cut, and the columns that it names."""
+    names: list[str] = []
+    for label in "absorb", "groups":
+        if not isinstance(given := side.get(label), bool | None):
+            factors = listed_factors(given, frame)
+            side = side | {label: as_frame(given, label) or Several(factors)}
+            names += [one for one in factors if isinstance(one, str)]
+    return side, names
 
 
 def refuse_dask(*values: Any) -> None:
@@ -154,16 +156,14 @@ def ranked(table: Table) -> tuple[NDArray[np.int32], list[Any], Indices]:
 def columns_read(schema: Schema) -> list[str]:
     derived = (name for one in schema.derived.values() for name in one.names)
     response = [schema.response] if schema.formula and schema.response else []
-    return [*schema.given.names, *response, *derived, *dict(schema.side_columns).values()]
+    beside = *dict(schema.side_columns).values(), *schema.group_columns
+    return [*schema.given.names, *response, *derived, *beside]
 
 
 def narrowed(frame: Frame, names: Iterable[str]) -> Frame:
-    """With only those of `names` that it has. Numbers become arrays, which are quick to cut."""
-    columns = {}
-    for name in [name for name in names if name in frame.names] or frame.names[:1]:
-        chunks = chunks_in_place(column := frame.column(name)) or ()
-        columns[name] = chunks[0] if len(chunks) == 1 else column
-    return Frame(columns, frame.label)
+    """With only those of `names` that it has."""
+    kept = [name for name in names if name in frame.names] or frame.names[:1]
+    return Frame({name: bare_column(frame, name) for name in kept}, frame.label)
 
 
 def length_of(value: Any) -> int:

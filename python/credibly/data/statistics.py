@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self, cast
 import numpy as np
 
 from credibly import _core
+from credibly.data.group_statistics import GroupStatistics, merged
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.errors import InputError, counted
@@ -28,7 +29,7 @@ SMALL_ROOT = 1 << 21
 MAX_ROOT = 1 << 28
 COLUMN_LIMIT = f"the limit is {_core.MAX_SIDE:,} columns"
 PROPER_PRIOR = "a proper prior such as Prior(coef=Normal(0, 1))"
-LEARNT_PARTS = ("expansion", "kinds", "derived_response", "derived_offset")
+LEARNT_PARTS = ("expansion", "kinds", "derived_response", "derived_offset", "groupings")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +40,8 @@ class SufficientStatistics:
     schema: Schema
     n_dropped: int = 0
     """How many rows were left out for missing values."""
+    groups: GroupStatistics | None = None
+    """Of any group effects."""
 
     @property
     def n_rows(self) -> int:
@@ -82,8 +85,8 @@ class SufficientStatistics:
             return replace(some, n_dropped=self.n_dropped + other.n_dropped)
         if any(getattr(first, name) != getattr(second, name) for name in LEARNT_PARTS):
             raise InputError(
-                "The statistics differ in their levels, terms, basis or types of column, so they "
-                "cannot merge. Make the later ones with from_data(..., like=first)."
+                "The statistics differ in their levels, terms, groups, basis or types of column, "
+                "so they cannot merge. Make the later ones with from_data(..., like=first)."
             )
         if first.width != second.width:
             raise InputError(
@@ -92,11 +95,12 @@ class SufficientStatistics:
             )
         if first.has_offset != second.has_offset:
             raise InputError("Statistics with an offset cannot merge with those without one.")
-        sums = other.sums
+        sums, groups = other.sums, other.groups
         if first.columns and second.columns and first.columns != second.columns:
             if lone := set(first.columns) - set(second.columns):
                 raise InputError(f"Only one of the statistics has a column {min(lone)!r}.")
             sums = sums.reordered([second.columns.index(name) for name in first.columns])
+            groups = groups and groups.with_columns(second, first)
         weighted = first.weighted or second.weighted
         schema = replace(first, columns=first.columns or second.columns, weighted=weighted)
         if not (self.sums.is_sufficient and sums.is_sufficient):
@@ -108,8 +112,8 @@ class SufficientStatistics:
             _reserve_root(self.n_rows + other.n_rows, first.width)
         elif self.n_rows + other.n_rows >= first.width:
             _reserve_matrices(first.width)
-        merged = self.sums.merge(sums, Execution())
-        return type(self)(merged, schema, self.n_dropped + other.n_dropped)
+        sums, groups = self.sums.merge(sums, Execution()), merged(self.groups, groups)
+        return type(self)(sums, schema, self.n_dropped + other.n_dropped, groups)
 
     def with_columns_of(self, schema: Schema) -> "SufficientStatistics":
         """With zeros in the columns of the levels that a model has gained since these rows."""
@@ -118,7 +122,9 @@ class SufficientStatistics:
             return self
         places = {name: column for column, name in enumerate(own.names)}
         sums = self.sums.reordered([places.get(name) for name in schema.names])
-        return replace(self, sums=sums, schema=replace(schema, weighted=own.weighted))
+        groups = self.groups and self.groups.with_columns(own, schema)
+        schema = replace(schema, weighted=own.weighted)
+        return replace(self, sums=sums, schema=schema, groups=groups)
 
     def __radd__(self, other: int) -> Self:
         """Lets `sum` start from zero."""
@@ -213,7 +219,9 @@ def summarise(
         mask = rows.mask
         logs = np.log(filled(rows.single_weights, 1.0, len(rows))[mask])
         sums = sums.recounted(rows.total, float(rows.frequencies[mask] @ logs))
-    statistics = SufficientStatistics(sums, rows.schema, rows.dropped_count)
+    has_groups = rows.grouped and is_gaussian and sums.count
+    groups = GroupStatistics.of(rows, execution) if has_groups else None
+    statistics = SufficientStatistics(sums, rows.schema, rows.dropped_count, groups)
     return Summarised(statistics, solution, (TrainingData(rows, fingerprint, execution),), rows)
 
 

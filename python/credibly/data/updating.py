@@ -127,7 +127,8 @@ def _baseline(coding: Dummies) -> str | None:
 
 def with_columns_of(rows: Rows, schema: Schema) -> Rows:
     """Earlier rows of a model that may since have gained levels."""
-    if (rows.schema.names, rows.schema.kinds) == (schema.names, schema.kinds):
+    own = rows.schema
+    if own is schema or (own.names, own.kinds) == (schema.names, schema.kinds):
         return rows
     return rows.expanded(replace(schema, weighted=rows.schema.weighted))
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import formulaic
 from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
@@ -19,6 +19,10 @@ from credibly.tables.table import Frame
 # Expanding this many products of terms takes about a second.
 MAX_PRODUCTS = 100_000
 MAX_CROSSED = 8
+GROUP_SYNTAX = (
+    "A group term is added on the right of ~, as in y ~ x + (1 + x | g). Its effects go left of "
+    "the bar, and the columns that hold its levels go right of it: g, a:b or a/b."
+)
 
 
 class _Bounded(DefaultOperatorResolver):
@@ -58,6 +62,14 @@ def _check_count(terms: int) -> None:
         raise InputError(f"The formula has {terms:,} terms, and the limit is {MAX_COLUMNS:,}.")
 
 
+class GroupTerm(NamedTuple):
+    """Such as (1 + x | g)."""
+
+    effects: "Formula"
+    by: tuple[Tree, ...]
+    is_correlated: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Formula:
     text: str
@@ -65,85 +77,50 @@ class Formula:
     terms: tuple[tuple[Tree, ...], ...]
     offsets: tuple[Tree, ...]
     intercept: bool
-    booleans: frozenset[Tree]
+    groups: tuple[GroupTerm, ...] = ()
+    booleans: frozenset[Tree] = frozenset()
     """The factors that are true or false, and so have those two levels."""
 
     @classmethod
     def read(cls, text: str, frame: Frame, taken: Collection[str]) -> "Formula":
         """A dot stands for the columns of `frame` that are not the response or `taken`."""
-        words = Words()
-        hidden = words.hide(text, inside=False)
-        for name in words.names:
+        for name in _columns(text):
             if name not in frame.names and re.fullmatch(r"Sum|Poly|Helmert|Diff|contr\..*", name):
                 raise InputError(
                     f"The contrast {name} is not supported. C() has only treatment coding."
                 )
             frame.key(name)
-        rest = [words.for_name(name) for name in frame.names if name not in taken]
-        try:
-            parsed: Any = formulaic.Formula(
-                hidden,
-                _parser=DefaultFormulaParser(operator_resolver=_Bounded()),
-                _context={"__formulaic_variables_available__": rest},
-            )
-        except InputError:
-            raise
-        # Its parser fails in many ways on text that is no formula.
-        except Exception:
-            raise InputError(
-                f"{text!r:.300} is not a formula that can be read. Check its operators and "
-                "brackets. Arithmetic goes inside I(), and a name with spaces in backticks."
-            ) from None
-        trees, by_text = dict[str, Tree](), dict[str, Tree]()
+        formula = _parsed(text, frame.names_but(taken) if "." in text else ())
+        booleans = frozenset(one for one in formula.all_factors if _is_boolean(one, frame))
+        return replace(formula, booleans=booleans) if booleans else formula
 
-        def factors(term: Term) -> tuple[Tree, ...]:
-            for factor in term.factors:
-                if factor.expr not in trees:
-                    if factor.eval_method is Factor.EvalMethod.LITERAL:
-                        raise InputError(f"The number {factor.expr} is no term. Put it inside I().")
-                    tree = tree_of(words.show(factor.expr))
-                    trees[factor.expr] = by_text.setdefault(tree.text, tree)
-            return tuple(trees[factor.expr] for factor in term.factors)
-
-        intercept = _has_intercept(hidden)
-        left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
-        _check_count(len(right))
-        terms = [factors(term) for term in right if str(term) != "1"]
-        offsets = [term for term in terms if any(one.function == "offset" for one in term)]
-        if any(len(term) > 1 for term in offsets):
-            raise InputError("An offset has no coefficient, so it cannot be in an interaction.")
-        response = None if left is None else _response([factors(term) for term in left])
-        if response is not None and any(response in term for term in terms):
-            raise InputError(f"{response.text} is on both sides of the formula.")
-        return cls(
-            " ".join(text.strip().splitlines()),
-            response,
-            tuple(term for term in terms if term not in offsets),
-            tuple(one for (one,) in offsets),
-            intercept,
-            frozenset(one for one in set().union(*terms) if _is_boolean(one, frame)),
-        )
-
-    @property
+    @cached_property
     def factors(self) -> list[Tree]:
         return list(dict.fromkeys(one for term in self.terms for one in term))
 
-    @property
+    @cached_property
+    def all_factors(self) -> list[Tree]:
+        """With those of the group terms."""
+        parts = self, *(term.effects for term in self.groups)
+        return list(dict.fromkeys(one for part in parts for one in part.factors))
+
+    @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The columns that its terms read."""
-        return tuple(dict.fromkeys(name for one in self.factors for name in one.names))
+        return tuple(dict.fromkeys(name for one in self.all_factors for name in one.names))
 
-    @property
+    @cached_property
     def marked(self) -> set[str]:
         """The columns that it uses as categories, and never as anything else."""
-        others = (one for one in self.factors if one.function != "C" or one.column is None)
+        others = (one for one in self.all_factors if one.function != "C" or one.column is None)
         return set(self.inputs) - {name for one in others for name in one.names}
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
-        """Whether its terms are columns as they are."""
+        """Whether its terms are columns as they are, and its group terms read no others."""
         columns = all(not one.function and one.column is not None for one in self.factors)
-        return columns and not self.booleans and all(len(term) == 1 for term in self.terms)
+        is_alone = all(len(term) == 1 for term in self.terms)
+        return columns and is_alone and not self.booleans and self.factors == self.all_factors
 
     def codings(
         self, categorical: Collection[Tree], intercept: bool
@@ -186,6 +163,117 @@ class Formula:
 
         terms = matrix.model_spec.structure[intercept:]
         return [list(map(product, term.scoped_terms)) for term in terms]
+
+
+@lru_cache(maxsize=32)
+def _columns(text: str) -> tuple[str, ...]:
+    words = Words()
+    words.hide(text, inside=False)
+    return tuple(words.names)
+
+
+@lru_cache(maxsize=32)
+def _parsed(text: str, rest: tuple[str, ...]) -> Formula:
+    """Cached, because the algebra takes longer than a small fit. A dot stands for the `rest`."""
+    parser = _Parser(text)
+    hidden, bars = _without_group_terms(parser.words.hide(text, inside=False))
+    levels = {key: parser.groupings(right) for key, (_, _, right) in bars.items()}
+    taken = {one.column for some in levels.values() for by in some for one in by}
+    parser.rest = [parser.words.for_name(name) for name in rest if name not in taken]
+    formula, groups = parser.formula(hidden, bars.keys()), dict[Any, GroupTerm]()
+    for key, (left, bar, _) in bars.items():
+        effects = parser.formula(f"{''.join(hidden.rpartition('~')[:2])} {left}")
+        if effects.offsets or not (effects.intercept or effects.terms):
+            raise InputError(f"A group term needs an effect, and takes no offset. {GROUP_SYNTAX}")
+        # As any other term, one that comes twice counts once.
+        for by in levels[key]:
+            identity = frozenset(by), effects.intercept, effects.terms, bar
+            groups.setdefault(identity, GroupTerm(effects, by, bar == "|"))
+    if formula.response and formula.response.column in taken:
+        raise InputError(f"{formula.response.text} is on both sides of the formula.")
+    return replace(formula, groups=tuple(groups.values()))
+
+
+def _without_group_terms(hidden: str) -> tuple[str, dict[str, tuple[str, str, str]]]:
+    """With a placeholder for each. By those: what is left of its bar, the bar, and the rest."""
+    bars, starts, done = dict[str, Any](), [], ""
+    for piece in re.findall(r"[()]|[^()]+", hidden):
+        if piece == "(":
+            starts.append(len(done))
+        elif piece == ")" and starts and "|" in done[(start := starts.pop()) :]:
+            left, *rest = bars[key := f"g{len(bars)}"] = re.split(r"(\|\|?)", done[start + 1 :])
+            if len(rest) > 2 or not left.strip() or re.search(r"\bg\d|~", done[start:]):
+                raise InputError(GROUP_SYNTAX)
+            done, piece = done[:start], f" {key} "
+        done += piece
+    return done, bars
+
+
+class _Parser:
+    """Reads the parts of one formula, so that they share their factors."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.words, self.rest = text, Words(), list[str]()
+        self._trees, self._by_text = dict[str, Tree](), dict[str, Tree]()
+
+    def _algebra(self, hidden: str) -> Any:
+        try:
+            return formulaic.Formula(
+                hidden,
+                _parser=DefaultFormulaParser(operator_resolver=_Bounded()),
+                _context={"__formulaic_variables_available__": self.rest},
+            )
+        except InputError:
+            raise
+        # Its parser fails in many ways on text that is no formula.
+        except Exception:
+            raise InputError(
+                f"{self.text!r:.300} is not a formula that can be read. Check its operators and "
+                "brackets. Arithmetic goes inside I(), and a name with spaces in backticks."
+            ) from None
+
+    def _factors(self, term: Term) -> tuple[Tree, ...]:
+        for factor in term.factors:
+            if factor.expr not in self._trees:
+                if factor.eval_method is Factor.EvalMethod.LITERAL:
+                    raise InputError(f"The number {factor.expr} is no term. Put it inside I().")
+                if re.fullmatch(r"g\d+", factor.expr):
+                    raise InputError(GROUP_SYNTAX)
+                tree = tree_of(self.words.show(factor.expr))
+                self._trees[factor.expr] = self._by_text.setdefault(tree.text, tree)
+        return tuple(self._trees[factor.expr] for factor in term.factors)
+
+    def groupings(self, hidden: str) -> list[tuple[Tree, ...]]:
+        """From what is right of a bar: the columns that make each group's levels."""
+        found = [self._factors(term) for term in self._algebra(hidden) if str(term) != "1"]
+        trees = [one for by in found for one in by]
+        if not trees or any(
+            one.column is None or one.options or one.function not in (None, "C") for one in trees
+        ):
+            raise InputError(GROUP_SYNTAX)
+        return found
+
+    def formula(self, hidden: str, groups: Collection[str] = ()) -> Formula:
+        """Without the terms that stand in for `groups`."""
+        parsed, intercept = self._algebra(hidden), _has_intercept(hidden)
+        left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
+        _check_count(len(right))
+        if not set(map(str, right)).issuperset(groups):
+            raise InputError(GROUP_SYNTAX)
+        terms = [self._factors(term) for term in right if str(term) not in ("1", *groups)]
+        offsets = [term for term in terms if any(one.function == "offset" for one in term)]
+        if any(len(term) > 1 for term in offsets):
+            raise InputError("An offset has no coefficient, so it cannot be in an interaction.")
+        response = None if left is None else _response([self._factors(term) for term in left])
+        if response is not None and any(response in term for term in terms):
+            raise InputError(f"{response.text} is on both sides of the formula.")
+        return Formula(
+            " ".join(self.text.strip().splitlines()),
+            response,
+            tuple(term for term in terms if term not in offsets),
+            tuple(one for (one,) in offsets),
+            intercept,
+        )
 
 
 def _has_intercept(hidden: str) -> bool:

@@ -62,16 +62,10 @@ _TOKEN = (
     rf"(?s)Q\(\s*(?P<asked>{_STRING})\s*\)|`(?P<quoted>(?:\\.|[^`\\])*)`|(?P<string>{_STRING})"
     rf"|(?P<number>{_NUMBER})|(?P<word>{_LETTER}+)(?P<use>\s*\(|\s*=(?!=))?|\s+|."
 )
-_GROUP_EFFECTS = (
-    "Group effects such as (1|group) are not supported. For a fixed effect of each group, write "
-    "C(group) or pass absorb= to fit. "
-    "For errors that allow for groups, pass cluster= to fit. For a logical or, write "
-    "I(a | b)."
-)
 _PARTS = (
     "A formula cannot be cut into parts by |, as other packages do for instruments or absorbed "
-    "effects. For a fixed effect of each group, pass absorb= to fit, or add C(group). For a "
-    "logical or, write I(a | b)."
+    "effects. Group effects go in brackets, as in (1 | group). For a fixed effect of each group, "
+    "pass absorb= to fit, or add C(group). For a logical or, write I(a | b)."
 )
 _ADVICE = {
     "cbind": "Put the successes left of ~, and pass trials=.",
@@ -112,9 +106,10 @@ class Words:
             )
         parts, computing = [], [inside]
         for token in re.finditer(_TOKEN, text):
-            if token[0] == "|" and not computing[-1]:
-                raise InputError(_GROUP_EFFECTS if len(computing) > 1 else _PARTS)
-            part = self._hidden(token, text)
+            is_bar = token[0] == "|" and not computing[-1]
+            if is_bar and len(computing) == 1:
+                raise InputError(_PARTS)
+            part = "|" if is_bar else self._hidden(token, text)
             if part[-1] in "({":
                 computing.append(computing[-1] or part != "(")
             elif part in ")}" and len(computing) > 1:
@@ -161,6 +156,12 @@ class Words:
             return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
 
         return re.sub(r"\b[vs]\d+\b", spelt, hidden)
+
+
+@lru_cache(maxsize=32)
+def has_group_terms(text: str) -> bool:
+    """Whether a formula has any such as (1 | group)."""
+    return "|" in text and "|" in Words().hide(text, inside=False)
 
 
 def _unescaped(text: str) -> str:

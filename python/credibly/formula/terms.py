@@ -38,7 +38,8 @@ def learn_factors(
     has_quantiles: bool,
 ) -> dict[Tree, Factor]:
     """`kinds` are the predictors'. If it `has_quantiles`, `summarise` gives every row's value."""
-    trees, booleans = factor_trees(list(kinds), formula), formula.booleans if formula else ()
+    trees = formula.all_factors if formula else factor_trees(list(kinds), None)
+    booleans = formula.booleans if formula else ()
     bases = _by_predictor(basis, kinds, [t for t in trees if not (t.function or t in booleans)])
     if not has_quantiles:
         _refuse_quantiles(trees, bases)
@@ -132,6 +133,7 @@ def assemble(
 ) -> Expansion:
     """The model's columns, from its learnt `factors`."""
     terms, columns = [], []
+    factors = factors if formula is None else {tree: factors[tree] for tree in formula.factors}
     for name, span in _spans(factors, formula, intercept):
         coded = {tree: _coded(factors[tree], reduced) for tree, reduced in span}
         columns.append([_column_names(tree, one.coding) for tree, one in coded.items()])

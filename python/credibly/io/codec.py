@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from credibly.data.schema import Schema
 from credibly.errors import InputError, warn
 from credibly.formula.expression import Derived, Expression
-from credibly.io.records import RECORDS
+from credibly.io.records import OPTIONAL_FIELDS, RECORDS
 from credibly.model.prior import FrozenMapping
 from credibly.numeric import Array
 from credibly.tables.designs import Coded, Columns, Sparse
@@ -56,7 +56,8 @@ class Encoder:
             value = _with_savable_classes(value)
         if (name := self._names.get(type(value))) is not None:
             pairs = zip(RECORDS[name].fields, RECORDS[name].values(value), strict=True)
-            return {"type": name} | {field: self(part) for field, part in pairs}
+            kept = (pair for pair in pairs if pair[0] not in OPTIONAL_FIELDS or pair[1])
+            return {"type": name} | {field: self(part) for field, part in kept}
         if type(value) in (tuple, list):
             return [self(item) for item in value]
         name, inner = self._simple(value)
@@ -119,11 +120,12 @@ def decode(value: Any, array: Callable[[str], NDArray[Any]]) -> Any:
     if name in _READERS:
         return _READERS[name](decode(value["value"], array))
     record, hints = RECORDS[name], _hints(RECORDS[name].make)
-    parts = {field: decode(value[field], array) for field in record.fields}
-    for field, argument in record.fields.items():
+    fields = {k: one for k, one in record.fields.items() if k in value or k not in OPTIONAL_FIELDS}
+    parts = {field: decode(value[field], array) for field in fields}
+    for field, argument in fields.items():
         if not _conforms(parts[field], hints[argument]):
             raise InputError(f"The {field} of its {name} is of the wrong type.")
-    return record.make(**{argument: parts[field] for field, argument in record.fields.items()})
+    return record.make(**{argument: parts[field] for field, argument in fields.items()})
 
 
 @cache

@@ -10,7 +10,8 @@ from inspect import signature
 from typing import Any, TypeVar
 
 from credibly import _core
-from credibly.data.rows import Rows
+from credibly.data.group_statistics import GroupStatistics
+from credibly.data.rows import GroupRows, Rows
 from credibly.data.schema import Schema
 from credibly.data.statistics import SufficientStatistics, TrainingData
 from credibly.distributions import bounded, positive, proportions, real
@@ -20,6 +21,7 @@ from credibly.formula.basis import Knots, RadialBasis, Recurrence
 from credibly.formula.codings import BSplines, Dummies, Powers
 from credibly.formula.expansion import Expansion, Factor, Term
 from credibly.formula.expression import Derived, Expression
+from credibly.formula.groupings import Grouping
 from credibly.model.design import Aliasing
 from credibly.model.family import Family, family_named
 from credibly.model.limits import Limits
@@ -49,6 +51,8 @@ class Record:
 
 
 RECORDS: dict[str, Record] = {}
+# A file has these fields only if its model has group effects.
+OPTIONAL_FIELDS = "groupings", "groups", "grouped"
 
 
 def record(name: str, fields: str) -> Callable[[Class], Class]:
@@ -67,6 +71,10 @@ def record(name: str, fields: str) -> Callable[[Class], Class]:
 
 def _sums(totals: Any, anchor: Any, scale: Any, mean: Any, gram: Any) -> _core.Statistics:
     return _core.Statistics(totals, anchor, scale, mean, gram)
+
+
+def _group_sums(shift: Any, each: Any, pairs: Any) -> _core.GroupSums:
+    return _core.GroupSums(shift, each, pairs)
 
 
 def _training(rows: Rows) -> TrainingData:
@@ -93,11 +101,13 @@ def _made_by(kind: type, make: Callable[..., Any], parts: Any = None) -> Record:
 RECORDS["family"] = _made_by(Family, family_named)
 RECORDS["prior"] = _made_by(Prior, _prior, _prior_parts)
 RECORDS["sums"] = _made_by(_core.Statistics, _sums, _core.Statistics.__getnewargs__)
+RECORDS["group_sums"] = _made_by(_core.GroupSums, _group_sums, _core.GroupSums.arrays)
 RECORDS["training"] = _made_by(TrainingData, _training, lambda one: [one.get("save(rows=True)")])
 
 _PLAIN: dict[str, tuple[type, str]] = {
     "model": (Model, "family intercept statistics aliasing training"),
-    "statistics": (SufficientStatistics, "sums schema n_dropped"),
+    "statistics": (SufficientStatistics, "sums schema n_dropped groups"),
+    "group_statistics": (GroupStatistics, "levels sums"),
     "aliasing": (Aliasing, "columns combinations centre spread"),
     "limits": (Limits, "directions levels count aliasing"),
     "sandwich": (Sandwich, "whitened_root kind clusters unknown"),
@@ -107,8 +117,9 @@ _PLAIN: dict[str, tuple[type, str]] = {
     "schema": (
         Schema,
         "width columns response weighted has_offset has_trials classes side_columns expansion "
-        "kinds formula derived_response derived_offset",
+        "kinds formula derived_response derived_offset groupings",
     ),
+    "grouping": (Grouping, "columns marked intercept slopes blocks"),
     "kind": (Kind, "name levels"),
     "expansion": (Expansion, "inputs named terms names typical ranges"),
     "term": (Term, "name factors size from_basis"),
@@ -121,7 +132,8 @@ _PLAIN: dict[str, tuple[type, str]] = {
     "orthogonal_polynomials": (Recurrence, "middle half centres sizes divisor"),
     "radial_basis": (RadialBasis, "centres width"),
     "natural_spline": (Knots, "knots"),
-    "rows": (Rows, "schema x y weights offset trials cluster dropped given frequencies"),
+    "rows": (Rows, "schema x y weights offset trials cluster dropped given frequencies grouped"),
+    "group_rows": (GroupRows, "levels codes intercept slopes"),
     # Distributions.
     "normal_inverse_gamma": (NormalInverseGamma, "mean precision shape scale"),
     "flat": (real.Flat, ""),

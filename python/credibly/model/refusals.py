@@ -25,9 +25,10 @@ def explained(refusal: _core.Refused, model: Model, prior: object) -> InputError
             value = "equal to trials" if successes else "0"
             if model.schema.classes:
                 value = repr(model.schema.classes[successes])
+            advice = " A proper prior on the intercept would keep it finite."
             return SeparationError(
-                f"One class: y is {value} in every row, so the estimate is infinite. "
-                "A proper prior on the intercept would keep it finite."
+                f"One class: y is {value} in every row, so the estimate is infinite."
+                + ("" if model.schema.groupings else advice)
             )
         case "Separation", columns, complete:
             return _separation(model, columns, complete)
@@ -68,10 +69,13 @@ def _separation(model: Model, columns: list[int], complete: bool) -> SeparationE
     subject = f"column {shown} predicts" if len(names) == 1 else f"columns {shown} together predict"
     outcome = "y" if model.family.support.has_trials else "a count of zero"
     kind, where = ("Complete", "every row") if complete else ("Quasi-complete", "some rows")
+    advice = (
+        "Give the coefficients a proper prior, such as prior=Prior(coef=Normal(0, 2.5)), or leave "
+        "the column out."
+    )
     return SeparationError(
         f"{kind} separation: {subject} {outcome} perfectly in {where}, so there is no finite "
-        "estimate. Give the coefficients a proper prior, such as "
-        "prior=Prior(coef=Normal(0, 2.5)), or leave the column out.",
+        f"estimate. {'Leave the column out.' if model.schema.groupings else advice}",
         names,
         complete,
     )

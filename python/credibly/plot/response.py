@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credibly.data.groups import grouped_rows
 from credibly.data.rows import NewRows
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array
@@ -47,7 +48,7 @@ class ResponsePlots(RegressionPlots):
         """
         result, column, level = self._result, self._column(predictor), fraction("level", level)
         axis, held = Predictor.of(result.model.schema, column), _typical(result)
-        along = _along(result, column, span)
+        along = axis_values(result, column, span)
         curves = list(_curves(result, column, along, [("fit", held)]))
         x, y = _points(result, column, held)
         ax = axes(ax)
@@ -106,12 +107,13 @@ class ResponsePlots(RegressionPlots):
         elif at:
             groups = [(", ".join(f"{name} = {value}" for name, value in at.items()), held)]
         axis = Predictor.of(schema, column)
-        curves = list(_curves(result, column, _along(result, column, span), groups))
+        curves = list(_curves(result, column, axis_values(result, column, span), groups))
         ax = axes(ax)
         observed, text = by is None and not at, response_label(result)
         _draw(ax, result, axis, curves, level, observed)
         if not observed and result.predictor.has_intervals:
             text += f", with {100 * level:g}% for the mean"
+            text += "\n(of a typical level)" if schema.groupings else ""
         axis.label(ax, text)
         legend(ax, title=None if by is None else schema.given.names[by])
         return ax
@@ -135,7 +137,7 @@ def _typical(result: "Result") -> Array:
     return typical_row(result.model.schema, result.model.statistics.means[:-1])
 
 
-def _along(result: "Result", column: int, span: Any) -> Array:
+def axis_values(result: "Result", column: int, span: Any) -> Array:
     schema, statistics = result.model.schema, result.model.statistics
     predictor = Predictor.of(schema, column)
     if span is not None:
@@ -164,12 +166,17 @@ def _curves(
     schema, drawn = result.model.schema, False
     least = 1 if Predictor.of(schema, column).levels else len(along)
     for name, held in groups:
-        x = schema.expand(varied(held, column, along))
+        given = varied(held, column, along)
+        x = schema.expand(given)
         unfixed = result.predictor.unfixed
         fixed = np.ones(len(x), dtype=bool) if unfixed is None else ~unfixed.broken_by(x)
         if fixed.sum() >= least:
             drawn = True
-            yield name, along[fixed], NewRows(x[fixed])
+            yield (
+                name,
+                along[fixed],
+                NewRows(x, grouped=grouped_rows(schema, given, None)).take(fixed),
+            )
     if not drawn:
         raise InputError(
             f"{schema.given.names[column]!r} cannot vary while the other columns stay fixed, "
@@ -191,14 +198,16 @@ def _draw(
         x = predictor.placed(along)
         if predictor.levels:
             x = x + 0.6 * ((index + 0.5) / len(curves) - 0.5)
-        y, form = result.predictor.expected(rows), "o" if predictor.levels else "-"
+        typical = rows._replace(grouped=None)
+        y, form = result.predictor.expected(typical), "o" if predictor.levels else "-"
         colour = MODEL_COLOUR if observed else None
         (line,) = ax.plot(x, y, form, label=name, zorder=4, markerfacecolor="white", color=colour)
         for noise, text, alpha in _bands(result) if observed else [(False, "", 0.2)]:
             multiple = np.full(len(x), weight**-0.5 if noise else 0.0)
             # A penalised fit has no bands, and a loss has none for an observation.
             with suppress(UndefinedError):
-                ends = result.predictor.marginals(rows, multiple, noise).interval(level).T
+                found = result.predictor.marginals(rows if noise else typical, multiple, noise)
+                ends = found.interval(level).T
                 style: dict[str, Any] = {"color": line.get_color()}
                 style |= {"label": f"{100 * level:g}% for {text}"} if text else {}
                 if predictor.levels:
@@ -208,11 +217,12 @@ def _draw(
 
 
 def _bands(result: "Result") -> list[tuple[bool, str, float]]:
-    bands = [(False, "the mean", 0.4)]
     family, schema = result.model.family, result.model.schema
+    bands = [(False, "the mean of a typical level" if schema.groupings else "the mean", 0.4)]
     # Proportions and rates have no one noise: it depends on their trials or their exposure.
     if family.is_additive or (family.is_multiplicative and not schema.has_offset):
         average = " of average weight" if schema.weighted and family.has_precisions else ""
+        average += " in an unseen level" if schema.groupings else ""
         bands.append((True, f"a new observation{average}", 0.15))
     return bands
 
@@ -229,20 +239,22 @@ def response_label(result: "Result") -> str:
 
 def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
     """A sample of the rows, on the scale of the line."""
-    family = result.model.family
     share = min(MAX_POINTS / result.n_rows, 1.0)
     xs, ys = [np.empty(0)], [np.empty(0)]
     for rows in result.model.batches("the plot"):
         picked = rows.sample(max(round(share * rows.total), 1))
-        x = rows.as_given[:, column][picked]
-        y = rows.y[picked] / (1.0 if rows.trials is None else rows.trials[picked])
-        if family.is_additive:
-            along = result.model.schema.expand(varied(held, column, x))
-            y = y - result.predictor.linear(NewRows(rows.x[picked]))
-            y += result.predictor.linear(NewRows(along))
-            y -= 0.0 if rows.offset is None else rows.offset[picked]
-        elif family.is_multiplicative and rows.offset is not None:
-            y = y / np.exp(rows.offset[picked])
-        xs.append(x)
-        ys.append(y)
+        xs.append(rows.as_given[:, column][picked])
+        along = NewRows(result.model.schema.expand(varied(held, column, xs[-1])))
+        own = rows.as_new(picked)._replace(grouped=None)
+        ys.append(as_plotted(result, rows.y[picked], own, along))
     return np.concatenate(xs), np.concatenate(ys)
+
+
+def as_plotted(result: "Result", y: Array, rows: NewRows, along: NewRows) -> Array:
+    """The responses of some rows, on the scale of the line. A continuous one moves `along` it."""
+    family = result.model.family
+    if family.is_additive:
+        return y - result.predictor.linear(rows) + result.predictor.linear(along)
+    if family.is_multiplicative and rows.offset is not None:
+        return np.asarray(y / np.exp(rows.offset))
+    return y if rows.trials is None else y / rows.trials

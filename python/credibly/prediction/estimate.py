@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -49,17 +50,22 @@ class EstimatePredictor(Predictor):
         if self.no_noise is not None:
             raise UndefinedError(self.no_noise)
 
+    def errors_at(self, rows: NewRows, noise: Array) -> tuple[Array, Any]:
+        """Of the linear predictor. Then their degrees of freedom, beside `noise` times sigma."""
+        coordinates, root = self._covariance
+        return _core.row_norms(root, coordinates.origin, rows.x, self.model.execution), self.freedom
+
     def marginals(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
-        (coordinates, root), family = self._covariance, self.model.family
-        errors = _core.row_norms(root, coordinates.origin, rows.x, self.model.execution)
-        linear, unknown = self.checked_linear(rows), np.isinf(noise)
+        family, unknown = self.model.family, np.isinf(noise)
+        errors, freedom = self.errors_at(rows, np.where(unknown, 0.0, noise))
+        linear = self.checked_linear(rows)
         if observed:
             self._need_noise()
         if family.is_additive and (not observed or self._is_normal):
             sigma = self.estimates["sigma"] if observed else 1.0
             spread = np.hypot(errors, noise * np.where(unknown, 1.0, sigma))
-            if self.freedom < inf:
-                return StudentT.computed(self.freedom, linear, spread)
+            if np.any(freedom < inf):
+                return StudentT.computed(freedom, linear, spread)
             return Normal.computed(linear, spread)
         trials = None if rows.trials is None else rows.trials.copy()
         known = np.array([[*self.estimates.values()]])

@@ -30,7 +30,15 @@ class Predictive(Delegating):
     def of(
         marginals: Distribution, predictor: Predictor, new: NewRows, noise: Array, observed: bool
     ) -> "Predictive":
-        rows = Rows(predictor.model.schema, new.x, noise, new.weights, new.offset, new.trials)
+        rows = Rows(
+            predictor.model.schema,
+            new.x,
+            noise,
+            new.weights,
+            new.offset,
+            new.trials,
+            grouped=new.grouped,
+        )
         rows = rows.copied() if rows.x.nbytes <= COPIED_BYTES else rows
         kind = CountPredictive if isinstance(marginals, Discrete) else Predictive
         kept = TrainingData.of(rows, predictor.model.execution)
@@ -59,8 +67,9 @@ class Predictive(Delegating):
         return np.where(self._unknown, means, self._marginals.mean)
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        rows, draws = self._new_rows("sample"), self._predictor.fresh_draws(generator, size[0])
-        found = draws.data_sets(rows, generator) if self._observed else draws.means(rows)
+        found = self._predictor.sampled(
+            self._new_rows("sample"), size[0], generator, self._observed
+        )
         found[:, self._unknown] = np.nan
         return found
 

@@ -99,6 +99,11 @@ class Predictor(ABC):
         above = _core.evaluate_linear(self.coefficients, rows.x, rows.offset, rows.y, execution)
         return np.negative(above, out=above)
 
+    def sampled(self, rows: NewRows, count: int, generator: Generator, observed: bool) -> Array:
+        """Joint draws from the distributions that `marginals` gives."""
+        draws = self.fresh_draws(generator, count)
+        return draws.data_sets(rows, generator) if observed else draws.means(rows)
+
     def simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
         """Whole data sets, each from one of the result's own draws."""
         check_draw_count(count * max(len(rows.x), 1))

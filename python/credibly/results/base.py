@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from credibly.data.groups import as_unseen
 from credibly.data.new_rows import read_new_rows
 from credibly.data.rows import NewRows
 from credibly.data.schema import Schema
@@ -21,7 +22,7 @@ from credibly.formula.basis import Recurrence
 from credibly.io.archive import save
 from credibly.model.model import Model
 from credibly.numeric import EPSILON, Array, read_only
-from credibly.options import flag, fraction
+from credibly.options import fixed_seed, flag, fraction, whole_number
 from credibly.prediction.predictive import Predictive
 from credibly.prediction.predictor import Predictor
 from credibly.results.notes import describe
@@ -30,7 +31,7 @@ from credibly.results.summary import (
     Summary,
 )
 from credibly.tables.table import is_dask
-from credibly.types import Column, TableLike
+from credibly.types import Column, Groups, TableLike
 
 POWER_TOLERANCE = 1e-6
 UNFIXED = "Row {} depends on a coefficient that the data do not fix."
@@ -170,7 +171,7 @@ class Result(ABC):
         """
         if is_dask(X):
             return self._lazily("design", X=X)
-        return np.array(self._read(X).x, dtype=np.float64)
+        return np.array(self._read(X, groups=False).x, dtype=np.float64)
 
     @property
     def polynomial(self) -> np.polynomial.Polynomial:
@@ -189,7 +190,12 @@ class Result(ABC):
         return powers
 
     def predict(
-        self, X: TableLike, *, offset: Column | None = None, trials: Column | None = None
+        self,
+        X: TableLike,
+        *,
+        offset: Column | None = None,
+        trials: Column | None = None,
+        groups: Groups = True,
     ) -> Array:
         """The mean response for each row of `X`. Named columns are matched by name.
 
@@ -206,6 +212,9 @@ class Result(ABC):
             Required if the model was fitted with one.
         trials : array, int or column name, optional
             For a binomial model, to predict successes.
+        groups : bool, or labels
+            For a model with group effects. False treats every row's levels as unseen. Labels stand
+            in for the grouping columns of `X`.
 
         Returns
         -------
@@ -221,13 +230,15 @@ class Result(ABC):
         array([47.9, 76.5])
         """
         if is_dask(X):
-            return self._lazily("predict", X=X, offset=offset, trials=trials)
+            return self._lazily("predict", X=X, offset=offset, trials=trials, groups=groups)
         side = {} if trials is None else self.model.family.support.trial_argument(trials)
         is_linear = not self.predictor.averages_draws
-        rows = self._read(X, is_linear, offset=offset, **side)
+        rows = self._read(X, is_linear, groups, offset=offset, **side)
         return self.predictor.predicted(rows)
 
-    def predict_linear(self, X: TableLike, *, offset: Column | None = None) -> Array:
+    def predict_linear(
+        self, X: TableLike, *, offset: Column | None = None, groups: Groups = True
+    ) -> Array:
         """The linear predictor: the log-odds of a binomial model, the log mean of a count.
 
         Parameters
@@ -236,6 +247,9 @@ class Result(ABC):
             New rows, with the columns of the training rows.
         offset : array or column name, optional
             Required if the model was fitted with one.
+        groups : bool, or labels
+            For a model with group effects. False treats every row's levels as unseen. Labels stand
+            in for the grouping columns of `X`.
 
         Returns
         -------
@@ -250,12 +264,17 @@ class Result(ABC):
         array([-3.04,  3.04])
         """
         if is_dask(X):
-            return self._lazily("predict_linear", X=X, offset=offset)
-        rows = self._read(X, True, offset=offset)
+            return self._lazily("predict_linear", X=X, offset=offset, groups=groups)
+        rows = self._read(X, True, groups, offset=offset)
         return self.predictor.where_fixed(rows.x, self.predictor.checked_linear(rows), np.asarray)
 
     def predict_class(
-        self, X: TableLike, *, offset: Column | None = None, threshold: float = 0.5
+        self,
+        X: TableLike,
+        *,
+        offset: Column | None = None,
+        threshold: float = 0.5,
+        groups: Groups = True,
     ) -> NDArray[Any]:
         """The second of `classes` where its probability is above `threshold`, else the first.
 
@@ -267,6 +286,9 @@ class Result(ABC):
             Required if the model was fitted with one.
         threshold : float
             Between 0 and 1.
+        groups : bool, or labels
+            For a model with group effects. False treats every row's levels as unseen. Labels stand
+            in for the grouping columns of `X`.
 
         Returns
         -------
@@ -283,8 +305,10 @@ class Result(ABC):
         """
         classes = np.array(self.classes)
         if is_dask(X):
-            return self._lazily("predict_class", X=X, offset=offset, threshold=threshold)
-        probabilities = self.predict(X, offset=offset)
+            return self._lazily(
+                "predict_class", X=X, offset=offset, threshold=threshold, groups=groups
+            )
+        probabilities = self.predict(X, offset=offset, groups=groups)
         if (unknown := np.isnan(probabilities)).any():
             raise UndefinedError(UNFIXED.format(unknown.argmax()))
         return classes[(probabilities > fraction("threshold", threshold)).astype(np.intp)]
@@ -297,6 +321,7 @@ class Result(ABC):
         offset: Column | None = None,
         weights: Column | None = None,
         trials: Column | None = None,
+        groups: Groups = True,
     ) -> Distribution:
         """The distribution of the response at each row of `X`.
 
@@ -313,6 +338,9 @@ class Result(ABC):
             the frame's own column of weights, or else are the training rows' average.
         trials : array or int, optional
             For a binomial model. A new observation needs them if the model was fitted with them.
+        groups : bool, or labels
+            For a model with group effects. False treats every row's levels as unseen. Labels stand
+            in for the grouping columns of `X`.
 
         Returns
         -------
@@ -328,9 +356,9 @@ class Result(ABC):
         array([[72.7, 80.2]])
         """
         if is_dask(X):
-            side = {"offset": offset, "weights": weights, "trials": trials}
+            side = {"offset": offset, "weights": weights, "trials": trials, "groups": groups}
             return cast(Distribution, self._lazily("predictive", X=X, noise=noise, **side))
-        rows, multiples = self._new_rows(X, noise, offset, weights, trials)
+        rows, multiples = self._new_rows(X, noise, offset, weights, trials, groups)
         marginals = self._marginals_of(rows, multiples, bool(noise))
         return Predictive.of(marginals, self.predictor, rows, multiples, bool(noise))
 
@@ -359,12 +387,12 @@ class Result(ABC):
 
         return cast(Array, lazily(self, method, arguments))
 
-    def _read(self, X: Any, linear: bool = False, **side: Any) -> NewRows:
+    def _read(self, X: Any, linear: bool = False, groups: Any = True, **side: Any) -> NewRows:
         with ReadingWith(self.model.execution):
-            return read_new_rows(self._schema, X, linear, **side)
+            return read_new_rows(self._schema, X, linear, groups, **side)
 
     def _new_rows(
-        self, X: Any, noise: bool, offset: Any, weights: Any, trials: Any
+        self, X: Any, noise: bool, offset: Any, weights: Any, trials: Any, groups: Any = True
     ) -> tuple[NewRows, Array]:
         """The rows, and each one's multiple of sigma: infinity if nothing is known of the row."""
         # The mean of a binomial model is a probability, whatever columns the frame has.
@@ -373,7 +401,7 @@ class Result(ABC):
         family.need_precisions(weights)
         if flag("noise", noise) and family.has_precisions:
             side["weights"] = weights
-        rows = self._read(X, offset=offset, **side)
+        rows = self._read(X, False, groups, offset=offset, **side)
         if noise and self._schema.has_trials and rows.trials is None:
             raise InputError("A new count of successes needs its number of trials. Pass trials=.")
         if "weights" in side and rows.weights is None and self._schema.weighted:
@@ -382,6 +410,25 @@ class Result(ABC):
         if self.predictor.unfixed is not None:
             multiple[self.predictor.unfixed.broken_by(rows.x)] = np.inf
         return rows, multiple
+
+    def _simulated(self, X: Any, draws: int, seed: int | None, groups: Any, *side: Any) -> Array:
+        """As `simulate`. The `side` is its offset, weights and trials."""
+        if X is None:
+            if any(one is not None for one in side):
+                raise InputError(
+                    "offset, weights and trials go with X. The training rows have their own."
+                )
+            trained, chosen = self.model.every_row("simulate")
+            rows = trained.as_new(chosen)
+            if not flag("With no X, groups", groups):
+                rows = rows._replace(grouped=as_unseen(rows.grouped))
+        else:
+            offset, weights, trials = side
+            rows, noise = self._new_rows(X, True, offset, weights, trials, groups)
+            if np.isinf(noise).any():
+                raise UndefinedError(UNFIXED.format(np.isinf(noise).argmax()))
+        generator = np.random.default_rng(fixed_seed(seed))
+        return self.predictor.simulated(rows, whole_number("draws", draws), generator)
 
     def _mark_aliased(self, values: Array) -> Array:
         """Put NaN along the first axis for the parameters with no error, and freeze the array."""

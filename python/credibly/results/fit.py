@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from credibly.options import tail_probability
 from credibly.results.base import Result
 from credibly.results.summary import (
     Summary,
+    formatted,
     interval_columns,
     numbers,
     probability,
@@ -30,11 +31,13 @@ from credibly.results.summary import (
 if TYPE_CHECKING:
     from credibly.model.absorbed import AbsorbedFactor
     from credibly.plot.plots import FitPlots
+    from credibly.results.groups import GroupEffects
 
 FAILURES = {
     "out of steps": "ran out of steps",
     "stalled": "could make no more progress",
     "diverged": "diverged",
+    "inexact": "had no approximation of the likelihood that it could trust",
 }
 
 
@@ -114,7 +117,7 @@ class Fit(Result):
         return 1.0
 
     @property
-    def _test_freedom(self) -> float:
+    def _test_freedom(self) -> Any:
         """The degrees of freedom of tests and intervals: infinite for Normal ones."""
         return np.inf
 
@@ -168,7 +171,7 @@ class Fit(Result):
 
     @cached_property
     def pvalues(self) -> Array:
-        """Two-sided p-values: from the t distribution for least squares, else from the Normal."""
+        """Two-sided p-values: from Student's t where the summary says so, else the Normal."""
         return read_only(2 * special().stdtr(self._test_freedom, -np.abs(self.tvalues)))
 
     def interval(self, level: float = 0.95) -> Array:
@@ -197,6 +200,11 @@ class Fit(Result):
     @property
     def absorbed(self) -> "Mapping[str, AbsorbedFactor]":
         """The factors given as `absorb`, by name. Each has `levels` and their `effects`."""
+        return FrozenMapping({})
+
+    @property
+    def groups(self) -> "Mapping[str, GroupEffects]":
+        """The group effects, such as those of `(1 | school)`, by the name of their group."""
         return FrozenMapping({})
 
     @property
@@ -271,10 +279,12 @@ class Fit(Result):
         if self._no_errors is not None:
             notes.append(f"No standard errors: {self._no_errors}")
             return self._table(self._title, {"estimate": numbers(self.params)}, notes)
+        freedom = self._test_freedom
         columns = {
             "estimate": numbers(self.params, self.stderr),
             "stderr": numbers(self.stderr),
-            "t" if self._test_freedom < np.inf else "z": numbers(self.tvalues),
+            **({"df": formatted(freedom, ",.1f")} if np.ndim(freedom) else {}),
+            "z" if np.all(freedom == np.inf) else "t": numbers(self.tvalues),
             "p": list(map(probability, self.pvalues)),
             **interval_columns(level, self.interval(level), self.stderr),
         }

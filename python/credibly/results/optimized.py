@@ -154,7 +154,7 @@ class OptimizedFit(Fit):
         title = (self._quasi and self.model.family.quasi_title) or self.model.family.title
         return f"{title} (posterior mode)" if self._prior.restrains else title
 
-    def _notes(self) -> list[str]:
+    def _auxiliary_notes(self) -> list[str]:
         values = self.auxiliaries
         notes = ["; ".join(f"{name} {number(values[name])}" for name in values)] if values else []
         for one in self.model.family.auxiliaries:
@@ -162,6 +162,10 @@ class OptimizedFit(Fit):
                 notes[0] += f": {one.limit[1]}"
             elif one.is_freedom and one.name in self._held:
                 notes[0] += ", held at its lower limit"
+        return notes
+
+    def _notes(self) -> list[str]:
+        notes = self._auxiliary_notes()
         if self._loss is None:
             with suppress(UndefinedError):
                 notes.append(self._likelihood_note())

@@ -15,7 +15,7 @@ from credibly.data.read import concatenate
 from credibly.data.statistics import SufficientStatistics, Summarised, given_alone
 from credibly.data.updating import check_within_bases, with_columns_of
 from credibly.distributions.real import Flat
-from credibly.errors import InputError, UndefinedError
+from credibly.errors import UndefinedError
 from credibly.model.design import Aliasing
 from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, Asked, Prior
@@ -23,7 +23,7 @@ from credibly.model.specification import each_prior
 from credibly.numeric import Array, read_only
 from credibly.options import fixed_seed, whole_number
 from credibly.priors.defaults import after_update, resolved
-from credibly.results.base import UNFIXED, Result
+from credibly.results.base import Result
 from credibly.results.checks import PredictiveCheck, Statistic, Statistics
 from credibly.results.joint import JointPosterior
 from credibly.results.loo import CrossValidated
@@ -173,19 +173,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         >>> post.simulate(draws=50, seed=0).shape
         (50, 6)
         """
-        if X is None:
-            if not (offset is None and weights is None and trials is None):
-                raise InputError(
-                    "offset, weights and trials go with X. The training rows have their own."
-                )
-            trained, chosen = self.model.every_row("simulate")
-            rows = trained.as_new(chosen)
-        else:
-            rows, noise = self._new_rows(X, True, offset, weights, trials)
-            if np.isinf(noise).any():
-                raise UndefinedError(UNFIXED.format(np.isinf(noise).argmax()))
-        generator = np.random.default_rng(fixed_seed(seed))
-        return self.predictor.simulated(rows, whole_number("draws", draws), generator)
+        return self._simulated(X, draws, seed, True, offset, weights, trials)
 
     def predictive_check(
         self,

@@ -27,7 +27,7 @@ from credibly.results.diagnostics import MAX_PARETO_K, Diagnostics
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
 from credibly.sampling.options import SamplerOptions
-from credibly.types import Column, TableLike
+from credibly.types import Column, Groups, TableLike
 
 REMEDY = (
     "The data may say too little about some parameter. Try narrower priors, priors with lighter "
@@ -177,12 +177,14 @@ class SampledPosterior(FromChains, Posterior):
         with self._regression.on(rows) as given:
             return read_only(np.array(self._regression.core.mode(*given))[parameters.named])
 
-    def predict_linear(self, X: TableLike, *, offset: Column | None = None) -> Array:
+    def predict_linear(
+        self, X: TableLike, *, offset: Column | None = None, groups: Groups = True
+    ) -> Array:
         if not np.isfinite(self._estimates).all():
             raise UndefinedError(
                 "The linear predictor's tails are too heavy for a mean. Use predict()."
             )
-        return super().predict_linear(X, offset=offset)
+        return super().predict_linear(X, offset=offset, groups=groups)
 
     def summary(self, level: float = 0.95) -> Summary:
         title = f"{self.model.family.title}, posterior"
@@ -207,7 +209,8 @@ class SampledPosterior(FromChains, Posterior):
         mixture = super()._marginals_of(rows, noise, observed)
         if not observed:
             return mixture
-        own = NewRows(rows.x.copy(), *(None if one is None else one.copy() for one in rows[1:]))
+        offset, weights, trials = (None if one is None else one.copy() for one in rows[1:4])
+        own = NewRows(rows.x.copy(), offset, weights, trials)
         kind = RefittingCount if self.model.family.support.is_discrete else Refitting
         return kind(mixture, self, own, noise)
 

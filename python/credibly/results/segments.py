@@ -193,6 +193,7 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
         offset: types.Column | None = None,
         trials: types.Column | None = None,
         absorb: types.By | None = None,
+        groups: types.Groups = True,
     ) -> Array:
         """The mean response for each row of `X`, by its own segment's model.
 
@@ -209,6 +210,8 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
             As in `Fit.predict`.
         absorb : array of labels or a list of them, optional
             The levels of any absorbed factors that are not columns of `X`.
+        groups : bool, or labels
+            As in `Fit.predict`.
 
         Returns
         -------
@@ -226,6 +229,10 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
             if not absorbed:
                 raise InputError("absorb= is for fits that absorbed factors.")
             side, absorbed = with_factors(side | {"absorb": absorb}, frame)
+        if groups is not True:
+            if not getattr(self._first, "groups", ()):
+                raise InputError("groups= is for fits with group effects.")
+            side, absorbed = with_factors(side | {"groups": groups}, frame)
         if len(columns) != len(split.names):
             raise InputError(f"by needs {counted(len(split.names), 'column')}, as it first had.")
         codes, keys, _, _ = read_keys(columns, split.has_tuples, frame, {"X": rows} | side)

@@ -52,30 +52,38 @@ class Summary(str):
     """A string that displays as itself at a prompt, and as a table in a notebook."""
 
     parts: tuple[str, Columns, Sequence[str], Sequence[str]]
+    more: "Summary | None"
 
     def __new__(
-        cls, title: str, columns: Columns, notes: Sequence[str], left: Sequence[str] = TEXT_COLUMNS
+        cls,
+        title: str,
+        columns: Columns,
+        notes: Sequence[str],
+        left: Sequence[str] = TEXT_COLUMNS,
+        more: "Summary | None" = None,
     ) -> Self:
-        """The columns whose headings are in `left` hold text, and the others numbers."""
+        """The columns whose headings are in `left` hold text, and the others numbers. The table
+        of any `more` goes before the notes."""
         padded = []
         for heading, cells in columns.items():
             texts = [_printable(cell) for cell in (heading, *cells)]
             pad, width = str.ljust if heading in left else str.rjust, max(map(len, texts))
             padded.append([pad(text, width) for text in texts])
         lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+        lines += [] if more is None else ["", more]
         text = "\n".join([_printable(title), "", *lines, "", *map(_printable, notes)])
         summary = super().__new__(cls, text.rstrip().lstrip("\n"))
-        summary.parts = title, columns, notes, left
+        summary.parts, summary.more = (title, columns, notes, left), more
         return summary
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return self.parts
+        return *self.parts, self.more
 
     def __repr__(self) -> str:
         return str(self)
 
-    def _repr_html_(self) -> str:
-        title, columns, notes, left = self.parts
+    def html_tables(self) -> str:
+        _, columns, _, left = self.parts
         sides = ["left" if heading in left else "right" for heading in columns]
 
         def line(tag: str, cells: Iterable[str]) -> str:
@@ -83,11 +91,15 @@ class Summary(str):
             return "".join(f'<{tag} style="text-align:{to}">{cell}</{tag}>' for cell, to in pairs)
 
         body = "".join(f"<tr>{line('td', row)}</tr>" for row in zip(*columns.values(), strict=True))
+        table = f"<table><thead><tr>{line('th', columns)}</tr></thead><tbody>{body}</tbody></table>"
+        return table if self.more is None else table + self.more.html_tables()
+
+    def _repr_html_(self) -> str:
+        title, _, notes, _ = self.parts
         # The classes keep MathJax from typesetting names that hold dollar signs.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{html.escape(title)}</strong></p>"
-            f"<table><thead><tr>{line('th', columns)}</tr></thead><tbody>{body}</tbody></table>"
+            f"<p><strong>{html.escape(title)}</strong></p>{self.html_tables()}"
             f"<p>{'<br>'.join(map(html.escape, notes))}</p></div>"
         )
 

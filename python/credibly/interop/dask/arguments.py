@@ -55,6 +55,7 @@ def narrowed(schema: Schema, arguments: Arguments) -> Arguments:
         return arguments
     names = {*schema.given.names, schema.response, *dict(schema.side_columns).values()}
     names |= {value for value in arguments.values() if isinstance(value, str)}
+    names |= set(schema.group_columns)
     names |= {name for derived in schema.derived.values() for name in derived.names}
     keys = [key for key in frame.columns if str(key) in names] or list(frame.columns[:1])
     return arguments | {"X": frame[keys]}

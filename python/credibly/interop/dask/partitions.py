@@ -11,6 +11,7 @@ import dask
 import numpy as np
 
 from credibly import _core
+from credibly.data.group_statistics import GroupStatistics, merged
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.data.statistics import SufficientStatistics, Summarised, TrainingData, summarise
@@ -92,7 +93,7 @@ class Partitions:
         rows = replace(self, schema=schema, length=found.length, sample=sample)
         columns = list(range(schema.width))
         solution = sums.solve(columns, intercept, execution) if sums.count else None
-        statistics = SufficientStatistics(sums, schema, found.dropped)
+        statistics = SufficientStatistics(sums, schema, found.dropped, found.groups)
         return Summarised(statistics, solution, (TrainingPartitions(rows, sums, intercept),), rows)
 
 
@@ -116,13 +117,14 @@ class _Summary:
     length: int
     dropped: int
     extents: dict[int, Extent]
+    groups: GroupStatistics | None
     sample: Any
 
     @classmethod
     def of(cls, intercept: bool, wants_sample: bool, rows: Rows) -> "_Summary":
-        sums = summarise(rows, intercept, Execution()).statistics.sums
+        found = summarise(rows, intercept, Execution()).statistics
         sample = rows.sampled(_core.SAMPLED_ROWS) if wants_sample else None
-        return cls(sums, len(rows), rows.dropped_count, rows.extents(), sample)
+        return cls(found.sums, len(rows), rows.dropped_count, rows.extents(), found.groups, sample)
 
     def without_sample(self) -> "_Summary":
         return replace(self, sample=None)
@@ -130,7 +132,8 @@ class _Summary:
     def __add__(self, other: "_Summary") -> "_Summary":
         length, dropped = self.length + other.length, self.dropped + other.dropped
         extents = {index: one + other.extents[index] for index, one in self.extents.items()}
-        return _Summary(self.sums.merge(other.sums), length, dropped, extents, None)
+        groups = merged(self.groups, other.groups)
+        return _Summary(self.sums.merge(other.sums), length, dropped, extents, groups, None)
 
     def pooled(self, other: "_Summary") -> "_Summary":
         """With a sample to which each gives in proportion to its rows."""

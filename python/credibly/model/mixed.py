@@ -1,0 +1,73 @@
+"""A model with group effects as the core takes it, and the words for what the core refuses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from credibly import _core
+from credibly.data.group_statistics import within_limit
+from credibly.errors import InputError, SeparationError
+from credibly.model.model import OVERFLOW, Model
+
+# Each follows the name of a group.
+REFUSALS = {
+    "DependentEffects": "has an effect whose column is constant, or a combination of the others in "
+    "its term. Leave that effect out.",
+    "EffectsAreFixed": "has an effect that the coefficients already give each of its levels, so "
+    "its sd cannot be estimated. Keep the factor among the coefficients or as a group, not both.",
+}
+
+
+def design(model: Model) -> tuple[Any, ...]:
+    kept = [column for column in range(model.schema.width) if column not in model.aliased]
+    blocks = [one.blocks for one in model.schema.groupings]
+    return model.statistics.sums, kept, model.intercept, blocks, model.execution.timed()
+
+
+def check_levels(model: Model, levels: tuple[tuple[str, ...], ...]) -> None:
+    for grouping, own in zip(model.schema.groupings, levels, strict=True):
+        if len(own) < 2 or not all(grouping.blocks or [()]):
+            cause = f"only one level, {own[0]!r:.60}" if len(own) < 2 else "a term with no column"
+            raise InputError(
+                f"The group {grouping.name!r} has {cause}, so its effects have no sd to estimate. "
+                "Leave the term out."
+            )
+
+
+@contextmanager
+def answered(model: Model) -> Iterator[None]:
+    try:
+        with within_limit():
+            yield
+    except _core.NotFinite:
+        raise InputError(OVERFLOW) from None
+    except _core.Refused as refusal:
+        raise _explained(refusal, [repr(one.name) for one in model.schema.groupings]) from None
+
+
+def _explained(refusal: _core.Refused, names: list[str]) -> InputError:
+    match refusal.args:
+        case "Unidentified", groups, with_noise:
+            named = " and ".join(names[group] for group in groups)
+            cause = (
+                "the noise, as when each level has a single row, or no more rows than effects"
+                if with_noise
+                else "each other, as when two groups have the same levels, or a slope's column "
+                "never varies within a level"
+            )
+            return InputError(
+                f"The model is not identified: the variances of {named} cannot be told from "
+                f"{cause}. Leave out a group or a slope, or write || for uncorrelated effects."
+            )
+        case "PureLevels", group:
+            return SeparationError(
+                f"Every level of the group {names[group]} holds only successes or only failures, "
+                "so its sd has no finite estimate. Fit one row for each level, with no group."
+            )
+        case ("ExactFit",):
+            return InputError(
+                "The coefficients and the group effects fit every row exactly, so there is no "
+                "noise to estimate. If y never varies within a level, fit one row for each level."
+            )
+    cause, group = refusal.args
+    return InputError(f"The group {names[group]} {REFUSALS[cause]}")
