@@ -122,8 +122,9 @@ def check_level_count(count: int, place: str) -> None:
     if count > MAX_LEVELS:
         raise InputError(
             f"{place} has {count:,} levels, and the limit is {MAX_LEVELS:,}. "
-            "In a Gaussian, Poisson or binomial fit() with no prior, pass the column as absorb= "
-            "instead. Otherwise merge the rare levels, or leave the column out."
+            "In a fit() with no prior, give the levels group effects instead, as in (1 | column). "
+            "A Gaussian, Poisson or binomial one can also take the column as absorb= for fixed "
+            "effects. Otherwise merge the rare levels, or leave the column out."
         )
 
 

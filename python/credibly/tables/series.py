@@ -35,12 +35,16 @@ def series_names(series: Any) -> tuple[str] | None:
     return None if series.name in (None, "") else (str(series.name),)
 
 
+def library_of(native: Any) -> str:
+    return type(native).__module__.partition(".")[0]
+
+
 def chunks_in_place(native: Any) -> list[NDArray[Any]] | None:
     """A series' own memory, if the core can read that.
 
     It asks the libraries directly, because wrapping each column costs more than a small fit.
     """
-    library = type(native).__module__.partition(".")[0]
+    library = library_of(native)
     if type(native) is np.ndarray:
         if native.ndim != 1 or native.dtype not in (*READABLE, np.int64, bool):
             return None
@@ -88,7 +92,9 @@ def declared(value: Any, series: Any) -> Labels | None:
         return None
     # The enum of polars is always ordered.
     ordered = getattr(getattr(value, "dtype", None), "ordered", True)
-    return Labels((), list(order), True, bool(ordered))
+    # A pandas index is slow to step through.
+    order = order.astype(object).tolist() if library_of(order) == "pandas" else list(order)
+    return Labels((), order, True, bool(ordered))
 
 
 def read_column(value: Any, label: str, marked: bool = False) -> tuple[Any, Kind | Labels]:

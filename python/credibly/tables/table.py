@@ -15,7 +15,7 @@ from credibly.tables.arrow import readable
 from credibly.tables.designs import Columns, Sparse
 from credibly.tables.encoding import is_missing
 from credibly.tables.kinds import LABELS, NUMBERS, Kind, Labels, conform
-from credibly.tables.series import as_series, chunks_in_place, read_column, series_names
+from credibly.tables.series import as_series, chunks_in_place, library_of, read_column, series_names
 from credibly.tables.text import folded
 
 
@@ -61,6 +61,10 @@ class Frame:
         elif isinstance(value, Mapping):
             keys = list(value)
             self._read_dict(value)
+        elif type(value).__name__ == "DataFrame" and library_of(value) in ("pandas", "polars"):
+            # Wrapping these would cost more than a small fit.
+            keys, self._length = np.asarray(value.columns, object).tolist(), len(value)
+            self._columns, self.row_labels = value, _index(value)
         else:
             import narwhals as nw
 
