@@ -19,9 +19,6 @@ use crate::error::{Error, Result};
 use crate::numeric::{Runs, dot};
 use crate::runtime::{Job, Random, blocks_of, standard_normals};
 
-/// Of the differences, in standard errors.
-const STEP: f64 = 1e-4;
-
 pub struct Errors {
     estimate: Estimate,
     /// Of the noise, if the sums' weights leave it out.
@@ -30,7 +27,7 @@ pub struct Errors {
     neighbours: OnceLock<Neighbours>,
 }
 
-/// Estimates a short step to either side, along each axis of the variances.
+/// Estimates a short step apart, along each axis of the variances.
 struct Neighbours {
     estimates: Vec<[Estimate; 2]>,
     /// Takes the changes over those steps to independent standard errors of what changed.
@@ -181,20 +178,17 @@ impl Errors {
 
     /// Until this is called, degrees of freedom are infinite.
     pub fn find_freedom(&self, mut linear: Linear<'_>, job: &Job) -> Result<()> {
-        let (point, space) = (linear.model.point(&self.estimate), linear.space().clone());
-        let wanted = Wanted { information: true, error: 0.0 };
+        let (point, wanted) =
+            (linear.model.point(&self.estimate), Wanted { information: true, error: 0.0 });
         let found = linear.evaluate(&point, wanted, job)?.ok_or(Error::NotFinite)?;
         let minimum = (&point[..], &found.gradient[..], &Metric::near(&found.information));
-        let errors = curvature(&linear, minimum, STEP, false, job)?;
-        let mut estimates = Vec::new();
-        for axis in &errors.axes {
-            let [above, below] = [1.0, -1.0]
-                .map(|steps| linear.estimate_at(&axis.moved(&space, &point, steps), job));
-            estimates.push([above?, below?]);
-        }
-        let count = estimates.len();
-        let root =
-            Mat::from_fn(count, count, |i, j| errors.root[(i, j)] / (2.0 * errors.axes[i].step));
+        let steps =
+            (linear.model.rounding(&point).sqrt().clamp(1e-5, 0.1), linear.system.is_small());
+        let errors = curvature(&linear, minimum, steps, Linear::estimate, job)?;
+        let (estimates, distances): (Vec<_>, Vec<f64>) = errors.observed.into_iter().unzip();
+        let root = Mat::from_fn(distances.len(), distances.len(), |i, j| {
+            errors.root[(i, j)] / distances[i]
+        });
         self.neighbours.get_or_init(|| Neighbours { estimates, root });
         Ok(())
     }

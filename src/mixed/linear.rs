@@ -71,6 +71,11 @@ impl LinearModel<'_> {
         self.fixed.statistics.totals.count as f64
     }
 
+    /// About how large the gradient's rounding error is, in standard errors.
+    pub fn rounding(&self, point: &[f64]) -> f64 {
+        10.0 * f64::EPSILON * self.rows().sqrt() / (point[0] + LEAST_NOISE)
+    }
+
     pub fn sigma(&self, point: &[f64]) -> f64 {
         self.unit * (point[0] + LEAST_NOISE).sqrt()
     }
@@ -138,16 +143,8 @@ impl<'a> Linear<'a> {
         })
     }
 
-    /// Without the likelihood's derivatives, which cost the most.
-    pub fn estimate_at(&mut self, point: &[f64], job: &Job) -> Result<Estimate> {
-        let model = self.model.clone();
-        let covariance = model.terms.at(&relative(point));
-        self.solve(&covariance, job)?.ok_or(Error::NotFinite)?;
-        Ok(self.estimate(point))
-    }
-
-    /// At the point that was last solved for.
-    fn estimate(&self, point: &[f64]) -> Estimate {
+    /// At the point that was last evaluated.
+    pub fn estimate(&self, point: &[f64]) -> Estimate {
         let (model, sigma) = (&*self.model, self.model.sigma(point));
         Estimate {
             origin: model.fixed.origin.clone(),

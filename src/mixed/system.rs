@@ -32,6 +32,11 @@ impl System {
         &self.factor.pattern
     }
 
+    /// Whether each thread can afford a copy.
+    pub fn is_small(&self) -> bool {
+        self.pattern().entries() < 1 << 22
+    }
+
     /// False if `A` is not positive definite.
     pub fn factorise(&mut self, sums: &GroupSums, factors: &[Mat<f64>], job: &Job) -> Result<bool> {
         let Factor { pattern, values, .. } = &mut self.factor;

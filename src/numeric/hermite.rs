@@ -19,13 +19,13 @@ pub fn rule(count: usize) -> &'static Rule {
             faer::Mat::from_fn(count, count, entry).self_adjoint_eigenvalues(faer::Side::Lower);
         let nodes: Vec<f64> = nodes.expect("the matrix is small and finite");
         let log_weight = |&node: &f64| {
-            let (mut before, mut value, mut squares) = (0.0, 1.0, 0.0);
+            let (mut before, mut value, mut squares) = (0.0, 1.0, 0.0f64);
             for degree in (0..count).map(|degree| degree as f64) {
                 squares += value * value;
                 (before, value) =
                     (value, (node * value - degree.sqrt() * before) / (degree + 1.0).sqrt());
             }
-            -f64::ln(squares)
+            -squares.ln()
         };
         Rule { log_weights: nodes.iter().map(log_weight).collect(), nodes }
     })

@@ -7,7 +7,7 @@ use super::responses::row_loss;
 use crate::error::{Error, Result};
 use crate::link::Range;
 use crate::mixed::search::{
-    Criterion, Evaluation, Minimum, Status, TOLERANCE, Wanted, curvature, minimise,
+    Criterion, Evaluation, Minimum, Status, TOLERANCE, Wanted, axes, curvature, minimise,
 };
 use crate::mixed::{Estimate, Method, Report};
 use crate::numeric::{difference, dot, norm};
@@ -19,10 +19,11 @@ use crate::runtime::Job;
 const MAX_LAPLACE_ERROR: f64 = 0.4;
 /// The most that the finest rule may differ from the one before, in standard errors.
 const MAX_RULE_ERROR: f64 = 0.1;
+/// What the correction of expectation propagation itself leaves out is a fraction of it. Up to this
+/// many standard errors, that is under a half.
+const MAX_CORRECTION: f64 = 5.0;
 /// Nodes in one dimension, and in each of two.
 const RULES: [&[usize]; 2] = [&[5, 9, 15, 25, 45, 85, 165], &[5, 9, 15, 25, 45, 85]];
-/// Beyond this size of the factor, a copy for each thread would take too much memory.
-const MAX_COPIED: usize = 1 << 22;
 
 impl Generalised<'_> {
     /// From the fit without groups. With `is_checked`, Laplace's approximation is not taken on trust.
@@ -74,6 +75,9 @@ impl Generalised<'_> {
         if is_checked {
             best = self.refine(best, better, rules, job)?;
         }
+        if matches!(self.method, Method::Propagation(_)) {
+            best = self.correct(best, job)?;
+        }
         self.report(&best, best.value, laplace_error, job)
     }
 
@@ -90,6 +94,50 @@ impl Generalised<'_> {
         };
         let (_, length) = best.metric.step(self.space(), &best.point, &found.gradient);
         Ok((length, found.value - 0.5 * length * length))
+    }
+
+    /// Moves from the estimate of expectation propagation, by the slope of what that leaves out.
+    fn correct(&mut self, mut best: Minimum, job: &Job) -> Result<Minimum> {
+        job.begin("correcting the likelihood", 0);
+        let uncorrected = best.point.clone();
+        // The slope holds for about a standard error.
+        for _ in 0..=MAX_CORRECTION as usize {
+            if best.status != Status::Converged {
+                return Ok(best);
+            }
+            let Some(correction) = self.left_out(&best, job)? else { break };
+            self.correction = Some(correction);
+            let found = minimise(self, &best.point, 1e-3, job)?;
+            let [moved, total] = [&best.point, &uncorrected]
+                .map(|from| found.metric.length(&difference(&found.point, from)));
+            best = Minimum { history: best.history, ..found };
+            if total > MAX_CORRECTION {
+                break;
+            } else if moved < 1.0 {
+                return Ok(best);
+            }
+        }
+        Ok(Minimum { status: Status::Inexact, ..best })
+    }
+
+    /// The tangent plane of that, as a constant and a gradient.
+    fn left_out(&mut self, near: &Minimum, job: &Job) -> Result<Option<(f64, Vec<f64>)>> {
+        let (model, wanted) =
+            (self.working.model.clone(), Wanted { information: false, error: 1e-4 });
+        let mut at = |point: &[f64]| {
+            let loss = row_loss(model.choice, &model.logarithms(point).0);
+            match self.evaluate(point, wanted, job)? {
+                Some(_) => self.working.correction(&*loss, job).map(|log| -log),
+                None => Ok(f64::NAN),
+            }
+        };
+        let (here, mut slopes) = (at(&near.point)?, vec![0.0; near.point.len()]);
+        for axis in axes(&model.space, &near.point, &near.gradient, &near.metric, 0.1).0 {
+            let slope = (at(&axis.moved(&model.space, &near.point, 1.0))? - here) / axis.step;
+            slopes.iter_mut().zip(&axis.direction).for_each(|(sum, entry)| *sum += slope * entry);
+        }
+        let constant = here - dot(&slopes, &near.point);
+        Ok(constant.is_finite().then_some((constant, slopes)))
     }
 
     /// Minimises under finer and finer rules, until the next would change nothing.
@@ -132,7 +180,7 @@ impl Generalised<'_> {
                 continue;
             }
             self.method = method(rules[rule + usize::from(error > allowed)]);
-            if is_minimised || fine.is_none() {
+            if is_minimised || error == f64::INFINITY {
                 if error > MAX_RULE_ERROR {
                     best.status = Status::Inexact;
                 }
@@ -153,17 +201,18 @@ impl Generalised<'_> {
         job: &Job,
     ) -> Result<Report> {
         let (model, point) = (self.working.model.clone(), &best.point);
-        // Propagation converges slowly, so its differences are wider, and all central.
+        // Propagation converges slowly, so its differences are wider.
         let step = if matches!(self.method, Method::Propagation(_)) { 0.02 } else { 2e-5 };
         let wanted = Wanted { information: true, error: 1e-4 * step };
         let mut found = self.evaluate(point, wanted, job)?;
         if found.is_none() && best.status != Status::Converged {
-            self.method = Method::Laplace;
+            (self.method, self.correction) = (Method::Laplace, None);
             found = self.evaluate(point, wanted, job)?;
         }
         let gradient = found.ok_or(Error::NotFinite)?.gradient;
-        let is_small = self.working.system.pattern().entries() + model.rows.count() < MAX_COPIED;
-        let errors = curvature(&self, (point, &gradient, &best.metric), step, is_small, job)?;
+        let is_small = self.working.system.is_small() && model.rows.count() < 1 << 21;
+        let errors =
+            curvature(&self, (point, &gradient, &best.metric), (step, is_small), |_, _| (), job)?;
 
         let (fixed, rank, working) = (model.fixed, model.fixed.rank(), self.working);
         let of_coefficients =

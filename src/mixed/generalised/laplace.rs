@@ -2,7 +2,7 @@
 
 use faer::Mat;
 
-use super::responses::RowLoss;
+use super::responses::{ByAuxiliary, RowLoss};
 use super::working::Working;
 use crate::error::Result;
 use crate::mixed::covariance::Covariance;
@@ -26,10 +26,10 @@ impl Working<'_> {
         let distance = STEP * self.model.unit;
         self.set_variances(job)?;
         // The determinant changes with each row's curvature.
-        self.each(job, |part, block| {
+        let of_determinant = self.each(job, |part, block| {
             let (mut terms, mut predictor) = (block.terms.clone(), block.predictor.clone());
             block.score.fill(0.0);
-            block.by_auxiliary = Default::default();
+            let mut by_auxiliary = ByAuxiliary::default();
             for sign in [1.0, -1.0] {
                 let moved = predictor.iter_mut().zip(&block.predictor);
                 moved.for_each(|(to, from)| *to = from + sign * distance);
@@ -40,10 +40,11 @@ impl Working<'_> {
                 {
                     *score += factor * variance * w;
                 }
-                for (sum, cross) in block.by_auxiliary.iter_mut().zip(&terms.cross) {
+                for (sum, cross) in by_auxiliary.iter_mut().zip(&terms.cross) {
                     *sum += factor * dot(&block.variance, cross);
                 }
             }
+            by_auxiliary
         })?;
         // And so with the mode, which moves with every parameter.
         let by_mode = self.gather(|block, row| block.score[row]);
@@ -51,18 +52,21 @@ impl Working<'_> {
         self.system.factor.solve(&mut adjoint, 1);
         let net = crate::numeric::difference(step, &adjoint);
         let moves = self.system.effects(&covariance.factors, &net);
-        self.each(job, |part, block| {
+        let of_loss = self.each(job, |part, block| {
             let (terms, mut moved) = (&block.terms, part.responses.zeros());
+            let mut by_auxiliary = ByAuxiliary::default();
             part.add_effects(&moves, &mut moved);
             for (row, score) in block.score.iter_mut().enumerate() {
                 *score += terms.slope[row] + terms.curvature[row] * moved[row];
             }
             for ((sum, own), cross) in
-                block.by_auxiliary.iter_mut().zip(&terms.auxiliary).zip(&terms.cross)
+                by_auxiliary.iter_mut().zip(&terms.auxiliary).zip(&terms.cross)
             {
                 *sum += own.iter().sum::<f64>() + dot(cross, &moved);
             }
+            by_auxiliary
         })?;
+        self.set_by_auxiliary(of_determinant.into_iter().chain(of_loss));
         let mode = Vec::from_iter(self.effects.iter().zip(step).map(|(effect, by)| effect + by));
         let pull =
             Vec::from_iter(adjoint.iter().zip(&mode).map(|(adjoint, mode)| adjoint - 0.5 * mode));

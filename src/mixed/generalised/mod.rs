@@ -1,11 +1,13 @@
 //! The likelihood of any family with group effects, by one of three approximations.
 
+mod correction;
 mod fit;
 mod laplace;
 mod model;
 mod propagation;
 mod quadrature;
 mod responses;
+mod runs;
 mod working;
 
 use faer::Mat;
@@ -19,13 +21,15 @@ use super::{Fixed, GroupRows, Method};
 use crate::data::Rows;
 use crate::error::Result;
 use crate::family::Choice;
-use crate::numeric::hermite;
+use crate::numeric::{dot, hermite};
 use crate::runtime::Job;
 
 #[derive(Clone)]
 pub struct Generalised<'a> {
     working: Working<'a>,
     method: Method,
+    /// What the method leaves out of the criterion, as a constant and a gradient.
+    correction: Option<(f64, Vec<f64>)>,
 }
 
 impl<'a> Generalised<'a> {
@@ -38,7 +42,11 @@ impl<'a> Generalised<'a> {
         job: &Job,
     ) -> Result<Self> {
         let (model, sums) = Model::new(fixed, rows, columns, family, job)?;
-        Ok(Self { working: Working::new(model, sums, job)?, method: Method::Laplace })
+        Ok(Self {
+            working: Working::new(model, sums, job)?,
+            method: Method::Laplace,
+            correction: None,
+        })
     }
 
     /// That of the working linear model, and for the auxiliaries their scores' squares.
@@ -108,7 +116,7 @@ impl Criterion for Generalised<'_> {
                     .transpose()?
             }
         };
-        let Some(value) = value else { return Ok(None) };
+        let Some(mut value) = value else { return Ok(None) };
 
         let precisions = working.system.precisions(&working.sums, &covariance);
         if !matches!(self.method, Method::Quadrature(_)) {
@@ -117,12 +125,12 @@ impl Criterion for Generalised<'_> {
             }
         }
         let mut gradient = working.by_coefficients(job)?;
-        for (j, derivative) in derivatives.iter().enumerate() {
-            gradient.push(
-                derivative * working.blocks.iter().map(|one| one.by_auxiliary[j]).sum::<f64>(),
-            );
-        }
+        gradient.extend(derivatives.iter().zip(working.by_auxiliary).map(|(a, b)| a * b));
         gradient.extend(covariance.gradient(&slopes));
+        if let Some((constant, slopes)) = &self.correction {
+            value += constant + dot(slopes, point);
+            gradient.iter_mut().zip(slopes).for_each(|(entry, slope)| *entry += slope);
+        }
         let mut information = Mat::new();
         if wanted.information {
             let of_variances = covariance.information(&working.sums, &precisions);

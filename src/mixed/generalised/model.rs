@@ -8,8 +8,8 @@ use std::sync::OnceLock;
 
 use faer::Mat;
 
-use super::quadrature::Levels;
 use super::responses::Responses;
+use super::runs::Run;
 use crate::data::Rows;
 use crate::error::{Refusal, Result};
 use crate::family::{Choice, Support};
@@ -26,8 +26,9 @@ pub struct Model<'a> {
     pub rows: Rows<'a>,
     pub choice: Choice,
     pub parts: Vec<Part>,
-    /// For a single group, once quadrature asks for it.
-    pub by_level: OnceLock<Vec<Levels>>,
+    /// The rows in other orders, once an approximation asks for them.
+    pub by_level: OnceLock<Vec<Run>>,
+    pub by_site: OnceLock<Vec<Run>>,
     pub terms: Terms,
     pub space: Space,
     /// Of the linear predictor. Only an identity link gives it one.
@@ -96,13 +97,14 @@ impl<'a> Model<'a> {
         let mean_response = total / fixed.weight();
         let margin =
             1e-8 / if declared.support.is_discrete() { mean_response.max(1.0) } else { 1.0 };
-        let by_level = OnceLock::new();
+
         let model = Self {
             fixed,
             rows,
             choice,
             parts,
-            by_level,
+            by_level: OnceLock::new(),
+            by_site: OnceLock::new(),
             terms,
             space,
             unit,
@@ -153,11 +155,6 @@ impl<'a> Model<'a> {
             }
         });
         [self.fixed.coordinates(coefficients), own.collect(), variances.to_vec()].concat()
-    }
-
-    /// A job for passes over the rows, which other threads help only if those are many.
-    pub fn for_passes<'j>(&self, job: &'j Job, alone: &'j Job) -> &'j Job {
-        if self.rows.count() < 1 << 14 { alone } else { job }
     }
 }
 

@@ -1,26 +1,126 @@
 //! Expectation propagation, for any number of groups.
 //!
-//! Each row's quadratic is chosen so that swapping it for the row's own loss leaves the mean and
-//! variance of its linear predictor as they are. Laplace's approximation looks only at the mode,
-//! and so fails where a level has few rows that say little. This does not, and at its fixed point
-//! the gradient needs no third derivatives.
+//! A site is the rows that share a row of `Z`. Its quadratic is chosen so that swapping it for the
+//! rows' own loss leaves the mean and variance of their effect as they are. Laplace's approximation
+//! looks only at the mode, and so fails where a level has few rows that say little. With nested
+//! intercepts a site is a whole level of the finest group, which is then integrated exactly.
 
 use faer::Mat;
 
-use super::model::Part;
-use super::responses::RowLoss;
+use super::responses::{ByAuxiliary, RowLoss, RowTerms};
+use super::runs::Run;
 use super::working::{Block, Working};
-use crate::data::Rows;
 use crate::error::Result;
 use crate::mixed::covariance::Covariance;
 use crate::numeric::hermite::Rule;
-use crate::numeric::{dot, exp_in_place};
+use crate::numeric::{difference, dot, exp_in_place, sum};
 use crate::runtime::Job;
 
 const MAX_SWEEPS: usize = 300;
 
+/// A site's quadratic about the mean of its effect, with the sd of that, and its loss there.
+#[derive(Clone, Copy, Default)]
+struct Site {
+    slope: f64,
+    curvature: f64,
+    sd: f64,
+    loss: f64,
+}
+
+/// What a sweep makes of a run.
+#[derive(Default)]
+struct Update {
+    value: f64,
+    /// Of the sites' slopes and curvatures, in sds.
+    changes: Vec<f64>,
+    by_auxiliary: ByAuxiliary,
+    /// For each row: the slope and curvature of its share of the quadratic, and its score.
+    rows: Vec<[f64; 3]>,
+}
+
+impl Site {
+    /// The slope and curvature that match some moments: the mean and variance of the node, the mean
+    /// of the loss's slope, and that of its curvature less the slope's variance.
+    fn matching(&self, [mean, spread, slope, bend]: [f64; 4]) -> [f64; 2] {
+        let (sd, leverage) = (self.sd, self.curvature * self.sd * self.sd);
+        if leverage >= 1.0 {
+            // Others' negative curvatures leave no distribution without this site.
+            return [self.slope, self.curvature];
+        }
+        // Moments cancel if the site says little, and derivatives do if it says much.
+        let cavity = sd * sd / (1.0 - leverage);
+        let light = bend / (1.0 - bend * cavity).max(1e-3);
+        let light = [slope - light * cavity * (self.slope - slope), light];
+        let precision = (spread * sd * sd).recip();
+        let heavy =
+            [self.slope - mean * sd * precision, self.curvature + (1.0 - spread) * precision];
+        let blend = (4.0 * leverage * leverage.max(0.0)).min(1.0);
+        [0, 1].map(|j| (1.0 - blend) * light[j] + blend * heavy[j])
+    }
+}
+
+/// A run's sites, with their own losses in place of their quadratics.
+pub struct Tilted<'a> {
+    run: &'a Run,
+    loss: &'a dyn RowLoss,
+    sites: Vec<Site>,
+    /// The rows' mean predictors, and room for others.
+    centre: Vec<f64>,
+    predictor: Vec<f64>,
+    /// Of the rows and of the sites, at the last node.
+    terms: RowTerms,
+    pub weights: Vec<f64>,
+}
+
+impl<'a> Tilted<'a> {
+    pub fn new(working: &Working<'_>, run: &'a Run, loss: &'a dyn RowLoss) -> Self {
+        let (own, mut sites) = (&run.responses, vec![Site::default(); run.set_count()]);
+        let (mut centre, mut terms) = (own.zeros(), own.terms(working.model.auxiliaries().len()));
+        for (site, rows) in sites.iter_mut().zip(run.sets()) {
+            for place in rows {
+                let [part, row] = run.row(place);
+                let block = &working.blocks[part];
+                site.slope += block.terms.slope[row];
+                site.curvature += block.terms.curvature[row];
+                site.sd = block.variance[row].max(1e-80).sqrt();
+                centre[place] = block.predictor[row];
+            }
+        }
+        loss.write(own, &centre, &mut terms);
+        sites
+            .iter_mut()
+            .zip(run.sets())
+            .for_each(|(site, rows)| site.loss = sum(&terms.loss[rows]));
+        Self {
+            run,
+            loss,
+            weights: vec![0.0; sites.len()],
+            sites,
+            centre,
+            predictor: own.zeros(),
+            terms,
+        }
+    }
+
+    /// Weighs each site at a node, which is in its sds.
+    pub fn weigh(&mut self, log_weight: f64, node: impl Fn(usize) -> f64) {
+        for (index, (site, rows)) in self.sites.iter().zip(self.run.sets()).enumerate() {
+            let step = site.sd * node(index);
+            self.weights[index] =
+                log_weight + site.loss + step * (site.slope + 0.5 * site.curvature * step);
+            rows.for_each(|row| self.predictor[row] = self.centre[row] + step);
+        }
+        self.loss.write(&self.run.responses, &self.predictor, &mut self.terms);
+        for (weight, rows) in self.weights.iter_mut().zip(self.run.sets()) {
+            *weight = (*weight - self.terms.loss[rows].iter().sum::<f64>()).min(600.0);
+        }
+        exp_in_place(&mut self.weights);
+    }
+}
+
 impl Working<'_> {
-    /// From the quadratics as they are, to within `error`. Otherwise as [`Self::laplace`].
+    /// From the quadratics as they are, to within `error`. Otherwise as [`Self::laplace`]. At the
+    /// fixed point, the gradient needs no derivatives of the quadratics.
     pub fn propagate(
         &mut self,
         covariance: &Covariance<'_>,
@@ -29,127 +129,109 @@ impl Working<'_> {
         slopes: &mut [Mat<f64>],
         job: &Job,
     ) -> Result<Option<f64>> {
-        let (rows, mut damping, mut last) = (self.model.rows, 1.0, f64::INFINITY);
-        let mut value = None;
+        let (model, mut value) = (self.model.clone(), None);
+        let (runs, mut share, mut last) = (model.by_site(), 1.0f64, Vec::new());
         for _ in 0..MAX_SWEEPS {
             if self.factorise(&covariance.factors, job)?.is_none() {
                 break;
             }
-            self.effects = self.solve();
-            let by_level = self.system.effects(&covariance.factors, &self.effects);
-            self.set_variances(job)?;
+            self.move_to_mean(job)?;
             if value.is_some() {
                 self.system.add_outer(slopes, covariance, [&self.effects; 2], -0.5);
                 return Ok(value);
             }
-            let [of_rows, mismatch] = self.each(job, |part, block| {
-                let mut mean = block.fixed.clone();
-                part.add_effects(&by_level, &mut mean);
-                for (row, slope) in block.terms.slope.iter_mut().enumerate() {
-                    *slope += block.terms.curvature[row] * (mean[row] - block.predictor[row]);
+            let update = |run: &Run| self.update(run, (loss, rule), job);
+            let updates = model.map_runs((runs, rule.nodes.len()), job, update)?;
+            // All sites change at once, so those that say the same thing can overshoot. Aitken's
+            // rule sets the share of the change to take.
+            let changes = Vec::from_iter(updates.iter().flat_map(|one| &one.changes).copied());
+            let gaps = difference(&last, &changes);
+            let aitken = share * dot(&last, &gaps) / dot(&gaps, &gaps);
+            share = if aitken > 0.0 { aitken.clamp(0.1, 1.3) } else { share.min(1.0) };
+            for (run, update) in runs.iter().zip(&updates) {
+                for ([part, row], &[slope, curvature, score]) in run.rows().zip(&update.rows) {
+                    let Block { terms, score: scores, .. } = &mut self.blocks[part];
+                    terms.slope[row] += share * (slope - terms.slope[row]);
+                    terms.curvature[row] += share * (curvature - terms.curvature[row]);
+                    scores[row] = score;
                 }
-                block.predictor = mean;
-                match_moments(&rows, part, block, (loss, rule), damping);
-            })?;
-            let distance = 3.0 * mismatch.sqrt();
-            if distance < error || (distance < 1e-7 && distance > 0.9 * last) {
+            }
+            self.set_by_auxiliary(updates.iter().map(|update| update.by_auxiliary));
+            let [distance, before] = [&changes, &last].map(|own| 3.0 * dot(own, own).sqrt());
+            if distance < error || (distance < 1e-7 && distance > before && before > 0.0) {
                 let of_effects = dot(&self.effects, &self.effects) + self.system.log_determinant;
-                value = Some(of_rows + 0.5 * of_effects);
+                value = Some(updates.iter().map(|one| one.value).sum::<f64>() + 0.5 * of_effects);
             } else if !distance.is_finite() {
                 break;
-            } else if distance > 0.9 * last {
-                // All rows change at once, so those that say the same thing can overshoot.
-                damping = (0.7 * damping).max(0.2);
             }
-            last = distance;
+            last = changes;
         }
         self.value = f64::NAN;
         Ok(None)
     }
-}
 
-/// Updates a block's quadratics and sets its scores. Its totals are its share of the criterion, and
-/// the squares of the quadratics' changes, in sds.
-fn match_moments(
-    rows: &Rows<'_>,
-    part: &Part,
-    block: &mut Block,
-    (loss, rule): (&dyn RowLoss, &Rule),
-    damping: f64,
-) {
-    let (own, count) = (&part.responses, part.responses.y.len());
-    // Each of the equal rows that one stands for has a quadratic of its own.
-    let mut shares = vec![1.0; count];
-    let each = shares.iter_mut().zip(part.range.clone()).filter(|_| rows.frequencies.is_some());
-    each.for_each(|(share, row)| *share = rows.frequency(row).max(1.0).recip());
-    let sds = Vec::from_iter(block.variance.iter().map(|variance| variance.max(1e-80).sqrt()));
-    let mut terms = own.terms(block.terms.auxiliary.len());
-    loss.write(own, &block.predictor, &mut terms);
-    let (centre, mut predictor, mut weights) = (terms.loss.clone(), own.zeros(), own.zeros());
-    let (old_slope, old_curvature) = (&block.terms.slope[..count], &block.terms.curvature[..count]);
-
-    // The moments of the node, of the loss's slope, and of its derivative less its square.
-    let mut moments: [Vec<f64>; 5] = std::array::from_fn(|_| own.zeros());
-    let mut auxiliary = vec![own.zeros(); terms.auxiliary.len()];
-    for (&node, &log_weight) in rule.nodes.iter().zip(&rule.log_weights) {
-        let moved = predictor.iter_mut().zip(block.predictor.iter().zip(&sds));
-        moved.for_each(|(to, (mean, sd))| *to = mean + sd * node);
-        loss.write(own, &predictor, &mut terms);
-        let (losses, sds, centre, shares) =
-            (&terms.loss[..count], &sds[..count], &centre[..count], &shares[..count]);
-        for (row, weight) in weights[..count].iter_mut().enumerate() {
-            let step = sds[row] * node;
-            let quadratic = step * (old_slope[row] + 0.5 * old_curvature[row] * step);
-            *weight =
-                (log_weight + (quadratic - losses[row] + centre[row]) * shares[row]).min(600.0);
-        }
-        exp_in_place(&mut weights);
-        let [total, first, second, slope, bend] = moments.each_mut().map(|one| &mut one[..count]);
-        let (slopes, curvatures) = (&terms.slope[..count], &terms.curvature[..count]);
-        for (row, &weight) in weights[..count].iter().enumerate() {
-            // A node too far out to count may have overflowed.
-            let when_counted = |value: f64| if weight > 1e-200 { weight * value } else { 0.0 };
-            total[row] += weight;
-            first[row] += weight * node;
-            second[row] += weight * node * node;
-            slope[row] += when_counted(slopes[row]);
-            bend[row] += when_counted(curvatures[row] - slopes[row] * slopes[row] * shares[row]);
-        }
-        for (sums, values) in auxiliary.iter_mut().zip(&terms.auxiliary) {
-            for ((sum, value), &weight) in sums.iter_mut().zip(values).zip(&weights) {
-                *sum += if weight > 1e-200 { weight * value } else { 0.0 };
+    /// Writes the same quadratics about the effects' mean, and finds the variances.
+    fn move_to_mean(&mut self, job: &Job) -> Result<()> {
+        self.effects = self.solve();
+        let by_level = self.system.effects(&self.system.factors, &self.effects);
+        self.each(job, |part, block| {
+            let mut mean = block.fixed.clone();
+            part.add_effects(&by_level, &mut mean);
+            for (row, slope) in block.terms.slope.iter_mut().enumerate() {
+                *slope += block.terms.curvature[row] * (mean[row] - block.predictor[row]);
             }
-        }
+            block.predictor = mean;
+        })?;
+        self.set_variances(job)
     }
 
-    (block.totals, block.by_auxiliary) = Default::default();
-    for row in (0..count).filter(|&row| own.weight[row] != 0.0) {
-        let (total, share, sd) = (moments[0][row], shares[row], sds[row]);
-        let over = total.recip();
-        let [mean, square, slope, bend] = [1, 2, 3, 4].map(|j| moments[j][row] * over);
-        let (spread, bend) = (square - mean * mean, bend + slope * slope * share);
-        let (old_slope, old_curvature) = (block.terms.slope[row], block.terms.curvature[row]);
-        block.totals[0] += centre[row] - total.ln() / share;
-        block.score[row] = slope;
-        for (sum, values) in block.by_auxiliary.iter_mut().zip(&auxiliary) {
-            *sum += values[row] * over;
+    fn update(&self, run: &Run, (loss, rule): (&dyn RowLoss, &Rule), job: &Job) -> Result<Update> {
+        // By site: the powers of the node, the square of the slope, and the auxiliaries' slopes.
+        let mut sums = vec![([0.0; 4], ByAuxiliary::default()); run.set_count()];
+        let mut by_row = vec![[0.0; 3]; run.responses.y.len()];
+        let mut tilted = Tilted::new(self, run, loss);
+        for (&node, &log_weight) in rule.nodes.iter().zip(&rule.log_weights) {
+            job.check()?;
+            tilted.weigh(log_weight, |_| node);
+            let Tilted { terms, weights, .. } = &tilted;
+            for (((moments, auxiliary), &weight), rows) in
+                sums.iter_mut().zip(weights).zip(run.sets())
+            {
+                // A node too far out to count may have overflowed.
+                if weight < 1e-200 {
+                    continue;
+                }
+                let mut slope = 0.0;
+                for row in rows.clone() {
+                    slope += terms.slope[row];
+                    by_row[row][1] += weight * terms.curvature[row];
+                    by_row[row][2] += weight * terms.slope[row];
+                }
+                let powers = [1.0, node, node * node, slope * slope];
+                moments.iter_mut().zip(powers).for_each(|(sum, power)| *sum += weight * power);
+                for (sum, values) in auxiliary.iter_mut().zip(&terms.auxiliary) {
+                    *sum += weight * values[rows.clone()].iter().sum::<f64>();
+                }
+            }
         }
-        let leverage = old_curvature * share * sd * sd;
-        if leverage >= 1.0 {
-            // Other rows' negative curvatures leave no distribution without this one.
-            continue;
+        let mut update = Update::default();
+        for ((site, (moments, auxiliary)), rows) in tilted.sites.iter().zip(sums).zip(run.sets()) {
+            let (over, rows) = (moments[0].recip(), &mut by_row[rows]);
+            let total = |of: fn(&[f64; 3]) -> f64| over * rows.iter().map(of).sum::<f64>();
+            let (slope, mean, size) =
+                (total(|row| row[2]), moments[1] * over, total(|row| row[1].abs() + 1e-100));
+            let bend = total(|row| row[1]) - moments[3] * over + slope * slope;
+            let found = site.matching([mean, moments[2] * over - mean * mean, slope, bend]);
+            update.changes.push(site.sd * (found[0] - site.slope));
+            update.changes.push(site.sd.powi(2) * (found[1] - site.curvature));
+            update.value += site.loss - moments[0].ln();
+            update.by_auxiliary.iter_mut().zip(auxiliary).for_each(|(to, sum)| *to += sum * over);
+            // The rows share it as they do the curvature.
+            for row in rows {
+                let (share, score) = ((row[1].abs() + 1e-100) * over / size, row[2] * over);
+                *row = [score + share * (found[0] - slope), share * found[1], score];
+            }
         }
-        // Moments cancel if the row says little, and derivatives do if it says much.
-        let cavity = share * sd * sd / (1.0 - leverage);
-        let light = bend / (1.0 - bend * cavity).max(1e-3);
-        let light = [slope - light * cavity * (old_slope - slope), light];
-        let precision = (share * spread * sd * sd).recip();
-        let heavy = [old_slope - mean * sd * precision, old_curvature + (1.0 - spread) * precision];
-        let blend = (4.0 * leverage * leverage.max(0.0)).min(1.0);
-        let [slope, curvature] = [0, 1].map(|j| (1.0 - blend) * light[j] + blend * heavy[j]);
-        let changes = [slope - old_slope, curvature - old_curvature];
-        block.totals[1] += share * sd * sd * (changes[0].powi(2) + (sd * changes[1]).powi(2));
-        block.terms.slope[row] += damping * changes[0];
-        block.terms.curvature[row] += damping * changes[1];
+        Ok(Update { rows: by_row, ..update })
     }
 }

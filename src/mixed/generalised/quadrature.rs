@@ -5,25 +5,15 @@
 
 use faer::Mat;
 
-use super::model::Model;
-use super::responses::{ByAuxiliary, Responses, RowLoss};
+use super::responses::{ByAuxiliary, RowLoss};
+use super::runs::Run;
 use super::working::Working;
 use crate::error::Result;
 use crate::mixed::blocks::{by_rows, total};
 use crate::mixed::covariance::Covariance;
 use crate::numeric::exp_in_place;
 use crate::numeric::hermite::Rule;
-use crate::runtime::{BLOCK_ROWS, Job};
-
-/// Some whole levels, with their rows in order.
-pub struct Levels {
-    first: usize,
-    /// Where each level's rows start, and where the last's end.
-    starts: Vec<usize>,
-    /// Each row's part, and its place in that.
-    rows: Vec<[u32; 2]>,
-    responses: Responses,
-}
+use crate::runtime::Job;
 
 /// What some levels add to the criterion and its derivatives.
 #[derive(Default)]
@@ -45,41 +35,6 @@ struct Moments {
     auxiliary: ByAuxiliary,
 }
 
-impl Levels {
-    fn of(model: &Model<'_>, levels: usize) -> Vec<Self> {
-        let counted = || {
-            (0u32..).zip(&model.parts).flat_map(|(index, part)| {
-                let own = (0u32..).zip(&part.groups.cells[0]).zip(&part.responses.weight);
-                own.filter(|(_, weight)| **weight != 0.0)
-                    .map(move |((row, &level), _)| (level as usize, [index, row]))
-            })
-        };
-        let mut starts = vec![0; levels + 1];
-        counted().for_each(|(level, _)| starts[level + 1] += 1);
-        (0..levels).for_each(|level| starts[level + 1] += starts[level]);
-        let (mut next, mut sorted) = (starts.clone(), vec![[0; 2]; starts[levels]]);
-        counted().for_each(|(level, row)| {
-            sorted[next[level]] = row;
-            next[level] += 1;
-        });
-        let (mut found, mut first) = (Vec::new(), 0);
-        for end in 1..=levels {
-            if starts[end] - starts[first] >= BLOCK_ROWS || end == levels {
-                let rows = sorted[starts[first]..starts[end]].to_vec();
-                let indices = rows
-                    .iter()
-                    .map(|&[part, row]| model.parts[part as usize].range.start + row as usize);
-                let responses = Responses::of(&model.rows, indices);
-                let starts =
-                    starts[first..=end].iter().map(|start| start - starts[first]).collect();
-                found.push(Self { first, starts, rows, responses });
-                first = end;
-            }
-        }
-        found
-    }
-}
-
 impl Working<'_> {
     /// About the modes. It sets the scores, and `slopes` by the covariance.
     pub fn integrate(
@@ -89,24 +44,18 @@ impl Working<'_> {
         slopes: &mut [Mat<f64>],
         job: &Job,
     ) -> Result<f64> {
-        let (model, alone) = (self.model.clone(), Job::sequential());
-        let runs = model.by_level.get_or_init(|| Levels::of(&model, self.sums.groups[0].levels));
         self.system.factor.invert(job)?;
-        let (inverse, k) = (self.system.inverse_blocks(0), model.terms.widths[0]);
-        let mut shares = Vec::from_iter(runs.iter().map(|_| Share::default()));
-        let is_long = model.rows.count() * rule.nodes.len().pow(k as u32) > 1 << 16;
-        if is_long { job } else { &alone }.each(&mut shares, |index, share| {
-            let integrate = if k == 1 { Self::of_levels::<1> } else { Self::of_levels::<2> };
-            *share = integrate(self, &runs[index], (covariance, &inverse), (loss, rule), job)?;
-            Ok(())
+        let (model, inverse) = (self.model.clone(), self.system.inverse_blocks(0));
+        let (runs, k) = (model.by_level(), model.terms.widths[0]);
+        let integrate = if k == 1 { Self::of_levels::<1> } else { Self::of_levels::<2> };
+        let shares = model.map_runs((runs, rule.nodes.len().pow(k as u32)), job, |run| {
+            integrate(self, run, (covariance, &inverse), (loss, rule), job)
         })?;
-        self.blocks.iter_mut().for_each(|block| block.by_auxiliary = Default::default());
         slopes[0] = Mat::from_fn(k, k, |a, b| shares.iter().map(|share| share.slopes[a][b]).sum());
-        self.blocks[0].by_auxiliary =
-            std::array::from_fn(|j| shares.iter().map(|share| share.by_auxiliary[j]).sum());
+        self.set_by_auxiliary(shares.iter().map(|share| share.by_auxiliary));
         for (run, share) in runs.iter().zip(&shares) {
-            for (&[part, row], &score) in run.rows.iter().zip(&share.scores) {
-                self.blocks[part as usize].score[row as usize] = score;
+            for ([part, row], &score) in run.rows().zip(&share.scores) {
+                self.blocks[part].score[row] = score;
             }
         }
         Ok(shares.iter().map(|share| share.value).sum())
@@ -114,15 +63,14 @@ impl Working<'_> {
 
     fn of_levels<const K: usize>(
         &self,
-        run: &Levels,
+        run: &Run,
         (covariance, inverse): (&Covariance<'_>, &[f64]),
         (loss, rule): (&dyn RowLoss, &Rule),
         job: &Job,
     ) -> Result<Share> {
         use std::array::from_fn;
         let (axes, sds) = (by_rows(covariance.axes[0].as_ref()), &covariance.sds[0]);
-        let (own, levels) = (&run.responses, run.starts.len() - 1);
-        let rows_of = |level: usize| run.starts[level]..run.starts[level + 1];
+        let (own, levels) = (&run.responses, run.set_count());
         let mode = |level: usize| -> [f64; K] {
             let position = self.system.pattern().position(0, (run.first + level) as u32);
             from_fn(|a| self.effects[position + a])
@@ -144,8 +92,8 @@ impl Working<'_> {
         let (mut centre, mut along, mut moves) = (own.zeros(), Vec::new(), Vec::new());
         let mut bases = vec![0.0; levels];
         for level in 0..levels {
-            for place in rows_of(level) {
-                let [part, row] = run.rows[place].map(|index| index as usize);
+            for place in run.set(level) {
+                let [part, row] = run.row(place);
                 let z = &self.model.parts[part].groups.z[0][row * K..];
                 let z: [f64; K] = from_fn(|a| total(K, |c| z[c] * axes[c * K + a]));
                 centre[place] = self.blocks[part].predictor[row];
@@ -177,7 +125,7 @@ impl Working<'_> {
             };
             for (level, weight) in weights.iter_mut().enumerate() {
                 let (u, of_rows) =
-                    (effects(level), crate::numeric::sum(&terms.loss[rows_of(level)]));
+                    (effects(level), crate::numeric::sum(&terms.loss[run.set(level)]));
                 *weight = (log_weight + bases[level] - of_rows - 0.5 * total(K, |a| u[a] * u[a]))
                     .min(600.0);
             }
@@ -188,7 +136,7 @@ impl Working<'_> {
                     continue;
                 }
                 let (u, mut gradient, mut hessian) = (effects(level), [0.0; K], [[0.0; K]; K]);
-                let (range, rows) = (rows_of(level), &along[rows_of(level)]);
+                let (range, rows) = (run.set(level), &along[run.set(level)]);
                 let derivatives =
                     terms.slope[range.clone()].iter().zip(&terms.curvature[range.clone()]);
                 for ((z, score), (slope, curvature)) in
@@ -207,7 +155,7 @@ impl Working<'_> {
                     sums.bend[a][b] += weight * (hessian[a][b] - gradient[a] * gradient[b]);
                 }
                 for (sum, values) in sums.auxiliary.iter_mut().zip(&terms.auxiliary) {
-                    *sum += weight * values[rows_of(level)].iter().sum::<f64>();
+                    *sum += weight * values[run.set(level)].iter().sum::<f64>();
                 }
             }
         }
@@ -216,7 +164,7 @@ impl Working<'_> {
         for (level, sums) in sums.iter().enumerate() {
             let (over, root) = (sums.total.recip(), &roots[level]);
             share.value += bases[level] - (0..K).fold(sums.total, |mass, a| mass * root[a][a]).ln();
-            scores[rows_of(level)].iter_mut().for_each(|score| *score *= over);
+            scores[run.set(level)].iter_mut().for_each(|score| *score *= over);
             share
                 .by_auxiliary
                 .iter_mut()

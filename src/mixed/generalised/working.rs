@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::mixed::blocks::{sized, table, total, transform};
 use crate::mixed::sums::GroupSums;
 use crate::mixed::system::System;
-use crate::numeric::{Runs, dot};
+use crate::numeric::{Runs, dot, sum};
 use crate::runtime::Job;
 
 const MAX_NEWTON_STEPS: usize = 200;
@@ -29,6 +29,8 @@ pub struct Working<'a> {
     pub effects: Vec<f64>,
     /// The rows' loss and the effects' own, as they were last moved.
     pub value: f64,
+    /// The derivatives of the criterion by the auxiliaries' logarithms.
+    pub by_auxiliary: ByAuxiliary,
 }
 
 /// The state of a [`Part`]'s rows.
@@ -41,11 +43,8 @@ pub struct Block {
     pub terms: RowTerms,
     /// Of the predictor, given the parameters.
     pub variance: Vec<f64>,
-    /// The derivatives of the criterion, by `fixed` and by the auxiliaries' logarithms.
+    /// The derivative of the criterion by `fixed`.
     pub score: Vec<f64>,
-    pub by_auxiliary: ByAuxiliary,
-    /// Its share of what the last pass summed.
-    pub totals: [f64; 2],
 }
 
 impl Part {
@@ -69,23 +68,40 @@ impl<'a> Working<'a> {
             terms: responses.terms(model.auxiliaries().len()),
             variance: responses.zeros(),
             score: responses.zeros(),
-            by_auxiliary: Default::default(),
-            totals: [0.0; 2],
         };
         let (blocks, system) = (model.parts.iter().map(block).collect(), System::new(&sums, job)?);
         let effects = vec![0.0; system.pattern().size];
-        Ok(Self { model: Arc::new(model), blocks, sums, system, effects, value: f64::NAN })
+        Ok(Self {
+            model: Arc::new(model),
+            blocks,
+            sums,
+            system,
+            effects,
+            value: f64::NAN,
+            by_auxiliary: Default::default(),
+        })
     }
 
-    /// It returns the sums of the blocks' totals.
-    pub fn each(&mut self, job: &Job, work: impl Fn(&Part, &mut Block) + Sync) -> Result<[f64; 2]> {
+    /// Maps the blocks. Other threads help only if the rows are many.
+    pub fn each<T: Default + Send>(
+        &mut self,
+        job: &Job,
+        work: impl Fn(&Part, &mut Block) -> T + Sync,
+    ) -> Result<Vec<T>> {
         let (model, alone) = (&*self.model, Job::sequential());
         job.check()?;
-        model.for_passes(job, &alone).each(&mut self.blocks, |index, block| {
-            work(&model.parts[index], block);
+        let job = if model.rows.count() < 1 << 14 { &alone } else { job };
+        let mut found = Vec::from_iter(self.blocks.iter_mut().map(|block| (block, T::default())));
+        job.each(&mut found, |index, (block, own)| {
+            *own = work(&model.parts[index], block);
             Ok(())
         })?;
-        Ok([0, 1].map(|j| self.blocks.iter().map(|block| block.totals[j]).sum()))
+        Ok(found.into_iter().map(|(_, own)| own).collect())
+    }
+
+    pub fn set_by_auxiliary(&mut self, shares: impl Iterator<Item = ByAuxiliary>) {
+        let add = |sums: ByAuxiliary, own: ByAuxiliary| std::array::from_fn(|j| sums[j] + own[j]);
+        self.by_auxiliary = shares.fold(Default::default(), add);
     }
 
     /// Reads the predictors, with a spare column.
@@ -229,13 +245,13 @@ impl<'a> Working<'a> {
         job: &Job,
     ) -> Result<()> {
         let by_level = self.system.effects(factors, &effects);
-        let [rows, _] = self.each(job, |part, block| {
+        let of_rows = self.each(job, |part, block| {
             block.predictor.copy_from_slice(&block.fixed);
             part.add_effects(&by_level, &mut block.predictor);
             loss.write(&part.responses, &block.predictor, &mut block.terms);
-            block.totals[0] = crate::numeric::sum(&block.terms.loss);
+            sum(&block.terms.loss)
         })?;
-        (self.value, self.effects) = (rows + 0.5 * dot(&effects, &effects), effects);
+        (self.value, self.effects) = (sum(&of_rows) + 0.5 * dot(&effects, &effects), effects);
         Ok(())
     }
 

@@ -9,8 +9,10 @@ use crate::error::Result;
 use crate::numeric::{difference, dot};
 use crate::runtime::Job;
 
-pub struct Curvature {
+pub struct Curvature<T> {
     pub axes: Vec<Axis>,
+    /// For each, what was observed at two points on it, and the distance from the second to the first.
+    pub observed: Vec<([T; 2], f64)>,
     /// Times its transpose, the inverse Hessian along the axes. The free numbers come first.
     pub root: Mat<f64>,
     /// If not, `root` is from the search's own metric.
@@ -36,7 +38,7 @@ impl Axis {
 }
 
 /// The axes along which a point can move, and what the boundary's own bend adds to the Hessian.
-fn axes(
+pub fn axes(
     space: &Space,
     point: &[f64],
     gradient: &[f64],
@@ -72,49 +74,50 @@ fn axes(
     (axes, bend.get(..count, ..count).to_owned())
 }
 
-/// `gradient` is that at `point`, to well within `step` standard errors. Differences are central
-/// where the criterion is far from quadratic over such a step.
-pub fn curvature<C: Criterion + Clone + Send + Sync>(
+/// The criterion was last evaluated at `point`, and gave `gradient` to well within `step` standard
+/// errors. Over a wider step than 1e-4, differences are central.
+pub fn curvature<C: Criterion + Clone + Send + Sync, T: Send>(
     criterion: &C,
     (point, gradient, metric): (&[f64], &[f64], &Metric),
-    step: f64,
-    in_parallel: bool,
+    (step, in_parallel): (f64, bool),
+    observe: impl Fn(&C, &[f64]) -> T + Sync,
     job: &Job,
-) -> Result<Curvature> {
+) -> Result<Curvature<T>> {
     let space = criterion.space();
     let (axes, bend) = axes(space, point, gradient, metric, step);
-    let is_central = |axis: usize| axis >= space.free || step > 1e-4;
     let wanted = Wanted { information: false, error: step * 1e-4 };
-    let change = |index: usize| -> Result<Vec<f64>> {
+    let along = |axis: &Axis| {
         // Each starts afresh, so that no result depends on which thread had which axis.
         let mut own = criterion.clone();
         let mut at = |steps: f64| {
-            let found = own.evaluate(&axes[index].moved(space, point, steps), wanted, job)?;
-            Result::Ok(found.map_or_else(|| vec![f64::NAN; point.len()], |found| found.gradient))
+            let moved = axis.moved(space, point, steps);
+            let found = own.evaluate(&moved, wanted, job)?.map(|found| found.gradient);
+            Result::Ok((found.unwrap_or(vec![f64::NAN; point.len()]), observe(&own, &moved)))
         };
-        let (change, steps) = match is_central(index) {
-            true => (difference(&at(1.0)?, &at(-1.0)?), 2.0),
-            false => (difference(&at(1.0)?, gradient), 1.0),
+        let (above, below, distance) = match step > 1e-4 {
+            true => (at(1.0)?, at(-1.0)?, 2.0 * axis.step),
+            false => (at(1.0)?, (gradient.to_vec(), observe(criterion, point)), axis.step),
         };
         job.advance(1);
-        let distance = steps * axes[index].step;
-        Ok(axes.iter().map(|axis| dot(&axis.direction, &change) / distance).collect())
+        let change = difference(&above.0, &below.0);
+        let column = axes.iter().map(|other| dot(&other.direction, &change) / distance);
+        Result::Ok((Vec::from_iter(column), ([above.1, below.1], distance)))
     };
     job.begin("finding the errors", axes.len());
-    let mut columns = vec![Vec::new(); axes.len()];
-    let together = if in_parallel { axes.len().max(1) } else { 1 };
-    for (first, columns) in (0..).step_by(together).zip(columns.chunks_mut(together)) {
-        job.each(columns, |index, column| change(first + index).map(|found| *column = found))?;
+    let mut found = Vec::from_iter(axes.iter().map(|axis| (axis, None)));
+    for batch in found.chunks_mut(if in_parallel { axes.len().max(1) } else { 1 }) {
+        job.each(batch, |_, (axis, own)| along(axis).map(|found| *own = Some(found)))?;
     }
+    let (columns, observed): (Vec<_>, Vec<_>) = found.into_iter().filter_map(|own| own.1).unzip();
     let count = axes.len();
-    let observed = Mat::from_fn(count, count, |i, j| columns[i.max(j)][i.min(j)] + bend[(i, j)]);
+    let hessian = Mat::from_fn(count, count, |i, j| columns[i.max(j)][i.min(j)] + bend[(i, j)]);
     let root_of = |hessian: &Mat<f64>| {
         let (factor, mut root) = (hessian.llt(Side::Lower).ok()?, Mat::identity(count, count));
         factor.L().transpose().solve_upper_triangular_in_place(&mut root);
         Some(root).filter(|root| root.is_all_finite())
     };
-    if let Some(root) = root_of(&observed) {
-        return Ok(Curvature { axes, root, is_minimum: true });
+    if let Some(root) = root_of(&hessian) {
+        return Ok(Curvature { axes, observed, root, is_minimum: true });
     }
     let pulled =
         Vec::from_iter(axes.iter().map(|a| &metric.matrix * ColRef::from_slice(&a.direction)));
@@ -123,6 +126,7 @@ pub fn curvature<C: Criterion + Clone + Send + Sync>(
     let root = root_of(&Mat::from_fn(count, count, entry));
     Ok(Curvature {
         axes,
+        observed,
         root: root.unwrap_or_else(|| Mat::full(count, count, f64::NAN)),
         is_minimum: false,
     })

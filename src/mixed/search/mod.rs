@@ -9,7 +9,7 @@ mod space;
 
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Col, ColRef, Mat, Side};
-pub use hessian::curvature;
+pub use hessian::{axes, curvature};
 pub use profile::profile_interval;
 pub use space::{Space, Spectrum, lower, pack, unpack};
 

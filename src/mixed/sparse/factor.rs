@@ -166,6 +166,11 @@ impl Factor {
         Ok(())
     }
 
+    /// Two effects that share a row have an entry.
+    pub fn inverse_at(&self, i: usize, j: usize) -> f64 {
+        self.inverse[self.pattern.slot(i.max(j), i.min(j))]
+    }
+
     /// `v' inverse v` for a sparse vector, whose entries need not be the factor's.
     pub fn quadratic_form(&self, vector: &[(usize, f64)]) -> f64 {
         let (pattern, mut sum) = (&*self.pattern, 0.0);
