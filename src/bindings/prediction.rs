@@ -215,9 +215,13 @@ pub fn leave_one_out<'py>(
         })?))
 }
 
-/// Each row's mean response for one trial, averaged over the draws.
+/// Each row's mean response for one trial, averaged over its linear predictor.
 #[pyfunction]
 pub fn mean_response<'py>(mixture: Mixture<'py>) -> PyResult<Vector<'py>> {
+    if let LinearFields::Normal { .. } = mixture.linear {
+        let means = mixture.run(1, |predictive, job| predictive.means(job))?;
+        return Ok(PyArray1::from_vec(mixture.execution.py(), means));
+    }
     let (draws, link) = (mixture.draws()?, mixture.family.link());
     for_each_row(&draws.x, &mixture.execution, 8 * draws.coefficients.len(), |means, job| {
         draws.mean_response(link, means, job)

@@ -280,6 +280,17 @@ impl<'a> Mixture<'a> {
         Ok(from_fn(|lane| [trials[lane] * mean[lane], trials[lane] * sd[lane], noise[lane]]))
     }
 
+    /// The first of the moments, for one trial, at a fraction of their cost.
+    pub fn mean(&self) -> Values {
+        let link = self.choice.link();
+        if let (Some([loc, scale]), Range::Positive { normal_moments }) = (self.normal, link.range) {
+            return from_fn(|lane| normal_moments(loc[lane], scale[lane])[0]);
+        }
+        let mut means = self.predictors.clone();
+        (link.inverse)(means.as_flattened_mut());
+        self.average(|k, lane| means[k][lane])
+    }
+
     fn noise_sd(&self) -> Values {
         self.root_mean_square(|k, lane| {
             let family = self.families[k.min(self.families.len() - 1)];

@@ -146,6 +146,11 @@ impl<'a> Predictive<'a> {
         self.for_each_row(job, |mixture| mixture.moments())
     }
 
+    /// For one trial.
+    pub fn means(&self, job: &Job) -> Result<Vec<f64>> {
+        self.for_each_row(job, |mixture| Ok(mixture.mean()))
+    }
+
     /// For each value: its log density, and the Monte Carlo error of that. Each draw's density is
     /// first multiplied by the exponential of any `log_factors`.
     pub fn log_densities(
