@@ -1,6 +1,8 @@
 """What a fit with group effects says, predicts, draws and saves."""
 
+import json
 import pickle
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -290,6 +292,30 @@ def test_files_and_pickles(request, name, tmp_path):
     fit.save(path, rows=True)
     assert_array_equal(cr.load(path).residuals, fit.residuals)
     assert_allclose(cr.load(path).groups["g"].sd_interval(), ends)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda result: result["effects"],
+        lambda result: result["model"]["statistics"]["groups"]["levels"][0],
+        lambda result: result["model"]["statistics"]["schema"]["groupings"][1]["columns"],
+        lambda result: result["model"]["training"][0]["rows"]["grouped"][0]["levels"],
+    ],
+)
+def test_a_file_whose_groups_do_not_fit_together_is_refused(fit, part, tmp_path):
+    fit.save(tmp_path / "whole", rows=True)
+    with (
+        zipfile.ZipFile(tmp_path / "whole") as whole,
+        zipfile.ZipFile(tmp_path / "cut", "w") as cut,
+    ):
+        document = json.loads(whole.read("credibly.json"))
+        part(document["result"]).pop()
+        cut.writestr("credibly.json", json.dumps(document))
+        for name in whole.namelist()[1:]:
+            cut.writestr(name, whole.read(name))
+    with pytest.raises(cr.FileError, match="damaged"):
+        cr.load(tmp_path / "cut")
 
 
 def test_changes_to_the_callers_arrays_never_give_other_answers():

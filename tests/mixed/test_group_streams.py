@@ -67,6 +67,7 @@ def test_statistics_of_arrays_whose_columns_change_places():
         (lambda one: cr.posterior(one), "posterior does not take group effects"),
         (lambda one: cr.posterior("y ~ x", TABLE).update(one), "differ in their levels"),
         (lambda one: cr.fit(one).fitted, "needs the training rows"),
+        (lambda _: of(TABLE, like=of("y ~ f + (f | g)", TABLE[:100])), "'c', a level that the"),
         (lambda _: of(TABLE, like=of("y ~ x", TABLE), groups="g"), "has no group effects"),
     ],
 )

@@ -155,7 +155,9 @@ def test_groups_beside_arrays():
     assert_allclose(fit.predict(X, groups=[g, h]), both.fitted)
     assert_same(fit := cr.fit(TABLE[["g", "x", "h"]], y, groups=["g", "h"]), both)
     assert_allclose(fit.predict(TABLE), both.fitted)
-    assert list(cr.fit(X, y, groups=TABLE.h).groups) == ["h"]
+    fit = cr.fit(X, y, groups=TABLE.h)
+    assert list(fit.groups) == ["h"]
+    assert_allclose(fit.predict(X[:2], groups=list(h[:2])), fit.fitted[:2])
 
 
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
@@ -259,6 +261,7 @@ def test_a_fixed_level_that_separates_is_set_aside(level):
         ("y ~ x + (1 | gg)", "no column 'gg'"),
         ("y ~ (1 | g) + (x | g)", r"one effect in two terms.*\(0 \+ x \| g\)"),
         ("y ~ (C(row) | g)", "300 effects in each level, and the limit is 50"),
+        ("y ~ (1 | g * h * f * x * z * w)", "63 groups, and the limit is 32"),
         ("y ~ x + (1 | one)", "'one' has only one level, '1'"),
         ("y ~ x + (1 | row)", "not identified.*'row' cannot be told from the noise"),
         ("y ~ x + (1 | g) + (1 | twin)", "not identified.*'g' and 'twin'.*each other"),
@@ -309,6 +312,9 @@ def test_options_that_do_not_go_with_groups(option, by):
         (lambda: cr.fit(TABLE.x, TABLE.y, groups=True), "a label for each row"),
         (lambda: cr.fit(TABLE.x, TABLE.y, groups=[]), "must have labels"),
         (lambda: cr.fit(TABLE.x, TABLE.y).predict([1], groups=[1]), "has no group effects"),
+        (lambda: cr.fit("y ~ C(k)", {"y": range(3000), "k": range(3000)}), r"\(1 \| column\)"),
+        (lambda: cr.fit("amount ~ (1 | g)", TABLE, family="poisson"), r"not a count\.$"),
+        (lambda: cr.fit("count ~ (1 | g)", TABLE, family="gamma"), r"above zero\.$"),
         (lambda: cr.fit("I(g > 30) ~ (1 | g)", TABLE, family="binomial"), "only successes or only"),
         (lambda: cr.fit("I(x > 0) ~ x + (1|g)", TABLE, family="binomial"), r"\. Leave the column"),
     ],

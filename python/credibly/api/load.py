@@ -94,6 +94,10 @@ def _check_regression(result: Any) -> None:
         result.predictor.marginals(rows, np.ones(1), True).mean  # noqa: B018
     if model.aliasing is not None:
         model.aliasing.broken_by(rows.x)
+    if (groups := model.statistics.groups) is not None and model.training:
+        if tuple(one.levels for one in model.rows("load").grouped) != groups.levels:
+            raise InputError("Its rows do not match its groups.")
+        result.fitted  # noqa: B018
 
 
 def _check_statistics(statistics: internal.SufficientStatistics) -> None:
@@ -105,7 +109,9 @@ def _check_statistics(statistics: internal.SufficientStatistics) -> None:
     if schema.groupings and statistics.n_rows:
         assert statistics.groups is not None
         sizes = zip(statistics.groups.levels, schema.groupings, strict=True)
-        shapes = [(len(levels), len(one.names), schema.width + 2) for levels, one in sizes]
+        shapes = [
+            (len(levels), len(one.names), schema.width + 2) for levels, one in sizes if one.columns
+        ]
         if shapes != [sums.shape for *_, sums in statistics.groups.sums.arrays()[1]]:
             raise InputError("Its groups do not match its numbers.")
 

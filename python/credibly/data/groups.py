@@ -32,7 +32,11 @@ def read_group_labels(schema: Schema, frame: Frame | None, given: Any, x: Any) -
         return {name: _labels(bare_column(frame, name), name, name in marked) for name in names}
     if np.isscalar(given) and not isinstance(given, str):
         raise InputError(f"groups must be a label for each row, or a column's name, not {given!r}.")
-    tables = read_factors(listed_factors(given, frame), frame, x, "groups", "group")
+    factors, columns = listed_factors(given, frame), () if frame is None else frame.names
+    # The labels of a few rows may all differ, and so look like a list of names.
+    if isinstance(given, list | tuple) and len(given) == len(x) > 0:
+        factors = [given] if isinstance(given[0], str) and given[0] not in columns else factors
+    tables = read_factors(factors, frame, x, "groups", "group")
     if not tables or (names and len(tables) != len(names)):
         raise InputError(f"groups must have labels for {list(names) or 'some factor'!s:.200}.")
     return tables if set(names) <= set(tables) else dict(zip(names, tables.values(), strict=True))

@@ -46,18 +46,22 @@ class Support:
         """The rows, with any counts or amounts checked. NaN and infinity are left to the core."""
         if self.has_trials:
             return rows if rows.trials is None else _successes(rows, rows.trials)
+        may_be_robust = not rows.schema.groupings
         if self.name == "counts" and self.allows_fractions:
             advice = (
                 ' For a response that is not one, use fit(cov="HC1"): other errors would be wrong.'
             )
-            check_counts(rows.y, "y", rows.mask, whole=not robust, advice=advice)
+            check_counts(
+                rows.y, "y", rows.mask, whole=not robust, advice=advice if may_be_robust else ""
+            )
         elif self.name == "counts":
             check_counts(rows.y, "y", rows.mask)
         elif self.name == "positive" and (bad := (rows.y <= 0) & rows.mask).any():
             row = int(bad.argmax())
+            advice = ' For one with zeros, use family="poisson" with cov="HC1".'
             raise InputError(
-                f"y, row {row} is {rows.y[row]:.15g}, and this family needs a response above zero. "
-                'For one with zeros, use family="poisson" with cov="HC1".'
+                f"y, row {row} is {rows.y[row]:.15g}, and this family needs a response above zero."
+                + (advice if may_be_robust else "")
             )
         return rows
 

@@ -40,8 +40,13 @@ def with_new_levels(part: Partition, intercept: bool) -> tuple[Partition, Schema
     x, names, schema = np.asarray(part.rows.x), old.inputs, known
     found = dict(zip(names, part.inputs["X"].found, strict=True))
     if known.kinds is not None:
+        # Every level of a group has the same effects, so the factors of those cannot grow.
+        slopes = (one.slopes.categorical for one in known.groupings if one.slopes)
+        closed = {value.tree.column for some in slopes for value in some}
         kinds = (
-            _grown_kind(kind, found[name], codes, mask, f"{known.label}, column {name!r}")
+            kind
+            if name in closed
+            else _grown_kind(kind, found[name], codes, mask, f"{known.label}, column {name!r}")
             for name, kind, codes in zip(names, known.kinds, x.T, strict=True)
         )
         schema = replace(known, kinds=tuple(kinds))

@@ -19,6 +19,8 @@ from credibly.tables.table import Frame
 # Expanding this many products of terms takes about a second.
 MAX_PRODUCTS = 100_000
 MAX_CROSSED = 8
+# The sums grow with the square of the groups, and a fit's time faster still.
+MAX_GROUPS = 32
 GROUP_SYNTAX = (
     "A group term is added on the right of ~, as in y ~ x + (1 + x | g). Its effects go left of "
     "the bar, and the columns that hold its levels go right of it: g, a:b or a/b."
@@ -178,6 +180,8 @@ def _parsed(text: str, rest: tuple[str, ...]) -> Formula:
     parser = _Parser(text)
     hidden, bars = _without_group_terms(parser.words.hide(text, inside=False))
     levels = {key: parser.groupings(right) for key, (_, _, right) in bars.items()}
+    if (count := len({frozenset(by) for some in levels.values() for by in some})) > MAX_GROUPS:
+        raise InputError(f"The formula has {count:,} groups, and the limit is {MAX_GROUPS}.")
     taken = {one.column for some in levels.values() for by in some for one in by}
     parser.rest = [parser.words.for_name(name) for name in rest if name not in taken]
     formula, groups = parser.formula(hidden, bars.keys()), dict[Any, GroupTerm]()
