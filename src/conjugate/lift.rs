@@ -211,8 +211,8 @@ impl Lift {
         for ((own, offset), &position) in each.zip(positions) {
             job.check()?;
             let Some(j) = position.checked_sub(first) else {
-                let mut row = Mat::from_fn(1, self.origin.len(), |_, j| -self.origin[j]);
-                self.reduce(row.as_mut(), false, own, std::slice::from_mut(offset));
+                let mut row = Col::from_fn(self.origin.len(), |j| -self.origin[j]);
+                self.reduce(row.as_mat_mut().transpose_mut(), false, own, std::slice::from_mut(offset));
                 own[0] = 1.0;
                 continue;
             };

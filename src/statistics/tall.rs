@@ -65,13 +65,19 @@ pub fn sum_pieces(
 ) -> Result<Mat<f64>> {
     let most = (PARTS_VALUES / (size * size).max(1)).clamp(2, MAX_PARTS);
     let count = (length / (2 * PIECE)).clamp(1, most).next_power_of_two();
-    let mut parts = vec![Mat::zeros(0, 0); count];
-    job.each(&mut parts, |part, sums| {
-        *sums = Mat::zeros(size, size);
-        let own = part * length / count..(part + 1) * length / count;
-        blocks_of(own, PIECE).try_for_each(|piece| job.check().map(|()| add(sums, piece)))
-    })?;
-    let mut total = parts.swap_remove(0);
-    parts.iter().for_each(|part| total += part);
-    Ok(total)
+    let mut total: Option<Mat<f64>> = None;
+    // Only as many parts are held as there are threads to work on them.
+    for wave in blocks_of(0..count, job.threads()) {
+        let mut parts: Vec<_> = wave.map(|part| (part, Mat::zeros(0, 0))).collect();
+        job.each(&mut parts, |_, (part, sums)| {
+            *sums = Mat::zeros(size, size);
+            let own = *part * length / count..(*part + 1) * length / count;
+            blocks_of(own, PIECE).try_for_each(|piece| job.check().map(|()| add(sums, piece)))
+        })?;
+        total = total.into_iter().chain(parts.into_iter().map(|(_, sums)| sums)).reduce(|mut a, b| {
+            a += b;
+            a
+        });
+    }
+    Ok(total.expect("there is a part"))
 }
