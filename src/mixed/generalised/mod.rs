@@ -6,7 +6,7 @@ mod laplace;
 mod model;
 mod propagation;
 mod quadrature;
-mod responses;
+pub(super) mod responses;
 mod runs;
 mod working;
 
