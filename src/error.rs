@@ -73,6 +73,10 @@ pub enum Refusal {
     },
     /// The effects' sparse factor would be too large.
     TooCrossed,
+    /// Too few of their draws could be kept.
+    TooManyEffects,
+    /// Only a Gaussian model's can be integrated out, under Normal priors on its coefficients.
+    NotMarginal,
     /// These are an exact posterior's. The rows are too few to bound sigma under its prior.
     ImproperSigma,
     /// Sigma, or the scale of a Student-t prior, lies beyond the reach of the quadrature.

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use super::arrays::Table;
 use super::run::run;
 use crate::diagnostics::{self, Diagnosis, Weights};
-use crate::mcmc::{Fault, Method, Options, Run};
+use crate::mcmc::{Choice, Fault, Method, Options, Run};
 
 /// The fields of Python's `Options`.
 #[derive(FromPyObject)]
@@ -29,6 +29,17 @@ impl OptionFields {
     }
 }
 
+pub fn choice_named(method: &str) -> PyResult<Choice> {
+    Ok(match method {
+        "auto" => Choice::Auto,
+        "metropolis" => Choice::Metropolis,
+        "independence" => Choice::Independence,
+        "random_walk" => Choice::RandomWalk,
+        "nuts" => Choice::Nuts,
+        _ => return Err(PyValueError::new_err("no such method")),
+    })
+}
+
 /// See [`Run`].
 #[pyclass(name = "Run", module = "credibly._core", frozen, get_all)]
 pub struct PyRun {
@@ -46,8 +57,12 @@ pub struct PyRun {
 
 impl PyRun {
     pub fn new(py: Python<'_>, run: Run, chains: usize) -> Self {
-        let size = run.diagnoses.len();
-        let shape = (chains, run.draws.len() / (chains * size), size);
+        let draws = run.draws.len() / (chains * run.diagnoses.len());
+        Self::of_length(py, run, chains, draws)
+    }
+
+    pub fn of_length(py: Python<'_>, run: Run, chains: usize, draws: usize) -> Self {
+        let shape = (chains, draws, run.diagnoses.len());
         let draws = Array3::from_shape_vec(shape, run.draws).expect("the chains are equally long");
         Self {
             sampler: match run.method {
@@ -55,6 +70,8 @@ impl PyRun {
                 Method::RandomWalk => "random_walk",
                 Method::Custom => "custom",
                 Method::Nuts => "nuts",
+                Method::Gibbs => "gibbs",
+                Method::Exact => "exact",
             },
             draws: draws.into_pyarray(py).unbind(),
             diagnoses: table(py, &run.diagnoses).unbind(),

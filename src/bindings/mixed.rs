@@ -45,13 +45,7 @@ impl<'py> DesignFields<'py> {
         let Self(statistics, columns, intercept, terms, execution) = self;
         let are_known = columns.iter().all(|&column| column < predictors);
         expect(statistics.get().0.predictors() == predictors && are_known, "the model's columns")?;
-        let is_partition = |(terms, &width): (&Vec<Vec<usize>>, &usize)| {
-            let mut all = terms.concat();
-            all.sort_unstable();
-            all.into_iter().eq(0..width) && !terms.iter().any(Vec::is_empty)
-        };
-        let has_all = !terms.is_empty() && terms.len() == widths.len();
-        expect(has_all && terms.iter().zip(widths).all(is_partition), "each column in one term")?;
+        check_terms(&terms, widths)?;
         Ok((Design { statistics, columns, intercept, terms }, execution))
     }
 
@@ -78,7 +72,18 @@ impl Design {
     }
 }
 
-fn widths(sums: &GroupSums) -> Vec<usize> {
+/// For groups of these widths.
+pub fn check_terms(terms: &[Vec<Vec<usize>>], widths: &[usize]) -> PyResult<()> {
+    let is_partition = |(terms, &width): (&Vec<Vec<usize>>, &usize)| {
+        let mut all = terms.concat();
+        all.sort_unstable();
+        all.into_iter().eq(0..width) && !terms.iter().any(Vec::is_empty)
+    };
+    let has_all = !terms.is_empty() && terms.len() == widths.len();
+    expect(has_all && terms.iter().zip(widths).all(is_partition), "each column in one term")
+}
+
+pub fn widths(sums: &GroupSums) -> Vec<usize> {
     sums.groups.iter().map(Group::width).collect()
 }
 

@@ -15,6 +15,7 @@ mod influence;
 mod labels;
 mod limits;
 mod mixed;
+mod mixed_posterior;
 mod model;
 mod prediction;
 mod predictors;
@@ -38,6 +39,7 @@ mod _core {
     fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         super::absorb::register(module)?;
         super::mixed::register(module)?;
+        super::mixed_posterior::register(module)?;
         super::segments::register(module)?;
         super::wide::register(module)
     }

@@ -17,7 +17,6 @@ use crate::data::Linear;
 use crate::error::Result;
 use crate::family::Kind;
 use crate::layout::Layout;
-use crate::mcmc::Choice;
 use crate::optimize::{Descent, Status};
 use crate::priors;
 use crate::regression::{
@@ -322,14 +321,7 @@ impl PyModel {
         method: &str,
         options: OptionFields,
     ) -> PyResult<(PyRun, Vector<'py>)> {
-        let choice = match method {
-            "auto" => Choice::Auto,
-            "metropolis" => Choice::Metropolis,
-            "independence" => Choice::Independence,
-            "random_walk" => Choice::RandomWalk,
-            "nuts" => Choice::Nuts,
-            _ => return Err(PyValueError::new_err("no such method")),
-        };
+        let choice = super::chains::choice_named(method)?;
         let options = options.options()?;
         let (run, intercepts) =
             self.of_posterior(&rows, &execution, usize::MAX, |regression, prepared| {

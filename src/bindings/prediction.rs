@@ -2,15 +2,16 @@
 
 use numpy::ndarray::{Array2, Array3};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{Array, PredictorArrays, Table, Vector, column_of, expect, for_each_row};
+use super::group_sums::{GroupArrays, groups_of};
 use super::run::run;
 use crate::error::Result;
 use crate::family::Choice;
-use crate::prediction::{self, Cell, Draws, LinearPredictor, Predictive, Question};
+use crate::prediction::{self, Cell, Draws, GroupDraws, LinearPredictor, Predictive, Question};
 use crate::runtime::Job;
 
 /// Python's `Draws`.
@@ -21,20 +22,54 @@ struct DrawFields<'py> {
 }
 
 #[derive(FromPyObject)]
+#[allow(clippy::large_enum_variant, reason = "a call has only one")]
 enum LinearFields<'py> {
-    Draws { draws: DrawFields<'py>, x: PredictorArrays<'py>, offset: Option<Array<'py>> },
-    Normal { loc: PyReadonlyArray1<'py, f64>, scale: PyReadonlyArray1<'py, f64> },
+    Draws {
+        draws: DrawFields<'py>,
+        x: PredictorArrays<'py>,
+        offset: Option<Array<'py>>,
+        #[pyo3(default)]
+        effects: Option<Vec<GroupTables<'py>>>,
+        #[pyo3(default)]
+        unseen: Option<Vec<GroupTables<'py>>>,
+    },
+    Normal {
+        loc: PyReadonlyArray1<'py, f64>,
+        scale: PyReadonlyArray1<'py, f64>,
+    },
+}
+
+/// A group's rows, with its effects or its factor in each draw.
+pub type GroupTables<'py> = (GroupArrays<'py>, PyReadonlyArray3<'py, f64>);
+
+pub fn group_draws<'a>(
+    arrays: &'a [GroupTables<'_>],
+    (draws, rows): (usize, usize),
+    are_factors: bool,
+) -> PyResult<Vec<GroupDraws<'a>>> {
+    let group = |(group, tables): &'a GroupTables<'_>| {
+        let rows = groups_of(std::slice::from_ref(group), rows)?[0];
+        let shape = (draws, if are_factors { rows.width() } else { rows.levels }, rows.width());
+        expect(
+            tables.as_array().dim() == shape && tables.is_c_contiguous(),
+            "a group's table in each draw",
+        )?;
+        Ok(GroupDraws { rows, tables: tables.as_slice()? })
+    };
+    arrays.iter().map(group).collect()
 }
 
 /// Python's `Mixture`.
 #[derive(FromPyObject)]
 pub struct Mixture<'py> {
-    family: Choice,
+    pub family: Choice,
     linear: LinearFields<'py>,
     auxiliaries: PyReadonlyArray2<'py, f64>,
-    trials: Option<Array<'py>>,
-    weights: Option<Array<'py>>,
-    execution: Bound<'py, PyAny>,
+    pub trials: Option<Array<'py>>,
+    pub weights: Option<Array<'py>>,
+    #[pyo3(default)]
+    pub frequencies: Option<Array<'py>>,
+    pub execution: Bound<'py, PyAny>,
 }
 
 impl<'py> Mixture<'py> {
@@ -49,7 +84,13 @@ impl<'py> Mixture<'py> {
                     1,
                 )
             }
-            LinearFields::Draws { draws: DrawFields { coefficients, origin }, x, offset } => {
+            LinearFields::Draws {
+                draws: DrawFields { coefficients, origin },
+                x,
+                offset,
+                effects,
+                ..
+            } => {
                 let (x, (count, length)) = (x.view()?, coefficients.as_array().dim());
                 expect(count > 0 && coefficients.is_c_contiguous(), "draws by parameters")?;
                 expect(
@@ -62,6 +103,11 @@ impl<'py> Mixture<'py> {
                     origin: origin.as_slice()?,
                     x,
                     offset,
+                    effects: group_draws(
+                        effects.as_deref().unwrap_or_default(),
+                        (count, x.rows()),
+                        false,
+                    )?,
                 };
                 (LinearPredictor::Draws(draws), x.rows(), count)
             }
@@ -72,7 +118,17 @@ impl<'py> Mixture<'py> {
         Ok(self.linear()?.1)
     }
 
-    fn draws(&self) -> PyResult<Draws<'_>> {
+    pub fn auxiliaries(&self, count: usize) -> PyResult<Vec<Vec<f64>>> {
+        let (values, declared) =
+            (self.auxiliaries.as_array(), self.family.declaration().auxiliaries.len());
+        expect(
+            [1, count].contains(&values.nrows()) && values.ncols() == declared,
+            "auxiliaries for each draw",
+        )?;
+        Ok(values.rows().into_iter().map(|row| row.to_vec()).collect())
+    }
+
+    pub fn draws(&self) -> PyResult<Draws<'_>> {
         match self.linear()?.0 {
             LinearPredictor::Draws(draws) => Ok(draws),
             LinearPredictor::Normal { .. } => Err(PyValueError::new_err("expected draws")),
@@ -85,14 +141,8 @@ impl<'py> Mixture<'py> {
         questions: usize,
         work: impl FnOnce(&Predictive<'_>, &Job) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let ((linear, rows, count), values) = (self.linear()?, self.auxiliaries.as_array());
-        let declared = self.family.declaration().auxiliaries.len();
-        expect(
-            [1, count].contains(&values.nrows()) && values.ncols() == declared,
-            "auxiliaries for each draw",
-        )?;
-        let auxiliaries: Vec<Vec<f64>> =
-            values.rows().into_iter().map(|row| row.to_vec()).collect();
+        let (linear, rows, count) = self.linear()?;
+        let auxiliaries = self.auxiliaries(count)?;
         let (trials, weights) = (column_of(rows, &self.trials)?, column_of(rows, &self.weights)?);
         let predictive = Predictive::new(self.family, linear, &auxiliaries, trials, weights);
         run(&self.execution, predictive.cost().saturating_mul(questions), |job| {
@@ -223,8 +273,11 @@ pub fn mean_response<'py>(mixture: Mixture<'py>) -> PyResult<Vector<'py>> {
         return Ok(PyArray1::from_vec(mixture.execution.py(), means));
     }
     let (draws, link) = (mixture.draws()?, mixture.family.link());
+    let LinearFields::Draws { unseen, .. } = &mixture.linear else { unreachable!("it has draws") };
+    let unseen =
+        group_draws(unseen.as_deref().unwrap_or_default(), (draws.count(), draws.x.rows()), true)?;
     for_each_row(&draws.x, &mixture.execution, 8 * draws.coefficients.len(), |means, job| {
-        draws.mean_response(link, means, job)
+        draws.mean_response(link, &unseen, means, job)
     })
 }
 

@@ -212,7 +212,12 @@ impl Lift {
             job.check()?;
             let Some(j) = position.checked_sub(first) else {
                 let mut row = Col::from_fn(self.origin.len(), |j| -self.origin[j]);
-                self.reduce(row.as_mat_mut().transpose_mut(), false, own, std::slice::from_mut(offset));
+                self.reduce(
+                    row.as_mat_mut().transpose_mut(),
+                    false,
+                    own,
+                    std::slice::from_mut(offset),
+                );
                 own[0] = 1.0;
                 continue;
             };

@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 
+use crate::numeric::sum_of;
 use rustfft::FftPlannerScalar;
 use rustfft::num_complex::Complex;
 
@@ -94,14 +95,4 @@ impl Halves {
         let last = if pair >= 0.0 { correlation(lag) } else { correlation(lag).max(0.0) };
         total / (2.0 * sum - 1.0 + last).max(total.log10().recip())
     }
-}
-
-/// Over as many pairs as `right` has values, in running sums that the compiler keeps in vectors.
-fn sum_of(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let (left, right) = (left[..right.len()].as_chunks::<8>(), right.as_chunks::<8>());
-    let mut sums = [0.0; 8];
-    for (left, right) in left.0.iter().zip(right.0) {
-        (0..8).for_each(|k| sums[k] += term(left[k], right[k]));
-    }
-    sums.iter().sum::<f64>() + left.1.iter().zip(right.1).map(|(&a, &b)| term(a, b)).sum::<f64>()
 }

@@ -4,10 +4,12 @@
 //! "Rank-normalization, folding, and localization".
 
 mod autocorrelation;
+mod batch_means;
 mod pareto;
 mod ranks;
 mod weights;
 
+pub use batch_means::{BatchMeans, Summary};
 pub use weights::{Weights, leave_one_out};
 
 use autocorrelation::Halves;

@@ -10,6 +10,9 @@ pub enum Method {
     /// Metropolis-Hastings with the user's proposal.
     Custom,
     Nuts,
+    Gibbs,
+    /// Independent draws, which need no chain.
+    Exact,
 }
 
 pub trait Sampler: Sync {

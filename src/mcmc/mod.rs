@@ -13,10 +13,15 @@ mod pilot;
 mod recentre;
 mod strategy;
 mod supervisor;
+mod trajectories;
 mod walk;
 mod warm_up;
 
 pub use chain::{Method, Tally};
-pub use strategy::{Choice, sample_from, sample_near, sample_transported, sample_with};
-pub use supervisor::{Fault, MAX_R_HAT, MIN_ESS, Options, Run};
+pub use nuts::USUAL_ACCEPTANCE;
+pub use strategy::{
+    CAUTIOUS_ACCEPTANCES, Choice, sample_from, sample_near, sample_transported, sample_with,
+};
+pub use supervisor::{Fault, HOPELESS_R_HAT, MAX_R_HAT, MIN_ESS, Options, Run, USUAL_DRAWS};
+pub use trajectories::{Gradient, Particle, Position, Trajectories};
 pub use walk::Proposal;

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::runtime::Job;
 
 const WARM_UP: u64 = 150;
-const USUAL_ACCEPTANCE: f64 = 0.8;
+pub const USUAL_ACCEPTANCE: f64 = 0.8;
 /// Trajectories have up to two to this power of steps.
 const DEPTH: u64 = 10;
 const TRIAL_DEPTH: u64 = 6;

@@ -17,7 +17,7 @@ use crate::runtime::{Job, Random, standard_normals, stream};
 /// How many times its first length a run may take: with another sampler to follow, and without.
 const SHORT_BUDGET: usize = 4;
 const FULL_BUDGET: usize = 16;
-const CAUTIOUS_ACCEPTANCES: [f64; 2] = [0.95, 0.99];
+pub const CAUTIOUS_ACCEPTANCES: [f64; 2] = [0.95, 0.99];
 /// Beyond this many variables, a random walk is too slow to take over from NUTS.
 const MAX_WALKED_VARIABLES: usize = 30;
 /// With leaps, it is beyond this many.

@@ -15,11 +15,11 @@ const MAX_DIVERGENT_SHARE: f64 = 1e-3;
 const MAX_EDGE_SHARE: f64 = 2.5e-3;
 
 /// Chains that are still this far apart after an extension are not going to meet.
-const HOPELESS_R_HAT: f64 = 1.3;
+pub const HOPELESS_R_HAT: f64 = 1.3;
 /// No extension takes a run beyond this many evaluations for each draw of the usual length.
 const EVALUATIONS_FOR_EACH_DRAW: usize = 500;
 /// Shorter chains may fail for their length alone, however far apart their draws are.
-const USUAL_DRAWS: usize = 1000;
+pub const USUAL_DRAWS: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -45,6 +45,20 @@ pub enum Fault {
     AtEdge,
     /// The draws leave out a mode where some chain has been.
     MissedMode,
+}
+
+impl Fault {
+    /// From the worst R-hat and effective size of so many draws, and their divergences.
+    pub fn of_chains((r_hat, ess): (f64, f64), count: usize, divergences: usize) -> Option<Self> {
+        let is_unmixed = r_hat > MAX_R_HAT || ess < MIN_ESS;
+        if is_unmixed && (count as f64) < 2.0 * MIN_ESS {
+            Some(Self::TooShort)
+        } else if divergences as f64 > MAX_DIVERGENT_SHARE * count as f64 {
+            Some(Self::Divergent)
+        } else {
+            is_unmixed.then_some(Self::Unmixed)
+        }
+    }
 }
 
 pub struct Run {
@@ -140,24 +154,19 @@ impl<'a> Supervisor<'a> {
         let log_weights =
             chains.iter().map(|chain| &chain.log_weights[..]).collect::<Vec<_>>().concat();
         let weights = Weights::from_logs(&log_weights);
-        let (r_hat, ess) = Diagnosis::worst(&diagnoses);
-        let unmixed = r_hat > MAX_R_HAT || ess < MIN_ESS;
-        let count = (points.len() / size) as f64;
+        let count = points.len() / size;
         let at_edge = points.chunks(size).filter(|point| self.density.is_at_edge(point)).count();
-        let fault = if unmixed && count < 2.0 * MIN_ESS {
-            Some(Fault::TooShort)
-        } else if at_edge as f64 > MAX_EDGE_SHARE * count {
-            Some(Fault::AtEdge)
-        } else if diverged.len() as f64 > MAX_DIVERGENT_SHARE * count && !self.options.has_walls {
-            Some(Fault::Divergent)
-        } else if weights.are_heavy(MAX_SHAPE) {
-            Some(Fault::MissedTails)
-        } else if unmixed {
-            Some(Fault::Unmixed)
-        } else {
-            self.mode_check
+        let divergences = if self.options.has_walls { 0 } else { diverged.len() };
+        let fault = match Fault::of_chains(Diagnosis::worst(&diagnoses), count, divergences) {
+            Some(Fault::TooShort) => Some(Fault::TooShort),
+            _ if at_edge as f64 > MAX_EDGE_SHARE * count as f64 => Some(Fault::AtEdge),
+            Some(Fault::Divergent) => Some(Fault::Divergent),
+            _ if weights.are_heavy(MAX_SHAPE) => Some(Fault::MissedTails),
+            None => self
+                .mode_check
                 .hold_a_missed_mode(self.density, chains, job)?
-                .then_some(Fault::MissedMode)
+                .then_some(Fault::MissedMode),
+            unmixed => unmixed,
         };
         Ok(Run {
             method,

@@ -4,6 +4,7 @@
 //! - `system` is the effects' precision matrix, which `sparse` factorises.
 //! - `linear` and `generalised` are the likelihoods, and `search` maximises either.
 //! - `errors` and `population` predict.
+//! - `posterior` samples.
 
 mod blocks;
 mod covariance;
@@ -13,6 +14,7 @@ mod generalised;
 mod identification;
 mod linear;
 mod population;
+pub mod posterior;
 mod search;
 mod sparse;
 mod sums;
@@ -23,7 +25,7 @@ use faer::Mat;
 pub use fixed::Fixed;
 pub use generalised::Generalised;
 pub use linear::Linear;
-pub use population::{Simulation, group_effects};
+pub use population::{Simulation, draw_effects, group_effects};
 pub use search::Status;
 pub use sparse::MAX_ENTRIES;
 pub use sums::{Group, GroupRows, GroupSums, Pair, pairs_of};

@@ -2,27 +2,16 @@
 
 use faer::Mat;
 use rand::SeedableRng;
+use rand::seq::SliceRandom;
 
-use super::blocks::{by_rows, sized, total};
-use super::sums::GroupRows;
-use crate::data::Matrix;
+use super::blocks::{by_rows, total};
+use crate::data::{GroupRows, Matrix};
 use crate::error::Result;
 use crate::family::Choice;
 use crate::numeric::dot;
+use crate::numeric::special::normal_quantile;
 use crate::prediction::component;
 use crate::runtime::{Job, Random, standard_normals};
-
-/// Adds the `effects`, levels by columns, to the rows from `start` that have a level.
-fn add_effects(group: &GroupRows<'_>, effects: &[f64], start: usize, values: &mut [f64]) {
-    let (k, mut z) = (group.width(), vec![0.0; group.width()]);
-    sized!(k => for ((row, value), &code) in (start..).zip(&mut *values).zip(&group.codes[start..]) {
-        if let Ok(level) = usize::try_from(code) {
-            let (z, own) = (&mut z[..k], &effects[level * k..][..k]);
-            group.row(row, z);
-            *value += total(k, |a| z[a] * own[a]);
-        }
-    });
-}
 
 /// Writes the sum of each row's known effects. If any row has an unseen level, it returns the sds
 /// of those.
@@ -36,7 +25,7 @@ pub fn group_effects(
         groups
             .iter()
             .zip(effects)
-            .for_each(|(group, own)| add_effects(group, own, span.start, values));
+            .for_each(|(group, own)| group.add_effects(own, span.start, values));
         Ok(())
     })?;
     if groups.iter().all(|group| group.codes.iter().fold(0, |bits, code| bits | code) >= 0) {
@@ -57,6 +46,41 @@ pub fn group_effects(
         Ok(())
     })?;
     Ok(Some(sds))
+}
+
+/// Levels' effects from standard Normals, under a factor of `k` columns that is stored by rows.
+fn correlate(factor: &[f64], k: usize, normals: &[f64], effects: &mut [f64]) {
+    let found =
+        normals.chunks_exact(k).flat_map(|own| factor.chunks_exact(k).map(|row| dot(row, own)));
+    effects.iter_mut().zip(found).for_each(|(to, effect)| *to = effect);
+}
+
+/// Fills draws by levels by `k` columns with fresh effects, under each draw's own factor. A single
+/// level's Normals are a Latin hypercube over the draws, which makes its averages more accurate.
+pub fn draw_effects(
+    (factors, k): (&[f64], usize),
+    seed: u64,
+    table: &mut [f64],
+    job: &Job,
+) -> Result<()> {
+    let count = factors.len() / (k * k);
+    let (size, mut random) = (table.len() / count.max(1), Random::seed_from_u64(seed));
+    let mut scores = Vec::new();
+    for _ in 0..if size == k { k } else { 0 } {
+        let score = |draw: usize| normal_quantile((draw as f64 + 0.5) / count as f64);
+        scores.push(Vec::from_iter((0..count).map(score)));
+        scores.iter_mut().last().expect("it was just added").shuffle(&mut random);
+    }
+    job.each(&mut Vec::from_iter(table.chunks_mut(size.max(1))), |draw, effects| {
+        // Whatever else is drawn may have the same seed.
+        let mut random = Random::seed_from_u64(!seed.wrapping_add(draw as u64));
+        let normals = match size == k {
+            true => scores.iter().map(|column| column[draw]).collect(),
+            false => standard_normals(size, 1.0, &mut random),
+        };
+        correlate(&factors[draw * k * k..][..k * k], k, &normals, effects);
+        Ok(())
+    })
 }
 
 /// Data sets in which each level of `groups` is drawn afresh.
@@ -92,10 +116,9 @@ impl Simulation<'_> {
             for (group, factor) in self.groups.iter().zip(self.factors) {
                 let (k, factor) = (group.width(), by_rows(factor.as_ref()));
                 let normals = standard_normals(group.levels * k, 1.0, &mut random);
-                let effects = normals
-                    .chunks_exact(k)
-                    .flat_map(|own| factor.chunks_exact(k).map(|row| dot(row, own)));
-                add_effects(group, &Vec::from_iter(effects), 0, values);
+                let mut effects = vec![0.0; normals.len()];
+                correlate(&factor, k, &normals, &mut effects);
+                group.add_effects(&effects, 0, values);
             }
             (link.inverse)(values);
             if !self.is_observed {

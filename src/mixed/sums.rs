@@ -7,35 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::{product, sized, table, transform};
 use super::sparse::MAX_ENTRIES;
-use crate::data::{Block, DesignBlock, Matrix, Rows};
+pub use crate::data::GroupRows;
+use crate::data::{Block, DesignBlock, Rows};
 use crate::error::{Error, Refusal, Result};
 use crate::runtime::{Job, blocks_of};
-
-/// A grouping factor in some rows, with the columns whose coefficients vary by its levels.
-#[derive(Clone, Copy)]
-pub struct GroupRows<'a> {
-    /// Negative in a row that has none of the levels.
-    pub codes: &'a [i32],
-    pub levels: usize,
-    /// If so, that is the first column, and `z` has the others.
-    pub has_intercept: bool,
-    pub z: Matrix<'a>,
-}
-
-impl GroupRows<'_> {
-    pub fn width(&self) -> usize {
-        usize::from(self.has_intercept) + self.z.columns()
-    }
-
-    /// Writes a row's columns.
-    #[inline(always)]
-    pub fn row(&self, row: usize, values: &mut [f64]) {
-        let first = usize::from(self.has_intercept);
-        for (column, value) in values.iter_mut().enumerate() {
-            *value = if column < first { 1.0 } else { self.z.get(row, column - first) };
-        }
-    }
-}
 
 #[derive(Clone)]
 pub struct GroupSums {

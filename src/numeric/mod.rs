@@ -53,6 +53,17 @@ pub fn sum(values: &[f64]) -> f64 {
     (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest.iter().sum::<f64>()
 }
 
+/// Over as many pairs as `right` has values, in running sums that the compiler keeps in vectors.
+#[inline]
+pub fn sum_of(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let (left, right) = (left[..right.len()].as_chunks::<8>(), right.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    for (left, right) in left.0.iter().zip(right.0) {
+        (0..8).for_each(|k| sums[k] += term(left[k], right[k]));
+    }
+    sums.iter().sum::<f64>() + left.1.iter().zip(right.1).map(|(&a, &b)| term(a, b)).sum::<f64>()
+}
+
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     left.iter().zip(right).map(|(a, b)| a * b).sum()
 }

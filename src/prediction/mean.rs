@@ -4,17 +4,17 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::Draws;
+use super::{Draws, GroupDraws};
 use crate::data::DesignBlock;
 use crate::error::Result;
-use crate::link::Link;
+use crate::link::{self, Link};
 use crate::numeric::products::{LINES, line_group};
-use crate::numeric::{Panel, arch};
+use crate::numeric::{Panel, arch, hermite};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
 impl Draws<'_> {
     /// Calls `visit` with each of some draws' number, a block of `rows`, and its linear predictors.
-    pub(super) fn for_each_block(
+    pub fn for_each_block(
         &self,
         draws: Range<usize>,
         rows: Range<usize>,
@@ -35,19 +35,36 @@ impl Draws<'_> {
                 let lines = line_group(coefficients, length, group);
                 combine(&mut predictors, &block, offsets.column(0), lines);
                 for (draw, values) in (first..draws.end).zip(&mut predictors) {
-                    visit(draw, range.clone(), &mut values[..range.len()]);
+                    let values = &mut values[..range.len()];
+                    self.effects.iter().for_each(|own| own.add_effects(draw, range.start, values));
+                    visit(draw, range.clone(), values);
                 }
             }
         }
         Ok(())
     }
 
-    /// Writes each row's mean response for one trial, averaged over the draws.
-    pub fn mean_response(&self, link: &Link, output: &mut [f64], job: &Job) -> Result<()> {
+    /// Writes each row's mean response for one trial, averaged over the draws, and over the
+    /// populations of any `unseen` levels.
+    pub fn mean_response(
+        &self,
+        link: &Link,
+        unseen: &[GroupDraws<'_>],
+        output: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
         job.begin("predicting", output.len());
         job.fill(output, |span, output| {
-            self.for_each_block(0..self.count(), span.clone(), job, |_, rows, values| {
-                (link.inverse)(values);
+            self.for_each_block(0..self.count(), span.clone(), job, |draw, rows, values| {
+                if unseen.is_empty() {
+                    (link.inverse)(values);
+                } else {
+                    let mut variances = vec![0.0; rows.len()];
+                    unseen
+                        .iter()
+                        .for_each(|own| own.add_variances(draw, rows.clone(), &mut variances));
+                    mean_over_normals(link, values, &variances);
+                }
                 let sums = &mut output[rows.start - span.start..];
                 sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += *value);
             })?;
@@ -55,6 +72,31 @@ impl Draws<'_> {
             job.advance(output.len());
             Ok(())
         })
+    }
+}
+
+/// Replaces each of `centres` by the mean response, for a Normal linear predictor about it.
+fn mean_over_normals(link: &Link, centres: &mut [f64], variances: &[f64]) {
+    let sds = Vec::from_iter(variances.iter().map(|variance| variance.sqrt()));
+    match link.range {
+        link::Range::Real => {}
+        link::Range::Positive { normal_moments } => {
+            centres.iter_mut().zip(sds).for_each(|(own, sd)| *own = normal_moments(*own, sd)[0]);
+        }
+        link::Range::Probability { .. } => {
+            // The errors are far below those of an average over draws.
+            let widest = sds.iter().fold(0.0, |most, sd| sd.max(most));
+            let rule = hermite::rule((5.0 + 3.0 * widest * widest).min(60.0) as usize);
+            let (mut sums, mut means) = (vec![0.0; sds.len()], sds.clone());
+            for (node, weight) in
+                rule.nodes.iter().zip(rule.log_weights.iter().map(|log| log.exp()))
+            {
+                (0..sds.len()).for_each(|row| means[row] = centres[row] + node * sds[row]);
+                (link.inverse)(&mut means);
+                sums.iter_mut().zip(&means).for_each(|(sum, mean)| *sum += weight * mean);
+            }
+            centres.copy_from_slice(&sums);
+        }
     }
 }
 

@@ -75,6 +75,11 @@ impl Draws<'_> {
         let mut table = vec![[0.0; WIDTH]; self.count().next_multiple_of(LINES)];
         fill_predictors(&mut table, &block, &offset, self.coefficients);
         table.truncate(self.count());
+        for group in &self.effects {
+            for (lane, &row) in rows.iter().enumerate() {
+                group.along_draws(row, |draw, effect| table[draw][lane] += effect);
+            }
+        }
         table
     }
 }
@@ -283,7 +288,8 @@ impl<'a> Mixture<'a> {
     /// The first of the moments, for one trial, at a fraction of their cost.
     pub fn mean(&self) -> Values {
         let link = self.choice.link();
-        if let (Some([loc, scale]), Range::Positive { normal_moments }) = (self.normal, link.range) {
+        if let (Some([loc, scale]), Range::Positive { normal_moments }) = (self.normal, link.range)
+        {
             return from_fn(|lane| normal_moments(loc[lane], scale[lane])[0]);
         }
         let mut means = self.predictors.clone();

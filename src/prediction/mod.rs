@@ -6,6 +6,7 @@
 
 mod component;
 mod densest;
+mod effects;
 mod empirical;
 mod influence;
 mod mean;
@@ -16,6 +17,7 @@ mod recurrence;
 mod simulation;
 
 pub use component::{Component, Given, component};
+pub use effects::GroupDraws;
 pub use empirical::{Question, quantile};
 pub use influence::Influence;
 pub use simulation::{Cell, describe};
@@ -52,6 +54,7 @@ pub struct Draws<'a> {
     pub origin: &'a [f64],
     pub x: Predictors<'a>,
     pub offset: Option<Matrix<'a>>,
+    pub effects: Vec<GroupDraws<'a>>,
 }
 
 impl Draws<'_> {

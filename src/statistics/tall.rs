@@ -74,10 +74,11 @@ pub fn sum_pieces(
             let own = *part * length / count..(*part + 1) * length / count;
             blocks_of(own, PIECE).try_for_each(|piece| job.check().map(|()| add(sums, piece)))
         })?;
-        total = total.into_iter().chain(parts.into_iter().map(|(_, sums)| sums)).reduce(|mut a, b| {
-            a += b;
-            a
-        });
+        total =
+            total.into_iter().chain(parts.into_iter().map(|(_, sums)| sums)).reduce(|mut a, b| {
+                a += b;
+                a
+            });
     }
     Ok(total.expect("there is a part"))
 }

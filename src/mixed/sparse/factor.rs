@@ -25,7 +25,7 @@ pub struct Factor {
 impl Pattern {
     /// Calls `visit` with the index of each of `rows`, and its slot in the column of the first.
     #[inline(always)]
-    fn down_from(&self, rows: &[u32], mut visit: impl FnMut(usize, usize)) {
+    pub fn down_from(&self, rows: &[u32], mut visit: impl FnMut(usize, usize)) {
         let (column, mut slot) = (rows[0] as usize, self.diagonal(rows[0] as usize));
         if column >= self.sparse() {
             let top = slot - column;

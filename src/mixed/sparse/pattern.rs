@@ -29,6 +29,8 @@ pub struct Pattern {
     pub slots: Vec<Vec<u32>>,
     /// About how many multiplications a factor and its inverse take.
     pub cost: usize,
+    /// The rows of the dense matrix.
+    dense_rows: Vec<u32>,
 }
 
 /// Levels are nodes, and those that share a row are neighbours.
@@ -178,10 +180,18 @@ impl Pattern {
                 starts.push(rows.len());
             }
         }
+        let dense_rows = (starts.len() as u32 - 1..size as u32).collect();
         let positions = sums.groups.iter().zip(firsts);
         let positions = positions.map(|(group, first)| of_node[first..][..group.levels].to_vec());
-        let mut pattern =
-            Self { positions: positions.collect(), size, starts, rows, slots: Vec::new(), cost };
+        let mut pattern = Self {
+            positions: positions.collect(),
+            size,
+            starts,
+            rows,
+            slots: Vec::new(),
+            dense_rows,
+            cost,
+        };
         for pair in &sums.pairs {
             job.check()?;
             let [k, l] = pair.groups.map(|f| sums.groups[f].width());
@@ -203,6 +213,7 @@ impl Pattern {
     }
 
     /// How many columns are sparse.
+    #[inline(always)]
     pub(super) fn sparse(&self) -> usize {
         self.starts.len() - 1
     }
@@ -214,6 +225,15 @@ impl Pattern {
 
     pub fn entries(&self) -> usize {
         self.rows.len() + self.dense().pow(2)
+    }
+
+    /// Those of a column's entries after its diagonal one, which they follow in its storage.
+    #[inline(always)]
+    pub fn rows_below(&self, column: usize) -> &[u32] {
+        match column.checked_sub(self.sparse()) {
+            Some(column) => &self.dense_rows[column + 1..],
+            None => &self.rows[self.starts[column] + 1..self.starts[column + 1]],
+        }
     }
 
     /// Where an entry of the factor is stored.
@@ -228,7 +248,7 @@ impl Pattern {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn diagonal(&self, column: usize) -> usize {
         if column < self.sparse() { self.starts[column] } else { self.slot(column, column) }
     }

@@ -1,5 +1,8 @@
 //! The integral of a density, from draws.
 
+mod annealing;
+
+pub use annealing::annealed;
 use faer::{Mat, MatRef};
 
 use crate::density::{LogDensity, Whitening};
@@ -16,7 +19,7 @@ pub const FRESH_DRAWS: usize = 4000;
 const BATCH: usize = 512;
 const MAX_BRIDGE_STEPS: usize = 1000;
 /// With more relative error than this, the estimate of the error is no longer to be trusted.
-const MAX_BRIDGE_ERROR: f64 = 0.5;
+const MAX_ERROR: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Integral {
@@ -61,7 +64,7 @@ pub fn log_ratios(
 
 /// A Gaussian fit to `points`, which `rough` already fits roughly. Under that, correlations are
 /// drawn to zero by the share of them that is likely to be noise.
-fn shrunk_fit(points: &[f64], rough: &Whitening) -> Option<Whitening> {
+pub fn shrunk_fit(points: &[f64], rough: &Whitening) -> Option<Whitening> {
     let size = rough.centre().len();
     if points.len() < 2 * size {
         return None;
@@ -130,7 +133,7 @@ pub fn bridge(
             break;
         }
     }
-    if error < MAX_BRIDGE_ERROR {
+    if error < MAX_ERROR {
         Ok(Integral { log_value: estimate, error })
     } else {
         Err(Refusal::TooFewDraws.into())

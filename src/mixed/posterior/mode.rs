@@ -1,0 +1,62 @@
+//! A Gaussian fit at the mode of a density of a few variables, all of about unit scale or less.
+
+use faer::{Mat, Side};
+
+use crate::density::Whitening;
+use crate::error::Result;
+use crate::mixed::search::{Criterion, Evaluation, Metric, Space, Wanted, minimise};
+use crate::runtime::Job;
+
+/// Added to each curvature, so that a direction with none gets a step of modest length.
+const RIDGE: f64 = 0.1;
+const FIRST_STEP: f64 = 1e-3;
+
+struct Negative<F> {
+    space: Space,
+    with_gradient: F,
+}
+
+impl<F: FnMut(&[f64]) -> Result<(f64, Vec<f64>)>> Criterion for Negative<F> {
+    fn space(&self) -> &Space {
+        &self.space
+    }
+
+    fn evaluate(&mut self, point: &[f64], _: Wanted, _: &Job) -> Result<Option<Evaluation>> {
+        let ((value, gradient), size) = ((self.with_gradient)(point)?, point.len());
+        if !value.is_finite() {
+            return Ok(None);
+        }
+        let mut changes = Mat::zeros(size, size);
+        for j in 0..size {
+            let mut moved = point.to_vec();
+            moved[j] += FIRST_STEP;
+            let there = (self.with_gradient)(&moved)?.1;
+            (0..size).for_each(|i| changes[(i, j)] = (gradient[i] - there[i]) / FIRST_STEP);
+        }
+        let entry = |i: usize, j: usize| 0.5 * (changes[(i, j)] + changes[(j, i)]);
+        let curvature = Metric::near(&Mat::from_fn(size, size, entry)).matrix;
+        let information = curvature + Mat::<f64>::identity(size, size) * RIDGE;
+        let gradient = gradient.iter().map(|slope| -slope).collect();
+        Ok(Evaluation { value: -value, gradient, information }.if_finite())
+    }
+}
+
+/// With the log density there. The mode is found to within `tolerance` of the fit's sds.
+pub fn fit_at_mode(
+    with_gradient: impl FnMut(&[f64]) -> Result<(f64, Vec<f64>)>,
+    start: &[f64],
+    tolerance: f64,
+    job: &Job,
+) -> Result<(Whitening, f64)> {
+    let size = start.len();
+    let mut criterion = Negative { space: Space { free: size, sizes: Vec::new() }, with_gradient };
+    if size == 0 {
+        return Ok((Whitening::diagonal(Vec::new(), &[]), (criterion.with_gradient)(start)?.0));
+    }
+    let found = minimise(&mut criterion, start, tolerance, job)?;
+    let mut root = Mat::identity(size, size);
+    if let Ok(factor) = found.metric.matrix.llt(Side::Lower) {
+        factor.L().transpose().solve_upper_triangular_in_place(&mut root);
+    }
+    Ok((Whitening::new(found.point, |i, j| root[(i, j)]), -found.value))
+}

@@ -1,0 +1,238 @@
+//! Tunes the [Hamiltonian](Hamiltonian) sampler: first at a mode, and then from the chains' draws.
+
+use std::f64::consts::FRAC_PI_2;
+
+use super::Sampled;
+use super::approximation::{Approximation, Sites};
+use super::hamiltonian::{Chain, Hamiltonian};
+use super::mode::fit_at_mode;
+use super::model::{Model, State};
+use super::supervisor::{Kernel, supervise};
+use super::transport::Transport;
+use crate::density::Whitening;
+use crate::error::Result;
+use crate::evidence::{Integral, annealed, shrunk_fit};
+use crate::mcmc::{CAUTIOUS_ACCEPTANCES, Fault, Options, USUAL_ACCEPTANCE};
+use crate::numeric::norm;
+use crate::numeric::special::LOG_ROOT_TWO_PI;
+use crate::runtime::{Job, standard_normals, stream};
+
+const MAX_ROUNDS: usize = 12;
+/// The draws in each window, of all the chains together. The first third are not used.
+const WINDOWS: [usize; 2] = [120, 300];
+/// The first is repeated while the variances' mean moves by more than this many sds.
+const SETTLED: f64 = 3.0;
+const MAX_REPEATS: usize = 8;
+/// Steps of each chain that tune only its step size.
+const LAST_WINDOW: usize = 30;
+const MOVE_ACCEPTANCE: f64 = 0.4;
+const MAX_MOVES: usize = 3;
+
+/// Alternates between the mode of the effects and coefficients, and that of the other variables.
+/// For a Gaussian model with one group, the second is exactly their marginal mode.
+fn near_mode<'a>(model: &'a Model<'a>, job: &Job) -> Result<(Hamiltonian<'a>, State)> {
+    let (first, start) =
+        (model.coefficients.unbounded, model.variances.start(&model.auxiliaries, 0.7));
+    let mut state = model.state([vec![0.0; model.rank()], start].concat());
+    let mut round = 0;
+    loop {
+        let approximation = Approximation::at_mode(model, &mut state, round > 0, job)?;
+        let transport = Transport::new(model, approximation, &state.values, job)?;
+        let (mut room, start) = (transport.room(&state), state.variables[first..].to_vec());
+        let (mut gradient, mut by_normals) = (state.variables.clone(), vec![0.0; model.size()]);
+        state.effects.normals.fill(0.0);
+        let with_gradient = |point: &[f64]| {
+            state.variables[first..].copy_from_slice(point);
+            let value = transport.log_density(
+                &mut state,
+                &mut room,
+                [&mut gradient, &mut by_normals],
+                job,
+            )?;
+            Ok((value, gradient[first..].to_vec()))
+        };
+        let (fit, _) = fit_at_mode(with_gradient, &start, 0.5, job)?;
+        state.variables[first..].copy_from_slice(fit.centre());
+        transport.place(&mut state, &mut room);
+        round += 1;
+        if norm(fit.locate(&start)) < 1.5 || round == MAX_ROUNDS {
+            model.check_noise(&state.values)?;
+            let place = |normals: Vec<f64>| {
+                let mut coordinates = normals;
+                transport.elimination.place_coefficients(&mut coordinates, first);
+                coordinates
+            };
+            let unit = |j: usize| Vec::from_iter((0..model.rank()).map(|i| f64::from(i == j)));
+            let (columns, zero) =
+                (Vec::from_iter((0..first).map(|j| place(unit(j)))), place(unit(usize::MAX)));
+            let whole = Whitening::new(state.variables.clone(), |i, j| {
+                match (i.checked_sub(first), j.checked_sub(first)) {
+                    (None, None) => columns[j][i] - zero[i],
+                    (Some(i), Some(j)) => fit.cholesky(i, j),
+                    _ => 0.0,
+                }
+            });
+            return Ok((Hamiltonian::new(transport, whole, moves(model)), state));
+        }
+    }
+}
+
+/// As many as cost about half of a usual trajectory.
+fn moves(model: &Model<'_>) -> usize {
+    let order = model.order.as_ref().expect("there is a transport");
+    let gradient = model.likelihood.cost() + 2 * order.pattern.entries() + 30 * model.size() + 1000;
+    let (elimination, budget) = (order.cost(model.rank() + 1), 5 * gradient);
+    let affordable = budget.saturating_sub(elimination) / (elimination + gradient);
+    if model.variances.dimension == 0 { 0 } else { affordable.min(MAX_MOVES) }
+}
+
+/// Runs each chain, with steps towards the wanted acceptance rates (Robbins and Monro). `observe`
+/// sees the later states.
+fn tune<T: Send>(
+    kernel: &Hamiltonian<'_>,
+    chains: &mut [(&mut Chain, T)],
+    (steps, acceptance): (usize, f64),
+    job: &Job,
+    observe: impl Fn(&State, &mut T) -> Result<()> + Sync,
+) -> Result<()> {
+    job.begin("warming up", chains.len() * steps);
+    job.each(chains, |_, (chain, seen)| {
+        let mut sum = 0.0;
+        for step in 0..steps {
+            let (rate, (tally, _)) =
+                ((1.0 + step as f64 / 3.0).powf(-0.6), kernel.step(chain, job)?);
+            chain.step_size *=
+                (0.2 * rate * (tally.accepted - acceptance) / (1.0 - acceptance)).max(-1.0).exp();
+            chain.angle = (chain.angle * (rate * (chain.acceptance - MOVE_ACCEPTANCE)).exp())
+                .clamp(0.01, FRAC_PI_2);
+            if step >= steps / 3 {
+                sum += chain.step_size.ln();
+                observe(&chain.state, seen)?;
+            }
+            job.advance(1);
+        }
+        chain.step_size = (sum / (steps - steps / 3) as f64).exp();
+        Ok(())
+    })?;
+    let mean = |of: fn(&Chain) -> f64| {
+        (chains.iter().map(|own| of(own.0).ln()).sum::<f64>() / chains.len() as f64).exp()
+    };
+    let (step_size, angle) = (mean(|chain| chain.step_size), mean(|chain| chain.angle));
+    chains.iter_mut().for_each(|(chain, _)| (chain.step_size, chain.angle) = (step_size, angle));
+    Ok(())
+}
+
+fn tune_steps(
+    kernel: &Hamiltonian<'_>,
+    chains: &mut [Chain],
+    steps: usize,
+    acceptance: f64,
+    job: &Job,
+) -> Result<()> {
+    let mut chains = Vec::from_iter(chains.iter_mut().map(|chain| (chain, ())));
+    tune(kernel, &mut chains, (steps, acceptance), job, |_, ()| Ok(()))
+}
+
+/// The sampler that suits about so many more draws.
+fn refitted<'a>(
+    kernel: &Hamiltonian<'a>,
+    chains: &mut [Chain],
+    (draws, acceptance): (usize, f64),
+    job: &Job,
+) -> Result<Hamiltonian<'a>> {
+    let (model, steps) = (kernel.transport.model, draws.div_ceil(chains.len().min(4)));
+    let mut seen =
+        Vec::from_iter(chains.iter_mut().map(|chain| (chain, (Sites::new(model), Vec::new()))));
+    tune(kernel, &mut seen, (steps, acceptance), job, |state, (sites, points)| {
+        points.extend_from_slice(&state.variables);
+        sites.add(model, state.point(), job)
+    })?;
+    let sites = seen.iter().fold(Sites::new(model), |all, (_, (own, _))| all.merge(own));
+    let points = Vec::from_iter(seen.iter().flat_map(|(_, (_, points))| points).copied());
+    let fit = (!points.is_empty())
+        .then(|| shrunk_fit(&points, &kernel.fit))
+        .flatten()
+        .unwrap_or(kernel.fit.clone());
+    let typical =
+        State { effects: chains[0].state.effects.clone(), ..model.state(fit.centre().to_vec()) };
+    let transport = Transport::new(
+        model,
+        Approximation::new(model, &sites, &typical, job)?,
+        &typical.values,
+        job,
+    )?;
+    chains.iter_mut().for_each(|chain| chain.position = None);
+    Ok(Hamiltonian::new(transport, fit, kernel.moves))
+}
+
+fn warmed_up<'a>(
+    model: &'a Model<'a>,
+    options: Options,
+    job: &Job,
+) -> Result<(Hamiltonian<'a>, Vec<Chain>)> {
+    job.begin("finding the mode", 0);
+    let (mut kernel, mode) = near_mode(model, job)?;
+    let (mut chains, mut room) = (Vec::new(), kernel.transport.room(&mode));
+    let mut gradient = vec![0.0; kernel.dimension()];
+    for index in 0..options.chains {
+        // Chains start apart, but not where the density is wildly lower than its fit.
+        let (mut random, mut state) = (stream(options.seed, 1 + index), mode.clone());
+        let mut point = vec![0.0; kernel.dimension()];
+        let least = kernel.log_density(&point, &mut gradient, (&mut state, &mut room), job)?
+            - 2.0 * point.len() as f64
+            - 20.0;
+        point = standard_normals(point.len(), 1.0, &mut random);
+        while kernel.log_density(&point, &mut gradient, (&mut state, &mut room), job)? < least {
+            point.iter_mut().for_each(|value| *value *= 0.7);
+        }
+        chains.push(kernel.chain(state, random));
+    }
+    for _ in 0..MAX_REPEATS {
+        let before = kernel.fit.centre().to_vec();
+        kernel = refitted(&kernel, &mut chains, (WINDOWS[0], USUAL_ACCEPTANCE), job)?;
+        let moved = |j: usize| (kernel.fit.centre()[j] - before[j]).abs() / kernel.fit.sd(j);
+        if (model.rank()..before.len()).all(|j| moved(j) < SETTLED) {
+            break;
+        }
+    }
+    kernel = refitted(&kernel, &mut chains, (WINDOWS[1], USUAL_ACCEPTANCE), job)?;
+    tune_steps(&kernel, &mut chains, LAST_WINDOW, USUAL_ACCEPTANCE, job)?;
+    Ok((kernel, chains))
+}
+
+/// After divergences it tunes again, for longer, and takes shorter steps.
+pub fn sample(model: &Model<'_>, options: Options, job: &Job) -> Result<Sampled> {
+    super::record::stride(model, options.chains, options.draws)?;
+    let (mut kernel, mut chains) = warmed_up(model, options, job)?;
+    let mut cautious = CAUTIOUS_ACCEPTANCES.into_iter();
+    loop {
+        let found = supervise(&kernel, &mut chains, options, job)?;
+        let Some(acceptance) =
+            cautious.next().filter(|_| found.run.fault == Some(Fault::Divergent))
+        else {
+            return Ok(found);
+        };
+        drop(found);
+        kernel = refitted(&kernel, &mut chains, (2 * WINDOWS[1], acceptance), job)?;
+        tune_steps(&kernel, &mut chains, 3 * LAST_WINDOW, acceptance, job)?;
+    }
+}
+
+/// Of the joint density, with the effects' Normal constant.
+pub fn integral(model: &Model<'_>, options: Options, job: &Job) -> Result<Integral> {
+    let (kernel, chains) = warmed_up(model, options, job)?;
+    let density = || {
+        let (kernel, mut state) = (&kernel, chains[0].state.clone());
+        let mut room = kernel.transport.room(&state);
+        move |point: &[f64], gradient: &mut [f64]| {
+            kernel.log_density(point, gradient, (&mut state, &mut room), job)
+        }
+    };
+    let found = annealed(density, kernel.dimension(), chains[0].step_size, options.seed, job)?;
+    let log_volume: f64 =
+        (0..kernel.fit.centre().len()).map(|j| kernel.fit.cholesky(j, j).abs().ln()).sum();
+    Ok(Integral {
+        log_value: found.log_value + log_volume - model.size() as f64 * LOG_ROOT_TWO_PI,
+        ..found
+    })
+}
