@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
-
-import numpy as np
 
 from credibly import _core
 from credibly.data.groups import for_core
-from credibly.data.rows import Rows
+from credibly.data.rows import Rows, united
 from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.execution import Execution
@@ -48,23 +45,10 @@ def merged(first: GroupStatistics | None, second: GroupStatistics | None) -> Gro
     """None stands for no rows, or no groups."""
     if first is None or second is None:
         return first or second
-    levels, own, theirs = zip(*map(_union, first.levels, second.levels), strict=True)
+    levels, own, theirs = zip(*map(united, first.levels, second.levels), strict=True)
     with within_limit():
         sums = first.sums.merged(second.sums, list(own), list(theirs), list(map(len, levels)))
     return GroupStatistics(levels, sums)
-
-
-def _union(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[Any, ...]:
-    """The levels of both, and where those of each are among them."""
-    levels = list(dict.fromkeys(first + second))
-    if len(levels) > len(first):
-        # Only their text is left to show whether they were numbers.
-        try:
-            levels.sort(key=lambda level: [*map(float, level.split(":"))])
-        except ValueError:
-            levels.sort()
-    places = dict(zip(levels, range(len(levels)), strict=True))
-    return tuple(levels), *(np.fromiter(map(places.get, one), np.int32) for one in (first, second))
 
 
 @contextmanager

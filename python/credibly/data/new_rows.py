@@ -13,6 +13,7 @@ from credibly.data.response import Support
 from credibly.data.rows import GroupRows, NewRows, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
+from credibly.formula.groupings import Grouping
 from credibly.numeric import reserve
 from credibly.tables.designs import Columns
 from credibly.tables.faults import check_counts, check_finite, first_true
@@ -68,15 +69,21 @@ def read_predictor_rows(
     has an intercept."""
     draft = read_draft(x, data, side, basis)
     schema, intercept = draft.schema, intercept and draft.intercept
+    labels, groups = side.pop("groups", None), {}
     tables, frame = read_tables(schema, draft.x, side, draft.marked)
     x, offset, weights, trials, _ = _checked(schema, tables)
     if not len(x):
         raise InputError("X has no rows.")
+    if schema.groupings or labels is not None:
+        check_labelled(groups := read_group_labels(schema, frame, labels, x), None, ROW_ADVICE)
+        named = tuple(Grouping((name,)) for name in groups)
+        schema = replace(schema, groupings=schema.groupings or named)
     inputs = _offset_inputs(schema, frame)
     schema = replace(schema, has_offset=offset is not None or bool(inputs))
     # Trials come last, because a row of none has a say in these terms.
     rows = Rows(schema, x, np.zeros(len(x)), weights, offset).copied()
-    part = Partition(rows, {"X": Table(rows.x, schema.names, None, tables["X"].kinds)} | inputs)
+    inputs = {"X": Table(rows.x, schema.names, None, tables["X"].kinds)} | inputs
+    part = Partition(rows, inputs, groups=groups)
     part, schema = learn(part, part, draft, basis, intercept)
     rows = part.encoded(schema, Support("real")).with_extents()
     return replace(rows, trials=None if trials is None else trials.copy()), intercept

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
 import numpy as np
@@ -61,6 +62,25 @@ class GroupRows(NamedTuple):
 
     def take(self, chosen: Any) -> "GroupRows":
         return self._replace(codes=self.codes[chosen], slopes=self.slopes[chosen])
+
+    def followed_by(self, more: "GroupRows") -> "GroupRows":
+        levels, own, theirs = united(self.levels, more.levels)
+        codes = np.append(own, -1)[self.codes], np.append(theirs, -1)[more.codes]
+        slopes = np.concatenate([self.slopes, more.slopes])
+        return GroupRows(levels, np.concatenate(codes, dtype=np.int32), self.intercept, slopes)
+
+
+def united(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[Any, ...]:
+    """The levels of both, and where those of each are among them."""
+    levels = list(dict.fromkeys(first + second))
+    if len(levels) > len(first):
+        # Only their text is left to show whether they were numbers.
+        try:
+            levels.sort(key=lambda level: [*map(float, level.split(":"))])
+        except ValueError:
+            levels.sort()
+    places = dict(zip(levels, range(len(levels)), strict=True))
+    return tuple(levels), *(np.fromiter(map(places.get, one), np.int32) for one in (first, second))
 
 
 @dataclass(eq=False)
@@ -236,7 +256,9 @@ class Rows:
         schema = replace(self.schema, weighted=any(rows.schema.weighted for rows in (self, *more)))
         names = "x", "y", "weights", "offset", "trials", "given", "frequencies"
         arrays = {name: joined(name, 1.0) for name in names}
-        return Rows(schema, **arrays, dropped=joined("dropped", False))
+        groups = zip(*(rows.grouped or () for rows in (self, *more)), strict=True)
+        grouped = tuple(reduce(GroupRows.followed_by, parts) for parts in groups) or None
+        return Rows(schema, **arrays, dropped=joined("dropped", False), grouped=grouped)
 
     def check(self) -> None:
         """Raise for the first value that cannot be used."""

@@ -1,37 +1,29 @@
 """Predictions with group effects: a known level's own, or the population's for an unseen one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from credibly import _core
-from credibly.data.group_statistics import GroupStatistics
-from credibly.data.rows import GroupRows, NewRows, Rows
+from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import check_draw_count
 from credibly.distributions.real import Normal
 from credibly.model.mixed import answered, design
 from credibly.numeric import Array, Generator, special
 from credibly.prediction.estimate import EstimatePredictor
+from credibly.prediction.groups import GroupPredictor, unseen_codes
 from credibly.prediction.mixtures import Mixture
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MixedPredictor(EstimatePredictor):
-    factors: tuple[Array, ...]
-    """For each group, a root of the covariance of a level's effects."""
-    effects: tuple[Array, ...]
+class MixedPredictor(GroupPredictor, EstimatePredictor):
     restricted: bool | None
     """Whether it is the REML estimate. None beyond the Gaussian family."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_joint_errors"}
-
-    @property
-    def groups(self) -> GroupStatistics:
-        assert self.model.statistics.groups is not None
-        return self.model.statistics.groups
 
     @property
     def estimate(self) -> tuple[Any, ...]:
@@ -52,37 +44,6 @@ class MixedPredictor(EstimatePredictor):
             return np.inf
         return self._joint_errors.freedom(contrasts, self.model.execution)
 
-    def _known(self, rows: Rows | NewRows) -> list[Any]:
-        """For the core: the rows' groups, with codes among the model's levels."""
-        found = []
-        for index, one in enumerate(rows.grouped or ()):
-            levels, codes = self.groups.levels[index], one.codes
-            if one.is_new or not one.levels:
-                codes = np.full(len(codes), -1, np.int32)
-            elif one.levels != levels:
-                positions = self.groups.positions[index]
-                table = [positions.get(level, -1) for level in one.levels]
-                codes = _core.recode(codes, table, self.model.execution)
-            found.append((codes, len(levels), one.intercept, one.slopes))
-        return found
-
-    def _effects(self, rows: Rows | NewRows) -> tuple[Array, Array | None]:
-        """For each row, the sum of its known levels' effects, and the sd of any others'."""
-        if not rows.grouped:
-            return np.zeros(len(rows.x)), None
-        estimate = list(self.effects), list(self.factors)
-        return _core.group_effects(self._known(rows), *estimate, self.model.execution)
-
-    def with_effects(self, rows: Rows) -> Rows:
-        """With their effects in their offsets."""
-        effects = self._effects(rows)[0]
-        offset = effects if rows.offset is None else effects + rows.offset
-        return replace(rows, offset=offset, grouped=None)
-
-    def linear(self, rows: Rows | NewRows) -> Array:
-        linear = super().linear(rows)
-        return np.add(linear, self._effects(rows)[0], out=linear)
-
     def _mean(self, rows: Rows | NewRows, linear: Array) -> Array:
         family = self.model.family
         mean, sds = family.mean(linear), None if family.is_additive else self._effects(rows)[1]
@@ -98,9 +59,6 @@ class MixedPredictor(EstimatePredictor):
     def fitted(self, rows: Rows) -> Array:
         mean = self._mean(rows, self._fitted_linear(rows))
         return mean if rows.trials is None else mean * rows.trials
-
-    def residuals(self, rows: Rows) -> Array:
-        return super().residuals(self.with_effects(rows) if self.model.family.is_additive else rows)
 
     def errors_at(self, rows: NewRows, noise: Array) -> tuple[Array, Any]:
         if not rows.grouped:
@@ -138,16 +96,9 @@ class MixedPredictor(EstimatePredictor):
     ) -> Array:
         """With fresh effects for the unseen levels."""
         family, seed = self.model.family, int(generator.integers(2**63))
-        groups = list(map(_unseen, rows.grouped or (), self._known(rows)))
+        groups = list(map(unseen_codes, rows.grouped or (), self._known(rows)))
         estimate = [*self.estimates.values()], linear, groups, list(self.factors)
         noise = rows.noise() if family.has_precisions else None
         return _core.mixed_simulate(
             family, *estimate, rows.trials, noise, count, seed, observed, self.model.execution
         )
-
-
-def _unseen(rows: GroupRows, known: tuple[Any, ...]) -> tuple[Any, ...]:
-    """For the core: codes for just the rows whose levels the model has not seen."""
-    codes, lone = np.where(known[0] < 0, rows.codes, -1), np.flatnonzero(rows.codes < 0)
-    codes[lone] = len(rows.levels) + np.arange(len(lone))
-    return codes, len(rows.levels) + len(lone), rows.intercept, rows.slopes
