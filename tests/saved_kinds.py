@@ -73,13 +73,15 @@ KINDS = {
     "sampled": posterior(f"won ~ {X} + g", family="binomial"),
     "sampled_gaussian": posterior(f"y ~ poly({X}, 3) + g + {Z} + w + n", prior=EVERY_PRIOR),
     "simplex": posterior(f"y ~ {X} + w", prior=cr.Prior(coef=cr.Dirichlet([1, 2]))),
+    "multilevel": posterior(f"y ~ {X} + ({X} | g) + (1 | day)", weights="w"),
+    "multilevel_counts": posterior("n ~ (1 | g)", family="poisson", prior=cr.Prior(group_sd=0.5)),
     "laplace": posterior(f"n ~ {X}", family="negative_binomial", method="laplace"),
     "samples": lambda: cr.sample(
         lambda p: -0.5 * (p["a"] ** 2 + p["b"] @ p["b"]), {"a": 0.0, "b": [0.0, 1.0]}, **SHORT
     ),
     "statistics": lambda: cr.SufficientStatistics.from_data(f"y ~ g + {X}", TABLE),
 }
-WITH_ROWS = ("least_squares", "exact", "sampled", "repeated", "absorbed", "mixed")
+WITH_ROWS = ("least_squares", "exact", "sampled", "repeated", "absorbed", "mixed", "multilevel")
 
 
 def readings(result):

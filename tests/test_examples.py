@@ -45,6 +45,14 @@ def test_arsenic_makes_households_switch_and_distance_deters_them():
     )
 
 
+def test_counties_of_few_houses_are_pooled_the_most():
+    variables = run_example("radon")
+    county = variables["post"].groups["county"]
+    few, many = (county.effect_sds[county.levels.index(one), 0] for one in ("MURRAY", "ST LOUIS"))
+    assert many < 0.7 * few
+    assert variables["comparison"].best == "by county"
+
+
 def test_the_coins_modes_follow_their_priors():
     assert run_example("coin")["modes"] == pytest.approx(
         [3 / 4, 2.5 / 3, 2.5 / 4.5, 4 / 6, 4 / 6.5]

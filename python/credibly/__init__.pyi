@@ -44,6 +44,7 @@ from .formula.basis import (
     Spline as Spline,
 )
 from .model.descent import GradientDescent as GradientDescent
+from .model.group_prior import LKJ as LKJ
 from .model.prior import Prior as Prior
 from .results.checks import PredictiveCheck as PredictiveCheck
 from .results.comparison import Comparison as Comparison

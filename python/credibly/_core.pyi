@@ -21,6 +21,7 @@ from credibly.sampling.density import Callbacks
 from credibly.sampling.options import SamplerOptions
 
 __all__ = [
+    "MAX_EFFECT_VALUES",
     "MAX_FACTOR_ENTRIES",
     "MAX_INVERTED_LEVELS",
     "MAX_R_HAT",
@@ -74,21 +75,26 @@ __all__ = [
     "fill_term",
     "fingerprint",
     "fit_segments",
+    "group_bases",
     "group_effects",
     "in_powers",
     "influence",
     "judge_weights",
     "least_freedom",
     "leave_one_out",
+    "level_likelihoods",
     "level_positions",
     "leverage",
     "linear_mixed_fit",
     "linear_mixed_profile",
+    "lkj_draws",
     "log_densities",
     "mean_and_sd",
     "mean_response",
     "merge_reduced",
+    "mixed_evidence",
     "mixed_fit",
+    "mixed_posterior",
     "mixed_profile",
     "mixed_simulate",
     "moments",
@@ -96,6 +102,7 @@ __all__ = [
     "number_objects",
     "number_texts",
     "orthogonal_polynomials",
+    "population_draws",
     "predict_segments",
     "quantile_knots",
     "recode",
@@ -108,6 +115,7 @@ __all__ = [
     "sandwich",
     "separated_cells",
     "shortest_intervals",
+    "smoothed_leave_out",
     "solve_columns",
     "sort_by_segment",
     "tabulate",
@@ -120,6 +128,7 @@ __version__: str
 NARROW: int
 MAX_SIDE: int
 MAX_FACTOR_ENTRIES: int
+MAX_EFFECT_VALUES: int
 MAX_INVERTED_LEVELS: int
 PRIOR_WIDTH: float
 MIN_ESS: float
@@ -483,3 +492,10 @@ def mixed_simulate(
     observed: bool,
     execution: Execution,
 ) -> Array: ...
+def mixed_posterior(problem: Any, method: str, options: SamplerOptions) -> dict[str, Any]: ...
+def mixed_evidence(problem: Any, options: SamplerOptions) -> tuple[float, float, list[float]]: ...
+def group_bases(sums: GroupSums, terms: Any, weight: float) -> list[tuple[Array, Array]]: ...
+def population_draws(factors: Array, levels: int, seed: int, execution: Execution) -> Array: ...
+def lkj_draws(size: int, eta: float, count: int, seed: int) -> Array: ...
+def level_likelihoods(mixture: Mixture, y: Array, integrated: list[Any], seed: int) -> Array: ...
+def smoothed_leave_out(table: Array, efficiency: float, execution: Execution) -> Array: ...

@@ -64,7 +64,6 @@ def test_statistics_of_arrays_whose_columns_change_places():
         (lambda one: cr.fit(one, family="poisson"), "only for Gaussian"),
         (lambda one: cr.fit(one, groups=TABLE.g), "groups needs the rows"),
         (lambda one: cr.fit(one, prior=cr.Prior(sigma=1.0)), "prior does not go with group"),
-        (lambda one: cr.posterior(one), "posterior does not take group effects"),
         (lambda one: cr.posterior("y ~ x", TABLE).update(one), "differ in their levels"),
         (lambda one: cr.fit(one).fitted, "needs the training rows"),
         (lambda _: of(TABLE, like=of("y ~ f + (f | g)", TABLE[:100])), "'c', a level that the"),

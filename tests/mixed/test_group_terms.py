@@ -300,9 +300,6 @@ def test_options_that_do_not_go_with_groups(option, by):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: cr.posterior(SLOPES, TABLE), "posterior does not take group effects"),
-        (lambda: cr.posterior(SLOPES, TABLE, by="f"), "^posterior does not take"),
-        (lambda: cr.prior_predictive(SLOPES, TABLE), "prior_predictive does not take group"),
         (lambda: cr.fit("y ~ x", TABLE, method="reml"), "method is for group effects"),
         (lambda: cr.fit(SLOPES, TABLE, method="REML"), "method must be one of"),
         (lambda: cr.fit("won ~ (1|g)", TABLE, family="binomial", method="reml"), "only for the G"),
@@ -330,7 +327,6 @@ def test_a_search_that_fails_says_what_would_work(monkeypatch, status):
     monkeypatch.setattr(cr._core, "mixed_fit", lambda *given: solve(*given) | {"status": status})
     with pytest.raises(cr.ConvergenceError, match=r'Simplify the model.*method="laplace"') as error:
         cr.fit("won ~ x + (1 | g)", TABLE, family="binomial")
-    assert "posterior" not in str(error.value)
     fit = cr.fit("won ~ x + (1 | g)", TABLE, family="binomial", check=False)
     assert not fit.converged
     assert "NOT CONVERGED" in fit.summary()

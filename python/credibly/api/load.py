@@ -23,6 +23,7 @@ from credibly.results.fit import Fit
 from credibly.results.least_squares import LeastSquaresFit
 from credibly.results.mean_field import MeanFieldPosterior
 from credibly.results.mixed import MixedFit
+from credibly.results.multilevel import MultilevelPosterior
 from credibly.results.optimized import OptimizedFit
 from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
@@ -30,7 +31,13 @@ from credibly.results.samples import Samples
 from credibly.sampling.options import SamplerOptions
 
 FITS = LeastSquaresFit, OptimizedFit, AbsorbedFit, MixedFit
-POSTERIORS = ExactPosterior, MeanFieldPosterior, SampledPosterior, GaussianApproximation
+POSTERIORS = (
+    ExactPosterior,
+    MeanFieldPosterior,
+    SampledPosterior,
+    GaussianApproximation,
+    MultilevelPosterior,
+)
 
 
 def load(path: str | PathLike[str]) -> Fit | Posterior | Samples | SufficientStatistics:
@@ -97,7 +104,7 @@ def _check_regression(result: Any) -> None:
     if (groups := model.statistics.groups) is not None and model.training:
         if tuple(one.levels for one in model.rows("load").grouped) != groups.levels:
             raise InputError("Its rows do not match its groups.")
-        result.fitted  # noqa: B018
+        result.predictor.fitted(model.rows("load"))
 
 
 def _check_statistics(statistics: internal.SufficientStatistics) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack, overload
 from credibly import _core
 from credibly.api.segments import BESIDE_ROWS, Fitter, in_segments
 from credibly.conjugate.exact import has_exact
-from credibly.data.read import given_data, refuse_groups
+from credibly.data.read import given_data, has_groups
 from credibly.data.segments import split
 from credibly.data.statistics import SufficientStatistics
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
@@ -19,15 +19,17 @@ from credibly.errors import InputError
 from credibly.execution import Execution, ReadingWith
 from credibly.formula.basis import Basis
 from credibly.model.family import family_named
+from credibly.model.mixed import check_levels, refuse_partitions, with_group_sums
 from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, Prior
 from credibly.model.specification import Specification, each_prior
 from credibly.options import choice, flag
 from credibly.priors.defaults import resolved
-from credibly.priors.given import asks_for_evidence, check_prior, for_terms
+from credibly.priors.given import asks_for_evidence, check_prior, for_terms, refuse_beside_groups
 from credibly.results.approximate import GaussianApproximation
 from credibly.results.exact import ExactPosterior
 from credibly.results.mean_field import MeanFieldPosterior
+from credibly.results.multilevel import MultilevelPosterior
 from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
 from credibly.results.segments import Segments
@@ -52,6 +54,7 @@ class _Options(TypedDict, total=False):
     offset: Column | None
     trials: Column | None
     basis: Basis | Mapping[str, Basis] | None
+    groups: By | None
     method: str
     draws: int
     chains: int
@@ -88,6 +91,7 @@ def posterior(
     offset: Column | None = None,
     trials: Column | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
+    groups: By | None = None,
     by: By | None = None,
     method: str = "auto",
     draws: int = 1000,
@@ -108,11 +112,12 @@ def posterior(
         "evidence" picks a Gaussian model's noise and its coefficients' scale from the data.
         What is unset gets a default that gives way where the data settle a parameter, and keeps
         it modest where they do not. The summary prints them, and `prior` holds them.
-    intercept, weights, frequencies, offset, trials, basis, by
+    intercept, weights, frequencies, offset, trials, basis, groups, by
         As in `fit`.
     method : str
         "auto" is "exact" where it can be, and otherwise picks "metropolis" or "nuts". "metropolis"
         picks between "independence" and "random_walk". "laplace" and "variational" approximate.
+        Group effects take only the Markov chains, and "auto" may pick Gibbs sampling for them.
     draws : int
         In each chain. Under "auto", chains that are too short to pass their check get more, up to
         1,000.
@@ -158,18 +163,24 @@ def posterior(
     intercept, execution = flag("intercept", intercept), Execution(threads, progress)
     given = "evidence" if asks_for_evidence(prior, chosen) else check_prior(prior, chosen)
     y = given_data(X, y, data)
-    refuse_groups(X, "posterior")
     if isinstance(X, SufficientStatistics):
         chosen.need_statistics()
     arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
     arguments |= {"trials": trials, "basis": basis, "missing": missing}
+    if is_multilevel := groups is not None or has_groups(X):
+        arguments["groups"] = groups
+        refuse_beside_groups(given)
+        if method not in ("auto", *CHAINS):
+            raise InputError(f'method="{method}" does not go with group effects. Use "auto".')
+        if not chosen.has_statistics and is_dask(X, y, *arguments.values()):
+            raise refuse_partitions(chosen)
     if by is not None:
-        side = {name: arguments.pop(name) for name in BESIDE_ROWS}
+        side = {name: arguments.pop(name) for name in (*BESIDE_ROWS, "groups") if name in arguments}
         verb = partial(posterior, family=family, link=link, prior=prior, intercept=intercept)
         verb = partial(verb, method=method, draws=draws, chains=chains, seed=seed, check=check)
         verb = partial(verb, basis=copy(basis), missing=missing)
         read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
-        may_be_exact = chosen.has_statistics and method in ("auto", "exact")
+        may_be_exact = chosen.has_statistics and method in ("auto", "exact") and not is_multilevel
         is_plain = may_be_exact and not (isinstance(given, str) or basis)
         solve = partial(_exact_together, given) if is_plain else None
         with ReadingWith(execution):
@@ -180,6 +191,9 @@ def posterior(
             options.check_for_partitions()
         arguments |= {"wants_sample": True, "owned_bytes": OWNED_BYTES}
     model, summarised = Model.read(X, y, chosen, intercept, execution, **arguments)
+    if is_multilevel:
+        model = with_group_sums(model, summarised)
+        check_levels(model, getattr(model.statistics.groups, "levels", ()))
     if isinstance(given, NormalInverseGamma):
         return _kind(method, given, model).of(model, summarised, given, options, None)
     if isinstance(given, Prior):
@@ -189,6 +203,8 @@ def posterior(
 
 
 def _kind(method: str, prior: AnyPrior, model: Model) -> type[Posterior]:
+    if model.schema.groupings:
+        return MultilevelPosterior
     exact = model.family.has_statistics and has_exact(prior, model)
     if exact and method in ("auto", "exact"):
         return ExactPosterior

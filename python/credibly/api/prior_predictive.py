@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from credibly.data.groups import as_unseen
 from credibly.data.new_rows import read_predictor_rows
-from credibly.data.read import refuse_groups
 from credibly.data.statistics import summarise
 from credibly.distributions.base import check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
@@ -16,16 +17,18 @@ from credibly.execution import Execution
 from credibly.formula.basis import Basis
 from credibly.model.design import Coordinates
 from credibly.model.family import family_named
+from credibly.model.mixed import check_levels
 from credibly.model.model import Model
 from credibly.model.prior import Prior
 from credibly.numeric import read_only
 from credibly.options import fixed_seed, flag, whole_number
-from credibly.priors.defaults import completed
-from credibly.priors.given import check_prior, for_terms
-from credibly.priors.simulation import prior_draws
+from credibly.prediction.draws import copied
+from credibly.priors.defaults import completed, scaled_fields
+from credibly.priors.given import check_prior, for_terms, refuse_beside_groups
+from credibly.priors.simulation import prior_draws, with_group_draws
 from credibly.results.prior_predictive import PriorPredictive
 from credibly.tables.table import is_dask
-from credibly.types import Column, TableLike
+from credibly.types import By, Column, TableLike
 
 
 def prior_predictive(
@@ -40,6 +43,7 @@ def prior_predictive(
     offset: Column | None = None,
     trials: Column | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
+    groups: By | None = None,
     draws: int = 1000,
     seed: int | None = None,
 ) -> PriorPredictive:
@@ -55,8 +59,8 @@ def prior_predictive(
         As in `fit`.
     prior : Prior or NormalInverseGamma, optional
         The default priors of Gaussian and Student-t models scale with the response, so those
-        families need all of `intercept`, `coef` and `sigma`.
-    intercept, weights, offset, trials, basis
+        families need all of `intercept`, `coef` and `sigma`, and `group_sd` for any groups.
+    intercept, weights, offset, trials, basis, groups
         As in `fit`.
     draws : int
         How many data sets to simulate.
@@ -77,28 +81,38 @@ def prior_predictive(
     """
     chosen, intercept = family_named(family, link), flag("intercept", intercept)
     chosen.need_precisions(weights)
-    refuse_groups(X, "prior_predictive")
     if data is not None and not isinstance(X, str):
         raise InputError("A prior needs no response. Pass X alone, or a formula and its frame.")
-    if is_dask(X, data, weights, offset, trials):
+    if is_dask(X, data, weights, offset, trials, groups):
         raise InputError("prior_predictive needs rows in memory. Compute a sample of them.")
-    side = {"weights": weights, "offset": offset} | chosen.support.trial_argument(trials)
+    side = {"weights": weights, "offset": offset, "groups": groups} | chosen.support.trial_argument(
+        trials
+    )
     rows, intercept = read_predictor_rows(X, data, basis, intercept, **side)
     names, count, seed = rows.schema.names, whole_number("draws", draws), fixed_seed(seed)
     check_draw_count(count * (len(names) + 3))
     prior, summarised = check_prior(prior, chosen), summarise(rows, intercept, Execution())
     model = Model(chosen, intercept, summarised.statistics)
+    if rows.grouped:
+        refuse_beside_groups(prior)
+        check_levels(model, tuple(one.levels for one in rows.grouped))
     if isinstance(prior, Prior):
         prior = for_terms(prior, rows.schema)
         given = [*prior.for_columns(names, intercept), prior.intercept or not intercept]
+        given += [sd for one in prior.for_groups(rows.schema) for sd in one.sds]
         if chosen.is_additive and not (prior.sigma and all(given)):
             raise InputError(
                 "The default priors scale with the spread of y, and there is no y yet. Give them "
-                "all: prior=Prior(intercept=..., coef=..., sigma=...), or a posterior's .prior."
+                f"all: prior=Prior({scaled_fields(model)}), or a posterior's .prior."
             )
         prior = completed(prior, model, summarised, has_response=False)
     drawn = prior_draws(model, prior, count, seed)
     unknown = [one for one in drawn.auxiliaries if not isinstance(getattr(prior, one, None), float)]
     named = Coordinates(True, drawn.origin).to_user(drawn.coefficients.T)[1 - intercept :]
-    table = read_only(np.vstack([named, *(drawn.auxiliaries[name] for name in unknown)]).T)
+    others = [drawn.auxiliaries[name] for name in unknown]
+    if rows.grouped:
+        drawn, variables = with_group_draws(drawn, model, prior, seed)
+        unknown, others = [*unknown, *variables], [*others, *variables.values()]
+        rows = replace(rows, grouped=as_unseen(copied(rows.as_new(slice(None))).grouped))
+    table = read_only(np.vstack([named, *others]).T)
     return PriorPredictive(prior, (*model.names, *unknown), table, drawn, rows, seed)

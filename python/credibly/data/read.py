@@ -53,11 +53,6 @@ def has_groups(X: Any) -> bool:
     return isinstance(X, Draft | SufficientStatistics) and bool(X.schema.groupings)
 
 
-def refuse_groups(X: Any, verb: str) -> None:
-    if has_groups(X):
-        raise InputError(f"{verb} does not take group effects, such as (1 | group). Use fit.")
-
-
 def read_data(
     X: Any,
     y: Any,

@@ -33,19 +33,22 @@ def _container(
     return data
 
 
-def _sample_stats(result: "Posterior | Samples") -> dict[str, dict[str, Any]]:
+def _sample_stats(result: "Posterior | Samples", stride: int = 1) -> dict[str, dict[str, Any]]:
     """Which draws a trajectory diverged on the way to. Only Markov chains have the group."""
-    if result.method not in ("metropolis", "nuts"):
+    if result.method not in ("metropolis", "nuts", "gibbs"):
         return {}
     diverging = np.zeros(result.draws.shape[:2], dtype=bool)
     diverging.flat[list(result.diagnostics.diverged)] = True
-    return {"sample_stats": {"diverging": diverging}}
+    return {"sample_stats": {"diverging": diverging[:, ::stride]}}
 
 
-def _response_name(result: "Posterior") -> str:
+def _allowed(name: str) -> str:
+    return name.replace("/", "\N{DIVISION SLASH}")
+
+
+def _response_name(result: "Posterior", *taken: str) -> str:
     """As near to the response's own as xarray allows."""
-    name = (result.response or "y").replace("/", "\N{DIVISION SLASH}")
-    taken = (*RESERVED, "row", "term", "intercept", "coef", *result.model.family.auxiliary_names)
+    name, taken = _allowed(result.response or "y"), (*RESERVED, "row", "intercept", "coef", *taken)
     return f"{name} (response)" if name in taken else name
 
 
@@ -64,17 +67,24 @@ def from_samples(samples: "Samples", layout: Layout) -> Any:
 
 def from_posterior(result: "Posterior", pointwise: bool | None, seed: int) -> Any:
     import_extra("arviz", "arviz")
-    first, width, draws = int(result.model.intercept), result.model.schema.width, result.draws
+    first, width = int(result.model.intercept), result.model.schema.width
+    # Every variable must have the same draws as any group effects.
+    draws = result.draws[:, :: (stride := getattr(result, "stride", 1))]
     columns = [j for j in result.present if first <= j < first + width]
     others = [j for j in result.present if j >= first + width]
     posterior = {"intercept": draws[..., 0].copy()} if first else {}
     posterior |= {"coef": draws[..., columns]} if columns else {}
-    posterior |= {result.names[j]: draws[..., j].copy() for j in others}
-    groups: dict[str, dict[str, Any]] = {"posterior": posterior} | _sample_stats(result)
+    posterior |= {_allowed(result.names[j]): draws[..., j].copy() for j in others}
+    groups: dict[str, dict[str, Any]] = {"posterior": posterior} | _sample_stats(result, stride)
     dims, coords = {"coef": ["term"]}, dict[str, Any](term=[result.names[j] for j in columns])
+    for group in getattr(result, "groups", {}).values():
+        name = _allowed(group.name)
+        dims[f"{name}_effects"] = along = [f"{name}_level", f"{name}_effect"]
+        groups["posterior"][f"{name}_effects"] = group.draws.copy()
+        coords |= zip(along, (list(group.levels), list(group.names)), strict=True)
     if _wants_rows(result, pointwise):
         rows, every = result.model.every_row("to_arviz(pointwise=True)")
-        name = _response_name(result)
+        name = _response_name(result, *posterior, *coords, *result.model.family.auxiliary_names)
         coords["row"] = every if rows.frequencies is None else np.arange(len(every))
         dims[name] = ["row"]
         new, y = rows.as_new(every), rows.y[every].astype(np.float64)

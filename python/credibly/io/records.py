@@ -24,9 +24,10 @@ from credibly.formula.expression import Derived, Expression
 from credibly.formula.groupings import Grouping
 from credibly.model.design import Aliasing
 from credibly.model.family import Family, family_named
+from credibly.model.group_prior import LKJ
 from credibly.model.limits import Limits
 from credibly.model.model import Model
-from credibly.model.prior import AUXILIARIES, FrozenMapping, Prior
+from credibly.model.prior import AUXILIARIES, GROUP_FIELDS, FrozenMapping, Prior
 from credibly.model.sandwich import Sandwich
 from credibly.sampling.layout import Layout
 from credibly.sampling.options import SamplerOptions
@@ -52,7 +53,7 @@ class Record:
 
 RECORDS: dict[str, Record] = {}
 # A file has these fields only if its model has group effects.
-OPTIONAL_FIELDS = "groupings", "groups", "grouped"
+OPTIONAL_FIELDS = "groupings", "groups", "grouped", "worst_effects", *GROUP_FIELDS
 
 
 def record(name: str, fields: str) -> Callable[[Class], Class]:
@@ -82,16 +83,30 @@ def _training(rows: Rows) -> TrainingData:
 
 
 def _prior(
-    intercept: Any, coef: Any, auxiliaries: Mapping[str, Any], intercept_at: Any, penalty: Any
+    intercept: Any,
+    coef: Any,
+    auxiliaries: Mapping[str, Any],
+    intercept_at: Any,
+    penalty: Any,
+    group_sd: Any = None,
+    group_corr: Any = None,
+    group_basis: Any = None,
 ) -> Prior:
+    groups = {"group_sd": group_sd, "group_corr": group_corr, "group_basis": group_basis}
     return Prior(
-        intercept=intercept, coef=coef, intercept_at=intercept_at, penalty=penalty, **auxiliaries
+        intercept=intercept,
+        coef=coef,
+        intercept_at=intercept_at,
+        penalty=penalty,
+        **auxiliaries,
+        **groups,
     )
 
 
 def _prior_parts(prior: Prior) -> tuple[Any, ...]:
     given = {name: one for name in AUXILIARIES if (one := getattr(prior, name)) is not None}
-    return prior.intercept, prior.coef, FrozenMapping(given), prior.intercept_at, prior.penalty
+    others = (getattr(prior, name) for name in ("intercept_at", "penalty", *GROUP_FIELDS))
+    return prior.intercept, prior.coef, FrozenMapping(given), *others
 
 
 def _made_by(kind: type, make: Callable[..., Any], parts: Any = None) -> Record:
@@ -153,6 +168,7 @@ _PLAIN: dict[str, tuple[type, str]] = {
     "root_inverse_gamma": (positive.RootInverseGamma, "shape scale"),
     "beta": (proportions.Beta, "a b"),
     "dirichlet": (proportions.Dirichlet, "alpha"),
+    "lkj": (LKJ, "eta"),
 }
 for _name, (_kind, _fields) in _PLAIN.items():
     record(_name, _fields)(_kind)

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from credibly import _core
-from credibly.data.group_statistics import within_limit
-from credibly.errors import InputError, SeparationError
+from credibly.data.group_statistics import GroupStatistics, within_limit
+from credibly.data.rows import Rows
+from credibly.data.statistics import Summarised
+from credibly.errors import InputError, SeparationError, UndefinedError
+from credibly.model.family import Family
 from credibly.model.model import OVERFLOW, Model
+from credibly.model.refusals import TOO_FEW_DRAWS
 
 # Each follows the name of a group.
 REFUSALS = {
@@ -22,6 +27,25 @@ def design(model: Model) -> tuple[Any, ...]:
     kept = [column for column in range(model.schema.width) if column not in model.aliased]
     blocks = [one.blocks for one in model.schema.groupings]
     return model.statistics.sums, kept, model.intercept, blocks, model.execution.timed()
+
+
+def refuse_partitions(family: Family) -> InputError:
+    return InputError(
+        f"With group effects, the {family.name} family needs its rows in memory, and only the "
+        "Gaussian one works on Dask. compute() the data."
+    )
+
+
+def with_group_sums(model: Model, data: Summarised) -> Model:
+    """Only a Gaussian model's statistics come with them."""
+    if model.family.has_statistics:
+        return model
+    if not isinstance(data.rows, Rows):
+        raise refuse_partitions(model.family)
+    if model.statistics.groups is not None:
+        return model
+    groups = GroupStatistics.of(data.rows, model.execution)
+    return replace(model, statistics=replace(model.statistics, groups=groups))
 
 
 def check_levels(model: Model, levels: tuple[tuple[str, ...], ...]) -> None:
@@ -62,8 +86,21 @@ def _explained(refusal: _core.Refused, names: list[str]) -> InputError:
         case "PureLevels", group:
             return SeparationError(
                 f"Every level of the group {names[group]} holds only successes or only failures, "
-                "so its sd has no finite estimate. Fit one row for each level, with no group."
+                "so its sd has no finite estimate. Use posterior(), whose prior keeps it finite, "
+                "or fit one row for each level, with no group."
             )
+        case ("NotMarginal",):
+            return InputError(
+                "With group effects, Metropolis-Hastings needs the Gaussian family, and Normal or "
+                'Flat priors on the coefficients and the intercept. Use method="auto".'
+            )
+        case ("TooManyEffects",):
+            return InputError(
+                "The group effects are too many. A result needs 25 draws of them from each chain, "
+                f"and holds at most {_core.MAX_EFFECT_VALUES:,} values. Use fewer chains, or fit()."
+            )
+        case ("TooFewDraws",):
+            return UndefinedError(TOO_FEW_DRAWS)
         case ("ExactFit",):
             return InputError(
                 "The coefficients and the group effects fit every row exactly, so there is no "

@@ -1,6 +1,6 @@
 """Priors for a whole regression."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, make_dataclass
 from typing import Any, TypeVar, cast
 
@@ -16,12 +16,14 @@ from credibly.distributions.proportions import Beta, Dirichlet
 from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, counted
 from credibly.model.family import FAMILIES, family_named
+from credibly.model.group_prior import LKJ, GroupPrior, Variable, check_names, checked_correlation
 from credibly.numeric import Array
 from credibly.options import check_predictors, positive_number
 
 # A longer batch of priors stays one object, where its kind allows.
 MAX_LISTED = 200
 
+GroupSd = Parametric | float
 ScalarPrior = Parametric | float | None
 # The parameters that any family has beside its linear predictor, each of which is a field of Prior.
 AUXILIARIES = {one.name: one for name in FAMILIES for one in family_named(name).auxiliaries}
@@ -31,6 +33,8 @@ _AuxiliaryPriors: Any = make_dataclass(
     frozen=True,
     kw_only=True,
 )
+
+GROUP_FIELDS = "group_sd", "group_corr", "group_basis"
 
 Value = TypeVar("Value")
 
@@ -80,6 +84,35 @@ def _single(value: object, label: str) -> Parametric:
     return value
 
 
+def _positive(given: object, name: str) -> Parametric | float:
+    if not isinstance(given, Parametric):
+        return positive_number(f"A known {name}", given)
+    if not positive_share(_single(given, f"The prior on {name}")):
+        raise InputError(f"The prior on {name}, {given!r}, has no positive values.")
+    return given
+
+
+def _group_sd(given: object, name: str) -> Parametric | float:
+    if isinstance(given, Flat):
+        raise InputError(f"{name} needs a proper prior, such as HalfNormal(10), and Flat is none.")
+    return _positive(given, name)
+
+
+def _matrix(given: object, name: str) -> tuple[tuple[float, ...], ...]:
+    matrix = np.atleast_2d(read_parameter(given, name, False))
+    if matrix.ndim > 2:
+        raise InputError(f"{name} must be a matrix, but its shape is {matrix.shape}.")
+    return tuple(map(tuple, matrix.tolist()))
+
+
+def _by_name(given: Any, name: str, check: Callable[[Any, str], Any], depth: int) -> Any:
+    """One value, or dicts of them that nest up to `depth` deep."""
+    if not (depth and isinstance(given, Mapping)):
+        return check(given, name)
+    pairs = ((str(key), one) for key, one in given.items() if one is not None)
+    return FrozenMapping({k: _by_name(one, f"{name}[{k!r}]", check, depth - 1) for k, one in pairs})
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Prior(_AuxiliaryPriors):  # type: ignore[misc]
     """Priors on a regression's parameters, in the user's own units.
@@ -101,6 +134,14 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         It ties parameters that have Normal priors, which are otherwise independent. Its columns
         follow the intercept, if there is one, and the coefficients. The prior is multiplied by a
         standard Normal density of each row's product with those parameters less their `loc`.
+    group_sd : distribution, float or dict, optional
+        For the sds of group effects, in the linear predictor's units. A number means that they are
+        known. A dict goes by group, and each of its values may be a dict by effect.
+    group_corr : LKJ or dict, optional
+        For the correlations within each term of a group. A dict goes by group.
+    group_basis : dict of matrices, optional
+        By group. A level's effects are this matrix times the ones that `group_sd` and `group_corr`
+        describe. The default prior centres the slopes' columns, and records that here.
 
     Examples
     --------
@@ -118,6 +159,9 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
     sigma: Parametric | float | None = None
     intercept_at: Sequence[float] | Mapping[str, float] | None = None
     penalty: Sequence[Sequence[float]] | None = None
+    group_sd: GroupSd | Mapping[str, GroupSd | Mapping[str, GroupSd]] | None = None
+    group_corr: LKJ | Mapping[str, LKJ] | None = None
+    group_basis: Mapping[str, Sequence[Sequence[float]]] | None = None
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {}
@@ -135,12 +179,8 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         elif self.coef is not None and not is_simplex:
             _single(self.coef, "The prior on coef")
         for name in AUXILIARIES:
-            given = getattr(self, name)
-            if isinstance(given, Parametric):
-                if not positive_share(_single(given, f"The prior on {name}")):
-                    raise InputError(f"The prior on {name}, {given!r}, has no positive values.")
-            elif given is not None:
-                checked[name] = positive_number(f"A known {name}", given)
+            if (given := getattr(self, name)) is not None:
+                checked[name] = _positive(given, name)
         if self.intercept_at is not None:
             if self.intercept is None:
                 raise InputError("intercept_at needs a prior on the intercept beside it.")
@@ -152,15 +192,18 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
             else:
                 checked["intercept_at"] = point
         if self.penalty is not None:
-            matrix = np.atleast_2d(read_parameter(self.penalty, "penalty", False))
-            if matrix.ndim > 2:
-                raise InputError(f"penalty must be a matrix, but its shape is {matrix.shape}.")
-            checked["penalty"] = tuple(map(tuple, matrix.tolist()))
+            checked["penalty"] = _matrix(self.penalty, "penalty")
+        if not isinstance(self.group_basis, Mapping | None):
+            raise InputError("group_basis must be a dict of matrices by group.")
+        checks = _group_sd, checked_correlation, _matrix
+        for name, check, depth in zip(GROUP_FIELDS, checks, (2, 1, 1), strict=True):
+            if (given := getattr(self, name)) is not None:
+                checked[name] = _by_name(given, name, check, depth)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
-        names = "intercept", "coef", *AUXILIARIES, "intercept_at", "penalty"
+        names = "intercept", "coef", *AUXILIARIES, "intercept_at", "penalty", *GROUP_FIELDS
         given = {name: getattr(self, name) for name in names}
         return f"Prior({', '.join(f'{k}={v!r}' for k, v in given.items() if v is not None)})"
 
@@ -202,6 +245,21 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
             if name not in names and getattr(self, name) is not None:
                 raise InputError(f"There is a prior on {name}, but this family has no {name}.")
         return [getattr(self, name) for name in names]
+
+    def for_groups(self, schema: Schema) -> list[GroupPrior]:
+        """The prior of each group's sds and correlations."""
+        for field_name in GROUP_FIELDS:
+            if (given := getattr(self, field_name)) is not None and not schema.groupings:
+                raise InputError(f"The prior has a {field_name}, but there are no group effects.")
+            if isinstance(given, Mapping):
+                names = tuple(one.name for one in schema.groupings)
+                check_names(f"The prior's {field_name}", given, names, "group")
+        return [GroupPrior.of(self, one) for one in schema.groupings]
+
+    def group_variables(self, schema: Schema) -> list[Variable]:
+        """Every group's sds, known or not, and its correlations."""
+        pairs = zip(self.for_groups(schema), schema.groupings, strict=True)
+        return [one for own, grouping in pairs for one in own.variables(grouping)]
 
     def penalised(self, names: Sequence[str], intercept: bool) -> tuple[Array, Array, Array]:
         """The penalty, and the `loc` and `scale` of the priors that it ties. All three start with

@@ -28,7 +28,7 @@ def explained(refusal: _core.Refused, model: Model, prior: object) -> InputError
             advice = " A proper prior on the intercept would keep it finite."
             return SeparationError(
                 f"One class: y is {value} in every row, so the estimate is infinite."
-                + ("" if model.schema.groupings else advice)
+                + (" posterior() would keep it finite." if model.schema.groupings else advice)
             )
         case "Separation", columns, complete:
             return _separation(model, columns, complete)
@@ -73,9 +73,11 @@ def _separation(model: Model, columns: list[int], complete: bool) -> SeparationE
         "Give the coefficients a proper prior, such as prior=Prior(coef=Normal(0, 2.5)), or leave "
         "the column out."
     )
+    if model.schema.groupings:
+        advice = "Leave the column out, or use posterior() with its default priors."
     return SeparationError(
         f"{kind} separation: {subject} {outcome} perfectly in {where}, so there is no finite "
-        f"estimate. {'Leave the column out.' if model.schema.groupings else advice}",
+        f"estimate. {advice}",
         names,
         complete,
     )

@@ -1,4 +1,4 @@
-"""The plots of a fit with group effects."""
+"""The plots of a result with group effects."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,10 +7,20 @@ import numpy as np
 from credibly.data.groups import grouped_rows
 from credibly.data.rows import MAX_REPEATED_ROWS, NewRows
 from credibly.errors import InputError, UndefinedError
-from credibly.numeric import Array
-from credibly.plot.canvas import MAX_POINTS, MODEL_COLOUR, Axes, axes, dots, legend
-from credibly.plot.caterpillar import spread_ranks
-from credibly.plot.plots import FitPlots
+from credibly.numeric import Array, filled
+from credibly.plot.canvas import (
+    DATA_COLOUR,
+    GUIDE_COLOUR,
+    MAX_POINTS,
+    MODEL_COLOUR,
+    Axes,
+    axes,
+    dots,
+    label,
+    legend,
+)
+from credibly.plot.caterpillar import MAX_LINES, spread_ranks
+from credibly.plot.plots import FitPlots, Plots, PosteriorPlots
 from credibly.plot.predictors import Predictor, typical_row, varied
 from credibly.plot.response import MAX_GROUPS, as_plotted, axis_values, response_label
 from credibly.plot.selection import position, several
@@ -20,15 +30,16 @@ from credibly.tables.text import label_text
 
 if TYPE_CHECKING:
     from credibly.results.mixed import MixedFit
+    from credibly.results.multilevel import MultilevelPosterior
 
 MAX_CURVES = 100
 
 
-class MixedPlots(FitPlots):
+class GroupPlots(Plots):
     """`fit` and `effect` draw the line of a typical level, whose effects are zero. Their band for
     a new observation is that of an unseen level."""
 
-    _result: "MixedFit"
+    _result: "MixedFit | MultilevelPosterior"
 
     @property
     def _influence(self) -> Influence:
@@ -36,7 +47,7 @@ class MixedPlots(FitPlots):
         return Influence(predictor, predictor.with_effects(rows).repeated(MAX_REPEATED_ROWS))
 
     def leverage(self, *, ax: "Axes | None" = None) -> Axes:
-        """A fit with group effects has no such plot."""
+        """A model with group effects has no such plot."""
         raise UndefinedError("There is no plot of leverage beside group effects.")
 
     def groups(
@@ -57,7 +68,7 @@ class MixedPlots(FitPlots):
         result, column = self._result, self._column(predictor)
         schema, index = result.model.schema, position(group, tuple(result.groups), "group")
         found, axis = [*result.groups.values()][index], Predictor.of(schema, column)
-        chosen = self._chosen(index, levels)
+        chosen = self._levels(index, levels)
         along = axis_values(result, column, span)
         x, is_few = axis.placed(along), len(chosen) <= MAX_GROUPS
         codes = np.repeat([*chosen, -1], len(along))
@@ -90,7 +101,45 @@ class MixedPlots(FitPlots):
         legend(ax, title=found.name)
         return ax
 
-    def _chosen(self, index: int, levels: Any) -> list[int]:
+    def shrinkage(self, group: str | int = 0, *, ax: "Axes | None" = None) -> Axes:
+        """Each level's own mean response, and where the model pulls it, in order of their rows.
+
+        Both are less what the model expects of the level's rows if its effects are zero. Of more
+        than 300 levels, 300 that span their sizes are shown.
+        """
+        result, rows = self._result, self._result.model.rows("The plot")
+        index, mask = position(group, tuple(result.groups), "group"), rows.mask
+        own: Any = rows.as_new(mask)
+        absent = (one._replace(is_new=k == index) for k, one in enumerate(own.grouped))
+        codes, trials = own.grouped[index].codes, filled(own.trials, 1.0, len(own.x))
+        weights = filled(rows.weights, 1.0, len(rows))[mask]
+        pooled, fitted = (
+            trials * result.model.family.mean(result.predictor.linear(one))
+            for one in (own._replace(grouped=tuple(absent)), own)
+        )
+        totals = np.bincount(codes, weights * trials)
+        raw, shrunk = (
+            np.bincount(codes, weights * (y - pooled)) / totals for y in (rows.y[mask], fitted)
+        )
+        sizes = np.bincount(codes, filled(rows.frequencies, 1.0, len(rows))[mask])
+        order = np.lexsort((raw, sizes))[spread_ranks(len(sizes), MAX_LINES)]
+        ax, x, size = axes(ax), np.arange(len(order)), 5 if len(order) <= MAX_CURVES else 3
+        ax.axhline(0, color=GUIDE_COLOUR, linewidth=0.8)
+        ax.vlines(x, raw[order], shrunk[order], color=GUIDE_COLOUR, linewidth=0.8)
+        ax.plot(x, raw[order], "o", color=DATA_COLOUR, mfc="white", ms=size, label="its own rows")
+        ax.plot(x, shrunk[order], "o", color=MODEL_COLOUR, ms=size, label="partially pooled")
+        ticks = spread_ranks(len(x), 8)
+        ax.set_xticks(ticks, [f"{one:,.0f}" for one in sizes[order[ticks]]])
+        text = result.response or "y"
+        text += " per trial" if result.model.schema.has_trials else ""
+        name = [*result.groups][index]
+        label(
+            ax, f"levels of {name}, by their number of rows", f"mean {text}, less a typical level's"
+        )
+        legend(ax)
+        return ax
+
+    def _levels(self, index: int, levels: Any) -> list[int]:
         predictor = self._result.predictor
         if levels is None:
             order = np.argsort(predictor.effects[index][:, 0], kind="stable")
@@ -122,3 +171,13 @@ class MixedPlots(FitPlots):
         x, codes = rows.as_given[:, column][picked], codes[picked]
         held = self._held(column, x, index, codes)
         return x, as_plotted(result, rows.y[picked], rows.as_new(picked), held), codes
+
+
+class MixedPlots(GroupPlots, FitPlots):
+    """The plots of a fit with group effects."""
+
+    _result: "MixedFit"
+
+
+class MultilevelPlots(GroupPlots, PosteriorPlots):
+    """The plots of a posterior with group effects. Levels are drawn at their mean effects."""

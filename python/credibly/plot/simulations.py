@@ -60,6 +60,7 @@ class PriorPlots:
         text = "mean count" if family.support.is_discrete else "mean response"
         text = "probability" if family.support.has_trials else text
         text += f"{' with no offset' if schema.has_offset else ''}, in {len(curves)} prior draws"
+        text += "\n(of a typical level)" if schema.groupings else ""
         if given.shape[1] > 1:
             text += "\n(other predictors at typical values)"
         axis.label(ax, text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,12 +16,23 @@ from credibly.numeric import Array, Generator
 from credibly.prediction.mixtures import Mixture, mixed, partly_unknown
 
 
+def copied(rows: NewRows) -> NewRows:
+    """The caller's arrays may change before a distribution is used."""
+    offset, weights, trials = (None if one is None else one.copy() for one in rows[1:4])
+    grouped = rows.grouped and tuple(one.take(np.arange(len(rows.x))) for one in rows.grouped)
+    return NewRows(rows.x.copy(), offset, weights, trials, grouped)
+
+
 class LinearDraws(NamedTuple):
     """The linear predictor of some rows in each draw."""
 
     draws: "Draws"
     x: Array
     offset: Array | None
+    effects: list[Any] | None = None
+    """Groups' rows, each with the draws of its levels' effects."""
+    unseen: list[Any] | None = None
+    """Groups' rows, each with the draws of its factor, for a mean over its unseen levels."""
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -44,14 +55,15 @@ class Draws:
     def __len__(self) -> int:
         return len(self.coefficients)
 
-    def take(self, picks: Any) -> "Draws":
+    def take(self, picks: Any) -> Self:
         auxiliaries = {name: values[picks] for name, values in self.auxiliaries.items()}
         return replace(self, coefficients=self.coefficients[picks], auxiliaries=auxiliaries)
 
-    def resampled(self, generator: Generator, count: int) -> "Draws":
+    def resampled(self, generator: Generator, count: int) -> Self:
         return self.take(generator.integers(len(self), size=count))
 
-    def at(self, rows: NewRows) -> Mixture:
+    def at(self, rows: NewRows, jointly: bool = False) -> Mixture:
+        """`jointly` asks that the rows also be right together, within each draw."""
         table = np.transpose([*self.auxiliaries.values()]) if self.auxiliaries else np.empty((1, 0))
         linear = LinearDraws(self, rows.x, rows.offset)
         return Mixture(self.family, linear, table, rows.trials, rows.weights, self.execution)
@@ -70,9 +82,7 @@ class Draws:
         weights = None
         if observed and self.family.has_precisions:
             weights = np.where(unknown, 1.0, noise) ** -2
-        # The caller's arrays may change before the distribution is used.
-        offset, trials = (None if one is None else one.copy() for one in (rows.offset, rows.trials))
-        return mixed(self.at(NewRows(rows.x.copy(), offset, weights, trials)), observed, unknown)
+        return mixed(self.at(copied(rows._replace(weights=weights))), observed, unknown)
 
     def means(self, rows: NewRows) -> Array:
         """The mean responses, as draws by rows."""
@@ -95,4 +105,4 @@ class Draws:
         if not len(self):
             return np.empty((0, len(rows.x)))
         check_draw_count(len(self) * len(rows.x))
-        return _core.tabulate(self.at(rows), seed, y)
+        return _core.tabulate(self.at(rows, True), seed, y)

@@ -33,6 +33,7 @@ class Mixture:
     trials: Array | None
     weights: Array | None
     execution: Execution
+    frequencies: Array | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -61,6 +61,8 @@ class Predictive(Delegating):
         return self._rows.get(purpose, "new rows").as_new(slice(None))
 
     def _mean(self) -> Any:
+        if self._predictor.has_better_means:
+            return self._predictor.predicted(self._new_rows("their mean"))
         if not self._unknown.any():
             return self._marginals.mean
         means = self._predictor.predicted(self._new_rows("their mean"))

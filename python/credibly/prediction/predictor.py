@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,8 @@ class Predictor(ABC):
     """The intercept and the coefficients, each as two floats to be added."""
     unfixed: Aliasing | None
     """The dependence among the columns that a new row must keep to have a prediction."""
+    has_better_means: ClassVar[bool] = False
+    """Whether `predicted` integrates what the means of `marginals` only sample."""
 
     @property
     def averages_draws(self) -> bool:

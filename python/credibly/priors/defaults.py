@@ -20,12 +20,14 @@ from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, silenced
 from credibly.model.family import Auxiliary
+from credibly.model.mixed import with_group_sums
 from credibly.model.model import Model
 from credibly.model.prior import MAX_LISTED, Prior, default_prior
 from credibly.model.refusals import explained
 from credibly.model.specification import Regression
 from credibly.numeric import Array
 from credibly.priors.given import for_terms
+from credibly.priors.groups import groups_after_update, with_group_defaults
 
 # An update keeps a default while all the rows would give one within this factor of its scale.
 MAX_DRIFT = 1.5
@@ -40,6 +42,16 @@ def resolved(given: Prior | str, model: Model, data: Summarised) -> Prior:
 
 def completed(prior: Prior, model: Model, data: Summarised, has_response: bool = True) -> Prior:
     """`prior` with a distribution for each parameter that it leaves unset."""
+    found = _completed(prior, model, data, has_response)
+    if not model.schema.groupings:
+        return found
+    unit = (
+        partial(_response_spread, model) if model.family.is_additive else lambda: _core.PRIOR_WIDTH
+    )
+    return with_group_defaults(found, with_group_sums(model, data), unit)
+
+
+def _completed(prior: Prior, model: Model, data: Summarised, has_response: bool) -> Prior:
     family, intercept = model.family, model.intercept
     schema, given = model.schema, prior.briefly(model.schema, intercept)
     each = zip(family.auxiliaries, prior.for_auxiliaries(family.auxiliary_names), strict=True)
@@ -64,8 +76,8 @@ def completed(prior: Prior, model: Model, data: Summarised, has_response: bool =
             priors[j] = Normal(loc, scale * factor)
         coef = _coefficients(prior, schema, [one or Flat() for one in priors[1:]])
         penalty = prior.penalty if penalty is None else penalty
-        return Prior(
-            intercept=priors[0], intercept_at=at, coef=coef, penalty=penalty, **auxiliaries
+        return replace(
+            prior, intercept=priors[0], intercept_at=at, coef=coef, penalty=penalty, **auxiliaries
         )
 
     found = widened_by(repeat(1.0))
@@ -110,13 +122,20 @@ def _widening(
         return regression.core.widen_defaults(*source, defaults, inflated)
 
 
+def scaled_fields(model: Model) -> str:
+    """Those whose defaults scale with the response, as a message lists them."""
+    return "intercept=..., coef=..., sigma=..." + (
+        ", group_sd=..." if model.schema.groupings else ""
+    )
+
+
 def _response_spread(model: Model, precisions: bool = False) -> float:
     if spread := _core.response_spread(model.statistics.sums, model.intercept, precisions):
         return spread
     cause = "there is only one row" if model.statistics.n_rows == 1 else "y is constant"
     raise InputError(
         f"The default priors scale with the spread of y, but {cause}. "
-        "Give them all: prior=Prior(intercept=..., coef=..., sigma=...)."
+        f"Give them all: prior=Prior({scaled_fields(model)})."
     )
 
 
@@ -166,6 +185,7 @@ def after_update(old: Prior, old_names: tuple[str, ...], new: Prior, model: Mode
     coef = [a if serves(a, b) else b for a, b in zip(earlier, fresh, strict=True)]
     sigma = old.sigma if serves(old.sigma, new.sigma) else new.sigma
     kept = replace(new, coef=_coefficients(new, schema, coef), sigma=sigma)
+    kept = groups_after_update(old, kept, model, partial(_still_serves, MAX_DRIFT))
     if not intercept or old_names != schema.names:
         return kept
     # The intercept's prior describes a point, which must not have moved far among the slopes.

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from credibly.data.schema import Schema
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
+from credibly.distributions.proportions import Dirichlet
 from credibly.errors import InputError
 from credibly.model.family import Family
 from credibly.model.prior import AnyPrior, Prior
@@ -24,8 +25,19 @@ def check_prior(prior: object, family: Family) -> AnyPrior:
     return prior or Prior()
 
 
+def refuse_beside_groups(prior: AnyPrior | str) -> None:
+    if not isinstance(prior, Prior) or isinstance(prior.coef, Dirichlet):
+        kind = type(getattr(prior, "coef", prior)).__name__
+        name = f'prior="{prior}"' if isinstance(prior, str) else f"A {kind} prior"
+        raise InputError(
+            f"{name} does not go with group effects. Leave the prior out, or give one such as "
+            "Prior(coef=Normal(0, 1))."
+        )
+
+
 def for_terms(prior: Prior, schema: Schema) -> Prior:
     """A prior that names a term applies to each of its columns: its levels, or its functions."""
+    prior.for_groups(schema)
     expansion, given = schema.expansion, prior.coef
     if expansion is None or not isinstance(given, Mapping):
         return prior

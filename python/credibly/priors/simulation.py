@@ -1,8 +1,11 @@
 """Draws of a regression's parameters from their prior."""
 
+from typing import Any
+
 import numpy as np
 
-from credibly.distributions.base import Parametric
+from credibly import _core
+from credibly.distributions.base import Parametric, check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Symmetric
@@ -10,11 +13,16 @@ from credibly.errors import UndefinedError
 from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, positive_share
 from credibly.model.specification import each_prior
-from credibly.numeric import Array, Generator
+from credibly.numeric import Array, Generator, norm
 from credibly.prediction.draws import Draws
+from credibly.prediction.group_draws import GroupDraws
 
 # Beyond this, squares overflow.
 WIDEST = 1e150
+TOO_VAGUE = (
+    "The prior is so vague that its draws span hundreds of orders of magnitude, beyond what "
+    "float64 can simulate from. Give {} a narrower one."
+)
 
 
 @np.errstate(all="ignore")
@@ -44,11 +52,31 @@ def prior_draws(model: Model, prior: AnyPrior, count: int, seed: int) -> Draws:
         origin = prior.origin(names)
     others_fit = all(np.all((one > 1 / WIDEST) & (one < WIDEST)) for one in auxiliaries.values())
     if not (others_fit and np.all(np.abs(table) < WIDEST)):
-        raise UndefinedError(
-            "The prior is so vague that its draws span hundreds of orders of magnitude, beyond "
-            "what float64 can simulate from. Give the noise a narrower one."
-        )
+        raise UndefinedError(TOO_VAGUE.format("the noise"))
     return Draws(table, origin, auxiliaries, model.family, model.execution)
+
+
+@np.errstate(all="ignore")
+def with_group_draws(
+    draws: Draws, model: Model, prior: Any, seed: int
+) -> tuple[GroupDraws, dict[str, Array]]:
+    """Every level is unseen to them. The sds and correlations that are not known come by name."""
+    generator, count, factors, named = np.random.default_rng([seed, 3]), len(draws), [], {}
+    for one, own in zip(model.schema.groupings, prior.for_groups(model.schema), strict=True):
+        check_draw_count(count * len(own.sds) ** 2)
+        roots = np.zeros((count, len(own.sds), len(own.sds)))
+        for block in one.blocks:
+            part, state = slice(block[0], block[-1] + 1), int(generator.integers(2**63))
+            roots[:, part, part] = _core.lkj_draws(len(block), own.eta, count, state)
+        sds = np.column_stack([_drawn(sd, count, generator, True) for sd in own.sds])
+        if not np.all(sds < WIDEST):
+            raise UndefinedError(TOO_VAGUE.format(f"the sds of {one.name!r}"))
+        factors.append(factor := own.basis @ (sds[..., None] * roots))
+        unit = factor / (sds := norm(factor))[..., None]
+        for name, given, *_, (i, j) in own.variables(one):
+            if not isinstance(given, float):
+                named[name] = sds[:, i] if i == j else np.vecdot(unit[:, i], unit[:, j])
+    return GroupDraws.of(draws, model, (), tuple(factors), seed), named
 
 
 def _drawn(

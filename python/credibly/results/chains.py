@@ -31,7 +31,8 @@ class FromChains(JointPosterior):
 
     @property
     def method(self) -> str:
-        return "nuts" if self.diagnostics.sampler == "nuts" else "metropolis"
+        sampler = self.diagnostics.sampler
+        return sampler if sampler in ("nuts", "gibbs", "exact") else "metropolis"
 
     @property
     def draws(self) -> Array:

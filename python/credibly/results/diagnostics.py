@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import nan
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ SAMPLERS = {
     "random_walk": "random-walk Metropolis",
     "custom": "Metropolis-Hastings with your proposal",
     "nuts": "NUTS",
+    "gibbs": "collapsed Gibbs sampling",
     "laplace": "Laplace's approximation",
     "variational": "variational Bayes",
 }
@@ -41,7 +43,7 @@ APART = 1.1
 @record(
     "diagnostics",
     "names r_hat ess_bulk ess_tail mcse_mean mcse_sd sampler acceptance divergences thin pareto_k "
-    "fault steps diverged",
+    "fault steps diverged worst_effects",
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics(ShownAsSummary):
@@ -71,7 +73,7 @@ class Diagnostics(ShownAsSummary):
     """The Monte Carlo standard error of the draws' mean."""
     mcse_sd: Array
     sampler: str = "exact"
-    """What ran: "independence", "random_walk", "custom", "nuts", or a method with no chains."""
+    """What ran: "independence", "random_walk", "custom", "nuts", "gibbs", or one with no chains."""
     acceptance: float = 1.0
     divergences: int = 0
     thin: int = 1
@@ -83,13 +85,17 @@ class Diagnostics(ShownAsSummary):
     steps: int = 0
     diverged: tuple[int, ...] = ()
     """For each divergence, the position of its draw among those of all the chains."""
+    worst_effects: tuple[tuple[str, float], ...] = ()
+    """Of any group effects: the name and value of the largest R-hat, and of the least ESS."""
 
     @classmethod
-    def of_run(cls, names: tuple[str, ...], present: list[int], run: _core.Run) -> "Diagnostics":
+    def of_run(
+        cls, names: tuple[str, ...], present: list[int], run: _core.Run, effects: Any = ()
+    ) -> "Diagnostics":
         r_hat, bulk, tail, of_mean, of_sd = _spread(run.diagnoses, present, len(names))
         acceptance = run.accepted / max(run.steps, 1)
         sampling = run.sampler, acceptance, len(run.diverged), run.thin, run.pareto_k
-        faults = run.fault, run.steps, tuple(run.diverged)
+        faults = run.fault, run.steps, tuple(run.diverged), effects
         return cls(names, r_hat, bulk, tail, of_mean, of_sd, *sampling, *faults)
 
     @classmethod
@@ -121,6 +127,10 @@ class Diagnostics(ShownAsSummary):
         if ess[fewest] < _core.MIN_ESS:
             size = f"{int(ess[fewest])} for {self.names[fewest]!r}"
             faults.append(f"the effective sample size is {size}, below {_core.MIN_ESS:.0f}")
+        if not faults and self.worst_effects:
+            (name, r_hat), (slowest, least) = self.worst_effects
+            faults.append(f"among the effects, R-hat is {r_hat:.3f} for {name!r}")
+            faults.append(f"the effective sample size is {least:.0f} for {slowest!r}")
         return ", and ".join(faults)
 
     @property
@@ -150,13 +160,17 @@ class Diagnostics(ShownAsSummary):
             text += f"; Pareto k {self.pareto_k:.2f}"
             if self.converged and self.pareto_k > MAX_PARETO_K:
                 text += ", but no weight is large enough to matter"
-        elif self.sampler != "exact":
+        elif self.sampler not in ("exact", "gibbs"):
             text += f"; acceptance {self.acceptance:.2f}"
         if self.sampler == "nuts":
             text += f"; divergences {self.divergences:,}"
         if self.thin > 1:
             text += f"; one step in {self.thin:,} kept"
         return [text] if self.converged else [f"NOT CONVERGED: {self.failure}.", text]
+
+    def effect_notes(self) -> list[str]:
+        note = "The effects' largest R-hat is {:.3f}, and their least ESS is {:.0f}."
+        return [note.format(*(one for _, one in self.worst_effects))] if self.worst_effects else []
 
     def summary(self) -> Summary:
         """A table of each parameter's errors and effective sizes.
@@ -167,7 +181,8 @@ class Diagnostics(ShownAsSummary):
             Text, which a notebook shows as a table.
         """
         errors = {"MCSE mean": numbers(self.mcse_mean), "MCSE sd": numbers(self.mcse_sd)}
-        return Summary("Diagnostics", {"": self.names, **errors, **self.columns()}, self.notes())
+        notes = self.notes() + self.effect_notes()
+        return Summary("Diagnostics", {"": self.names, **errors, **self.columns()}, notes)
 
 
 def _spread(table: Array, present: list[int], size: int) -> Array:

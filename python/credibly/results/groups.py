@@ -1,14 +1,15 @@
 """One group's effects, as a result shows them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from credibly.errors import counted
 from credibly.formula.groupings import Grouping
-from credibly.numeric import Array, norm, special
+from credibly.model.group_prior import are_correlated
+from credibly.numeric import Array, chunks, norm, special
 from credibly.options import fraction, tail_probability
 from credibly.plot.canvas import Axes
 from credibly.results.summary import Summary, formatted, number
@@ -19,7 +20,9 @@ from credibly.results.table import Table
 class GroupEffects:
     """The effects of a group's levels, and the population that they come from.
 
-    A fit has one for each group, in `groups`. All are on the scale of the linear predictor.
+    A result has one for each group, in `groups`. All are on the scale of the linear predictor.
+    Those of a posterior are its means, sds and credible intervals, and it adds the effects'
+    `draws`, `r_hat` and `ess`.
 
     Examples
     --------
@@ -56,31 +59,34 @@ class GroupEffects:
     @property
     def sd(self) -> Array:
         """Of each effect, over the population of levels."""
-        return norm(self._root)
+        return self._averaged(norm(self._root))
 
     @property
     def cov(self) -> Array:
         """The covariance matrix of a level's effects, over the population."""
-        return self._root @ self._root.T
+        return self._averaged(self._root @ self._root.mT)
 
     @property
     def corr(self) -> Array:
         """Their correlation matrix. It is NaN beside an sd of zero, if a correlation is fitted."""
-        unit = self._root / np.where(self.sd > 0, self.sd, np.nan)[:, None]
-        found = np.where(self._correlated, np.clip(unit @ unit.T, -1, 1), 0.0)
+        sds = norm(self._root)
+        unit = self._root / np.where(sds > 0, sds, np.nan)[..., None]
+        found = np.where(self._correlated, np.clip(self._averaged(unit @ unit.mT), -1, 1), 0.0)
         np.fill_diagonal(found, 1.0)
         return found
 
     @property
     def _correlated(self) -> Any:
-        blocks = self.grouping.blocks
-        places = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))
-        return places[:, None] == places
+        return are_correlated(self.grouping)
+
+    def _averaged(self, values: Array) -> Array:
+        """Over any chains and draws, which come first in the root."""
+        return np.asarray(values.mean(axis=tuple(range(self._root.ndim - 2))))
 
     @property
     def is_singular(self) -> bool:
         """Whether an sd is zero, or some effects are perfectly correlated."""
-        return not self._root.any(axis=0).all()
+        return not self._root.any(axis=-2).all()
 
     def sd_interval(self, level: float = 0.95) -> Array:
         """Confidence intervals for `sd`, from the profile of the likelihood that was maximised.
@@ -158,6 +164,37 @@ class GroupEffects:
 
     def __repr__(self) -> str:
         return f"<Group {self.name!r} of {counted(len(self.levels), 'level')}; see .table()>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupPosterior(GroupEffects):
+    """A group of a posterior."""
+
+    _profile: Any = field(default=None, init=False)
+    draws: Array
+    """The effects', as chains by draws by levels by `names`."""
+    r_hat: Array
+    """Levels by `names`: each effect's split R-hat."""
+    ess: Array
+    """Levels by `names`: how many independent draws would find each effect's mean as well."""
+
+    def sd_interval(self, level: float = 0.95) -> Array:
+        """Equal-tailed credible intervals for `sd`, with two ends for each of `names`."""
+        return _ends(norm(self._root), level)
+
+    def interval(self, level: float = 0.95) -> Array:
+        """Equal-tailed credible intervals for `effects`, as levels by `names` by two ends."""
+        parts = chunks(len(self.levels), self.draws[:, :, 0].size)
+        return np.concatenate([_ends(self.draws[:, :, part], level) for part in parts])
+
+    def table(self, level: float = 0.95) -> Table:
+        """A row for each effect of each level, with its mean, sd, `interval` and diagnostics."""
+        return Table({**super().table(level), "r_hat": self.r_hat.ravel(), "ess": self.ess.ravel()})
+
+
+def _ends(draws: Array, level: float) -> Array:
+    tail = tail_probability(level)
+    return np.moveaxis(np.quantile(draws, [tail, 1 - tail], axis=(0, 1)), 0, -1)
 
 
 def sd_table(groups: Iterable[GroupEffects], sigma: float | None) -> Summary:

@@ -41,7 +41,7 @@ class JointPosterior(ABC):
     @property
     @abstractmethod
     def method(self) -> str:
-        """How it was computed: "exact", "metropolis", "nuts", "laplace" or "variational"."""
+        """What made it: "exact", "metropolis", "nuts", "gibbs", "laplace" or "variational"."""
 
     @property
     @abstractmethod

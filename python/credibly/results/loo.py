@@ -1,6 +1,7 @@
 """Leave-one-out cross-validation."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,7 +34,7 @@ def total_error(terms: Array, frequencies: Array) -> float:
 class Loo(ShownAsSummary):
     """How well the model predicts each row from the others. Make one with `Posterior.loo`.
 
-    Arrays cover the rows that count.
+    Arrays cover the rows that count or, under `loo(group=...)`, that group's levels.
 
     Examples
     --------
@@ -57,6 +58,12 @@ class Loo(ShownAsSummary):
     """The positions of the rows that needed that, and did not get it."""
     frequencies: Array
     """How many equal rows each stands for. They are left out one at a time."""
+    group: str | None = None
+    """The group whose whole levels took the place of rows, if any did."""
+
+    @property
+    def _unit(self) -> str:
+        return "row" if self.group is None else "level"
 
     @property
     def n_rows(self) -> int:
@@ -78,6 +85,10 @@ class Loo(ShownAsSummary):
         through every row with no noise."""
         return float(np.sum(self.in_sample - self.pointwise))
 
+    @property
+    def shortfall(self) -> str:
+        return f"{counted(len(self.unreliable), self._unit)} needed a refit"
+
     def summary(self) -> Summary:
         """A table of the score and its error.
 
@@ -91,10 +102,11 @@ class Loo(ShownAsSummary):
         if not np.isnan(self.pareto_k).all():
             notes = [f"by Pareto-smoothed importance sampling; largest k {self.pareto_k.max():.2f}"]
         if self.refitted:
-            notes[0] += f"; {counted(len(self.refitted), 'row')} refitted"
+            notes[0] += f"; {counted(len(self.refitted), self._unit)} refitted"
         if self.unreliable:
-            notes.insert(0, f"NOT RELIABLE: {counted(len(self.unreliable), 'row')} needed a refit.")
-        title = f"Leave-one-out cross-validation: {counted(self.n_rows, 'row')}"
+            notes.insert(0, f"NOT RELIABLE: {self.shortfall}.")
+        title = f"Leave-one-out cross-validation: {counted(self.n_rows, self._unit)}"
+        title += "" if self.group is None else f" of {self.group}"
         return Summary(title, {"": ["elpd", "p_loo"], "estimate": estimates, "se": errors}, notes)
 
 
@@ -121,7 +133,7 @@ class CrossValidated(ABC):
         """The log density of one row under the posterior of all the others."""
         return float(others._leave_out(row)[0, 1])
 
-    def loo(self, *, refit: bool = True) -> Loo:
+    def loo(self, *, group: str | None = None, refit: bool = True) -> Loo:
         """Leave-one-out cross-validation.
 
         It is in closed form for an exact posterior, and otherwise by Pareto-smoothed importance
@@ -129,6 +141,9 @@ class CrossValidated(ABC):
 
         Parameters
         ----------
+        group : str, optional
+            One of the model's groups. Each of its levels is then left out whole, which scores the
+            prediction of an unseen level.
         refit : bool
             Whether to leave out in earnest the rows for which that is unreliable, at the cost of
             one fit each.
@@ -137,11 +152,16 @@ class CrossValidated(ABC):
         -------
         Loo
         """
-        if flag("refit", refit):
-            return self._full_loo
-        if unreliable := self._rough_loo.unreliable:
-            warn(f"{counted(len(unreliable), 'row')} needed a refit for a reliable score.")
-        return self._rough_loo
+        if group is None:
+            found = self._full_loo if flag("refit", refit) else self._rough_loo
+        else:
+            found = self._loo_by(group, flag("refit", refit))
+        if found.unreliable:
+            warn(f"{found.shortfall} for a reliable score.")
+        return found
+
+    def _loo_by(self, group: str, refit: bool) -> Loo:
+        raise InputError(f"The model has no group effects, so there is no group {group!r:.80}.")
 
     @cached_property
     def _rough_loo(self) -> Loo:
@@ -161,24 +181,33 @@ class CrossValidated(ABC):
 
     @cached_property
     def _full_loo(self) -> Loo:
-        rough, rows = self._rough_loo, self.model.repeating_rows("loo")
-        pointwise, counted_rows = rough.pointwise.copy(), np.flatnonzero(rows.mask)
+        rows = self.model.repeating_rows("loo")
+        counted_rows = np.flatnonzero(rows.mask).tolist()
+
+        def score_without(place: int) -> float:
+            others = self._without(rows.without(row := counted_rows[place]), f"row {row}")
+            return self._score_by(others, rows.only(slice(row, row + 1)))
+
+        return self._refitting(self._rough_loo, score_without)
+
+    def _refitting(self, rough: Loo, score_without: Callable[[int], float]) -> Loo:
+        pointwise = rough.pointwise.copy()
         with closing(self.model.execution.progress_bar()) as bar:
             for done, place in enumerate(rough.unreliable):
                 bar.report("refitting", done, len(rough.unreliable))
-                score = self._score_without(rows, int(counted_rows[place]))
-                pointwise[place] = score * rough.frequencies[place]
+                pointwise[place] = score_without(place) * rough.frequencies[place]
         pointwise = read_only(pointwise)
         return replace(rough, pointwise=pointwise, refitted=rough.unreliable, unreliable=())
 
-    def _score_without(self, rows: Rows, row: int) -> float:
+    def _without(self, rest: Rows, left_out: str) -> Self:
+        """The posterior of the `rest`."""
         try:
-            data = self.model.summarise(rows.without(row))
+            data = self.model.summarise(rest)
             check_row_count(data.statistics.n_rows, 1)
             with silenced():
                 others = self._refitted(data)
             if others.model.rank < self.model.rank:
                 raise InputError("It alone fixes a coefficient that has a flat prior.")
-            return self._score_by(others, rows.only(slice(row, row + 1)))
         except InputError as error:
-            raise UndefinedError(f"The other rows cannot predict row {row}. {error}") from error
+            raise UndefinedError(f"The other rows cannot predict {left_out}. {error}") from error
+        return others

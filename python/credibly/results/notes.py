@@ -61,4 +61,14 @@ def describe_prior(prior: AnyPrior, model: Model) -> tuple[Columns, list[str]]:
             notes.append(f"{name} is known to be {given:.6g}")
         else:
             shown.append(repr(given))
+    variables = prior.group_variables(model.schema)
+    for one in variables:
+        if isinstance(one.prior, float):
+            notes.append(f"{one.name} is known to be {one.prior:.6g}")
+        else:
+            shown.append(f"{one.prior!r} †" if one.is_centred else repr(one.prior))
+    if any(one.is_centred for one in variables):
+        notes.append(
+            "† This prior is on the group's centred columns, as prior.group_basis has them."
+        )
     return {"prior": shown}, notes

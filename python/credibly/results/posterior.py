@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credibly._core import Evidence
+from credibly.data.groups import as_unseen
 from credibly.data.read import concatenate
 from credibly.data.statistics import SufficientStatistics, Summarised, given_alone
 from credibly.data.updating import check_within_bases, with_columns_of
@@ -21,7 +22,7 @@ from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, Asked, Prior
 from credibly.model.specification import each_prior
 from credibly.numeric import Array, read_only
-from credibly.options import fixed_seed, whole_number
+from credibly.options import fixed_seed, flag, whole_number
 from credibly.priors.defaults import after_update, resolved
 from credibly.results.base import Result
 from credibly.results.checks import PredictiveCheck, Statistic, Statistics
@@ -33,7 +34,7 @@ from credibly.results.summary import (
     Summary,
 )
 from credibly.sampling.options import SamplerOptions
-from credibly.types import Column, TableLike
+from credibly.types import By, Column, Groups, TableLike
 
 if TYPE_CHECKING:
     from credibly.plot.plots import PosteriorPlots
@@ -145,6 +146,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         offset: Column | None = None,
         weights: Column | None = None,
         trials: Column | None = None,
+        groups: Groups = True,
         seed: int | None = None,
     ) -> Array:
         """Whole data sets, each from one draw of the parameters.
@@ -157,6 +159,8 @@ class Posterior(Result, JointPosterior, CrossValidated):
             How many data sets.
         offset, weights, trials
             As in `predictive`. They go with `X`.
+        groups : bool, or labels
+            As in `predict`. False gives every level fresh effects, which its rows share.
         seed : int, optional
             Makes the simulation repeatable.
 
@@ -173,13 +177,14 @@ class Posterior(Result, JointPosterior, CrossValidated):
         >>> post.simulate(draws=50, seed=0).shape
         (50, 6)
         """
-        return self._simulated(X, draws, seed, True, offset, weights, trials)
+        return self._simulated(X, draws, seed, groups, offset, weights, trials)
 
     def predictive_check(
         self,
         statistics: Statistic | Mapping[str, Statistic] | None = None,
         *,
         draws: int = 1000,
+        groups: bool = True,
         seed: int | None = None,
     ) -> PredictiveCheck:
         """Compare statistics of the response with those of simulated data sets.
@@ -190,6 +195,8 @@ class Posterior(Result, JointPosterior, CrossValidated):
             Each takes the responses, and gives one number. The defaults suit the family.
         draws : int
             How many data sets.
+        groups : bool
+            False gives every level of any groups fresh effects, which also tests their population.
         seed : int, optional
             Makes the simulation repeatable.
 
@@ -200,6 +207,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         purpose, execution = "predictive_check", self.model.execution
         rows, every = self.model.every_row(purpose, self.model.representative_rows(purpose))
         generator, new = np.random.default_rng(fixed_seed(seed)), rows.as_new(every)
+        new = new if flag("groups", groups) else new._replace(grouped=as_unseen(new.grouped))
         chosen, draws = Statistics.read(statistics, self.model), whole_number("draws", draws)
         observed = chosen.of(rows.y[every][None].astype(np.float64), execution)[0]
         replicated = [
@@ -221,12 +229,14 @@ class Posterior(Result, JointPosterior, CrossValidated):
         frequencies: Column | None = None,
         offset: Column | None = None,
         trials: Column | None = None,
+        groups: By | None = None,
         missing: str = "raise",
     ) -> Posterior:
         """The posterior after more rows. It equals one fit on all the rows under its own `prior`.
 
         A default prior stays as it was unless all the rows call for a very different one. A level
         that is new gets a coefficient, under the prior given for its term or else a default.
+        A group's new levels get effects.
         A Gaussian model never reads its earlier rows again. Any other is sampled afresh, on a copy
         of all the rows.
 
@@ -235,7 +245,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         X, y : array, data frame or SufficientStatistics
             A formula's model takes one frame, which holds the response too. Only a Gaussian model
             takes statistics.
-        weights, frequencies, offset, trials, missing
+        weights, frequencies, offset, trials, groups, missing
             As in `credibly.fit`.
 
         Returns
@@ -252,7 +262,13 @@ class Posterior(Result, JointPosterior, CrossValidated):
         8
         """
         model, earlier = self.model, self.model.statistics
-        side = {"weights": weights, "frequencies": frequencies, "offset": offset, "trials": trials}
+        side: Any = {
+            "weights": weights,
+            "frequencies": frequencies,
+            "offset": offset,
+            "trials": trials,
+        }
+        side["groups"] = groups
         if isinstance(X, SufficientStatistics):
             model.family.need_statistics()
             more = given_alone(X, y=y, **side)
@@ -287,6 +303,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         """The draws for ArviZ.
 
         The variables are `intercept`, `coef` along the dimension `term`, and any auxiliaries.
+        A group `g` adds its sds and correlations, and `g_effects` along `g_level` and `g_effect`.
 
         Parameters
         ----------

@@ -19,7 +19,7 @@ from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, Asked, Prior, ScalarPrior, has_pole, positive_share
 from credibly.model.specification import Regression, each_prior
 from credibly.numeric import Array, read_only
-from credibly.prediction.draws import Draws
+from credibly.prediction.draws import Draws, copied
 from credibly.prediction.far_values import FAIR_ERROR, TRUSTED_ERROR, Refitting, RefittingCount
 from credibly.prediction.predictor import DrawPredictor
 from credibly.results.chains import Chains, FromChains
@@ -32,6 +32,10 @@ from credibly.types import Column, Groups, TableLike
 REMEDY = (
     "The data may say too little about some parameter. Try narrower priors, priors with lighter "
     "tails, or one that keeps any sigma away from zero, such as an InverseGamma."
+)
+NO_START = (
+    "The posterior density is zero or out of float64's range wherever the search began. Check "
+    "that the priors allow what the data show, and the units of X and y."
 )
 UNSUITED = (
     "Independent proposals, the only sampler for rows in partitions, do not suit this posterior: "
@@ -101,6 +105,37 @@ def _support(prior: ScalarPrior) -> tuple[float, float]:
     return (-np.inf, np.inf) if prior is None else prior.support
 
 
+def prepared(
+    model: Model, data: Summarised, prior: AnyPrior, rows: RowSet | None
+) -> tuple[Regression, Array, Array, Array]:
+    """Raises if the posterior is improper. Otherwise it gives the core's model, the intercept's
+    origin, and the powers and signs of the named parameters' tails."""
+    regression, parameters = Regression(model, prior), Parameters(model, prior)
+    try:
+        with regression.on(rows) as given:
+            origin, powers, signs = regression.core.prepare(*given)
+    except _core.NotFinite:
+        raise InputError(NO_START) from None
+    if isinstance(prior, Prior) and prior.sigma is not None and model.family.is_additive:
+        check_noise(model, data, prior.sigma)
+    named, free = parameters.named, set(parameters.free)
+    return (
+        regression,
+        origin,
+        np.where([j in free for j in named], powers[named], np.inf),
+        signs[named],
+    )
+
+
+def log_prior(priors: list[Any], values: list[float], first_positive: int) -> float:
+    """The sum of their log densities. The later ones are cut off at zero."""
+    return sum(
+        float(prior.logpdf(values[j]) - np.log(positive_share(prior) if j >= first_positive else 1))
+        for j, prior in enumerate(priors)
+        if isinstance(prior, Parametric)
+    )
+
+
 @record("sampled_posterior", "model prior options asked chains origin intercepts")
 @dataclass(frozen=True, eq=False, repr=False)
 class SampledPosterior(FromChains, Posterior):
@@ -121,21 +156,13 @@ class SampledPosterior(FromChains, Posterior):
             options.check_for_partitions()
         if isinstance(prior, Prior):
             model = model.under(prior, data)
-        regression, parameters = Regression(model, prior), Parameters(model, prior)
+        regression, origin, powers, signs = prepared(model, data, prior, rows)
+        parameters = Parameters(model, prior)
         try:
-            with regression.on(rows) as given:
-                origin, powers, signs = regression.core.prepare(*given)
-            if isinstance(prior, Prior) and prior.sigma is not None and model.family.is_additive:
-                check_noise(model, data, prior.sigma)
             draws, intercepts, diagnostics, more = cls._drawn(regression, rows, parameters, options)
         except _core.NotFinite:
-            raise InputError(
-                "The posterior density is zero or out of float64's range wherever the search "
-                "began. Check that the priors allow what the data show, and the units of X and y."
-            ) from None
-        named = parameters.named
-        powers = np.where(np.isin(named, parameters.free), powers[named], np.inf)
-        chains = Chains(draws, diagnostics, parameters.bounds(origin), powers, signs[named])
+            raise InputError(NO_START) from None
+        chains = Chains(draws, diagnostics, parameters.bounds(origin), powers, signs)
         result = cls(model, prior, options, chains, origin, intercepts, *more, _asked=asked)
         vars(result)["_regression"] = regression
         if options.check:
@@ -192,6 +219,9 @@ class SampledPosterior(FromChains, Posterior):
 
     @cached_property
     def predictor(self) -> DrawPredictor:
+        return self._draw_predictor()
+
+    def _draw_predictor(self) -> DrawPredictor:
         family, parameters = self.model.family, self._parameters
         coef, others = np.split(self._columns[self.model.intercept :], [self._schema.width])
         drawn, priors = iter(others), parameters.priors[parameters.first_auxiliary :]
@@ -209,15 +239,15 @@ class SampledPosterior(FromChains, Posterior):
         mixture = super()._marginals_of(rows, noise, observed)
         if not observed:
             return mixture
-        offset, weights, trials = (None if one is None else one.copy() for one in rows[1:4])
-        own = NewRows(rows.x.copy(), offset, weights, trials)
         kind = RefittingCount if self.model.family.support.is_discrete else Refitting
-        return kind(mixture, self, own, noise)
+        return kind(mixture, self, copied(rows), noise)
 
     def _after_seeing(self, row: NewRows, y: Array) -> tuple[float, Draws]:
         """The log predictive density of one more row, and the draws once it has joined the rest."""
         before, model = self._evidence[0], self.model
-        more = Rows(self._schema, row.x, y, row.weights, row.offset, row.trials)
+        more = Rows(
+            self._schema, row.x, y, row.weights, row.offset, row.trials, grouped=row.grouped
+        )
         if model.family.has_statistics:
             data = given_alone(model.statistics + model.summarise(more).statistics)
         else:
@@ -232,11 +262,7 @@ class SampledPosterior(FromChains, Posterior):
         parameters = self._parameters
         with self._regression.on(self.model.likelihood_rows("the evidence")) as given:
             values, total = self._regression.core.log_constant(*given)
-        for j, prior in enumerate(parameters.priors):
-            if isinstance(prior, Parametric):
-                share = positive_share(prior) if j >= parameters.first_auxiliary else 1.0
-                total += prior.logpdf(values[j]) - np.log(share)
-        return float(total)
+        return total + log_prior(parameters.priors, values, parameters.first_auxiliary)
 
     def _integral(self) -> tuple[float, float]:
         """Of the core's density."""
@@ -269,8 +295,12 @@ class SampledPosterior(FromChains, Posterior):
         return table
 
     def _score_by(self, others: Self, row: Rows) -> float:
-        """An outlier's density lies beyond the others' draws. It is also a ratio of evidences."""
+        """An outlier's density lies beyond the others' draws."""
         (score,), (error,) = others.predictor.draws().log_densities(row.as_new(slice(None)), row.y)
+        return self._surest(score, error, others)
+
+    def _surest(self, score: float, error: float, others: Self) -> float:
+        """A `score` of the rows that the `others` lack, unless the evidences give a surer one."""
         if not error <= FAIR_ERROR:
             (whole, whole_error), (rest, rest_error) = self._evidence, others._evidence
             if not error <= min(np.hypot(whole_error, rest_error), TRUSTED_ERROR):
