@@ -10,7 +10,8 @@ use super::blocks::{sized, sum_of};
 use super::search::{Criterion, Space, Spectrum, lower, pack, profile_interval};
 use super::sums::{Group, GroupSums};
 use crate::error::{Refusal, Result};
-use crate::runtime::Job;
+use crate::runtime::{Job, Random, standard_normals};
+use rand::RngExt;
 
 /// An sd of zero stands as this. It changes no likelihood, and whatever is proportional to it keeps
 /// its relative accuracy. Dividing by it then gives the exact derivative by the variance.
@@ -88,6 +89,16 @@ impl Terms {
     /// Every matrix is `variance` times the identity.
     pub fn spherical(&self, variance: f64) -> Vec<f64> {
         let matrix = |&size: &usize| pack(size, move |i, j| if i == j { variance } else { 0.0 });
+        self.space.sizes.iter().flat_map(matrix).collect()
+    }
+
+    /// Each matrix is zero, or else of rank one with any direction and a wide range of sizes.
+    pub fn scattered(&self, random: &mut Random) -> Vec<f64> {
+        let matrix = |&size: &usize| {
+            let sd = [0.0, 0.3, 1.0, 3.0][random.random_range(0..4)];
+            let root = standard_normals(size, sd, random);
+            pack(size, move |i, j| root[i] * root[j])
+        };
         self.space.sizes.iter().flat_map(matrix).collect()
     }
 

@@ -182,8 +182,10 @@ impl Errors {
             (linear.model.point(&self.estimate), Wanted { information: true, error: 0.0 });
         let found = linear.evaluate(&point, wanted, job)?.ok_or(Error::NotFinite)?;
         let minimum = (&point[..], &found.gradient[..], &Metric::near(&found.information));
+        // Central differences keep more digits, for twice the work.
+        let least = if linear.system.pattern().cost < 1 << 16 { 3e-4 } else { 1e-5 };
         let steps =
-            (linear.model.rounding(&point).sqrt().clamp(1e-5, 0.1), linear.system.is_small());
+            (linear.model.rounding(&point).sqrt().clamp(least, 0.1), linear.system.is_small());
         let errors = curvature(&linear, minimum, steps, Linear::estimate, job)?;
         let (estimates, distances): (Vec<_>, Vec<f64>) = errors.observed.into_iter().unzip();
         let root = Mat::from_fn(distances.len(), distances.len(), |i, j| {

@@ -22,12 +22,16 @@ use super::system::System;
 use super::{Estimate, Method, Report};
 use crate::error::{Error, Refusal, Result};
 use crate::numeric::{Double, dot};
-use crate::runtime::Job;
+use crate::runtime::{Job, Random};
+use rand::SeedableRng;
 
 /// Added to the noise's variance. Below this share of the whole, the cross-products lose it.
 const LEAST_NOISE: f64 = 1e-10;
-/// Up to this cost, a search is always repeated from other starts.
+/// Up to this cost, a search is always repeated from a second start.
 const CHEAP: usize = 1 << 18;
+/// It gets up to so many more if it is singular or the two disagree, each to this tolerance at first.
+const RESTARTS: usize = 6;
+const ROUGHLY: f64 = 0.01;
 
 /// What does not change with the point.
 pub struct LinearModel<'a> {
@@ -204,12 +208,22 @@ impl<'a> Linear<'a> {
         if is_settled && (best.history.len() <= 3 || self.system.pattern().cost > CHEAP) {
             return Ok(best);
         }
-        for [noise, variance] in [[0.1, 3.0], [1.0, 0.0]] {
-            let start = [vec![noise], model.terms.spherical(variance)].concat();
+        let (mut random, mut is_doubtful) = (Random::seed_from_u64(0), !is_settled);
+        for restart in 0..=RESTARTS.min(4 * CHEAP / self.system.pattern().cost) {
+            let start = match restart {
+                0 => [vec![0.1], model.terms.spherical(3.0)],
+                _ if is_doubtful => [vec![0.5], model.terms.scattered(&mut random)],
+                _ => break,
+            };
             let mut other = self.clone();
-            let found = minimise(&mut other, &start, TOLERANCE, job)?;
-            if found.improves_on(&best) {
-                (best, *self) = (found, other);
+            let rough = minimise(&mut other, &start.concat(), ROUGHLY, job)?;
+            is_doubtful |= (rough.value - best.value).abs() > ROUGHLY;
+            if rough.improves_on(&best) || best.status != Status::Converged {
+                let mut found = minimise(&mut other, &rough.point, TOLERANCE, job)?;
+                found.history.splice(..1, rough.history);
+                if found.improves_on(&best) {
+                    (best, *self) = (found, other);
+                }
             }
         }
         Ok(best)

@@ -3,6 +3,7 @@
 //! It works in the variances themselves. The gradient by an sd vanishes at zero, so a search in sds
 //! can stop there falsely. Steps are measured in standard errors, which have no units.
 
+mod bounded;
 mod hessian;
 mod profile;
 mod space;
@@ -144,7 +145,7 @@ impl Metric {
 
     /// Where a Newton step leads, and its length in standard errors.
     pub fn step(&self, space: &Space, point: &[f64], gradient: &[f64]) -> (Vec<f64>, f64) {
-        let target = space.minimum(point, gradient, self.inverse.as_ref());
+        let target = bounded::minimum(space, point, gradient, self.inverse.as_ref());
         let length = self.length(&difference(&target, point));
         (target, length)
     }
@@ -168,20 +169,22 @@ pub fn minimise(
     };
     let mut point = start.to_vec();
     let mut here = criterion.evaluate(&point, wanted(0.0), job)?.ok_or(Error::NotFinite)?;
-    let (mut history, mut near_steps) = (vec![here.value], 0);
+    let (mut history, mut idle_steps, mut lowest) = (vec![here.value], 0, here.value);
     let mut secants: Vec<[Vec<f64>; 2]> = Vec::new();
     loop {
         let mut metric = Metric::near(&here.information);
         secants.iter().for_each(|[step, change]| metric.learn(step, change));
         let (target, length) = metric.step(&space, &point, &here.gradient);
         let is_near = length < TOLERATED;
-        near_steps = if is_near { near_steps + 1 } else { 0 };
+        let is_falling = here.value < lowest - 1e-8 - 1e-13 * here.value.abs();
+        (idle_steps, lowest) =
+            if is_near && !is_falling { (idle_steps + 1, lowest) } else { (0, here.value) };
         // However short the step, one that ends on the boundary is taken.
         let is_there = length < tolerance && space.deficiency(&target) <= space.deficiency(&point);
-        let status = if is_there || near_steps > PATIENCE {
+        let status = if is_there || idle_steps > PATIENCE {
             Status::Converged
         } else if history.len() > MAX_STEPS {
-            Status::OutOfSteps
+            if is_near { Status::Converged } else { Status::OutOfSteps }
         } else if let Some((next, there)) =
             descend(criterion, (&point, &here), (target, length), wanted(length), job)?
         {

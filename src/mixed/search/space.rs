@@ -6,14 +6,12 @@
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 use std::ops::Range;
 
-use faer::linalg::solvers::DenseSolveCore;
-use faer::{Col, ColRef, Mat, MatRef, Side};
+use faer::{Mat, Side, mat};
 
 use crate::numeric::packed_index;
 
 /// An eigenvalue below this share of the largest is rounding error.
 const NEGLIGIBLE: f64 = 1e-13;
-const MAX_PROJECTIONS: usize = 3000;
 
 #[derive(Clone)]
 pub struct Space {
@@ -50,6 +48,13 @@ impl Spectrum {
     pub fn of(packed: &[f64], size: usize) -> Self {
         let (values, vectors) = match size {
             1 => (vec![packed[0]], Mat::identity(1, 1)),
+            2 => {
+                // One Jacobi rotation, which is many times quicker than the general method.
+                let (mean, gap) = (0.5 * (packed[0] + packed[2]), 0.5 * (packed[0] - packed[2]));
+                let off = packed[1] * FRAC_1_SQRT_2;
+                let (radius, (sin, cos)) = (gap.hypot(off), (0.5 * off.atan2(gap)).sin_cos());
+                (vec![mean + radius, mean - radius], mat![[cos, -sin], [sin, cos]])
+            }
             _ => match unpack(packed, size).self_adjoint_eigen(Side::Lower) {
                 Ok(eigen) => (
                     (0..size).rev().map(|j| eigen.S()[j]).collect(),
@@ -67,7 +72,7 @@ impl Spectrum {
         self.values.iter().filter(|&&value| value > 0.0).count()
     }
 
-    fn packed(&self) -> impl Iterator<Item = f64> {
+    pub(super) fn packed(&self) -> impl Iterator<Item = f64> {
         let (size, vectors) = (self.values.len(), &self.vectors);
         pack(size, move |i, j| {
             (0..size).map(|c| vectors[(i, c)] * self.values[c] * vectors[(j, c)]).sum()
@@ -112,70 +117,5 @@ impl Space {
                 point[range].iter_mut().zip(spectrum.packed()).for_each(|(to, from)| *to = from);
             }
         }
-    }
-
-    /// The minimum in this space of a quadratic about `point`, whose inverse Hessian is
-    /// `covariance`. That problem is convex, so a matrix is singular there only if it should be.
-    pub fn minimum(
-        &self,
-        point: &[f64],
-        gradient: &[f64],
-        covariance: MatRef<'_, f64>,
-    ) -> Vec<f64> {
-        let newton = ColRef::from_slice(point) - covariance * ColRef::from_slice(gradient);
-        let mut target: Vec<f64> = newton.iter().copied().collect();
-        if self.deficiency(&target) == 0 {
-            return target;
-        }
-        // The alternating direction method of multipliers, in units of about a standard error.
-        let (free, own) = (self.free, Self { free: 0, sizes: self.sizes.clone() });
-        let of_matrices = covariance.get(free.., free..);
-        let (rotation, units) = own.standard_units(&point[free..], of_matrices);
-        let count = units.len();
-        let forward = Mat::from_fn(count, count, |i, j| rotation[(j, i)] / units[i]);
-        let back = Mat::from_fn(count, count, |i, j| rotation[(i, j)] * units[j]);
-        let start = &forward * ColRef::from_slice(&point[free..]);
-        let wanted = &forward * newton.get(free..) - &start;
-        let damped =
-            &forward * of_matrices * forward.transpose() + Mat::<f64>::identity(count, count);
-        let damping = damped.partial_piv_lu().inverse();
-        let mut multiplier = back.transpose() * ColRef::from_slice(&gradient[free..]);
-        let (mut feasible, mut step) = (Vec::from_iter(start.iter().copied()), Col::zeros(count));
-        for _ in 0..MAX_PROJECTIONS {
-            let pulled: Col<f64> = &step + &multiplier;
-            let trial = &damping * (&wanted - &pulled) + pulled;
-            (0..count).for_each(|i| feasible[i] = start[i] + trial[i] - multiplier[i]);
-            own.project(&mut feasible);
-            let next = ColRef::from_slice(&feasible) - &start;
-            let (gap, change) = (&next - trial, (&next - &step).norm_l2());
-            (multiplier, step) = (multiplier + &gap, next);
-            if gap.norm_l2() + change <= 1e-6 * step.norm_l2() + 1e-10 {
-                break;
-            }
-        }
-        let moves = covariance.get(..free, free..) * (forward.transpose() * multiplier);
-        (0..free).for_each(|i| target[i] += moves[i]);
-        target.splice(free.., (back * ColRef::from_slice(&feasible)).iter().copied());
-        self.project(&mut target);
-        target
-    }
-
-    /// Axes along the eigenvectors, and a unit for each that keeps the matrices semidefinite.
-    fn standard_units(&self, point: &[f64], covariance: MatRef<'_, f64>) -> (Mat<f64>, Vec<f64>) {
-        let (mut rotation, mut units) = (Mat::zeros(point.len(), point.len()), Vec::new());
-        for ((range, size), spectrum) in self.matrices().zip(self.spectra(point)) {
-            for (axis, (i, j)) in range.clone().zip(lower(size)) {
-                let entries = range.clone().zip(spectrum.direction(i, j));
-                entries.for_each(|(row, value)| rotation[(row, axis)] = value);
-            }
-            let root_of_error = |i: usize| {
-                let axis = rotation.col(range.start + packed_index(i, i));
-                let variance: f64 = axis.transpose() * covariance * axis;
-                variance.abs().powf(0.25)
-            };
-            let roots: Vec<f64> = (0..size).map(root_of_error).collect();
-            units.extend(lower(size).map(|(i, j)| roots[i] * roots[j]));
-        }
-        (rotation, units)
     }
 }
