@@ -13,11 +13,12 @@ use super::runs::Run;
 use super::working::Working;
 use crate::error::Result;
 use crate::mixed::blocks::{table, total};
+use crate::numeric::hermite::Rule;
 use crate::numeric::{dot, hermite};
 use crate::runtime::Job;
 
-/// Nodes along a level's two main directions, and for what is left of a site's effect.
-const NODES: [usize; 3] = [25, 5, 5];
+/// Nodes along a level's two main directions.
+const NODES: [usize; 2] = [25, 5];
 /// A level whose responses are all alike has a longer tail than its Gaussian.
 const STRETCH: f64 = 1.4;
 /// Runs whose tables are held at once.
@@ -27,8 +28,10 @@ const BATCH: usize = 32;
 type Share = (usize, [f64; 2]);
 
 impl Working<'_> {
-    /// At a fixed point.
-    pub fn correction(&self, loss: &dyn RowLoss, job: &Job) -> Result<f64> {
+    /// At a fixed point, for which a site needed so many `nodes`.
+    pub fn correction(&self, loss: &dyn RowLoss, nodes: usize, job: &Job) -> Result<f64> {
+        // For what the level leaves of a site's effect, which is narrower.
+        let rule = hermite::rule((nodes / 2).max(5) | 1);
         let (runs, mut sum) = (self.model.by_site(), 0.0);
         let sites =
             Vec::from_iter(runs.iter().flat_map(|run| run.sets().map(|rows| run.row(rows.start))));
@@ -40,7 +43,7 @@ impl Working<'_> {
             let mut logs = vec![0.0; group.levels * grid.len()];
             for batch in runs.chunks(BATCH) {
                 let tables = self.model.map_runs((batch, grid.len()), job, |run| {
-                    self.log_ratios(run, loss, &shares[run.first..], &grid, job)
+                    self.log_ratios(run, (loss, rule), &shares[run.first..], &grid, job)
                 })?;
                 let of_sites = tables.iter().flat_map(|table| table.chunks_exact(grid.len()));
                 for (own, (level, _)) in of_sites.zip(&shares[batch[0].first..]) {
@@ -60,12 +63,12 @@ impl Working<'_> {
     fn log_ratios(
         &self,
         run: &Run,
-        loss: &dyn RowLoss,
+        (loss, rule): (&dyn RowLoss, &Rule),
         shares: &[Share],
         grid: &[([f64; 2], f64)],
         job: &Job,
     ) -> Result<Vec<f64>> {
-        let (mut tilted, rule) = (Tilted::new(self, run, loss), hermite::rule(NODES[2]));
+        let mut tilted = Tilted::new(self, run, loss);
         let rest = |(_, own): &Share| (1.0 - dot(own, own)).max(0.0).sqrt();
         let rests = Vec::from_iter(shares[..run.set_count()].iter().map(rest));
         let mut ratios = vec![0.0; rests.len() * grid.len()];

@@ -7,7 +7,7 @@ use super::responses::row_loss;
 use crate::error::{Error, Result};
 use crate::link::Range;
 use crate::mixed::search::{
-    Criterion, Evaluation, Minimum, Status, TOLERANCE, Wanted, axes, curvature, minimise,
+    Criterion, Evaluation, Metric, Minimum, Status, TOLERANCE, Wanted, axes, curvature, minimise,
 };
 use crate::mixed::{Estimate, Method, Report};
 use crate::numeric::{difference, dot, norm};
@@ -17,8 +17,11 @@ use crate::runtime::Job;
 /// Laplace's estimate stands if a better approximation would move it by fewer standard errors. That
 /// is judged by one Newton step, so it leaves room below a half.
 const MAX_LAPLACE_ERROR: f64 = 0.4;
-/// The most that the finest rule may differ from the one before, in standard errors.
-const MAX_RULE_ERROR: f64 = 0.1;
+/// Beyond this, it is no start for a better one either.
+const FAR_OFF: f64 = 5.0;
+/// The most that the finest rule may differ from the one before, in standard errors. It has twice the
+/// nodes, so its own error is less than that.
+const MAX_RULE_ERROR: f64 = 0.5;
 /// What the correction of expectation propagation itself leaves out is a fraction of it. Up to this
 /// many standard errors, that is under a half.
 const MAX_CORRECTION: f64 = 5.0;
@@ -48,7 +51,7 @@ impl Generalised<'_> {
         let rules = RULES[columns.map_or(0, |width| width - 1)];
         // Where the loss can be concave, the determinant can vanish and give a false maximum.
         if is_checked && !is_convex {
-            self.method = better(rules[2]);
+            self.method = better(rules[if columns.is_some() { 2 } else { 3 }]);
         }
         let tolerance =
             if columns.is_some() || self.method != Method::Laplace { 0.1 } else { TOLERANCE };
@@ -70,6 +73,14 @@ impl Generalised<'_> {
             laplace_error = Some(error);
             if error < MAX_LAPLACE_ERROR && best.status == Status::Converged {
                 return self.report(&best, value, laplace_error, job);
+            } else if error > FAR_OFF {
+                let mut other = Self { method: better(rules[3]), ..self.clone() };
+                other.working.value = f64::NAN;
+                match minimise(&mut other, &start(0.5), 0.1, job) {
+                    Ok(found) => (best, self) = (found, other),
+                    Err(Error::NotFinite) => {}
+                    Err(error) => return Err(error),
+                }
             }
         }
         if is_checked {
@@ -105,7 +116,11 @@ impl Generalised<'_> {
             if best.status != Status::Converged {
                 return Ok(best);
             }
-            let Some(correction) = self.left_out(&best, job)? else { break };
+            let Some(correction) =
+                self.left_out((&best.point, &best.gradient, &best.metric), job)?
+            else {
+                break;
+            };
             self.correction = Some(correction);
             let found = minimise(self, &best.point, 1e-3, job)?;
             let [moved, total] = [&best.point, &uncorrected]
@@ -121,22 +136,32 @@ impl Generalised<'_> {
     }
 
     /// The tangent plane of that, as a constant and a gradient.
-    fn left_out(&mut self, near: &Minimum, job: &Job) -> Result<Option<(f64, Vec<f64>)>> {
+    fn left_out(
+        &mut self,
+        (point, gradient, metric): (&[f64], &[f64], &Metric),
+        job: &Job,
+    ) -> Result<Option<(f64, Vec<f64>)>> {
         let (model, wanted) =
             (self.working.model.clone(), Wanted { information: false, error: 1e-4 });
+        let Method::Propagation(nodes) = self.method else { return Ok(None) };
+        self.correction = None;
         let mut at = |point: &[f64]| {
             let loss = row_loss(model.choice, &model.logarithms(point).0);
-            match self.evaluate(point, wanted, job)? {
-                Some(_) => self.working.correction(&*loss, job).map(|log| -log),
-                None => Ok(f64::NAN),
-            }
+            let Some(found) = self.evaluate(point, wanted, job)? else { return Ok(None) };
+            self.working.correction(&*loss, nodes, job).map(|log| Some((found, -log)))
         };
-        let (here, mut slopes) = (at(&near.point)?, vec![0.0; near.point.len()]);
-        for axis in axes(&model.space, &near.point, &near.gradient, &near.metric, 0.1).0 {
-            let slope = (at(&axis.moved(&model.space, &near.point, 1.0))? - here) / axis.step;
+        let Some((here, own)) = at(point)? else { return Ok(None) };
+        let mut slopes = vec![0.0; point.len()];
+        for axis in axes(&model.space, point, gradient, metric, 0.1).0 {
+            let moved = axis.moved(&model.space, point, 1.0);
+            let Some((there, other)) = at(&moved)? else { return Ok(None) };
+            // Where a site matches only its mean, the gradient misses part of the rise.
+            let step = difference(&moved, point);
+            let explained = 0.5 * (dot(&here.gradient, &step) + dot(&there.gradient, &step));
+            let slope = (other - own + there.value - here.value - explained) / axis.step;
             slopes.iter_mut().zip(&axis.direction).for_each(|(sum, entry)| *sum += slope * entry);
         }
-        let constant = here - dot(&slopes, &near.point);
+        let constant = own - dot(&slopes, point);
         Ok(constant.is_finite().then_some((constant, slopes)))
     }
 
@@ -267,6 +292,12 @@ impl Generalised<'_> {
         let variances = model.terms.point(&estimate.factors, 1.0);
         let point = model.point(coefficients, &estimate.auxiliaries, &variances);
         self.method = method;
+        if matches!(method, Method::Propagation(_)) {
+            let wanted = Wanted { information: true, error: 1e-4 };
+            let found = self.evaluate(&point, wanted, job)?.ok_or(Error::NotFinite)?;
+            self.correction =
+                self.left_out((&point, &found.gradient, &Metric::near(&found.information)), job)?;
+        }
         model.terms.intervals(&mut self, &point, (group, 1.0), level, job)
     }
 }

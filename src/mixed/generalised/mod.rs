@@ -10,9 +10,11 @@ pub(super) mod responses;
 mod runs;
 mod working;
 
+use std::borrow::Cow;
+
 use faer::Mat;
 use model::Model;
-use responses::row_loss;
+use responses::{RowLoss, row_loss};
 use working::Working;
 
 use super::blocks::sum_of;
@@ -52,7 +54,7 @@ impl<'a> Generalised<'a> {
     /// That of the working linear model, and for the auxiliaries their scores' squares.
     fn information(
         &mut self,
-        derivatives: &[f64],
+        (loss, derivatives): (&dyn RowLoss, &[f64]),
         of_variances: Mat<f64>,
         job: &Job,
     ) -> Result<Mat<f64>> {
@@ -62,8 +64,13 @@ impl<'a> Generalised<'a> {
         information.get_mut(..own.start, ..own.start).copy_from(of_coefficients);
         information.get_mut(own.end.., own.end..).copy_from(of_variances);
         for (part, block) in model.parts.iter().zip(&self.working.blocks) {
+            // Propagation keeps only the quadratics up to date.
+            let mut terms = Cow::Borrowed(&block.terms);
+            if matches!(self.method, Method::Propagation(_)) && !own.is_empty() {
+                loss.write(&part.responses, &block.predictor, terms.to_mut());
+            }
             for (i, j) in (0..own.len().pow(2)).map(|ij| (ij / own.len(), ij % own.len())) {
-                let scores = block.terms.auxiliary[i].iter().zip(&block.terms.auxiliary[j]);
+                let scores = terms.auxiliary[i].iter().zip(&terms.auxiliary[j]);
                 let rows = scores.zip(&part.responses.weight).filter(|(_, weight)| **weight != 0.0);
                 let sum: f64 = rows.map(|((left, right), weight)| left * right / weight).sum();
                 information[(own.start + i, own.start + j)] +=
@@ -134,7 +141,7 @@ impl Criterion for Generalised<'_> {
         let mut information = Mat::new();
         if wanted.information {
             let of_variances = covariance.information(&working.sums, &precisions);
-            information = self.information(&derivatives, of_variances, job)?;
+            information = self.information((loss, &derivatives), of_variances, job)?;
         }
         Ok(Evaluation { value: value - model.constant, gradient, information }.if_finite())
     }

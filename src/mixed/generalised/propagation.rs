@@ -17,6 +17,8 @@ use crate::numeric::{difference, dot, exp_in_place, sum};
 use crate::runtime::Job;
 
 const MAX_SWEEPS: usize = 300;
+/// The sweeps have failed if so many in a row come no nearer.
+const PATIENCE: usize = 30;
 
 /// A site's quadratic about the mean of its effect, with the sd of that, and its loss there.
 #[derive(Clone, Copy, Default)]
@@ -44,18 +46,23 @@ impl Site {
     fn matching(&self, [mean, spread, slope, bend]: [f64; 4]) -> [f64; 2] {
         let (sd, leverage) = (self.sd, self.curvature * self.sd * self.sd);
         if leverage >= 1.0 {
-            // Others' negative curvatures leave no distribution without this site.
+            // Only rounding, or the negative curvatures at a mode, can leave so little without it.
             return [self.slope, self.curvature];
         }
         // Moments cancel if the site says little, and derivatives do if it says much.
         let cavity = sd * sd / (1.0 - leverage);
         let light = bend / (1.0 - bend * cavity).max(1e-3);
         let light = [slope - light * cavity * (self.slope - slope), light];
+        // Far from the fixed point, one node may have all the weight.
+        let spread = spread.max(0.25);
         let precision = (spread * sd * sd).recip();
         let heavy =
             [self.slope - mean * sd * precision, self.curvature + (1.0 - spread) * precision];
         let blend = (4.0 * leverage * leverage.max(0.0)).min(1.0);
-        [0, 1].map(|j| (1.0 - blend) * light[j] + blend * heavy[j])
+        let [slope, curvature] = [0, 1].map(|j| (1.0 - blend) * light[j] + blend * heavy[j]);
+        // Negative curvatures can leave another site with no distribution, and the sweeps with no
+        // fixed point. So outliers, which would widen their effect, match only its mean.
+        [slope + curvature.min(0.0) * mean * sd, curvature.max(0.0)]
     }
 }
 
@@ -131,7 +138,8 @@ impl Working<'_> {
     ) -> Result<Option<f64>> {
         let (model, mut value) = (self.model.clone(), None);
         let (runs, mut share, mut last) = (model.by_site(), 1.0f64, Vec::new());
-        for _ in 0..MAX_SWEEPS {
+        let mut nearest = (f64::INFINITY, 0);
+        for sweep in 0..MAX_SWEEPS {
             if self.factorise(&covariance.factors, job)?.is_none() {
                 break;
             }
@@ -161,7 +169,9 @@ impl Working<'_> {
             if distance < error || (distance < 1e-7 && distance > before && before > 0.0) {
                 let of_effects = dot(&self.effects, &self.effects) + self.system.log_determinant;
                 value = Some(updates.iter().map(|one| one.value).sum::<f64>() + 0.5 * of_effects);
-            } else if !distance.is_finite() {
+            } else if distance < nearest.0 {
+                nearest = (distance, sweep);
+            } else if !distance.is_finite() || sweep > nearest.1 + PATIENCE {
                 break;
             }
             last = changes;
