@@ -96,7 +96,7 @@ impl PyGroupSums {
         expect(!groups.is_empty() && has_levels, "a group with levels")?;
         let width: usize = groups.iter().map(GroupRows::width).sum();
         let cost = 8 * rows.count() * width * (rows.x.cost() + width + 2);
-        run(&execution, cost, |job| GroupSums::of(&rows, &groups, job, |_, _| ())).map(Self)
+        run(&execution, cost, |job| GroupSums::in_parts(&rows, &groups, job)).map(Self)
     }
 
     fn merged(

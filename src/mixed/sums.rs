@@ -107,6 +107,44 @@ impl GroupSums {
         rows: &Rows<'_>,
         groups: &[GroupRows<'_>],
         job: &Job,
+        keep: impl FnMut(Range<usize>, &GroupBlock),
+    ) -> Result<Self> {
+        job.begin("summing by level", rows.count());
+        Self::of_span(rows, 0..rows.count(), groups, job, keep)
+    }
+
+    /// The same on several threads, if there is one group whose levels have many rows. Each part
+    /// needs a table of all the levels, so there are few parts, and the sizes alone say how many.
+    pub fn in_parts(rows: &Rows<'_>, groups: &[GroupRows<'_>], job: &Job) -> Result<Self> {
+        let worth = match groups {
+            [only] => rows.count() / (20 * only.levels).max(1 << 15),
+            _ => 1,
+        };
+        let count = 1 << worth.clamp(1, 8).ilog2();
+        let bound = |part: usize| part * rows.count() / count;
+        let mut parts = vec![None; count];
+        job.begin("summing by level", rows.count());
+        job.each(&mut parts, |part, sums| {
+            let span = bound(part)..bound(part + 1);
+            Self::of_span(rows, span, groups, job, |_, _| ()).map(|found| *sums = Some(found))
+        })?;
+        let add = |to: &mut [f64], from: &[f64]| {
+            to.iter_mut().zip(from).for_each(|(to, from)| *to += from)
+        };
+        let merge = |mut sums: Self, part: Self| {
+            add(&mut sums.groups[0].with_fixed, &part.groups[0].with_fixed);
+            add(&mut sums.pairs[0].products, &part.pairs[0].products);
+            sums
+        };
+        Ok(parts.into_iter().flatten().reduce(merge).expect("there is a part"))
+    }
+
+    /// The shifts are the same for any span.
+    fn of_span(
+        rows: &Rows<'_>,
+        span: Range<usize>,
+        groups: &[GroupRows<'_>],
+        job: &Job,
         mut keep: impl FnMut(Range<usize>, &GroupBlock),
     ) -> Result<Self> {
         let (first, mut shift) = (rows.counted().next(), rows.typical());
@@ -130,8 +168,7 @@ impl GroupSums {
             cells: vec![Vec::new(); sums.pairs.len()],
             z: vec![Vec::new(); groups.len()],
         };
-        job.begin("summing by level", rows.count());
-        for range in blocks_of(0..rows.count(), rows.x.block_rows()) {
+        for range in blocks_of(span, rows.x.block_rows()) {
             job.check()?;
             block.read(rows, range.clone());
             block.clear_absent(rows);
@@ -221,7 +258,7 @@ impl GroupSums {
         let (storage, stride) = design.panel.storage();
         for ((group, levels), z) in self.groups.iter_mut().zip(&block.cells).zip(&block.z) {
             let (k, table) = (group.width(), &mut group.with_fixed[..]);
-            sized!(k => for (row, z) in z.chunks_exact(k).enumerate() {
+            sized!(k, dense => for (row, z) in z.chunks_exact(k).enumerate() {
                 if weights[row] == 0.0 {
                     continue;
                 }
@@ -230,7 +267,7 @@ impl GroupSums {
                     let (sums, factor) = (&mut own[a * width..][..width], weights[row] * value);
                     sums[0] += factor;
                     sums[width - 1] += factor * response[row];
-                    for (place, &column) in places.iter().enumerate() {
+                    for (place, &column) in places[..dense].iter().enumerate() {
                         sums[column] += factor * storage[place * stride + row];
                     }
                 }

@@ -50,7 +50,7 @@ class MixedPredictor(GroupPredictor, EstimatePredictor):
         if sds is not None and (unseen := (sds > 0) & np.isfinite(linear)).any():
             normal, known = Normal.computed(linear[unseen], sds[unseen]), [*self.estimates.values()]
             mixture = Mixture(family, normal, np.array([known]), None, None, self.model.execution)
-            mean[unseen] = _core.moments(mixture)[:, 0]
+            mean[unseen] = _core.mean_response(mixture)
         return mean
 
     def expected(self, rows: NewRows) -> Array:

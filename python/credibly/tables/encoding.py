@@ -28,11 +28,18 @@ def unmasked(value: Any, label: str) -> tuple[NDArray[np.bool_], NDArray[Any]]:
     return absent, masked.data[~absent]
 
 
+def is_categorical(value: Any) -> bool:
+    """Whether it is the array of a pandas column of categories."""
+    return type(value).__name__ == "Categorical" and hasattr(value, "codes")
+
+
 def encode(value: Any, series: Any, label: str) -> tuple[Codes, list[Any]]:
     """Each row's position among some distinct labels, and those. `series` is that of narwhals.
 
     A categorical type may bring labels that no row has.
     """
+    if is_categorical(array := getattr(value, "array", value)) and len(array):
+        return array.codes.astype(np.int32), np.asarray(array.categories, object).tolist()
     if series is None and type(value) is np.ndarray and value.ndim == 1:
         return _of_items(value, label)
     if series is None:
@@ -66,9 +73,6 @@ def _of_library(series: Any) -> tuple[Codes, list[Any]] | None:
         labels = native.unique(maintain_order=True).drop_nulls().cast(pl.String)
         codes = native.cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1)
         return codes.to_numpy(), labels.to_list()
-    if series.implementation.is_pandas() and not is_text:
-        labels = native.array.categories
-        return native.array.codes.astype(np.int32), labels.astype(object).tolist()
     if series.implementation.is_pandas() and getattr(native.dtype, "storage", "") == "pyarrow":
         native = native.array.__arrow_array__()
     elif not series.implementation.is_pyarrow():

@@ -10,9 +10,9 @@ from credibly import _core
 from credibly.errors import InputError
 from credibly.execution import reading
 from credibly.numeric import Array
-from credibly.tables.encoding import encode
+from credibly.tables.encoding import encode, is_categorical
 from credibly.tables.kinds import Labels
-from credibly.tables.series import as_series, declared
+from credibly.tables.series import as_series, declared, series_names
 from credibly.tables.table import Table, as_frame, read_vector
 from credibly.tables.text import are_distinct, check_spelling, python_label
 
@@ -26,6 +26,10 @@ def read_groups(value: Any, label: str, numbers: bool = False) -> Table:
     """
     if (frame := as_frame(value, label)) and len(frame.names) == 1:
         value = frame.column(frame.names[0])
+    if hasattr(value, "iloc") and is_categorical(getattr(value, "array", None)):
+        # Wrapping it would cost more than a small fit.
+        table = read_groups(value.array, label)
+        return table._replace(names=series_names(value), row_labels=value.index)
     series = as_series(value)
     if numbers and series is not None and series.dtype.is_numeric():
         return read_vector(value, label)

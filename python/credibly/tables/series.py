@@ -13,7 +13,7 @@ from credibly.errors import InputError
 from credibly.numeric import Array
 from credibly.tables.arrays import READABLE, is_large, real_array
 from credibly.tables.arrow import readable
-from credibly.tables.encoding import encode, is_missing, unmasked
+from credibly.tables.encoding import encode, is_categorical, is_missing, unmasked
 from credibly.tables.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, Labels, as_days
 
 PLAIN_TYPES = (np.ndarray, list, tuple, float, int)
@@ -23,7 +23,7 @@ MIN_CHUNK = 2048
 
 def as_series(value: Any) -> Any:
     """`value` as a narwhals series, if it is a series of some data frame library."""
-    if isinstance(value, PLAIN_TYPES):
+    if isinstance(value, PLAIN_TYPES) or is_categorical(value):
         return None
     import narwhals as nw
 
@@ -93,7 +93,7 @@ def declared(value: Any, series: Any) -> Labels | None:
     # The enum of polars is always ordered.
     ordered = getattr(getattr(value, "dtype", None), "ordered", True)
     # A pandas index is slow to step through.
-    order = order.astype(object).tolist() if library_of(order) == "pandas" else list(order)
+    order = np.asarray(order, object).tolist() if library_of(order) == "pandas" else list(order)
     return Labels((), order, True, bool(ordered))
 
 
