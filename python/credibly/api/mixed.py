@@ -26,9 +26,8 @@ def refuse_options(options: FitOptions, method: str, on_dask: bool, **others: An
     given = {"prior": options.prior, "loss": options.loss, "solver": options.solver} | others
     for name, value in given.items():
         if value is not None:
-            raise InputError(
-                f"{name} does not go with group effects. Leave it out, or fit without the groups."
-            )
+            other = "use cr.posterior" if name == "prior" else "fit without the groups"
+            raise InputError(f"{name} does not go with group effects. Leave it out, or {other}.")
     if options.family.has_statistics:
         return
     if method == "reml":
@@ -80,6 +79,8 @@ def mixed_fit(
         )
         if groups is None and method != "laplace":
             advice += ' method="laplace" gives lme4\'s approximation, unchecked.'
+        if groups is None:
+            advice += " cr.posterior needs no approximation of the likelihood."
         raise ConvergenceError(
             f"No estimate: {search.failure}. {advice} The last estimate is the error's .result, "
             "which check=False returns.",
