@@ -106,6 +106,14 @@ def test_the_defaults_are_sensible_with_three_groups(family, apart):
     assert 0.5 * apart < post.sd[0] < 0.4 + apart
 
 
+@pytest.mark.parametrize("levels", [2, 3])
+def test_two_levels_under_vague_priors_have_no_variance(levels):
+    prior = cr.Prior(intercept=cr.Flat(), group_sd=cr.HalfCauchy(1))
+    post = cr.posterior("y ~ (1 | g)", TABLE.assign(g=TABLE.g % levels), prior=prior, **QUICK)
+    assert np.isinf(post.sd).tolist() == [levels == 2, False, levels == 2]
+    assert np.isfinite(post.mean).all()
+
+
 def test_a_prior_predictive_has_the_priors_moments():
     prior = cr.Prior(
         intercept=cr.Normal(1, 0.5),

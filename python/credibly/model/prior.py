@@ -34,8 +34,6 @@ _AuxiliaryPriors: Any = make_dataclass(
     kw_only=True,
 )
 
-GROUP_FIELDS = "group_sd", "group_corr", "group_basis"
-
 Value = TypeVar("Value")
 
 
@@ -111,6 +109,14 @@ def _by_name(given: Any, name: str, check: Callable[[Any, str], Any], depth: int
         return check(given, name)
     pairs = ((str(key), one) for key, one in given.items() if one is not None)
     return FrozenMapping({k: _by_name(one, f"{name}[{k!r}]", check, depth - 1) for k, one in pairs})
+
+
+# What checks each one's values, and how deep its dicts may nest.
+GROUP_FIELDS: dict[str, tuple[Callable[[Any, str], Any], int]] = {
+    "group_sd": (_group_sd, 2),
+    "group_corr": (checked_correlation, 1),
+    "group_basis": (_matrix, 1),
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -193,11 +199,10 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
                 checked["intercept_at"] = point
         if self.penalty is not None:
             checked["penalty"] = _matrix(self.penalty, "penalty")
-        if not isinstance(self.group_basis, Mapping | None):
-            raise InputError("group_basis must be a dict of matrices by group.")
-        checks = _group_sd, checked_correlation, _matrix
-        for name, check, depth in zip(GROUP_FIELDS, checks, (2, 1, 1), strict=True):
+        for name, (check, depth) in GROUP_FIELDS.items():
             if (given := getattr(self, name)) is not None:
+                if check is _matrix and not isinstance(given, Mapping):
+                    raise InputError(f"{name} must be a dict of matrices by group.")
                 checked[name] = _by_name(given, name, check, depth)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -249,7 +254,9 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
     def for_groups(self, schema: Schema) -> list[GroupPrior]:
         """The prior of each group's sds and correlations."""
         for field_name in GROUP_FIELDS:
-            if (given := getattr(self, field_name)) is not None and not schema.groupings:
+            if (given := getattr(self, field_name)) is None:
+                continue
+            if not schema.groupings:
                 raise InputError(f"The prior has a {field_name}, but there are no group effects.")
             if isinstance(given, Mapping):
                 names = tuple(one.name for one in schema.groupings)

@@ -1,6 +1,6 @@
 """The posterior of a model with group effects."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +12,7 @@ from credibly.data.groups import for_core
 from credibly.data.rows import GroupRows, NewRows, Rows
 from credibly.data.statistics import Summarised
 from credibly.distributions.base import Distribution, check_draw_count
+from credibly.distributions.real import Flat
 from credibly.errors import InputError, UndefinedError, counted
 from credibly.io.records import record
 from credibly.model.mixed import answered, with_group_sums
@@ -93,6 +94,8 @@ class MultilevelPosterior(SampledPosterior):
         diagnostics = Diagnostics.of_run(names, present, run, _worst_effects(model, effects[2]))
         bounds = *parameters.bounds(origin), *(one.bounds for one in free)
         tails = np.append(powers, [np.inf] * len(free)), np.append(signs, [1] * len(free))
+        for j, power in _heavy_tails(model, prior, names):
+            tails[0][j], tails[1][j] = min(tails[0][j], power), tails[1][j] if j else 0
         chains = Chains(draws, diagnostics, bounds, *tails)
         how = origin, found["intercepts"], found["is_marginal"], found["stride"]
         result = cls(model, prior, options, chains, *how, *effects, _asked=asked)
@@ -221,6 +224,20 @@ class MultilevelPosterior(SampledPosterior):
         from credibly.plot.mixed import MultilevelPlots
 
         return MultilevelPlots(self)
+
+
+def _heavy_tails(model: Model, prior: Prior, names: tuple[str, ...]) -> Iterator[tuple[int, float]]:
+    """Positions, with the powers of their tails. Each level makes an sd's tail lighter by one
+    power, but a flat intercept uses up a level, and shares that tail."""
+    if isinstance(prior.intercept, Flat):
+        groups: Any = model.statistics.groups
+        each = zip(
+            model.schema.groupings, prior.for_groups(model.schema), groups.levels, strict=True
+        )
+        for grouping, own, levels in each:
+            if grouping.intercept and not isinstance(sd := own.sds[0], float):
+                place = names.index(next(own.variables(grouping)).name)
+                yield from ((j, sd.tail_power + len(levels) - 1) for j in (0, place))
 
 
 def _worst_effects(model: Model, summaries: tuple[Array, ...]) -> tuple[tuple[str, float], ...]:
