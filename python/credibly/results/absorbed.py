@@ -147,13 +147,13 @@ class AbsorbedFit(Fit):
         rows = read_new_rows(self._schema, X, True, **side)
         return rows, self._predictor().checked_linear(rows) + self._with_levels(X, rows, absorb)[0]
 
-    def predict_linear(
+    def predict_linear(  # type: ignore[override]
         self, X: TableLike, *, offset: Column | None = None, absorb: Any = None
     ) -> Array:
         """As for any fit. `absorb` gives the rows' labels, unless they are columns of `X`."""
         return self._linear(X, absorb, offset=offset)[1]
 
-    def predict(
+    def predict(  # type: ignore[override]
         self,
         X: TableLike,
         *,
@@ -170,7 +170,7 @@ class AbsorbedFit(Fit):
             raise InputError(f"The prediction for row {row} is too large for float64.")
         return mean
 
-    def predict_class(
+    def predict_class(  # type: ignore[override]
         self,
         X: TableLike,
         *,
@@ -184,7 +184,7 @@ class AbsorbedFit(Fit):
             raise UndefinedError(UNFIXED.format(row))
         return classes[(found > fraction("threshold", threshold)).astype(np.intp)]
 
-    def predictive(
+    def predictive(  # type: ignore[override]
         self,
         X: TableLike,
         noise: bool = True,
