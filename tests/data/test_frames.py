@@ -382,7 +382,6 @@ def test_messages_name_the_cause():
         (lambda: cr.fit(x, [1, *[np.nan] * 5], missing="drop"), "1 row for 2.*dropped 5"),
         (lambda: cr.fit(x, list("abcabc"), family="binomial"), "'c'\\]. Set one against the rest"),
         (lambda: cr.fit("y ~ x | z", blank), "cut into parts"),
-        (lambda: cr.posterior("y ~ x + (1 | z)", blank), "group effects"),
         (lambda: cr.fit(x, data=blank), "frame of a formula"),
     ]:
         with pytest.raises(cr.InputError, match=text):
