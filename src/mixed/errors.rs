@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use faer::Mat;
 use rand::SeedableRng;
 
-use super::blocks::total;
+use super::blocks::{sized, total};
 use super::fixed::about;
 use super::search::{Criterion, Metric, Wanted, curvature};
 use super::sums::{Group, GroupRows, GroupSums};
@@ -17,7 +17,7 @@ use super::{Estimate, Linear};
 use crate::data::{DesignBlock, Predictors};
 use crate::error::{Error, Result};
 use crate::numeric::{Runs, dot};
-use crate::runtime::{Job, Random, blocks_of, standard_normals};
+use crate::runtime::{Job, Random, blocks, blocks_of, standard_normals};
 
 pub struct Errors {
     estimate: Estimate,
@@ -80,6 +80,7 @@ impl Conditional {
 
     /// Writes a row's coefficients on the effects of its known levels, and returns the variance of
     /// its other levels' effects.
+    #[inline(always)]
     fn on_effects(
         &self,
         groups: &[GroupRows<'_>],
@@ -97,10 +98,12 @@ impl Conditional {
                 unseen += total(k, |a| dot(z, self.factors[f].col_as_slice(a)).powi(2));
                 continue;
             };
-            z.iter_mut().zip(&self.shifts[f]).for_each(|(value, shift)| *value -= shift);
             let (position, factor) =
                 (self.system.pattern().position(f, level), &self.system.factors[f]);
-            found.extend((0..k).map(|a| (position + a, dot(z, factor.col_as_slice(a)))));
+            sized!(k => for a in 0..k {
+                let value = total(k, |c| (z[c] - self.shifts[f][c]) * factor[(c, a)]);
+                found.push((position + a, value));
+            });
         }
         unseen
     }
@@ -204,20 +207,28 @@ impl Errors {
         let Some(Neighbours { estimates, root }) = self.neighbours.get() else {
             return Ok(vec![f64::INFINITY; variances.len()]);
         };
-        let mut changes = Vec::new();
+        let (mut changes, mut last) = (Vec::new(), (None, Vec::new()));
         for [above, below] in estimates {
-            changes.push(crate::numeric::difference(&of(above)?, &of(below)?));
-        }
-        let freedom = |(row, variance): (usize, &f64)| {
-            let error =
-                |j: usize| total(changes.len(), |i| changes[i][row] * root[(i, j)]) / variance;
-            if *variance > 0.0 {
-                2.0 / total(changes.len(), |j| error(j).powi(2))
-            } else {
-                f64::INFINITY
+            // Forward differences all start from one estimate.
+            if last.0 != Some((&below.factors, &below.auxiliaries)) {
+                last = (Some((&below.factors, &below.auxiliaries)), of(below)?);
             }
-        };
-        Ok(variances.iter().enumerate().map(freedom).collect())
+            changes.push(crate::numeric::difference(&of(above)?, &last.1));
+        }
+        let mut freedom = vec![f64::INFINITY; variances.len()];
+        for rows in blocks(0..variances.len()) {
+            let errors = Mat::from_fn(rows.len(), changes.len(), |row, i| {
+                changes[i][rows.start + row] / variances[rows.start + row]
+            }) * root;
+            let mut squares = vec![0.0; rows.len()];
+            for j in 0..changes.len() {
+                squares.iter_mut().zip(errors.col_as_slice(j)).for_each(|(sum, e)| *sum += e * e);
+            }
+            for (row, square) in rows.zip(squares).filter(|&(row, _)| variances[row] > 0.0) {
+                freedom[row] = 2.0 / square;
+            }
+        }
+        Ok(freedom)
     }
 
     /// Of contrasts of the intercept and the coefficients, which are rows.

@@ -31,7 +31,7 @@ impl Working<'_> {
     /// At a fixed point, for which a site needed so many `nodes`.
     pub fn correction(&self, loss: &dyn RowLoss, nodes: usize, job: &Job) -> Result<f64> {
         // For what the level leaves of a site's effect, which is narrower.
-        let rule = hermite::rule((nodes / 2).max(5) | 1);
+        let rule = hermite::rule((nodes / 4).max(5) | 1);
         let (runs, mut sum) = (self.model.by_site(), 0.0);
         let sites =
             Vec::from_iter(runs.iter().flat_map(|run| run.sets().map(|rows| run.row(rows.start))));
