@@ -41,6 +41,11 @@ pub trait LogDensity: Sync {
         point.to_vec()
     }
 
+    /// Whether its tails are known to curve away, where a few hundred proposals would seldom go.
+    fn has_hidden_tails(&self) -> bool {
+        false
+    }
+
     /// Whether the point is so near where float64 ends that mass beyond it would be lost.
     fn is_at_edge(&self, _point: &[f64]) -> bool {
         false

@@ -148,6 +148,10 @@ impl LogDensity for Transport<'_> {
         self.inner.report(&self.apply(point).0)
     }
 
+    fn has_hidden_tails(&self) -> bool {
+        self.inner.has_hidden_tails()
+    }
+
     fn is_at_edge(&self, point: &[f64]) -> bool {
         self.inner.is_at_edge(&self.apply(point).0)
     }

@@ -39,6 +39,11 @@ impl Whitening {
         norm((0..self.centre.len()).map(|column| self.cholesky(variable, column)))
     }
 
+    /// The logarithm of the factor's determinant.
+    pub fn log_volume(&self) -> f64 {
+        (0..self.centre.len()).map(|j| self.cholesky(j, j).abs().ln()).sum()
+    }
+
     /// The point that is `z` away from `start`.
     pub fn step_from(&self, start: &[f64], z: &[f64]) -> Vec<f64> {
         let mut point = self.cholesky.times(z);

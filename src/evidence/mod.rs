@@ -55,7 +55,7 @@ pub fn log_ratios(
         job.advance(found.len());
         Ok(())
     })?;
-    let log_volume: f64 = (0..size).map(|k| fit.cholesky(k, k).abs().ln()).sum();
+    let log_volume = fit.log_volume();
     let ratio = |(value, z): (f64, &[f64])| {
         value + log_volume - z.iter().copied().map(normal_log_density).sum::<f64>()
     };

@@ -87,10 +87,8 @@ impl Leaps {
 
     /// The density of a draw from the fits, up to a constant.
     fn log_mixture(&self, point: &[f64]) -> f64 {
-        let log_density = |fit: &Whitening| {
-            let log_volume: f64 = (0..point.len()).map(|j| fit.cholesky(j, j).abs().ln()).sum();
-            self.radial.log_density(&fit.locate(point)) - log_volume
-        };
+        let log_density =
+            |fit: &Whitening| self.radial.log_density(&fit.locate(point)) - fit.log_volume();
         let terms: Vec<f64> = self.fits.iter().map(log_density).collect();
         let largest = terms.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         largest + terms.iter().map(|term| (term - largest).exp()).sum::<f64>().ln()

@@ -136,14 +136,15 @@ impl Round {
         job: &Job,
     ) -> Result<Self> {
         job.begin("pilot rounds", 0);
-        let (fit, radial) = (fit.clone(), Radial::new(density.dimension(), HEAVY_SHARES[0]));
+        let shares = &HEAVY_SHARES[if density.has_hidden_tails() { 2 } else { 0 }..];
+        let (fit, radial) = (fit.clone(), Radial::new(density.dimension(), shares[0]));
         let mut round = Self::draw(density, HeavyTailed { fit, radial }, count, random, job)?;
         for _ in 1..rounds {
             let before = round.weights.acceptance();
             if !(HOPELESS_ACCEPTANCE..GOOD_ACCEPTANCE).contains(&before) {
                 break;
             }
-            round = Self::draw(density, round.improved(), count, random, job)?;
+            round = Self::draw(density, round.improved(shares), count, random, job)?;
             if round.weights.acceptance() < 1.1 * before {
                 break;
             }
@@ -177,7 +178,7 @@ impl Round {
     }
 
     /// The proposal with the moments that the weights give, and with the best share of heavy tails.
-    fn improved(&self) -> HeavyTailed {
+    fn improved(&self, shares: &[f64]) -> HeavyTailed {
         let (HeavyTailed { fit, radial }, points) = (&self.proposal, &self.whitened);
         let (count, size) = (points.len(), fit.centre().len());
         // The same points also estimate the Gaussian's known moments. Taking that estimate away
@@ -209,8 +210,8 @@ impl Round {
                 .sum()
         };
         let candidates =
-            HEAVY_SHARES.map(|share| Radial::new(size, share)).map(|one| (cost(&one), one));
-        let best = candidates.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
+            shares.iter().map(|&share| Radial::new(size, share)).map(|one| (cost(&one), one));
+        let best = candidates.min_by(|a, b| a.0.total_cmp(&b.0));
         HeavyTailed { fit: refitted, radial: best.expect("there are shares").1 }
     }
 }

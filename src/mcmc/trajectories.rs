@@ -14,6 +14,10 @@ use crate::runtime::Random;
 const MAX_DEPTH: usize = 10;
 /// An error in the energy of more than this is a divergence.
 const MAX_ERROR: f64 = 1000.0;
+/// A trajectory ends once a momentum makes this angle with its span. For a standard Normal that is
+/// a little short of half an orbit. At a right angle, one that had almost turned would double, and
+/// so go all the way round.
+const LEAST_COSINE: f64 = 0.15;
 /// Steps vary by this share, so that no trajectory's length stays in tune with the density.
 const JITTER: f64 = 0.15;
 
@@ -42,6 +46,7 @@ pub struct Trajectories {
     candidate: Position,
     /// The point and the momentum at which each unfinished subtree began.
     starts: Vec<[Vec<f64>; 2]>,
+    gaps: Vec<f64>,
 }
 
 impl Position {
@@ -93,13 +98,23 @@ impl Particle {
         Ok(self.energy().min(f64::INFINITY))
     }
 
-    /// Whether it has begun to come back, since it left `point` with `momentum` in this direction.
-    fn has_turned(&self, point: &[f64], momentum: &[f64], direction: f64) -> bool {
-        let along = |momentum: &[f64]| {
-            let product = |point: &[f64]| sum_of(point, momentum, |a, b| a * b);
-            direction * (product(&self.position.point) - product(point))
-        };
-        along(momentum) < 0.0 || along(&self.momentum) < 0.0
+    /// Whether it has turned aside, since it left `point` with `momentum` in this direction.
+    fn has_turned(
+        &self,
+        point: &[f64],
+        momentum: &[f64],
+        direction: f64,
+        gaps: &mut [f64],
+    ) -> bool {
+        gaps.iter_mut()
+            .zip(&self.position.point)
+            .zip(point)
+            .for_each(|((gap, to), from)| *gap = to - from);
+        let inner = |left: &[f64], right: &[f64]| sum_of(left, right, |a, b| a * b);
+        let least = LEAST_COSINE * inner(gaps, gaps).sqrt();
+        [momentum, &self.momentum]
+            .iter()
+            .any(|own| direction * inner(gaps, own) < least * inner(own, own).sqrt())
     }
 }
 
@@ -110,6 +125,7 @@ impl Trajectories {
             candidate: particle.position.clone(),
             ends: [particle.clone(), particle],
             starts: Vec::new(),
+            gaps: vec![0.0; size],
         }
     }
 
@@ -121,7 +137,7 @@ impl Trajectories {
         density: &mut impl Gradient,
         random: &mut Random,
     ) -> Result<(Tally, bool)> {
-        let Self { ends: [earliest, latest], candidate, starts } = self;
+        let Self { ends: [earliest, latest], candidate, starts, gaps } = self;
         let (energy, step) = (
             earliest.launch(position, random),
             step * random.random_range(1.0 - JITTER..1.0 + JITTER),
@@ -153,7 +169,7 @@ impl Trajectories {
                     starts[last][1].clone_from(&end.momentum);
                 }
                 let mut ended = (0..leaf.trailing_ones() as usize).map(|back| &starts[last - back]);
-                if ended.any(|[point, momentum]| end.has_turned(point, momentum, direction)) {
+                if ended.any(|[point, momentum]| end.has_turned(point, momentum, direction, gaps)) {
                     break 'doubling;
                 }
             }
@@ -161,7 +177,7 @@ impl Trajectories {
                 std::mem::swap(position, candidate);
             }
             weight += added;
-            if latest.has_turned(&earliest.position.point, &earliest.momentum, 1.0) {
+            if latest.has_turned(&earliest.position.point, &earliest.momentum, 1.0, gaps) {
                 break;
             }
         }

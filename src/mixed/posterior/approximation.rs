@@ -213,8 +213,11 @@ impl Approximation {
         let unbounded = model.coefficients.unbounded;
         elimination.place_coefficients(&mut state.coordinates, unbounded);
         state.variables[..unbounded].copy_from_slice(&state.coordinates[..unbounded]);
-        state.line =
-            model.coefficients.apply(&state.variables[..model.rank()], &mut state.coordinates);
+        model.coefficients.apply(
+            &state.variables[..model.rank()],
+            &mut state.coordinates,
+            &mut state.line,
+        );
         elimination.condition(&self.system, &state.coordinates, &mut state.effects);
         elimination.place(&self.system, scales, &mut state.effects);
         elimination.log_volume + elimination.log_volume_of(unbounded, model.rank() + 1)

@@ -188,13 +188,18 @@ impl Coefficients {
     }
 
     pub fn line(&self, coordinates: &[f64]) -> Vec<f64> {
-        let mut line = self.lines.times(coordinates);
-        line.iter_mut().zip(&self.centre).for_each(|(value, centre)| *value += centre);
+        let mut line = Vec::new();
+        self.write_line(coordinates, &mut line);
         line
     }
 
-    /// The coordinates and the line that some variables stand for.
-    pub fn apply(&self, variables: &[f64], coordinates: &mut [f64]) -> Vec<f64> {
+    fn write_line(&self, coordinates: &[f64], line: &mut Vec<f64>) {
+        self.lines.write_times(coordinates, line);
+        line.iter_mut().zip(&self.centre).for_each(|(value, centre)| *value += centre);
+    }
+
+    /// Writes the coordinates and the line that some variables stand for.
+    pub fn apply(&self, variables: &[f64], coordinates: &mut [f64], line: &mut Vec<f64>) {
         let value = |i: usize| self.parameters[self.free[i]].value(variables[i])[0];
         coordinates.copy_from_slice(variables);
         for i in (self.unbounded..self.rank()).rev() {
@@ -202,9 +207,8 @@ impl Coefficients {
             let later: f64 = (i + 1..self.rank()).map(|j| row[j] * coordinates[j]).sum();
             coordinates[i] = (value(i) - self.centre[self.free[i]] - later) / row[i];
         }
-        let mut line = self.line(coordinates);
+        self.write_line(coordinates, line);
         (self.unbounded..self.rank()).for_each(|i| line[self.free[i]] = value(i));
-        line
     }
 
     /// Variables for some coordinates, with any that are near or beyond a bound brought within it.
@@ -243,9 +247,8 @@ impl Coefficients {
     }
 
     /// Turns `gradient` from that by the coordinates into that by the variables, with `by_line`.
-    pub fn pull_back(&self, variables: &[f64], by_line: &[f64], gradient: &mut [f64]) {
-        let of_line = self.lines.transposed_times(by_line.to_vec());
-        gradient.iter_mut().zip(of_line).for_each(|(to, slope)| *to += slope);
+    pub fn pull_back(&self, variables: &[f64], by_line: &mut Vec<f64>, gradient: &mut [f64]) {
+        self.lines.add_transposed_times(by_line, gradient);
         for i in self.unbounded..self.rank() {
             let (row, own) = (self.basis.row(self.free[i]), &self.parameters[self.free[i]]);
             let by_value = gradient[i] / row[i];

@@ -215,7 +215,7 @@ impl<'a> Gibbs<'a> {
         let (model, random) = (self.model, stream(options.seed, 0));
         super::record::stride(model, options.chains, options.draws)?;
         let mut first = self.chain(
-            model.variances.start(&model.auxiliaries, 0.5),
+            model.variances.starts(&model.auxiliaries, 0.5).swap_remove(0),
             vec![0.0; model.size()],
             random,
         );

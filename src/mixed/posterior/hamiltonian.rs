@@ -15,7 +15,7 @@ use super::transport::{Room, Transport};
 use crate::density::Whitening;
 use crate::error::Result;
 use crate::mcmc::{Method, Position, Tally, Trajectories};
-use crate::numeric::dot;
+use crate::numeric::{Dense, dot};
 use crate::runtime::{Job, Random, standard_normals};
 
 /// The variances' proposals leave a Gaussian this much wider than their fit unchanged.
@@ -25,6 +25,7 @@ pub struct Hamiltonian<'a> {
     pub transport: Transport<'a>,
     /// Of the variables. The effects' Normals need none.
     pub fit: Whitening,
+    factor: Dense,
     /// Of the variances' alone.
     of_variances: Whitening,
     /// How many Metropolis moves follow each trajectory.
@@ -54,7 +55,9 @@ impl<'a> Hamiltonian<'a> {
         let of_variances = Whitening::new(fit.centre()[rank..].to_vec(), |i, j| {
             WIDENING * fit.cholesky(rank + i, rank + j)
         });
-        Self { transport, fit, of_variances, moves }
+        let factor =
+            Dense::from_fn(fit.centre().len(), fit.centre().len(), |i, j| fit.cholesky(i, j));
+        Self { transport, fit, factor, of_variances, moves }
     }
 
     pub fn dimension(&self) -> usize {
@@ -78,7 +81,8 @@ impl<'a> Hamiltonian<'a> {
 
     pub fn set(&self, whitened: &[f64], state: &mut State) {
         let (of_variables, normals) = whitened.split_at(state.variables.len());
-        state.variables = self.fit.place(of_variables);
+        self.factor.write_times(of_variables, &mut state.variables);
+        state.variables.iter_mut().zip(self.fit.centre()).for_each(|(own, centre)| *own += centre);
         state.effects.normals.copy_from_slice(normals);
     }
 
@@ -92,7 +96,9 @@ impl<'a> Hamiltonian<'a> {
         self.set(whitened, state);
         let (by_variables, by_normals) = gradient.split_at_mut(state.variables.len());
         let value = self.transport.log_density(state, room, [by_variables, by_normals], job)?;
-        by_variables.copy_from_slice(&self.fit.pull_back(by_variables.to_vec()));
+        by_variables.clone_into(&mut room.spare);
+        by_variables.fill(0.0);
+        self.factor.add_transposed_times(&mut room.spare, by_variables);
         Ok(value)
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::coefficients::Coefficients;
 use super::quadratic::{Positions, Quadratic, write_products};
-use crate::data::{DesignBlock, Matrix, Rows};
+use crate::data::{DesignBlock, Matrix, NARROW, Rows};
 use crate::error::Result;
 use crate::family::Choice;
 use crate::mixed::GroupSums;
@@ -67,8 +67,17 @@ pub struct Part<'a> {
     pub responses: Responses,
     design: DesignBlock<'a>,
     offset: Vec<f64>,
-    /// For each group, the rows' positions. Then their columns, unless those are all just one.
-    pub groups: Vec<(Vec<u32>, Vec<f64>)>,
+    groups: Vec<Levels>,
+}
+
+/// A group in a block of rows.
+enum Levels {
+    /// An intercept alone, in long runs of one level. Each has its rows and its effect's position.
+    Runs(Vec<(Range<usize>, usize)>),
+    /// An intercept alone, with each row's position.
+    Intercepts(Vec<u32>),
+    /// The rows' positions and columns.
+    Columns(Vec<u32>, Vec<f64>),
 }
 
 impl Likelihood<'_> {
@@ -157,36 +166,74 @@ impl<'a> OfSums<'a> {
     }
 }
 
-impl Part<'_> {
-    #[inline(always)]
-    fn add_effects(&self, effects: &[f64], unit: f64, values: &mut [f64]) {
-        for (positions, z) in &self.groups {
-            let (k, rows) = (z.len() / positions.len(), values.iter_mut().zip(positions));
-            if k == 0 {
-                rows.for_each(|(value, &at)| *value += effects[at as usize] * unit);
-                continue;
-            }
-            sized!(k => for ((value, &at), z) in rows.zip(z.chunks_exact(k)) {
-                let own = &effects[at as usize..][..k];
-                *value += total(k, |a| z[a] * own[a]) * unit;
-            });
+impl Levels {
+    fn new(positions: Vec<u32>, z: Vec<f64>) -> Self {
+        if z.len() != positions.len() || z.iter().any(|&value| value != 1.0) {
+            return Self::Columns(positions, z);
+        }
+        let mut runs: Vec<(Range<usize>, usize)> = Vec::new();
+        for run in positions.chunk_by(|a, b| a == b) {
+            let start = runs.last().map_or(0, |last| last.0.end);
+            runs.push((start..start + run.len(), run[0] as usize));
+        }
+        // Row by row, each addition to a level's sum would wait for the last.
+        if 6 * runs.len() < positions.len() {
+            Self::Runs(runs)
+        } else {
+            Self::Intercepts(positions)
         }
     }
 
-    /// Adds `factor Z' values`.
-    #[inline(always)]
-    pub fn add_by_level(&self, values: &[f64], factor: f64, sums: &mut [f64]) {
-        for (positions, z) in &self.groups {
-            let (k, rows) = (z.len() / positions.len(), values.iter().zip(positions));
-            if k == 0 {
-                rows.for_each(|(value, &at)| sums[at as usize] += value * factor);
-                continue;
+    fn add_effects(&self, effects: &[f64], unit: f64, values: &mut [f64]) {
+        match self {
+            Self::Runs(runs) => {
+                for (rows, position) in runs {
+                    let effect = effects[*position] * unit;
+                    values[rows.clone()].iter_mut().for_each(|value| *value += effect);
+                }
             }
-            sized!(k => for ((value, &at), z) in rows.zip(z.chunks_exact(k)) {
-                let own = &mut sums[at as usize..][..k];
-                (0..k).for_each(|a| own[a] += z[a] * (value * factor));
-            });
+            Self::Intercepts(positions) => {
+                for (value, &at) in values.iter_mut().zip(positions) {
+                    *value += effects[at as usize] * unit;
+                }
+            }
+            Self::Columns(positions, z) => {
+                let k = z.len() / positions.len();
+                sized!(k => for ((value, &at), z) in values.iter_mut().zip(positions).zip(z.chunks_exact(k)) {
+                    let own = &effects[at as usize..][..k];
+                    *value += total(k, |a| z[a] * own[a]) * unit;
+                });
+            }
         }
+    }
+
+    fn add_by_level(&self, values: &[f64], factor: f64, sums: &mut [f64]) {
+        match self {
+            Self::Runs(runs) => {
+                for (rows, position) in runs {
+                    sums[*position] += sum(&values[rows.clone()]) * factor;
+                }
+            }
+            Self::Intercepts(positions) => {
+                for (value, &at) in values.iter().zip(positions) {
+                    sums[at as usize] += value * factor;
+                }
+            }
+            Self::Columns(positions, z) => {
+                let k = z.len() / positions.len();
+                sized!(k => for ((value, &at), z) in values.iter().zip(positions).zip(z.chunks_exact(k)) {
+                    let own = &mut sums[at as usize..][..k];
+                    (0..k).for_each(|a| own[a] += z[a] * (value * factor));
+                });
+            }
+        }
+    }
+}
+
+impl Part<'_> {
+    /// Adds `factor Z' values`.
+    pub fn add_by_level(&self, values: &[f64], factor: f64, sums: &mut [f64]) {
+        self.groups.iter().for_each(|group| group.add_by_level(values, factor, sums));
     }
 }
 
@@ -200,7 +247,9 @@ impl<'a> OfRows<'a> {
     ) -> Self {
         let part = |(range, GroupBlock { cells, z }): (Range<usize>, GroupBlock)| {
             let responses = Responses::of(&rows, range.clone());
-            let mut design = DesignBlock::new(rows.x, shift, range.len(), 0);
+            let read =
+                if rows.predictors() <= NARROW { DesignBlock::whole } else { DesignBlock::new };
+            let mut design = read(rows.x, shift, range.len(), 0);
             design.read(range.clone());
             design.clear_absent(&responses.weight);
             let counted = range
@@ -208,11 +257,7 @@ impl<'a> OfRows<'a> {
                 .map(|row| if rows.weight(row) == 0.0 { 0.0 } else { rows.offset_of(row) });
             let offset = rows.offset.map_or(Vec::new(), |_| counted.collect());
             let group = |((levels, z), positions): ((Vec<u32>, Vec<f64>), &Vec<u32>)| {
-                let is_one = z.len() == levels.len() && z.iter().all(|&value| value == 1.0);
-                (
-                    levels.iter().map(|&level| positions[level as usize]).collect(),
-                    if is_one { Vec::new() } else { z },
-                )
+                Levels::new(levels.iter().map(|&level| positions[level as usize]).collect(), z)
             };
             let groups = cells.into_iter().zip(z).zip(positions).map(group).collect();
             Part { range, responses, design, offset, groups }
@@ -265,7 +310,9 @@ impl<'a> OfRows<'a> {
             {
                 predictor.iter_mut().zip(more).for_each(|(value, more)| *value += more);
             }
-            part.add_effects(point.effects, self.unit, predictor);
+            part.groups
+                .iter()
+                .for_each(|group| group.add_effects(point.effects, self.unit, predictor));
             loss.write(&part.responses, predictor, terms);
             visit(part, predictor, terms);
         }

@@ -8,22 +8,20 @@ use rand_distr::StandardNormal;
 use super::Sampled;
 use super::elimination::{Bordered, Elimination, Scales};
 use super::likelihood::OfSums;
-use super::mode::fit_at_mode;
+use super::mode::{fit_at_mode, that_matter};
 use super::model::Model;
 use super::number::{LANES, Number, Pack};
 use super::record::Record;
+use super::skew::unskewed;
 use super::substitution::Effects;
 use super::variances::Values;
 use crate::density::{LogDensity, Whitening};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::evidence::{Integral, bridge};
 use crate::mcmc::{Choice, Fault, Method, Options, Run, sample_near};
-use crate::numeric::norm;
 use crate::numeric::special::LOG_ROOT_TWO_PI;
 use crate::runtime::{Job, Random, stream};
 
-/// A mode counts unless its mass is smaller than the largest by this much in logarithm.
-const NEGLIGIBLE: f64 = 7.0;
 const STEP: f64 = 1e-4;
 
 /// Of some of the variables, given the effects of any groups that are not in `system`.
@@ -112,40 +110,40 @@ impl Marginal<'_> {
     /// At each mode that matters, from the largest. Searches begin at large sds and at small ones.
     fn fits(&self, job: &Job) -> Result<Vec<Whitening>> {
         job.begin("finding the mode", 0);
-        let mut found: Vec<(Whitening, f64)> = Vec::new();
-        for (noise, share) in [(0.3, 2.0), (1.0, 0.1)] {
-            let start = self.model.variances.start(&[noise * self.model.auxiliaries[0]], share);
-            let (fit, height) = match self.fit_near(&start, job) {
-                Err(Error::NotFinite) => continue,
-                other => other?,
-            };
-            if found.iter().all(|(other, _)| norm(other.locate(fit.centre())) > 2.0) {
-                let log_volume: f64 = (0..start.len()).map(|j| fit.cholesky(j, j).ln()).sum();
-                found.push((fit, height + log_volume));
-            }
-        }
-        found.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let (best, mass) = found.first().ok_or(Error::NotFinite)?;
-        self.model.check_noise(&self.model.variances.at(best.centre()))?;
-        Ok(found.iter().filter(|own| own.1 > mass - NEGLIGIBLE).map(|own| own.0.clone()).collect())
+        let Model { variances, auxiliaries, .. } = self.model;
+        let starts = [(0.3, 2.0), (1.0, 0.1)]
+            .map(|(noise, share)| variances.starts(&[noise * auxiliaries[0]], share));
+        let found = starts.iter().flatten().map(|start| self.fit_near(start, job));
+        let modes = that_matter(found, |(fit, height)| (fit, height + fit.log_volume()))?;
+        self.model.check_noise(&variances.at(modes[0].0.centre()))?;
+        Ok(modes.into_iter().map(|(fit, _)| fit).collect())
     }
 
     fn run(&self, fits: &[Whitening], choice: Choice, options: Options, job: &Job) -> Result<Run> {
-        if !self.places.is_empty() {
-            return sample_near(self, fits, &|_| Ok(None), choice, options, job);
+        if self.places.is_empty() {
+            let (points, draws, diagnoses, tally, diverged) = Default::default();
+            return Ok(Run {
+                method: Method::Exact,
+                points,
+                draws,
+                thin: 1,
+                diagnoses,
+                tally,
+                diverged,
+                pareto_k: f64::NAN,
+                fault: None,
+            });
         }
-        let (points, draws, diagnoses, tally, diverged) = Default::default();
-        Ok(Run {
-            method: Method::Exact,
-            points,
-            draws,
-            thin: 1,
-            diagnoses,
-            tally,
-            diverged,
-            pareto_k: f64::NAN,
-            fault: None,
-        })
+        let unskewed = if fits.len() == 1 { unskewed(self, &fits[0], job)? } else { None };
+        let Some((transport, fit)) = unskewed else {
+            return sample_near(self, fits, &|_| Ok(None), choice, options, job);
+        };
+        // The joint sampler is a better second than any that takes differences of this density.
+        let choice = if choice == Choice::Auto { Choice::InFewCalls } else { choice };
+        let run = sample_near(&transport, &[fit], &|_| Ok(None), choice, options, job)?;
+        let points =
+            run.points.chunks(self.places.len()).flat_map(|point| transport.apply(point).0);
+        Ok(Run { points: points.collect(), ..run })
     }
 
     pub fn sample(&self, choice: Choice, options: Options, job: &Job) -> Result<Sampled> {
@@ -238,6 +236,11 @@ impl LogDensity for Marginal<'_> {
             Vec::from_iter(values.chunks_exact(2).map(|pair| (pair[0] - pair[1]) / (2.0 * STEP)));
         let is_finite = gradient.iter().all(|slope| slope.is_finite());
         Ok((if is_finite { values[2 * size] } else { f64::NEG_INFINITY }, gradient))
+    }
+
+    /// As an sd nears zero, the other variances level off.
+    fn has_hidden_tails(&self) -> bool {
+        true
     }
 
     fn report(&self, point: &[f64]) -> Vec<f64> {

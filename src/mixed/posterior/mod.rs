@@ -22,6 +22,7 @@ mod model;
 mod number;
 mod quadratic;
 mod record;
+mod skew;
 mod substitution;
 mod supervisor;
 #[cfg(test)]

@@ -3,13 +3,17 @@
 use faer::{Mat, Side};
 
 use crate::density::Whitening;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::mixed::search::{Criterion, Evaluation, Metric, Space, Wanted, minimise};
+use crate::numeric::norm;
 use crate::runtime::Job;
 
 /// Added to each curvature, so that a direction with none gets a step of modest length.
 const RIDGE: f64 = 0.1;
-const FIRST_STEP: f64 = 1e-3;
+/// For differences of the gradient.
+const STEP: f64 = 1e-4;
+/// A mode counts unless its mass is smaller than the largest by this much in logarithm.
+const NEGLIGIBLE: f64 = 5.0;
 
 struct Negative<F> {
     space: Space,
@@ -29,9 +33,9 @@ impl<F: FnMut(&[f64]) -> Result<(f64, Vec<f64>)>> Criterion for Negative<F> {
         let mut changes = Mat::zeros(size, size);
         for j in 0..size {
             let mut moved = point.to_vec();
-            moved[j] += FIRST_STEP;
+            moved[j] += STEP;
             let there = (self.with_gradient)(&moved)?.1;
-            (0..size).for_each(|i| changes[(i, j)] = (gradient[i] - there[i]) / FIRST_STEP);
+            (0..size).for_each(|i| changes[(i, j)] = (gradient[i] - there[i]) / STEP);
         }
         let entry = |i: usize, j: usize| 0.5 * (changes[(i, j)] + changes[(j, i)]);
         let curvature = Metric::near(&Mat::from_fn(size, size, entry)).matrix;
@@ -59,4 +63,25 @@ pub fn fit_at_mode(
         factor.L().transpose().solve_upper_triangular_in_place(&mut root);
     }
     Ok((Whitening::new(found.point, |i, j| root[(i, j)]), -found.value))
+}
+
+/// From what some searches `found`, the distinct modes that matter, with the largest first. Each
+/// has a fit and the logarithm of its mass.
+pub fn that_matter<T>(
+    found: impl Iterator<Item = Result<T>>,
+    parts: impl Fn(&T) -> (&Whitening, f64),
+) -> Result<Vec<T>> {
+    let mut found =
+        found.filter(|own| !matches!(own, Err(Error::NotFinite))).collect::<Result<Vec<T>>>()?;
+    found.sort_by(|a, b| parts(b).1.total_cmp(&parts(a).1));
+    let (least, mut kept) =
+        (parts(found.first().ok_or(Error::NotFinite)?).1 - NEGLIGIBLE, Vec::new());
+    for own in found {
+        let (fit, log_mass) = parts(&own);
+        let is_apart = |other: &T| norm(parts(other).0.locate(fit.centre())) > 3.0;
+        if kept.is_empty() || (log_mass > least && kept.iter().all(is_apart)) {
+            kept.push(own);
+        }
+    }
+    Ok(kept)
 }

@@ -168,14 +168,15 @@ impl Model<'_> {
     pub fn state(&self, variables: Vec<f64>) -> State {
         let (values, mut coordinates) =
             (self.variances.at(&variables[self.rank()..]), vec![0.0; self.rank()]);
-        let line = self.coefficients.apply(&variables[..self.rank()], &mut coordinates);
+        let mut line = Vec::new();
+        self.coefficients.apply(&variables[..self.rank()], &mut coordinates, &mut line);
         State { variables, coordinates, line, values, effects: Effects::zeros(self.size()) }
     }
 
     /// Brings what the variables stand for up to date.
     pub fn apply(&self, state: &mut State) {
         let (of_line, of_variances) = state.variables.split_at(self.rank());
-        state.line = self.coefficients.apply(of_line, &mut state.coordinates);
+        self.coefficients.apply(of_line, &mut state.coordinates, &mut state.line);
         self.variances.apply(of_variances, &mut state.values);
     }
 

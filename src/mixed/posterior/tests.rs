@@ -77,7 +77,7 @@ fn the_transport_has_its_gradient_and_its_inverse() {
     for choice in Choice::all() {
         with_problem(choice, |problem, job| {
             let checked = problem.with_model(job, |model| {
-                let start = model.variances.start(&model.auxiliaries, 0.5);
+                let start = model.variances.starts(&model.auxiliaries, 0.5).swap_remove(0);
                 let mut state = model.state([vec![0.0; model.rank()], start].concat());
                 let approximation = Approximation::at_mode(model, &mut state, false, job)?;
                 let transport = Transport::new(model, approximation, &state.values, job)?;

@@ -25,6 +25,9 @@ pub struct Room {
     pub scales: Scales<f64>,
     by_scales: Scales<f64>,
     pub scores: Scores,
+    residual: Vec<f64>,
+    /// For the caller.
+    pub spare: Vec<f64>,
 }
 
 impl<'a> Transport<'a> {
@@ -48,13 +51,20 @@ impl<'a> Transport<'a> {
 
     pub fn room(&self, state: &State) -> Room {
         let scales = self.approximation.scales(&state.values);
-        Room { by_scales: scales.clone(), scales, scores: self.model.scores() }
+        Room {
+            by_scales: scales.clone(),
+            scales,
+            scores: self.model.scores(),
+            residual: Vec::new(),
+            spare: Vec::new(),
+        }
     }
 
     fn condition(&self, state: &mut State, room: &mut Room) {
         self.approximation.write_scales(&state.values, &mut room.scales);
-        let residual = Vec::from_iter(state.coordinates.iter().map(|own| -own).chain([1.0]));
-        state.effects.terms = self.border.times(&residual);
+        room.residual.clear();
+        room.residual.extend(state.coordinates.iter().map(|own| -own).chain([1.0]));
+        self.border.write_times(&room.residual, &mut state.effects.terms);
     }
 
     /// Sets the rest of a state from its variables and its effects' Normals. It returns the
@@ -81,7 +91,7 @@ impl<'a> Transport<'a> {
         job: &Job,
     ) -> Result<f64> {
         let (model, log_volume) = (self.model, self.place(state, room));
-        let Room { scales, by_scales, scores } = room;
+        let Room { scales, by_scales, scores, .. } = room;
         let value = model.log_density(state, scores, job)? + log_volume;
         if !value.is_finite() {
             return Ok(f64::NEG_INFINITY);
@@ -96,9 +106,13 @@ impl<'a> Transport<'a> {
 
         let ((of_line, of_variances), (by_line, by_variances)) =
             (state.variables.split_at(model.rank()), by_variables.split_at_mut(model.rank()));
-        let through_terms = self.border.transposed_times(scores.by_effects.clone());
-        (0..model.rank()).for_each(|j| by_line[j] = scores.by_coordinates[j] - through_terms[j]);
-        model.coefficients.pull_back(of_line, &scores.by_line, by_line);
+        by_line.fill(0.0);
+        self.border.add_transposed_times(&mut scores.by_effects, by_line);
+        by_line
+            .iter_mut()
+            .zip(&scores.by_coordinates)
+            .for_each(|(own, direct)| *own = direct - *own);
+        model.coefficients.pull_back(of_line, &mut scores.by_line, by_line);
 
         for (by_factor, relative) in by_scales.relative.iter_mut().zip(&scales.relative) {
             by_scales.noise -= dot(by_factor, relative);

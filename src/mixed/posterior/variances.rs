@@ -7,7 +7,7 @@
 use std::f64::consts::LN_2;
 use std::ops::Range;
 
-use faer::Mat;
+use faer::{Mat, Side};
 use rand::RngExt;
 
 use crate::constraint::Constraint;
@@ -48,8 +48,9 @@ pub struct Covariance {
     /// That times the basis, and its own inverse.
     shifted: Vec<f64>,
     pub restoring: Vec<f64>,
-    /// The sds that would each move the linear predictor by about its unit.
-    typical: Vec<f64>,
+    /// Roots of two covariances under which each column moves the linear predictor by its unit:
+    /// once it is orthogonal to its term's others, and as it is.
+    typical: [Mat<f64>; 2],
 }
 
 /// A partial correlation of two columns. It is a Beta of two equal shapes, stretched.
@@ -143,6 +144,29 @@ pub fn orthogonal_bases(
     Ok(found)
 }
 
+/// See [`Covariance::typical`]. `gram` has the columns' mean products.
+fn typical_roots(gram: &Mat<f64>, terms: &[Vec<usize>], unit: f64) -> [Mat<f64>; 2] {
+    let sd =
+        |a: usize| Some(gram[(a, a)].sqrt().recip()).filter(|sd| sd.is_finite()).unwrap_or(unit);
+    let plain = Mat::from_fn(gram.nrows(), gram.nrows(), |a, b| if a == b { sd(a) } else { 0.0 });
+    let mut orthogonal = plain.clone();
+    for term in terms {
+        // In reverse order, the inverse of a Cholesky factor is that of the inverse.
+        let (reversed, size) = (Vec::from_iter(term.iter().rev().copied()), term.len());
+        let Ok(factor) =
+            Mat::from_fn(size, size, |i, j| gram[(reversed[i], reversed[j])]).llt(Side::Lower)
+        else {
+            continue;
+        };
+        let mut root = Mat::identity(size, size);
+        factor.L().transpose().solve_upper_triangular_in_place(&mut root);
+        for (i, &row) in reversed.iter().enumerate() {
+            (i..size).for_each(|j| orthogonal[(row, reversed[j])] = root[(i, j)]);
+        }
+    }
+    [orthogonal, plain]
+}
+
 fn multiply(left: &[f64], right: &[f64], k: usize, output: &mut [f64]) {
     for (row, output) in left.chunks_exact(k).zip(output.chunks_exact_mut(k)) {
         (0..k).for_each(|b| output[b] = total(k, |c| row[c] * right[c * k + b]));
@@ -174,8 +198,7 @@ impl Variances {
             let shifted = Group::shifting(&group.shift) * &prior.basis / unit;
             let gram =
                 shifted.transpose() * crate::mixed::blocks::sum_of(&pair.products, k) * &shifted;
-            let typical =
-                |a: usize| Some((weight / gram[(a, a)]).sqrt()).filter(|sd| sd.is_finite());
+            let typical = typical_roots(&(gram / weight), &prior.terms, unit);
             let back = Vec::from_iter(group.shift.iter().map(|shift| -shift));
             groups.push(Covariance {
                 k,
@@ -186,26 +209,37 @@ impl Variances {
                 shifting: by_rows((Group::shifting(&group.shift) / unit).as_ref()),
                 shifted: by_rows(shifted.as_ref()),
                 restoring: by_rows((Group::shifting(&back) * unit).as_ref()),
-                typical: (0..k).map(|a| typical(a).unwrap_or(unit)).collect(),
+                typical,
             });
         }
         Self { auxiliaries, groups, dimension }
     }
 
-    /// Variables for some auxiliaries, with no correlations, and sds of `share` typical ones.
-    pub fn start(&self, auxiliaries: &[f64], share: f64) -> Vec<f64> {
+    /// Variables for some auxiliaries, and for effects that move the linear predictor by `share` of
+    /// its unit. The first has them independent on orthogonal columns. If the priors describe
+    /// columns that are far from those, such as calendar years, they may have a mode of their own.
+    pub fn starts(&self, auxiliaries: &[f64], share: f64) -> Vec<Vec<f64>> {
         let near = |own: &Parameter, value: f64| match own.variable(value) {
             variable if variable.is_finite() => variable,
             _ if own.prior.high.is_finite() => 0.0,
             _ => own.variable(2.0 * own.prior.low),
         };
-        let mut variables =
+        let mut first =
             Vec::from_iter(free(&self.auxiliaries).map(|(j, own)| near(own, auxiliaries[j])));
-        for group in &self.groups {
-            variables.extend(free(&group.sds).map(|(a, own)| near(own, share * group.typical[a])));
-            variables.resize(group.variables.end, 0.0);
+        let (mut second, mut are_apart) = (first.clone(), false);
+        for Covariance { k, sds, partials, typical: [orthogonal, plain], .. } in &self.groups {
+            first.extend(free(sds).map(|(a, own)| near(own, share * orthogonal.row(a).norm_l2())));
+            second.extend(free(sds).map(|(a, own)| near(own, share * plain[(a, a)])));
+            for &Partial { row, column, .. } in partials {
+                let variable = (orthogonal[(row, column)]
+                    / orthogonal.get(row, column + 1..*k).norm_l2())
+                .asinh();
+                are_apart |= variable.abs() > 2.0;
+                first.push(variable);
+                second.push(0.0);
+            }
         }
-        variables
+        if are_apart { vec![first, second] } else { vec![first] }
     }
 
     pub fn at(&self, variables: &[f64]) -> Values {
