@@ -78,8 +78,10 @@ impl Pilot {
             thin: ((weights.correlation_time() / 2.0).ceil() as usize).clamp(1, MAX_THIN),
             acceptance: weights.acceptance(),
             largest: weights.largest(),
-            misses_tails: weights.are_heavy(MAX_PILOT_SHAPE)
-                || has_long_tail(density, &proposal.fit, gradient, job)?,
+            // Known tails already have proposals of their own, which the run itself judges better.
+            misses_tails: !density.has_hidden_tails()
+                && (weights.are_heavy(MAX_PILOT_SHAPE)
+                    || has_long_tail(density, &proposal.fit, gradient, job)?),
             proposal,
         })
     }
