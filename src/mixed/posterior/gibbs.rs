@@ -24,12 +24,16 @@ use crate::diagnostics::Weights;
 use crate::error::{Error, Refusal, Result};
 use crate::mcmc::{Method, Options, Tally};
 use crate::mixed::{GroupSums, Pair, pairs_of};
-use crate::numeric::dot;
+use crate::numeric::{dot, norm};
 use crate::runtime::{Job, Random, standard_normals, stream};
 
 const WARM_UP: usize = 60;
 /// Sweeps that move the variances to their conditional modes, before any chain starts.
 const CLIMBS: usize = 4;
+/// A leaning step keeps this share of its distance, and leaves a Gaussian unchanged that is so much
+/// wider than the fit.
+const LEAN: f64 = 0.5;
+const WIDENING: f64 = 1.4;
 
 pub struct Gibbs<'a> {
     model: &'a Model<'a>,
@@ -187,12 +191,25 @@ impl<'a> Gibbs<'a> {
         let (size, batch) =
             (block.places.len(), batches[index].get_or_insert_with(|| marginal.batch()));
         let mut points = Vec::from_iter(block.places.iter().map(|&place| variables[place]));
-        let mut near = |point: &[f64]| {
-            block.fit.step_from(point, &standard_normals(size, 1.6 / (size as f64).sqrt(), random))
+        // Half the time, steps lean towards the fit's centre. The others can reach any tail.
+        let is_leaning = random.random();
+        let (kept, scale) = if is_leaning {
+            (LEAN, WIDENING * (1.0 - LEAN * LEAN).sqrt())
+        } else {
+            (1.0, 1.6 / (size as f64).sqrt())
         };
-        let centre = near(&points);
-        (1..LANES).for_each(|_| points.extend(near(&centre)));
-        let weights = Weights::from_logs(&marginal.evaluate(&points, batch, job)?).values;
+        let mut near = |from: &[f64]| {
+            let mut z = standard_normals(size, scale, random);
+            z.iter_mut().zip(from).for_each(|(own, from)| *own += kept * from);
+            z
+        };
+        let centre = near(&block.fit.locate(&points));
+        (1..LANES).for_each(|_| points.extend(block.fit.place(&near(&centre))));
+        let mut logs = marginal.evaluate(&points, batch, job)?;
+        for (log, point) in logs.iter_mut().zip(points.chunks(size.max(1))).filter(|_| is_leaning) {
+            *log += 0.5 * (norm(block.fit.locate(point)) / WIDENING).powi(2);
+        }
+        let weights = Weights::from_logs(&logs).values;
         let lane = random.sample(
             rand::distr::weighted::WeightedIndex::new(weights).map_err(|_| Error::NotFinite)?,
         );

@@ -46,8 +46,8 @@ use crate::evidence::Integral;
 use crate::mcmc::{Choice, Fault, Options, Run};
 use crate::runtime::Job;
 
-/// Beyond this many variances, independent proposals are seldom accepted.
-const MAX_MARGINAL_VARIABLES: usize = 10;
+/// Beyond this many variances, proposals that use no gradient are seldom accepted.
+const FEW_VARIANCES: usize = 10;
 /// An elimination is cheap up to this cost, or up to so many passes over the cross-products.
 const CHEAP: usize = 200_000;
 const CHEAP_PASSES: usize = 6;
@@ -94,10 +94,12 @@ impl Model<'_> {
         })
     }
 
+    fn has_few_variances(&self) -> bool {
+        self.variances.dimension <= FEW_VARIANCES
+    }
+
     fn has_quick_marginal(&self) -> bool {
-        self.is_cheap()
-            && self.variances.dimension <= MAX_MARGINAL_VARIABLES
-            && self.as_normal().is_some()
+        self.is_cheap() && self.has_few_variances() && self.as_normal().is_some()
     }
 
     /// The quickest sampler that suits the model has the first turn, and NUTS the last.
@@ -107,7 +109,7 @@ impl Model<'_> {
             (Choice::Auto, _) if self.has_quick_marginal() => {
                 Some(self.with_marginal(|own| own.sample(choice, options, job))?)
             }
-            (Choice::Auto, _) if self.is_cheap() => None,
+            (Choice::Auto, _) if self.order.is_some() && !self.has_few_variances() => None,
             (Choice::Auto, Some((likelihood, prior))) => {
                 Some(Gibbs::new(self, likelihood, &prior, job)?.sample(options, job)?)
             }
