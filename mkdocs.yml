@@ -30,6 +30,7 @@ nav:
       - least-squares.md
       - families.md
       - groups.md
+      - multilevel-posteriors.md
       - absorb.md
       - segments.md
       - wide.md
@@ -39,4 +40,4 @@ nav:
       - model-choice.md
       - conjugate.md
   - Workflow: [data.md, formulas.md, plots.md, files.md, interop.md, scale.md]
-  - Reference: [api.md, methods.md, benchmarks.md, architecture.md]
+  - Reference: [api.md, methods.md, groups-methods.md, benchmarks.md, architecture.md]

@@ -77,6 +77,7 @@ def test_insteval(race):
 @peers
 def test_sleepstudy(race):
     table = real("lme4", "sleepstudy", "Reaction Days", "Subject")
+    # Where a call is this short, the floor allows it 0.5 ms more than the peer's.
     contest(race, "REML, sleepstudy", None, "Reaction ~ Days + (1 + Days | Subject)", table)
 
 

@@ -23,6 +23,12 @@ def calls():
     lasso = cr.Prior(coef=cr.Laplace(0, 0.01), sigma=1)
     rare = X[:2000, 0] > 2
     table = {"y": tall[: 10**6, 0], "x": tall[: 10**6, 1], "g": np.arange(10**6) % 99}
+    rng, outcome = np.random.default_rng(1), tall[:100_000, 0] + tall[:100_000, 1]
+    g, h = rng.integers(3000, size=(2, 100_000))
+    crossed = {"y": outcome + np.sin(g) + np.cos(h), "x": tall[:100_000, 1], "g": g, "h": h}
+    binary = {"y": outcome + 3 * np.sin(g) > 0, "x": crossed["x"], "g": g * 9 + h % 9, "h": h % 50}
+    binary = {name: column[g < 900] for name, column in binary.items()}
+    few = {name: column[:3000] for name, column in crossed.items()} | {"g": g[:3000] % 60}
     # Dask copies the array here, which nothing can interrupt.
     partitioned = da.from_array(X, (10**4, -1))
     return {
@@ -43,6 +49,10 @@ def calls():
         ),
         "a Python density": lambda: cr.sample(lambda x: -0.5 * x @ x, np.zeros(12)),
         "formula": lambda: cr.fit("y ~ C(g) + bs(x, 9)", table),
+        "crossed groups": lambda: cr.fit("y ~ x + (1 | g) + (1 | h)", crossed).df_satterthwaite,
+        "many slopes": lambda: cr.fit("y ~ x + (bs(x, 14) | g)", few),
+        "quadrature": lambda: cr.fit("y ~ x + (1 | g)", binary, family="binomial"),
+        "propagation": lambda: cr.fit("y ~ x + (1 | g) + (1 | h)", binary, family="binomial"),
         "Dask": lambda: cr.fit(partitioned, y > 0, family="binomial"),
         "predictive": lambda: fit.predictive(tall[:200_000, :3], trials=20).interval(),
         "predictive of draws": lambda: heavy.predictive(tall[:4000, :3]).hdi(),
