@@ -5,6 +5,8 @@ const BATCHES: usize = 20;
 
 /// One chain's sums, about its first draw.
 pub struct BatchMeans {
+    /// The sums are in this, so that their squares stay in range.
+    unit: f64,
     draws: usize,
     seen: usize,
     /// How many batches are complete, and how many draws each half has.
@@ -29,10 +31,11 @@ pub struct Summary {
 }
 
 impl BatchMeans {
-    pub fn new(variables: usize, draws: usize) -> Self {
+    pub fn new(variables: usize, draws: usize, unit: f64) -> Self {
         let zeros = || vec![0.0; variables];
         let halves = [(); 2].map(|()| [zeros(), zeros()]);
         Self {
+            unit,
             draws,
             seen: 0,
             batches: 0,
@@ -49,12 +52,12 @@ impl BatchMeans {
             self.first.copy_from_slice(values);
         }
         let (count, half) = (BATCHES.min(self.draws), 2 * self.batches / BATCHES.min(self.draws));
-        let [sums, squares] = &mut self.halves[half];
+        let ([sums, squares], over) = (&mut self.halves[half], self.unit.recip());
         for ((sum, square), (value, first)) in
             self.batch.iter_mut().zip(squares).zip(values.iter().zip(&self.first))
         {
-            *sum += value - first;
-            *square += (value - first) * (value - first);
+            let gap = (value - first) * over;
+            (*sum, *square) = (*sum + gap, *square + gap * gap);
         }
         self.seen += 1;
         if self.seen == (self.batches + 1) * self.draws / count {
@@ -72,11 +75,14 @@ impl BatchMeans {
         let (total, batches) = (draws * count, chains[0].batches as f64 * count);
         let summary = |j: usize| {
             let sum = |chain: &Self| chain.halves[0][0][j] + chain.halves[1][0][j];
-            let mean =
-                chains.iter().map(|chain| chain.first[j] + sum(chain) / draws).sum::<f64>() / count;
+            let mean = chains
+                .iter()
+                .map(|chain| chain.first[j] / chain.unit + sum(chain) / draws)
+                .sum::<f64>()
+                / count;
             let (mut within, mut of_halves, mut of_batches) = (0.0, 0.0, 0.0);
             for chain in chains {
-                let gap = chain.first[j] - mean;
+                let gap = chain.first[j] / chain.unit - mean;
                 for ([sums, squares], length) in
                     chain.halves.iter().zip(chain.counts.map(|own| own.max(1) as f64))
                 {
@@ -90,7 +96,12 @@ impl BatchMeans {
             let r_hat = (whole / (within / (total - 2.0 * count))).sqrt();
             let ess = total * (variance * (batches - 1.0) / of_batches).min(total.log10());
             let [r_hat, ess] = if r_hat.is_finite() { [r_hat, ess] } else { [f64::INFINITY, 0.0] };
-            Summary { mean, sd: variance.sqrt(), r_hat, ess }
+            Summary {
+                mean: mean * chains[0].unit,
+                sd: variance.sqrt() * chains[0].unit,
+                r_hat,
+                ess,
+            }
         };
         (0..chains[0].first.len()).map(summary).collect()
     }

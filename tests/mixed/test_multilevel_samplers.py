@@ -119,3 +119,16 @@ def test_effects_that_fit_every_row_are_refused(method):
     table = {"y": np.random.default_rng(0).normal(size=12)[g], "g": g}
     with pytest.raises(cr.InputError, match="fit every row exactly"):
         cr.posterior("y ~ 1 + (1 | g)", table, method=method, seed=0)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+def test_the_response_may_be_in_any_unit(unit, method):
+    table = make_table()
+    plain, scaled = (
+        cr.posterior("y ~ x + (1 | g)", own, method=method, seed=0)
+        for own in (table, table.assign(y=table.y * unit))
+    )
+    errors = np.hypot(plain.diagnostics.mcse_mean, scaled.diagnostics.mcse_mean / unit)
+    assert np.all(np.abs(scaled.mean / unit - plain.mean) < 4.5 * errors)
+    assert_allclose(scaled.groups["g"].effect_sds / unit, plain.groups["g"].effect_sds, rtol=0.1)

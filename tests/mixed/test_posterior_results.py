@@ -194,6 +194,12 @@ def test_models_with_and_without_groups_compare(post):
     comparison = cr.compare(models | {"slopes": post})
     assert comparison.names == ("slopes", "intercepts", "pooled")
     assert np.all(np.diff(comparison.log_evidence) < 0)
+    by_level = cr.compare({"intercepts": models["intercepts"], "slopes": post}, group="g")
+    assert "15 levels of g" in by_level.summary()
+    assert by_level.elpd[by_level.names.index("slopes")] == post.loo(group="g").elpd
+    shuffled = cr.posterior(SLOPES, TABLE.assign(g=np.roll(TABLE.g, 1)), seed=0)
+    with pytest.raises(cr.InputError, match="different levels"):
+        cr.compare({"shuffled": shuffled, "slopes": post}, group="g")
 
 
 def test_arviz_has_the_levels_as_coordinates(post):

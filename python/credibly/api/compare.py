@@ -11,13 +11,15 @@ from credibly.results.comparison import Comparison
 from credibly.results.posterior import Posterior
 
 
-def compare(models: Mapping[str, Posterior]) -> Comparison:
+def compare(models: Mapping[str, Posterior], *, group: str | None = None) -> Comparison:
     """Rank posteriors by leave-one-out prediction, and weigh them by their evidence.
 
     Parameters
     ----------
     models : dict
         Two or more posteriors by name, all of the same rows and the same response.
+    group : str, optional
+        A group that every model has. Its levels are then left out whole, in place of single rows.
 
     Returns
     -------
@@ -45,7 +47,7 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
     for name, model in models.items():
         if not isinstance(model, Posterior):
             raise InputError(f"{name!r} is {model!r:.80}, and compare takes only posteriors.")
-    (first, expected), *others = ((name, _target(model)) for name, model in models.items())
+    (first, expected), *others = ((name, _target(model, group)) for name, model in models.items())
     for name, found in others:
         for key, cause in DIFFERENCES.items():
             if key in expected and key in found and not np.array_equal(expected[key], found[key]):
@@ -54,7 +56,7 @@ def compare(models: Mapping[str, Posterior]) -> Comparison:
         own, other = expected["rows"], found["rows"]
         if len(own) == len(other) and np.any(own != other):
             raise InputError(f"{first!r} and {name!r} cannot be compared: they use different rows.")
-    loos = {name: model.loo() for name, model in models.items()}
+    loos = {name: model.loo(group=group) for name, model in models.items()}
     ranked = sorted(models, key=lambda name: -loos[name].elpd)
     evidence, reason = np.full((2, len(ranked)), np.nan), None
     for place, name in enumerate(ranked):
@@ -76,10 +78,11 @@ DIFFERENCES = {
     "trials": "their successes are out of different trials",
     "frequencies": "their rows are repeated differently, by frequencies or whole-number weights",
     "weights": "their likelihoods weight the rows differently",
+    "levels": "their rows are in different levels of that group",
 }
 
 
-def _target(posterior: Posterior) -> dict[str, Any]:
+def _target(posterior: Posterior, group: str | None) -> dict[str, Any]:
     """What a model's scores are scores of."""
     rows = posterior.model.repeating_rows("compare")
     mask, family = rows.mask, posterior.model.family
@@ -95,4 +98,7 @@ def _target(posterior: Posterior) -> dict[str, Any]:
     target["weights"] = ones if weights is None or family.has_precisions else weights[mask]
     if family.support.has_trials:
         target["trials"] = ones if rows.trials is None else rows.trials[mask]
+    for grouping, own in zip(rows.schema.groupings, rows.grouped or (), strict=True):
+        if grouping.name == group:
+            target["levels"] = np.array(own.levels)[own.codes[mask]]
     return target

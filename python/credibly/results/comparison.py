@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.errors import UndefinedError, counted
+from credibly.errors import UndefinedError
 from credibly.numeric import Array
 from credibly.plot.canvas import Axes
 from credibly.plot.intervals import draw_comparison
@@ -105,7 +105,7 @@ class Comparison(ShownAsSummary):
             notes = ["Bayes factors depend on the width of the priors, far more than elpd does."]
             if most := self.log_evidence_error.max():
                 notes.insert(0, f"Monte Carlo errors of the log evidences are at most {most:.2g}.")
-        title = f"Models by leave-one-out prediction: {counted(self.loos[0].n_rows, 'row')}"
+        title = f"Models by leave-one-out prediction: {self.loos[0].extent}"
         return Summary(title, columns, notes)
 
     def plot(self, *, ax: "Axes | None" = None) -> Axes:

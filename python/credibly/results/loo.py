@@ -89,6 +89,13 @@ class Loo(ShownAsSummary):
     def shortfall(self) -> str:
         return f"{counted(len(self.unreliable), self._unit)} needed a refit"
 
+    @property
+    def extent(self) -> str:
+        """What was left out in turn, in words."""
+        return counted(self.n_rows, self._unit) + (
+            "" if self.group is None else f" of {self.group}"
+        )
+
     def summary(self) -> Summary:
         """A table of the score and its error.
 
@@ -105,8 +112,7 @@ class Loo(ShownAsSummary):
             notes[0] += f"; {counted(len(self.refitted), self._unit)} refitted"
         if self.unreliable:
             notes.insert(0, f"NOT RELIABLE: {self.shortfall}.")
-        title = f"Leave-one-out cross-validation: {counted(self.n_rows, self._unit)}"
-        title += "" if self.group is None else f" of {self.group}"
+        title = f"Leave-one-out cross-validation: {self.extent}"
         return Summary(title, {"": ["elpd", "p_loo"], "estimate": estimates, "se": errors}, notes)
 
 

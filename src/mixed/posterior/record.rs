@@ -74,7 +74,10 @@ impl Record {
             let [effects, factors] = shares
                 .each_mut()
                 .map(|tables| tables.iter_mut().filter_map(Iterator::next).collect());
-            let (latest, means) = (vec![0.0; model.size()], BatchMeans::new(model.size(), draws));
+            let (latest, means) = (
+                vec![0.0; model.size()],
+                BatchMeans::new(model.size(), draws, model.coefficients.unit),
+            );
             let (parameters, intercepts) = Default::default();
             recorders.push((
                 chain,
