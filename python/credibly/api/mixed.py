@@ -74,13 +74,12 @@ def mixed_fit(
         (fixed, tuple(variances), noise),
     )
     if check and search.failure is not None:
-        advice = (
-            "Simplify the model: leave out a slope or a group, or write || for no correlations."
-        )
-        if groups is None and method != "laplace":
-            advice += ' method="laplace" gives lme4\'s approximation, unchecked.'
+        advice = "Simplify the model if you can, as by leaving out a slope or a group."
         if groups is None:
-            advice += " cr.posterior needs no approximation of the likelihood."
+            advice = f"Use cr.posterior, which needs no approximation of the likelihood. {advice}"
+        # Under heavy-tailed noise, Laplace's approximation fails sooner than the others.
+        if search.status == "inexact" and not model.family.is_additive:
+            advice += ' method="laplace" gives lme4\'s approximation, unchecked.'
         raise ConvergenceError(
             f"No estimate: {search.failure}. {advice} The last estimate is the error's .result, "
             "which check=False returns.",

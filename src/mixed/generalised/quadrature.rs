@@ -28,6 +28,8 @@ struct Share {
 #[derive(Clone, Copy, Default)]
 struct Moments {
     total: f64,
+    u: [f64; 2],
+    g: [f64; 2],
     uu: [[f64; 2]; 2],
     gu: [[f64; 2]; 2],
     /// The loss's Hessian, less the square of its gradient.
@@ -149,6 +151,10 @@ impl Working<'_> {
                     }
                 }
                 sums.total += weight;
+                for a in 0..K {
+                    sums.u[a] += weight * u[a];
+                    sums.g[a] += weight * gradient[a];
+                }
                 for (a, b) in (0..K * K).map(|ab| (ab / K, ab % K)) {
                     sums.uu[a][b] += weight * u[a] * u[b];
                     sums.gu[a][b] += weight * gradient[a] * u[b];
@@ -164,7 +170,18 @@ impl Working<'_> {
         for (level, sums) in sums.iter().enumerate() {
             let (over, root) = (sums.total.recip(), &roots[level]);
             share.value += bases[level] - (0..K).fold(sums.total, |mass, a| mass * root[a][a]).ln();
-            scores[run.set(level)].iter_mut().for_each(|score| *score *= over);
+            // The rows' and the prior's slopes cancel on average. Taking out what is left of their
+            // sum also takes out the rounding of large counts' losses.
+            let left: [f64; K] = from_fn(|a| (sds[a] * sums.g[a] + sums.u[a]) * over);
+            let step: [f64; K] = from_fn(|b| total(K, |a| root[a][b] * left[a]));
+            for place in run.set(level) {
+                let [part, row] = run.row(place);
+                let (curvature, moved) = (
+                    self.blocks[part].terms.curvature[row],
+                    total(K, |b| moves[place][b] * step[b]),
+                );
+                scores[place] = scores[place] * over - curvature * moved;
+            }
             share
                 .by_auxiliary
                 .iter_mut()

@@ -124,7 +124,10 @@ impl Coefficients {
         let stacked =
             faer::concat![[plain.in_coordinates(&own) / root_of_weight], [own.prior_root(&gaps)]];
         if rank > 0 {
-            let factors = stacked.get(.., ..rank).qr();
+            let sizes = Vec::from_iter(stacked.col_iter().map(|column| column.norm_max()));
+            let factors =
+                Mat::from_fn(stacked.nrows(), rank, |i, j| stacked[(i, j)] / sizes[j]).qr();
+            (0..rank).for_each(|j| own.basis[(own.free[j], j)] /= sizes[j]);
             let mut whitening = Mat::identity(rank, rank);
             factors.thin_R().solve_upper_triangular_in_place(&mut whitening);
             if has_scale {

@@ -12,7 +12,7 @@ use rand::RngExt;
 
 use crate::constraint::Constraint;
 use crate::error::Result;
-use crate::mixed::blocks::{by_rows, total};
+use crate::mixed::blocks::{by_rows, sum_of, total};
 use crate::mixed::covariance::{Term, Terms};
 use crate::mixed::{Group, GroupSums};
 use crate::model::{Parameter, Prior};
@@ -145,9 +145,9 @@ pub fn orthogonal_bases(
 }
 
 /// See [`Covariance::typical`]. `gram` has the columns' mean products.
-fn typical_roots(gram: &Mat<f64>, terms: &[Vec<usize>], unit: f64) -> [Mat<f64>; 2] {
+fn typical_roots(gram: &Mat<f64>, terms: &[Vec<usize>]) -> [Mat<f64>; 2] {
     let sd =
-        |a: usize| Some(gram[(a, a)].sqrt().recip()).filter(|sd| sd.is_finite()).unwrap_or(unit);
+        |a: usize| Some(gram[(a, a)].sqrt().recip()).filter(|sd| sd.is_finite()).unwrap_or(1.0);
     let plain = Mat::from_fn(gram.nrows(), gram.nrows(), |a, b| if a == b { sd(a) } else { 0.0 });
     let mut orthogonal = plain.clone();
     for term in terms {
@@ -195,10 +195,9 @@ impl Variances {
             let (k, sds) = (group.width(), Vec::from_iter(prior.sds.iter().map(positive)));
             let (partials, start) = (partials(&prior.terms, prior.eta), dimension);
             dimension += free(&sds).count() + partials.len();
-            let shifted = Group::shifting(&group.shift) * &prior.basis / unit;
-            let gram =
-                shifted.transpose() * crate::mixed::blocks::sum_of(&pair.products, k) * &shifted;
-            let typical = typical_roots(&(gram / weight), &prior.terms, unit);
+            let shifted = Group::shifting(&group.shift) * &prior.basis;
+            let gram = shifted.transpose() * sum_of(&pair.products, k) * &shifted / weight;
+            let typical = typical_roots(&gram, &prior.terms).map(|root| root * unit);
             let back = Vec::from_iter(group.shift.iter().map(|shift| -shift));
             groups.push(Covariance {
                 k,
@@ -207,7 +206,7 @@ impl Variances {
                 partials,
                 basis: by_rows(prior.basis.as_ref()),
                 shifting: by_rows((Group::shifting(&group.shift) / unit).as_ref()),
-                shifted: by_rows(shifted.as_ref()),
+                shifted: by_rows((shifted / unit).as_ref()),
                 restoring: by_rows((Group::shifting(&back) * unit).as_ref()),
                 typical,
             });
