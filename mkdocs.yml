@@ -40,4 +40,4 @@ nav:
       - model-choice.md
       - conjugate.md
   - Workflow: [data.md, formulas.md, plots.md, files.md, interop.md, scale.md]
-  - Reference: [api.md, methods.md, groups-methods.md, benchmarks.md, architecture.md]
+  - Reference: [api.md, methods.md, groups-methods.md, multilevel-methods.md, benchmarks.md, architecture.md]

@@ -3,8 +3,11 @@
 //! Each term has a matrix in a point, for columns that are made orthonormal over the rows. Within
 //! an evaluation, effects are measured along that matrix's eigenvectors, called the group's axes.
 
+use std::iter::successors;
+
+use faer::linalg::solvers::DenseSolveCore;
 use faer::linalg::solvers::Solve;
-use faer::{Mat, Side};
+use faer::{Mat, Row, Side};
 
 use super::blocks::{sized, sum_of};
 use super::search::{Criterion, Space, Spectrum, lower, pack, profile_interval};
@@ -18,6 +21,9 @@ use rand::RngExt;
 const VANISHING: f64 = 1e-15;
 /// A column this close to the span of its term's others, as a share of its square, depends on them.
 const DEPENDENCE: f64 = 1e-13;
+
+/// Beyond this [inflation](Terms::inflations), a maximum could hide from the usual starts.
+const INFLATED: f64 = 8.0;
 
 /// Some of a group's columns, whose effects are correlated.
 pub struct Term {
@@ -90,6 +96,48 @@ impl Terms {
     pub fn spherical(&self, variance: f64) -> Vec<f64> {
         let matrix = |&size: &usize| pack(size, move |i, j| if i == j { variance } else { 0.0 });
         self.space.sizes.iter().flat_map(matrix).collect()
+    }
+
+    /// For each group and axis, how much the other terms' columns inflate its variance. A group
+    /// with no intercept may have another group's beside it, so there the constant counts instead.
+    ///
+    /// Where that is large, as for `(year || g)`, effects can nearly cancel. The likelihood then
+    /// has a second maximum, at variances so much larger than usual.
+    pub fn inflations(&self, sums: &GroupSums, weight: f64) -> Vec<Vec<f64>> {
+        let covariance = self.at(&self.spherical(0.0));
+        let of_group = |(f, axes): (usize, &Mat<f64>)| {
+            let (k, group) = (axes.nrows(), &sums.groups[f]);
+            let gram = axes.transpose() * sum_of(&sums.pairs[f].products, k) * axes;
+            let inverse = gram.llt(Side::Lower).map_or(Mat::zeros(k, k), |factor| factor.inverse());
+            let width = sums.shift.len() + 1;
+            let totals = Row::from_fn(k, |a| {
+                group.with_fixed.iter().skip(a * width).step_by(k * width).sum::<f64>()
+            }) * axes;
+            let of_constant =
+                |a: usize| (1.0 - totals[a].powi(2) / (weight * gram[(a, a)])).recip();
+            let sizes = |a: usize| {
+                [
+                    inverse[(a, a)] * gram[(a, a)],
+                    if group.has_intercept { 1.0 } else { of_constant(a) },
+                ]
+            };
+            (0..k)
+                .map(|a| {
+                    sizes(a)
+                        .into_iter()
+                        .filter(|&size| size < DEPENDENCE.recip() / 10.0)
+                        .fold(1.0, f64::max)
+                })
+                .collect()
+        };
+        covariance.axes.iter().enumerate().map(of_group).collect()
+    }
+
+    /// The variances that call for searches of their own, from the largest of those downward. Among
+    /// three columns, each pair may have a maximum too.
+    pub fn inflated_starts(&self, sums: &GroupSums, weight: f64) -> Vec<f64> {
+        let most = self.inflations(sums, weight).concat().into_iter().reduce(f64::max);
+        successors(most, |last| Some(last / 300.0)).take_while(|&own| own > INFLATED).collect()
     }
 
     /// Each matrix is zero, or else of rank one with any direction and a wide range of sizes.

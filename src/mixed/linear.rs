@@ -203,6 +203,9 @@ impl<'a> Linear<'a> {
     fn best_minimum(&mut self, job: &Job) -> Result<Minimum> {
         let model = self.model.clone();
         let mut best = minimise(self, &model.by_moments(), TOLERANCE, job)?;
+        for inflation in model.terms.inflated_starts(model.sums, model.fixed.weight()) {
+            self.restart(&[vec![0.1], model.terms.spherical(inflation)].concat(), &mut best, job)?;
+        }
         let is_settled =
             best.status == Status::Converged && model.space.deficiency(&best.point) == 0;
         if is_settled && (best.history.len() <= 3 || self.system.pattern().cost > CHEAP) {
@@ -215,18 +218,24 @@ impl<'a> Linear<'a> {
                 _ if is_doubtful => [vec![0.5], model.terms.scattered(&mut random)],
                 _ => break,
             };
-            let mut other = self.clone();
-            let rough = minimise(&mut other, &start.concat(), ROUGHLY, job)?;
-            is_doubtful |= (rough.value - best.value).abs() > ROUGHLY;
-            if rough.improves_on(&best) || best.status != Status::Converged {
-                let mut found = minimise(&mut other, &rough.point, TOLERANCE, job)?;
-                found.history.splice(..1, rough.history);
-                if found.improves_on(&best) {
-                    (best, *self) = (found, other);
-                }
-            }
+            is_doubtful |= self.restart(&start.concat(), &mut best, job)?;
         }
         Ok(best)
+    }
+
+    /// Keeps the minimum from `start` if that is better. It says whether the two differ.
+    fn restart(&mut self, start: &[f64], best: &mut Minimum, job: &Job) -> Result<bool> {
+        let mut other = self.clone();
+        let rough = minimise(&mut other, start, ROUGHLY, job)?;
+        let differs = (rough.value - best.value).abs() > ROUGHLY;
+        if rough.improves_on(best) || best.status != Status::Converged {
+            let mut found = minimise(&mut other, &rough.point, TOLERANCE, job)?;
+            found.history.splice(..1, rough.history);
+            if found.improves_on(best) {
+                (*best, *self) = (found, other);
+            }
+        }
+        Ok(differs)
     }
 
     pub fn fit(mut self, job: &Job) -> Result<Report> {

@@ -52,7 +52,7 @@ impl Search {
             Support::Positive => t.exp().max(f64::MIN_POSITIVE),
             _ => self.centre + self.width * t.sinh(),
         };
-        if self.support.is_discrete() { x.ceil() } else { x }.clamp(-LARGEST, LARGEST)
+        if self.support.is_discrete() { x.ceil() + 0.0 } else { x }.clamp(-LARGEST, LARGEST)
     }
 
     /// The derivative of [`Self::at_scale`].
@@ -86,7 +86,7 @@ impl Search {
             next = next.max(self.low + 1.0).min(self.high - 1.0);
         } else if (cdf - probability).abs() <= TOLERANCE * probability.min(1.0 - probability) {
             let last = x + (probability - cdf) / density;
-            let last = if self.support.is_discrete() { last.ceil() } else { last };
+            let last = if self.support.is_discrete() { last.ceil() + 0.0 } else { last };
             return self.finish(if self.low <= last && last <= self.high { last } else { x });
         }
         let (low, high) = (self.low, self.high);

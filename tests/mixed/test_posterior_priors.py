@@ -33,7 +33,7 @@ def test_a_prior_of_ones_own_is_on_ones_own_columns():
     post = cr.posterior(SLOPES, table, prior=prior, seed=0)
     assert post.prior.group_basis is None
     assert post.prior.group_sd["g"]["x"].mean == pytest.approx(
-        TABLE.y.std() / np.sqrt(np.mean(table.x**2)), rel=0.01
+        TABLE.y.std() / table.x.std(), rel=0.01
     )
     sd = post.marginal("sd(intercept | g)")
     assert sd.support == (5, 6)

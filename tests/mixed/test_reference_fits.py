@@ -21,7 +21,7 @@ def cases(keep):
     return pytest.mark.parametrize("case", chosen or [pytest.param(None, marks=ABSENT)])
 
 
-def fitted(case, method):
+def fitted(case, method, verb=cr.fit, **more):
     source, formula, options = case["data"], case["formula"], {}
     if "file" in source:
         frame = pd.read_csv(Path(FOLDER) / source["file"])
@@ -33,7 +33,7 @@ def fitted(case, method):
     if "weights" in case:
         options["weights"] = frame.eval(case["weights"])
     family = case["family"].replace("nbinom2", "negative_binomial")
-    return cr.fit(formula, frame, family=family, method=method, **options)
+    return verb(formula, frame, family=family, method=method, **options, **more)
 
 
 def ours(name):
@@ -103,3 +103,12 @@ def test_the_default_is_the_true_maximum(case):
 def test_the_default_corrects_laplace_in_tiny_groups(case):
     # Laplace's approximation gives 1.09, and the posterior's mean is 2.3.
     assert 1.9 < fitted(case, "auto").groups["comm:mom"].sd[0] < 2.6
+
+
+@cases(lambda case: True)
+def test_the_posterior_converges_at_five_seeds(case):
+    fit = fitted(case, "auto")
+    for seed in range(5):
+        post = fitted(case, "auto", cr.posterior, seed=seed)
+        assert post.diagnostics.converged
+        assert np.all(np.abs(post.median[: len(fit.params)] - fit.params) < 0.4 * fit.stderr)

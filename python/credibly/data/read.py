@@ -121,7 +121,7 @@ def read_data(
 
 def _check_size(schema: Schema, rows: int, dropped: int, intercept: bool, flat: bool) -> None:
     check_row_count(rows, schema.width + intercept if flat else 1, dropped)
-    if not schema.width + intercept:
+    if not (schema.width + intercept or schema.groupings):
         raise InputError("There is nothing to fit: X has no columns, and intercept=False.")
 
 

@@ -71,7 +71,17 @@ class MixedPredictor(GroupPredictor, EstimatePredictor):
         if own is not None:
             variances = np.maximum(variances - (own * self.estimates["sigma"]) ** 2, 0)
         # A row that is known exactly, or not at all, has no degrees of freedom to speak of.
-        return np.sqrt(variances), np.where(freedom > 0, freedom, np.inf)
+        freedom = np.where(freedom > 0, freedom, np.inf)
+        return np.sqrt(variances), np.maximum(freedom, self._least_freedom)
+
+    @cached_property
+    def _least_freedom(self) -> float:
+        """Satterthwaite's formula falls to zero with an sd, where it no longer holds. No level is
+        less well known than the coefficients that compare whole levels."""
+        of_coefficients = self.freedom_of(np.eye(1 + self.model.schema.width))
+        return float(
+            np.fmin.reduce(np.append(of_coefficients, min(map(len, self.groups.levels)) - 1))
+        )
 
     def simulated(self, rows: NewRows, count: int, generator: Generator) -> Array:
         check_draw_count(count * max(len(rows.x), 1))

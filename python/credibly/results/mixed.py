@@ -243,4 +243,10 @@ class MixedFit(OptimizedFit):
                 f"Singular fit: {listed(singular)} has an sd of zero, or perfectly correlated "
                 "effects. The coefficients' errors hold."
             )
+        pairs = (abs(one.corr[0, 1:]) for one in self.groups.values() if not one.is_singular)
+        if any(np.any(one > 0.995) for one in pairs):
+            notes.append(
+                "A correlation is near 1 or -1, but not on the boundary. That is usual for a slope "
+                "whose column is far from zero, as years are. Centring it changes no prediction."
+            )
         return notes if self._limits is None else [*notes, self._limits.description]

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 MAX_INFLUENCE = 0.2
 REMEDY = (
     "The data may say too little about some sd. Try a narrower group_sd prior, such as a "
-    "HalfNormal, or leave out a slope or a group, or write || for no correlations."
+    "HalfNormal, or more draws, or a model with fewer slopes or groups."
 )
 
 

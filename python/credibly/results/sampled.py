@@ -111,6 +111,9 @@ def prepared(
     """Raises if the posterior is improper. Otherwise it gives the core's model, the intercept's
     origin, and the powers and signs of the named parameters' tails."""
     regression, parameters = Regression(model, prior), Parameters(model, prior)
+    if model.schema.groupings and not parameters.free:
+        count = len(parameters.named)
+        return regression, np.zeros(model.schema.width), np.full(count, np.inf), np.zeros(count)
     try:
         with regression.on(rows) as given:
             origin, powers, signs = regression.core.prepare(*given)

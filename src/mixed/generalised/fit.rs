@@ -41,6 +41,7 @@ impl Generalised<'_> {
         let start = |variance: f64| {
             model.point(coefficients, auxiliaries, &model.terms.spherical(variance))
         };
+        let inflated = model.terms.inflated_starts(&self.working.sums, model.fixed.weight());
         let is_convex = row_loss(model.choice, &model.logarithms(&start(0.0)).0).is_convex();
         let columns = match model.terms.widths[..] {
             [width @ (1 | 2)] if is_checked => Some(width),
@@ -56,11 +57,16 @@ impl Generalised<'_> {
         let tolerance =
             if columns.is_some() || self.method != Method::Laplace { 0.1 } else { TOLERANCE };
         let mut best = minimise(&mut self, &start(0.5), tolerance, job)?;
-        if best.status != Status::Converged
-            || model.terms.space.deficiency(model.variances(&best.point)) > 0
-        {
+        let is_doubtful = best.status != Status::Converged
+            || model.terms.space.deficiency(model.variances(&best.point)) > 0;
+        // Effects that cancel may show only beside auxiliaries that suit a fit with groups.
+        let before_variances = best.point[..model.auxiliaries().end].to_vec();
+        let inflated = inflated
+            .iter()
+            .map(|&own| [&before_variances[..], &model.terms.spherical(own)].concat());
+        for start in is_doubtful.then(|| start(4.0)).into_iter().chain(inflated) {
             let mut other = self.clone();
-            match minimise(&mut other, &start(4.0), tolerance, job) {
+            match minimise(&mut other, &start, tolerance, job) {
                 Ok(found) if found.improves_on(&best) => (best, self) = (found, other),
                 Ok(_) | Err(Error::NotFinite) => {}
                 Err(error) => return Err(error),

@@ -15,6 +15,9 @@ use crate::numeric::exp_in_place;
 use crate::numeric::hermite::Rule;
 use crate::runtime::Job;
 
+/// An sd on the scale of the linear predictor.
+const WIDE: f64 = 1.5;
+
 /// What some levels add to the criterion and its derivatives.
 #[derive(Default)]
 struct Share {
@@ -189,8 +192,10 @@ impl Working<'_> {
                 .for_each(|(to, sum)| *to += sum * over);
             // By Stein's identity, an effect can stand for the gradient along its axis. That is the
             // more accurate of the two as far as the rows fix it.
+            // Under a wide prior it always is, since the gradient then has steps between the nodes.
+            let of_rows = |a: usize| (1.0 - total(K, |b| root[a][b].powi(2))).max(0.0).powi(2);
             let known: [f64; K] =
-                from_fn(|a| (1.0 - total(K, |b| root[a][b].powi(2))).max(0.0).powi(2));
+                from_fn(|a| of_rows(a).max(1.0 / (1.0 + (WIDE / sds[a]).powi(4))));
             for (a, b) in (0..K * K).map(|ab| (ab / K, ab % K)) {
                 let (of_a, of_b) = (known[a] / sds[a], known[b] / sds[b]);
                 let twice = of_a * of_b * (f64::from(a == b) - sums.uu[a][b] * over)

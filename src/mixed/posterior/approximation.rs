@@ -8,7 +8,6 @@ use super::model::{Model, State};
 use super::quadratic::Quadratic;
 use super::variances::Values;
 use crate::error::{Error, Refusal, Result};
-use crate::family::Support;
 use crate::mixed::GroupSums;
 use crate::mixed::generalised::responses::row_loss;
 use crate::numeric::sum;
@@ -83,14 +82,15 @@ impl Sites {
         let total = |of: &dyn Fn(usize) -> f64| {
             rows.counted().map(|row| rows.weight(row) * of(row)).sum::<f64>()
         };
-        let added = if choice.declaration().support == Support::Positive { 0.0 } else { 0.5 };
-        let mean = (total(&|row| rows.y.get(row, 0)) + added)
-            / (total(&|row| rows.trials_of(row)) + 2.0 * added);
-        let share = if link.is_identity() { 0.0 } else { 0.5 };
+        // A count may lie where its link is infinite, so it gains half a trial of a usual outcome.
+        let share = if choice.declaration().support.is_discrete() { 0.5 } else { 0.0 };
+        let mean =
+            (total(&|row| rows.y.get(row, 0)) + 0.5) / (total(&|row| rows.trials_of(row)) + 1.0);
         for part in parts {
             let (own, mut terms) = (&part.responses, part.responses.terms(auxiliaries.len()));
-            let near =
-                |(y, trials): (&f64, &f64)| (link.forward)((y + share * mean) / (trials + share));
+            let near = |(y, trials): (&f64, &f64)| {
+                (link.forward)((y + share * mean.min(1.0)) / (trials + share))
+            };
             let predictor = Vec::from_iter(own.y.iter().zip(&own.trials).map(near));
             loss.write(own, &predictor, &mut terms);
             for (row, site) in sites.rows[part.range.clone()].iter_mut().enumerate() {

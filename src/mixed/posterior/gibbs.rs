@@ -14,6 +14,7 @@ use super::Sampled;
 use super::elimination::{Bordered, Order};
 use super::likelihood::OfSums;
 use super::marginal::{Batch, Marginal};
+use super::mode::that_matter;
 use super::model::Model;
 use super::number::LANES;
 use super::quadratic::Quadratic;
@@ -231,19 +232,18 @@ impl<'a> Gibbs<'a> {
     pub fn sample(mut self, options: Options, job: &Job) -> Result<Sampled> {
         let (model, random) = (self.model, stream(options.seed, 0));
         super::record::stride(model, options.chains, options.draws)?;
-        let mut first = self.chain(
-            model.variances.starts(&model.auxiliaries, 0.5).swap_remove(0),
-            vec![0.0; model.size()],
-            random,
-        );
+        let starts = model.variances.starts(&model.auxiliaries, 0.5);
+        let mut first = self.chain(starts[0].clone(), vec![0.0; model.size()], random);
         job.begin("finding the mode", 0);
         for index in (0..CLIMBS).flat_map(|_| 0..first.systems.len()).collect::<Vec<_>>() {
             self.condition(index, &mut first);
             let places = self.blocks[index].places.clone();
-            let start = Vec::from_iter(places.iter().map(|&place| first.variables[place]));
-            let (fit, _) = self
-                .marginal(index, &first.systems[index], &first.variables)
-                .fit_near(&start, job)?;
+            let marginal = self.marginal(index, &first.systems[index], &first.variables);
+            let searches = starts[1..].iter().chain([&first.variables]).map(|start| {
+                marginal.fit_near(&Vec::from_iter(places.iter().map(|&place| start[place])), job)
+            });
+            let (fit, _) = that_matter(searches, |(fit, height)| (fit, height + fit.log_volume()))?
+                .swap_remove(0);
             places
                 .iter()
                 .zip(fit.centre())

@@ -68,7 +68,12 @@ pub fn level_likelihoods(
         let basis = Mat::from_fn(k, k, |a, b| {
             factors[a * k + b..].iter().step_by(k * k).sum::<f64>() / count as f64
         });
-        GroupPrior { basis, sds: vec![Prior::known(1.0); k], terms: Vec::new(), eta: 1.0 }
+        GroupPrior {
+            basis,
+            sds: vec![Prior::known(1.0); k],
+            terms: (0..k).map(|a| vec![a]).collect(),
+            eta: 1.0,
+        }
     };
     let problem = Problem {
         specification: &specification,

@@ -35,6 +35,10 @@ pub struct Variances {
     pub auxiliaries: Vec<Parameter>,
     pub groups: Vec<Covariance>,
     pub dimension: usize,
+    /// See [`Terms::inflated_starts`].
+    inflated: Vec<f64>,
+    /// Of the linear predictor.
+    unit: f64,
 }
 
 pub struct Covariance {
@@ -48,7 +52,7 @@ pub struct Covariance {
     /// That times the basis, and its own inverse.
     shifted: Vec<f64>,
     pub restoring: Vec<f64>,
-    /// Roots of two covariances under which each column moves the linear predictor by its unit:
+    /// Roots of two covariances under which each column moves the linear predictor by one:
     /// once it is orthogonal to its term's others, and as it is.
     typical: [Mat<f64>; 2],
 }
@@ -126,7 +130,8 @@ pub fn draw_correlations(size: usize, eta: f64, random: &mut Random) -> Vec<f64>
 }
 
 /// For each group, a unit triangular basis in which each term's columns are orthogonal, and the sd
-/// at which each of those moves the linear predictor by one. `weight` is the rows' total.
+/// at which each of those moves the linear predictor by one. That is wider if the group's
+/// effects can cancel. `weight` is the rows' total.
 pub fn orthogonal_bases(
     sums: &GroupSums,
     terms: &[Vec<Vec<usize>>],
@@ -134,11 +139,14 @@ pub fn orthogonal_bases(
 ) -> Result<Vec<(Mat<f64>, Vec<f64>)>> {
     let zeros = |group: &Group| (Mat::zeros(group.width(), group.width()), group.shift.clone());
     let mut found = Vec::from_iter(sums.groups.iter().map(zeros));
-    for Term { group, columns, basis, .. } in Terms::new(sums, terms, weight)?.terms {
+    let terms = Terms::new(sums, terms, weight)?;
+    let inflations = terms.inflations(sums, weight);
+    for Term { group, columns, basis, .. } in terms.terms {
+        let inflation = inflations[group].iter().fold(1.0, |most: f64, &own| most.max(own));
         for (j, &column) in columns.iter().enumerate() {
             (0..=j)
                 .for_each(|i| found[group].0[(columns[i], column)] = basis[(i, j)] / basis[(j, j)]);
-            found[group].1[column] = basis[(j, j)];
+            found[group].1[column] = basis[(j, j)] * inflation.sqrt();
         }
     }
     Ok(found)
@@ -197,7 +205,7 @@ impl Variances {
             dimension += free(&sds).count() + partials.len();
             let shifted = Group::shifting(&group.shift) * &prior.basis;
             let gram = shifted.transpose() * sum_of(&pair.products, k) * &shifted / weight;
-            let typical = typical_roots(&gram, &prior.terms).map(|root| root * unit);
+            let typical = typical_roots(&gram, &prior.terms);
             let back = Vec::from_iter(group.shift.iter().map(|shift| -shift));
             groups.push(Covariance {
                 k,
@@ -211,13 +219,22 @@ impl Variances {
                 typical,
             });
         }
-        Self { auxiliaries, groups, dimension }
+        let terms = Vec::from_iter(priors.iter().map(|prior| prior.terms.clone()));
+        let inflated = Terms::new(sums, &terms, weight)
+            .map_or(Vec::new(), |terms| terms.inflated_starts(sums, weight));
+        Self { auxiliaries, groups, dimension, inflated, unit }
     }
 
     /// Variables for some auxiliaries, and for effects that move the linear predictor by `share` of
     /// its unit. The first has them independent on orthogonal columns. If the priors describe
     /// columns that are far from those, such as calendar years, they may have a mode of their own.
+    /// So may effects that can cancel.
     pub fn starts(&self, auxiliaries: &[f64], share: f64) -> Vec<Vec<f64>> {
+        let shares = [share].into_iter().chain(self.inflated.iter().map(|own| share * own.sqrt()));
+        shares.flat_map(|share| self.of_size(auxiliaries, share * self.unit)).collect()
+    }
+
+    fn of_size(&self, auxiliaries: &[f64], size: f64) -> Vec<Vec<f64>> {
         let near = |own: &Parameter, value: f64| match own.variable(value) {
             variable if variable.is_finite() => variable,
             _ if own.prior.high.is_finite() => 0.0,
@@ -227,8 +244,8 @@ impl Variances {
             Vec::from_iter(free(&self.auxiliaries).map(|(j, own)| near(own, auxiliaries[j])));
         let (mut second, mut are_apart) = (first.clone(), false);
         for Covariance { k, sds, partials, typical: [orthogonal, plain], .. } in &self.groups {
-            first.extend(free(sds).map(|(a, own)| near(own, share * orthogonal.row(a).norm_l2())));
-            second.extend(free(sds).map(|(a, own)| near(own, share * plain[(a, a)])));
+            first.extend(free(sds).map(|(a, own)| near(own, size * orthogonal.row(a).norm_l2())));
+            second.extend(free(sds).map(|(a, own)| near(own, size * plain[(a, a)])));
             for &Partial { row, column, .. } in partials {
                 let variable = (orthogonal[(row, column)]
                     / orthogonal.get(row, column + 1..*k).norm_l2())

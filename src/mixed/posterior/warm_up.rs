@@ -200,10 +200,17 @@ fn warmed_up<'a>(
     job: &Job,
 ) -> Result<(Hamiltonian<'a>, Vec<Chain>)> {
     job.begin("finding the mode", 0);
-    let starts = model.variances.starts(&model.auxiliaries, 0.7).into_iter();
-    let mut modes = that_matter(starts.map(|start| near_mode(model, &start, job)), |own| {
-        (&own.kernel.fit, own.log_mass)
-    })?;
+    let (mut found, auxiliaries) =
+        (Vec::<Result<Start<'a>>>::new(), model.variances.groups[0].variables.start);
+    for mut start in model.variances.starts(&model.auxiliaries, 0.7) {
+        // Another mode may show only beside auxiliaries that suit the data.
+        if let Some(Ok(first)) = found.first() {
+            start[..auxiliaries]
+                .copy_from_slice(&first.state.variables[model.rank()..][..auxiliaries]);
+        }
+        found.push(near_mode(model, &start, job));
+    }
+    let mut modes = that_matter(found.into_iter(), |own| (&own.kernel.fit, own.log_mass))?;
     let mut chains = Vec::new();
     for (index, Start { kernel, state, .. }) in
         modes.iter().cycle().take(options.chains).enumerate()
@@ -249,7 +256,9 @@ pub fn sample(model: &Model<'_>, options: Options, job: &Job) -> Result<Sampled>
         let is_quick = tally.evaluations * gradient_cost(model) < QUICK;
         let may_mend = match fault {
             Some(Fault::Divergent) => true,
-            Some(Fault::Unmixed) => kernel.moves < moves(model) || !diverged.is_empty(),
+            Some(Fault::Unmixed) => {
+                kernel.moves < moves(model) || (is_quick && !diverged.is_empty())
+            }
             _ => is_quick && !diverged.is_empty(),
         };
         let Some(acceptance) = cautious.next().filter(|_| may_mend) else { return Ok(found) };
