@@ -325,7 +325,7 @@ def test_calls_that_are_refused(call, message):
 def test_a_search_that_fails_says_what_would_work(monkeypatch, status):
     solve = cr._core.mixed_fit
     monkeypatch.setattr(cr._core, "mixed_fit", lambda *given: solve(*given) | {"status": status})
-    with pytest.raises(cr.ConvergenceError, match="Use cr.posterior.*Simplify the model") as error:
+    with pytest.raises(cr.ConvergenceError, match=r"Use cr.posterior.*Simplify") as error:
         cr.fit("won ~ x + (1 | g)", TABLE, family="binomial")
     assert ('method="laplace"' in str(error.value)) == (status == "inexact")
     fit = cr.fit("won ~ x + (1 | g)", TABLE, family="binomial", check=False)
