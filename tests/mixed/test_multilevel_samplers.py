@@ -113,12 +113,12 @@ def test_the_effects_diagnostics_are_arviz_s():
     assert_allclose(np.log(ratios).mean(), 0, atol=0.2)
 
 
-@pytest.mark.parametrize("method", ["auto", "nuts"])
-def test_effects_that_fit_every_row_are_refused(method):
+@pytest.mark.parametrize("options", [{}, {"method": "nuts"}, {"family": "gamma"}])
+def test_effects_that_fit_every_row_are_refused(options):
     g = np.arange(60) // 5
-    table = {"y": np.random.default_rng(0).normal(size=12)[g], "g": g}
+    table = {"y": np.random.default_rng(0).normal(9, size=12)[g], "g": g}
     with pytest.raises(cr.InputError, match="fit every row exactly"):
-        cr.posterior("y ~ 1 + (1 | g)", table, method=method, seed=0)
+        cr.posterior("y ~ 1 + (1 | g)", table, seed=0, **options)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])

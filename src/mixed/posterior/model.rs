@@ -10,9 +10,10 @@ use super::substitution::Effects;
 use super::variances::{GroupPrior, Values, Variances};
 use crate::data::Rows;
 use crate::error::{Error, Refusal, Result};
-use crate::family::Auxiliary;
+use crate::family::{Auxiliary, Choice};
 use crate::mixed::{GroupRows, GroupSums};
 use crate::numeric::sum_of;
+use crate::prediction::component;
 use crate::regression::Specification;
 use crate::runtime::Job;
 use crate::statistics::Statistics;
@@ -44,7 +45,7 @@ pub struct Model<'a> {
     pub positions: Vec<Vec<u32>>,
     /// Where a search for the auxiliaries begins.
     pub auxiliaries: Vec<f64>,
-    least_noise: Option<f64>,
+    least_noise: Option<(Choice, f64)>,
 }
 
 /// A value of everything.
@@ -111,7 +112,8 @@ impl Problem<'_> {
             }
         };
         let auxiliaries = choice.declaration().auxiliaries.iter().map(start).collect();
-        let least_noise = choice.link().is_identity().then_some(LEAST_NOISE * noise);
+        let least_noise =
+            (!choice.declaration().support.is_discrete()).then_some((choice, LEAST_NOISE * noise));
         work(&Model {
             coefficients,
             variances,
@@ -158,10 +160,13 @@ impl Model<'_> {
 
     /// Refuses a model whose noise vanishes, since the effects can fit every row.
     pub fn check_noise(&self, values: &Values) -> Result<()> {
-        match self.least_noise {
-            Some(least) if values.auxiliaries[0] < least => Err(Refusal::ExactFit.into()),
-            _ => Ok(()),
-        }
+        let Some((choice, least)) = self.least_noise else { return Ok(()) };
+        // Student's t may have no sd, but it has a scale. Under a log link, this sd is a share of the mean.
+        let noise = match choice.link().is_identity() {
+            true => values.auxiliaries[0],
+            false => component(choice, &values.auxiliaries).sd(0.0, 1.0),
+        };
+        if noise < least { Err(Refusal::ExactFit.into()) } else { Ok(()) }
     }
 
     /// With no effects.

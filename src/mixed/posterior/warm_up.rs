@@ -63,12 +63,12 @@ fn near_mode<'a>(model: &'a Model<'a>, variances: &[f64], job: &Job) -> Result<S
         let (fit, height) = fit_at_mode(with_gradient, &start, 0.5, job)?;
         state.variables[first..].copy_from_slice(fit.centre());
         transport.place(&mut state, &mut room);
+        model.check_noise(&state.values)?;
         round += 1;
         if norm(fit.locate(&start)) < 1.5 || round == MAX_ROUNDS {
             break (transport, fit, height);
         }
     };
-    model.check_noise(&state.values)?;
     let moved_by = |j: usize| {
         let mut coordinates = Vec::from_iter((0..model.rank()).map(|i| f64::from(i == j)));
         transport.elimination.place_coefficients(&mut coordinates, first);
