@@ -131,3 +131,25 @@ def test_a_correlation_that_years_make_is_explained():
         cr.fit(f"lifeExp ~ ({x} | country)", frame).summary() for x in ("year", "since")
     )
     assert ("not on the boundary" in raw, "not on the boundary" in centred) == (True, False)
+
+
+def test_default_priors_give_way_where_one_level_makes_a_column_s_spread():
+    frame, formula = table("carData", "Florida"), "BUSH ~ PHILLIPS + (PHILLIPS | MCREYNOLDS)"
+    flat, post = (
+        cr.posterior(formula, frame, prior=one, seed=0) for one in (cr.Prior(coef=cr.Flat()), None)
+    )
+    assert abs(post.coef[0] - flat.coef[0]) < 0.2 * flat.sd[1]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_default_priors_give_way_to_a_steep_slope_within_levels(family):
+    rng, g = np.random.default_rng(0), np.arange(2000) // 100
+    within = rng.normal(size=2000)
+    linear = within + rng.normal(size=20)[g]
+    y = rng.normal(linear) if family == "gaussian" else rng.poisson(np.exp(linear))
+    model = "y ~ x + (1 | g)", {"y": y, "x": 50 * rng.normal(size=20)[g] + within, "g": g}
+    fit, post = cr.fit(*model, family=family), cr.posterior(*model, family=family, seed=0)
+    assert fit.coef[0] == pytest.approx(1, abs=0.08)
+    assert abs(post.coef[0] - fit.coef[0]) < 0.5 * fit.stderr[1]
+    own = cr.posterior(*model, family=family, prior=cr.Prior(coef=cr.Normal(0, 0.01)), seed=0)
+    assert own.prior.coef["x"].scale == 0.01

@@ -58,7 +58,7 @@ def _completed(prior: Prior, model: Model, data: Summarised, has_response: bool)
     auxiliaries: Any = {one.name: own or _auxiliary(one, model, data) for one, own in each}
     default_intercept = intercept and prior.intercept is None
     if all(given) and not default_intercept:
-        return replace(prior, coef=_coefficients(prior, schema, given), **auxiliaries)
+        return replace(prior, coef=as_coefficients(prior, schema, given), **auxiliaries)
 
     origin, locs, scales, inflated = _normals(model, data, has_response)
     # An object for each of very many columns would cost more than their posterior.
@@ -74,7 +74,7 @@ def _completed(prior: Prior, model: Model, data: Summarised, has_response: bool)
     def widened_by(factors: Iterable[float], penalty: Any = None) -> Prior:
         for (j, (loc, scale)), factor in zip(defaults.items(), factors, strict=False):
             priors[j] = Normal(loc, scale * factor)
-        coef = _coefficients(prior, schema, [one or Flat() for one in priors[1:]])
+        coef = as_coefficients(prior, schema, [one or Flat() for one in priors[1:]])
         penalty = prior.penalty if penalty is None else penalty
         return replace(
             prior, intercept=priors[0], intercept_at=at, coef=coef, penalty=penalty, **auxiliaries
@@ -152,7 +152,7 @@ def _auxiliary(declared: Auxiliary, model: Model, data: Summarised) -> Parametri
     return Exponential(1 / noise)
 
 
-def _coefficients(prior: Prior, schema: Schema, priors: list[Any]) -> Any:
+def as_coefficients(prior: Prior, schema: Schema, priors: list[Any]) -> Any:
     """From a prior for each column, or from one that is `briefly` on them all."""
     if isinstance(prior.coef, Dirichlet):
         return prior.coef
@@ -184,7 +184,7 @@ def after_update(old: Prior, old_names: tuple[str, ...], new: Prior, model: Mode
     fresh = new.for_columns(schema.names, intercept)
     coef = [a if serves(a, b) else b for a, b in zip(earlier, fresh, strict=True)]
     sigma = old.sigma if serves(old.sigma, new.sigma) else new.sigma
-    kept = replace(new, coef=_coefficients(new, schema, coef), sigma=sigma)
+    kept = replace(new, coef=as_coefficients(new, schema, coef), sigma=sigma)
     kept = groups_after_update(old, kept, model, partial(_still_serves, MAX_DRIFT))
     if not intercept or old_names != schema.names:
         return kept

@@ -22,6 +22,7 @@ from credibly.model.specification import Specification
 from credibly.numeric import Array, read_only
 from credibly.options import choice
 from credibly.prediction.group_draws import GroupDrawPredictor, GroupDraws
+from credibly.priors.conflict import widened
 from credibly.results.chains import Chains
 from credibly.results.diagnostics import Diagnostics
 from credibly.results.group_loo import LevelScores
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 # Of a row's log density with it, over that without it. A row that fixes its level's effect has
 # importance weights with a heavy tail, which the draws can be too few to show.
 MAX_INFLUENCE = 0.2
+MAX_WIDENINGS = 3
 REMEDY = (
     "The data may say too little about some sd. Try a narrower group_sd prior, such as a "
     "HalfNormal, or more draws, or a model with fewer slopes or groups."
@@ -75,6 +77,22 @@ class MultilevelPosterior(SampledPosterior):
     def of(
         cls, model: Model, data: Summarised, prior: Any, options: SamplerOptions, asked: Asked
     ) -> Self:
+        result = cls._under(model, data, prior, options, asked)
+        for _ in range(MAX_WIDENINGS):
+            if not (isinstance(asked, Prior) and result.diagnostics.converged):
+                break
+            moments = dict(zip(result.names, np.transpose(result._moments), strict=True))
+            if (wider := widened(result.prior, asked, result.model, moments)) is None:
+                break
+            result = cls._under(model, data, wider, options, asked)
+        if options.check:
+            result.require_convergence(REMEDY)
+        return result
+
+    @classmethod
+    def _under(
+        cls, model: Model, data: Summarised, prior: Any, options: SamplerOptions, asked: Asked
+    ) -> Self:
         groupings, rows = model.schema.groupings, None if model.family.has_statistics else data.rows
         squares = sum(len(one.names) ** 2 for one in groupings)
         check_draw_count(options.chains * options.draws * (model.schema.width + 3 + squares))
@@ -98,10 +116,7 @@ class MultilevelPosterior(SampledPosterior):
             tails[0][j], tails[1][j] = min(tails[0][j], power), tails[1][j] if j else 0
         chains = Chains(draws, diagnostics, bounds, *tails)
         how = origin, found["intercepts"], found["is_marginal"], found["stride"]
-        result = cls(model, prior, options, chains, *how, *effects, _asked=asked)
-        if options.check:
-            result.require_convergence(REMEDY)
-        return result
+        return cls(model, prior, options, chains, *how, *effects, _asked=asked)
 
     def __post_init__(self) -> None:
         statistics, (chains, draws, _) = self.model.statistics, self.draws.shape
