@@ -10,6 +10,7 @@ use faer::linalg::solvers::Solve;
 use faer::{Mat, Row, Side};
 
 use super::blocks::{sized, sum_of};
+use super::fixed::{Fixed, about};
 use super::search::{Criterion, Space, Spectrum, lower, pack, profile_interval};
 use super::sums::{Group, GroupSums};
 use crate::error::{Refusal, Result};
@@ -24,6 +25,8 @@ const DEPENDENCE: f64 = 1e-13;
 
 /// Beyond this [inflation](Terms::inflations), a maximum could hide from the usual starts.
 const INFLATED: f64 = 8.0;
+/// The same for [a predictor](between_levels). Beyond it, one does not vary within levels at all.
+const MOSTLY_BETWEEN: std::ops::Range<f64> = 30.0..1e9;
 
 /// Some of a group's columns, whose effects are correlated.
 pub struct Term {
@@ -133,10 +136,11 @@ impl Terms {
         covariance.axes.iter().enumerate().map(of_group).collect()
     }
 
-    /// The variances that call for searches of their own, from the largest of those downward. Among
+    /// The variances that call for searches of their own, from the largest inflation downward. Among
     /// three columns, each pair may have a maximum too.
-    pub fn inflated_starts(&self, sums: &GroupSums, weight: f64) -> Vec<f64> {
-        let most = self.inflations(sums, weight).concat().into_iter().reduce(f64::max);
+    pub fn inflated_starts(&self, sums: &GroupSums, fixed: &Fixed<'_>) -> Vec<f64> {
+        let of_effects = self.inflations(sums, fixed.weight()).concat().into_iter();
+        let most = of_effects.chain(between_levels(sums, fixed)).reduce(f64::max);
         successors(most, |last| Some(last / 300.0)).take_while(|&own| own > INFLATED).collect()
     }
 
@@ -226,6 +230,26 @@ impl Terms {
         }
         squares
     }
+}
+
+/// For combinations of the predictors that vary only a little within a group's levels, their whole
+/// variance over that. Large intercepts can cancel the rest, which frees the slope within levels.
+fn between_levels(sums: &GroupSums, fixed: &Fixed<'_>) -> Vec<f64> {
+    let (rank, mut found) = (fixed.rank(), Vec::new());
+    let tables = sums.times(&about(&fixed.basis, &fixed.origin, &sums.shift[..fixed.origin.len()]));
+    for ((group, pair), products) in sums.groups.iter().zip(&sums.pairs).zip(&tables) {
+        if rank > usize::from(fixed.intercept) && group.has_intercept {
+            let k = group.width();
+            let root = |level: usize| pair.products[level * k * k].max(f64::MIN_POSITIVE).sqrt();
+            let means = Mat::from_fn(group.levels, rank, |level, j| {
+                products[level * k * rank + j] / root(level)
+            });
+            let shares = (means.transpose() * &means).self_adjoint_eigenvalues(Side::Lower);
+            found.extend(shares.into_iter().flatten().map(|share| (1.0 - share).recip()));
+        }
+    }
+    found.retain(|ratio| MOSTLY_BETWEEN.contains(ratio));
+    found
 }
 
 impl Covariance<'_> {

@@ -203,7 +203,7 @@ impl<'a> Linear<'a> {
     fn best_minimum(&mut self, job: &Job) -> Result<Minimum> {
         let model = self.model.clone();
         let mut best = minimise(self, &model.by_moments(), TOLERANCE, job)?;
-        for inflation in model.terms.inflated_starts(model.sums, model.fixed.weight()) {
+        for inflation in model.terms.inflated_starts(model.sums, model.fixed) {
             self.restart(&[vec![0.1], model.terms.spherical(inflation)].concat(), &mut best, job)?;
         }
         let is_settled =

@@ -11,6 +11,7 @@ import numpy as np
 
 from credibly.distributions.positive import Exponential
 from credibly.distributions.real import Normal
+from credibly.model.group_prior import GroupPrior
 from credibly.model.model import Model
 from credibly.model.prior import Prior
 from credibly.priors.defaults import as_coefficients
@@ -37,17 +38,21 @@ def widened(prior: Prior, asked: Prior, model: Model, moments: dict[str, Any]) -
             if is_far and gap / share - gap > MAX_SHIFT * sd:
                 coef[j] = Normal(own.loc, 2 * gap / share)
                 changes["coef"] = as_coefficients(prior, schema, coef)
-    # Under other links, levels that separate would call for ever wider priors.
-    groupings = schema.groupings if model.family.is_additive else ()
-    for one, own, theirs in zip(
-        groupings, *(p.for_groups(schema) for p in (prior, asked)), strict=False
-    ):
-        for effect, variable, sd_prior in zip(
-            one.names, own.variables(one), theirs.sds, strict=False
-        ):
-            if sd_prior is None and not variable.is_centred:
-                (mean, sd), usual = moments[variable.name], 1 / own.sds[variable.entry[0]].rate
-                if mean > CLEAR * usual and sd > MAX_SHIFT * usual:
-                    sds = changes.setdefault("group_sd", dict(prior.group_sd))  # type: ignore[arg-type]
-                    sds[one.name] = {**sds[one.name], effect: Exponential(1 / (2 * mean))}
+    # Under other links, levels that separate would call for ever wider sds by themselves.
+    if model.family.is_additive or changes:
+        changes |= _widened_sds(prior, asked, model, moments)
     return replace(prior, **changes) if changes else None
+
+
+def _widened_sds(prior: Any, asked: Prior, model: Model, moments: dict[str, Any]) -> dict[str, Any]:
+    sds = {name: dict(own) for name, own in prior.group_sd.items()}
+    for one in model.schema.groupings:
+        used, given = GroupPrior.of(prior, one), GroupPrior.of(asked, one)
+        # Its correlations follow its sds among the variables.
+        for effect, variable, own in zip(one.names, used.variables(one), given.sds, strict=False):
+            if own is None and not variable.is_centred:
+                (mean, sd), usual = moments[variable.name], sds[one.name][effect].mean
+                if mean > CLEAR * usual and sd > MAX_SHIFT * usual:
+                    sds[one.name][effect] = Exponential(1 / (2 * mean))
+    is_same = all(new is prior.group_sd[g][e] for g in sds for e, new in sds[g].items())
+    return {} if is_same else {"group_sd": sds}

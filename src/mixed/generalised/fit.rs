@@ -41,7 +41,7 @@ impl Generalised<'_> {
         let start = |variance: f64| {
             model.point(coefficients, auxiliaries, &model.terms.spherical(variance))
         };
-        let inflated = model.terms.inflated_starts(&self.working.sums, model.fixed.weight());
+        let inflated = model.terms.inflated_starts(&self.working.sums, model.fixed);
         let is_convex = row_loss(model.choice, &model.logarithms(&start(0.0)).0).is_convex();
         let columns = match model.terms.widths[..] {
             [width @ (1 | 2)] if is_checked => Some(width),

@@ -11,7 +11,7 @@ use super::variances::{GroupPrior, Values, Variances};
 use crate::data::Rows;
 use crate::error::{Error, Refusal, Result};
 use crate::family::{Auxiliary, Choice};
-use crate::mixed::{GroupRows, GroupSums};
+use crate::mixed::{Fixed, GroupRows, GroupSums};
 use crate::numeric::sum_of;
 use crate::prediction::component;
 use crate::regression::Specification;
@@ -103,7 +103,9 @@ impl Problem<'_> {
             }
         };
         let priors = &specification.priors[specification.layout().auxiliaries()];
-        let variances = Variances::new(priors, self.priors, sums, totals.weight.hi, unit);
+        let (whole, columns) = (statistics.whole(job)?, Vec::from_iter(0..specification.columns));
+        let fixed = Fixed::new(&whole, &columns, specification.intercept, job)?;
+        let variances = Variances::new(priors, self.priors, sums, &fixed, unit);
         let start = |own: &Auxiliary| {
             if own.is_scale {
                 noise

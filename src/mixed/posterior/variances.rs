@@ -14,7 +14,7 @@ use crate::constraint::Constraint;
 use crate::error::Result;
 use crate::mixed::blocks::{by_rows, sum_of, total};
 use crate::mixed::covariance::{Term, Terms};
-use crate::mixed::{Group, GroupSums};
+use crate::mixed::{Fixed, Group, GroupSums};
 use crate::model::{Parameter, Prior};
 use crate::numeric::dot;
 use crate::numeric::special::log_beta;
@@ -189,14 +189,14 @@ impl Covariance {
 }
 
 impl Variances {
-    /// `weight` is the rows' total.
     pub fn new(
         auxiliaries: &[Prior],
         priors: &[GroupPrior],
         sums: &GroupSums,
-        weight: f64,
+        fixed: &Fixed<'_>,
         unit: f64,
     ) -> Self {
+        let weight = fixed.weight();
         let auxiliaries = Vec::from_iter(auxiliaries.iter().map(positive));
         let (mut dimension, mut groups) = (free(&auxiliaries).count(), Vec::new());
         for ((prior, group), pair) in priors.iter().zip(&sums.groups).zip(&sums.pairs) {
@@ -221,7 +221,7 @@ impl Variances {
         }
         let terms = Vec::from_iter(priors.iter().map(|prior| prior.terms.clone()));
         let inflated = Terms::new(sums, &terms, weight)
-            .map_or(Vec::new(), |terms| terms.inflated_starts(sums, weight));
+            .map_or(Vec::new(), |terms| terms.inflated_starts(sums, fixed));
         Self { auxiliaries, groups, dimension, inflated, unit }
     }
 
