@@ -153,9 +153,10 @@ def test_long_loops_outside_the_core_show_the_bar_too(capsys, progress):
 @pytest.mark.parametrize("share", [1, 2])
 def test_a_scheduler_s_share_of_the_cores_is_read_on_import(share):
     code = """if True:
-        import glob, os, numpy as np, credibly as cr
+        import glob, os, time, numpy as np, credibly as cr
         os.environ["OMP_NUM_THREADS"] = "1"  # as Dask does when it starts a cluster
         cr.fit(np.random.default_rng(0).normal(size=(100_000, 9)), np.arange(100_000))
+        time.sleep(0.3)  # a thread gets its name only once it has run
         print(sum("credibly-" in open(one).read() for one in glob.glob("/proc/self/task/*/comm")))
     """
     environment = os.environ | {"OMP_NUM_THREADS": str(share)}

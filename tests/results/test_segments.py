@@ -1,5 +1,6 @@
 """`by=` against separate calls on each segment's own rows."""
 
+import gc
 import pickle
 import signal
 import time
@@ -471,6 +472,8 @@ def test_a_prediction_that_overflows_names_its_row():
 def test_it_can_be_interrupted(verb, formula, family):
     data = pd.concat([sample([40] * 100)[["x", "y", "won"]]] * 200, ignore_index=True)
     data["g"] = data.index // 40
+    # Python drops an interrupt that lands in a finaliser, and earlier tests leave many of those.
+    gc.collect()
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         started = time.monotonic()
