@@ -5,6 +5,15 @@ from scipy import special, stats
 
 import credibly as cr
 
+# Proper priors for each family, so that data can be drawn from them.
+AUXILIARY_PRIORS = {
+    "gaussian": {"sigma": cr.Gamma(4, 4)},
+    "binomial": {},
+    "poisson": {},
+    "negative_binomial": {"dispersion": cr.InverseGamma(5, 2)},
+    "student_t": {"sigma": cr.Uniform(0.5, 2), "df": cr.Gamma(6, 1)},
+}
+
 
 def frozen(prior):
     """SciPy's form of a prior."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from densities import frozen, log_likelihood, response
+from densities import AUXILIARY_PRIORS, frozen, log_likelihood, response
 from monte_carlo import uniformity
 
 import credibly as cr
@@ -30,13 +30,6 @@ TERMS = {
     "(1 | g) + (1 | h)": {"g": 1, "h": 1},
     "(1 | g) + (1 | pair)": {"g": 1, "pair": 1},
 }
-AUXILIARIES = {
-    "gaussian": {"sigma": cr.Gamma(4, 4)},
-    "binomial": {},
-    "poisson": {},
-    "negative_binomial": {"dispersion": cr.InverseGamma(5, 2)},
-    "student_t": {"sigma": cr.Uniform(0.5, 2), "df": cr.Gamma(6, 1)},
-}
 NORMAL = cr.Prior(
     intercept=cr.Normal(0.5, 0.7),
     coef=cr.Normal(0, 0.5),
@@ -47,7 +40,7 @@ NORMAL = cr.Prior(
 
 def simulated(prior, family, terms, rng):
     """The parameters in the order of `names`, and each group's effects, from their prior."""
-    scalars = prior.intercept, prior.coef, *AUXILIARIES[family].values()
+    scalars = prior.intercept, prior.coef, *AUXILIARY_PRIORS[family].values()
     values, effects = [frozen(one).rvs(random_state=rng) for one in scalars], []
     for name, size in TERMS[terms].items():
         sds, eta = frozen(prior.group_sd).rvs(size, random_state=rng), prior.group_corr.eta
@@ -63,13 +56,13 @@ def predictors(table, effects, family, terms):
     linear = table[:, :1] + table[:, 1:2] * X
     for (name, size), own in zip(TERMS[terms].items(), effects, strict=True):
         linear += np.sum(own[:, LABELS[name]] * np.vander(X, size, increasing=True), axis=-1)
-    return linear, dict(zip(AUXILIARIES[family], table.T[2:, :, None], strict=False))
+    return linear, dict(zip(AUXILIARY_PRIORS[family], table.T[2:, :, None], strict=False))
 
 
 def least_p_value(family, terms, method="auto", prior=NORMAL, believed=None, runs=RUNS):
     rng, ranks = np.random.default_rng(1), []
     options = {"chains": 1, "draws": THIN * KEPT, "check": False, "threads": 1, "method": method}
-    options["prior"] = replace(believed or prior, **AUXILIARIES[family])
+    options["prior"] = replace(believed or prior, **AUXILIARY_PRIORS[family])
     if max(TERMS[terms].values()) == 1:
         options["prior"] = replace(options["prior"], group_corr=None)
     for seed in range(runs):

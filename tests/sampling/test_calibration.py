@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from densities import frozen, log_likelihood, response
+from densities import AUXILIARY_PRIORS, frozen, log_likelihood, response
 from monte_carlo import uniformity
 
 import credibly as cr
@@ -18,14 +18,6 @@ import credibly as cr
 RUNS = int(os.environ.get("CREDIBLY_CALIBRATION_RUNS", "100"))
 ROWS, KEPT = 25, 40
 FALSE_ALARM = 1e-4
-
-AUXILIARIES = {
-    "gaussian": {"sigma": cr.Gamma(4, 4)},
-    "binomial": {},
-    "poisson": {},
-    "negative_binomial": {"dispersion": cr.InverseGamma(5, 2)},
-    "student_t": {"sigma": cr.Uniform(0.5, 2), "df": cr.Gamma(6, 1)},
-}
 
 
 def sampler(method):
@@ -49,7 +41,7 @@ def rare_levels(rng):
 
 
 def least_p_value(family, draw, design=measurements):
-    rng, auxiliaries = np.random.default_rng(0), AUXILIARIES[family]
+    rng, auxiliaries = np.random.default_rng(0), AUXILIARY_PRIORS[family]
     X, intercept, coef = design(rng)
     prior = cr.Prior(intercept=intercept, coef=coef, **auxiliaries)
     marginals = [frozen(one) for one in (prior.intercept, *prior.coef, *auxiliaries.values())]
@@ -74,7 +66,7 @@ def least_p_value(family, draw, design=measurements):
 
 
 @pytest.mark.parametrize("method", ["auto", "independence", "random_walk", "nuts"])
-@pytest.mark.parametrize("family", AUXILIARIES)
+@pytest.mark.parametrize("family", AUXILIARY_PRIORS)
 def test_the_samplers_are_calibrated(family, method):
     assert least_p_value(family, sampler(method)) > FALSE_ALARM
 
