@@ -64,6 +64,8 @@ pub mod absorb;
 
 pub mod mixed;
 
+pub mod latent;
+
 pub mod segments;
 
 pub mod basis;

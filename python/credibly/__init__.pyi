@@ -1,11 +1,13 @@
 from . import metrics as metrics
 from ._core import __version__ as __version__
 from .api.compare import compare as compare
+from .api.factors import FactorAnalysis as FactorAnalysis
 from .api.fit import fit as fit
 from .api.load import load as load
 from .api.posterior import posterior as posterior
 from .api.prior_predictive import prior_predictive as prior_predictive
 from .api.sample import sample as sample
+from .api.states import GaussianMixture as GaussianMixture, HiddenMarkov as HiddenMarkov
 from .api.statistics import SufficientStatistics as SufficientStatistics
 from .distributions.base import Distribution as Distribution
 from .distributions.bounded import TruncatedNormal as TruncatedNormal, Uniform as Uniform
@@ -45,9 +47,10 @@ from .formula.basis import (
 )
 from .model.descent import GradientDescent as GradientDescent
 from .model.group_prior import LKJ as LKJ
+from .model.latent_prior import InverseWishart as InverseWishart
 from .model.prior import Prior as Prior
 from .results.checks import PredictiveCheck as PredictiveCheck
-from .results.comparison import Comparison as Comparison
+from .results.comparison import Comparison as Comparison, FitComparison as FitComparison
 from .results.diagnostics import Diagnostics as Diagnostics
 from .results.fit import Fit as Fit
 from .results.groups import GroupEffects as GroupEffects

@@ -62,7 +62,8 @@ impl PyRun {
     }
 
     pub fn of_length(py: Python<'_>, run: Run, chains: usize, draws: usize) -> Self {
-        let shape = (chains, draws, run.diagnoses.len());
+        let width = run.draws.len().checked_div(chains * draws).unwrap_or(run.diagnoses.len());
+        let shape = (chains, draws, width);
         let draws = Array3::from_shape_vec(shape, run.draws).expect("the chains are equally long");
         Self {
             sampler: match run.method {

@@ -13,6 +13,7 @@ mod family;
 mod group_sums;
 mod influence;
 mod labels;
+mod latent;
 mod limits;
 mod mixed;
 mod mixed_posterior;
@@ -38,6 +39,7 @@ mod _core {
     #[pymodule_init]
     fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         super::absorb::register(module)?;
+        super::latent::register(module)?;
         super::mixed::register(module)?;
         super::mixed_posterior::register(module)?;
         super::segments::register(module)?;

@@ -7,13 +7,16 @@ mod counts;
 mod densest;
 mod gamma;
 mod inversion;
+mod mixture;
 mod named;
 mod quadrature;
 mod symmetric;
 
 pub use batch::{Batch, Question, Values};
 pub use contrast::{Contrast, Operation};
+pub use counts::Count;
 pub use densest::{DensestSearch, Interval};
+pub use mixture::FiniteMixture;
 pub use named::{Declaration, Named};
 
 /// The probabilities of at most some value, and of more. Each keeps its digits when it is small.

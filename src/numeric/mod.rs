@@ -15,6 +15,7 @@ mod prefetch;
 pub mod products;
 pub mod row_products;
 pub mod special;
+mod square;
 pub mod stirling;
 mod triangle;
 
@@ -25,6 +26,7 @@ pub use instructions::{arch, widest};
 pub use lanes::{Lanes, Real};
 pub use panel::Panel;
 pub use prefetch::{Prefetcher, Runs, Stretch, prefetch, prefetch_into};
+pub use square::Square;
 pub use triangle::{Triangle, packed_index};
 
 /// The Euclidean norm. Callers keep their values far from overflow.

@@ -1,30 +1,42 @@
 """Ranks models of the same data."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import read_only
-from credibly.results.comparison import Comparison
+from credibly.results.comparison import Comparison, FitComparison
+from credibly.results.latent import LatentFit, LatentPosterior, LatentResult
+from credibly.results.loo import Loo
 from credibly.results.posterior import Posterior
 
+KINDS = Posterior, LatentPosterior, LatentFit
 
-def compare(models: Mapping[str, Posterior], *, group: str | None = None) -> Comparison:
+
+@overload
+def compare(models: Mapping[Any, LatentFit]) -> FitComparison: ...
+@overload
+def compare(
+    models: Mapping[Any, Posterior | LatentPosterior], *, group: str | None = None
+) -> Comparison: ...
+def compare(models: Mapping[Any, Any], *, group: str | None = None) -> Comparison | FitComparison:
     """Rank posteriors by leave-one-out prediction, and weigh them by their evidence.
+
+    Fits of latent-variable models are ranked by BIC.
 
     Parameters
     ----------
     models : dict
-        Two or more posteriors by name, all of the same rows and the same response.
+        Two or more results of one kind by name, all of the same rows and the same response.
     group : str, optional
         A group that every model has. Its levels are then left out whole, in place of single rows.
 
     Returns
     -------
-    Comparison
-        The models in order, with the best predictor first.
+    Comparison or FitComparison
+        The models in order, with the best first.
 
     Raises
     ------
@@ -44,10 +56,26 @@ def compare(models: Mapping[str, Posterior], *, group: str | None = None) -> Com
         raise InputError(
             'compare takes two or more posteriors by name, as in {"a": post_a, "b": post_b}.'
         )
+    kind = next((one for one in KINDS if isinstance(next(iter(models.values())), one)), Posterior)
     for name, model in models.items():
-        if not isinstance(model, Posterior):
-            raise InputError(f"{name!r} is {model!r:.80}, and compare takes only posteriors.")
-    (first, expected), *others = ((name, _target(model, group)) for name, model in models.items())
+        if not isinstance(model, kind):
+            raise InputError(
+                f"{name!r} is {model!r:.80}, and compare takes only posteriors of regressions, or "
+                "only posteriors or only fits of latent-variable models."
+            )
+    if kind is Posterior:
+        _check_targets({name: _target(model, group) for name, model in models.items()})
+        return _by_prediction(models, {name: one.loo(group=group) for name, one in models.items()})
+    if group is not None:
+        raise InputError("Latent-variable models have no groups to leave out.")
+    _check_observations(models)
+    if kind is LatentFit:
+        return _by_bic(models)
+    return _by_prediction(models, {name: model.loo() for name, model in models.items()})
+
+
+def _check_targets(targets: dict[Any, dict[str, Any]]) -> None:
+    (first, expected), *others = targets.items()
     for name, found in others:
         for key, cause in DIFFERENCES.items():
             if key in expected and key in found and not np.array_equal(expected[key], found[key]):
@@ -56,7 +84,40 @@ def compare(models: Mapping[str, Posterior], *, group: str | None = None) -> Com
         own, other = expected["rows"], found["rows"]
         if len(own) == len(other) and np.any(own != other):
             raise InputError(f"{first!r} and {name!r} cannot be compared: they use different rows.")
-    loos = {name: model.loo(group=group) for name, model in models.items()}
+
+
+def _check_observations(models: Mapping[Any, LatentResult]) -> None:
+    """A fit may hold no rows, so their moments stand for them. Leave-one-out scores pair them."""
+    (first, expected), *others = models.items()
+    for name, found in others:
+        own, other = expected.model.training, found.model.training
+        cause = None
+        if expected.model.is_discrete != found.model.is_discrete:
+            cause = DIFFERENCES["continuous"]
+        elif own.total != other.total:
+            cause = DIFFERENCES["count"]
+        elif not own.has_moments_of(other):
+            cause = "their columns differ. A transformed column is a different one"
+        elif isinstance(found, LatentPosterior):
+            rows = [np.sort(one.intact_rows("compare").x) for one in (own, other)]
+            if not np.array_equal(rows[0], rows[1], equal_nan=True):
+                cause = "their rows are in different orders"
+        if cause is not None:
+            raise InputError(f"{first!r} and {name!r} cannot be compared: {cause}.")
+
+
+def _by_bic(fits: Mapping[Any, LatentFit]) -> FitComparison:
+    ranked = sorted(fits, key=lambda name: fits[name].bic)
+    log_likelihood, n_params, aic, bic = (
+        read_only(np.array([getattr(fits[name], score) for name in ranked]))
+        for score in ("log_likelihood", "n_params", "aic", "bic")
+    )
+    under_priors = tuple(str(name) for name in ranked if fits[name].prior is not None)
+    names, rows = tuple(map(str, ranked)), fits[ranked[0]].n_rows
+    return FitComparison(names, log_likelihood, n_params, aic, bic, rows, under_priors)
+
+
+def _by_prediction(models: Mapping[Any, Any], loos: dict[Any, Loo]) -> Comparison:
     ranked = sorted(models, key=lambda name: -loos[name].elpd)
     evidence, reason = np.full((2, len(ranked)), np.nan), None
     for place, name in enumerate(ranked):

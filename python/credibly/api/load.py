@@ -19,6 +19,7 @@ from credibly.io.archive import read
 from credibly.results.absorbed import AbsorbedFit
 from credibly.results.approximate import GaussianApproximation
 from credibly.results.exact import ExactPosterior
+from credibly.results.factors import FactorFit, FactorPosterior
 from credibly.results.fit import Fit
 from credibly.results.least_squares import LeastSquaresFit
 from credibly.results.mean_field import MeanFieldPosterior
@@ -28,6 +29,7 @@ from credibly.results.optimized import OptimizedFit
 from credibly.results.posterior import Posterior
 from credibly.results.sampled import SampledPosterior
 from credibly.results.samples import Samples
+from credibly.results.states import MarkovFit, MarkovPosterior, MixtureFit, MixturePosterior
 from credibly.sampling.options import SamplerOptions
 
 FITS = LeastSquaresFit, OptimizedFit, AbsorbedFit, MixedFit
@@ -38,9 +40,10 @@ POSTERIORS = (
     GaussianApproximation,
     MultilevelPosterior,
 )
+Latent = MixtureFit | MixturePosterior | MarkovFit | MarkovPosterior | FactorFit | FactorPosterior
 
 
-def load(path: str | PathLike[str]) -> Fit | Posterior | Samples | SufficientStatistics:
+def load(path: str | PathLike[str]) -> Fit | Posterior | Latent | Samples | SufficientStatistics:
     """Read a fit, a posterior, samples or statistics that `save` wrote. A file runs no code.
 
     Parameters
@@ -50,7 +53,7 @@ def load(path: str | PathLike[str]) -> Fit | Posterior | Samples | SufficientSta
 
     Returns
     -------
-    Fit, Posterior, Samples or SufficientStatistics
+    Fit, Posterior, Samples, SufficientStatistics or a latent-variable model's result
         Whichever was saved.
 
     Raises
@@ -67,7 +70,9 @@ def load(path: str | PathLike[str]) -> Fit | Posterior | Samples | SufficientSta
     ...     print(cr.load(f"{folder}/line").params.round(2))
     [0.7 2.2]
     """
-    result: Fit | Posterior | Samples | internal.SufficientStatistics = read(path, _try_out)
+    result: Fit | Posterior | Latent | Samples | internal.SufficientStatistics = read(
+        path, _try_out
+    )
     if isinstance(result, internal.SufficientStatistics):
         return SufficientStatistics(result.sums, result.schema, result.n_dropped, result.groups)
     return result
@@ -82,6 +87,11 @@ def _try_out(result: Any) -> None:
         _check_statistics(result)
     elif isinstance(result, (*FITS, *POSTERIORS)):
         _check_regression(result)
+    elif isinstance(result, Latent):
+        result.summary()
+        result.logpdf(result.simulate(1, seed=0))
+        if result.model.training.rows is not None:
+            result.model.training.intact_rows("load")
     else:
         raise InputError("It holds no result.")
 

@@ -1,16 +1,19 @@
 """Draws in ArviZ's containers: `InferenceData` before version 1, and a `DataTree` since."""
 
+from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from credibly import _core
-from credibly.errors import InputError, import_extra, warn
+from credibly.distributions.base import check_draw_count
+from credibly.errors import InputError, UndefinedError, import_extra, warn
 from credibly.options import flag
 from credibly.sampling.layout import Layout
 
 if TYPE_CHECKING:
+    from credibly.results.latent import LatentPosterior
     from credibly.results.posterior import Posterior
     from credibly.results.samples import Samples
 
@@ -82,7 +85,7 @@ def from_posterior(result: "Posterior", pointwise: bool | None, seed: int) -> An
         dims[f"{name}_effects"] = along = [f"{name}_level", f"{name}_effect"]
         groups["posterior"][f"{name}_effects"] = group.draws.copy()
         coords |= zip(along, (list(group.levels), list(group.names)), strict=True)
-    if _wants_rows(result, pointwise):
+    if _wants_rows(result, pointwise, lambda: result.model.repeating_rows("ArviZ's loo")):
         rows, every = result.model.every_row("to_arviz(pointwise=True)")
         name = _response_name(result, *posterior, *coords, *result.model.family.auxiliary_names)
         coords["row"] = every if rows.frequencies is None else np.arange(len(every))
@@ -100,17 +103,35 @@ def from_posterior(result: "Posterior", pointwise: bool | None, seed: int) -> An
     return _container(groups, dims, coords)
 
 
-def _wants_rows(result: "Posterior", pointwise: bool | None) -> bool:
+def from_latent(result: "LatentPosterior", pointwise: bool | None) -> Any:
+    import_extra("arviz", "arviz")
+    training, posterior, dims, coords = result.model.training, {}, {}, dict[str, Any]()
+    for name, variable in result.model.variables.items():
+        if variable.mask.any():
+            posterior[name], dims[name] = result.draws_of(name).copy(), list(variable.axes)
+            coords |= {axis: list(labels) for axis, labels in variable.axes.items()}
+    groups = {"posterior": posterior}
+    if _wants_rows(result, pointwise, lambda: training.intact_rows("ArviZ's loo")):
+        rows = training.intact_rows("to_arviz(pointwise=True)")
+        every = np.repeat(np.arange(len(rows.x)), rows.weights.astype(np.int64))
+        check_draw_count(prod(result.draws.shape[:2]) * len(every))
+        groups["log_likelihood"] = {"rows": result.pointwise(rows)[..., every]}
+        groups["observed_data"] = {"values": np.asarray(rows.x)[every]}
+        dims |= {"rows": ["row"], "values": ["row", "observed_column"]}
+        coords["observed_column"] = list(result.columns)
+    return _container(groups, dims, coords)
+
+
+def _wants_rows(result: Any, pointwise: bool | None, rows: Callable[[], Any]) -> bool:
     if pointwise is not None:
         return flag("pointwise", pointwise)
     try:
-        rows = result.model.repeating_rows("ArviZ's loo")
-        if (size := prod(result.draws.shape[:2]) * rows.total) > USUAL_VALUES:
+        if (size := prod(result.draws.shape[:2]) * rows().total) > USUAL_VALUES:
             raise InputError(
                 f"They would take {16e-9 * size:,.1f} GB, and loo() needs none of that. "
                 "pointwise=True makes them anyway."
             )
-    except InputError as error:
+    except (InputError, UndefinedError) as error:
         warn(f"Left out: the log-likelihood and the predictions of each row. {error}")
         return False
     return True

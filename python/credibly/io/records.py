@@ -25,6 +25,7 @@ from credibly.formula.groupings import Grouping
 from credibly.model.design import Aliasing
 from credibly.model.family import Family, family_named
 from credibly.model.group_prior import LKJ
+from credibly.model.latent_prior import LATENT_FIELDS, InverseWishart
 from credibly.model.limits import Limits
 from credibly.model.model import Model
 from credibly.model.prior import AUXILIARIES, GROUP_FIELDS, FrozenMapping, Prior
@@ -104,7 +105,8 @@ def _prior(
 
 
 def _prior_parts(prior: Prior) -> tuple[Any, ...]:
-    given = {name: one for name in AUXILIARIES if (one := getattr(prior, name)) is not None}
+    named = *AUXILIARIES, *LATENT_FIELDS
+    given = {name: one for name in named if (one := getattr(prior, name)) is not None}
     others = (getattr(prior, name) for name in ("intercept_at", "penalty", *GROUP_FIELDS))
     return prior.intercept, prior.coef, FrozenMapping(given), *others
 
@@ -169,6 +171,7 @@ _PLAIN: dict[str, tuple[type, str]] = {
     "beta": (proportions.Beta, "a b"),
     "dirichlet": (proportions.Dirichlet, "alpha"),
     "lkj": (LKJ, "eta"),
+    "inverse_wishart": (InverseWishart, "df scale"),
 }
 for _name, (_kind, _fields) in _PLAIN.items():
     record(_name, _fields)(_kind)

@@ -1,22 +1,24 @@
-"""Priors for a whole regression."""
+"""Priors for a whole model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, make_dataclass
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.data.schema import Schema
 from credibly.distributions import positive
 from credibly.distributions.base import Distribution, Parametric, read_parameter
 from credibly.distributions.bounded import Bounded
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.distributions.positive import Gamma
+from credibly.distributions.positive import Gamma, InverseGamma
 from credibly.distributions.proportions import Beta, Dirichlet
 from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, counted
 from credibly.model.family import FAMILIES, family_named
 from credibly.model.group_prior import LKJ, GroupPrior, Variable, check_names, checked_correlation
+from credibly.model.latent_prior import LATENT_FIELDS, InverseWishart, checked_latent
 from credibly.numeric import Array
 from credibly.options import check_predictors, positive_number
 
@@ -121,7 +123,7 @@ GROUP_FIELDS: dict[str, tuple[Callable[[Any, str], Any], int]] = {
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Prior(_AuxiliaryPriors):  # type: ignore[misc]
-    """Priors on a regression's parameters, in the user's own units.
+    """Priors on a model's parameters, in the user's own units.
 
     Parameters
     ----------
@@ -148,6 +150,15 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
     group_basis : dict of matrices, optional
         By group. A level's effects are this matrix times the ones that `group_sd` and `group_corr`
         describe. The default prior centres the slopes' columns, and records that here.
+    weights, initial, transitions : Dirichlet or array_like, optional
+        Of a mixture or a hidden Markov model. Numbers are known probabilities.
+    means : Normal, Gamma or Dirichlet, optional
+        Of their Gaussian, Poisson or categorical states. A batch goes by state and column.
+    covariances : InverseWishart, InverseGamma or array_like, optional
+        Of Gaussian states. The second is for variances, and numbers are known values.
+    loadings : Normal, optional
+    uniquenesses : InverseGamma or array_like, optional
+        Of a factor analysis, for the columns over their sds in the table. A batch goes by column.
 
     Examples
     --------
@@ -168,6 +179,13 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
     group_sd: GroupSd | Mapping[str, GroupSd | Mapping[str, GroupSd]] | None = None
     group_corr: LKJ | Mapping[str, LKJ] | None = None
     group_basis: Mapping[str, Sequence[Sequence[float]]] | None = None
+    weights: Dirichlet | ArrayLike | None = None
+    initial: Dirichlet | ArrayLike | None = None
+    transitions: Dirichlet | ArrayLike | None = None
+    means: Normal | Gamma | Dirichlet | None = None
+    covariances: InverseWishart | InverseGamma | ArrayLike | None = None
+    loadings: Normal | None = None
+    uniquenesses: InverseGamma | ArrayLike | None = None
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {}
@@ -204,12 +222,15 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
                 if check is _matrix and not isinstance(given, Mapping):
                     raise InputError(f"{name} must be a dict of matrices by group.")
                 checked[name] = _by_name(given, name, check, depth)
+        for name in LATENT_FIELDS:
+            if (given := getattr(self, name)) is not None:
+                checked[name] = checked_latent(given, name)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         names = "intercept", "coef", *AUXILIARIES, "intercept_at", "penalty", *GROUP_FIELDS
-        given = {name: getattr(self, name) for name in names}
+        given = {name: getattr(self, name) for name in (*names, *LATENT_FIELDS)}
         return f"Prior({', '.join(f'{k}={v!r}' for k, v in given.items() if v is not None)})"
 
     @property
@@ -246,7 +267,7 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
 
     def for_auxiliaries(self, names: Sequence[str]) -> list[ScalarPrior]:
         """The prior on each of a family's other parameters."""
-        for name in AUXILIARIES:
+        for name in *AUXILIARIES, *LATENT_FIELDS:
             if name not in names and getattr(self, name) is not None:
                 raise InputError(f"There is a prior on {name}, but this family has no {name}.")
         return [getattr(self, name) for name in names]

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.errors import UndefinedError
+from credibly.errors import UndefinedError, counted, listed
 from credibly.numeric import Array
 from credibly.plot.canvas import Axes
-from credibly.plot.intervals import draw_comparison
+from credibly.plot.intervals import draw_comparison, draw_intervals
 from credibly.results.loo import Loo, total_error
 from credibly.results.summary import (
     Columns,
@@ -16,6 +16,7 @@ from credibly.results.summary import (
     formatted,
     probability,
 )
+from credibly.results.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,3 +113,68 @@ class Comparison(ShownAsSummary):
         """The differences in `elpd` with one and two standard errors, and any probabilities."""
         texts = None if self._no_evidence else [probability(share) for share in self.probabilities]
         return draw_comparison(self.names, self.elpd_diff, self.diff_se, texts, ax)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitComparison(ShownAsSummary):
+    """Fits of the same rows, side by side. Make one with `credibly.compare`.
+
+    Arrays follow `names`, with the least BIC first.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> minutes = [1.8, 1.9, 2.0, 2.1, 2.2, 4.0, 4.2, 4.3, 4.4, 4.6]
+    >>> comparison = cr.compare({k: cr.GaussianMixture(k).fit(minutes) for k in (1, 2)})
+    >>> comparison.best
+    '2'
+    >>> comparison.bic_diff.round(1)
+    array([ 0. , 17.5])
+    """
+
+    names: tuple[str, ...]
+    log_likelihood: Array
+    n_params: Array
+    aic: Array
+    bic: Array
+    n_rows: int
+    _under_priors: tuple[str, ...]
+
+    @property
+    def best(self) -> str:
+        """The model with the least BIC."""
+        return self.names[0]
+
+    @property
+    def bic_diff(self) -> Array:
+        """Each model's BIC less the best one's."""
+        return np.asarray(self.bic - self.bic[0])
+
+    def table(self) -> Table:
+        """The scores by name."""
+        scores = "log_likelihood", "n_params", "aic", "bic", "bic_diff"
+        return Table({"name": self.names} | {name: getattr(self, name) for name in scores})
+
+    def summary(self) -> Summary:
+        """A table of the models.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+        """
+        columns: Columns = {
+            "": self.names,
+            "log-likelihood": formatted(self.log_likelihood, ".2f"),
+            "parameters": formatted(self.n_params, ".0f"),
+            "AIC": formatted(self.aic, ".2f"),
+            "BIC": formatted(self.bic, ".2f"),
+            "difference": formatted(self.bic_diff, ".2f"),
+        }
+        note = f"Scored at the mode under a prior: {listed(self._under_priors)}"
+        title = f"Models by BIC: {counted(self.n_rows, 'row')}"
+        return Summary(title, columns, [note] if self._under_priors else [])
+
+    def plot(self, *, ax: "Axes | None" = None) -> Axes:
+        """The differences in BIC."""
+        return draw_intervals(self.names, self.bic_diff, [], "BIC less the least", ax, zero=True)

@@ -157,7 +157,7 @@ class Diagnostics(ShownAsSummary):
     def notes(self) -> list[str]:
         text = SAMPLERS[self.sampler]
         if self.is_approximate:
-            text += f"; Pareto k {self.pareto_k:.2f}"
+            text += "" if np.isnan(self.pareto_k) else f"; Pareto k {self.pareto_k:.2f}"
             if self.converged and self.pareto_k > MAX_PARETO_K:
                 text += ", but no weight is large enough to matter"
         elif self.sampler not in ("exact", "gibbs"):

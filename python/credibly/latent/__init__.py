@@ -1,0 +1,1 @@
+"""What the core is asked about mixtures, hidden Markov models and factor analyses."""
