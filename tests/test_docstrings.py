@@ -20,6 +20,7 @@ PUBLIC = {
 # A verb makes these, so they have no parameters for a user to give.
 RESULTS = cr.Fit, cr.Posterior, cr.Samples, cr.PriorPredictive, cr.Distribution
 RESULTS += cr.Comparison, cr.Diagnostics, cr.Loo, cr.PredictiveCheck, cr.Segments, cr.GroupEffects
+RESULTS += (cr.FitComparison,)
 
 
 def our_methods(kind):

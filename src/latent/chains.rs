@@ -9,7 +9,7 @@ use crate::runtime::{Job, Random, stream};
 /// Chains begin at modes, and so have only to spread out.
 const WARM_UP: usize = 100;
 /// No run is extended beyond either.
-const MAX_THIN: usize = 512;
+const MAX_THIN: usize = 1024;
 const MAX_COST: f64 = 1e12;
 /// Chains that are still far apart when thinned this much are not going to meet.
 const PATIENT_THIN: usize = 64;
@@ -68,7 +68,7 @@ pub fn sample(
         let is_short = options.may_lengthen && length < USUAL_DRAWS;
         let factor = match ess {
             _ if is_short => 1,
-            ess if ess > MIN_ESS => 2,
+            ess if ess > MIN_ESS || 4 * thin > MAX_THIN => 2,
             _ => 4,
         };
         let cost = (thin * factor * points.len()) as f64 * model.cost() as f64;

@@ -1,13 +1,15 @@
-//! EM or variational steps towards one maximum, with the extrapolation of Varadhan and Roland's
-//! SQUAREM. An extrapolation is kept only if it gains, so the objective never falls.
+//! EM or variational steps towards one maximum. Plain steps alternate with extrapolations, which are
+//! kept only if they gain, so the objective never falls.
 
+use super::anderson::Anderson;
 use super::{LatentModel, Point, Step};
 use crate::error::Result;
 use crate::numeric::norm;
 use crate::runtime::Job;
 
-/// The limit on an extrapolation grows and shrinks by this factor.
-const GROWTH: f64 = 4.0;
+/// The reach of an extrapolation grows and shrinks by this factor, up to the second.
+const GROWTH: f64 = 3.5;
+const MAX_REACH: f64 = 1e7;
 /// A gain below this share of the objective, or of the number of rows, is rounding error.
 const ROUNDING: f64 = 2e-15;
 
@@ -23,6 +25,7 @@ pub struct Climb {
     pub shortfall: f64,
     /// One plain step on from `point`.
     next: Point,
+    anderson: Anderson,
     reach: f64,
     is_variational: bool,
 }
@@ -42,6 +45,7 @@ impl Climb {
             steps: 0,
             shortfall: f64::INFINITY,
             next: start,
+            anderson: Anderson::default(),
             reach: GROWTH,
             is_variational,
         };
@@ -60,7 +64,8 @@ impl Climb {
         Ok(model.step(point, step, job)?.filter(|(objective, _)| objective.is_finite()))
     }
 
-    fn keep(&mut self, point: Point, (objective, next): (f64, Point)) {
+    fn keep(&mut self, model: &dyn LatentModel, point: Point, (objective, next): (f64, Point)) {
+        self.anderson.remember(model.coordinates(&point), &model.coordinates(&next));
         (self.point, self.objective, self.next) = (point, objective, next);
         self.history.push(objective);
     }
@@ -68,7 +73,7 @@ impl Climb {
     fn take_step(&mut self, model: &dyn LatentModel, job: &Job) -> Result<bool> {
         let point = std::mem::take(&mut self.next);
         let found = self.evaluate(model, &point, job)?;
-        Ok(found.map(|found| self.keep(point, found)).is_some())
+        Ok(found.map(|found| self.keep(model, point, found)).is_some())
     }
 
     /// Climbs until no more than `tolerance` is left, or it has made `limit` steps in all. False if
@@ -81,8 +86,7 @@ impl Climb {
         job: &Job,
     ) -> Result<bool> {
         while self.shortfall > tolerance && self.steps < limit {
-            let (origin, before, steps) =
-                (model.coordinates(&self.point), self.objective, self.steps);
+            let (before, steps) = (self.objective, self.steps);
             if !self.take_step(model, job)? {
                 return Ok(false);
             }
@@ -90,46 +94,34 @@ impl Climb {
             if gain.abs() <= ROUNDING * before.abs().max(model.rows()) {
                 self.shortfall = 0.0;
             } else {
-                let slowness = self.extrapolate(model, &origin, limit, job)?;
-                self.shortfall = (self.objective - before).max(gain * slowness);
+                let left = if gain < tolerance { gain * self.slowness() } else { gain };
+                if self.steps < limit {
+                    self.extrapolate(model, job)?;
+                }
+                self.shortfall = left.max(self.objective - before);
             }
             tick(self.steps - steps);
         }
         Ok(!model.is_spurious(&self.next))
     }
 
-    /// Follows the curve through `origin`, the point and the next one. It returns about how many
-    /// plain steps would shrink the distance left by a factor of e.
-    fn extrapolate(
-        &mut self,
-        model: &dyn LatentModel,
-        origin: &[f64],
-        limit: usize,
-        job: &Job,
-    ) -> Result<f64> {
-        let (middle, last) = (model.coordinates(&self.point), model.coordinates(&self.next));
-        let velocity = |j: usize| middle[j] - origin[j];
-        let bend = |j: usize| (last[j] - middle[j]) - velocity(j);
-        let every = || 0..origin.len();
-        let (speed, curvature) = (norm(every().map(velocity)), norm(every().map(bend)));
-        let slowness = (speed / curvature.max(f64::MIN_POSITIVE)).clamp(1.0, 1e8);
-        let length = slowness.min(self.reach);
-        if length < 1.5 || self.steps >= limit {
-            return Ok(slowness);
-        }
-        let far = |j: usize| origin[j] + length * (2.0 * velocity(j) + length * bend(j));
-        let mut trial = model.at(&Vec::from_iter(every().map(far)));
-        // A long jump upsets the quick directions, which one plain step then mends.
-        for _ in 0..(limit - self.steps).min(2) {
-            let Some((objective, next)) = self.evaluate(model, &trial, job)? else { break };
-            if objective >= self.objective {
-                self.keep(trial, (objective, next));
-                self.reach = self.reach.max(GROWTH * length);
-                return Ok(slowness);
+    /// About how many plain steps would shrink the distance left by a factor of e.
+    fn slowness(&self) -> f64 {
+        let length = |step: &[f64]| norm(step.iter().copied());
+        (length(&self.anderson.jump(MAX_REACH)) / length(&self.anderson.latest()[1])).max(1.0)
+    }
+
+    fn extrapolate(&mut self, model: &dyn LatentModel, job: &Job) -> Result<()> {
+        let mut far = self.anderson.jump(self.reach);
+        far.iter_mut().zip(&self.anderson.latest()[0]).for_each(|(value, here)| *value += here);
+        let trial = model.at(&far);
+        match self.evaluate(model, &trial, job)?.filter(|found| found.0 >= self.objective) {
+            Some(found) => {
+                self.keep(model, trial, found);
+                self.reach = (self.reach * GROWTH).min(MAX_REACH);
             }
-            trial = next;
+            None => self.reach = (self.reach / GROWTH).max(2.0),
         }
-        self.reach = (length / GROWTH).max(2.0);
-        Ok(slowness)
+        Ok(())
     }
 }

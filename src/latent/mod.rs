@@ -3,6 +3,7 @@
 //! All three methods alternate the same two halves. A pass over the rows sums the statistics that
 //! the complete data would have, and conjugate formulas turn those into new parameters.
 
+mod anderson;
 mod blocks;
 mod chains;
 mod climb;

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from credibly import _core
-from credibly.errors import ConvergenceError, InputError
+from credibly.errors import ConvergenceError, InputError, counted
 from credibly.execution import Execution
 from credibly.latent.drawing import drawn, read_options
-from credibly.latent.factors import FIELDS, FactorModel, check_factor_count
+from credibly.latent.factors import FIELDS, FactorModel, degrees_of_freedom
 from credibly.latent.observations import Reader
 from credibly.latent.search import MAX_STEPS, Outcome, Search, read_prior
 from credibly.latent.states import StateModel
@@ -77,7 +77,7 @@ class FactorAnalysis:
         prior : Prior or "default", optional
             Gives the posterior mode, with no bound. What is unset gets its default.
         starts : int, optional
-            How many random starts. By default, from 10 to 40, with more for fewer columns.
+            How many random starts. By default, from 10 to 72, with more for fewer columns.
         frequencies, missing, max_steps, check, seed, threads, progress : optional
             As in `GaussianMixture.fit`.
 
@@ -142,6 +142,13 @@ class FactorAnalysis:
         parts = drawn(model, model.data(), found, Outcome.of(found), options, execution)
         return FactorPosterior(*parts, _execution=execution).checked(options.check, "factors")
 
+    def _check_count(self, columns: int) -> None:
+        most = max(k for k in range(columns) if degrees_of_freedom(columns, k) >= 0)
+        if self.factors > most:
+            advice = f"The most is {most}." if most else "One factor needs three."
+            factors = counted(self.factors, "factor")
+            raise InputError(f"{counted(columns, 'column')} cannot identify {factors}. {advice}")
+
     def _read(
         self, X: Any, frequencies: Any, missing: str, prior: Any, execution: Execution
     ) -> tuple[FactorModel, float]:
@@ -149,7 +156,7 @@ class FactorAnalysis:
         prior = read_prior(prior, FIELDS, "a factor analysis")
         reader = Reader("numbers", False, missing, execution)
         training, totals, _ = read_training(reader, X, True, frequencies)
-        check_factor_count(len(training.sds), self.factors)
+        self._check_count(len(training.sds))
         if totals.has_gaps and training.rows is None:
             raise InputError(
                 "Integrating missing values out takes many passes, so the rows must be in memory. "

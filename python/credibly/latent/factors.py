@@ -27,15 +27,6 @@ def degrees_of_freedom(columns: int, factors: int) -> int:
     return ((columns - factors) ** 2 - columns - factors) // 2
 
 
-def check_factor_count(columns: int, factors: int) -> None:
-    most = max((k for k in range(columns) if degrees_of_freedom(columns, k) >= 0), default=0)
-    if factors > most:
-        advice = f"The most is {most}." if most else "One factor needs three."
-        raise InputError(
-            f"{counted(columns, 'column')} cannot identify {counted(factors, 'factor')}. {advice}"
-        )
-
-
 @dataclass(frozen=True)
 class FactorData:
     rows: float
@@ -69,7 +60,7 @@ class FactorModel:
     def n_params(self) -> int:
         width = self.width
         known = width * isinstance(self.prior.uniquenesses, float | tuple)
-        return width * (width + 3) // 2 - degrees_of_freedom(width, self.factors) - known
+        return width * (width + 3) // 2 - max(degrees_of_freedom(width, self.factors), 0) - known
 
     def reader(self, missing: str, execution: Execution) -> Reader:
         return Reader("numbers", False, missing, execution, self.training.columns)

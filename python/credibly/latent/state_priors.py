@@ -173,15 +173,17 @@ def with_defaults(
     elif shape.kind == "poisson":
         found["means"] = Gamma(1, 1 / highest)
     else:
-        found["means"] = Normal((lowest + highest) / 2, highest - lowest)
+        found["means"] = Normal((lowest + highest) / 2, (highest - lowest) / 2)
     if fitted is not None:
         # Their harmonic mean is near the tightest, which a larger scale would swamp.
         units = np.sqrt(np.diagonal(fitted, axis1=-2, axis2=-1).min(axis=0))[..., None]
         units = units * units.swapaxes(-1, -2)
         scale = np.linalg.inv(np.linalg.inv(fitted / units).mean(axis=0)) * units
-        found["covariances"] = InverseGamma(1.5, scale[..., 0, 0] / 2)
+        found["covariances"] = InverseGamma(2, scale[..., 0, 0])
         if shape.is_dense:
-            found["covariances"] = InverseWishart(shape.width + 2, (scale + scale.T) / 2)
+            # It has that mean, and is worth the fewest rows that determine a matrix.
+            rows = shape.width + 1
+            found["covariances"] = InverseWishart(2 * rows, rows * (scale + scale.T) / 2)
     return replace(
         prior, **{name: one for name, one in found.items() if getattr(prior, name) is None}
     )

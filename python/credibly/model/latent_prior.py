@@ -30,7 +30,7 @@ class InverseWishart(Parameters):
     --------
     >>> import credibly as cr
     >>> cr.Prior(covariances=cr.InverseWishart(4, [1, 25]))
-    Prior(covariances=InverseWishart(4, [ 1, 25]))
+    Prior(covariances=InverseWishart(4, [1, 25]))
     """
 
     df: float

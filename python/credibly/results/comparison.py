@@ -129,7 +129,7 @@ class FitComparison(ShownAsSummary):
     >>> comparison.best
     '2'
     >>> comparison.bic_diff.round(1)
-    array([ 0. , 17.5])
+    array([ 0. , 17.9])
     """
 
     names: tuple[str, ...]

@@ -157,8 +157,8 @@ class FactorFit(LatentFit, FactorResult):
         count = rows - 1 - (2 * width + 5) / 6 - 2 * factors / 3
         if self.prior is not None:
             raise UndefinedError("The test is of maximum likelihood, and this fit has a prior.")
-        if not df or count <= 0 or np.isnan(self._saturated):
-            cause = "the correlations are singular" if df else "no degrees of freedom are left"
+        if df <= 0 or count <= 0 or np.isnan(self._saturated):
+            cause = "the correlations are singular" if df > 0 else "no degrees of freedom are left"
             raise UndefinedError(f"There is no test of the number of factors: {cause}.")
         statistic = max(2 * (self._saturated - self.log_likelihood) * count / rows, 0.0)
         return FactorTest(statistic, df, float(special().chdtrc(df, statistic)))

@@ -17,7 +17,7 @@ from credibly.latent.variables import free_entries
 from credibly.numeric import Array, read_only
 from credibly.options import fixed_seed, flag, whole_number
 from credibly.results.latent import LatentFit, LatentPosterior, LatentResult
-from credibly.results.summary import Summary, formatted, numbers
+from credibly.results.summary import Columns, Summary, formatted, numbers
 from credibly.types import Column, TableLike
 
 if TYPE_CHECKING:
@@ -308,7 +308,7 @@ class StateFit(LatentFit, StateResult):
             ]
         rows = [[name, *formatted(values, ".4f")] for name, values in shares] + rows
         headings = ["", *(f"{model.noun} {k}" for k in range(model.states))]
-        columns = dict(zip(headings, zip(*rows, strict=True), strict=True))
+        columns: Columns = dict(zip(headings, zip(*rows, strict=True), strict=True))
         return Summary(self._title(), columns, self._notes())
 
 

@@ -258,7 +258,7 @@ impl LatentModel for FactorModel<'_> {
     }
 
     fn usual_starts(&self) -> usize {
-        (600 / self.shape.columns).clamp(10, 40)
+        (1000 / self.shape.columns).clamp(10, 72)
     }
 
     fn step(&self, point: &[f64], mut step: Step<'_>, job: &Job) -> Result<Option<(f64, Point)>> {

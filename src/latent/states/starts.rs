@@ -56,23 +56,27 @@ impl Starts {
         let (shape, mut point) = (self.shape, vec![0.0; self.shape.point_size()]);
         let mut parts = shape.parts_mut(&mut point);
         parts.weights.fill(1.0);
-        let stickiness = [0.0, 1.0, 9.0][index % 3];
+        let is_by_time = shape.is_markov && index % 7 == 4;
+        let stickiness = if is_by_time { 100.0 } else { [1.0, 10.0, 30.0, 0.05, 3.0][index % 5] };
         for (state, row) in parts.transitions.chunks_mut(shape.states).enumerate() {
             row.fill_with(|| gamma(2.0, random));
-            row[state] += stickiness * row.iter().sum::<f64>();
+            row[state] *= stickiness;
         }
+        let groups = match shape.kind {
+            _ if is_by_time => self.periods(random),
+            Kind::Categorical => vec![Vec::from_iter(0..self.rows.len()); shape.states],
+            _ => self.partition(index, random),
+        };
         if shape.kind == Kind::Categorical {
-            let mut counts = vec![0.5; shape.width];
-            self.rows.iter().for_each(|row| counts[(row[0] as usize).min(shape.width - 1)] += 1.0);
-            for row in parts.means.chunks_mut(shape.width) {
-                row.iter_mut()
-                    .zip(&counts)
-                    .for_each(|(to, count)| *to = count * gamma(1.0, random));
-                normalise(row);
+            for (counts, group) in parts.means.chunks_mut(shape.width).zip(&groups) {
+                let class = |row: usize| (self.rows[row][0] as usize).min(shape.width - 1);
+                group.iter().for_each(|&row| counts[class(row)] += 1.0);
+                let evenness = if is_by_time { 20.0 } else { 1.0 };
+                counts.iter_mut().for_each(|one| *one = (*one + 0.5) * gamma(evenness, random));
+                normalise(counts);
             }
             return point;
         }
-        let groups = self.partition(index, random);
         for (means, group) in parts.means.chunks_mut(shape.width).zip(&groups) {
             for (j, mean) in means.iter_mut().enumerate() {
                 *mean =
@@ -86,6 +90,20 @@ impl Starts {
             self.write_covariances(&groups, index % 8 == 2, &mut parts, random);
         }
         point
+    }
+
+    /// The rows in consecutive groups, for a series that changes once and for all.
+    fn periods(&self, random: &mut Random) -> Vec<Vec<usize>> {
+        let count = self.rows.len();
+        let mut lengths = Vec::from_iter((0..self.shape.states).map(|_| gamma(4.0, random)));
+        normalise(&mut lengths);
+        let mut start = 0.0;
+        let period = |length: f64| {
+            let first = ((start * count as f64) as usize).min(count - 1);
+            start += length;
+            (first..((start * count as f64) as usize).clamp(first + 1, count)).collect()
+        };
+        lengths.into_iter().map(period).collect()
     }
 
     /// Some rows in groups. Seeds are far apart and refined, as in k-means++, or else anywhere.

@@ -1,8 +1,4 @@
-"""Estimators for scikit-learn's pipelines, cross-validation and searches.
-
-Each calls `credibly.fit` or `credibly.posterior`, whose arguments it takes. `result_` holds what
-that returns, without the training rows.
-"""
+"""The estimators of regressions."""
 
 from __future__ import annotations
 
@@ -12,13 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from credibly.api.fit import fit
 from credibly.api.posterior import posterior
 from credibly.api.statistics import SufficientStatistics
 from credibly.data.rows import NewRows
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.errors import InputError, counted, import_extra, warn
+from credibly.errors import InputError, counted, warn
 from credibly.model.descent import GradientDescent
 from credibly.model.family import FAMILIES, family_named
 from credibly.model.prior import Prior
@@ -26,15 +26,6 @@ from credibly.numeric import Array, whole_if_near
 from credibly.tables.faults import check_weights
 from credibly.tables.table import Table as ReadTable, check_aligned, read_matrix, read_vector
 from credibly.types import Column, TableLike
-
-import_extra("sklearn", "sklearn")
-
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
-from sklearn.utils.metaestimators import available_if  # noqa: E402
-from sklearn.utils.multiclass import type_of_target  # noqa: E402
-from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
-
-__all__ = ["BayesianClassifier", "BayesianRegressor", "Classifier", "Regressor"]
 
 # Up to this many values, sorting the rows costs little beside sampling.
 MAX_SORTED_VALUES = 2**16
@@ -59,7 +50,7 @@ class _Estimator(BaseEstimator):
         options = self.get_params(deep=False) | {"family": self.family}
         options["intercept"] = options.pop("fit_intercept")
         if "random_state" in options:
-            options["seed"] = _seed(options.pop("random_state"))
+            options["seed"] = seed_of(options.pop("random_state"))
         return self._verb(X, y, **rows, **options)
 
     def _table(self, X: Any) -> ReadTable:
@@ -238,7 +229,7 @@ def _vector(values: Any, label: str) -> Any:
     return values if np.isscalar(values) else read_vector(np.asarray(values), label).values
 
 
-def _seed(random_state: Any) -> Any:
+def seed_of(random_state: Any) -> Any:
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     return random_state
