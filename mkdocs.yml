@@ -1,5 +1,5 @@
 site_name: credibly
-site_description: Regression, classical and Bayesian, for people who work in NumPy
+site_description: Statistical models, classical and Bayesian, for people who work in NumPy
 theme: readthedocs
 use_directory_urls: false
 validation:
@@ -39,5 +39,6 @@ nav:
       - sampling.md
       - model-choice.md
       - conjugate.md
+  - Latent variables: [mixtures.md, hidden-markov.md, factor-analysis.md]
   - Workflow: [data.md, formulas.md, plots.md, files.md, interop.md, scale.md]
-  - Reference: [api.md, methods.md, groups-methods.md, multilevel-methods.md, benchmarks.md, architecture.md]
+  - Reference: [api.md, methods.md, groups-methods.md, multilevel-methods.md, latent-methods.md, benchmarks.md, architecture.md]

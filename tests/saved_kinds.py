@@ -25,6 +25,7 @@ TABLE = {
     "w": 1.0 + ROW % 4,
 }
 X, Z = "`<b>$x$`", "`z\\`\"é'`"
+MEASURED = {name: TABLE[name] for name in ("<b>$x$", "y", "n")}
 SHORT = {"draws": 40, "chains": 2, "seed": 0, "check": False}
 EVERY_PRIOR = cr.Prior(
     intercept=cr.Cauchy(0, 9),
@@ -76,18 +77,34 @@ KINDS = {
     "multilevel": posterior(f"y ~ {X} + ({X} | g) + (1 | day)", weights="w"),
     "multilevel_counts": posterior("n ~ (1 | g)", family="poisson", prior=cr.Prior(group_sd=0.5)),
     "laplace": posterior(f"n ~ {X}", family="negative_binomial", method="laplace"),
+    "mixture": lambda: cr.GaussianMixture(2).fit(MEASURED, frequencies=TABLE["w"]),
+    "mixture_posterior": lambda: cr.GaussianMixture(2).posterior(MEASURED, **SHORT),
+    "markov": lambda: cr.HiddenMarkov(2, "categorical").fit(TABLE["won"], sequences=TABLE["g"]),
+    "markov_posterior": lambda: cr.HiddenMarkov(2, "poisson").posterior(
+        TABLE["n"], sequences=TABLE["g"], prior=cr.Prior(initial=[0.5, 0.5]), **SHORT
+    ),
+    "factors": lambda: cr.FactorAnalysis(1).fit(MEASURED),
+    "factor_posterior": lambda: cr.FactorAnalysis(1, "promax").posterior(
+        MEASURED, method="variational", **SHORT
+    ),
     "samples": lambda: cr.sample(
         lambda p: -0.5 * (p["a"] ** 2 + p["b"] @ p["b"]), {"a": 0.0, "b": [0.0, 1.0]}, **SHORT
     ),
     "statistics": lambda: cr.SufficientStatistics.from_data(f"y ~ g + {X}", TABLE),
 }
 WITH_ROWS = ("least_squares", "exact", "sampled", "repeated", "absorbed", "mixed", "multilevel")
+LATENT_WITH_ROWS = "mixture", "markov_posterior"
 
 
 def readings(result):
     """Its names, and its numbers by what they are."""
     if isinstance(result, cr.SufficientStatistics):
         result = cr.fit(result)
+    if hasattr(result, "logpdf") and hasattr(result, "columns"):
+        rows = {1: TABLE["won" if result.model.training.columns.classes else "n"]}
+        found = {"logpdf": result.logpdf(rows.get(len(result.columns), MEASURED))}
+        found |= {"means": result.means, "rows": np.array(result.n_rows)}
+        return list(result.names), {name: values.tolist() for name, values in found.items()}
     found = {"interval": result.interval(), "cov": result.cov}
     if not isinstance(result, cr.Samples):
         new = {name: values[:3] for name, values in TABLE.items()}
@@ -107,6 +124,7 @@ if __name__ == "__main__":
     expected = json.loads(record.read_text()) if record.exists() else {}
     for kind in (kind for kind in KINDS if kind not in expected):
         result = KINDS[kind]()
-        result.save(folder / f"{kind}.credibly", **({"rows": True} if kind in WITH_ROWS else {}))
+        options = {"rows": True} if kind in WITH_ROWS + LATENT_WITH_ROWS else {}
+        result.save(folder / f"{kind}.credibly", **options)
         expected[kind] = readings(result)
     record.write_text(json.dumps(expected) + "\n")

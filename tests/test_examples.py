@@ -53,6 +53,24 @@ def test_counties_of_few_houses_are_pooled_the_most():
     assert variables["comparison"].best == "by county"
 
 
+def test_the_penguins_components_are_their_species():
+    variables = run_example("penguins")
+    assert variables["comparison"].best == "3"
+    assert variables["counts"].max().sum() > 0.95 * 344
+
+
+def test_the_market_is_turbulent_in_the_autumn_of_1997():
+    variables = run_example("regimes")
+    chances = variables["post"].probabilities()[:, variables["turbulent"]]
+    assert chances[abs(variables["years"] - 1997.82) < 0.02].min() > 0.95
+
+
+def test_each_trait_has_its_own_factor():
+    factors = abs(run_example("personality")["fit"].loadings).argmax(axis=1).reshape(5, 5)
+    assert (factors == factors[:, :1]).all()
+    assert len(set(factors[:, 0])) == 5
+
+
 def test_the_coins_modes_follow_their_priors():
     assert run_example("coin")["modes"] == pytest.approx(
         [3 / 4, 2.5 / 3, 2.5 / 4.5, 4 / 6, 4 / 6.5]

@@ -7,11 +7,17 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use crate::numeric::{Square, difference, dot};
+use crate::numeric::{Square, difference, dot_lanes, widest};
 
 const MEMORY: usize = 12;
 /// Successive points lie almost on a line, and this keeps their rounding errors out of the jump.
 const RIDGE: f64 = 1e-11;
+
+#[pulp::with_simd(dot = widest())]
+#[inline(always)]
+fn dot_with<S: pulp::Simd>(simd: S, left: &[f64], right: &[f64]) -> f64 {
+    dot_lanes(simd, left, right)
+}
 
 #[derive(Clone, Default)]
 pub struct Anderson {

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::dot;
 
@@ -10,26 +10,29 @@ use super::dot;
 const MIN_PIVOT: f64 = 1e-13;
 
 /// By rows. Methods that speak of `L` take it to be lower triangular.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Square {
     size: usize,
-    values: Vec<f64>,
+    /// A sampler makes dozens of the smallest in each step.
+    values: SmallVec<[f64; 4]>,
 }
 
 impl Square {
     pub fn from_fn(size: usize, mut entry: impl FnMut(usize, usize) -> f64) -> Self {
-        let mut values = Vec::with_capacity(size * size);
-        (0..size).for_each(|i| values.extend((0..size).map(|j| entry(i, j))));
-        Self { size, values }
+        let mut found = Self::zeros(size);
+        for (i, row) in found.values.chunks_mut(size.max(1)).enumerate() {
+            row.iter_mut().enumerate().for_each(|(j, value)| *value = entry(i, j));
+        }
+        found
     }
 
     /// From the first of `values`.
     pub fn new(size: usize, values: &[f64]) -> Self {
-        Self { size, values: values[..size * size].to_vec() }
+        Self { size, values: SmallVec::from_slice(&values[..size * size]) }
     }
 
     pub fn zeros(size: usize) -> Self {
-        Self::from_fn(size, |_, _| 0.0)
+        Self { size, values: SmallVec::from_elem(0.0, size * size) }
     }
 
     pub fn identity(size: usize) -> Self {

@@ -19,7 +19,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from saved_kinds import FOLDER, KINDS, TABLE, WITH_ROWS, readings
+from saved_kinds import FOLDER, KINDS, LATENT_WITH_ROWS, TABLE, WITH_ROWS, readings
 
 import credibly as cr
 from credibly.io import archive
@@ -81,6 +81,8 @@ def test_files_of_every_released_format_open(fixture):
         assert_allclose(found[name], values, rtol=1e-8, atol=1e-12)
     if fixture.stem in WITH_ROWS:
         assert len(result.plot.residuals().collections[0].get_offsets()) == result.n_rows
+    if fixture.stem in LATENT_WITH_ROWS:
+        assert result.probabilities().sum() == pytest.approx(len(TABLE["y"]))
 
 
 def documented_records():

@@ -88,12 +88,21 @@ def _try_out(result: Any) -> None:
     elif isinstance(result, (*FITS, *POSTERIORS)):
         _check_regression(result)
     elif isinstance(result, Latent):
-        result.summary()
-        result.logpdf(result.simulate(1, seed=0))
-        if result.model.training.rows is not None:
-            result.model.training.intact_rows("load")
+        _check_latent(result)
     else:
         raise InputError("It holds no result.")
+
+
+def _check_latent(result: Any) -> None:
+    model, size = result.model, result._reports.shape[2]
+    # The count comes first, since the names of a huge one would fill the memory.
+    count = model.factors if isinstance(result, FactorFit | FactorPosterior) else model.states
+    if count > size or max(one.end for one in model.variables.values()) != size:
+        raise InputError("Its model does not match its numbers.")
+    result.summary()
+    result.logpdf(result.simulate(1, seed=0))
+    if model.training.rows is not None:
+        model.training.intact_rows("load")
 
 
 def _check_regression(result: Any) -> None:

@@ -308,14 +308,14 @@ def _fitted(rows: StateSearch, asked: Any, search: Search) -> tuple[Any, ...]:
     if not isinstance(asked, str):
         found, outcome = rows.run(prior, search)
     if found is None or not found.points:
-        prior, given = rows.completed(search, found)
+        prior, search = rows.completed(search, found)
         if found is not None:
             warn(
                 f"The likelihood has no maximum: from every start, a {model.noun} collapsed onto a "
                 "few rows or onto tied values. This is the mode under the default prior, which "
                 'prior="default" asks for.'
             )
-        found, outcome = rows.under(prior, replace(search, given=given))
+        found, outcome = rows.under(prior, search)
     report, is_flat = np.array(found.report), prior == Prior()
     log_likelihood = found.objectives[0] if is_flat else rows.log_likelihood(report)
     return replace(model, prior=prior), report[None, None], outcome, log_likelihood
@@ -328,9 +328,7 @@ def _sampled(rows: StateSearch, options: SamplerOptions, search: Search) -> tupl
             "With Dask, Gibbs sampling would take a pass over the partitions for each of its "
             'thousands of steps. Use method="variational", or X.compute().'
         )
-    prior, given = rows.completed(replace(search, is_variational=False))
-    is_enough = given and not search.is_variational and rows.model.prior == Prior()
-    search = replace(search, given=given, starts=0 if is_enough else search.starts)
+    prior, search = rows.completed(search)
     found, outcome = rows.under(prior, search)
     model, observed = (
         replace(rows.model, prior=prior),

@@ -144,7 +144,9 @@ def _conforms(value: Any, hint: Any) -> bool:
     if origin in (tuple, list):
         return isinstance(value, tuple | list) and all(_conforms(item, parts[0]) for item in value)
     if origin is get_origin(Array):
-        return isinstance(value, np.ndarray | Sparse)
+        if isinstance(value, np.ndarray):
+            return hint != Array or value.dtype != bool
+        return isinstance(value, Sparse)
     if origin is Literal:
         return isinstance(value, str) and value in parts
     if hint is float:

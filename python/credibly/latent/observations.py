@@ -149,7 +149,9 @@ class Reader:
         return rows, columns
 
     def check_finite(self, x: Array, columns: ObservedColumns, mask: Any = None) -> None:
-        advice = ', or pass missing="integrate"' + ("" if self.is_ordered else ' or "drop"')
+        advice = ', or pass missing="integrate"' + (
+            "" if self.is_ordered or self.columns else ' or "drop"'
+        )
         check_finite(x, "X", columns.names if columns.is_named else None, mask, advice)
 
     def _checked(self, rows: Observations, columns: ObservedColumns, kept: Any) -> Observations:

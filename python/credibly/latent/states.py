@@ -172,18 +172,23 @@ class StateSearch:
         found = core.search_partitions(ask, model.training.total, search)
         return found, Outcome.of(found, rough)
 
-    def completed(self, search: Search, flat: _core.Maxima | None = None) -> tuple[Prior, Any]:
-        """The prior with its defaults, and the maxima of any likelihood that those came from."""
+    def completed(self, search: Search, flat: _core.Maxima | None = None) -> tuple[Prior, Search]:
+        """The prior with its defaults, and a search from the maxima that those came from."""
         model, fitted = self.model, None
         if model.shape.is_gaussian and model.prior.covariances is None:
-            flat = flat or self.run(Prior(), search)[0]
+            flat = flat or self.run(Prior(), replace(search, is_variational=False))[0]
             if flat.points:
-                fitted = model.matrices(np.array(flat.report))
+                # Those of one maximum alone would rule out another that is as high.
+                fitted = np.concatenate(model.matrices(np.array(near_modes(flat))))
             else:
                 self._check_rank()
                 fitted = rough_covariances(model.shape, model.training, self.sample)
-        given = near_modes(flat, FAR_BELOW, 8) if flat else []
-        return with_defaults(model.prior, model.shape, model.training, fitted), given
+        if flat is not None:
+            # The default prior hardly moves a maximum, but makes a mode of what collapsed.
+            is_enough = model.prior == Prior() and not (flat.collapsed or search.is_variational)
+            given = near_modes(flat, FAR_BELOW, 8)
+            search = replace(search, given=given, starts=0 if is_enough else search.starts)
+        return with_defaults(model.prior, model.shape, model.training, fitted), search
 
     def under(self, prior: Prior, search: Search) -> tuple[_core.Maxima, Outcome]:
         """As `run`, under a prior that leaves no excuse for finding nothing."""

@@ -60,7 +60,7 @@ class Totals:
         return both._sampling(Observations(x, weights, both.has_gaps))
 
 
-@record("observed_table", "columns moments total dropped rows")
+@record("observed_table", "columns moments total dropped missing rows")
 @dataclass(frozen=True, eq=False)
 class Training:
     """What a result knows of its training rows."""
@@ -70,6 +70,7 @@ class Training:
     """For each column: its count, mean, sum of squares about that, least value and greatest."""
     total: float
     dropped: int
+    missing: str
     rows: Observations | None
     """If they are in memory. Those of a large table are the caller's own."""
 
@@ -148,7 +149,11 @@ def read_training(
         raise InputError(f"X has no rows.{lost}")
     _check_columns(moments, columns, totals.rows)
     rows = source if is_in_memory else None
-    return Training(columns, moments, totals.rows, totals.dropped, rows), totals, source
+    return (
+        Training(columns, moments, totals.rows, totals.dropped, reader.missing, rows),
+        totals,
+        source,
+    )
 
 
 def _streamed(

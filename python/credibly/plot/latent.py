@@ -98,7 +98,14 @@ class MixturePlots(LatentPlots):
         step = step if np.isfinite(step) else 1.0
         width = step * np.ceil(np.ptp(values) / min(2 * np.sqrt(weights.sum()), 80) / step + 1e-9)
         edges = values.min() - step / 2 + width * np.arange(np.ptp(values) / width + 2)
-        ax.hist(values, edges.tolist(), weights=weights, density=True, color="0.85")
+        ax.hist(
+            values,
+            edges.tolist(),
+            weights=weights,
+            density=True,
+            color="0.85",
+            histtype="stepfilled",
+        )
         means, sds = result.means[:, j], np.sqrt(result.covariances[:, j, j])
         along = np.sort(np.ravel(means + np.outer(np.linspace(-4, 4, 161), sds)))
         logs = -0.5 * ((along[:, None] - means) / sds) ** 2 - LOG_ROOT_TWO_PI

@@ -18,7 +18,7 @@ SAMPLERS = {
     "random_walk": "random-walk Metropolis",
     "custom": "Metropolis-Hastings with your proposal",
     "nuts": "NUTS",
-    "gibbs": "collapsed Gibbs sampling",
+    "gibbs": "Gibbs sampling",
     "laplace": "Laplace's approximation",
     "variational": "variational Bayes",
 }

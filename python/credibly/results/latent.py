@@ -85,7 +85,7 @@ class LatentResult(ABC):
         return read_only(self.model.variables[name].of(self._centre))
 
     def read(self, X: Any, missing: str | None, sequences: Any = None) -> Observations:
-        """New rows may lack values if the training rows did. None is the training rows."""
+        """New rows may lack values if the training rows might. None is the training rows."""
         training = self.model.training
         if X is None:
             if sequences is not None:
@@ -96,7 +96,7 @@ class LatentResult(ABC):
                 "X must be in memory. Use X.map_partitions, X.map_blocks or X.compute()."
             )
         if missing is None:
-            missing = "integrate" if np.any(training.moments[0] < training.total) else "raise"
+            missing = "integrate" if training.missing == "integrate" else "raise"
         reader = self.model.reader(
             choice("missing", missing, ("raise", "integrate")), self._execution
         )
@@ -130,7 +130,7 @@ class LatentResult(ABC):
         sequences : array or column name, optional
             For a hidden Markov model, the label of each row's sequence.
         missing : {"raise", "integrate"}, optional
-            By default, missing values are integrated out if the training rows' were.
+            By default, missing values are integrated out if the fit asked for that.
 
         Returns
         -------

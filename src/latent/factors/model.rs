@@ -171,7 +171,9 @@ impl FactorModel<'_> {
         };
         // Integrating the means out of a draw costs one row.
         let count = self.rows - f64::from(matches!(step, Step::Draw(_)));
-        let (mut loadings, mut found) = (Vec::new(), Vec::new());
+        // The loadings grow into the next point. Reallocation makes threads share a heap's lock.
+        let mut loadings = Vec::with_capacity(self.shape.point_size());
+        let mut found = Vec::with_capacity(uniquenesses.len());
         for (j, &uniqueness) in uniquenesses.iter().enumerate() {
             let cross = Vec::from_iter(cross.row(j).iter().copied());
             let mut row = Vec::from_iter(cross.iter().map(|value| value * self.rows / uniqueness));
@@ -195,7 +197,7 @@ impl FactorModel<'_> {
         let df = Some(self.rows - 1.0 - columns as f64).filter(|&df| df >= factors as f64)?;
         let root = moments.clone().scaled(self.rows).cholesky()?;
         let change = wishart_root(factors, df, random).lower_inverse().product(&root.transposed());
-        let moved = Vec::from_iter(loadings.chunks(factors).flat_map(|row| change.times(row)));
+        let moved = Vec::from_iter(loadings.chunks(factors).map(|row| change.times(row))).concat();
         let penalty = |values: &[f64]| -> f64 {
             let rows = values.chunks(factors).zip(&prior.precisions);
             rows.map(|(row, precision)| 0.5 * precision * dot(row, row)).sum()

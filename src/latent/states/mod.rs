@@ -111,25 +111,26 @@ impl Specification {
     pub fn at<'a>(&'a self, point: &'a [f64], is_variational: bool) -> Option<Densities<'a>> {
         let (shape, parts) = (self.shape, self.shape.parts(point));
         let total = |row: usize| is_variational.then(|| parts.totals[row]);
-        let chances = |prior: &Simplex, values: &[f64], row: usize| -> Vec<f64> {
-            let values = match is_variational {
-                true => prior.logs(values, total(row)).into_iter().map(f64::exp).collect(),
-                false => values.to_vec(),
-            };
-            values.into_iter().map(|value: f64| value.max(MIN_PROBABILITY)).collect()
-        };
-        let rows = self.transitions.iter().zip(parts.transitions.chunks(shape.states));
-        let (log_weights, initial) = match shape.is_markov {
-            true => (vec![0.0; shape.states], chances(&self.weights, parts.weights, 0)),
+        let chain = if shape.is_markov { shape.states * (1 + shape.states) } else { 0 };
+        let mut chances = point[..chain].to_vec();
+        for (row, (values, prior)) in
+            chances.chunks_mut(shape.states).zip(self.simplexes()).enumerate()
+        {
+            if is_variational {
+                let logs = prior.logs(values, total(row));
+                values.iter_mut().zip(logs).for_each(|(value, log)| *value = log.exp());
+            }
+            values.iter_mut().for_each(|value| *value = value.max(MIN_PROBABILITY));
+        }
+        let (log_weights, transitions) = match shape.is_markov {
+            true => (vec![0.0; shape.states], chances.split_off(shape.states)),
             false => (self.weights.logs(parts.weights, total(0)), Vec::new()),
         };
         Some(Densities {
             shape,
             log_weights,
-            initial,
-            transitions: (rows.enumerate())
-                .flat_map(|(row, (prior, values))| chances(prior, values, 1 + row))
-                .collect(),
+            initial: chances,
+            transitions,
             emissions: self.family.at(parts, is_variational)?,
         })
     }

@@ -17,6 +17,8 @@ use crate::runtime::{Job, Random};
 /// in some direction has less than this share of the components' pooled variance.
 const FEW_ROWS: f64 = 5.0;
 const THIN: f64 = 1e-3;
+/// On few rows, a swap of states costs as much as a step, so only this share of steps try one.
+const SWAP_CHANCE: f64 = 0.2;
 /// The usual number of starts is this over the cost of a step, within the limits below.
 const BUDGET: usize = 400_000_000;
 const MIN_STARTS: usize = 24;
@@ -94,6 +96,9 @@ impl<'a> StateModel<'a> {
 
     /// A Metropolis move that exchanges two states, which leaves the likelihood as it is.
     fn swap_states(&self, point: Point, random: &mut Random) -> Point {
+        if random.random::<f64>() > SWAP_CHANCE {
+            return point;
+        }
         let Specification { shape, .. } = self.specification;
         let mut order = Vec::from_iter(0..shape.states);
         order.swap(random.random_range(0..shape.states), random.random_range(0..shape.states));

@@ -1,5 +1,7 @@
 //! One fused pass over the rows at one point: densities, shares and sums, a block at a time.
 
+use std::cell::Cell;
+
 use rand::{RngExt, SeedableRng};
 
 use super::markov::{Messages, Recursion, filter, multiply_steps, smooth};
@@ -12,6 +14,11 @@ use crate::latent::blocks::{Block, Blocks, LANES};
 use crate::latent::prediction::{RowModel, Scratch};
 use crate::numeric::sum;
 use crate::runtime::{Job, Random};
+
+thread_local! {
+    /// Kept from one step to the next, since a small table's step costs little more than making it.
+    static SCRATCH: Cell<Option<Scratch>> = const { Cell::new(None) };
+}
 
 pub struct Pass<'a> {
     densities: &'a Densities<'a>,
@@ -39,7 +46,7 @@ impl<'a> Pass<'a> {
             return Ok(pass);
         }
         let multiply = |indices: std::ops::Range<usize>| {
-            let (mut spare, mut scratch) = (None, None);
+            let (mut spare, mut scratch) = (None, SCRATCH.take());
             let mut matrices = vec![[0.0; LANES]; indices.len() * states * states];
             for (index, matrix) in indices.zip(matrices.chunks_mut(states * states)) {
                 job.check()?;
@@ -48,6 +55,7 @@ impl<'a> Pass<'a> {
                 pass.emit(block, scratch);
                 multiply_steps(pass.recursion(index, block), &scratch.table, matrix);
             }
+            SCRATCH.set(scratch);
             Ok(matrices)
         };
         let join = |first: Vec<_>, second| [first, second].concat();
@@ -57,9 +65,9 @@ impl<'a> Pass<'a> {
     }
 
     fn fitting<'s>(&self, scratch: &'s mut Option<Scratch>, block: &Block) -> &'s mut Scratch {
-        scratch.take_if(|scratch| scratch.peaks.len() != block.weights.len());
-        scratch
-            .get_or_insert_with(|| Scratch::new(block.weights.len(), self.densities.shape.states))
+        let (rows, states) = (block.weights.len(), self.densities.shape.states);
+        scratch.take_if(|one| (one.peaks.len(), one.table.columns()) != (rows, states));
+        scratch.get_or_insert_with(|| Scratch::new(rows, states))
     }
 
     fn emit(&self, block: &Block, scratch: &mut Scratch) {
@@ -76,13 +84,15 @@ impl<'a> Pass<'a> {
     pub fn sums(&self, job: &Job) -> Result<Vec<f64>> {
         let shape = self.densities.shape;
         let each = |indices: std::ops::Range<usize>| {
-            let (mut spare, mut scratch, mut sums) = (None, None, vec![0.0; shape.sums_size()]);
+            let (mut spare, mut scratch) = (None, SCRATCH.take());
+            let mut sums = vec![0.0; shape.sums_size()];
             for index in indices {
                 job.check()?;
                 let block = self.blocks.get(index, &mut spare);
                 let scratch = self.fitting(&mut scratch, block);
                 self.add_block(index, block, scratch, &mut shape.sums_mut(&mut sums));
             }
+            SCRATCH.set(scratch);
             Ok(sums)
         };
         let add = |mut first: Vec<f64>, second: Vec<f64>| {
