@@ -145,7 +145,7 @@ def _conforms(value: Any, hint: Any) -> bool:
         return isinstance(value, tuple | list) and all(_conforms(item, parts[0]) for item in value)
     if origin is get_origin(Array):
         if isinstance(value, np.ndarray):
-            return hint != Array or value.dtype != bool
+            return bool(hint != Array or value.dtype != bool)
         return isinstance(value, Sparse)
     if origin is Literal:
         return isinstance(value, str) and value in parts

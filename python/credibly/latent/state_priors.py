@@ -163,7 +163,7 @@ def _check_matrices(df: Array, scale: Array) -> None:
 def with_defaults(
     prior: Prior, shape: StateShape, training: Training, fitted: Array | None
 ) -> Prior:
-    """`fitted` has the free covariances of the best maxima, unless the prior has its own for them."""
+    """`fitted` has the free covariances of the best maxima, unless the prior has its own."""
     states, (*_, lowest, highest) = shape.states, training.moments
     found: dict[str, Any] = {}
     if states > 1:
