@@ -130,7 +130,11 @@ impl Layout {
 
     /// The auxiliaries' values where their variables are zero, which every constraint allows.
     pub fn neutral_auxiliaries(self) -> Vec<f64> {
-        self.auxiliaries.iter().map(|one| one.constraint.value(0.0)[0]).collect()
+        let neutral = |one: &Auxiliary| match one.range() {
+            [low, high] if high.is_finite() => 0.5 * (low + high),
+            _ => one.constraint.value(0.0)[0],
+        };
+        self.auxiliaries.iter().map(neutral).collect()
     }
 
     pub fn blocks(self) -> impl Iterator<Item = Block> {

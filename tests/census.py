@@ -31,6 +31,9 @@ EXPLAINED = AGREES, SKEWED, DEPENDENT, WEAK, MODES
 REFUSALS = "InputError: The data are noise-free", "InputError: A line passes exactly"
 
 
+INFLATED = "zero_inflated_poisson", "zero_inflated_negative_binomial"
+
+
 class Model(NamedTuple):
     table: str
     family: str
@@ -74,6 +77,10 @@ def _models(table, frame, rng):
         ("gaussian", "student_t"): numbers,
         ("poisson", "negative_binomial"): counts,
         ("binomial",): [name for name in factors if distinct[name] == 2],
+        ("gamma", "weibull", "lognormal"): [name for name in numbers if frame[name].min() > 0],
+        ("tweedie",): [name for name in numbers if frame[name].min() == 0 and name not in counts],
+        ("beta",): [name for name in numbers if frame[name].between(0, 1, "neither").all()],
+        INFLATED: [name for name in counts if frame[name].min() == 0],
     }
     for families, candidates in responses.items() if len(frame) >= MIN_ROWS else ():
         y = next((name for name in candidates if name not in years), None)
@@ -133,7 +140,7 @@ def _explain(model, post, fit):
     if fit.aliased:
         return DEPENDENT
     with suppress(cr.CrediblyError):
-        own = {name: getattr(post.prior, name) for name in ("sigma", "df", "dispersion")}
+        own = {name: getattr(post.prior, name) for name in post.model.family.auxiliary_names}
         intercept = cr.Flat() if "intercept" in fit.names else None
         prior = cr.Prior(intercept=intercept, coef=cr.Flat(), **own)
         flat = cr.posterior(model.formula, model.frame, family=model.family, prior=prior, seed=1)

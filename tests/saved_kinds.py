@@ -57,6 +57,8 @@ KINDS = {
     ),
     "negative_binomial": fit("n ~ g + offset(log(w))", family="negative_binomial"),
     "huber": fit(f"y ~ {X} + {Z}", loss="huber", basis={"<b>$x$": cr.GaussianBasis(2)}),
+    "quantile": fit(f"y ~ {X}", loss=cr.Quantile(0.7)),
+    "tweedie": fit(f"n ~ {X}", family="tweedie", exposure="w", prior=cr.Prior(power=1.5)),
     "absorbed": fit(f"y ~ {X} + {Z}", absorb=["g", "day"], weights="w", cov="HC1"),
     "absorbed_counts": fit(f"n ~ {X}", absorb=["g", "w"], family="poisson", cluster="day"),
     "mixed": fit(f"y ~ {X} + (scale({Z}) || g) + (1 | day)", weights="w"),

@@ -71,6 +71,11 @@ def test_each_trait_has_its_own_factor():
     assert len(set(factors[:, 0])) == 5
 
 
+def test_both_ways_of_pricing_agree():
+    variables = run_example("insurance")
+    assert variables["in_two_parts"] == pytest.approx(variables["directly"].mean, rel=0.25)
+
+
 def test_the_coins_modes_follow_their_priors():
     assert run_example("coin")["modes"] == pytest.approx(
         [3 / 4, 2.5 / 3, 2.5 / 4.5, 4 / 6, 4 / 6.5]

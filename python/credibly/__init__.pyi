@@ -48,6 +48,7 @@ from .formula.basis import (
 from .model.descent import GradientDescent as GradientDescent
 from .model.group_prior import LKJ as LKJ
 from .model.latent_prior import InverseWishart as InverseWishart
+from .model.losses import Quantile as Quantile
 from .model.prior import Prior as Prior
 from .results.checks import PredictiveCheck as PredictiveCheck
 from .results.comparison import Comparison as Comparison, FitComparison as FitComparison

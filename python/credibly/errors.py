@@ -51,7 +51,7 @@ class UndefinedError(InputError):
     ...     cr.fit([1, 2, 3], [1, 2, 4]).odds_ratios
     ... except cr.UndefinedError as error:
     ...     print(error)
-    Only a binomial model with the logit link has odds ratios.
+    Only a model with the logit link has odds ratios.
     """
 
 

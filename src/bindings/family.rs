@@ -4,9 +4,11 @@ use numpy::PyReadwriteArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::arrays::expect;
 use crate::constraint::Constraint;
 use crate::family::{Choice, Kind, Support, UpperTail, Weights};
 use crate::link::Range;
+use crate::prediction::component;
 
 /// Python's `Family`, by its name and its link's.
 impl FromPyObject<'_, '_> for Choice {
@@ -42,6 +44,7 @@ struct Auxiliary {
     name: &'static str,
     is_scale: bool,
     is_freedom: bool,
+    range: (f64, f64),
     default_prior: (&'static str, &'static [f64]),
     limit: Option<(f64, &'static str)>,
 }
@@ -56,6 +59,7 @@ pub fn families() -> Vec<Family> {
             name: one.name,
             is_scale: one.is_scale,
             is_freedom: one.upper_tail == UpperTail::Level,
+            range: one.range().into(),
             default_prior: one.default_prior,
             limit: one.limit.as_ref().map(|limit| (limit.value, limit.note)),
         }
@@ -70,6 +74,8 @@ pub fn families() -> Vec<Family> {
             support: match declared.support {
                 Support::Real => "real",
                 Support::Positive => "positive",
+                Support::NonNegative => "non-negative",
+                Support::Proportions => "proportions",
                 Support::Counts => "counts",
                 Support::Successes => "successes",
             },
@@ -85,6 +91,13 @@ pub fn families() -> Vec<Family> {
         }
     };
     Choice::all().map(family).collect()
+}
+
+/// The mean response over the inverse link, at these values of the auxiliaries.
+#[pyfunction]
+pub fn mean_ratio(family: Choice, auxiliaries: Vec<f64>) -> PyResult<f64> {
+    expect(auxiliaries.len() == family.declaration().auxiliaries.len(), "each auxiliary")?;
+    Ok(component(family, &auxiliaries).mean_ratio())
 }
 
 /// Applies the link, its "inverse" or the inverse's "log derivative" to `values`, in place.

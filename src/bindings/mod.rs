@@ -81,7 +81,7 @@ mod _core {
     #[pymodule_export]
     use super::distribution::{ask_distribution, shortest_intervals};
     #[pymodule_export]
-    use super::family::{apply_link, families};
+    use super::family::{apply_link, families, mean_ratio};
     #[pymodule_export]
     use super::influence::influence;
     #[pymodule_export]

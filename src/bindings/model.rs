@@ -83,12 +83,19 @@ impl ScheduleFields {
     }
 }
 
-/// "huber", or a power.
+/// "huber", a `Quantile` or a power.
 impl FromPyObject<'_, '_> for LossChoice {
     type Error = PyErr;
 
     fn extract(loss: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        if loss.eq("huber")? { Ok(Self::Huber) } else { loss.extract().map(Self::Power) }
+        match loss.getattr_opt("level")? {
+            Some(level) => Ok(Self::Quantile {
+                level: level.extract()?,
+                is_rough: loss.getattr("is_rough")?.extract()?,
+            }),
+            None if loss.eq("huber")? => Ok(Self::Huber),
+            None => loss.extract().map(Self::Power),
+        }
     }
 }
 

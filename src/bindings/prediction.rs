@@ -11,7 +11,9 @@ use super::group_sums::{GroupArrays, groups_of};
 use super::run::run;
 use crate::error::Result;
 use crate::family::Choice;
-use crate::prediction::{self, Cell, Draws, GroupDraws, LinearPredictor, Predictive, Question};
+use crate::prediction::{
+    self, Cell, Draws, GroupDraws, LinearPredictor, Predictive, Question, component,
+};
 use crate::runtime::Job;
 
 /// Python's `Draws`.
@@ -276,8 +278,10 @@ pub fn mean_response<'py>(mixture: Mixture<'py>) -> PyResult<Vector<'py>> {
     let LinearFields::Draws { unseen, .. } = &mixture.linear else { unreachable!("it has draws") };
     let unseen =
         group_draws(unseen.as_deref().unwrap_or_default(), (draws.count(), draws.x.rows()), true)?;
+    let ratio = |values: Vec<f64>| component(mixture.family, &values).mean_ratio();
+    let ratios = Vec::from_iter(mixture.auxiliaries(draws.count())?.into_iter().map(ratio));
     for_each_row(&draws.x, &mixture.execution, 8 * draws.coefficients.len(), |means, job| {
-        draws.mean_response(link, &unseen, means, job)
+        draws.mean_response((link, &ratios), &unseen, means, job)
     })
 }
 

@@ -21,6 +21,10 @@ pub struct Declaration {
 pub enum Support {
     Real,
     Positive,
+    /// Positive, or zero with a probability of its own.
+    NonNegative,
+    /// Strictly between zero and one.
+    Proportions,
     Counts,
     /// Counts of up to a known number of trials.
     Successes,
@@ -34,6 +38,7 @@ pub enum Weights {
     Power,
 }
 
+#[derive(Clone, Copy)]
 pub enum Links {
     Only(&'static Link),
     /// Any link of probabilities, with this one as the default.
@@ -55,7 +60,7 @@ pub struct Auxiliary {
 }
 
 /// How the likelihood falls as an auxiliary grows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UpperTail {
     /// By one power for each row.
     Rows,
@@ -64,6 +69,8 @@ pub enum UpperTail {
     /// Not at all.
     Level,
     Exponential,
+    /// It cannot leave this interval, and neither may its prior.
+    Bounded([f64; 2]),
 }
 
 /// An end of an auxiliary's range at which the family is a simpler one, with its other auxiliaries.
@@ -85,7 +92,23 @@ pub const SIGMA: Auxiliary = Auxiliary {
     starts: &[1.0],
 };
 
+impl Auxiliary {
+    /// The open interval of its values.
+    pub fn range(&self) -> [f64; 2] {
+        if let UpperTail::Bounded(range) = self.upper_tail {
+            range
+        } else {
+            self.constraint.bounds()
+        }
+    }
+}
+
 impl Support {
+    /// Whether a response can lie on an end of its range.
+    pub fn has_ends(self) -> bool {
+        self.is_discrete() || self == Self::NonNegative
+    }
+
     pub fn is_discrete(self) -> bool {
         matches!(self, Self::Counts | Self::Successes)
     }
@@ -94,7 +117,8 @@ impl Support {
     pub fn ends(self, trials: f64) -> [f64; 2] {
         match self {
             Self::Real => [f64::NEG_INFINITY, f64::INFINITY],
-            Self::Positive | Self::Counts => [0.0, f64::INFINITY],
+            Self::Proportions => [0.0, 1.0],
+            Self::Positive | Self::NonNegative | Self::Counts => [0.0, f64::INFINITY],
             Self::Successes => [0.0, trials],
         }
     }
@@ -103,7 +127,7 @@ impl Support {
         let [low, high] = self.ends(trials);
         match self.is_discrete() {
             true => low <= y && y <= high && y.fract() == 0.0,
-            false => low < y && y < high,
+            false => (low < y || (y == low && self.has_ends())) && y < high,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Auxiliary, Declaration, Family, Links, Name, SIGMA, Weights, WithFamily};
+use super::{Auxiliary, Declaration, Family, Links, Name, SIGMA, Support, Weights, WithFamily};
 use crate::link::{LINKS, Link, Range};
 use crate::loss::{Absolute, Huber, MultiLoss, Power};
 
@@ -58,6 +58,16 @@ impl Choice {
         Some(Self { family: limit.family, ..self })
     }
 
+    /// The simplest family, with its default link, whose estimates are finite just if this one's
+    /// are. Newton's steps show separation only under that link.
+    pub fn canonical(self) -> Self {
+        match (self.declaration().support, self.limit()) {
+            (Support::NonNegative, _) => Name::Poisson.choices()[0],
+            (_, Some(simpler)) => simpler.canonical(),
+            _ => self.family.choices()[0],
+        }
+    }
+
     /// The variables that stand for these values of its auxiliaries. A fit may have no noise
     /// at all, and a logarithm needs some.
     pub fn variables(self, auxiliaries: &[f64]) -> Vec<f64> {
@@ -83,6 +93,7 @@ pub enum Kind {
     Family(Choice),
     Absolute {
         smoothing: f64,
+        tilt: f64,
     },
     /// `consistency` is the mean of half the clipped squares at the true scale.
     Huber {
@@ -156,7 +167,7 @@ impl Kind {
 
     /// Whether an estimate can be infinite.
     pub fn can_separate(self) -> bool {
-        self.declaration().is_some_and(|one| one.support.is_discrete())
+        self.declaration().is_some_and(|one| one.support.has_ends())
     }
 
     /// Whether Newton's steps also show if one is. That takes the family's default link.
@@ -193,7 +204,7 @@ impl Kind {
 
         match self {
             Self::Family(choice) => choice.family.with(Linked(choice.link(), visitor)),
-            Self::Absolute { smoothing } => visitor.with(|_| Absolute { smoothing }),
+            Self::Absolute { smoothing, tilt } => visitor.with(|_| Absolute { smoothing, tilt }),
             Self::Huber { threshold, consistency } => visitor.with(|variables| Huber {
                 threshold,
                 consistency,

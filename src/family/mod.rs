@@ -1,5 +1,6 @@
 //! The distributions that a response may have: one file each, and one line in the registry.
 
+mod claims;
 mod declaration;
 mod kind;
 #[cfg(test)]
@@ -19,37 +20,42 @@ use crate::runtime::Random;
 
 /// Declares each family's module, names it in [`Name`], and dispatches to it.
 macro_rules! registry {
-    ($($module:ident::$family:ident,)*) => {
+    ($($module:ident::{$($family:ident),*},)*) => {
         $(pub mod $module;)*
 
-        $(const _: () = assert!(
+        $($(const _: () = assert!(
             <$module::$family>::AUXILIARIES == <$module::$family>::DECLARATION.auxiliaries.len()
-        );)*
+        );)*)*
 
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        pub enum Name { $($family),* }
+        pub enum Name { $($($family,)*)* }
 
         impl Name {
-            pub const ALL: &[Self] = &[$(Self::$family),*];
+            pub const ALL: &[Self] = &[$($(Self::$family,)*)*];
 
             pub fn declaration(self) -> &'static Declaration {
-                match self { $(Self::$family => <$module::$family>::DECLARATION),* }
+                match self { $($(Self::$family => <$module::$family>::DECLARATION,)*)* }
             }
 
             pub fn with<T: WithFamily>(self, visitor: T) -> T::Output {
-                match self { $(Self::$family => visitor.with::<$module::$family>()),* }
+                match self { $($(Self::$family => visitor.with::<$module::$family>(),)*)* }
             }
         }
     };
 }
 
 registry! {
-    gaussian::Gaussian,
-    binomial::Binomial,
-    poisson::Poisson,
-    negative_binomial::NegativeBinomial,
-    student_t::StudentT,
-    gamma::Gamma,
+    gaussian::{Gaussian},
+    binomial::{Binomial},
+    poisson::{Poisson},
+    negative_binomial::{NegativeBinomial},
+    student_t::{StudentT},
+    gamma::{Gamma},
+    tweedie::{Tweedie},
+    beta::{Beta},
+    zero_inflated::{ZeroInflatedPoisson, ZeroInflatedNegativeBinomial},
+    weibull::{Weibull},
+    lognormal::{LogNormal},
 }
 
 /// Code that is compiled once for each family.
@@ -77,12 +83,17 @@ pub trait Family: Loss + Send + 'static {
     /// The terms of the log density that hold no parameter, which the loss leaves out.
     fn constant(y: f64, trials: f64) -> f64;
 
+    /// The mean over the inverse link, which some families' linear predictors are not the link of.
+    fn mean_ratio(&self) -> f64 {
+        1.0
+    }
+
     fn sd(&self, predictor: f64, trials: f64) -> f64;
 
     /// The probability of at most `y`.
     fn cdf(&self, y: f64, predictor: f64, trials: f64) -> f64;
 
-    /// `mean` is that of one trial.
+    /// `mean` is the inverse link of the linear predictor.
     fn draw(&self, mean: f64, trials: f64, random: &mut Random) -> f64;
 
     /// Where the search for each auxiliary begins, from some rows' responses and fitted means.
@@ -116,6 +127,14 @@ pub trait Family: Loss + Send + 'static {
 pub struct Fitted {
     pub y: f64,
     pub mean: f64,
+}
+
+impl Fitted {
+    /// The root mean square of the logarithms' residuals.
+    fn log_spread(rows: &[Self]) -> f64 {
+        let squares = rows.iter().map(|row| (row.y.ln() - row.mean.ln()).powi(2));
+        (squares.sum::<f64>() / rows.len() as f64).sqrt().min(1e3)
+    }
 }
 
 /// An auxiliary's first value, and the bounds that a search for a maximum keeps to.

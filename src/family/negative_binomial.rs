@@ -23,7 +23,7 @@ pub struct NegativeBinomial {
     small: [[f64; 3]; SERIES_START as usize],
 }
 
-const DISPERSION: Auxiliary = Auxiliary {
+pub(super) const DISPERSION: Auxiliary = Auxiliary {
     name: "dispersion",
     constraint: Constraint::Positive,
     is_scale: false,

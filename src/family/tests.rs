@@ -2,7 +2,7 @@
 
 use pulp::Scalar;
 
-use super::{Choice, Kind, WithLoss};
+use super::{Auxiliary, Choice, Kind, WithLoss};
 use crate::loss::{Derivatives, MAX_AUXILIARIES, MultiLoss, MultiRow, Row};
 use crate::numeric::Lanes;
 use crate::prediction::{Given, WIDTH, component};
@@ -41,12 +41,18 @@ impl WithLoss for OneRow {
     }
 }
 
+/// A positive value, or one that rises with it within a bounded auxiliary's range.
+fn within(auxiliary: &Auxiliary, value: f64) -> f64 {
+    let [low, high] = auxiliary.range();
+    if high.is_finite() { low + (high - low) * (0.1 + 0.8 * value / (1.0 + value)) } else { value }
+}
+
 #[test]
 fn derivatives_match_finite_differences() {
     const STEP: f64 = 1e-5;
     let losses = [
         Kind::Huber { threshold: 1.345, consistency: 0.35 },
-        Kind::Absolute { smoothing: 0.5 },
+        Kind::Absolute { smoothing: 0.5, tilt: 0.3 },
         Kind::Power { power: 1.5, smoothing: 0.1 },
         Kind::Power { power: 3.0, smoothing: 0.0 },
     ];
@@ -56,7 +62,11 @@ fn derivatives_match_finite_differences() {
     for (kind, point) in kinds.flat_map(|kind| points.map(|point| (kind, point))) {
         let is_possible =
             |y: &f64| kind.declaration().is_none_or(|family| family.support.contains(*y, 40.0));
-        for y in [0.0, 1.0, 3.0, 40.0].into_iter().filter(is_possible) {
+        let mut point: [f64; SIZE] = point;
+        for (variable, one) in point[1..].iter_mut().zip(kind.auxiliaries()) {
+            *variable = within(one, variable.exp()).ln();
+        }
+        for y in [0.0, 0.03, 0.8, 1.0, 3.0, 40.0].into_iter().filter(is_possible) {
             let at = |point: [f64; SIZE]| kind.at(&point[1..], OneRow { y, predictor: point[0] });
             let Found(loss, gradient, hessian) = at(point);
             for i in 0..=kind.auxiliaries().len() {
@@ -83,8 +93,7 @@ fn distribution_functions_add_up_their_densities() {
         let support = choice.declaration().support;
         for (predictor, auxiliary) in [(-1.5, 0.7), (0.4, 3.0), (2.0, 45.0)] {
             let declared = choice.declaration().auxiliaries.iter();
-            let values: Vec<f64> =
-                declared.map(|one| one.constraint.value(f64::ln(auxiliary))[0]).collect();
+            let values: Vec<f64> = declared.map(|one| within(one, auxiliary)).collect();
             let family = component(choice, &values);
             let (predictor, trials) = (&[predictor; WIDTH], &[30.0; WIDTH]);
             let cdf = |y: f64| family.cdf(Given { y: &[y; WIDTH], predictor, trials })[0];

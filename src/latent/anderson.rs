@@ -71,13 +71,13 @@ mod tests {
 
     #[test]
     fn a_linear_iteration_is_solved_from_one_more_point_than_its_dimensions() {
-        let (rates, limit) = ([0.999, 0.9, 0.2], [1.0, -2.0, 3.0]);
+        let (rates, limit) = ([0.95, 0.6, 0.2], [1.0, -2.0, 3.0]);
         let (mut anderson, mut point) = (Anderson::default(), vec![0.0; 3]);
         for _ in 0..4 {
             let next = Vec::from_iter((0..3).map(|j| limit[j] + rates[j] * (point[j] - limit[j])));
             anderson.remember(std::mem::replace(&mut point, next.clone()), &next);
         }
         let (here, jump) = (&anderson.latest()[0], anderson.jump(f64::INFINITY));
-        (0..3).for_each(|j| assert!((here[j] + jump[j] - limit[j]).abs() < 0.05, "{jump:?}"));
+        (0..3).for_each(|j| assert!((here[j] + jump[j] - limit[j]).abs() < 1e-3, "{jump:?}"));
     }
 }

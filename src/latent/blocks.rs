@@ -125,6 +125,11 @@ impl<'a> Blocks<'a> {
         self.kept.len()
     }
 
+    /// How many rows lack a value, among the blocks that are kept.
+    pub fn gaps(&self) -> usize {
+        self.kept.iter().flatten().map(|block| block.gaps.len()).sum()
+    }
+
     /// The segments in a block's lanes.
     pub fn lanes(&self, index: usize) -> impl Iterator<Item = &Segment> {
         self.slots.iter().skip(index * LANES).take(LANES).map(|&one| &self.segments[one])

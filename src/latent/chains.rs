@@ -8,9 +8,10 @@ use crate::runtime::{Job, Random, stream};
 
 /// Chains begin at modes, and so have only to spread out.
 const WARM_UP: usize = 100;
-/// No run is extended beyond either.
+/// No run is extended beyond the first, nor beyond both of the others.
 const MAX_THIN: usize = 1024;
-const MAX_COST: f64 = 1e12;
+const MAX_COST: f64 = 4e11;
+const AFFORDABLE_THIN: usize = 16;
 /// Chains that are still far apart when thinned this much are not going to meet.
 const PATIENT_THIN: usize = 64;
 
@@ -52,7 +53,8 @@ pub fn sample(
     job.each(&mut chains, |_, chain| chain.advance(model, WARM_UP, job))?;
     let (mut length, mut thin) = (options.draws, 1);
     loop {
-        job.begin("sampling", options.chains * (length - chains[0].draws.len()));
+        let stage = if thin == 1 { "sampling" } else { "not yet mixed, so sampling for longer" };
+        job.begin(stage, options.chains * (length - chains[0].draws.len()));
         job.each(&mut chains, |_, chain| {
             while chain.draws.len() < length {
                 chain.advance(model, thin, job)?;
@@ -73,7 +75,8 @@ pub fn sample(
         };
         let cost = (thin * factor * points.len()) as f64 * model.cost() as f64;
         let is_hopeless = thin >= PATIENT_THIN && r_hat > HOPELESS_R_HAT;
-        let is_spent = thin * factor > MAX_THIN || cost > MAX_COST;
+        let is_spent =
+            thin * factor > MAX_THIN || (thin * factor > AFFORDABLE_THIN && cost > MAX_COST);
         let may_go_on =
             is_short || (run.fault == Some(Fault::Unmixed) && !is_hopeless && !is_spent);
         if run.fault.is_none() || !may_go_on {

@@ -10,6 +10,11 @@ use crate::runtime::{Job, Random, stream};
 const STAGES: [(usize, f64); 4] = [(8, 1.0), (30, 0.4), (120, 0.15), (1500, 0.04)];
 /// Rounds of starts near the best maximum go on while they improve on it, up to this many.
 const MAX_ROUNDS: usize = 20;
+/// Unless this share of its starts agree, a search of so many cheap ones is repeated from scratch,
+/// until two reach the same maximum and none a higher one.
+const PLAIN_SHARE: f64 = 0.4;
+const CHEAP_STARTS: usize = 50;
+const MAX_REPEATS: usize = 6;
 /// Maxima whose objectives differ by less are taken to be the same.
 const SAME: f64 = 0.01;
 /// Of a sample's maxima, those that are tried on all the rows: how many, how far below the best,
@@ -53,23 +58,26 @@ pub fn search(
 ) -> Result<Found> {
     let small = sample.unwrap_or(model);
     let count = options.starts.unwrap_or(small.usual_starts());
-    let mut race = Race { options: &options, climbs: Vec::new(), starts: 0, job };
-    let mut random = stream(options.seed, 0);
-    let mut starts = options.given.clone();
-    job.begin("starting", count + starts.len());
-    starts.extend(made(count, &mut random, |index, random| small.start(index, random), job)?);
-    race.run(small, starts)?;
-    for _ in 0..MAX_ROUNDS {
-        let Some(best) = race.climbs.first().filter(|_| count >= 4) else { break };
-        let (height, near) = (best.objective, |j, r: &mut _| small.neighbour(&best.point, j, r));
-        job.begin("restarting near the best", count / 3);
-        let starts = made(count / 3, &mut random, near, job)?;
-        race.run(small, starts)?;
-        if race.climbs[0].objective < height + SAME {
+    let (mut random, mut given) = (stream(options.seed, 0), options.given.clone());
+    let (mut climbs, mut starts) = (Vec::<Climb>::new(), 0);
+    let may_repeat = options.starts.is_none() && count >= CHEAP_STARTS;
+    for repeat in 0..if may_repeat { MAX_REPEATS } else { 1 } {
+        let mut race = Race { options: &options, climbs: Vec::new(), starts: 0, job };
+        race.explore(small, (std::mem::take(&mut given), count), &mut random)?;
+        let height = |climbs: &[Climb]| climbs.first().map_or(f64::MIN, |best| best.objective);
+        let found = height(&race.climbs);
+        let agreed = race.climbs.iter().filter(|one| one.objective > found - SAME).count();
+        let is_settled = match repeat {
+            0 => agreed as f64 >= PLAIN_SHARE * race.starts as f64,
+            _ => (found - height(&climbs)).abs() < SAME,
+        };
+        starts += race.starts;
+        climbs.extend(race.climbs);
+        climbs.sort_by(|a, b| b.objective.total_cmp(&a.objective));
+        if is_settled {
             break;
         }
     }
-    let Race { climbs, starts, .. } = race;
     let collapsed = starts - climbs.len();
     let mut maxima = distinct(climbs);
     if sample.is_some() {
@@ -113,6 +121,31 @@ struct Race<'a> {
 }
 
 impl Race<'_> {
+    /// From some given points and so many random ones, and then in rounds near the best maxima.
+    fn explore(
+        &mut self,
+        model: &dyn LatentModel,
+        (mut starts, count): (Vec<Point>, usize),
+        random: &mut Random,
+    ) -> Result<()> {
+        let job = self.job;
+        job.begin("starting", count + starts.len());
+        starts.extend(made(count, random, |index, random| model.start(index, random), job)?);
+        self.run(model, starts)?;
+        for _ in 0..MAX_ROUNDS {
+            let Some(best) = self.climbs.first().filter(|_| count >= 4) else { break };
+            let height = best.objective;
+            let near = |index, random: &mut _| model.neighbour(&best.point, index, random);
+            job.begin("restarting near the best", count / 3);
+            let starts = made(count / 3, random, near, job)?;
+            self.run(model, starts)?;
+            if self.climbs[0].objective < height + SAME {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn run(&mut self, model: &dyn LatentModel, starts: Vec<Point>) -> Result<()> {
         let (job, count, tolerance) = (self.job, starts.len(), tolerances(model)[0]);
         let mut climbs: Vec<Option<Climb>> = vec![None; count];

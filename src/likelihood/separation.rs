@@ -36,7 +36,7 @@ impl Likelihood<'_> {
     /// `None` for families whose estimates are always finite.
     pub fn separation(&self, direction: &[f64], job: &Job) -> Result<Option<Separation>> {
         let support = self.kind.declaration().map(|family| family.support);
-        let Some(support) = support.filter(|support| support.is_discrete()) else {
+        let Some(support) = support.filter(|support| support.has_ends()) else {
             return Ok(None);
         };
         if let Some(parts) = self.partitioned {

@@ -1,11 +1,11 @@
-//! The linear predictor is the logarithm of the mean.
+//! The linear predictor is the logarithm of the mean, or of a multiple of it.
 
 use super::{Link, Range};
 use crate::numeric::exp_in_place;
 
 pub static LINK: Link = Link {
     name: "log",
-    scale: "log mean",
+    scale: "log scale",
     range: Range::Positive { normal_moments },
     forward: f64::ln,
     inverse: exp_in_place,

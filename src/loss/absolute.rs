@@ -9,6 +9,8 @@ use super::{Loss, Row, Terms};
 
 pub struct Absolute {
     pub smoothing: f64,
+    /// This times the excess is added. At `1 - 2 q`, the loss is twice that of the quantile `q`.
+    pub tilt: f64,
 }
 
 impl Loss for Absolute {
@@ -21,6 +23,11 @@ impl Loss for Absolute {
         let bound = size + smoothing;
         let inverse = (size * bound).recip();
         let loss = size - (bound * (0.5 / smoothing)).ln() * smoothing;
-        Terms::new(loss, excess * size * inverse, inverse * smoothing).weighted(row.weight)
+        Terms::new(
+            loss + excess * self.tilt,
+            excess * size * inverse + self.tilt,
+            inverse * smoothing,
+        )
+        .weighted(row.weight)
     }
 }

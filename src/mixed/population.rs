@@ -122,7 +122,8 @@ impl Simulation<'_> {
             }
             (link.inverse)(values);
             if !self.is_observed {
-                values.iter_mut().zip(&trials).for_each(|(mean, trials)| *mean *= trials);
+                let ratio = family.mean_ratio();
+                values.iter_mut().zip(&trials).for_each(|(mean, trials)| *mean *= ratio * trials);
             } else if link.is_identity() {
                 let mut errors = vec![0.0; rows];
                 family.draw(&mut errors, &trials, &mut random);

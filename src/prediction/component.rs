@@ -13,6 +13,7 @@ use crate::runtime::Random;
 pub trait Component: Send + Sync {
     fn is_convex(&self) -> bool;
     fn constant(&self, y: f64, trials: f64) -> f64;
+    fn mean_ratio(&self) -> f64;
     fn sd(&self, predictor: f64, trials: f64) -> f64;
     /// Replaces each mean by a draw.
     fn draw(&self, means: &mut [f64], trials: &[f64], random: &mut Random);
@@ -51,6 +52,10 @@ impl<F: Family> Component for F {
 
     fn constant(&self, y: f64, trials: f64) -> f64 {
         F::constant(y, trials)
+    }
+
+    fn mean_ratio(&self) -> f64 {
+        Family::mean_ratio(self)
     }
 
     fn sd(&self, predictor: f64, trials: f64) -> f64 {

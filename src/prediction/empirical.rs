@@ -44,8 +44,7 @@ impl Predictive<'_> {
     /// `arguments` and the result are questions by rows.
     pub fn of_means(&self, question: Question, arguments: &[f64], job: &Job) -> Result<Vec<f64>> {
         self.for_each_value(arguments, job, |mixture, asked| {
-            let mut means = mixture.predictors.clone();
-            (self.choice.link().inverse)(means.as_flattened_mut());
+            let means = mixture.means();
             let by_lane: [Vec<f64>; WIDTH] = from_fn(|lane| {
                 let trials = mixture.trials[lane];
                 let mut draws: Vec<f64> = means.iter().map(|means| trials * means[lane]).collect();

@@ -1,9 +1,9 @@
 //! How each training row sits against a model, at one value of its parameters.
 
-use super::{LinearPredictor, Predictive, quantile};
+use super::{LinearPredictor, Predictive, component, quantile};
 use crate::data::{Linear, Matrix, Rows};
 use crate::error::{Refusal, Result};
-use crate::family::{Choice, Kind, Weights};
+use crate::family::{Choice, Kind, Support, Weights};
 use crate::numeric::special::normal_quantile;
 use crate::reduction::reweighted;
 use crate::robust::Whitening;
@@ -67,6 +67,10 @@ impl Influence<'_> {
     pub fn fitted(&self) -> Result<Vec<f64>> {
         let mut values = self.linear(None)?;
         (self.choice.link().inverse)(&mut values);
+        if !self.is_additive() {
+            let ratio = component(self.choice, self.auxiliaries).mean_ratio();
+            values.iter_mut().for_each(|value| *value *= ratio);
+        }
         Ok(values)
     }
 
@@ -118,8 +122,12 @@ impl Influence<'_> {
         }
         let mut ends = self.each(|_, row| self.rows.y.get(row, 0));
         let count = ends.len();
-        if self.choice.declaration().support.is_discrete() {
-            ends.extend(self.each(|k, _| ends[k].ceil() - 1.0));
+        match self.choice.declaration().support {
+            Support::NonNegative => {
+                ends.extend(self.each(|k, _| ends[k] - f64::from(ends[k] == 0.0)))
+            }
+            support if support.is_discrete() => ends.extend(self.each(|k, _| ends[k].ceil() - 1.0)),
+            _ => (),
         }
         let shares = self.ask(&self.linear(None)?, |noise| noise.cdf(&ends, self.job))?;
         Ok(self.each(|k, _| {

@@ -45,10 +45,10 @@ impl Draws<'_> {
     }
 
     /// Writes each row's mean response for one trial, averaged over the draws, and over the
-    /// populations of any `unseen` levels.
+    /// populations of any `unseen` levels. There is a family's mean ratio for each draw, or one for all.
     pub fn mean_response(
         &self,
-        link: &Link,
+        (link, ratios): (&Link, &[f64]),
         unseen: &[GroupDraws<'_>],
         output: &mut [f64],
         job: &Job,
@@ -66,7 +66,8 @@ impl Draws<'_> {
                     mean_over_normals(link, values, &variances);
                 }
                 let sums = &mut output[rows.start - span.start..];
-                sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += *value);
+                let ratio = ratios[draw.min(ratios.len() - 1)];
+                sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += ratio * *value);
             })?;
             output.iter_mut().for_each(|sum| *sum /= self.count() as f64);
             job.advance(output.len());

@@ -146,7 +146,7 @@ impl<'a> Mixture<'a> {
         };
         let is_shared = [y, &self.trials, &self.noise].iter().all(|one| **one == [one[0]; WIDTH]);
         let constant: Values = if is_shared { [of_lane(0); WIDTH] } else { from_fn(of_lane) };
-        let y = from_fn(|lane| if possible[lane] { y[lane] } else { 1.0 });
+        let y = from_fn(|lane| if possible[lane] { y[lane] } else { 0.5 });
         let of_part = |part: Part<'_>| {
             let loss = self.given(&y, &part, |rows| part.family.loss(rows));
             from_fn(|lane| self.power[lane] * (constant[lane] - loss[lane]))
@@ -236,7 +236,7 @@ impl<'a> Mixture<'a> {
         let support = self.support();
         let known: [Option<f64>; WIDTH] = from_fn(|lane| {
             let [low, high] = support.ends(self.trials[lane]);
-            let below = y[lane] < low || (y[lane] == low && !support.is_discrete());
+            let below = y[lane] < low || (y[lane] == low && !support.has_ends());
             (below || y[lane] >= high).then_some(f64::from(!below))
         });
         let y: Values = from_fn(|lane| match known[lane] {
@@ -265,11 +265,11 @@ impl<'a> Mixture<'a> {
             (Some([loc, scale]), Range::Positive { normal_moments }) => {
                 let both: [_; WIDTH] = from_fn(|lane| normal_moments(loc[lane], scale[lane]));
                 let noise = self.reaching_large_means().noise_sd();
-                (both.map(|[mean, _]| mean), both.map(|[_, sd]| sd), noise)
+                let ratio = self.families[0].mean_ratio();
+                (both.map(|[mean, _]| ratio * mean), both.map(|[_, sd]| ratio * sd), noise)
             }
             _ => {
-                let mut means = self.predictors.clone();
-                (link.inverse)(means.as_flattened_mut());
+                let means = self.means();
                 // Differences from one draw keep their digits beside a large common part.
                 let first = means[means.len() / 2].map(|mean| mean.min(f64::MAX));
                 let shift = self.average(|k, lane| means[k][lane] - first[lane]);
@@ -290,11 +290,22 @@ impl<'a> Mixture<'a> {
         let link = self.choice.link();
         if let (Some([loc, scale]), Range::Positive { normal_moments }) = (self.normal, link.range)
         {
-            return from_fn(|lane| normal_moments(loc[lane], scale[lane])[0]);
+            let ratio = self.families[0].mean_ratio();
+            return from_fn(|lane| ratio * normal_moments(loc[lane], scale[lane])[0]);
         }
-        let mut means = self.predictors.clone();
-        (link.inverse)(means.as_flattened_mut());
+        let means = self.means();
         self.average(|k, lane| means[k][lane])
+    }
+
+    /// Each component's, for one trial.
+    pub fn means(&self) -> Vec<Values> {
+        let mut means = self.predictors.clone();
+        (self.choice.link().inverse)(means.as_flattened_mut());
+        for (means, part) in means.iter_mut().zip(self.parts()) {
+            let ratio = part.family.mean_ratio();
+            *means = means.map(|mean| ratio * mean);
+        }
+        means
     }
 
     fn noise_sd(&self) -> Values {

@@ -21,6 +21,7 @@ const TRUSTED_STEPS: usize = 10;
 const MAX_STEPS: usize = 400;
 /// A quantile beyond this is infinite.
 const LARGEST: f64 = 1e300;
+const NEAR_ONE: f64 = 1.0 - f64::EPSILON / 2.0;
 /// From here on, neighbouring counts are not worth telling apart.
 const HUGE_COUNT: f64 = 1e15;
 
@@ -42,14 +43,16 @@ struct Search {
 impl Search {
     fn to_scale(self, x: f64) -> f64 {
         match self.support {
-            Support::Positive => x.ln(),
+            Support::Positive | Support::NonNegative => x.ln(),
+            Support::Proportions => x.ln() - (-x).ln_1p(),
             _ => ((x - self.centre) / self.width).asinh(),
         }
     }
 
     fn at_scale(self, t: f64) -> f64 {
         let x = match self.support {
-            Support::Positive => t.exp().max(f64::MIN_POSITIVE),
+            Support::Positive | Support::NonNegative => t.exp().max(f64::MIN_POSITIVE),
+            Support::Proportions => (1.0 + (-t).exp()).recip().clamp(f64::MIN_POSITIVE, NEAR_ONE),
             _ => self.centre + self.width * t.sinh(),
         };
         if self.support.is_discrete() { x.ceil() + 0.0 } else { x }.clamp(-LARGEST, LARGEST)
@@ -58,7 +61,8 @@ impl Search {
     /// The derivative of [`Self::at_scale`].
     fn stretch(self) -> f64 {
         match self.support {
-            Support::Positive => self.x,
+            Support::Positive | Support::NonNegative => self.x,
+            Support::Proportions => self.x * (1.0 - self.x),
             _ => self.width.hypot(self.x - self.centre),
         }
     }
@@ -119,6 +123,13 @@ impl Search {
 impl Mixture<'_> {
     pub fn quantiles(&self, probabilities: &[Values]) -> Result<Vec<Values>> {
         let mut found = self.summed_quantiles(probabilities)?;
+        if self.support() == Support::NonNegative {
+            let at_zero = self.cdf(&[0.0; WIDTH])?;
+            let within = |asked: &Values, lane: usize| {
+                if asked[lane] <= at_zero[lane] { 0.0 } else { f64::NAN }
+            };
+            found = probabilities.iter().map(|asked| from_fn(|lane| within(asked, lane))).collect();
+        }
         if !found.as_flattened().iter().any(|value| value.is_nan()) {
             return Ok(found);
         }
@@ -132,7 +143,10 @@ impl Mixture<'_> {
             if let Some(rough) = &rough {
                 let starts = rough.search(searches)?;
                 for (search, start) in searches.iter_mut().zip(starts) {
-                    search.x = start.clamp(-LARGEST, LARGEST);
+                    // The rough mixture may have more of its mass at zero.
+                    if start > search.low || start.is_infinite() {
+                        search.x = start.clamp(-LARGEST, LARGEST);
+                    }
                 }
             }
             *found = self.search(searches)?;
@@ -159,7 +173,13 @@ impl Mixture<'_> {
                     let width = resolution[lane].hypot(spread[lane]).max(1e-300);
                     (mean, 3.0 * width, low, mean)
                 }
-                Support::Positive => (mean.clamp(1e-300, LARGEST), 1.0, low, mean.max(1e-300)),
+                Support::Positive | Support::NonNegative => {
+                    (mean.clamp(1e-300, LARGEST), 1.0, low, mean.max(1e-300))
+                }
+                Support::Proportions => {
+                    let inside = mean.clamp(1e-300, NEAR_ONE);
+                    (inside, 1.0, low, inside)
+                }
                 Support::Counts | Support::Successes => (0.0, 1.0, -1.0, mean.floor()),
             };
             let x = x.min(LARGEST);

@@ -59,7 +59,9 @@ impl Predictive<'_> {
                 match cell {
                     Cell::Mean => {
                         (self.choice.link().inverse)(predictors);
-                        (0..output.len()).for_each(|k| output[k] = trials[k] * predictors[k]);
+                        let ratio = family(draw).mean_ratio();
+                        (0..output.len())
+                            .for_each(|k| output[k] = ratio * trials[k] * predictors[k]);
                     }
                     Cell::Response { .. } if is_identity => {
                         output.fill(0.0);

@@ -87,7 +87,7 @@ impl Regression<'_> {
             auxiliaries = std::iter::once(sigma).chain(others).take(auxiliaries.len()).collect();
         }
         match loss {
-            Some(LossChoice::Huber) => cost_unit = response_unit,
+            Some(LossChoice::Huber | LossChoice::Quantile { .. }) => cost_unit = response_unit,
             Some(LossChoice::Power(power)) => cost_unit = response_unit.powf(power),
             None => {}
         }

@@ -1,4 +1,4 @@
-//! Minima of the losses that are no likelihoods: powers of the residual, and Huber's.
+//! Minima of the losses that are no likelihoods: powers of the residual, quantiles', and Huber's.
 
 use super::query::SampleQuery;
 use super::standardised::TOLERANCE;
@@ -15,16 +15,36 @@ const HUBER_THRESHOLD: f64 = 1.345;
 /// The smoothing falls by this factor at each stage, to this share of the typical residual.
 const STAGE_RATIO: f64 = 0.1;
 const FINAL_SMOOTHING: f64 = 1e-11;
+const ROUGH_SMOOTHING: f64 = 2e-3;
 const MAX_RESCALINGS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LossChoice {
     Huber,
     Power(f64),
+    /// A rough one is near enough to estimate a density by.
+    Quantile {
+        level: f64,
+        is_rough: bool,
+    },
 }
 
 impl LossChoice {
     pub const SQUARES: Self = Self::Power(2.0);
+
+    /// That of the residual which the loss grows as.
+    fn power(self) -> f64 {
+        if let Self::Power(power) = self { power } else { 1.0 }
+    }
+
+    /// For any but Huber's.
+    fn kind(self, smoothing: f64) -> Kind {
+        match self {
+            Self::Quantile { level, .. } => Kind::Absolute { smoothing, tilt: 1.0 - 2.0 * level },
+            Self::Power(1.0) => Kind::Absolute { smoothing, tilt: 0.0 },
+            _ => Kind::Power { power: self.power(), smoothing },
+        }
+    }
 }
 
 /// The scales of the response, by a sample of the rows.
@@ -35,10 +55,6 @@ pub(super) struct Scales {
     pub resolution: f64,
     /// The centre is subtracted exactly, so residuals are resolved down to this.
     finest: f64,
-}
-
-fn power_kind(power: f64, smoothing: f64) -> Kind {
-    if power == 1.0 { Kind::Absolute { smoothing } } else { Kind::Power { power, smoothing } }
 }
 
 /// The root mean square of the loss's derivative over the root of its mean curvature.
@@ -97,7 +113,12 @@ impl Regression<'_> {
     pub(super) fn minimise_loss(&self, loss: LossChoice) -> Result<Estimate> {
         let scales = self.scales()?;
         match loss {
-            LossChoice::Power(power @ ..=2.0) => self.low_power(&scales, power, FINAL_SMOOTHING),
+            LossChoice::Quantile { is_rough: true, .. } => {
+                self.low_power(&scales, loss, ROUGH_SMOOTHING)
+            }
+            LossChoice::Power(..=2.0) | LossChoice::Quantile { .. } => {
+                self.low_power(&scales, loss, FINAL_SMOOTHING)
+            }
             LossChoice::Power(power) => self.high_power(&scales, power),
             LossChoice::Huber if self.rows() == self.rank() => Err(Refusal::NoSpareRows.into()),
             LossChoice::Huber => {
@@ -117,14 +138,15 @@ impl Regression<'_> {
         let scales = self.scales()?;
         match loss {
             LossChoice::Huber => self.huber_model(&scales, scales.spread),
-            LossChoice::Power(power) => self.power_model(power, scales.spread, scales.centre),
+            _ => self.power_model(loss, scales.spread, scales.centre),
         }
     }
 
-    fn power_model(&self, power: f64, size: f64, centre: f64) -> Result<StandardisedModel> {
+    fn power_model(&self, loss: LossChoice, size: f64, centre: f64) -> Result<StandardisedModel> {
         let unit = power_of_two(size);
-        let model = self.standardise(power_kind(power, 0.0), &[], unit, centre)?;
-        Ok(StandardisedModel { cost_scale: unit.powf(power), ..model })
+        let model = self.standardise(loss.kind(0.0), &[], unit, centre)?;
+        let share = if let LossChoice::Quantile { .. } = loss { 0.5 } else { 1.0 };
+        Ok(StandardisedModel { cost_scale: share * unit.powf(loss.power()), ..model })
     }
 
     fn huber_model(&self, scales: &Scales, size: f64) -> Result<StandardisedModel> {
@@ -147,12 +169,18 @@ impl Regression<'_> {
     /// Coefficients that wild responses have not dragged away: about those of the least
     /// absolute deviations.
     pub(super) fn resistant_coefficients(&self, scales: &Scales) -> Result<Linear> {
-        Ok(self.low_power(scales, 1.0, 0.3)?.coefficients())
+        Ok(self.low_power(scales, LossChoice::Power(1.0), 0.3)?.coefficients())
     }
 
     /// Follows the minimum of a smoothed loss from least squares down to no smoothing.
-    fn low_power(&self, scales: &Scales, power: f64, final_smoothing: f64) -> Result<Estimate> {
-        let mut model = self.power_model(power, scales.spread, scales.centre)?;
+    fn low_power(
+        &self,
+        scales: &Scales,
+        loss: LossChoice,
+        final_smoothing: f64,
+    ) -> Result<Estimate> {
+        let (mut model, power) =
+            (self.power_model(loss, scales.spread, scales.centre)?, loss.power());
         let coefficients = self.least_squares()?;
         let mut start = model.values_of(&coefficients, &[]);
         let mut smoothing = self.statistics.residual_norm(&coefficients) / self.weight().sqrt();
@@ -160,7 +188,7 @@ impl Regression<'_> {
         loop {
             smoothing = smoothing.max(scales.finest);
             let relative = smoothing / model.unit();
-            model.kind = power_kind(power, relative);
+            model.kind = loss.kind(relative);
             let last = self.newton(&model, &start, 1e-3 * relative.powf(power / 2.0))?;
             let enough = final_smoothing * self.noise_about(&last.coefficients(), scales)?;
             let is_done = smoothing <= enough.max(scales.finest) || !last.converged();
@@ -209,7 +237,8 @@ impl Regression<'_> {
                     break;
                 }
             }
-            let mut model = self.power_model(power, 2.0 * largest, scales.centre)?;
+            let mut model =
+                self.power_model(LossChoice::Power(power), 2.0 * largest, scales.centre)?;
             model.error_length = error_length(&sizes, model.unit(), power);
             stages.push(self.newton(&model, &model.values_of(&coefficients, &[]), TOLERANCE)?);
             coefficients = stages[stages.len() - 1].coefficients();

@@ -3,8 +3,8 @@
 use super::query::SampleQuery;
 use super::standardised::TOLERANCE;
 use super::{
-    Estimate, LossChoice, Query, Regression, Schedule, StandardisedModel, first_non_zero,
-    power_of_two,
+    Estimate, LossChoice, Query, Regression, Schedule, Specification, StandardisedModel,
+    first_non_zero, power_of_two,
 };
 use crate::data::Linear;
 use crate::error::{Refusal, Result};
@@ -18,12 +18,15 @@ const MIN_GAIN: f64 = 1e-7;
 /// Further from the minimum than this many standard errors, an estimate does not have its errors.
 const NEAR_ENOUGH: f64 = 0.1;
 
+/// In standard errors of one row. The step of this length is still taken.
+const ROUGH_PILOT: f64 = 1e-2;
+
 /// An estimate with all that is reported of it.
 pub struct Fit {
     pub estimate: Estimate,
     /// With any that is at its limit as zero or infinity.
     pub auxiliaries: Vec<f64>,
-    /// Which of those a lower bound holds.
+    /// Which of those a bound holds.
     pub held: Vec<bool>,
     /// Whether sigma vanishes because the fit passes through every row.
     pub interpolates: bool,
@@ -92,7 +95,9 @@ impl Regression<'_> {
         let mut held: Vec<bool> = own
             .iter()
             .zip(&auxiliaries)
-            .map(|(one, &value)| !one.prior.is_known() && value == one.prior.low)
+            .map(|(one, &value)| {
+                !one.prior.is_known() && [one.prior.low, one.prior.high].contains(&value)
+            })
             .collect();
         let interpolates = model.kind.is_gaussian()
             && self.rows() <= self.rank()
@@ -112,10 +117,11 @@ impl Regression<'_> {
             auxiliaries = (0..declared.len())
                 .map(|j| match &declared[j].limit {
                     Some(limit) if is_limit(j) => limit.value,
-                    _ => auxiliaries[j],
+                    // The simpler family may be at a limit of its own.
+                    _ => auxiliaries.get(j).copied().unwrap_or(0.0),
                 })
                 .collect();
-            held.resize(declared.len(), false);
+            held.extend(declared[own.len()..].iter().map(|one| one.limit.is_none()));
             let constant;
             [constant, saturated] = self.constants(&auxiliaries)?;
             let cost = match self.specification.has_priors() {
@@ -201,7 +207,11 @@ impl Regression<'_> {
         let [responses, trials, offsets, log_exposure] = totals[..] else {
             unreachable!("four totals")
         };
-        Ok(if self.choice().declaration().support == Support::Successes {
+        let support = self.choice().declaration().support;
+        Ok(if support == Support::Proportions {
+            let share = if has_response { responses / trials } else { 0.5 };
+            (link.forward)(share.clamp(f64::MIN_POSITIVE, 1.0 - f64::EPSILON)) - offsets / trials
+        } else if support == Support::Successes {
             let successes = if has_response { responses.min(trials) } else { trials / 2.0 };
             (link.forward)(((successes + 0.5) / (trials + 1.0)).min(1.0 - f64::EPSILON))
                 - offsets / trials
@@ -265,28 +275,27 @@ impl Regression<'_> {
         ))
     }
 
-    /// The simplest family, with its default link, whose estimates are finite just if this one's
-    /// are. Newton's steps show separation only under that link.
-    pub(super) fn canonical(&self) -> Choice {
-        self.choice().limit().unwrap_or(self.choice()).family.choices()[0]
-    }
-
     /// The canonical family's fit, with any auxiliaries held where their searches would begin.
     fn pilot(&self) -> Result<Estimate> {
-        let choice = self.canonical();
+        let choice = self.choice().canonical();
         let values: Vec<f64> =
             choice.declaration().auxiliaries.iter().map(|one| one.starts[0]).collect();
         let known: Vec<_> = values.iter().map(|&value| (Prior::known(value), 1.0)).collect();
         let model = self.standardise(Kind::Family(choice), &known, 1.0, 0.0)?;
         let start = self.discriminant(choice)?.map_or_else(|| self.null_coefficients(), Ok)?;
-        self.newton(&model, &model.values_of(&start, &values), TOLERANCE)
+        // It has to be exact only if it may be the answer, or must show that there is none.
+        let is_rough = !self.kind().can_separate() && !values.is_empty();
+        let tolerance = if is_rough { ROUGH_PILOT * self.rows().sqrt() } else { TOLERANCE };
+        self.newton(&model, &model.values_of(&start, &values), tolerance)
     }
 
-    /// Whether the last auxiliary is a precision that nothing but the residuals keeps finite.
+    /// Whether the last auxiliary sets the noise, which nothing but the residuals keeps from zero.
     pub(super) fn needs_noise(&self) -> bool {
         let last = self.layout().declared().zip(self.auxiliary_priors()).last();
-        last.is_some_and(|((_, declared), prior)| {
-            declared.upper_tail == UpperTail::Exponential && prior.tail_power().is_finite()
+        last.is_some_and(|((_, declared), prior)| match declared.upper_tail {
+            UpperTail::Exponential => prior.tail_power().is_finite(),
+            UpperTail::Rows => !declared.is_scale && prior.low <= 0.0,
+            _ => false,
         })
     }
 
@@ -323,13 +332,27 @@ impl Regression<'_> {
             }
         }
         // Only the search's own bound, or rounding, stops a precision that the rows do not.
-        let is_stopped = found.values[position] >= prior.high || self.rows() <= self.rank();
+        let value = found.values[position];
+        let is_stopped = match last.upper_tail {
+            UpperTail::Rows => value <= prior.low,
+            _ => value >= prior.high || self.rows() <= self.rank(),
+        };
         if is_stopped && self.needs_noise() {
             return Err(Refusal::NoNoise { name: last.name }.into());
         }
-        let may_reach_limit =
-            last.limit.is_some() && self.specification.priors[position].is_absent();
-        Ok(if may_reach_limit { self.unless_limit_does_as_well(found, pilot) } else { found })
+        let limit = match self.choice().limit() {
+            Some(choice) if self.specification.priors[position].is_absent() => {
+                if pilot.model.kind == Kind::Family(choice) {
+                    pilot
+                } else {
+                    let mut simpler = Specification { choice, ..self.specification.clone() };
+                    simpler.priors.pop();
+                    Regression { specification: &simpler, ..*self }.maximise_linked()?
+                }
+            }
+            _ => return Ok(found),
+        };
+        Ok(self.unless_limit_does_as_well(found, limit))
     }
 
     pub(super) fn unless_limit_does_as_well(&self, inner: Estimate, limit: Estimate) -> Estimate {

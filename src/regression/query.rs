@@ -307,7 +307,7 @@ fn constants(choice: Choice, auxiliaries: &[f64], rows: &Rows<'_>, job: &Job) ->
             let trials = &std::array::from_fn(|lane| rows.trials_of(row(lane)));
             // A response on an end of its range is fitted in the limit.
             let best = |lane: usize| match (choice.link().forward)(y[lane] / trials[lane]) {
-                predictor if predictor.is_infinite() => 700f64.copysign(predictor),
+                predictor if predictor.is_infinite() => 1e300f64.copysign(predictor),
                 predictor => predictor,
             };
             let losses = family.loss(Given { y, predictor: &std::array::from_fn(best), trials });

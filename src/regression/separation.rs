@@ -94,7 +94,7 @@ impl Regression<'_> {
     }
 
     fn canonical_fit(&self, mut model: StandardisedModel, tolerance: f64) -> Result<Estimate> {
-        model.kind = Kind::Family(self.canonical());
+        model.kind = Kind::Family(self.choice().canonical());
         model.parameters.truncate(model.layout().size());
         let auxiliaries = model.layout().neutral_auxiliaries();
         self.newton(&model, &model.values_of(&self.null_coefficients()?, &auxiliaries), tolerance)

@@ -270,7 +270,7 @@ impl Finder<'_> {
             if prior.is_known() && auxiliary.upper_tail == UpperTail::Level {
                 self.outlier_tails(prior.low)?;
             }
-            let [_, high] = auxiliary.constraint.bounds();
+            let [_, high] = auxiliary.range();
             if high.is_finite() || prior.tail_power() > 3.0 {
                 continue;
             }
@@ -282,7 +282,7 @@ impl Finder<'_> {
                     UpperTail::Rows => regression.weight() - flat as f64,
                     UpperTail::PositiveRows => regression.ask(&Query::Outcomes)?[0] - flat as f64,
                     UpperTail::Exponential if regression.rows() > regression.rank() => continue,
-                    UpperTail::Level | UpperTail::Exponential => 0.0,
+                    UpperTail::Level | UpperTail::Exponential | UpperTail::Bounded(_) => 0.0,
                 };
             if power <= 1.0 {
                 let is_level = auxiliary.upper_tail == UpperTail::Level;

@@ -106,7 +106,7 @@ impl<'a> Regression<'a> {
         if !self.kind().can_separate() || (columns.is_empty() && intercept.is_proper()) {
             return Ok(());
         }
-        let choice = self.canonical();
+        let choice = self.choice().canonical();
         let mut priors =
             vec![Prior::ABSENT; Layout::of(Kind::Family(choice), columns.len()).size()];
         priors[linear.intercept()] = intercept;

@@ -139,8 +139,12 @@ def test_units_and_origins_change_nothing(name, method):
         return model.fit(X, missing="integrate", prior=None if method == "fit" else method)
 
     plain, changed = run(X), run((X + 1e5) * units)
-    assert_allclose(changed.means / units - 1e5, plain.means, 1e-4)
-    assert_allclose(changed.logpdf(), plain.logpdf() - X.notna() @ np.log(units), atol=2e-3)
+    shifts = X.notna() @ np.log(units)
+    if method == "variational":
+        assert changed.elbo == pytest.approx(plain.elbo - shifts.sum(), abs=1e-4)
+    else:
+        assert_allclose(changed.means / units - 1e5, plain.means, 1e-4)
+        assert_allclose(changed.logpdf(), plain.logpdf() - shifts, atol=2e-3)
 
 
 @independent_rows
@@ -205,6 +209,26 @@ def test_a_tight_cluster_of_many_rows_is_real(rng):
     x = np.concatenate([rng.normal(0, 1, 300), rng.normal(50, 1e-6, 100)])
     for result in cr.GaussianMixture(2).fit(x), cr.GaussianMixture(2).posterior(x, seed=0):
         assert_allclose(np.sqrt(result.covariances.ravel()), [x[:300].std(), x[300:].std()], 0.03)
+
+
+def test_a_maximum_that_few_starts_reach_is_found():
+    X = frame("datasets", "quakes")[["lat", "long", "depth", "mag"]]
+    best = cr.GaussianMixture(4).fit(X, starts=2000).log_likelihood
+    found = [cr.GaussianMixture(4).fit(X, seed=seed).log_likelihood for seed in range(20)]
+    assert np.sum(np.isclose(found, best, rtol=0, atol=0.01)) >= 18
+
+
+def test_a_few_rows_are_a_component_only_if_they_stand_apart():
+    arrests = frame("datasets", "USArrests").iloc[:, 1:]
+    assert cr.GaussianMixture(3).fit(arrests).weights.min() * len(arrests) > 8
+    speeds = frame("MASS", "galaxies").iloc[:, -1]
+    assert_allclose(cr.GaussianMixture(3).fit(speeds).weights * len(speeds), [7, 72, 3], 1e-3)
+
+
+def test_a_column_of_sequences_is_found_again():
+    panel = frame("AER", "Fatalities")[["state", "fatal"]]
+    fit = cr.HiddenMarkov(3, "poisson").fit(panel, sequences="state")
+    assert fit.logpdf(panel).sum() == pytest.approx(fit.log_likelihood)
 
 
 def test_a_small_far_cluster_among_many_rows_is_found(rng):

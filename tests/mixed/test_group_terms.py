@@ -311,7 +311,7 @@ def test_options_that_do_not_go_with_groups(option, by):
         (lambda: cr.fit(TABLE.x, TABLE.y).predict([1], groups=[1]), "has no group effects"),
         (lambda: cr.fit("y ~ C(k)", {"y": range(3000), "k": range(3000)}), r"\(1 \| column\)"),
         (lambda: cr.fit("amount ~ (1 | g)", TABLE, family="poisson"), r"not a count\.$"),
-        (lambda: cr.fit("count ~ (1 | g)", TABLE, family="gamma"), r"above zero\.$"),
+        (lambda: cr.fit("count ~ (1 | g)", TABLE, family="gamma"), "above zero"),
         (lambda: cr.fit("I(g > 30) ~ (1 | g)", TABLE, family="binomial"), "only successes or only"),
         (lambda: cr.fit("I(x > 0) ~ x + (1|g)", TABLE, family="binomial"), r"\. Leave the column"),
     ],

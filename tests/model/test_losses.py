@@ -126,14 +126,14 @@ def test_noise_free_data(loss):
 def test_what_a_loss_does_not_have(data):
     absolute = cr.fit(*data, loss="absolute")
     for ask in (
-        lambda: absolute.stderr,
+        lambda: cr.fit(*data, loss=1.5).stderr,
         lambda: absolute.log_likelihood,
         lambda: absolute.sigma,
         lambda: cr.fit(*data, loss="huber").predictive(data[0]),
     ):
         with pytest.raises(cr.UndefinedError):
             ask()
-    assert "No standard errors" in absolute.summary()
+    assert "No standard errors" in cr.fit(*data, loss=1.5).summary()
     assert_allclose(cr.fit(*data, loss=2).stderr, cr.fit(*data).stderr)
     for loss in 0.5, "l1", True, np.inf:
         with pytest.raises(cr.InputError, match="loss must be"):

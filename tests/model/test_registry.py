@@ -19,6 +19,8 @@ EVERY = [family for links in FAMILIES.values() for family in links.values()]
 pytestmark = pytest.mark.parametrize("family", EVERY, ids=lambda one: f"{one.name}-{one.link}")
 
 COEFFICIENTS, AUXILIARY, TRIALS = [0.4, 0.5, -0.3], 3.0, 4
+BOUNDED = {"power": 1.4, "zero": 0.3}
+BOUNDED_PRIORS = {"power": cr.Uniform(1.2, 1.7), "zero": cr.Beta(3, 7)}
 FALSE_ALARM = 1e-4
 
 
@@ -40,13 +42,23 @@ def rows_of(family, X):
     return NewRows(X, trials=np.full(len(X), float(TRIALS)) if trials(family) else None)
 
 
+def coefficients(family):
+    """Only counts that are seldom zero themselves show how many zeros are extra."""
+    return [2.5, *COEFFICIENTS[1:]] if "zero" in family.auxiliary_names else COEFFICIENTS
+
+
 def truth(family):
-    return COEFFICIENTS + [AUXILIARY] * len(family.auxiliaries)
+    usual = 0.3 if "zero" in family.auxiliary_names else AUXILIARY
+    return coefficients(family) + [BOUNDED.get(name, usual) for name in family.auxiliary_names]
 
 
 def simulate(family, rng, rows=300):
     X = rng.normal(size=(rows, 2))
     return X, at(family, truth(family)).data_sets(rows_of(family, X), rng)[0]
+
+
+def has_step(family, y):
+    return family.support.is_discrete or (family.support.has_zeros and y == 0)
 
 
 def assert_rate(holds, probability):
@@ -86,10 +98,11 @@ def test_a_predictive_density_has_mass_one(family, verb, rng):
         assert expected >= 1 - 2e-4
         assert_allclose(new.mean, np.sum(1 - new.cdf(np.arange(5000.0)[:, None])), rtol=1e-8)
     else:
-        values = new.quantile(np.linspace(1e-4, 1 - 1e-4, 41)[:, None])[:, 0]
+        first = new.cdf(0)[0] + 0.01 if family.support.has_zeros else 0.01
+        values = new.quantile(np.linspace(first, 0.99, 41)[:, None])[:, 0]
         nodes = np.linspace(values[:-1], values[1:], 65)
         heights = np.exp(new.logpdf(nodes.reshape(-1, 1))).reshape(nodes.shape)
-        mass, expected = integrate.simpson(heights, x=nodes, axis=0).sum(), 1 - 2e-4
+        mass, expected = integrate.simpson(heights, x=nodes, axis=0).sum(), 0.99 - first
     assert_allclose(mass, expected, rtol=1e-4)
 
 
@@ -108,7 +121,7 @@ def test_draws_follow_the_cdf_and_the_mean(family, verb, rng):
 def test_posteriors_are_calibrated(family, rng):
     """Parameters from the prior rank uniformly among the draws from their posterior."""
     X, kept = rng.normal(size=(25, 2)), 40
-    others = dict.fromkeys(family.auxiliary_names, cr.Gamma(12, 4))
+    others = {name: BOUNDED_PRIORS.get(name, cr.Gamma(12, 4)) for name in family.auxiliary_names}
     prior = cr.Prior(intercept=cr.Normal(0.4, 0.5), coef=cr.Laplace(0, 0.3), **others)
     options = model(family) | trials(family) | {"prior": prior}
     simulated, ranks = cr.prior_predictive(X, draws=200, seed=0, **options), []
@@ -125,10 +138,10 @@ def test_intervals_cover(family, rng):
         X, y = simulate(family, rng, rows=301)
         fit = cr.fit(X[1:], y[1:], **model(family), **trials(family))
         low, high = fit.interval(0.9).T
-        covered.append((low < COEFFICIENTS) & (high > COEFFICIENTS))
+        covered.append((low < coefficients(family)) & (high > coefficients(family)))
         # A count's interval holds more than its level, so the last step of its cdf is shared out.
         new = fit.predictive(X[:1], **trials(family))
-        step = np.exp(new.logpdf(y[0])) if family.support.is_discrete else 0
+        step = np.exp(new.logpdf(y[0])) if has_step(family, y[0]) else 0
         predicted.append(abs(new.cdf(y[0]) - step * rng.random() - 0.5) < 0.45)
     for holds in *np.transpose(covered), predicted:
         assert_rate(holds, 0.9)
@@ -170,6 +183,13 @@ def test_partitions_give_the_answers_of_memory(family, verb, rng):
     chunks = (400, 0, 1, 499)
     found = verb(da.from_array(X, (chunks, 2)), da.from_array(y, (chunks,)), **options)
     assert_same(found, verb(X, y, **options))
+
+
+def test_segments_predict_as_their_own_fits_do(family, rng):
+    (X, y), labels = simulate(family, rng), np.arange(300) % 2
+    options = model(family) | trials(family)
+    found = cr.fit(X, y, by=labels, **options).predict(X, by=labels)
+    assert_allclose(found[1::2], cr.fit(X[1::2], y[1::2], **options).predict(X[1::2]), 1e-6)
 
 
 def test_a_response_outside_the_support_is_refused(family, rng):

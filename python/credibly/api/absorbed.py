@@ -30,7 +30,7 @@ from credibly.tables.table import Table, as_frame, is_dask
 
 # Of levels by columns: the projections, and the sums of two parts of the rows.
 HELD_TABLES = 3
-SIDE = "weights", "frequencies", "offset", "cluster"
+SIDE = "weights", "frequencies", "offset", "exposure", "cluster"
 
 
 def absorbed_fit(

@@ -54,7 +54,7 @@ def compare(models: Mapping[Any, Any], *, group: str | None = None) -> Compariso
     """
     if not isinstance(models, Mapping) or len(set(map(str, models))) < max(len(models), 2):
         raise InputError(
-            'compare takes two or more posteriors by name, as in {"a": post_a, "b": post_b}.'
+            'compare takes two or more results by name, as in {"a": post_a, "b": post_b}.'
         )
     kind = next((one for one in KINDS if isinstance(next(iter(models.values())), one)), Posterior)
     for name, model in models.items():
@@ -125,7 +125,9 @@ def _by_prediction(models: Mapping[Any, Any], loos: dict[Any, Loo]) -> Compariso
             evidence[0, place] = models[name].comparable_log_evidence
             evidence[1, place] = models[name].log_evidence_error
         except UndefinedError as error:
-            reason = reason or f"In {name!r}: {error}"
+            reason = reason or (
+                str(error) if isinstance(models[name], LatentPosterior) else f"In {name!r}: {error}"
+            )
     values, errors = read_only(evidence)
     names, scores = tuple(map(str, ranked)), tuple(loos[name] for name in ranked)
     return Comparison(names, scores, values, errors, reason)
@@ -150,7 +152,9 @@ def _target(posterior: Posterior, group: str | None) -> dict[str, Any]:
     target = {
         "count": rows.total,
         "y": rows.y[mask],
-        "continuous": not family.support.is_discrete,
+        # In an amount that may be zero, a zero has a probability and the rest have densities.
+        "continuous": np.count_nonzero(rows.y[mask] if family.support.has_zeros else mask)
+        * (not family.support.is_discrete),
         "rows": mask,
     }
     ones, weights = np.ones(np.count_nonzero(mask)), rows.single_weights

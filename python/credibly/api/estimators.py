@@ -14,12 +14,13 @@ from credibly.errors import InputError, silenced, warn
 from credibly.model.descent import scheduled
 from credibly.model.design import Coordinates
 from credibly.model.limits import set_aside, with_finite_baselines
-from credibly.model.losses import SQUARES, why_no_errors
+from credibly.model.losses import SQUARES, Quantile, quantile_of, why_no_errors
 from credibly.model.model import Model
 from credibly.model.prior import FrozenMapping, Prior, has_pole
+from credibly.model.quantile_errors import TIED, quantile_errors
 from credibly.model.sandwich import Sandwich, Whitening, sandwich
 from credibly.model.specification import Regression
-from credibly.numeric import chunks
+from credibly.numeric import Array, chunks
 from credibly.results.fit import Fit, Search
 from credibly.results.least_squares import LeastSquares, LeastSquaresFit
 from credibly.results.optimized import OptimizedFit
@@ -120,7 +121,20 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
         no_errors = "the cost is flat in some direction." if found["is_near"] else NOT_AT_MINIMUM
     # A loss is no likelihood, so only the sandwich describes its errors.
     kind, robust = options.robust or (None if loss is None else "HC1"), None
-    if data.rows is not None and kind is not None and no_errors is None:
+    origin = found["origin"]
+    if data.rows is not None and (level := quantile_of(loss)) and no_errors is None:
+
+        def line_at(nearby: Quantile) -> Array:
+            return np.asarray(
+                _minimum(replace(options, loss=nearby), model, prior, data)["coefficients"]
+            )
+
+        errors = quantile_errors(
+            model, data.rows, level, found["coefficients"], line_at, options.robust
+        )
+        no_errors = TIED if errors is None else None
+        origin, root, robust = errors or (origin, None, None)
+    elif data.rows is not None and kind is not None and no_errors is None:
         robust = _robust_errors(model, data.rows, found, kind)
     names = model.family.auxiliary_names[: len(found["auxiliaries"])]
     return OptimizedFit(
@@ -129,7 +143,7 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
         no_errors,
         robust,
         _coefficients=found["coefficients"],
-        _origin=found["origin"],
+        _origin=origin,
         _covariance_root=root,
         auxiliaries=FrozenMapping(dict(zip(names, found["auxiliaries"], strict=True))),
         _held=tuple(name for name, held in zip(names, found["held"], strict=True) if held),

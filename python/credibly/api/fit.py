@@ -22,7 +22,7 @@ from credibly.execution import Execution, ReadingWith
 from credibly.formula.basis import Basis
 from credibly.model.descent import GradientDescent
 from credibly.model.family import family_named
-from credibly.model.losses import read_loss
+from credibly.model.losses import Quantile, read_loss
 from credibly.model.model import Model
 from credibly.model.prior import Prior
 from credibly.model.sandwich import read_kind
@@ -41,12 +41,13 @@ class _Options(TypedDict, total=False):
     family: str
     link: str | None
     prior: Prior | str | None
-    loss: str | float
+    loss: str | float | Quantile
     solver: GradientDescent | None
     intercept: bool
     weights: Column | None
     frequencies: Column | None
     offset: Column | None
+    exposure: Column | None
     trials: Column | None
     basis: Basis | Mapping[str, Basis] | None
     cov: str | None
@@ -80,12 +81,13 @@ def fit(
     family: str = "gaussian",
     link: str | None = None,
     prior: Prior | str | None = None,
-    loss: str | float = "squared",
+    loss: str | float | Quantile = "squared",
     solver: GradientDescent | None = None,
     intercept: bool = True,
     weights: Column | None = None,
     frequencies: Column | None = None,
     offset: Column | None = None,
+    exposure: Column | None = None,
     trials: Column | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
     cov: str | None = None,
@@ -120,7 +122,7 @@ def fit(
         Gives the posterior mode. What is unset is flat. Normal priors give ridge regression,
         Laplace priors the lasso, and Uniform priors bounds. "evidence" is ridge regression whose
         penalty maximises the marginal likelihood.
-    loss : {"squared", "absolute", "huber"} or float
+    loss : {"squared", "absolute", "huber"}, Quantile or float
         What to minimise for a Gaussian model. A number is a power of the residuals, from 1 up.
     solver : GradientDescent, optional
         By default, the normal equations or Newton's method.
@@ -133,6 +135,9 @@ def fit(
         How many equal rows each stands for, in any family. Results are those of the expanded table.
     offset : array or column name, optional
         A known term of the linear predictor. Predictions then need one too.
+    exposure : array or column name, optional
+        Under a log link, what each row's mean is proportional to: `offset=log(exposure)`. A row
+        with no exposure and a response of zero counts nowhere.
     trials : array, int or column name, optional
         How many trials each binomial `y` is the successes of.
     basis : Polynomial, GaussianBasis, Spline or a dict of them by predictor, optional
@@ -200,7 +205,14 @@ def fit(
         given_alone(X, cov=cov)
 
     arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
-    arguments |= {"cluster": cluster, "trials": trials, "basis": basis, "missing": missing}
+    chosen.need_log_link(exposure)
+    arguments |= {
+        "exposure": exposure,
+        "cluster": cluster,
+        "trials": trials,
+        "basis": basis,
+        "missing": missing,
+    }
     is_mixed = groups is not None or has_groups(X)
     if choice("method", method, METHODS) != "auto" and not is_mixed:
         raise InputError("method is for group effects, such as (1 | group), and there are none.")
@@ -230,7 +242,9 @@ def fit(
         verb = partial(verb, intercept=intercept, basis=copy(basis), missing=missing, check=check)
         read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
         is_plain = not (is_tuned or solver or options.loss or basis or is_mixed) and absorb is None
-        solve = partial(_fit_together, options) if is_plain else None
+        # A batch keeps only its segments' coefficients, which must be all that their means need.
+        is_batched = is_plain and not chosen.has_mean_ratio
+        solve = partial(_fit_together, options) if is_batched else None
         with ReadingWith(execution):
             fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
         return in_segments(fitter, bool(solver or options.loss or is_mixed), check)

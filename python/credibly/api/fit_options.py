@@ -7,7 +7,7 @@ from credibly.distributions.real import Flat
 from credibly.errors import InputError
 from credibly.model.descent import GradientDescent
 from credibly.model.family import Family
-from credibly.model.losses import SQUARES, Loss
+from credibly.model.losses import SQUARES, Loss, quantile_of
 from credibly.model.prior import Prior
 from credibly.results.fit import Fit
 
@@ -38,8 +38,10 @@ class FitOptions:
             raise InputError(
                 "A loss takes the place of a likelihood, so it goes with no family or prior."
             )
-        if self.solver is not None and self.loss == 1:
-            raise InputError('The absolute loss has no gradient at its minimum. Use loss="huber".')
+        if self.solver is not None and quantile_of(self.loss):
+            raise InputError(
+                'An absolute or quantile loss has no gradient at its minimum. Use loss="huber".'
+            )
 
     @property
     def needs_only_statistics(self) -> bool:

@@ -52,6 +52,7 @@ class _Options(TypedDict, total=False):
     weights: Column | None
     frequencies: Column | None
     offset: Column | None
+    exposure: Column | None
     trials: Column | None
     basis: Basis | Mapping[str, Basis] | None
     groups: By | None
@@ -89,6 +90,7 @@ def posterior(
     weights: Column | None = None,
     frequencies: Column | None = None,
     offset: Column | None = None,
+    exposure: Column | None = None,
     trials: Column | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
     groups: By | None = None,
@@ -112,7 +114,7 @@ def posterior(
         "evidence" picks a Gaussian model's noise and its coefficients' scale from the data.
         What is unset gets a default that gives way where the data settle a parameter, and keeps
         it modest where they do not. The summary prints them, and `prior` holds them.
-    intercept, weights, frequencies, offset, trials, basis, groups, by
+    intercept, weights, frequencies, offset, exposure, trials, basis, groups, by
         As in `fit`.
     method : str
         "auto" is "exact" where it can be, and otherwise picks "metropolis" or "nuts". "metropolis"
@@ -166,7 +168,8 @@ def posterior(
     if isinstance(X, SufficientStatistics):
         chosen.need_statistics()
     arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
-    arguments |= {"trials": trials, "basis": basis, "missing": missing}
+    chosen.need_log_link(exposure)
+    arguments |= {"exposure": exposure, "trials": trials, "basis": basis, "missing": missing}
     if is_multilevel := groups is not None or has_groups(X):
         arguments["groups"] = groups
         refuse_beside_groups(given)

@@ -41,6 +41,7 @@ def prior_predictive(
     intercept: bool = True,
     weights: Column | None = None,
     offset: Column | None = None,
+    exposure: Column | None = None,
     trials: Column | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
     groups: By | None = None,
@@ -60,7 +61,7 @@ def prior_predictive(
     prior : Prior or NormalInverseGamma, optional
         The default priors of Gaussian and Student-t models scale with the response, so those
         families need all of `intercept`, `coef` and `sigma`, and `group_sd` for any groups.
-    intercept, weights, offset, trials, basis, groups
+    intercept, weights, offset, exposure, trials, basis, groups
         As in `fit`.
     draws : int
         How many data sets to simulate.
@@ -81,13 +82,17 @@ def prior_predictive(
     """
     chosen, intercept = family_named(family, link), flag("intercept", intercept)
     chosen.need_precisions(weights)
+    chosen.need_log_link(exposure)
     if data is not None and not isinstance(X, str):
         raise InputError("A prior needs no response. Pass X alone, or a formula and its frame.")
-    if is_dask(X, data, weights, offset, trials, groups):
+    if is_dask(X, data, weights, offset, exposure, trials, groups):
         raise InputError("prior_predictive needs rows in memory. Compute a sample of them.")
-    side = {"weights": weights, "offset": offset, "groups": groups} | chosen.support.trial_argument(
-        trials
-    )
+    side = {
+        "weights": weights,
+        "offset": offset,
+        "exposure": exposure,
+        "groups": groups,
+    } | chosen.support.trial_argument(trials)
     rows, intercept = read_predictor_rows(X, data, basis, intercept, **side)
     names, count, seed = rows.schema.names, whole_number("draws", draws), fixed_seed(seed)
     check_draw_count(count * (len(names) + 3))

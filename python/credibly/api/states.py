@@ -87,7 +87,8 @@ class GaussianMixture:
             Gives the posterior mode. What a Prior leaves unset is flat.
         starts : int, optional
             How many random starts. By default, from 24 to 100 by their cost. Rounds of a third as
-            many, near the best maximum, follow while they improve on it.
+            many, near the best maximum, follow while they improve on it. By default, the search is
+            repeated if few starts agree.
         max_steps : int
             The limit on the steps of one climb.
         check : bool

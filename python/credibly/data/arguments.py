@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credibly.data.factors import listed_factors
+from credibly.data.rows import NO_EXPOSURE
 from credibly.data.schema import Schema
 from credibly.errors import InputError, counted
 from credibly.formula.expansion import MAX_COLUMNS
 from credibly.formula.expression import Derived, Expression
 from credibly.formula.groupings import plain_groupings
 from credibly.tables.designs import is_sparse
+from credibly.tables.faults import first_true
 from credibly.tables.groups import read_groups
 from credibly.tables.series import as_series, declared, series_names
 from credibly.tables.table import Frame, Table, as_frame, read_matrix, read_table, read_vector
@@ -53,7 +55,7 @@ def read_draft(x: Any, y: Any, side: dict[str, Any], basis: Any = None) -> Draft
     if isinstance(x, str) and groups is not None:
         raise InputError('groups= goes with X and y. In a formula, write "y ~ x + (1 | group)".')
     if isinstance(x, str):
-        return _of_formula(x, y, named, side.get("offset") is not None, basis)
+        return _of_formula(x, y, named, _has_offset(side), basis)
     if (frame := training_frame(x, "X")) is None:
         x = read_matrix(x, "X")
         width, names = x.values.shape[1], x.names
@@ -81,6 +83,15 @@ def training_frame(x: Any, label: str) -> Frame | None:
     return None if declared(x, series) is None else Frame({"x0": x}, label)
 
 
+def _has_offset(side: dict[str, Any]) -> bool:
+    given = [side.get(name) is not None for name in ("offset", "exposure")]
+    if all(given):
+        raise InputError(
+            "There is both an offset and an exposure. Add log(exposure) to the offset."
+        )
+    return any(given)
+
+
 def _of_formula(text: str, data: Any, named: Any, has_offset: bool, basis: Any) -> Draft:
     if (frame := as_frame(data, "data")) is None:
         raise InputError("X is text, so it is a formula. Pass a data frame or a dict after it.")
@@ -89,7 +100,9 @@ def _of_formula(text: str, data: Any, named: Any, has_offset: bool, basis: Any) 
     formula = Formula.read(text, frame, dict(named).values())
     response, offsets = formula.response, [one.value_text for one in formula.offsets]
     if offsets and has_offset:
-        raise InputError("There is an offset in the formula and in offset=. Add them in one place.")
+        raise InputError(
+            "There is an offset in the formula and in offset= or exposure=. Add them in one place."
+        )
     total = offsets[0] if len(offsets) == 1 else " + ".join(f"({one})" for one in offsets)
     computed = response.text if response and response.column is None else None
     schema = Schema(
@@ -130,7 +143,21 @@ def read_tables(
     for label, value in side.items():
         if value is not None:
             tables[label] = _read_beside(label, value, frame, len(table.values))
+    if "exposure" in tables and _has_offset(side):
+        tables["offset"] = _as_offset(tables.pop("exposure"))
     return tables, frame
+
+
+def _as_offset(exposure: Table) -> Table:
+    values = exposure.values
+    if (row := first_true((values < 0) | (values == np.inf))) is not None:
+        raise InputError(
+            f"exposure, row {row} is {values[row]:.15g}. It must be finite, and at least 0."
+        )
+    logs = np.log(
+        values, out=np.full(len(values), NO_EXPOSURE), where=values != 0, dtype=np.float64
+    )
+    return exposure._replace(values=logs)
 
 
 def _read_beside(label: str, value: Any, frame: Frame | None, length: int) -> Table:
@@ -199,12 +226,13 @@ def is_row(x: Any, names: tuple[str, ...]) -> bool:
 
 def _later_side(schema: Schema, side: dict[str, Any], frame: Frame | None) -> dict[str, Any]:
     """With the columns that the first call named. Only a call that has `offset` needs one."""
-    for label, name in schema.side_columns:
+    stands_in = ("offset", "exposure") if _has_offset(side) else ()
+    for label, name in (one for one in schema.side_columns if one[0] not in stands_in):
         if frame and label in side and side[label] is None and name in frame.names:
             side = {**side, label: name}
     if "offset" not in side:
         return side
-    passed = side["offset"] is not None
+    passed = _has_offset(side)
     if schema.derived_offset is not None:
         if passed or frame is None:
             raise InputError(
@@ -213,7 +241,7 @@ def _later_side(schema: Schema, side: dict[str, Any], frame: Frame | None) -> di
             )
     elif schema.has_offset != passed:
         raise InputError(
-            "The model was fitted with an offset, so new rows need one. Pass offset=."
+            "The model was fitted with an offset, so new rows need one. Pass offset= or exposure=."
             if schema.has_offset
             else "The model was fitted without an offset, so new rows cannot have one."
         )

@@ -1,13 +1,13 @@
 """Checks a response against a family's support, and codes two classes as 0 and 1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from credibly.data.rows import DROP_ADVICE, Rows
+from credibly.data.rows import DROP_ADVICE, NO_EXPOSURE, Rows
 from credibly.errors import ClassError, InputError, SeparationError
 from credibly.numeric import Array
 from credibly.tables.faults import check_counts, check_finite, first_true
@@ -17,6 +17,19 @@ from credibly.tables.text import python_label
 
 # One more than a message about too many classes shows.
 MAX_CLASSES = 7
+# For each continuous support with an end: which values lie outside, and what to say of them.
+AMOUNTS: dict[str, tuple[Callable[[Array], Any], str]] = {
+    "positive": (
+        lambda y: y <= 0,
+        'a response above zero. For one with zeros, use family="tweedie"',
+    ),
+    "non-negative": (lambda y: y < 0, "a response of at least zero"),
+    "proportions": (
+        lambda y: (y <= 0) | (y >= 1),
+        "a response strictly between 0 and 1. Divide percentages by 100. For shares of whole "
+        'counts, which may be 0 or 1, use family="binomial" with trials=',
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +37,7 @@ class Support:
     """The values that a family's response may take."""
 
     name: str
-    """ "real", "positive", "counts" or "successes"."""
+    """ "real", "positive", "non-negative", "proportions", "counts" or "successes"."""
     allows_fractions: bool = False
     """Whether counts may have fractions, in a fit that is `robust` to that."""
 
@@ -36,6 +49,11 @@ class Support:
     def is_discrete(self) -> bool:
         return self.name in ("counts", "successes")
 
+    @property
+    def has_zeros(self) -> bool:
+        """Whether zero has a probability of its own."""
+        return self.is_discrete or self.name == "non-negative"
+
     def trial_argument(self, trials: Any) -> dict[str, Any]:
         """`trials` as an argument beside the rows, if this response has them."""
         if trials is not None and not self.has_trials:
@@ -46,6 +64,8 @@ class Support:
         """The rows, with any counts or amounts checked. NaN and infinity are left to the core."""
         if self.has_trials:
             return rows if rows.trials is None else _successes(rows, rows.trials)
+        if rows.offset is not None and self.name not in ("real", "proportions"):
+            rows = _exposed(rows, rows.offset == NO_EXPOSURE)
         may_be_robust = not rows.schema.groupings
         if self.name == "counts" and self.allows_fractions:
             advice = (
@@ -56,14 +76,21 @@ class Support:
             )
         elif self.name == "counts":
             check_counts(rows.y, "y", rows.mask)
-        elif self.name == "positive" and (bad := (rows.y <= 0) & rows.mask).any():
-            row = int(bad.argmax())
-            advice = ' For one with zeros, use family="poisson" with cov="HC1".'
-            raise InputError(
-                f"y, row {row} is {rows.y[row]:.15g}, and this family needs a response above zero."
-                + (advice if may_be_robust else "")
-            )
+        elif self.name in AMOUNTS:
+            is_outside, wanted = AMOUNTS[self.name]
+            if (row := first_true(is_outside(rows.y) & rows.mask)) is not None:
+                raise InputError(
+                    f"y, row {row} is {rows.y[row]:.15g}, and this family needs {wanted}."
+                )
         return rows
+
+
+def _exposed(rows: Rows, is_unexposed: Any) -> Rows:
+    if not is_unexposed.any():
+        return rows
+    if (row := first_true(is_unexposed & (rows.y != 0) & rows.mask)) is not None:
+        raise InputError(f"Row {row} has no exposure, but its response is {rows.y[row]:.15g}.")
+    return rows.leaving_out(is_unexposed)
 
 
 def _successes(rows: Rows, trials: Array) -> Rows:

@@ -19,6 +19,8 @@ from credibly.tables.faults import check_finite, check_weights
 from credibly.tables.kinds import NUMBERS, Labels
 from credibly.tables.text import label_text
 
+# The offset of a row with no exposure. Its exponential is zero, and unlike -inf it makes no NaN.
+NO_EXPOSURE = -1e4
 DROP_ADVICE = ', or pass missing="drop" to leave such rows out'
 
 
@@ -315,6 +317,12 @@ class NewRows(NamedTuple):
     trials: Array | None = None
     grouped: tuple[GroupRows, ...] | None = None
     """Without these, any group effects are zero."""
+
+    def unexposed(self, linear: Array) -> Array:
+        """The linear predictor, with minus infinity where there is no exposure."""
+        return (
+            linear if self.offset is None else np.where(self.offset == NO_EXPOSURE, -np.inf, linear)
+        )
 
     def take(self, chosen: Any) -> "NewRows":
         offset, weights, trials = (None if one is None else one[chosen] for one in self[1:4])

@@ -27,6 +27,7 @@ from credibly.model.family import Family, family_named
 from credibly.model.group_prior import LKJ
 from credibly.model.latent_prior import LATENT_FIELDS, InverseWishart
 from credibly.model.limits import Limits
+from credibly.model.losses import Quantile
 from credibly.model.model import Model
 from credibly.model.prior import AUXILIARIES, GROUP_FIELDS, FrozenMapping, Prior
 from credibly.model.sandwich import Sandwich
@@ -129,6 +130,7 @@ _PLAIN: dict[str, tuple[type, str]] = {
     "limits": (Limits, "directions levels count aliasing"),
     "sandwich": (Sandwich, "whitened_root kind clusters unknown"),
     "options": (SamplerOptions, "method chains draws seed check"),
+    "quantile": (Quantile, "level"),
     "layout": (Layout, "names shapes"),
     # How rows are read.
     "schema": (

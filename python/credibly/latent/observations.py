@@ -26,13 +26,15 @@ Positions = NDArray[np.uintp]
 RUN = 256
 
 
-@record("observed_columns", "names is_named classes")
+@record("observed_columns", "names is_named classes sequences")
 @dataclass(frozen=True)
 class ObservedColumns:
     names: tuple[str, ...]
     is_named: bool
     classes: tuple[Any, ...] | None = None
     """The labels of a categorical column."""
+    sequences: str | None = None
+    """The column that labelled the sequences."""
 
 
 @record("observations", "x frequencies has_gaps lengths:counts order:positions dropped")
@@ -124,9 +126,14 @@ class Reader:
     ) -> tuple[Observations, ObservedColumns]:
         """Unless `is_checked`, values that are not finite are left for a later pass to find."""
         if isinstance(X, str | Iterator):
-            raise InputError(f"X must be an array or a frame of the columns, not {X!r:.80}.")
-        frame = as_frame(X, "X")
+            given = "a formula" if isinstance(X, str) else "a stream, which can be read only once"
+            raise InputError(f"X must be an array or a frame of the columns, not {given}.")
+        frame, named = as_frame(X, "X"), self.columns and self.columns.sequences
+        if sequences is None and frame is not None and named in frame.names:
+            sequences = named
         table, columns = self._table(X, frame, [frequencies, sequences])
+        if self.columns is None and isinstance(sequences, str):
+            columns = replace(columns, sequences=sequences)
         side = {"frequencies": (frequencies, read_vector), "sequences": (sequences, read_groups)}
         tables = {
             name: read(_column(one, frame, name), name)
@@ -194,7 +201,8 @@ class Reader:
         names, width = names or table.names, table.values.shape[1]
         if known is not None and width != len(known.names):
             wanted = counted(len(known.names), "column")
-            raise InputError(f"The model has {wanted}, but X has shape {table.values.shape}.")
+            hint = " Write one row as [[a, b, ...]]." if np.ndim(X) == 1 else ""
+            raise InputError(f"The model has {wanted}, but X has {width:,}.{hint}")
         if not width:
             raise InputError("X has no columns.")
         made_up = tuple(f"x{j}" for j in range(width))

@@ -22,7 +22,7 @@ from credibly.numeric import Array, reserve
 from credibly.tables.text import label_text
 
 # A sample has the rows that this many multiplications a step pay for, and enough for each state.
-SAMPLE_COST = 3_000_000
+SAMPLE_COST = 1_500_000
 SAMPLED_ROWS_FOR_EACH_MEAN = 25
 # Of all the parameters, by the starts.
 HELD_POINTS = 400

@@ -1,5 +1,6 @@
 """The families, as the core declares them. All their mathematics is there."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,7 @@ class Auxiliary:
     """Whether it is in the response's units."""
     is_freedom: bool
     """Whether all its large values fit about equally well, as degrees of freedom do."""
+    range: tuple[float, float]
     default_prior: tuple[str, list[float]]
     limit: tuple[float, str] | None
     """A value at which the family is a simpler one, and what a summary says of that."""
@@ -64,9 +66,21 @@ class Family:
         """Whether each term multiplies the mean, so that an offset is the log of an exposure."""
         return self.mean_range == (0, np.inf)
 
-    def mean(self, linear: Array) -> Array:
+    def mean(self, linear: Array, auxiliaries: Iterable[float]) -> Array:
         """For one trial. It is infinite where float64 cannot hold it."""
-        return linear if self.is_additive else self._applied("inverse", linear)
+        if self.is_additive:
+            return linear
+        found = self._applied("inverse", linear)
+        return found if (ratio := self.mean_ratio(auxiliaries)) == 1 else ratio * found
+
+    def mean_ratio(self, auxiliaries: Iterable[float]) -> float:
+        """The mean over the inverse link, which is one unless that is a median or the like."""
+        return _core.mean_ratio(self, [*auxiliaries]) if self.has_mean_ratio else 1.0
+
+    @cached_property
+    def has_mean_ratio(self) -> bool:
+        """Whether the mean depends on the auxiliaries."""
+        return _core.mean_ratio(self, [one.range[0] + 0.4 for one in self.auxiliaries]) != 1
 
     def linear(self, mean: Array) -> Array:
         return self._applied("link", mean)
@@ -87,6 +101,12 @@ class Family:
     def need_precisions(self, weights: object) -> None:
         if weights is not None and not self.has_precisions:
             raise InputError(f"Weights do not change the noise of a {self.name} observation.")
+
+    def need_log_link(self, exposure: object) -> None:
+        if exposure is not None and not self.is_multiplicative:
+            raise InputError(
+                f"An exposure multiplies the mean, so it needs a log link, not the {self.link} one."
+            )
 
     def repeating(self, rows: Rows) -> Rows:
         """With weights that are all whole numbers as the frequencies that they amount to."""

@@ -210,7 +210,8 @@ class Model:
         """Rows with a response, read as the training rows were. `arguments` are as in `update`."""
         support, intercept = self.family.support, self.intercept if adds_levels else None
         missing, trials = arguments.pop("missing", "raise"), arguments.pop("trials", None)
-        side = dict.fromkeys(("weights", "frequencies", "offset", "groups"))
+        side = dict.fromkeys(("weights", "frequencies", "offset", "exposure", "groups"))
+        self.family.need_log_link(arguments.get("exposure"))
         if unknown := arguments.keys() - side:
             raise TypeError(f"There is no argument {min(unknown)!r}.")
         side |= arguments | support.trial_argument(trials)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from credibly.data.schema import Schema
-from credibly.distributions import positive
+from credibly.distributions import bounded, positive
 from credibly.distributions.base import Distribution, Parametric, read_parameter
 from credibly.distributions.bounded import Bounded
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
@@ -16,7 +16,7 @@ from credibly.distributions.positive import Gamma, InverseGamma
 from credibly.distributions.proportions import Beta, Dirichlet
 from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, counted
-from credibly.model.family import FAMILIES, family_named
+from credibly.model.family import FAMILIES, Auxiliary, family_named
 from credibly.model.group_prior import LKJ, GroupPrior, Variable, check_names, checked_correlation
 from credibly.model.latent_prior import LATENT_FIELDS, InverseWishart, checked_latent
 from credibly.numeric import Array
@@ -58,10 +58,9 @@ class FrozenMapping(Mapping[str, Value]):
         return repr(self._items)
 
 
-def default_prior(name: str) -> Any:
-    """Of an auxiliary parameter, as its family declares it."""
-    kind, numbers = AUXILIARIES[name].default_prior
-    return getattr(positive, kind)(*numbers)
+def default_prior(declared: Auxiliary) -> Any:
+    kind, numbers = declared.default_prior
+    return getattr(bounded if kind == "Uniform" else positive, kind)(*numbers)
 
 
 def positive_share(prior: Distribution) -> float:
@@ -89,6 +88,20 @@ def _positive(given: object, name: str) -> Parametric | float:
         return positive_number(f"A known {name}", given)
     if not positive_share(_single(given, f"The prior on {name}")):
         raise InputError(f"The prior on {name}, {given!r}, has no positive values.")
+    return given
+
+
+def _within(given: Parametric | float, declared: Auxiliary) -> Parametric | float:
+    low, high = declared.range
+    if isinstance(given, float):
+        is_inside = low < given < high
+    else:
+        is_inside = high == np.inf or low <= given.support[0] <= given.support[1] <= high
+    if not is_inside:
+        raise InputError(
+            f"{declared.name} lies between {low:g} and {high:g}, and so must its prior, such as "
+            f"{default_prior(declared)!r}. It cannot be {given!r}."
+        )
     return given
 
 
@@ -202,9 +215,9 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
                 checked["coef"] = _listed(self.coef)
         elif self.coef is not None and not is_simplex:
             _single(self.coef, "The prior on coef")
-        for name in AUXILIARIES:
+        for name, declared in AUXILIARIES.items():
             if (given := getattr(self, name)) is not None:
-                checked[name] = _positive(given, name)
+                checked[name] = _within(_positive(given, name), declared)
         if self.intercept_at is not None:
             if self.intercept is None:
                 raise InputError("intercept_at needs a prior on the intercept beside it.")

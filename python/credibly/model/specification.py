@@ -26,8 +26,8 @@ def each_prior(model: Model, prior: AnyPrior, briefly: bool = False) -> list[Sca
     names = model.family.auxiliary_names
     if isinstance(prior, NormalInverseGamma):
         # It describes all but the auxiliaries that are no scale.
-        others = [one.name for one in model.family.auxiliaries if not one.is_scale]
-        prior = Prior(**{name: default_prior(name) for name in others})
+        others = [one for one in model.family.auxiliaries if not one.is_scale]
+        prior = Prior(**{one.name: default_prior(one) for one in others})
     if briefly and not model.aliased:
         coef: list[ScalarPrior] = [*prior.briefly(model.schema, model.intercept)]
     else:

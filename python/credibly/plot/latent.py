@@ -155,7 +155,8 @@ class MarkovPlots(LatentPlots):
             ax.fill_between(along[starts], bottom, top, step="mid", transform=height, **shade)
         self._draw(ax, along, series, column)
         ax.margins(x=0)
-        label(ax, "row" if times is None else "", ax.get_ylabel())
+        which = " of the first sequence" * (len(x) < len(self._rows(X).x))
+        label(ax, f"{'row' if times is None else 'time'}{which}", ax.get_ylabel())
         legend(ax)
         return ax
 
@@ -197,12 +198,14 @@ class MarkovPlots(LatentPlots):
     def _draw(self, ax: Axes, along: Any, series: Array, column: str | int) -> None:
         result, width = self._result, 1.0 if len(series) < 500 else 0.5
         if result.model.kind == "categorical":
-            ax.plot(along, series, "|", color=DATA_COLOUR)
+            ax.plot(along, series, "o", color=DATA_COLOUR, markersize=3 * width, clip_on=False)
             ax.set_yticks(
                 range(len(result.classes)), [*map(label_text, result.classes)], **AS_TYPED
             )
         else:
-            ax.plot(along, series, color=DATA_COLOUR, linewidth=width)
+            # A value between two gaps has no line to show it.
+            style = ".-" if np.isnan(series).any() else "-"
+            ax.plot(along, series, style, color=DATA_COLOUR, linewidth=width, markersize=3 * width)
         label(ax, "", result.columns[position(column, result.columns, "column")])
 
 

@@ -73,8 +73,8 @@ class GroupPlots(Plots):
         x, is_few = axis.placed(along), len(chosen) <= MAX_GROUPS
         codes = np.repeat([*chosen, -1], len(along))
         rows = self._held(column, np.tile(along, len(chosen) + 1), index, codes)
-        means = result.model.family.mean(result.predictor.linear(rows))
-        means = result.predictor.where_fixed(rows.x, means, result.model.family.mean)
+        means = result.predictor.mean(result.predictor.linear(rows))
+        means = result.predictor.where_fixed(rows.x, means, result.predictor.mean)
         *curves, typical = means.reshape(-1, len(along))
         ax, (values, y, owners) = axes(ax), self._points(column, index, chosen)
         places = axis.placed(values, jitter=True)
@@ -114,7 +114,7 @@ class GroupPlots(Plots):
         codes, trials = own.grouped[index].codes, filled(own.trials, 1.0, len(own.x))
         weights = filled(rows.weights, 1.0, len(rows))[mask]
         pooled, fitted = (
-            trials * result.model.family.mean(result.predictor.linear(one))
+            trials * result.predictor.mean(result.predictor.linear(one))
             for one in (own._replace(grouped=tuple(absent)), own)
         )
         totals = np.bincount(codes, weights * trials)

@@ -220,7 +220,7 @@ def _bands(result: "Result") -> list[tuple[bool, str, float]]:
     family, schema = result.model.family, result.model.schema
     bands = [(False, "the mean of a typical level" if schema.groupings else "the mean", 0.4)]
     # Proportions and rates have no one noise: it depends on their trials or their exposure.
-    if family.is_additive or (family.is_multiplicative and not schema.has_offset):
+    if family.is_additive or not (family.support.has_trials or schema.has_offset):
         average = " of average weight" if schema.weighted and family.has_precisions else ""
         average += " in an unseen level" if schema.groupings else ""
         bands.append((True, f"a new observation{average}", 0.15))
@@ -234,6 +234,8 @@ def response_label(result: "Result") -> str:
         return f"{text} less its offset" if schema.has_offset else text
     if family.is_multiplicative:
         return f"{text} per unit of exposure" if schema.has_offset else text
+    if not family.support.has_trials:
+        return text
     return f"{text} per trial" if schema.classes is None else f"P({text} = {schema.classes[1]})"
 
 

@@ -46,7 +46,7 @@ class MixedPredictor(GroupPredictor, EstimatePredictor):
 
     def _mean(self, rows: Rows | NewRows, linear: Array) -> Array:
         family = self.model.family
-        mean, sds = family.mean(linear), None if family.is_additive else self._effects(rows)[1]
+        mean, sds = self.mean(linear), None if family.is_additive else self._effects(rows)[1]
         if sds is not None and (unseen := (sds > 0) & np.isfinite(linear)).any():
             normal, known = Normal.computed(linear[unseen], sds[unseen]), [*self.estimates.values()]
             mixture = Mixture(family, normal, np.array([known]), None, None, self.model.execution)

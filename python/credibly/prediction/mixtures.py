@@ -72,20 +72,25 @@ class _OfRows(Distribution):
 class MeanOfNormal(_OfRows):
     """The inverse link of a Normal, times any trials."""
 
+    @property
+    def _factor(self) -> Any:
+        return self._trials * self.mixture.family.mean_ratio(self.mixture.auxiliaries[0])
+
     def _linear_at(self, x: Array) -> Array:
         family = self.mixture.family
-        return family.linear(np.clip(np.nan_to_num(x / self._trials, nan=1.0), *family.mean_range))
+        return family.linear(np.clip(np.nan_to_num(x / self._factor, nan=1.0), *family.mean_range))
 
     def _logpdf(self, x: Array) -> Any:
         linear = self._linear_at(x)
-        stretch = self.mixture.family.log_derivative(linear) + np.log(self._trials)
+        stretch = self.mixture.family.log_derivative(linear) + np.log(self._factor)
         return np.where(np.isfinite(linear), self.mixture.linear.logpdf(linear) - stretch, -np.inf)
 
     def _cdf(self, x: Array) -> Any:
         return self.mixture.linear.cdf(self._linear_at(x))
 
     def _quantile(self, probability: Array) -> Any:
-        return self._trials * self.mixture.family.mean(self.mixture.linear.quantile(probability))
+        linear = self.mixture.linear.quantile(probability)
+        return self._trials * self.mixture.family.mean(linear, self.mixture.auxiliaries[0])
 
 
 class MeanOfDraws(_OfRows, Empirical):
@@ -141,6 +146,20 @@ class ContinuousResponse(Response):
         return super()._densest(level) if np.isnan(low).any() else (low, high)
 
 
+class ResponseWithZeros(Response):
+    def _densest(self, level: float) -> tuple[Any, Any]:
+        """The shorter of the interval that begins at zero, and the best that does not."""
+        top = self._quantile(np.full(self.batch_shape, level))
+        low, high = _AboveZero(self.mixture)._densest(level)
+        is_shorter = top <= high - low
+        return np.where(is_shorter, 0.0, low), np.where(is_shorter, top, high)
+
+
+class _AboveZero(Response):
+    def _logpdf(self, x: Array) -> Any:
+        return np.where(x > 0, super()._logpdf(x), -np.inf)
+
+
 class CountResponse(Response, Discrete):
     pass
 
@@ -149,7 +168,9 @@ def mixed(mixture: Mixture, observed: bool, unknown: NDArray[np.bool_]) -> Distr
     """The distribution of a new response, if that is `observed`, or else of the mean response."""
     kind: type[_OfRows]
     if observed:
-        kind = CountResponse if mixture.family.support.is_discrete else ContinuousResponse
+        support = mixture.family.support
+        kind = ResponseWithZeros if support.has_zeros else ContinuousResponse
+        kind = CountResponse if support.is_discrete else kind
     else:
         kind = MeanOfNormal if isinstance(mixture.linear, Normal) else MeanOfDraws
     return partly_unknown(kind(mixture), unknown)

@@ -56,6 +56,11 @@ class Predictor(ABC):
         """One value for each."""
         return {name: float(np.median(one)) for name, one in self.draws().auxiliaries.items()}
 
+    def mean(self, linear: Array) -> Array:
+        """For one trial, at one value of each auxiliary."""
+        family = self.model.family
+        return linear if family.is_additive else family.mean(linear, self.auxiliaries.values())
+
     def linear(self, rows: Rows | NewRows) -> Array:
         """The linear predictor, unchecked: training rows that do not count may hold NaN."""
         execution = self.model.execution
@@ -72,10 +77,10 @@ class Predictor(ABC):
         """The mean response for one trial."""
         if self.averages_draws:
             return self.draws().expected(rows)
-        return self.model.family.mean(self.checked_linear(rows))
+        return self.mean(self.checked_linear(rows))
 
     def predicted(self, rows: NewRows) -> Array:
-        mean = self.where_fixed(rows.x, self.expected(rows), self.model.family.mean)
+        mean = self.where_fixed(rows.x, self.expected(rows), self.mean)
         if self.model.family.is_additive:
             return mean
         mean = mean if rows.trials is None else mean * rows.trials
@@ -92,7 +97,7 @@ class Predictor(ABC):
         return self.linear(rows)
 
     def fitted(self, rows: Rows) -> Array:
-        mean = self.model.family.mean(self._fitted_linear(rows))
+        mean = self.mean(self._fitted_linear(rows))
         return mean if rows.trials is None else mean * rows.trials
 
     def residuals(self, rows: Rows) -> Array:

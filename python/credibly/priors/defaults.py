@@ -112,9 +112,9 @@ def _widening(
     model: Model, data: Summarised, prior: Prior, defaults: list[int], inflated: bool
 ) -> tuple[list[float], Array | None]:
     """The factors by which the priors at `defaults` give way to the data, and any penalty."""
-    names = model.family.auxiliary_names
-    unknown = [name for name in names if not isinstance(getattr(prior, name), float)]
-    prior = replace(prior, **{name: default_prior(name) for name in unknown})
+    declared = model.family.auxiliaries
+    unknown = [one for one in declared if not isinstance(getattr(prior, one.name), float)]
+    prior = replace(prior, **{one.name: default_prior(one) for one in unknown})
     with silenced():
         model = model.under(prior, data)
     regression = Regression(model, prior)
@@ -140,7 +140,7 @@ def _response_spread(model: Model, precisions: bool = False) -> float:
 
 
 def _auxiliary(declared: Auxiliary, model: Model, data: Summarised) -> Parametric:
-    prior: Parametric = default_prior(declared.name)
+    prior: Parametric = default_prior(declared)
     if declared.is_freedom and isinstance(prior, LogUniform) and data.rows is not None:
         return replace(prior, low=_core.least_freedom(data.rows, model.execution) or prior.low)
     if not declared.is_scale:

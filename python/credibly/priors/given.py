@@ -13,9 +13,10 @@ from credibly.options import choice
 
 
 def check_prior(prior: object, family: Family) -> AnyPrior:
-    if isinstance(prior, NormalInverseGamma) and "sigma" not in family.auxiliary_names:
+    if isinstance(prior, NormalInverseGamma) and not family.is_additive:
         raise InputError(
-            f"NormalInverseGamma describes a sigma, and the {family.name} family has none."
+            f"NormalInverseGamma describes a sigma in the response's units, and the {family.name} "
+            "family has none."
         )
     if not isinstance(prior, Prior | NormalInverseGamma | None):
         raise InputError(

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from credibly import _core
 from credibly.data.arguments import is_row
 from credibly.data.factors import known_levels, listed_factors, numbered_levels, read_factors
-from credibly.data.new_rows import read_new_rows
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import Distribution
 from credibly.errors import InputError, UndefinedError
@@ -61,7 +60,7 @@ class OffsetsOnly(CoefficientsOnly):
 
     def expected(self, rows: NewRows) -> Array:
         assert rows.offset is not None
-        return self.model.family.mean(rows.offset)
+        return self.mean(rows.offset)
 
 
 class AbsorbedFit(Fit):
@@ -144,28 +143,36 @@ class AbsorbedFit(Fit):
 
     def _linear(self, X: Any, absorb: Any, **side: Any) -> tuple[NewRows, Array]:
         _refuse_dask(X)
-        rows = read_new_rows(self._schema, X, True, **side)
-        return rows, self._predictor().checked_linear(rows) + self._with_levels(X, rows, absorb)[0]
+        rows = self._read(X, True, **side)
+        return rows, rows.unexposed(self._predictor().checked_linear(rows)) + self._with_levels(
+            X, rows, absorb
+        )[0]
 
     def predict_linear(  # type: ignore[override]
-        self, X: TableLike, *, offset: Column | None = None, absorb: Any = None
+        self,
+        X: TableLike,
+        *,
+        offset: Column | None = None,
+        exposure: Column | None = None,
+        absorb: Any = None,
     ) -> Array:
         """As for any fit. `absorb` gives the rows' labels, unless they are columns of `X`."""
-        return self._linear(X, absorb, offset=offset)[1]
+        return self._linear(X, absorb, offset=offset, exposure=exposure)[1]
 
     def predict(  # type: ignore[override]
         self,
         X: TableLike,
         *,
         offset: Column | None = None,
+        exposure: Column | None = None,
         trials: Column | None = None,
         absorb: Any = None,
     ) -> Array:
         """As for any fit. `absorb` gives the rows' labels, unless they are columns of `X`."""
         family = self.model.family
         side = {} if trials is None else family.support.trial_argument(trials)
-        rows, linear = self._linear(X, absorb, offset=offset, **side)
-        mean = family.mean(linear) if rows.trials is None else family.mean(linear) * rows.trials
+        rows, linear = self._linear(X, absorb, offset=offset, exposure=exposure, **side)
+        mean = self.predictor.mean(linear) * (1.0 if rows.trials is None else rows.trials)
         if (row := first_true(np.isinf(mean))) is not None:
             raise InputError(f"The prediction for row {row} is too large for float64.")
         return mean
@@ -190,6 +197,7 @@ class AbsorbedFit(Fit):
         noise: bool = True,
         *,
         offset: Column | None = None,
+        exposure: Column | None = None,
         weights: Column | None = None,
         trials: Column | None = None,
         absorb: Any = None,
@@ -197,7 +205,7 @@ class AbsorbedFit(Fit):
         """As for any fit, with the effects' errors. It needs the training rows."""
         _refuse_dask(X)
         self._need_classical_errors("predictive()")
-        rows, multiples = self._new_rows(X, noise, offset, weights, trials)
+        rows, multiples = self._new_rows(X, noise, offset, exposure, weights, trials)
         effects, codes = self._with_levels(X, rows, absorb)
         unknown = ~np.isfinite(effects)
         multiples[unknown] = np.inf

@@ -194,6 +194,7 @@ class Result(ABC):
         X: TableLike,
         *,
         offset: Column | None = None,
+        exposure: Column | None = None,
         trials: Column | None = None,
         groups: Groups = True,
     ) -> Array:
@@ -208,7 +209,7 @@ class Result(ABC):
         ----------
         X : array or data frame
             New rows, with the columns of the training rows.
-        offset : array or column name, optional
+        offset, exposure : array or column name, optional
             Required if the model was fitted with one.
         trials : array, int or column name, optional
             For a binomial model, to predict successes.
@@ -230,14 +231,21 @@ class Result(ABC):
         array([47.9, 76.5])
         """
         if is_dask(X):
-            return self._lazily("predict", X=X, offset=offset, trials=trials, groups=groups)
+            return self._lazily(
+                "predict", X=X, offset=offset, exposure=exposure, trials=trials, groups=groups
+            )
         side = {} if trials is None else self.model.family.support.trial_argument(trials)
         is_linear = not self.predictor.averages_draws
-        rows = self._read(X, is_linear, groups, offset=offset, **side)
+        rows = self._read(X, is_linear, groups, offset=offset, exposure=exposure, **side)
         return self.predictor.predicted(rows)
 
     def predict_linear(
-        self, X: TableLike, *, offset: Column | None = None, groups: Groups = True
+        self,
+        X: TableLike,
+        *,
+        offset: Column | None = None,
+        exposure: Column | None = None,
+        groups: Groups = True,
     ) -> Array:
         """The linear predictor: the log-odds of a binomial model, the log mean of a count.
 
@@ -245,7 +253,7 @@ class Result(ABC):
         ----------
         X : array or data frame
             New rows, with the columns of the training rows.
-        offset : array or column name, optional
+        offset, exposure : array or column name, optional
             Required if the model was fitted with one.
         groups : bool, or labels
             For a model with group effects. False treats every row's levels as unseen. Labels stand
@@ -264,9 +272,12 @@ class Result(ABC):
         array([-3.04,  3.04])
         """
         if is_dask(X):
-            return self._lazily("predict_linear", X=X, offset=offset, groups=groups)
-        rows = self._read(X, True, groups, offset=offset)
-        return self.predictor.where_fixed(rows.x, self.predictor.checked_linear(rows), np.asarray)
+            return self._lazily(
+                "predict_linear", X=X, offset=offset, exposure=exposure, groups=groups
+            )
+        rows = self._read(X, True, groups, offset=offset, exposure=exposure)
+        linear = rows.unexposed(self.predictor.checked_linear(rows))
+        return self.predictor.where_fixed(rows.x, linear, np.asarray)
 
     def predict_class(
         self,
@@ -319,6 +330,7 @@ class Result(ABC):
         noise: bool = True,
         *,
         offset: Column | None = None,
+        exposure: Column | None = None,
         weights: Column | None = None,
         trials: Column | None = None,
         groups: Groups = True,
@@ -331,7 +343,7 @@ class Result(ABC):
             New rows, with the columns of the training rows.
         noise : bool
             True for a new observation, False for the mean response.
-        offset : array, optional
+        offset, exposure : array, optional
             Required if the model was fitted with one.
         weights : array or float, optional
             For a Gaussian model, the precisions of the new observations. By default they are in
@@ -356,9 +368,15 @@ class Result(ABC):
         array([[72.7, 80.2]])
         """
         if is_dask(X):
-            side = {"offset": offset, "weights": weights, "trials": trials, "groups": groups}
+            side = {
+                "offset": offset,
+                "exposure": exposure,
+                "weights": weights,
+                "trials": trials,
+                "groups": groups,
+            }
             return cast(Distribution, self._lazily("predictive", X=X, noise=noise, **side))
-        rows, multiples = self._new_rows(X, noise, offset, weights, trials, groups)
+        rows, multiples = self._new_rows(X, noise, offset, exposure, weights, trials, groups)
         marginals = self._marginals_of(rows, multiples, bool(noise))
         return Predictive.of(marginals, self.predictor, rows, multiples, bool(noise))
 
@@ -388,11 +406,19 @@ class Result(ABC):
         return cast(Array, lazily(self, method, arguments))
 
     def _read(self, X: Any, linear: bool = False, groups: Any = True, **side: Any) -> NewRows:
+        self.model.family.need_log_link(side.get("exposure"))
         with ReadingWith(self.model.execution):
             return read_new_rows(self._schema, X, linear, groups, **side)
 
     def _new_rows(
-        self, X: Any, noise: bool, offset: Any, weights: Any, trials: Any, groups: Any = True
+        self,
+        X: Any,
+        noise: bool,
+        offset: Any,
+        exposure: Any,
+        weights: Any,
+        trials: Any,
+        groups: Any = True,
     ) -> tuple[NewRows, Array]:
         """The rows, and each one's multiple of sigma: infinity if nothing is known of the row."""
         # The mean of a binomial model is a probability, whatever columns the frame has.
@@ -401,7 +427,7 @@ class Result(ABC):
         family.need_precisions(weights)
         if flag("noise", noise) and family.has_precisions:
             side["weights"] = weights
-        rows = self._read(X, False, groups, offset=offset, **side)
+        rows = self._read(X, False, groups, offset=offset, exposure=exposure, **side)
         if noise and self._schema.has_trials and rows.trials is None:
             raise InputError("A new count of successes needs its number of trials. Pass trials=.")
         if "weights" in side and rows.weights is None and self._schema.weighted:
@@ -412,19 +438,20 @@ class Result(ABC):
         return rows, multiple
 
     def _simulated(self, X: Any, draws: int, seed: int | None, groups: Any, *side: Any) -> Array:
-        """As `simulate`. The `side` is its offset, weights and trials."""
+        """As `simulate`. The `side` is its offset, exposure, weights and trials."""
         if X is None:
             if any(one is not None for one in side):
                 raise InputError(
-                    "offset, weights and trials go with X. The training rows have their own."
+                    "offset, exposure, weights and trials go with X. "
+                    "The training rows have their own."
                 )
             trained, chosen = self.model.every_row("simulate")
             rows = trained.as_new(chosen)
             if not flag("With no X, groups", groups):
                 rows = rows._replace(grouped=as_unseen(rows.grouped))
         else:
-            offset, weights, trials = side
-            rows, noise = self._new_rows(X, True, offset, weights, trials, groups)
+            offset, exposure, weights, trials = side
+            rows, noise = self._new_rows(X, True, offset, exposure, weights, trials, groups)
             if np.isinf(noise).any():
                 raise UndefinedError(UNFIXED.format(np.isinf(noise).argmax()))
         generator = np.random.default_rng(fixed_seed(seed))

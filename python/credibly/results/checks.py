@@ -40,8 +40,8 @@ class Statistics:
     @classmethod
     def read(cls, given: Any, model: Model) -> "Statistics":
         if given is None:
-            is_discrete = model.family.support.is_discrete
-            others = ("max", "share of zeros") if is_discrete else ("skewness", "min", "max")
+            has_zeros = model.family.support.has_zeros
+            others = ("max", "share of zeros") if has_zeros else ("skewness", "min", "max")
             return cls(("mean",) if model.schema.classes else ("mean", "sd", *others))
         named = {getattr(given, "__name__", "statistic"): given} if callable(given) else given
         if not (isinstance(named, Mapping) and named and all(map(callable, named.values()))):

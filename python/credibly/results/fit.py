@@ -194,7 +194,7 @@ class Fit(Result):
     def odds_ratios(self) -> Array:
         """What a unit of each predictor multiplies the odds by: `np.exp(coef)`."""
         if self.model.family.linear_scale != "log-odds":
-            raise UndefinedError("Only a binomial model with the logit link has odds ratios.")
+            raise UndefinedError("Only a model with the logit link has odds ratios.")
         return np.exp(self.coef)
 
     @property

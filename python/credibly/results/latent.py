@@ -128,7 +128,8 @@ class LatentResult(ABC):
         X : array or data frame, optional
             By default, the training rows.
         sequences : array or column name, optional
-            For a hidden Markov model, the label of each row's sequence.
+            For a hidden Markov model, the label of each row's sequence. A column that the fit
+            named is found again.
         missing : {"raise", "integrate"}, optional
             By default, missing values are integrated out if the fit asked for that.
 
@@ -279,7 +280,7 @@ class LatentPosterior(LatentResult, FromChains):
 
     @property
     def comparable_log_evidence(self) -> float:
-        raise UndefinedError("The evidence of a latent-variable model is not computed.")
+        raise UndefinedError("Latent-variable models are compared by prediction alone.")
 
     def draws_of(self, name: str) -> Array:
         """The draws of one array of parameters, by chain and draw.
@@ -331,7 +332,11 @@ class LatentPosterior(LatentResult, FromChains):
         A hidden Markov model's rows are each predicted from the earlier ones.
         """
         if (found := self._loo).unreliable:
-            warn(f"{found.shortfall} for a reliable score.")
+            warn(
+                f"The score of this {self.model.title} is not reliable: leaving out "
+                f"{counted(len(found.unreliable), 'row')} would change the posterior too much. "
+                "loo().unreliable has the positions."
+            )
         return found
 
     @cached_property

@@ -177,6 +177,7 @@ class MixedFit(OptimizedFit):
         *,
         draws: int = 200,
         offset: Column | None = None,
+        exposure: Column | None = None,
         weights: Column | None = None,
         trials: Column | None = None,
         groups: Groups = True,
@@ -190,7 +191,7 @@ class MixedFit(OptimizedFit):
             By default, the training rows that count, each as often as it is repeated.
         draws : int
             How many data sets.
-        offset, weights, trials
+        offset, exposure, weights, trials
             As in `predictive`. They go with `X`.
         groups : bool, or labels
             As in `predict`. False gives every level fresh effects, which its rows share.
@@ -202,7 +203,7 @@ class MixedFit(OptimizedFit):
         ndarray
             Draws by rows.
         """
-        return self._simulated(X, draws, seed, groups, offset, weights, trials)
+        return self._simulated(X, draws, seed, groups, offset, exposure, weights, trials)
 
     @property
     def plot(self) -> "MixedPlots":

@@ -41,7 +41,7 @@ class OptimizedFit(Fit):
     auxiliaries: FrozenMapping[float]
     """The family's other parameters by name, such as `sigma`. Each is an attribute too."""
     _held: tuple[str, ...]
-    """Those of them that a lower bound holds."""
+    """Those of them that a bound holds."""
     _prior: Prior
     _loss: Loss | None
     _log_likelihood: float
@@ -162,6 +162,8 @@ class OptimizedFit(Fit):
                 notes[0] += f": {one.limit[1]}"
             elif one.is_freedom and one.name in self._held:
                 notes[0] += ", held at its lower limit"
+            elif one.range[1] < inf and one.name in self._held:
+                notes[0] += f"; {one.name} is held at the end of its range"
         return notes
 
     def _notes(self) -> list[str]:

@@ -144,6 +144,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         *,
         draws: int = 200,
         offset: Column | None = None,
+        exposure: Column | None = None,
         weights: Column | None = None,
         trials: Column | None = None,
         groups: Groups = True,
@@ -157,7 +158,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
             By default, the training rows that count, each as often as it is repeated.
         draws : int
             How many data sets.
-        offset, weights, trials
+        offset, exposure, weights, trials
             As in `predictive`. They go with `X`.
         groups : bool, or labels
             As in `predict`. False gives every level fresh effects, which its rows share.
@@ -177,7 +178,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         >>> post.simulate(draws=50, seed=0).shape
         (50, 6)
         """
-        return self._simulated(X, draws, seed, groups, offset, weights, trials)
+        return self._simulated(X, draws, seed, groups, offset, exposure, weights, trials)
 
     def predictive_check(
         self,
@@ -228,6 +229,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         weights: Column | None = None,
         frequencies: Column | None = None,
         offset: Column | None = None,
+        exposure: Column | None = None,
         trials: Column | None = None,
         groups: By | None = None,
         missing: str = "raise",
@@ -245,7 +247,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         X, y : array, data frame or SufficientStatistics
             A formula's model takes one frame, which holds the response too. Only a Gaussian model
             takes statistics.
-        weights, frequencies, offset, trials, groups, missing
+        weights, frequencies, offset, exposure, trials, groups, missing
             As in `credibly.fit`.
 
         Returns
@@ -266,6 +268,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
             "weights": weights,
             "frequencies": frequencies,
             "offset": offset,
+            "exposure": exposure,
             "trials": trials,
         }
         side["groups"] = groups

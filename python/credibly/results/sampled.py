@@ -208,13 +208,18 @@ class SampledPosterior(FromChains, Posterior):
             return read_only(np.array(self._regression.core.mode(*given))[parameters.named])
 
     def predict_linear(
-        self, X: TableLike, *, offset: Column | None = None, groups: Groups = True
+        self,
+        X: TableLike,
+        *,
+        offset: Column | None = None,
+        exposure: Column | None = None,
+        groups: Groups = True,
     ) -> Array:
         if not np.isfinite(self._estimates).all():
             raise UndefinedError(
                 "The linear predictor's tails are too heavy for a mean. Use predict()."
             )
-        return super().predict_linear(X, offset=offset, groups=groups)
+        return super().predict_linear(X, offset=offset, exposure=exposure, groups=groups)
 
     def summary(self, level: float = 0.95) -> Summary:
         title = f"{self.model.family.title}, posterior"

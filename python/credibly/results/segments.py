@@ -191,6 +191,7 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
         *,
         by: types.By | None = None,
         offset: types.Column | None = None,
+        exposure: types.Column | None = None,
         trials: types.Column | None = None,
         absorb: types.By | None = None,
         groups: types.Groups = True,
@@ -206,7 +207,7 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
             The predictors, and the columns that `by` named.
         by : array of labels, column name or a list of them, optional
             Each row's segment. It is needed if the labels first came as arrays.
-        offset, trials : array or column name, optional
+        offset, exposure, trials : array or column name, optional
             As in `Fit.predict`.
         absorb : array of labels or a list of them, optional
             The levels of any absorbed factors that are not columns of `X`.
@@ -217,8 +218,9 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
         -------
         ndarray
         """
-        split, side = self._fitter.split, dict[str, Any](offset=offset, trials=trials)
-        refuse_dask(X, by, offset, trials)
+        split = self._fitter.split
+        side = dict[str, Any](offset=offset, exposure=exposure, trials=trials)
+        refuse_dask(X, by, offset, exposure, trials)
         if (by := split.by if by is None else by) is None:
             raise InputError("The labels came as an array, so new rows need theirs. Pass by=.")
         frame = as_frame(X, self._first.model.schema.label)
@@ -237,7 +239,7 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
             raise InputError(f"by needs {counted(len(split.names), 'column')}, as it first had.")
         codes, keys, _, _ = read_keys(columns, split.has_tuples, frame, {"X": rows} | side)
         if frame:
-            named = [one for one in (offset, trials, *absorbed) if isinstance(one, str)]
+            named = [one for one in (offset, exposure, trials, *absorbed) if isinstance(one, str)]
             rows = narrowed(frame, columns_read(self._first.model.schema) + named)
         found = np.array([self._position(key) for key in keys], dtype=np.intp)
         # Each batch predicts its rows at once, and any other segment its own.
@@ -328,13 +330,14 @@ def _with_known_levels(model: Any, arguments: dict[str, Any], rows: Indices) -> 
         raise type(error)(text) from None
 
 
-def _predicted(model: Any, X: Any, places: Indices, offset: Any, trials: Any, **more: Any) -> Any:
+def _predicted(model: Any, X: Any, places: Indices, trials: Any, **more: Any) -> Any:
     if not isinstance(model, Batch):
-        return model.predict(X, offset=offset, trials=trials, **more)
+        return model.predict(X, trials=trials, **more)
     shared = model.first.model
     side = {} if trials is None else shared.family.support.trial_argument(trials)
-    rows = read_new_rows(shared.schema, X, offset=offset, **side)
+    shared.family.need_log_link(more["exposure"])
+    rows = read_new_rows(shared.schema, X, **more, **side)
     coefficients = model.coefficients.reshape(-1, 2)
     linear = _core.predict_segments(coefficients, places, rows.x, rows.offset, shared.execution)
-    mean = shared.family.mean(linear) * (1.0 if rows.trials is None else rows.trials)
+    mean = shared.family.mean(linear, ()) * (1.0 if rows.trials is None else rows.trials)
     return _representable(mean, ~(np.isfinite(linear) & np.isfinite(mean)))

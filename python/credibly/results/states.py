@@ -251,9 +251,7 @@ class MarkovResult(StateResult):
             self.model.variables["transitions"].of(self._some),
         )
         if rows.counts is not None and len(rows.counts) > 1:
-            raise UndefinedError(
-                "The training rows are several sequences. Pass the one to continue."
-            )
+            raise UndefinedError("The rows are several sequences. Pass the one to continue.")
         found = [self.model.core.last_states(self._some, rows, self._execution)]
         for _ in range(steps):
             found.append(np.einsum("di,dij->dj", found[-1], transitions))

@@ -21,6 +21,7 @@ from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import InputError, counted, warn
 from credibly.model.descent import GradientDescent
 from credibly.model.family import FAMILIES, family_named
+from credibly.model.losses import Quantile
 from credibly.model.prior import Prior
 from credibly.numeric import Array, whole_if_near
 from credibly.tables.faults import check_weights
@@ -267,7 +268,7 @@ class Regressor(_Regressor):
 
     family: str = "gaussian"
     prior: Prior | str | None = None
-    loss: str | float = "squared"
+    loss: str | float | Quantile = "squared"
     solver: GradientDescent | None = None
     fit_intercept: bool = True
     threads: int | None = None

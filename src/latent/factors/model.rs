@@ -255,7 +255,9 @@ impl LatentModel for FactorModel<'_> {
 
     fn cost(&self) -> usize {
         let (Shape { columns, factors }, rows) = (self.shape, self.incomplete.as_ref());
-        let pass = rows.map_or(0, |one| 8 * one.gaussian.cost(one.blocks.observations.x.rows()));
+        let pass = rows.map_or(0, |one| {
+            one.gaussian.cost(one.blocks.observations.x.rows() + 30 * one.blocks.gaps())
+        });
         pass + 50_000 + columns * (2 * columns * factors + 4000 + 30 * factors.pow(3))
     }
 

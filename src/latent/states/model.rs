@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use rand::RngExt;
 
 use super::relabel::relabelled;
-use super::starts::Starts;
-use super::{Kind, Pass, Specification};
+use super::starts::{Starts, distance};
+use super::{Kind, Parts, Pass, Specification};
 use crate::error::Result;
 use crate::latent::conjugate::normalise;
 use crate::latent::{Blocks, LatentModel, Point, Step};
@@ -17,6 +17,8 @@ use crate::runtime::{Job, Random};
 /// in some direction has less than this share of the components' pooled variance.
 const FEW_ROWS: f64 = 5.0;
 const THIN: f64 = 1e-3;
+/// Among another's rows chance offers more to pick from, so there the share rises as the rows fall.
+const MAX_THIN: f64 = 0.5;
 /// On few rows, a swap of states costs as much as a step, so only this share of steps try one.
 const SWAP_CHANCE: f64 = 0.2;
 /// The usual number of starts is this over the cost of a step, within the limits below.
@@ -26,6 +28,8 @@ const MAX_STARTS: usize = 100;
 /// About how many multiplications an exponential is worth, and a step's fixed work for each state.
 const EXP_COST: usize = 30;
 const STATE_COST: usize = 20_000;
+/// In complete rows, which go through the vector kernels.
+const GAP_COST: usize = 100;
 
 /// Gives the sums over partitions at a point, which may be a variational one.
 pub type Ask<'a> = &'a (dyn Fn(&[f64], bool) -> Result<Vec<f64>> + Sync);
@@ -114,6 +118,19 @@ impl<'a> StateModel<'a> {
         }
     }
 
+    /// Whether a Gaussian state's mean would be no outlier among the rows of some larger state.
+    fn is_among_others(&self, point: Parts<&[f64]>, state: usize) -> bool {
+        let (shape, log_rows) = (self.specification.shape, self.total.ln());
+        // Laurent and Massart's bound on the largest of so many chi-squared values.
+        let most = shape.width as f64 + 2.0 * ((shape.width as f64 * log_rows).sqrt() + log_rows);
+        // The other state was fitted without these rows, which makes them seem further than they are.
+        let reach = 1.6 * most;
+        let is_larger = |&other: &usize| point.sizes[other] > point.sizes[state];
+        (0..shape.states)
+            .filter(is_larger)
+            .any(|other| distance(shape, point, other, state) < reach)
+    }
+
     /// For each free covariance matrix, the unit of each of its rows.
     fn unit(&self, matrix: usize, row: usize) -> f64 {
         let (shape, (count, size)) =
@@ -129,7 +146,7 @@ impl LatentModel for StateModel<'_> {
 
     fn cost(&self) -> usize {
         let rows = match &self.rows {
-            Rows::Memory(blocks) => blocks.observations.x.rows(),
+            Rows::Memory(blocks) => blocks.observations.x.rows() + GAP_COST * blocks.gaps(),
             Rows::Partitions(_, total) => *total as usize,
         };
         self.specification.cost(rows)
@@ -197,17 +214,25 @@ impl LatentModel for StateModel<'_> {
         }
         let (parts, size) = (shape.parts(point), shape.matrices().1);
         let matrix = |index: usize| Square::new(size, &parts.covariances[index * size * size..]);
-        let is_thin = |(place, own): (usize, usize)| {
+        let is_thin = |share: f64, (place, own): (usize, usize)| {
             let mut excess = matrix(own);
             for (state, count) in parts.sizes.iter().enumerate() {
                 let other = shape.cells(state).nth(place).map_or(own, |cell| cell.matrix);
-                excess.add(-THIN * count / self.total, matrix(other).values());
+                excess.add(-share * count / self.total, matrix(other).values());
             }
             excess.cholesky().is_none()
         };
         let has_few = |&state: &usize| parts.sizes[state] < FEW_ROWS * (size + 1) as f64;
         let mut small = (0..shape.states).filter(has_few);
-        small.any(|state| shape.cells(state).map(|cell| cell.matrix).enumerate().any(is_thin))
+        small.any(|state| {
+            let plenty = (parts.sizes[state] / (size + 1) as f64 - 1.0) / (FEW_ROWS - 1.0);
+            let share = if self.is_among_others(parts, state) {
+                THIN.powf(plenty).min(MAX_THIN)
+            } else {
+                THIN
+            };
+            shape.cells(state).map(|cell| cell.matrix).enumerate().any(|cell| is_thin(share, cell))
+        })
     }
 
     /// Roots keep probabilities and counts positive, and Cholesky factors the covariances.

@@ -252,42 +252,22 @@ impl Starts {
         found
     }
 
-    /// The covariance of each of a Gaussian state's cells.
-    fn covariances(&self, point: Parts<&[f64]>, state: usize) -> Vec<Square> {
-        let size = self.shape.matrices().1;
-        let matrix = |index: usize| Square::new(size, &point.covariances[index * size * size..]);
-        let cells = (size > 0).then(|| self.shape.cells(state));
-        cells.into_iter().flatten().map(|cell| matrix(cell.matrix)).collect()
-    }
-
     fn log_spread(&self, point: Parts<&[f64]>, state: usize) -> f64 {
-        let roots = self.covariances(point, state).into_iter().map(Square::semidefinite_root);
+        let roots =
+            covariances(self.shape, point, state).into_iter().map(Square::semidefinite_root);
         roots.map(|root| root.log_determinant()).sum()
     }
 
     /// The squared distance from a state's means to the nearest other state's, in its own measure.
     fn isolation(&self, point: Parts<&[f64]>, state: usize) -> f64 {
-        let means = |state: usize| &point.means[state * self.shape.width..][..self.shape.width];
-        let roots = Vec::from_iter(
-            self.covariances(point, state).into_iter().map(Square::semidefinite_root),
-        );
-        let distance = |other: usize| {
-            let mut gaps = difference(means(other), means(state));
-            for (root, gaps) in roots.iter().zip(gaps.chunks_mut(self.shape.matrices().1.max(1))) {
-                root.solve_lower(gaps);
-            }
-            dot(&gaps, &gaps)
-        };
-        (0..self.shape.states)
-            .filter(|&other| other != state)
-            .map(distance)
-            .fold(f64::MAX, f64::min)
+        let others = (0..self.shape.states).filter(|&other| other != state);
+        others.map(|other| distance(self.shape, point, state, other)).fold(f64::MAX, f64::min)
     }
 
     /// How far the halves of a state go from its means, or from their logarithms.
     fn offsets(&self, point: Parts<&[f64]>, state: usize, random: &mut Random) -> Vec<f64> {
         let mut offsets = Vec::from_iter((0..self.shape.width).map(|_| 0.5 * normal(random)));
-        let (covariances, size) = (self.covariances(point, state), self.shape.matrices().1);
+        let (covariances, size) = (covariances(self.shape, point, state), self.shape.matrices().1);
         let cells = covariances.len() as f64;
         for (index, matrix) in covariances.into_iter().enumerate() {
             let (own, sds) = (&mut offsets[index * size..][..size], &self.sds[index * size..]);
@@ -304,6 +284,25 @@ impl Starts {
         }
         offsets
     }
+}
+
+/// The covariance of each of a Gaussian state's cells.
+fn covariances(shape: Shape, point: Parts<&[f64]>, state: usize) -> Vec<Square> {
+    let size = shape.matrices().1;
+    let matrix = |index: usize| Square::new(size, &point.covariances[index * size * size..]);
+    let cells = (size > 0).then(|| shape.cells(state));
+    cells.into_iter().flatten().map(|cell| matrix(cell.matrix)).collect()
+}
+
+/// The squared distance from a state's means to another's, in the first one's measure.
+pub fn distance(shape: Shape, point: Parts<&[f64]>, state: usize, other: usize) -> f64 {
+    let means = |state: usize| &point.means[state * shape.width..][..shape.width];
+    let mut gaps = difference(means(other), means(state));
+    let cells = gaps.chunks_mut(shape.matrices().1.max(1));
+    for (matrix, gaps) in covariances(shape, point, state).into_iter().zip(cells) {
+        matrix.semidefinite_root().solve_lower(gaps);
+    }
+    dot(&gaps, &gaps)
 }
 
 /// A random state, most often one of the lowest `score`.

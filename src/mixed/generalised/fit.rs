@@ -314,7 +314,13 @@ fn noise_variance(model: &super::Model<'_>, auxiliaries: &[f64]) -> f64 {
         (component(model.choice, auxiliaries), model.choice.link(), model.mean_response);
     match link.range {
         Range::Real => family.sd(mean, 1.0).powi(2),
-        Range::Positive { .. } => (family.sd((link.forward)(mean), 1.0) / mean).powi(2).ln_1p(),
+        Range::Positive { .. } => {
+            (family.sd((link.forward)(mean / family.mean_ratio()), 1.0) / mean).powi(2).ln_1p()
+        }
+        Range::Probability { .. } if !model.choice.declaration().support.is_discrete() => {
+            let predictor = (link.forward)(mean);
+            (family.sd(predictor, 1.0) / (link.log_derivative)(predictor).exp()).powi(2)
+        }
         // The inverse link is the distribution function of a latent response.
         Range::Probability { .. } => {
             let nodes = (-120..=120).map(|k| f64::from(k) * 0.3);

@@ -83,7 +83,7 @@ impl Sites {
             rows.counted().map(|row| rows.weight(row) * of(row)).sum::<f64>()
         };
         // A count may lie where its link is infinite, so it gains half a trial of a usual outcome.
-        let share = if choice.declaration().support.is_discrete() { 0.5 } else { 0.0 };
+        let share = if choice.declaration().support.has_ends() { 0.5 } else { 0.0 };
         let mean =
             (total(&|row| rows.y.get(row, 0)) + 0.5) / (total(&|row| rows.trials_of(row)) + 1.0);
         for part in parts {

@@ -115,7 +115,7 @@ impl Problem<'_> {
         };
         let auxiliaries = choice.declaration().auxiliaries.iter().map(start).collect();
         let least_noise =
-            (!choice.declaration().support.is_discrete()).then_some((choice, LEAST_NOISE * noise));
+            (!choice.declaration().support.has_ends()).then_some((choice, LEAST_NOISE * noise));
         work(&Model {
             coefficients,
             variances,

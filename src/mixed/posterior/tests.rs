@@ -20,7 +20,8 @@ const ROWS: usize = 300;
 fn with_problem(choice: Choice, check: impl FnOnce(&Problem<'_>, &Job)) {
     let numbers = |from: usize, count: usize| Vec::from_iter((from..from + count).map(irregular));
     let (x, z, job) = (numbers(0, 3 * ROWS), numbers(1000, 2 * ROWS), &Job::sequential());
-    let y = Vec::from_iter(numbers(2000, ROWS).iter().map(|u| (3.0 + 2.0 * u).round()));
+    let unit = if choice.declaration().support.ends(6.0)[1] == 1.0 { 1.0 / 6.0 } else { 1.0 };
+    let y = Vec::from_iter(numbers(2000, ROWS).iter().map(|u| unit * (3.0 + 2.0 * u).round()));
     let codes = [25, 12, 7].map(|levels| Vec::from_iter((0..ROWS as i32).map(|row| row % levels)));
     let group = |f: usize| GroupRows {
         codes: &codes[f],
@@ -42,7 +43,9 @@ fn with_problem(choice: Choice, check: impl FnOnce(&Problem<'_>, &Job)) {
         exponential,
         free(Shape::Normal { loc: 0.5, scale: 1.0 }),
     ];
-    priors.resize(4 + choice.declaration().auxiliaries.len(), within(Shape::Reciprocal, 0.1, 50.0));
+    for [low, high] in choice.declaration().auxiliaries.iter().map(|one| one.range()) {
+        priors.push(within(Shape::Reciprocal, low + 0.1, (high - 0.1).min(50.0)));
+    }
     let specification = Specification {
         choice,
         intercept: true,

@@ -213,7 +213,7 @@ impl Regression<'_> {
             if values[j] == limited.parameters[j].prior.low
                 && values[j] != model.parameters[j].prior.low
             {
-                values[j] = auxiliary.constraint.bounds()[0];
+                values[j] = auxiliary.range()[0];
             }
         }
         let linear = layout.only();

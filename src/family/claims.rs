@@ -1,0 +1,165 @@
+//! The total of a Poisson number of Gamma claims of mean one: series over that number.
+//!
+//! The terms are in Stirling's form, so that none cancels. Where there are many, they are so smooth
+//! that every few of them give the sum to rounding error.
+
+use pulp::Simd;
+
+use crate::numeric::Lanes;
+use crate::numeric::special::{LOG_ROOT_TWO_PI, gamma_tails};
+use crate::numeric::stirling::{by_logarithm, remainder, remainders};
+
+/// The terms of so many claims are prepared. They are enough up to the expected number below.
+const PREPARED: usize = 64;
+const MAX_LOG_PREPARED: f64 = 2.7;
+/// A term that is this far below the largest, in logarithms, is the last.
+const DEPTH: f64 = 36.0;
+/// Terms are this share of their sd apart, and begin this many sds below their peak.
+const STEP: f64 = 0.7;
+const REACH: f64 = 8.7;
+const MAX_TERMS: usize = 200;
+/// Beyond this log of the expected number, the total is as good as Normal at its mean.
+const MAX_LOG_COUNT: f64 = 21.0;
+
+pub struct Claims {
+    /// Of each claim.
+    pub shape: f64,
+    /// For each number: its logarithm, and what [`Sums::add`] calls the remainders.
+    prepared: [[f64; 4]; PREPARED],
+}
+
+/// Of the terms, times their derivatives, all over the largest term so far.
+struct Sums<S: Simd, const N: usize> {
+    largest: Lanes<S, N>,
+    moments: [Lanes<S, N>; 6],
+}
+
+impl<S: Simd, const N: usize> Sums<S, N> {
+    /// For a number that is `excess` above the expected one, at half this Poisson deviance. The
+    /// remainders are Stirling's for both factorials, with two derivatives by the log of the shape.
+    /// It says whether the term is the last in every lane.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        shape: f64,
+        [excess, deviance]: [Lanes<S, N>; 2],
+        remainders: [Lanes<S, N>; 3],
+    ) -> bool {
+        let log = deviance * -(1.0 + shape) - remainders[0];
+        let slope = deviance * shape + remainders[1] - 0.5;
+        let bend = slope * slope - deviance * shape - remainders[2];
+        let (rise, one) = (log - self.largest, log.constant(1.0));
+        let ratio = rise.exp_of_minus_abs();
+        let (old, new) = (rise.if_below(0.0, one, ratio), rise.if_below(0.0, ratio, one));
+        let factors = [one, excess, slope, excess * excess, excess * slope, bend];
+        for (sum, factor) in self.moments.iter_mut().zip(factors) {
+            *sum = factor.mul_add(new, *sum * old);
+        }
+        self.largest = self.largest.max(log);
+        !rise.values().iter().fold(false, |is_open, &rise| is_open | (rise > -DEPTH))
+    }
+}
+
+impl Claims {
+    pub fn new(shape: f64) -> Self {
+        let prepare = |index: usize| {
+            let count = (index + 1) as f64;
+            let [value, first, second] = by_logarithm(count * shape);
+            [count.ln(), value + remainder(count)[0], first, second]
+        };
+        Self { shape, prepared: std::array::from_fn(prepare) }
+    }
+
+    /// The first number to sum, and the step, about a peak at `count`.
+    #[inline(always)]
+    fn nodes(&self, count: f64, width: f64) -> [f64; 2] {
+        let step = STEP * (count / (1.0 + self.shape)).sqrt();
+        // A series that is still large at zero claims is not smooth there.
+        let is_smooth = count > 50.0 && step >= 2.0;
+        [(count - REACH * width).floor().max(1.0), if is_smooth { step.floor() } else { 1.0 }]
+    }
+
+    /// The log of `2 pi` times the total times its density, where it equals its mean. Derivatives
+    /// follow, by the log `c` of that mean and by minus the log `v` of the shape: c, v, cc, cv, vv.
+    #[inline(always)]
+    pub fn log_density<S: Simd, const N: usize>(&self, log_count: Lanes<S, N>) -> [Lanes<S, N>; 6] {
+        let (shape, zero, capped) =
+            (self.shape, log_count.constant(0.0), log_count.at_most(MAX_LOG_COUNT));
+        let count = capped.exp();
+        let mut sums = Sums { largest: zero + f64::MIN, moments: [zero; 6] };
+        if capped.values().iter().fold(true, |are_few, &log| are_few & (log < MAX_LOG_PREPARED)) {
+            for (index, &[log, value, first, second]) in self.prepared.iter().enumerate() {
+                let number = (index + 1) as f64;
+                let excess = -count + number;
+                let deviance = (-capped + log) * number - excess;
+                if sums.add(shape, [excess, deviance], [zero + value, zero + first, zero + second])
+                {
+                    break;
+                }
+            }
+        } else {
+            let (mut number, mut step) = (zero, zero);
+            for (lane, &count) in count.values().iter().enumerate() {
+                let width = (count / (1.0 + shape)).sqrt();
+                [number.values_mut()[lane], step.values_mut()[lane]] = self.nodes(count, width);
+            }
+            for _ in 0..MAX_TERMS {
+                let excess = number - count;
+                let near = (excess / count).ln_1p();
+                let deviance = count.if_below(1.0, number.ln() - capped, near) * number - excess;
+                let [value, first, second] = remainders(number * shape);
+                let value = value + remainders(number)[0] - step.ln();
+                if sums.add(shape, [excess, deviance], [value, first, second]) {
+                    break;
+                }
+                number = number + step;
+            }
+        }
+        let [total, excess, slope, square, product, bend] = sums.moments;
+        let (share, rate) = (total.recip(), 1.0 + shape);
+        let (excess, slope) = (excess * share, slope * share);
+        [
+            sums.largest + total.ln() + (log_count - capped + shape.ln()) * 0.5,
+            excess * rate,
+            slope,
+            ((square * share - excess * excess) * rate - count) * rate,
+            (product * share - excess * slope) * rate - excess * shape,
+            bend * share - slope * slope,
+        ]
+    }
+
+    /// The probability that the total is at most `total`, if so many claims are `expected`.
+    pub fn cdf(&self, total: f64, expected: f64) -> f64 {
+        let shape = self.shape;
+        if expected > 1e15 {
+            let worth = expected * shape / (1.0 + shape);
+            return if total.is_finite() {
+                gamma_tails(worth, worth * total / expected)[0]
+            } else {
+                0.0
+            };
+        }
+        // A small total is best explained by fewer claims than are expected.
+        let peak = expected * (total / expected).min(1.0).powf(shape / (1.0 + shape));
+        let ([mut number, step], mut sum) = (self.nodes(peak, peak.sqrt()), (-expected).exp());
+        if total == 0.0 || expected == 0.0 {
+            return sum;
+        }
+        loop {
+            let excess = number - expected;
+            let ratio = if 2.0 * number < expected {
+                (number / expected).ln()
+            } else {
+                (excess / expected).ln_1p()
+            };
+            let log = excess - number * ratio - remainder(number)[0] - LOG_ROOT_TWO_PI;
+            let term =
+                step * log.exp() / number.sqrt() * gamma_tails(number * shape, total * shape)[0];
+            sum += term;
+            if term.is_nan() || (number > peak && term <= 1e-17 * sum) {
+                return sum.min(1.0);
+            }
+            number += step;
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Times that exceed `t` with probability `exp(-(t / scale)^shape)`. The linear predictor is the
+//! log of the scale.
+
+use libm::lgamma;
+use pulp::Simd;
+use rand::RngExt;
+use rand_distr::Exp1;
+
+use super::{Auxiliary, Declaration, Family, Fitted, Links, Start, Support, UpperTail, Weights};
+use crate::constraint::Constraint;
+use crate::link::{Link, log};
+use crate::loss::{Loss, Row, Terms};
+use crate::runtime::Random;
+
+/// The sd of the logarithm, at a shape of one.
+const LOG_SD: f64 = 1.282_549_830_161_864;
+
+pub struct Weibull {
+    shape: f64,
+    log_shape: f64,
+}
+
+const SHAPE: Auxiliary = Auxiliary {
+    name: "shape",
+    constraint: Constraint::Positive,
+    is_scale: false,
+    // Its reciprocal, which scales the noise in the logarithm, is then exponential.
+    default_prior: ("InverseGamma", &[1.0, 0.25]),
+    upper_tail: UpperTail::Exponential,
+    limit: None,
+    starts: &[1.0],
+};
+
+impl Family for Weibull {
+    const DECLARATION: &Declaration = &Declaration {
+        name: "weibull",
+        title: "Weibull regression",
+        support: Support::Positive,
+        weights: Weights::Power,
+        links: Links::Only(&log::LINK),
+        auxiliaries: &[SHAPE],
+        quasi_title: None,
+    };
+
+    fn new(_: &Link, logs: &[f64]) -> Self {
+        Self { shape: logs[0].exp(), log_shape: logs[0] }
+    }
+
+    fn constant(y: f64, _: f64) -> f64 {
+        -y.ln() - 1.0
+    }
+
+    fn mean_ratio(&self) -> f64 {
+        lgamma(1.0 + self.shape.recip()).exp()
+    }
+
+    fn sd(&self, predictor: f64, _: f64) -> f64 {
+        let spread = self.shape.recip();
+        // The difference cancels at a large shape, where its leading term is enough.
+        let variation = match spread < 1e-5 {
+            true => LOG_SD * spread,
+            false => (lgamma(1.0 + 2.0 * spread) - 2.0 * lgamma(1.0 + spread)).exp_m1().sqrt(),
+        };
+        predictor.exp() * self.mean_ratio() * variation
+    }
+
+    fn cdf(&self, y: f64, predictor: f64, _: f64) -> f64 {
+        -(-(self.shape * (y.ln() - predictor)).exp()).exp_m1()
+    }
+
+    fn draw(&self, scale: f64, _: f64, random: &mut Random) -> f64 {
+        (scale * random.sample::<f64, _>(Exp1).powf(self.shape.recip())).max(f64::MIN_POSITIVE)
+    }
+
+    fn start(rows: &[Fitted]) -> Vec<Start> {
+        vec![Start { value: (LOG_SD / Fitted::log_spread(rows)).min(1e6), low: 1e-4, high: 1e12 }]
+    }
+}
+
+impl Loss for Weibull {
+    const AUXILIARIES: usize = 1;
+
+    #[inline(always)]
+    fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
+        let z = (row.y.ln() - row.predictor) * self.shape;
+        let (misfit, hazard) = (z.exp_less_tangent(), z.exp());
+        let excess = misfit + z;
+        let bend = z.mul_add(hazard, excess);
+        Terms::new(misfit - self.log_shape, excess * -self.shape, hazard * self.shape.powi(2))
+            .with_auxiliary(z * excess - 1.0, bend * -self.shape, z * bend)
+            .weighted(row.weight)
+    }
+}
