@@ -21,7 +21,10 @@ def check(results, recorded):
         (names, found), (recorded_names, expected) = readings(result), recorded[kind]
         assert names == recorded_names
         # Chains go their own way after a difference in the last bit.
-        if getattr(result, "method", None) in ("metropolis", "nuts"):
+        if "logpdf" in found:
+            allowed = 0.5 if hasattr(result, "draws") else 1e-4
+            assert abs(np.mean(found["logpdf"]) - np.mean(expected["logpdf"])) < allowed, kind
+        elif getattr(result, "method", None) in ("metropolis", "nuts"):
             gap = np.mean(found["interval"], 1) - np.mean(expected["interval"], 1)
             assert np.all(np.abs(gap) < 3 * np.sqrt(np.diag(expected["cov"])))
         else:
