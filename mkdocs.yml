@@ -29,6 +29,8 @@ nav:
   - Models:
       - least-squares.md
       - families.md
+      - classes.md
+      - survival.md
       - groups.md
       - multilevel-posteriors.md
       - absorb.md

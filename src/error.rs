@@ -34,6 +34,12 @@ pub enum Refusal {
         columns: Vec<usize>,
         complete: bool,
     },
+    /// The likelihood rises for ever as these move.
+    Infinite {
+        parameters: Vec<usize>,
+    },
+    /// Every row is censored, and all on one side.
+    AllCensored,
     /// With the flat parameters these separate the rows, and their priors do not make up for it.
     ImproperBySeparation {
         parameters: Vec<usize>,

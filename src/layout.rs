@@ -128,11 +128,11 @@ impl Layout {
         self.declared().next().filter(|(_, first)| first.is_scale).map(|(position, _)| position)
     }
 
-    /// The auxiliaries' values where their variables are zero, which every constraint allows.
+    /// Values that the auxiliaries may have.
     pub fn neutral_auxiliaries(self) -> Vec<f64> {
         let neutral = |one: &Auxiliary| match one.range() {
             [low, high] if high.is_finite() => 0.5 * (low + high),
-            _ => one.constraint.value(0.0)[0],
+            _ => 1.0,
         };
         self.auxiliaries.iter().map(neutral).collect()
     }
@@ -159,6 +159,16 @@ impl Layout {
             entries.extend((0..block.positions.len()).map(|index| entry(&block, index)));
         }
         entries
+    }
+
+    /// The linear predictor that a position belongs to.
+    pub fn holding(self, position: usize) -> LinearPredictor {
+        self.linear_predictor(position / (1 + self.columns))
+    }
+
+    /// The [linear](Self::linear) part of a point that is the same in every linear predictor.
+    pub fn repeat<T: Copy>(self, intercept: T, coefficients: &[T]) -> Vec<T> {
+        [&[intercept], coefficients].concat().repeat(self.linear_predictors)
     }
 
     /// A point of a model with [only](Self::only) one linear predictor. With no `auxiliaries`, it

@@ -1,4 +1,4 @@
-//! Levels whose rows are all of one class, or all zero, so that their estimates are infinite.
+//! Levels whose rows are all of one class, all zero or all censored, so that their estimates are infinite.
 //!
 //! A term's cells are the levels of its factor, or the combinations of those that it crosses. The
 //! rows come with a grouping for each term, by its cells.
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::aliasing::Dependences;
 use crate::data::{Block, Linear, Matrix, Predictors, Rows};
 use crate::error::Result;
+use crate::family::Choice;
 use crate::numeric::Double;
 use crate::reduction::{Dataset, Partition, Reduction, reweighted};
 use crate::runtime::{Job, blocks};
@@ -34,10 +35,11 @@ fn cell(partition: &Partition<'_>, row: usize, term: usize) -> usize {
     partition.groups.expect("the rows come with their cells").get(row, term) as usize
 }
 
-/// For each cell of each term: whether some row has a success or a count above zero, and whether
-/// some row falls short of its trials.
+/// For each cell of each term: whether some row keeps its linear predictor from falling for ever,
+/// and whether some row keeps it from rising.
 #[derive(Serialize, Deserialize)]
 pub struct Outcomes {
+    choice: Choice,
     sizes: Vec<usize>,
     /// These cells' rows are left out.
     aside: Vec<Separated>,
@@ -65,8 +67,9 @@ impl Reduction for Outcomes {
                     let stays =
                         |aside: &Separated| aside.signs[cells(aside.term)[row] as usize] == 0.0;
                     if side.weights()[row] != 0.0 && self.aside.iter().all(stays) {
-                        *outcome =
-                            [side.response()[row] > 0.0, side.response()[row] < side.trials()[row]];
+                        let sign =
+                            self.choice.separation_sign(side.response()[row], side.trials()[row]);
+                        *outcome = [sign >= 0.0, sign <= 0.0];
                     }
                 }
                 for (term, seen) in seen.iter_mut().enumerate() {
@@ -120,17 +123,17 @@ pub struct Cells<'a> {
     pub dataset: &'a Dataset<'a>,
     /// How many each term has.
     pub sizes: &'a [usize],
-    /// Whether the response has an upper end too.
-    pub has_trials: bool,
+    pub choice: Choice,
     pub job: &'a Job,
 }
 
 impl Cells<'_> {
     /// The [`Separated::signs`] of each term, once some rows are set `aside`.
     pub fn signs(&self, aside: &[Separated]) -> Result<Vec<Vec<f64>>> {
-        let outcomes = Outcomes { sizes: self.sizes.to_vec(), aside: aside.to_vec() };
+        let outcomes =
+            Outcomes { choice: self.choice, sizes: self.sizes.to_vec(), aside: aside.to_vec() };
         let sign = |seen: &[bool; 2]| match seen {
-            [true, false] if self.has_trials => 1.0,
+            [true, false] => 1.0,
             [false, true] => -1.0,
             _ => 0.0,
         };

@@ -32,6 +32,7 @@ REFUSALS = "InputError: The data are noise-free", "InputError: A line passes exa
 
 
 INFLATED = "zero_inflated_poisson", "zero_inflated_negative_binomial"
+CLASSES = "categorical", "ordinal"
 
 
 class Model(NamedTuple):
@@ -80,6 +81,7 @@ def _models(table, frame, rng):
         ("gamma", "weibull", "lognormal"): [name for name in numbers if frame[name].min() > 0],
         ("tweedie",): [name for name in numbers if frame[name].min() == 0 and name not in counts],
         ("beta",): [name for name in numbers if frame[name].between(0, 1, "neither").all()],
+        CLASSES: [name for name in factors if 3 <= distinct[name] <= 6],
         INFLATED: [name for name in counts if frame[name].min() == 0],
     }
     for families, candidates in responses.items() if len(frame) >= MIN_ROWS else ():
@@ -94,6 +96,8 @@ def _models(table, frame, rng):
             terms.append("g")
         if families == ("binomial",):
             columns["y"] = frame[y] == frame[y].max()
+        if families == CLASSES:
+            columns["y"] = frame[y].astype("category").cat.remove_unused_categories().cat.codes
         additive = " + ".join(terms)
         shapes = {"additive": additive, "quadratic": f"{additive} + I(x0**2)"}
         shapes["no intercept"] = f"0 + {additive}"
@@ -140,8 +144,8 @@ def _explain(model, post, fit):
     if fit.aliased:
         return DEPENDENT
     with suppress(cr.CrediblyError):
-        own = {name: getattr(post.prior, name) for name in post.model.family.auxiliary_names}
-        intercept = cr.Flat() if "intercept" in fit.names else None
+        own = {one.field: getattr(post.prior, one.field) for one in post.model.family.auxiliaries}
+        intercept = cr.Flat() if post.model.intercept else None
         prior = cr.Prior(intercept=intercept, coef=cr.Flat(), **own)
         flat = cr.posterior(model.formula, model.frame, family=model.family, prior=prior, seed=1)
         size = len(fit.params)
@@ -161,8 +165,11 @@ def _mode_stays(model, post, fit):
 
 def _is_weak(model, fit):
     frame, mean = model.frame, fit.fitted
+    if model.family in CLASSES:
+        # The rarest class decides.
+        mean = mean[:, mean.sum(axis=0).argmin()]
     information = np.ones(len(frame))
-    if model.family == "binomial":
+    if model.family in ("binomial", *CLASSES):
         information = mean * (1 - mean)
     elif model.family in ("poisson", "negative_binomial"):
         information = np.minimum(mean / (1 + fit.auxiliaries.get("dispersion", 0) * mean), 1)

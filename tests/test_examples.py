@@ -76,6 +76,18 @@ def test_both_ways_of_pricing_agree():
     assert variables["in_two_parts"] == pytest.approx(variables["directly"].mean, rel=0.25)
 
 
+def test_tenants_with_influence_are_more_satisfied():
+    variables = run_example("ratings")
+    assert variables["post"].probability("influence[T.High]", above=0) == 1
+    assert variables["comparison"].best == "ordinal"
+
+
+def test_women_live_longer_with_lung_cancer():
+    variables = run_example("survival")
+    assert variables["comparison"].best == "weibull"
+    assert variables["after_a_year"] == pytest.approx([0.37, 0.55], abs=0.03)
+
+
 def test_the_coins_modes_follow_their_priors():
     assert run_example("coin")["modes"] == pytest.approx(
         [3 / 4, 2.5 / 3, 2.5 / 4.5, 4 / 6, 4 / 6.5]

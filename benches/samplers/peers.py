@@ -91,14 +91,10 @@ def with_rustmc(X, y, family):
 
 
 def with_numpyro(X, y, family):
-    import numpyro
-
-    numpyro.set_host_device_count(CHAINS)
-    numpyro.enable_x64()
-    import jax
-    from numpyro import distributions, infer
-
     def model(X, y):
+        import numpyro
+        from numpyro import distributions
+
         prior = distributions.Normal(0, SCALE)
         linear = numpyro.sample("a", prior) + X @ numpyro.sample("b", prior.expand([X.shape[1]]))
         if family == "binomial":
@@ -106,6 +102,17 @@ def with_numpyro(X, y, family):
         else:
             sigma = numpyro.sample("sigma", distributions.HalfNormal(SCALE))
             numpyro.sample("y", distributions.Normal(linear, sigma), obs=y)
+
+    return numpyro_on(model, X, y)
+
+
+def numpyro_on(model, X, y):
+    import numpyro
+
+    numpyro.set_host_device_count(CHAINS)
+    numpyro.enable_x64()
+    import jax
+    from numpyro import infer
 
     def chain(key, X, y):
         kernel = infer.NUTS(model, dense_mass=True)

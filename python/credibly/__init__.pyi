@@ -47,6 +47,7 @@ from .formula.basis import (
 )
 from .model.descent import GradientDescent as GradientDescent
 from .model.group_prior import LKJ as LKJ
+from .model.horseshoe import Horseshoe as Horseshoe
 from .model.latent_prior import InverseWishart as InverseWishart
 from .model.losses import Quantile as Quantile
 from .model.prior import Prior as Prior

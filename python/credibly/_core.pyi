@@ -21,6 +21,7 @@ from credibly.sampling.density import Callbacks
 from credibly.sampling.options import SamplerOptions
 
 __all__ = [
+    "MAX_CLASSES",
     "MAX_EFFECT_VALUES",
     "MAX_FACTOR_ENTRIES",
     "MAX_INVERTED_LEVELS",
@@ -76,6 +77,7 @@ __all__ = [
     "exact_segments",
     "extents",
     "families",
+    "family",
     "faulty_rows",
     "fill_dense",
     "fill_term",
@@ -130,12 +132,14 @@ __all__ = [
     "tabulate",
     "take_rows",
     "thread_count",
+    "thresholds",
     "unfixed",
     "whitening",
 ]
 __version__: str
 NARROW: int
 MAX_SIDE: int
+MAX_CLASSES: int
 MAX_FACTOR_ENTRIES: int
 MAX_EFFECT_VALUES: int
 MAX_INVERTED_LEVELS: int
@@ -190,7 +194,11 @@ class Model:
         options: SamplerOptions,
     ) -> tuple[float, float]: ...
 
-def families() -> list[dict[str, Any]]: ...
+def families() -> list[tuple[str, str]]: ...
+def family(
+    name: str, link: str, classes: int, varied: tuple[str, ...], censored: bool
+) -> dict[str, Any]: ...
+def thresholds(gaps: Array) -> list[float]: ...
 def mean_ratio(family: Family, auxiliaries: list[float]) -> float: ...
 def apply_link(family: Family, function: str, values: Array) -> None: ...
 def sample_rows(rows: Rows, most: int) -> NDArray[np.intp]: ...
@@ -376,10 +384,10 @@ def default_normals(
     execution: Execution,
 ) -> tuple[list[float], list[float], list[float], bool]: ...
 def cell_signs(
-    rows: RowSet, sizes: list[int], has_trials: bool, execution: Execution
+    rows: RowSet, sizes: list[int], choice: Family, execution: Execution
 ) -> list[list[float]]: ...
 def separated_cells(
-    rows: RowSet, sizes: list[int], has_trials: bool, execution: Execution, intercept: bool
+    rows: RowSet, sizes: list[int], choice: Family, execution: Execution, intercept: bool
 ) -> list[tuple[int, list[int], list[float]]]: ...
 def row_signs(directions: Array, x: Array, execution: Execution) -> Array: ...
 def unfixed(rest: Aliasing, earlier: tuple[int, ...], intercept: bool) -> list[bool]: ...
@@ -497,6 +505,7 @@ def mixed_simulate(
     factors: list[Array],
     trials: Array | None,
     noise: Array | None,
+    classes: Array | None,
     count: int,
     seed: int,
     observed: bool,

@@ -107,7 +107,11 @@ class ConvergenceError(CrediblyError, RuntimeError):
 
 
 class ClassError(InputError):
-    """A binomial response holds a label that is neither of the model's classes."""
+    """A response holds a label that is none of the model's classes."""
+
+
+class ExactFitError(InputError):
+    """The columns can pass through every row, so that nothing shows the noise."""
 
 
 class FileError(InputError):

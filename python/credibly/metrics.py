@@ -12,7 +12,7 @@ from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, norm
 from credibly.tables.faults import check_finite, check_weights
 from credibly.tables.groups import read_labels
-from credibly.tables.table import Table, check_aligned, is_dask, read_vector
+from credibly.tables.table import Table, check_aligned, is_dask, read_matrix, read_vector
 from credibly.types import Collection
 
 __all__ = ["accuracy", "correlation", "log_loss", "mae", "mse", "r_squared", "rmse", "rss"]
@@ -311,8 +311,8 @@ def log_loss(
 ) -> float:
     """The mean negative log probability of the observed labels.
 
-    `predicted` is the probability of the second of `classes`. By default those are 0 and 1, or
-    the two observed labels in the order that a model would give them.
+    `predicted` is the probability of the second of two `classes`, or has a column for each class.
+    By default those are 0 and 1, or the observed labels in the order that a model would give them.
 
     Parameters
     ----------
@@ -321,7 +321,7 @@ def log_loss(
     weights : array_like, optional
         Not negative. Rows of weight zero are left out.
     classes : sequence, optional
-        The two labels, in order.
+        The labels, in order.
 
     Returns
     -------
@@ -335,12 +335,15 @@ def log_loss(
     """
     labels = _reduce(lambda part: _labels(part[0], "observed")[1], (observed, None, None), _union)
     classes = list(classes) if classes is not None else [0, 1] if set(labels) <= {0, 1} else labels
-    if len(classes) != 2 or not set(labels) <= set(classes):
+    given: Any = predicted
+    columns = np.shape(given)[-1] if np.ndim(given) == 2 else 1
+    if len(classes) != max(columns, 2) or not set(labels) <= set(classes):
         raise InputError(
-            f"Log loss needs two classes, and the labels are {labels!r:.100}. "
-            "If one is absent, pass classes=fit.classes."
+            f"These predictions are of {columns if columns > 2 else 'two'} classes, and the labels "
+            f"are {labels!r:.100}. If one is absent, pass classes=fit.classes."
         )
-    return _mean(_surprise, (observed, predicted, weights), partial(_read_classes, classes))
+    read = partial(_read_classes if columns == 1 else _read_columns, classes)
+    return _mean(_surprise, (observed, predicted, weights), read)
 
 
 def _union(first: list[Any], second: list[Any]) -> list[Any]:
@@ -352,6 +355,18 @@ def _union(first: list[Any], second: list[Any]) -> list[Any]:
 def _read_classes(classes: list[Any], given: Given) -> Values:
     table, labels = _labels(given[0], "observed")
     return _read((_recoded(table, [classes.index(one) for one in labels]), *given[1:]))
+
+
+def _read_columns(classes: list[Any], given: Given) -> Values:
+    """As an event that happened in every row, with the probability of the row's own class."""
+    table = read_matrix(given[1], "predicted")
+    rows = Table(np.arange(len(table.values), dtype=float), None, table.row_labels)
+    positions, places, weights = _read_classes(classes, (given[0], rows, given[2]))
+    found = np.asarray(table.values, np.float64)[places.astype(np.intp)]
+    if not (np.all(found >= 0) and np.allclose(found.sum(axis=1), 1, atol=1e-3)):
+        raise InputError("Each row of predicted must hold probabilities that sum to one.")
+    own = np.take_along_axis(found, positions.astype(np.intp)[:, None], axis=1)[:, 0]
+    return Values(np.ones(len(own)), np.minimum(own, 1), weights)
 
 
 def _surprise(observed: Array, predicted: Array) -> Array:

@@ -53,8 +53,8 @@ impl Problem<'_> {
         let (rows, choice, statistics) = (self.0.view()?, self.2, &self.3.get().0);
         let factors = factors_of(&self.1, rows.count())?;
         let inverted = if inverts { factors.range(factors.largest).start } else { 0 };
-        let is_known =
-            Kind::Family(choice).is_gaussian() || choice.declaration().auxiliaries.is_empty();
+        let is_known = Kind::Family(choice).is_gaussian()
+            || (choice.is_plain() && choice.auxiliaries().is_empty());
         if !is_known || inverted > MAX_INVERTED || statistics.predictors() != rows.predictors() {
             return Err(PyValueError::new_err("expected a problem that can be absorbed"));
         }

@@ -81,6 +81,7 @@ pub struct RowArrays<'py> {
     weights: Option<Array<'py>>,
     offset: Option<Array<'py>>,
     trials: Option<Array<'py>>,
+    censoring: Option<Array<'py>>,
     frequencies: Option<Array<'py>>,
 }
 
@@ -92,7 +93,7 @@ impl RowArrays<'_> {
             y: column_beside(x.rows(), &self.y)?,
             weights: optional_column(&x, &self.weights)?,
             offset: optional_column(&x, &self.offset)?,
-            trials: optional_column(&x, &self.trials)?,
+            trials: optional_column(&x, &self.trials)?.or(optional_column(&x, &self.censoring)?),
             frequencies: optional_column(&x, &self.frequencies)?,
         })
     }

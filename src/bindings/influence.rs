@@ -1,10 +1,10 @@
 //! How each training row sits against a model.
 
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{RowArrays, Vector, coefficients_from_numpy};
+use super::arrays::{RowArrays, Vector, coefficients_from_numpy, expect};
 use super::run::run;
 use crate::family::{Choice, Kind};
 use crate::prediction::Influence;
@@ -28,15 +28,12 @@ pub fn influence<'py>(
     let ModelFields { family: choice, intercept, execution } =
         predictor.getattr("model")?.extract()?;
     let rows = rows.view()?;
-    let coefficients = &coefficients_from_numpy(
-        &predictor.getattr("coefficients")?.extract()?,
-        rows.predictors(),
-    )?;
-    let values = predictor.getattr("auxiliaries")?.call_method0("values")?.try_iter()?;
-    let auxiliaries = &values.map(|value| value?.extract()).collect::<PyResult<Vec<f64>>>()?;
-    if auxiliaries.len() != choice.declaration().auxiliaries.len()
-        && !Kind::Family(choice).is_gaussian()
-    {
+    let lines: Vec<PyReadonlyArray2<'_, f64>> = predictor.getattr("lines")?.extract()?;
+    let each = lines.iter().map(|line| coefficients_from_numpy(line, rows.predictors()));
+    let coefficients = &each.collect::<PyResult<Vec<_>>>()?;
+    expect(coefficients.len() == choice.linear_predictors(), "each linear predictor")?;
+    let auxiliaries: &Vec<f64> = &predictor.getattr("auxiliaries")?.extract()?;
+    if auxiliaries.len() != choice.auxiliaries().len() && !Kind::Family(choice).is_gaussian() {
         return Err(PyValueError::new_err("expected a value for each auxiliary"));
     }
     let uniforms = uniforms.as_ref().map(|values| values.as_slice()).transpose()?;

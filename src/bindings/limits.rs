@@ -8,6 +8,7 @@ use super::arrays::{PredictorArrays, Vector, matrix_from_numpy};
 use super::dataset::with_dataset;
 use super::run::run;
 use crate::aliasing::Dependences;
+use crate::family::Choice;
 use crate::limits::{self, Cells, Separated};
 
 /// See [`Cells::signs`].
@@ -15,11 +16,11 @@ use crate::limits::{self, Cells, Separated};
 pub fn cell_signs(
     rows: Bound<'_, PyAny>,
     sizes: Vec<usize>,
-    has_trials: bool,
+    choice: Choice,
     execution: Bound<'_, PyAny>,
 ) -> PyResult<Vec<Vec<f64>>> {
     with_dataset(&rows, &execution, |dataset, job| {
-        Cells { dataset, sizes: &sizes, has_trials, job }.signs(&[])
+        Cells { dataset, sizes: &sizes, choice, job }.signs(&[])
     })
 }
 
@@ -31,12 +32,12 @@ type Limit = (usize, Vec<usize>, Vec<f64>);
 pub fn separated_cells(
     rows: Bound<'_, PyAny>,
     sizes: Vec<usize>,
-    has_trials: bool,
+    choice: Choice,
     execution: Bound<'_, PyAny>,
     intercept: bool,
 ) -> PyResult<Vec<Limit>> {
     with_dataset(&rows, &execution, |dataset, job| {
-        let every = Cells { dataset, sizes: &sizes, has_trials, job };
+        let every = Cells { dataset, sizes: &sizes, choice, job };
         let limit = |found: Separated| {
             let cells = (0..found.signs.len()).filter(|&cell| found.signs[cell] != 0.0).collect();
             Ok((found.term, cells, every.direction(&found, intercept)?))

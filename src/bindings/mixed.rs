@@ -142,7 +142,7 @@ struct Report<'py> {
     origin: Vector<'py>,
     root: Table<'py>,
     auxiliaries: Vec<f64>,
-    auxiliary_errors: Vec<f64>,
+    auxiliary_root: Table<'py>,
     factors: Vec<Table<'py>>,
     effects: Vec<Table<'py>>,
     effect_sds: Vec<Table<'py>>,
@@ -190,7 +190,7 @@ fn report<'py>(
         origin: PyArray1::from_vec(py, origin),
         root: matrix_to_numpy(py, root.get(usize::from(!intercept).., ..)),
         auxiliaries,
-        auxiliary_errors: found.auxiliary_errors,
+        auxiliary_root: matrix_to_numpy(py, found.auxiliary_root.as_ref()),
         effects: tables(found.effects),
         effect_sds: tables(found.effect_sds),
         factors: factors.iter().map(|factor| matrix_to_numpy(py, factor.as_ref())).collect(),
@@ -255,8 +255,8 @@ impl GeneralisedProblem<'_> {
         let widths = Vec::from_iter(groups.iter().map(GroupRows::width));
         let (design, execution) = self.0.checked(rows.predictors(), &widths)?;
         let (auxiliaries, prepared) = prepare(&design)?;
-        let fits = coef.len() == 1 + rows.predictors()
-            && auxiliaries.len() == choice.declaration().auxiliaries.len();
+        let fits =
+            coef.len() == 1 + rows.predictors() && auxiliaries.len() == choice.auxiliaries().len();
         expect(
             fits && rows.count() > 0 && groups.iter().all(|group| group.levels > 0),
             "rows and a start",
@@ -463,17 +463,18 @@ fn mixed_simulate<'py>(
     factors: Vec<PyReadonlyArray2<'py, f64>>,
     trials: Option<Array<'py>>,
     noise: Option<Array<'py>>,
+    classes: Option<Array<'py>>,
     count: usize,
     seed: u64,
     observed: bool,
     execution: Bound<'py, PyAny>,
 ) -> PyResult<Table<'py>> {
-    let (linear, declared) = (view(&linear)?, family.declaration().auxiliaries.len());
+    let (linear, declared) = (view(&linear)?, family.auxiliaries().len());
     let (rows, fits) = (linear.columns(), [1, count].contains(&linear.rows()));
     expect(fits && auxiliaries.len() == declared, "a linear predictor and auxiliaries")?;
     let groups = groups_of(&groups, rows)?;
     let simulation = Simulation {
-        choice: family,
+        choice: family.uncensored(),
         auxiliaries: &auxiliaries,
         linear,
         groups: &groups,
@@ -481,6 +482,7 @@ fn mixed_simulate<'py>(
         trials: column_of(rows, &trials)?,
         noise: column_of(rows, &noise)?,
         is_observed: observed,
+        classes: column_of(rows, &classes)?,
     };
     let table = PyArray2::zeros(execution.py(), [count, rows], false);
     let mut writable = table.readwrite();

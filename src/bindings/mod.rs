@@ -81,7 +81,7 @@ mod _core {
     #[pymodule_export]
     use super::distribution::{ask_distribution, shortest_intervals};
     #[pymodule_export]
-    use super::family::{apply_link, families, mean_ratio};
+    use super::family::{apply_link, families, family, mean_ratio, thresholds};
     #[pymodule_export]
     use super::influence::influence;
     #[pymodule_export]

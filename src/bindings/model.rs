@@ -16,7 +16,7 @@ use super::statistics::PyStatistics;
 use crate::data::Linear;
 use crate::error::Result;
 use crate::family::Kind;
-use crate::layout::Layout;
+use crate::layout::{Layout, LinearPredictor};
 use crate::optimize::{Descent, Status};
 use crate::priors;
 use crate::regression::{
@@ -105,6 +105,8 @@ pub struct Minimum<'py> {
     coefficients: Table<'py>,
     origin: Vector<'py>,
     root: Option<Table<'py>>,
+    /// Of each auxiliary by its variable, which the root's last rows are for.
+    slopes: Vec<f64>,
     auxiliaries: Vec<f64>,
     held: Vec<bool>,
     status: &'static str,
@@ -122,19 +124,20 @@ pub struct Minimum<'py> {
 impl<'py> Minimum<'py> {
     fn new(py: Python<'py>, fit: Fit, point: &[f64]) -> Self {
         let (estimate, model) = (&fit.estimate, &fit.estimate.model);
-        let packed = |coefficients: Linear| {
-            model.layout().join(coefficients.constant, &coefficients.coef, &[])
+        let packed = |values: &Vec<f64>| {
+            let each = model.all_coefficients(values);
+            Vec::from_iter(each.flat_map(|own| std::iter::once(own.constant).chain(own.coef)))
         };
-        let path: Vec<_> =
-            estimate.path.iter().map(|values| packed(model.coefficients(values))).collect();
+        let path = Vec::from_iter(estimate.path.iter().map(packed));
         let path = Mat::from_fn(path.len(), model.layout().linear().len(), |i, j| path[i][j].hi);
         Self {
-            coefficients: doubles_to_numpy(py, &packed(estimate.coefficients())),
+            coefficients: doubles_to_numpy(py, &packed(&estimate.values)),
             origin: PyArray1::from_slice(py, &model.origin),
             root: estimate
                 .covariance_factor
                 .as_ref()
                 .map(|factor| matrix_to_numpy(py, factor.as_ref())),
+            slopes: estimate.auxiliary_slopes(),
             status: match estimate.status {
                 Status::Converged => "converged",
                 Status::Finished => "finished",
@@ -387,7 +390,7 @@ impl PyModel {
     }
 
     /// The log integral of the samplers' density and its error, from draws of all the parameters
-    /// whose first is the linear predictor at `origin`.
+    /// whose intercepts are the linear predictors at `origin`.
     fn integral(
         &self,
         rows: Bound<'_, PyAny>,
@@ -406,8 +409,14 @@ impl PyModel {
         }
         let values: Vec<f64> = table.iter().copied().collect();
         let coefficients = |draw: &[f64]| {
-            let linear = layout.only();
-            Linear::through(draw[linear.intercept()].into(), &origin, &draw[linear.coefficients()])
+            let through = |linear: LinearPredictor| {
+                Linear::through(
+                    draw[linear.intercept()].into(),
+                    &origin,
+                    &draw[linear.coefficients()],
+                )
+            };
+            Vec::from_iter(layout.linear_predictors().map(through))
         };
         let draws: Vec<_> = values
             .chunks(layout.size())

@@ -6,14 +6,12 @@ use numpy::{PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2, Py
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Array, PredictorArrays, Table, Vector, column_of, expect, for_each_row};
+use super::arrays::{Array, PredictorArrays, Table, Vector, column_of, expect};
 use super::group_sums::{GroupArrays, groups_of};
 use super::run::run;
 use crate::error::Result;
 use crate::family::Choice;
-use crate::prediction::{
-    self, Cell, Draws, GroupDraws, LinearPredictor, Predictive, Question, component,
-};
+use crate::prediction::{self, Cell, Draws, GroupDraws, LinearPredictor, Predictive, Question};
 use crate::runtime::Job;
 
 /// Python's `Draws`.
@@ -71,6 +69,9 @@ pub struct Mixture<'py> {
     pub weights: Option<Array<'py>>,
     #[pyo3(default)]
     pub frequencies: Option<Array<'py>>,
+    classes: Option<Array<'py>>,
+    /// Beside a Normal linear predictor, a row for each further one.
+    others: Option<PyReadonlyArray2<'py, f64>>,
     pub execution: Bound<'py, PyAny>,
 }
 
@@ -79,9 +80,18 @@ impl<'py> Mixture<'py> {
     fn linear(&self) -> PyResult<(LinearPredictor<'_>, usize, usize)> {
         Ok(match &self.linear {
             LinearFields::Normal { loc, scale } => {
-                expect(loc.len() == scale.len(), "a scale for each row")?;
+                let others = self.others.as_ref().map_or(Ok(&[][..]), |own| own.as_slice())?;
+                let further = self.family.linear_predictors() - 1;
+                expect(
+                    loc.len() == scale.len() && others.len() == further * loc.len(),
+                    "a scale for each row",
+                )?;
                 (
-                    LinearPredictor::Normal { loc: loc.as_slice()?, scale: scale.as_slice()? },
+                    LinearPredictor::Normal {
+                        loc: loc.as_slice()?,
+                        scale: scale.as_slice()?,
+                        others,
+                    },
                     loc.len(),
                     1,
                 )
@@ -94,14 +104,16 @@ impl<'py> Mixture<'py> {
                 ..
             } => {
                 let (x, (count, length)) = (x.view()?, coefficients.as_array().dim());
+                let linear_predictors = self.family.linear_predictors();
                 expect(count > 0 && coefficients.is_c_contiguous(), "draws by parameters")?;
                 expect(
-                    origin.len() == x.columns() && length == 1 + x.columns(),
+                    origin.len() == x.columns() && length == linear_predictors * (1 + x.columns()),
                     "a coefficient a column",
                 )?;
                 let offset = column_of(x.rows(), offset)?;
                 let draws = Draws {
                     coefficients: coefficients.as_slice()?,
+                    linear_predictors,
                     origin: origin.as_slice()?,
                     x,
                     offset,
@@ -121,8 +133,7 @@ impl<'py> Mixture<'py> {
     }
 
     pub fn auxiliaries(&self, count: usize) -> PyResult<Vec<Vec<f64>>> {
-        let (values, declared) =
-            (self.auxiliaries.as_array(), self.family.declaration().auxiliaries.len());
+        let (values, declared) = (self.auxiliaries.as_array(), self.family.auxiliaries().len());
         expect(
             [1, count].contains(&values.nrows()) && values.ncols() == declared,
             "auxiliaries for each draw",
@@ -146,7 +157,8 @@ impl<'py> Mixture<'py> {
         let (linear, rows, count) = self.linear()?;
         let auxiliaries = self.auxiliaries(count)?;
         let (trials, weights) = (column_of(rows, &self.trials)?, column_of(rows, &self.weights)?);
-        let predictive = Predictive::new(self.family, linear, &auxiliaries, trials, weights);
+        let mut predictive = Predictive::new(self.family, linear, &auxiliaries, trials, weights);
+        predictive.classes = column_of(rows, &self.classes)?;
         run(&self.execution, predictive.cost().saturating_mul(questions), |job| {
             work(&predictive, job)
         })
@@ -267,22 +279,24 @@ pub fn leave_one_out<'py>(
         })?))
 }
 
-/// Each row's mean response for one trial, averaged over its linear predictor.
+/// Each row's mean response for one trial, averaged over its linear predictor. Draws of a family of
+/// classes give the probabilities of them all, row by row.
 #[pyfunction]
 pub fn mean_response<'py>(mixture: Mixture<'py>) -> PyResult<Vector<'py>> {
     if let LinearFields::Normal { .. } = mixture.linear {
         let means = mixture.run(1, |predictive, job| predictive.means(job))?;
         return Ok(PyArray1::from_vec(mixture.execution.py(), means));
     }
-    let (draws, link) = (mixture.draws()?, mixture.family.link());
+    let draws = mixture.draws()?;
     let LinearFields::Draws { unseen, .. } = &mixture.linear else { unreachable!("it has draws") };
     let unseen =
         group_draws(unseen.as_deref().unwrap_or_default(), (draws.count(), draws.x.rows()), true)?;
-    let ratio = |values: Vec<f64>| component(mixture.family, &values).mean_ratio();
-    let ratios = Vec::from_iter(mixture.auxiliaries(draws.count())?.into_iter().map(ratio));
-    for_each_row(&draws.x, &mixture.execution, 8 * draws.coefficients.len(), |means, job| {
-        draws.mean_response((link, &ratios), &unseen, means, job)
-    })
+    let length = draws.x.rows() * mixture.family.classes.max(1);
+    let output = PyArray1::zeros(mixture.execution.py(), length, false);
+    let mut writable = output.readwrite();
+    let means = writable.as_slice_mut()?;
+    mixture.run(1, |predictive, job| predictive.mean_response(&unseen, means, job))?;
+    Ok(output)
 }
 
 /// Draws by rows: responses simulated from a `seed`, the log-likelihoods of `y`, or else means.

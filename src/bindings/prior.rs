@@ -50,6 +50,7 @@ impl<'a, 'py> Kind<'a, 'py> {
             ("cauchy", &[loc, scale]) => Shape::Student { df: 1.0, loc, scale },
             ("half_cauchy", &[scale]) => Shape::Student { df: 1.0, loc: 0.0, scale },
             ("laplace", &[loc, scale]) => Shape::Laplace { loc, scale },
+            ("horseshoe", &[scale, slab]) => Shape::Horseshoe { scale, slab },
             ("exponential", &[rate]) => Shape::Gamma { shape: 1.0, scale: rate.recip() },
             ("gamma", &[shape, rate]) => Shape::Gamma { shape, scale: rate.recip() },
             ("inverse_gamma", &[shape, scale]) => Shape::InverseGamma { shape, scale },

@@ -39,6 +39,7 @@ impl From<Refusal> for PyErr {
             Refusal::ImproperAuxiliary { name, flat, is_level } => {
                 Refused::new_err(("ImproperAuxiliary", name, flat, is_level))
             }
+            Refusal::Infinite { parameters } => Refused::new_err(("Infinite", parameters)),
             Refusal::NoNoise { name } => Refused::new_err(("NoNoise", name)),
             Refusal::Unidentified { groups, with_noise } => {
                 Refused::new_err(("Unidentified", groups, with_noise))

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use super::arrays::matrix_from_numpy;
 use crate::family::{Choice, Kind};
 use crate::layout::Layout;
-use crate::model::Joint;
+use crate::model::{Joint, Prior};
 use crate::regression::Specification;
 
 #[derive(FromPyObject)]
@@ -16,6 +16,8 @@ struct Fields<'py> {
     intercept: bool,
     origin: Option<Vec<f64>>,
     simplex: bool,
+    exchangeable: bool,
+    thresholds: Option<Prior>,
     /// The mean, the precision's factor, the shape and the scale.
     conjugate: Option<(Vec<f64>, PyReadonlyArray2<'py, f64>, f64, f64)>,
     /// The mean and the factor.
@@ -32,6 +34,8 @@ pub fn read(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Specification
         intercept,
         origin,
         simplex,
+        exchangeable,
+        thresholds,
         conjugate,
         penalty,
         has_weights,
@@ -50,13 +54,17 @@ pub fn read(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Specification
             Joint::Quadratic { mean, factor: matrix_from_numpy(&factor) }
         }
         (None, None) if simplex => Joint::Simplex { coefficients: layout.only().coefficients() },
-        (None, None) => Joint::Independent,
+        (None, None) if exchangeable => Joint::Exchangeable { columns },
+        (None, None) => match thresholds {
+            Some(prior) => Joint::Thresholds { prior, gaps: layout.auxiliaries() },
+            None => Joint::Independent,
+        },
     };
     let joint_fits = match &joint {
         Joint::Conjugate { mean, factor, .. } | Joint::Quadratic { mean, factor } => {
             [mean.len(), factor.ncols()] == [layout.linear().len(); 2]
         }
-        Joint::Independent | Joint::Simplex { .. } => true,
+        _ => true,
     };
     if !joint_fits || origin.as_ref().is_some_and(|origin| origin.len() != columns) {
         return Err(PyValueError::new_err("the parts of the model differ in size"));

@@ -50,6 +50,7 @@ fn solve_columns(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_SIDE", MAX_SIDE)?;
+    module.add("MAX_CLASSES", crate::family::MAX_CLASSES)?;
     module.add_function(wrap_pyfunction!(accumulate_wide, module)?)?;
     module.add_function(wrap_pyfunction!(solve_columns, module)?)
 }

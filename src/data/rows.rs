@@ -21,6 +21,7 @@ pub struct Rows<'a> {
     pub y: Matrix<'a>,
     pub weights: Option<Matrix<'a>>,
     pub offset: Option<Matrix<'a>>,
+    /// Or, for a continuous response, the codes that say which rows are censored.
     pub trials: Option<Matrix<'a>>,
     /// How many equal rows each stands for. The weights include them.
     pub frequencies: Option<Matrix<'a>>,

@@ -36,7 +36,12 @@ pub trait LogDensity: Sync {
     /// The value and the gradient. Where the density is zero, the gradient may be anything.
     fn with_gradient(&self, point: &[f64], job: &Job) -> Result<(f64, Vec<f64>)>;
 
-    /// The point as the user sees it, with as many entries. Diagnostics are of these.
+    /// How many entries [`Self::report`] gives.
+    fn reported(&self) -> usize {
+        self.dimension()
+    }
+
+    /// The point as the user sees it. Diagnostics are of these.
     fn report(&self, point: &[f64]) -> Vec<f64> {
         point.to_vec()
     }

@@ -234,6 +234,10 @@ impl LogDensity for Transformed<'_> {
         Ok((value + log_jacobian, gradient))
     }
 
+    fn reported(&self) -> usize {
+        self.inner.reported()
+    }
+
     fn report(&self, point: &[f64]) -> Vec<f64> {
         self.inner.report(&self.apply(point))
     }

@@ -9,9 +9,10 @@ use rand::RngExt;
 use super::{Auxiliary, Declaration, Family, Fitted, Links, Start, Support, UpperTail, Weights};
 use crate::constraint::Constraint;
 use crate::link::{Link, logit};
-use crate::loss::{Loss, Row, Terms};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
+use crate::numeric::Lanes;
 use crate::numeric::special::{LOG_ROOT_TWO_PI, beta_cdf};
-use crate::numeric::stirling::{by_logarithm, remainders};
+use crate::numeric::stirling::remainders;
 use crate::runtime::Random;
 
 /// Beyond these log-odds, the smaller of the Beta distribution's shapes could underflow.
@@ -19,7 +20,6 @@ const MAX_LOG_ODDS: f64 = 600.0;
 
 pub struct Beta {
     precision: f64,
-    /// The part of the loss that holds only the precision, with two derivatives by its logarithm.
     normaliser: [f64; 3],
 }
 
@@ -40,6 +40,16 @@ impl Beta {
     }
 }
 
+/// The part of the loss that holds only the precision, with two derivatives by its logarithm.
+#[inline(always)]
+fn normaliser<S: Simd, const N: usize>(
+    log: Lanes<S, N>,
+    precision: Lanes<S, N>,
+) -> [Lanes<S, N>; 3] {
+    let [value, first, second] = remainders(precision);
+    [-value - log * 0.5, -first - 0.5, -second]
+}
+
 impl Family for Beta {
     const DECLARATION: &Declaration = &Declaration {
         name: "beta",
@@ -53,8 +63,18 @@ impl Family for Beta {
 
     fn new(_: &Link, logs: &[f64]) -> Self {
         let precision = logs[0].exp();
-        let [value, first, second] = by_logarithm(precision);
-        Self { precision, normaliser: [-value - 0.5 * logs[0], -first - 0.5, -second] }
+        let normaliser = normaliser(Lanes::single(logs[0]), Lanes::single(precision));
+        Self { precision, normaliser: normaliser.map(Lanes::sum) }
+    }
+
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        let precision = logs[0].exp();
+        terms(row, precision, normaliser(logs[0], precision))
     }
 
     fn constant(y: f64, _: f64) -> f64 {
@@ -69,6 +89,10 @@ impl Family for Beta {
     fn cdf(&self, y: f64, predictor: f64, _: f64) -> f64 {
         let [a, b] = self.shapes(predictor);
         beta_cdf(a, b, y / (1.0 - y))
+    }
+
+    fn survival(&self, y: f64, predictor: f64) -> f64 {
+        self.cdf(1.0 - y, -predictor, 1.0)
     }
 
     fn draw(&self, mean: f64, _: f64, random: &mut Random) -> f64 {
@@ -93,34 +117,43 @@ impl Loss for Beta {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        let predictor = row.predictor.at_least(-MAX_LOG_ODDS).at_most(MAX_LOG_ODDS);
-        let odds = predictor.exp_of_minus_abs();
-        let likely = (odds + 1.0).recip();
-        let (unlikely, log_likely) = (odds * likely, -odds.ln_1p_given(likely));
-        let mean = predictor.if_below(0.0, unlikely, likely);
-        let rest = predictor.if_below(0.0, likely, unlikely);
-        let log_mean = log_likely + predictor.at_most(0.0);
-        let log_rest = log_likely - predictor.at_least(0.0);
-        let (of_mean, of_rest) = (row.y.ln() - log_mean, (-row.y).ln_1p() - log_rest);
-        let misfit = (mean * of_mean.exp_less_tangent() + rest * of_rest.exp_less_tangent())
-            * self.precision;
-
-        let (a, b) = (remainders(mean * self.precision), remainders(rest * self.precision));
-        let (variance, [value, first, second]) = (mean * rest, self.normaliser);
-        let pull = variance * (of_rest - of_mean) * self.precision;
-        let curvature = variance * (-a[1] - b[1] + (1.0 + self.precision))
-            + (rest - mean) * pull
-            + (rest * rest * a[2] + mean * mean * b[2]);
-        Terms::new(
-            misfit + a[0] + b[0] - (log_mean + log_rest) * 0.5 + value,
-            pull + rest * (a[1] - 0.5) - mean * (b[1] - 0.5),
-            curvature,
-        )
-        .with_auxiliary(
-            misfit + a[1] + b[1] + first,
-            pull + rest * a[2] - mean * b[2],
-            misfit + a[2] + b[2] + second,
-        )
-        .weighted(row.weight)
+        terms(row, row.y.constant(self.precision), row.y.constants(self.normaliser))
     }
+}
+
+#[inline(always)]
+fn terms<S: Simd, const N: usize>(
+    row: Row<S, N>,
+    precision: Lanes<S, N>,
+    normaliser: [Lanes<S, N>; 3],
+) -> Terms<S, N> {
+    let predictor = row.predictor.at_least(-MAX_LOG_ODDS).at_most(MAX_LOG_ODDS);
+    let odds = predictor.exp_of_minus_abs();
+    let likely = (odds + 1.0).recip();
+    let (unlikely, log_likely) = (odds * likely, -odds.ln_1p_given(likely));
+    let mean = predictor.if_below(0.0, unlikely, likely);
+    let rest = predictor.if_below(0.0, likely, unlikely);
+    let log_mean = log_likely + predictor.at_most(0.0);
+    let log_rest = log_likely - predictor.at_least(0.0);
+    let (of_mean, of_rest) = (row.y.ln() - log_mean, (-row.y).ln_1p() - log_rest);
+    let misfit =
+        (mean * of_mean.exp_less_tangent() + rest * of_rest.exp_less_tangent()) * precision;
+
+    let (a, b) = (remainders(mean * precision), remainders(rest * precision));
+    let (variance, [value, first, second]) = (mean * rest, normaliser);
+    let pull = variance * (of_rest - of_mean) * precision;
+    let curvature = variance * (-a[1] - b[1] + (precision + 1.0))
+        + (rest - mean) * pull
+        + (rest * rest * a[2] + mean * mean * b[2]);
+    Terms::new(
+        misfit + a[0] + b[0] - (log_mean + log_rest) * 0.5 + value,
+        pull + rest * (a[1] - 0.5) - mean * (b[1] - 0.5),
+        curvature,
+    )
+    .with_auxiliary(
+        misfit + a[1] + b[1] + first,
+        pull + rest * a[2] - mean * b[2],
+        misfit + a[2] + b[2] + second,
+    )
+    .weighted(row.weight)
 }

@@ -4,7 +4,7 @@ use pulp::Simd;
 use rand::RngExt;
 
 use super::{Declaration, Family, Links, Support, Weights};
-use crate::link::{Link, Logs, Range, WriteLogs, logit, logs_at};
+use crate::link::{Link, Range, WriteLogs, logit, logs_at, logs_in_lanes};
 use crate::loss::{Column, DEGREE, Expandable, HELD, Held, Loss, Observed, Row, Series, Terms};
 use crate::numeric::Lanes;
 use crate::numeric::special::{beta_cdf, log_choose};
@@ -67,21 +67,11 @@ impl Family for Binomial {
     fn recurrence<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Option<[Lanes<S, N>; 2]> {
         let mut log_odds = row.predictor;
         if !self.is_logit {
-            let [success, failure] = self.logs_of(row.predictor);
+            let [success, failure] = logs_in_lanes(self.logs, row.predictor);
             log_odds = success[0] - failure[0];
         }
         let odds = log_odds.exp();
         Some([-odds, odds * (row.trials + 1.0)])
-    }
-}
-
-impl Binomial {
-    #[inline(always)]
-    fn logs_of<S: Simd, const N: usize>(&self, predictor: Lanes<S, N>) -> Logs<Lanes<S, N>> {
-        let mut logs = [[predictor; 3]; 2];
-        let places = logs.each_mut().map(|side| side.each_mut().map(Lanes::values_mut));
-        (self.logs)(predictor.values(), places);
-        logs
     }
 }
 
@@ -92,7 +82,8 @@ impl Loss for Binomial {
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
         let Row { y: successes, predictor, trials, weight } = row;
         if !self.is_logit {
-            let ([mut terms, failure], failures) = (self.logs_of(predictor), trials - successes);
+            let ([mut terms, failure], failures) =
+                (logs_in_lanes(self.logs, predictor), trials - successes);
             for (term, failure) in terms.iter_mut().zip(failure) {
                 // An outcome that did not occur costs nothing, even if it is impossible.
                 *term = -(*term * successes).unless_zero(successes)

@@ -21,6 +21,7 @@ const MAX_TERMS: usize = 200;
 /// Beyond this log of the expected number, the total is as good as Normal at its mean.
 const MAX_LOG_COUNT: f64 = 21.0;
 
+#[derive(Clone)]
 pub struct Claims {
     /// Of each claim.
     pub shape: f64,
@@ -128,23 +129,27 @@ impl Claims {
         ]
     }
 
-    /// The probability that the total is at most `total`, if so many claims are `expected`.
-    pub fn cdf(&self, total: f64, expected: f64) -> f64 {
-        let shape = self.shape;
+    /// The probability that the total is at most `total`, or else above it, if so many claims are
+    /// `expected`.
+    pub fn tail(&self, total: f64, expected: f64, is_upper: bool) -> f64 {
+        let (shape, side) = (self.shape, usize::from(is_upper));
         if expected > 1e15 {
             let worth = expected * shape / (1.0 + shape);
             return if total.is_finite() {
-                gamma_tails(worth, worth * total / expected)[0]
+                gamma_tails(worth, worth * total / expected)[side]
             } else {
                 0.0
             };
         }
-        // A small total is best explained by fewer claims than are expected.
-        let peak = expected * (total / expected).min(1.0).powf(shape / (1.0 + shape));
-        let ([mut number, step], mut sum) = (self.nodes(peak, peak.sqrt()), (-expected).exp());
+        // A small total is best explained by fewer claims than are expected, and a large one by more.
+        let ratio =
+            if is_upper { (total / expected).max(1.0) } else { (total / expected).min(1.0) };
+        let (peak, none) = (expected * ratio.powf(shape / (1.0 + shape)), (-expected).exp());
         if total == 0.0 || expected == 0.0 {
-            return sum;
+            return if is_upper { 1.0 - none } else { none };
         }
+        let ([mut number, step], mut sum) =
+            (self.nodes(peak, peak.sqrt()), if is_upper { 0.0 } else { none });
         loop {
             let excess = number - expected;
             let ratio = if 2.0 * number < expected {
@@ -154,9 +159,9 @@ impl Claims {
             };
             let log = excess - number * ratio - remainder(number)[0] - LOG_ROOT_TWO_PI;
             let term =
-                step * log.exp() / number.sqrt() * gamma_tails(number * shape, total * shape)[0];
+                step * log.exp() / number.sqrt() * gamma_tails(number * shape, total * shape)[side];
             sum += term;
-            if term.is_nan() || (number > peak && term <= 1e-17 * sum) {
+            if term.is_nan() || number > 1e16 || (number > peak && term <= 1e-17 * sum) {
                 return sum.min(1.0);
             }
             number += step;

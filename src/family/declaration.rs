@@ -28,6 +28,9 @@ pub enum Support {
     Counts,
     /// Counts of up to a known number of trials.
     Successes,
+    /// Positions among classes that have no order, and among those that have.
+    Classes,
+    Ranks,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +46,8 @@ pub enum Links {
     Only(&'static Link),
     /// Any link of probabilities, with this one as the default.
     Probabilities(&'static Link),
+    /// The default first.
+    Among(&'static [&'static Link]),
 }
 
 /// A parameter beside the linear predictors.
@@ -71,6 +76,8 @@ pub enum UpperTail {
     Exponential,
     /// It cannot leave this interval, and neither may its prior.
     Bounded([f64; 2]),
+    /// It is a distance on the linear predictor's scale, which is never negative.
+    Gap,
 }
 
 /// An end of an auxiliary's range at which the family is a simpler one, with its other auxiliaries.
@@ -95,10 +102,18 @@ pub const SIGMA: Auxiliary = Auxiliary {
 impl Auxiliary {
     /// The open interval of its values.
     pub fn range(&self) -> [f64; 2] {
-        if let UpperTail::Bounded(range) = self.upper_tail {
-            range
-        } else {
-            self.constraint.bounds()
+        match self.upper_tail {
+            UpperTail::Bounded(range) => range,
+            UpperTail::Gap => Constraint::Positive.bounds(),
+            _ => self.constraint.bounds(),
+        }
+    }
+
+    /// What its linear predictor stands for, if it varies.
+    pub fn link(&self) -> Constraint {
+        match self.upper_tail {
+            UpperTail::Bounded([low, high]) => Constraint::Between { low, high },
+            _ => self.constraint,
         }
     }
 }
@@ -110,7 +125,11 @@ impl Support {
     }
 
     pub fn is_discrete(self) -> bool {
-        matches!(self, Self::Counts | Self::Successes)
+        matches!(self, Self::Counts | Self::Successes) || self.has_classes()
+    }
+
+    pub fn has_classes(self) -> bool {
+        matches!(self, Self::Classes | Self::Ranks)
     }
 
     /// The least and the greatest value.
@@ -118,16 +137,8 @@ impl Support {
         match self {
             Self::Real => [f64::NEG_INFINITY, f64::INFINITY],
             Self::Proportions => [0.0, 1.0],
-            Self::Positive | Self::NonNegative | Self::Counts => [0.0, f64::INFINITY],
             Self::Successes => [0.0, trials],
-        }
-    }
-
-    pub fn contains(self, y: f64, trials: f64) -> bool {
-        let [low, high] = self.ends(trials);
-        match self.is_discrete() {
-            true => low <= y && y <= high && y.fract() == 0.0,
-            false => (low < y || (y == low && self.has_ends())) && y < high,
+            _ => [0.0, f64::INFINITY],
         }
     }
 
@@ -136,5 +147,13 @@ impl Support {
     pub fn separation_sign(self, y: f64, trials: f64) -> f64 {
         let [low, high] = self.ends(trials);
         f64::from(y == high) - f64::from(y == low)
+    }
+
+    pub fn contains(self, y: f64, trials: f64) -> bool {
+        let [low, high] = self.ends(trials);
+        match self.is_discrete() {
+            true => low <= y && y <= high && y.fract() == 0.0,
+            false => (low < y || (y == low && self.has_ends())) && y < high,
+        }
     }
 }

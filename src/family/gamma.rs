@@ -6,15 +6,14 @@ use rand::RngExt;
 use super::{Auxiliary, Declaration, Family, Fitted, Links, Start, Support, UpperTail, Weights};
 use crate::constraint::Constraint;
 use crate::link::{Link, log};
-use crate::loss::{Loss, Row, Terms};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
+use crate::numeric::Lanes;
 use crate::numeric::special::{LOG_ROOT_TWO_PI, gamma_tails};
-use crate::numeric::stirling::remainder;
+use crate::numeric::stirling::remainders;
 use crate::runtime::Random;
 
 pub struct Gamma {
     shape: f64,
-    /// The part of the loss that holds only the shape, with two derivatives by its logarithm.
-    /// Stirling's remainder keeps it from cancelling at large shapes.
     normaliser: [f64; 3],
 }
 
@@ -29,6 +28,14 @@ const SHAPE: Auxiliary = Auxiliary {
     starts: &[1.0],
 };
 
+/// The part of the loss that holds only the shape, with two derivatives by its logarithm. Stirling's
+/// remainder keeps it from cancelling at large shapes.
+#[inline(always)]
+fn normaliser<S: Simd, const N: usize>(log: Lanes<S, N>, shape: Lanes<S, N>) -> [Lanes<S, N>; 3] {
+    let [value, first, second] = remainders(shape);
+    [value - log * 0.5, first - 0.5, second]
+}
+
 impl Family for Gamma {
     const DECLARATION: &Declaration = &Declaration {
         name: "gamma",
@@ -42,10 +49,20 @@ impl Family for Gamma {
 
     fn new(_: &Link, logs: &[f64]) -> Self {
         let shape = logs[0].exp();
-        let [value, first, second] = remainder(shape);
-        let normaliser =
-            [value - 0.5 * logs[0], first * shape - 0.5, (first + second * shape) * shape];
-        Self { shape, normaliser }
+        Self {
+            shape,
+            normaliser: normaliser(Lanes::single(logs[0]), Lanes::single(shape)).map(Lanes::sum),
+        }
+    }
+
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        let shape = logs[0].exp();
+        terms(row, shape, normaliser(logs[0], shape))
     }
 
     fn constant(y: f64, _: f64) -> f64 {
@@ -58,6 +75,10 @@ impl Family for Gamma {
 
     fn cdf(&self, y: f64, predictor: f64, _: f64) -> f64 {
         gamma_tails(self.shape, self.shape * (y.ln() - predictor).exp())[0]
+    }
+
+    fn survival(&self, y: f64, predictor: f64) -> f64 {
+        gamma_tails(self.shape, self.shape * (y.ln() - predictor).exp())[1]
     }
 
     fn draw(&self, mean: f64, _: f64, random: &mut Random) -> f64 {
@@ -80,12 +101,20 @@ impl Loss for Gamma {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        let (log_ratio, [value, first, second]) = (row.y.ln() - row.predictor, self.normaliser);
-        let half_deviance = log_ratio.exp_less_tangent();
-        let (misfit, gradient) =
-            (half_deviance * self.shape, (half_deviance + log_ratio) * -self.shape);
-        Terms::new(misfit + value, gradient, log_ratio.exp() * self.shape)
-            .with_auxiliary(misfit + first, gradient, misfit + second)
-            .weighted(row.weight)
+        terms(row, row.y.constant(self.shape), row.y.constants(self.normaliser))
     }
+}
+
+#[inline(always)]
+fn terms<S: Simd, const N: usize>(
+    row: Row<S, N>,
+    shape: Lanes<S, N>,
+    normaliser: [Lanes<S, N>; 3],
+) -> Terms<S, N> {
+    let (log_ratio, [value, first, second]) = (row.y.ln() - row.predictor, normaliser);
+    let half_deviance = log_ratio.exp_less_tangent();
+    let (misfit, gradient) = (half_deviance * shape, (half_deviance + log_ratio) * -shape);
+    Terms::new(misfit + value, gradient, log_ratio.exp() * shape)
+        .with_auxiliary(misfit + first, gradient, misfit + second)
+        .weighted(row.weight)
 }

@@ -4,9 +4,11 @@ use pulp::Simd;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use super::censoring::Latent;
 use super::{Declaration, Family, Links, SIGMA, Support, Weights};
-use crate::link::{Link, identity};
-use crate::loss::{Loss, Row, Terms};
+use crate::link::{Link, identity, probit};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
+use crate::numeric::Lanes;
 use crate::numeric::special::{LOG_ROOT_TWO_PI, normal_cdf};
 use crate::runtime::Random;
 
@@ -26,8 +28,19 @@ impl Family for Gaussian {
         quasi_title: None,
     };
 
+    const LATENT: Option<Latent> = Some(Latent { noise: &probit::LINK, power: 1.0 });
+
     fn new(_: &Link, logs: &[f64]) -> Self {
         Self { log_sigma: logs[0], sigma: logs[0].exp() }
+    }
+
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        terms(row, logs[0], (-logs[0]).exp())
     }
 
     fn constant(_: f64, _: f64) -> f64 {
@@ -52,10 +65,22 @@ impl Loss for Gaussian {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        let inverse = self.sigma.recip();
-        let z = (row.predictor - row.y) * inverse;
-        let (gradient, square) = (z * row.weight * inverse, z * z * row.weight);
-        Terms::new(square * 0.5 + self.log_sigma, gradient, row.weight * (inverse * inverse))
-            .with_auxiliary(-square + 1.0, gradient * -2.0, square * 2.0)
+        terms(row, row.y.constant(self.log_sigma), row.y.constant(self.sigma.recip()))
     }
+}
+
+/// `inverse` is that of sigma.
+#[inline(always)]
+fn terms<S: Simd, const N: usize>(
+    row: Row<S, N>,
+    log_sigma: Lanes<S, N>,
+    inverse: Lanes<S, N>,
+) -> Terms<S, N> {
+    let z = (row.predictor - row.y) * inverse;
+    let (gradient, square) = (z * row.weight * inverse, z * z * row.weight);
+    Terms::new(square * 0.5 + log_sigma, gradient, row.weight * (inverse * inverse)).with_auxiliary(
+        -square + 1.0,
+        gradient * -2.0,
+        square * 2.0,
+    )
 }

@@ -2,91 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Auxiliary, Declaration, Family, Links, Name, SIGMA, Support, Weights, WithFamily};
-use crate::link::{LINKS, Link, Range};
+use super::categorical::Categorical;
+use super::distributional::Distributional;
+use super::ordinal::Ordinal;
+use super::{Auxiliary, Choice, Declaration, Family, Name, SIGMA, Weights, WithFamily};
+use crate::link::Link;
 use crate::loss::{Absolute, Huber, MultiLoss, Power};
-
-/// A family, and a link that it takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Choice {
-    pub family: Name,
-    /// A position in [`LINKS`].
-    link: usize,
-}
-
-impl Name {
-    /// With each link that it takes, the default first.
-    pub fn choices(self) -> Vec<Choice> {
-        let (default, takes_others) = match self.declaration().links {
-            Links::Only(link) => (link, false),
-            Links::Probabilities(link) => (link, true),
-        };
-        let mut choices: Vec<_> =
-            (0..LINKS.len()).map(|link| Choice { family: self, link }).collect();
-        choices.retain(|one| {
-            let is_probability = matches!(one.link().range, Range::Probability { .. });
-            one.link().name == default.name || (takes_others && is_probability)
-        });
-        choices.sort_by_key(|one| one.link().name != default.name);
-        choices
-    }
-}
-
-impl Choice {
-    pub fn all() -> impl Iterator<Item = Self> {
-        Name::ALL.iter().flat_map(|family| family.choices())
-    }
-
-    pub fn declaration(self) -> &'static Declaration {
-        self.family.declaration()
-    }
-
-    pub fn link(self) -> &'static Link {
-        LINKS[self.link]
-    }
-
-    pub fn title(self) -> &'static str {
-        match (&self.declaration().links, self.link().range) {
-            (Links::Probabilities(_), Range::Probability { title, .. }) => title,
-            _ => self.declaration().title,
-        }
-    }
-
-    /// The simpler family that this one becomes at a limit of its last auxiliary.
-    pub fn limit(self) -> Option<Self> {
-        let limit = self.declaration().auxiliaries.last()?.limit.as_ref()?;
-        Some(Self { family: limit.family, ..self })
-    }
-
-    /// The simplest family, with its default link, whose estimates are finite just if this one's
-    /// are. Newton's steps show separation only under that link.
-    pub fn canonical(self) -> Self {
-        match (self.declaration().support, self.limit()) {
-            (Support::NonNegative, _) => Name::Poisson.choices()[0],
-            (_, Some(simpler)) => simpler.canonical(),
-            _ => self.family.choices()[0],
-        }
-    }
-
-    /// The variables that stand for these values of its auxiliaries. A fit may have no noise
-    /// at all, and a logarithm needs some.
-    pub fn variables(self, auxiliaries: &[f64]) -> Vec<f64> {
-        let least = f64::MIN_POSITIVE.ln();
-        let each = self.declaration().auxiliaries.iter().zip(auxiliaries);
-        each.map(|(one, &value)| one.constraint.variable(value).max(least)).collect()
-    }
-
-    /// Itself or, if the last of these values is its limit, the family there.
-    pub fn simplest(self, auxiliaries: &[f64]) -> Self {
-        let limit = self.declaration().auxiliaries.last().and_then(|one| one.limit.as_ref());
-        match limit {
-            Some(limit) if auxiliaries.last() == Some(&limit.value) => {
-                Self { family: limit.family, ..self }
-            }
-            _ => self,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
@@ -104,8 +25,6 @@ pub enum Kind {
         power: f64,
         smoothing: f64,
     },
-    #[cfg(test)]
-    Test(super::testing::TestFamily),
 }
 
 /// Code that is compiled once for each loss.
@@ -125,8 +44,7 @@ pub trait WithLosses {
 
 impl Kind {
     pub fn gaussian() -> Self {
-        let link = LINKS.iter().position(|link| link.is_identity()).expect("it is registered");
-        Self::Family(Choice { family: Name::Gaussian, link })
+        Self::Family(Name::Gaussian.usual())
     }
 
     pub fn choice(self) -> Option<Choice> {
@@ -138,42 +56,34 @@ impl Kind {
     }
 
     pub fn linear_predictors(self) -> usize {
-        match self {
-            // All of these are a `Loss`.
-            Self::Family(_) | Self::Absolute { .. } | Self::Huber { .. } | Self::Power { .. } => 1,
-            #[cfg(test)]
-            Self::Test(family) => family.linear_predictors(),
-        }
+        self.choice().map_or(1, Choice::linear_predictors)
     }
 
     pub fn auxiliaries(self) -> &'static [Auxiliary] {
         match self {
-            Self::Family(choice) => choice.declaration().auxiliaries,
+            Self::Family(choice) => choice.auxiliaries(),
             Self::Huber { .. } => &[SIGMA],
             Self::Absolute { .. } | Self::Power { .. } => &[],
-            #[cfg(test)]
-            Self::Test(family) => family.auxiliaries(),
         }
     }
 
     /// Whether sufficient statistics can stand in for the rows.
     pub fn is_gaussian(self) -> bool {
-        self.choice().is_some_and(|choice| choice.family == Name::Gaussian)
+        self.choice().is_some_and(|choice| choice == Name::Gaussian.usual())
     }
 
     pub fn has_precisions(self) -> bool {
-        self.declaration().is_some_and(|one| one.weights == Weights::Precision)
+        self.choice().is_some_and(|choice| choice.weights() == Weights::Precision)
     }
 
     /// Whether an estimate can be infinite.
     pub fn can_separate(self) -> bool {
-        self.declaration().is_some_and(|one| one.support.has_ends())
+        self.choice().is_some_and(|one| one.declaration().support.has_ends() || !one.is_plain())
     }
 
-    /// Whether Newton's steps also show if one is. That takes the family's default link.
+    /// Whether Newton's steps also prove if one is. That takes a plain family's default link.
     pub fn shows_separation(self) -> bool {
-        self.can_separate()
-            && self.choice().is_some_and(|choice| choice == choice.family.choices()[0])
+        self.can_separate() && self.choice().is_some_and(|choice| choice == choice.family.usual())
     }
 
     /// Runs `visitor` on the loss whose auxiliaries have these unconstrained variables.
@@ -203,7 +113,12 @@ impl Kind {
         }
 
         match self {
-            Self::Family(choice) => choice.family.with(Linked(choice.link(), visitor)),
+            Self::Family(choice) => match choice.family {
+                Name::Ordinal => visitor.with(|gaps| Ordinal::new(choice.link(), gaps)),
+                Name::Categorical => visitor.with(|_| Categorical { classes: choice.classes }),
+                family if choice.is_plain() => family.with(Linked(choice.link(), visitor)),
+                _ => visitor.with(|variables| Distributional::new(choice, variables)),
+            },
             Self::Absolute { smoothing, tilt } => visitor.with(|_| Absolute { smoothing, tilt }),
             Self::Huber { threshold, consistency } => visitor.with(|variables| Huber {
                 threshold,
@@ -211,8 +126,6 @@ impl Kind {
                 scale: variables[0].exp(),
             }),
             Self::Power { power, smoothing } => visitor.with(|_| Power { power, smoothing }),
-            #[cfg(test)]
-            Self::Test(family) => family.with(visitor),
         }
     }
 }

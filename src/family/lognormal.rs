@@ -4,9 +4,11 @@ use pulp::Simd;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use super::censoring::Latent;
 use super::{Auxiliary, Declaration, Family, Fitted, Links, SIGMA, Start, Support, Weights};
-use crate::link::{Link, log};
-use crate::loss::{Loss, Row, Terms};
+use crate::link::{Link, log, probit};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
+use crate::numeric::Lanes;
 use crate::numeric::special::{LOG_ROOT_TWO_PI, normal_cdf};
 use crate::runtime::Random;
 
@@ -30,8 +32,20 @@ impl Family for LogNormal {
         quasi_title: None,
     };
 
+    const HAS_MEAN_RATIO: bool = true;
+    const LATENT: Option<Latent> = Some(Latent { noise: &probit::LINK, power: 1.0 });
+
     fn new(_: &Link, logs: &[f64]) -> Self {
         Self { sigma: logs[0].exp(), log_sigma: logs[0] }
+    }
+
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        terms(row, logs[0], (logs[0] * -2.0).exp())
     }
 
     fn constant(y: f64, _: f64) -> f64 {
@@ -65,11 +79,20 @@ impl Loss for LogNormal {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        let (excess, precision) = (row.predictor - row.y.ln(), self.sigma.powi(-2));
-        let gradient = excess * precision;
-        let square = gradient * excess;
-        Terms::new(square * 0.5 + self.log_sigma, gradient, excess.constant(precision))
-            .with_auxiliary(-square + 1.0, gradient * -2.0, square * 2.0)
-            .weighted(row.weight)
+        terms(row, row.y.constant(self.log_sigma), row.y.constant(self.sigma.powi(-2)))
     }
+}
+
+#[inline(always)]
+fn terms<S: Simd, const N: usize>(
+    row: Row<S, N>,
+    log_sigma: Lanes<S, N>,
+    precision: Lanes<S, N>,
+) -> Terms<S, N> {
+    let excess = row.predictor - row.y.ln();
+    let gradient = excess * precision;
+    let square = gradient * excess;
+    Terms::new(square * 0.5 + log_sigma, gradient, precision)
+        .with_auxiliary(-square + 1.0, gradient * -2.0, square * 2.0)
+        .weighted(row.weight)
 }

@@ -1,44 +1,58 @@
 //! The distributions that a response may have: one file each, and one line in the registry.
 
+pub mod censoring;
+mod choice;
 mod claims;
+mod classes;
+mod component;
 mod declaration;
+mod distributional;
 mod kind;
-#[cfg(test)]
-pub mod testing;
 #[cfg(test)]
 mod tests;
 
+pub use choice::Choice;
+pub use classes::MAX_CLASSES;
+pub use component::{Component, Given, Values, WIDTH, component, padded};
 pub use declaration::{Auxiliary, Declaration, Limit, Links, SIGMA, Support, UpperTail, Weights};
-pub use kind::{Choice, Kind, WithLoss, WithLosses};
+pub use kind::{Kind, WithLoss, WithLosses};
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
 use crate::link::Link;
-use crate::loss::{Loss, Row};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
 use crate::numeric::Lanes;
 use crate::runtime::Random;
 
-/// Declares each family's module, names it in [`Name`], and dispatches to it.
+/// Declares each family's module, names it in [`Name`], and dispatches to it. Those after the
+/// semicolon have classes, and as many parameters as the data have of those.
 macro_rules! registry {
-    ($($module:ident::{$($family:ident),*},)*) => {
+    ($($module:ident::{$($family:ident),*},)* ; $($class_module:ident::$classes:ident,)*) => {
         $(pub mod $module;)*
+        $(pub mod $class_module;)*
 
         $($(const _: () = assert!(
             <$module::$family>::AUXILIARIES == <$module::$family>::DECLARATION.auxiliaries.len()
         );)*)*
 
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        pub enum Name { $($($family,)*)* }
+        pub enum Name { $($($family,)*)* $($classes,)* }
 
         impl Name {
-            pub const ALL: &[Self] = &[$($(Self::$family,)*)*];
+            pub const ALL: &[Self] = &[$($(Self::$family,)*)* $(Self::$classes,)*];
 
             pub fn declaration(self) -> &'static Declaration {
-                match self { $($(Self::$family => <$module::$family>::DECLARATION,)*)* }
+                match self {
+                    $($(Self::$family => <$module::$family>::DECLARATION,)*)*
+                    $(Self::$classes => <$class_module::$classes>::DECLARATION,)*
+                }
             }
 
             pub fn with<T: WithFamily>(self, visitor: T) -> T::Output {
-                match self { $($(Self::$family => visitor.with::<$module::$family>(),)*)* }
+                match self {
+                    $($(Self::$family => visitor.with::<$module::$family>(),)*)*
+                    $(Self::$classes)|* => unreachable!("a family of classes is no `Family`"),
+                }
             }
         }
     };
@@ -56,6 +70,9 @@ registry! {
     zero_inflated::{ZeroInflatedPoisson, ZeroInflatedNegativeBinomial},
     weibull::{Weibull},
     lognormal::{LogNormal},
+    ;
+    ordinal::Ordinal,
+    categorical::Categorical,
 }
 
 /// Code that is compiled once for each family.
@@ -70,15 +87,35 @@ pub trait WithFamily {
 ///
 /// Beyond the loss, rows have weight one, and `y` lies in the support. Under the identity link the
 /// noise is symmetric about the linear predictor, and does not otherwise depend on it.
-pub trait Family: Loss + Send + 'static {
+pub trait Family: Loss {
     const DECLARATION: &'static Declaration;
     /// For responses below this, the loss is linear in the response and the trials. Rows with the
     /// same predictors can then be averaged.
     const LINEAR_BELOW: f64 = f64::NEG_INFINITY;
+    /// Whether it has a [`Self::mean_ratio`] other than one.
+    const HAS_MEAN_RATIO: bool = false;
+    /// If it has one, censored rows have derivatives in closed form.
+    const LATENT: Option<censoring::Latent> = None;
 
     /// `variables` stand for the auxiliaries, as their constraints say: for positive ones, they are
     /// the logarithms.
     fn new(link: &'static Link, variables: &[f64]) -> Self;
+
+    /// As [`Self::new`], for a family that can keep some of its work.
+    fn moved_to(&self, link: &'static Link, variables: &[f64]) -> Self {
+        Self::new(link, variables)
+    }
+
+    /// As [`Loss::terms`], with each row's own logarithms of the auxiliaries.
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        _logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        const { assert!(Self::AUXILIARIES == 0) };
+        self.terms(row)
+    }
 
     /// The terms of the log density that hold no parameter, which the loss leaves out.
     fn constant(y: f64, trials: f64) -> f64;
@@ -92,6 +129,11 @@ pub trait Family: Loss + Send + 'static {
 
     /// The probability of at most `y`.
     fn cdf(&self, y: f64, predictor: f64, trials: f64) -> f64;
+
+    /// The probability of at least `y`. A continuous family with no [`Self::LATENT`] needs its digits.
+    fn survival(&self, y: f64, predictor: f64) -> f64 {
+        1.0 - self.cdf(y, predictor, 1.0)
+    }
 
     /// `mean` is the inverse link of the linear predictor.
     fn draw(&self, mean: f64, trials: f64, random: &mut Random) -> f64;

@@ -11,10 +11,10 @@ use super::{
 };
 use crate::constraint::Constraint;
 use crate::link::{Link, log};
-use crate::loss::{Loss, Row, Terms};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
 use crate::numeric::Lanes;
 use crate::numeric::special::beta_cdf;
-use crate::numeric::stirling::{SERIES_START, remainder, step_down};
+use crate::numeric::stirling::{SERIES_START, remainder, remainders, step_down};
 use crate::runtime::Random;
 
 pub struct NegativeBinomial {
@@ -63,6 +63,20 @@ impl Family for NegativeBinomial {
         Self { size, small }
     }
 
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        let dispersion = logs[0].exp();
+        let size = dispersion.recip();
+        let (upper, lower, share) =
+            (remainders(row.y + size), remainders(size), size / (row.y + size));
+        let second = (upper[2] - upper[1]) * share * share - (lower[2] - lower[1]);
+        terms(row, size, dispersion, [upper[0] - lower[0], upper[1] * share - lower[1], second])
+    }
+
     fn constant(y: f64, trials: f64) -> f64 {
         Poisson::constant(y, trials)
     }
@@ -106,41 +120,53 @@ impl Loss for NegativeBinomial {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        let (y, size, dispersion) = (row.y, self.size, self.size.recip());
-        let mut gamma = [y; 3];
-        for (lane, &count) in y.values().iter().enumerate() {
+        let (size, mut gamma) = (self.size, [row.y; 3]);
+        for (lane, &count) in row.y.values().iter().enumerate() {
             let found =
                 self.small.get(count as usize).copied().unwrap_or_else(|| remainder(size + count));
             for order in 0..3 {
                 gamma[order].values_mut()[lane] = found[order] - self.small[0][order];
             }
         }
-        let mean = row.predictor.exp();
-        let (observed, share) = (y + size, (mean + size).recip());
-        let (log_observed, log_expected) = ((y * dispersion).ln_1p(), (mean * dispersion).ln_1p());
-        let log_ratio = log_observed - log_expected;
-        let mut misfit = y - observed * log_ratio - y * row.predictor;
-        if has_large_count(y) {
-            // The two logarithms of ratios near one, without the cancelling of a difference.
-            let count = y.at_least(1.0);
-            let (gap, over_mean) = (count - mean, count / mean);
-            let of_sizes = gap * share;
-            let of_sizes = of_sizes.abs().if_below(0.5, of_sizes.ln_1p(), log_ratio);
-            let of_shares = gap * size / (mean * observed);
-            let of_shares =
-                of_shares.abs().if_below(0.5, of_shares.ln_1p(), over_mean.ln() - log_ratio);
-            misfit = y.if_below(LARGE_COUNT, misfit, y * of_shares - of_sizes * size);
-        }
-        let loss = misfit + log_observed * 0.5 - gamma[0];
-
-        // The log-likelihood's derivatives by `size`, times `size` and its square.
-        let (surprise, fraction) = ((y - mean) * share, y / observed);
-        let pull = surprise * size;
-        let first = log_ratio * size - pull + fraction * 0.5 + gamma[1] * size;
-        let second =
-            pull * pull / observed + fraction * (fraction * 0.5 - 1.0) + gamma[2] * size * size;
-        Terms::new(loss, -pull, observed * share * mean * share * size)
-            .with_auxiliary(first, pull * mean * share, -first - second)
-            .weighted(row.weight)
+        let [size, dispersion] = row.y.constants([size, size.recip()]);
+        terms(row, size, dispersion, [gamma[0], gamma[1] * size, gamma[2] * size * size])
     }
+}
+
+/// `gamma` is the remainder at `y + size` less that at `size`, with its derivatives by `size` times
+/// `size` and its square.
+#[inline(always)]
+fn terms<S: Simd, const N: usize>(
+    row: Row<S, N>,
+    size: Lanes<S, N>,
+    dispersion: Lanes<S, N>,
+    gamma: [Lanes<S, N>; 3],
+) -> Terms<S, N> {
+    let y = row.y;
+    let mean = row.predictor.exp();
+    let (observed, share) = (y + size, (mean + size).recip());
+    let (log_observed, log_expected) = ((y * dispersion).ln_1p(), (mean * dispersion).ln_1p());
+    let log_ratio = log_observed - log_expected;
+    let mut misfit = y - observed * log_ratio - y * row.predictor;
+    if has_large_count(y) {
+        // The two logarithms of ratios near one, without the cancelling of a difference.
+        let count = y.at_least(1.0);
+        let (gap, over_mean) = (count - mean, count / mean);
+        let of_sizes = gap * share;
+        let of_sizes = of_sizes.abs().if_below(0.5, of_sizes.ln_1p(), log_ratio);
+        let of_shares = gap * size / (mean * observed);
+        let of_shares =
+            of_shares.abs().if_below(0.5, of_shares.ln_1p(), over_mean.ln() - log_ratio);
+        misfit = y.if_below(LARGE_COUNT, misfit, y * of_shares - of_sizes * size);
+    }
+    let loss = misfit + log_observed * 0.5 - gamma[0];
+
+    // The log-likelihood's derivatives by `size`, times `size` and its square.
+    let (surprise, fraction) = ((y - mean) * share, y / observed);
+    let pull = surprise * size;
+    let first = log_ratio * size - pull + fraction * 0.5 + gamma[1];
+    let second = pull * pull / observed + fraction * (fraction * 0.5 - 1.0) + gamma[2];
+    Terms::new(loss, -pull, observed * share * mean * share * size)
+        .with_auxiliary(first, pull * mean * share, -first - second)
+        .weighted(row.weight)
 }

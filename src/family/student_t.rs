@@ -8,10 +8,10 @@ use super::{
 };
 use crate::constraint::Constraint;
 use crate::link::{Link, identity};
-use crate::loss::{Loss, Row, Terms};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
 use crate::numeric::Lanes;
 use crate::numeric::special::{LOG_ROOT_TWO_PI, beta_cdf};
-use crate::numeric::stirling::remainder;
+use crate::numeric::stirling::remainders;
 use crate::runtime::Random;
 
 /// Beyond this square of a residual, a tail's probability is too small to find as a difference.
@@ -20,7 +20,6 @@ const MAX_CENTRAL_SQUARE: f64 = 12.0;
 pub struct StudentT {
     df: f64,
     inverse_sigma: f64,
-    /// The loss at a residual of zero, and its derivatives by the logarithm of `df`.
     floor: [f64; 3],
 }
 
@@ -39,6 +38,19 @@ const DF: Auxiliary = Auxiliary {
     starts: &[4.0],
 };
 
+/// The loss at a residual of zero, and its derivatives by the logarithm of `df`.
+#[inline(always)]
+fn floor<S: Simd, const N: usize>(log_sigma: Lanes<S, N>, df: Lanes<S, N>) -> [Lanes<S, N>; 3] {
+    let (half, over) = (df * 0.5, (df + 1.0).recip());
+    let (upper, lower, share) = (remainders(half + 0.5), remainders(half), df * over);
+    let log_ratio = df.recip().ln_1p();
+    // ln Γ(half + 1/2) - ln Γ(half) - ln(half) / 2, which vanishes in the Gaussian limit.
+    let value = half * log_ratio - 0.5 + upper[0] - lower[0];
+    let first = half * (log_ratio - over) + upper[1] * share - lower[1];
+    let second = (upper[2] - upper[1]) * share * share - (lower[2] - lower[1]) - half * over * over;
+    [log_sigma - value, -first, -first - second]
+}
+
 impl Family for StudentT {
     const DECLARATION: &Declaration = &Declaration {
         name: "student_t",
@@ -51,19 +63,19 @@ impl Family for StudentT {
     };
 
     fn new(_: &Link, logs: &[f64]) -> Self {
-        let (log_sigma, df) = (logs[0], logs[1].exp());
-        let half = df / 2.0;
-        let (upper, lower, log_ratio) =
-            (remainder(half + 0.5), remainder(half), df.recip().ln_1p());
-        // ln Γ(half + 1/2) - ln Γ(half) - ln(half) / 2, which vanishes in the Gaussian limit.
-        let value = half * log_ratio - 0.5 + upper[0] - lower[0];
-        let first = half * (log_ratio - 1.0 / (df + 1.0) + upper[1] - lower[1]);
-        let second = half * half * (upper[2] - lower[2]) - half / (df + 1.0).powi(2);
-        Self {
-            df,
-            inverse_sigma: (-log_sigma).exp(),
-            floor: [log_sigma - value, -first, -first - second],
-        }
+        let df = logs[1].exp();
+        let floor = floor(Lanes::single(logs[0]), Lanes::single(df)).map(Lanes::sum);
+        Self { df, inverse_sigma: (-logs[0]).exp(), floor }
+    }
+
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        let df = logs[1].exp();
+        terms(row, (-logs[0]).exp(), df, floor(logs[0], df))
     }
 
     fn constant(_: f64, _: f64) -> f64 {
@@ -78,6 +90,10 @@ impl Family for StudentT {
         let z = (y - predictor) * self.inverse_sigma;
         let tail = 0.5 * beta_cdf(0.5 * self.df, 0.5, self.df / (z * z));
         if z < 0.0 { tail } else { 1.0 - tail }
+    }
+
+    fn survival(&self, y: f64, predictor: f64) -> f64 {
+        self.cdf(predictor, y, 1.0)
     }
 
     fn draw(&self, mean: f64, _: f64, random: &mut Random) -> f64 {
@@ -122,24 +138,33 @@ impl Loss for StudentT {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        let df = self.df;
-        let z = (row.predictor - row.y) * self.inverse_sigma;
-        let ratio = z * z * df.recip();
-        // These sum to one: the shares of `df` and of `z^2` in their total.
-        let inner = (ratio + 1.0).recip();
-        let outer = ratio * inner;
-        let (log_term, influence) = (ratio.ln_1p(), inner * (1.0 + df.recip()));
-        let gradient = z * influence * self.inverse_sigma;
-        let curvature = influence * (inner - outer) * self.inverse_sigma.powi(2);
-        let (pull, tail) = (outer * (df + 1.0), (log_term - outer) * (0.5 * df));
-        let mut terms =
-            Terms::new(log_term * (0.5 * (df + 1.0)) + self.floor[0], gradient, curvature)
-                .with_auxiliary(-pull + 1.0, gradient * inner * -2.0, pull * inner * 2.0);
-        terms.auxiliary_gradient[1] = tail - outer * 0.5 + self.floor[1];
-        terms.cross[1] = gradient * (outer - (df + 1.0).recip());
-        let mixed = outer * (inner - outer * df);
-        terms.auxiliary_curvature[1] = mixed;
-        terms.auxiliary_curvature[2] = tail + mixed * 0.5 + self.floor[2];
-        terms.weighted(row.weight)
+        let [inverse_sigma, df] = row.y.constants([self.inverse_sigma, self.df]);
+        terms(row, inverse_sigma, df, row.y.constants(self.floor))
     }
+}
+
+#[inline(always)]
+fn terms<S: Simd, const N: usize>(
+    row: Row<S, N>,
+    inverse_sigma: Lanes<S, N>,
+    df: Lanes<S, N>,
+    floor: [Lanes<S, N>; 3],
+) -> Terms<S, N> {
+    let z = (row.predictor - row.y) * inverse_sigma;
+    let ratio = z * z * df.recip();
+    // These sum to one: the shares of `df` and of `z^2` in their total.
+    let inner = (ratio + 1.0).recip();
+    let outer = ratio * inner;
+    let (log_term, influence) = (ratio.ln_1p(), inner * (df.recip() + 1.0));
+    let gradient = z * influence * inverse_sigma;
+    let curvature = influence * (inner - outer) * (inverse_sigma * inverse_sigma);
+    let (pull, tail) = (outer * (df + 1.0), (log_term - outer) * (df * 0.5));
+    let mut terms = Terms::new(log_term * ((df + 1.0) * 0.5) + floor[0], gradient, curvature)
+        .with_auxiliary(-pull + 1.0, gradient * inner * -2.0, pull * inner * 2.0);
+    terms.auxiliary_gradient[1] = tail - outer * 0.5 + floor[1];
+    terms.cross[1] = gradient * (outer - (df + 1.0).recip());
+    let mixed = outer * (inner - outer * df);
+    terms.auxiliary_curvature[1] = mixed;
+    terms.auxiliary_curvature[2] = tail + mixed * 0.5 + floor[2];
+    terms.weighted(row.weight)
 }

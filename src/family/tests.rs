@@ -2,18 +2,21 @@
 
 use pulp::Scalar;
 
-use super::{Auxiliary, Choice, Kind, WithLoss};
-use crate::loss::{Derivatives, MAX_AUXILIARIES, MultiLoss, MultiRow, Row};
+use super::{Auxiliary, Choice, Given, Kind, WIDTH, WithLoss, component};
+use crate::loss::{Derivatives, MultiLoss, MultiRow, Row};
 use crate::numeric::Lanes;
-use crate::prediction::{Given, WIDTH, component};
 
-const SIZE: usize = 1 + MAX_AUXILIARIES;
+const SIZE: usize = 4;
 
 /// The loss, gradient and Hessian of one row by the predictor and the auxiliaries.
 #[derive(Default)]
 struct Found(f64, [f64; SIZE], [[f64; SIZE]; SIZE]);
 
 impl Derivatives<Scalar, 1> for Found {
+    fn order(&self) -> usize {
+        2
+    }
+
     fn gradient(&mut self, variable: usize, value: Lanes<Scalar>) {
         self.1[variable] = value.sum();
     }
@@ -47,6 +50,11 @@ fn within(auxiliary: &Auxiliary, value: f64) -> f64 {
     if high.is_finite() { low + (high - low) * (0.1 + 0.8 * value / (1.0 + value)) } else { value }
 }
 
+fn with_gaps(mut choice: Choice) -> Choice {
+    choice.classes *= 1 + usize::from(choice.declaration().name == "ordinal");
+    choice
+}
+
 #[test]
 fn derivatives_match_finite_differences() {
     const STEP: f64 = 1e-5;
@@ -58,16 +66,18 @@ fn derivatives_match_finite_differences() {
     ];
     let points = [[0.3, 0.2, 1.1], [-4.0, -2.5, -0.7], [2.9, 1.5, 6.0], [6.0, -7.0, 3.0]];
     let points = points.map(|values| std::array::from_fn::<_, SIZE, _>(|j| values[j % 3]));
-    let kinds = Choice::all().map(Kind::Family).chain(losses);
+    let kinds = Choice::all().map(with_gaps).map(Kind::Family).chain(losses);
     for (kind, point) in kinds.flat_map(|kind| points.map(|point| (kind, point))) {
         let is_possible =
             |y: &f64| kind.declaration().is_none_or(|family| family.support.contains(*y, 40.0));
         let mut point: [f64; SIZE] = point;
         for (variable, one) in point[1..].iter_mut().zip(kind.auxiliaries()) {
-            *variable = within(one, variable.exp()).ln();
+            *variable = one.constraint.variable(within(one, variable.exp()));
         }
         for y in [0.0, 0.03, 0.8, 1.0, 3.0, 40.0].into_iter().filter(is_possible) {
-            let at = |point: [f64; SIZE]| kind.at(&point[1..], OneRow { y, predictor: point[0] });
+            let at = |point: [f64; SIZE]| {
+                kind.at(&point[1..=kind.auxiliaries().len()], OneRow { y, predictor: point[0] })
+            };
             let Found(loss, gradient, hessian) = at(point);
             for i in 0..=kind.auxiliaries().len() {
                 let moved =
@@ -76,7 +86,10 @@ fn derivatives_match_finite_differences() {
                 let check = |exact: f64, above: f64, below: f64| {
                     let error = exact - (above - below) / (2.0 * STEP);
                     let allowed = 1e-7 * exact.abs() + 1e-9 * (1.0 + loss.abs() + above.abs());
-                    assert!(error.abs() < allowed, "{kind:?} at {point:?}, y = {y}, variable {i}");
+                    assert!(
+                        error.abs() < allowed,
+                        "{kind:?} at {point:?}, y = {y}, {i}: {exact}, {error}"
+                    );
                 };
                 check(gradient[i], above.0, below.0);
                 (0..=kind.auxiliaries().len())
@@ -89,17 +102,18 @@ fn derivatives_match_finite_differences() {
 /// A distribution function must rise by the density: for counts, and by Simpson's rule for the rest.
 #[test]
 fn distribution_functions_add_up_their_densities() {
-    for choice in Choice::all() {
+    for choice in Choice::all().map(with_gaps) {
         let support = choice.declaration().support;
         for (predictor, auxiliary) in [(-1.5, 0.7), (0.4, 3.0), (2.0, 45.0)] {
-            let declared = choice.declaration().auxiliaries.iter();
+            let declared = choice.auxiliaries().iter();
             let values: Vec<f64> = declared.map(|one| within(one, auxiliary)).collect();
             let family = component(choice, &values);
             let (predictor, trials) = (&[predictor; WIDTH], &[30.0; WIDTH]);
-            let cdf = |y: f64| family.cdf(Given { y: &[y; WIDTH], predictor, trials })[0];
+            let others = &[[0.3; WIDTH]; SIZE][..choice.linear_predictors() - 1];
+            let cdf = |y: f64| family.cdf(Given { y: &[y; WIDTH], predictor, trials, others })[0];
             let density = |y: f64| {
                 (family.constant(y, 30.0)
-                    - family.loss(Given { y: &[y; WIDTH], predictor, trials })[0])
+                    - family.loss(Given { y: &[y; WIDTH], predictor, trials, others })[0])
                     .exp()
             };
             for y in [-400.0, -7.0, 1.0, 2.0, 9.0, 28.0, 150.0]

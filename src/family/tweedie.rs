@@ -3,7 +3,7 @@
 //! Each is the total of a Poisson number of Gamma claims. Its loss is half its deviance over the
 //! dispersion, less the log density that it would have at a mean of its own value.
 
-use pulp::Simd;
+use pulp::{Scalar, Simd};
 use rand::RngExt;
 
 use super::claims::Claims;
@@ -11,7 +11,8 @@ use super::poisson::Poisson;
 use super::{Auxiliary, Declaration, Family, Fitted, Links, Start, Support, UpperTail, Weights};
 use crate::constraint::Constraint;
 use crate::link::{Link, log};
-use crate::loss::{Loss, Row, Terms};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
+use crate::numeric::Lanes;
 use crate::numeric::special::LOG_ROOT_TWO_PI;
 use crate::runtime::Random;
 
@@ -70,6 +71,33 @@ impl Family for Tweedie {
         Self { dispersion: logs[0].exp(), power, log_rate: -logs[0] - (2.0 - power).ln(), claims }
     }
 
+    fn moved_to(&self, link: &'static Link, logs: &[f64]) -> Self {
+        if logs[1].exp() != self.power {
+            return Self::new(link, logs);
+        }
+        let log_rate = -logs[0] - (2.0 - self.power).ln();
+        Self { dispersion: logs[0].exp(), log_rate, claims: self.claims.clone(), ..*self }
+    }
+
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        let mut terms = self.terms_under(row, -logs[0] - (2.0 - self.power).ln());
+        // The series are prepared for one power, so a row with another goes alone.
+        let first = logs[1].values()[0];
+        if first.exp() != self.power || logs[1].values().iter().any(|&log| log != first) {
+            for lane in 0..Lanes::<S, N>::WIDTH {
+                let [y, predictor, logs @ ..] =
+                    [row.y, row.predictor, logs[0], logs[1]].map(|own| own.values()[lane]);
+                terms.set_lane(lane, self.alone([y, predictor], logs), row.weight.values()[lane]);
+            }
+        }
+        terms
+    }
+
     fn constant(y: f64, _: f64) -> f64 {
         if y > 0.0 { -y.ln() - 2.0 * LOG_ROOT_TWO_PI } else { 0.0 }
     }
@@ -80,7 +108,15 @@ impl Family for Tweedie {
 
     fn cdf(&self, y: f64, predictor: f64, _: f64) -> f64 {
         let expected = self.expected_claims(predictor);
-        self.claims.cdf(expected * (y.ln() - predictor).exp(), expected)
+        self.claims.tail(expected * (y.ln() - predictor).exp(), expected, false)
+    }
+
+    fn survival(&self, y: f64, predictor: f64) -> f64 {
+        let expected = self.expected_claims(predictor);
+        match y > 0.0 {
+            true => self.claims.tail(expected * (y.ln() - predictor).exp(), expected, true),
+            false => 1.0,
+        }
     }
 
     fn draw(&self, mean: f64, trials: f64, random: &mut Random) -> f64 {
@@ -106,16 +142,34 @@ impl Family for Tweedie {
 impl Loss for Tweedie {
     const AUXILIARIES: usize = 2;
 
+    #[inline(always)]
+    fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
+        self.terms_under(row, row.y.constant(self.log_rate))
+    }
+}
+
+impl Tweedie {
+    /// The terms of one row, at its own auxiliaries.
+    #[inline(never)]
+    fn alone(&self, [y, predictor]: [f64; 2], logs: [f64; 2]) -> Terms<Scalar> {
+        let [y, predictor, one] = [y, predictor, 1.0].map(Lanes::single);
+        self.moved_to(&log::LINK, &logs).terms(Row { y, predictor, weight: one, trials: one })
+    }
+
     /// Derivatives are first by the log dispersion `s`, and by the log-odds `v` of `power - 1`. The
     /// claims' shape is `exp(-v)`.
     #[inline(always)]
-    fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
+    fn terms_under<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        log_rate: Lanes<S, N>,
+    ) -> Terms<S, N> {
         let (y, zero) = (row.y, row.y.constant(0.0));
         let (a, q, shape) = (2.0 - self.power, self.power - 1.0, self.claims.shape);
         let (w, turn) = (a * q, a - q);
         // A zero's loss is its expected number of claims, which fits the same formulas.
         let log_y = y.if_equal(0.0, row.predictor, y.ln());
-        let log_count = log_y * a + self.log_rate;
+        let log_count = log_y * a + log_rate;
         let count = log_count.exp();
         let (count_v, count_vv) = (log_y * -w + q, log_y * (-w * turn) + w);
 

@@ -6,10 +6,12 @@ use pulp::Simd;
 use rand::RngExt;
 use rand_distr::Exp1;
 
+use super::censoring::Latent;
 use super::{Auxiliary, Declaration, Family, Fitted, Links, Start, Support, UpperTail, Weights};
 use crate::constraint::Constraint;
-use crate::link::{Link, log};
-use crate::loss::{Loss, Row, Terms};
+use crate::link::{Link, cloglog, log};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
+use crate::numeric::Lanes;
 use crate::runtime::Random;
 
 /// The sd of the logarithm, at a shape of one.
@@ -42,8 +44,20 @@ impl Family for Weibull {
         quasi_title: None,
     };
 
+    const HAS_MEAN_RATIO: bool = true;
+    const LATENT: Option<Latent> = Some(Latent { noise: &cloglog::LINK, power: -1.0 });
+
     fn new(_: &Link, logs: &[f64]) -> Self {
         Self { shape: logs[0].exp(), log_shape: logs[0] }
+    }
+
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        terms(row, logs[0], logs[0].exp())
     }
 
     fn constant(y: f64, _: f64) -> f64 {
@@ -82,12 +96,21 @@ impl Loss for Weibull {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        let z = (row.y.ln() - row.predictor) * self.shape;
-        let (misfit, hazard) = (z.exp_less_tangent(), z.exp());
-        let excess = misfit + z;
-        let bend = z.mul_add(hazard, excess);
-        Terms::new(misfit - self.log_shape, excess * -self.shape, hazard * self.shape.powi(2))
-            .with_auxiliary(z * excess - 1.0, bend * -self.shape, z * bend)
-            .weighted(row.weight)
+        terms(row, row.y.constant(self.log_shape), row.y.constant(self.shape))
     }
+}
+
+#[inline(always)]
+fn terms<S: Simd, const N: usize>(
+    row: Row<S, N>,
+    log_shape: Lanes<S, N>,
+    shape: Lanes<S, N>,
+) -> Terms<S, N> {
+    let z = (row.y.ln() - row.predictor) * shape;
+    let (misfit, hazard) = (z.exp_less_tangent(), z.exp());
+    let excess = misfit + z;
+    let bend = z.mul_add(hazard, excess);
+    Terms::new(misfit - log_shape, excess * -shape, hazard * (shape * shape))
+        .with_auxiliary(z * excess - 1.0, bend * -shape, z * bend)
+        .weighted(row.weight)
 }

@@ -9,7 +9,8 @@ use super::poisson::Poisson;
 use super::{Auxiliary, Declaration, Family, Fitted, Limit, Name, Start, UpperTail};
 use crate::constraint::Constraint;
 use crate::link::Link;
-use crate::loss::{Loss, Row, Terms};
+use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
+use crate::numeric::Lanes;
 use crate::runtime::Random;
 
 pub struct ZeroInflated<F> {
@@ -72,9 +73,21 @@ impl Inflatable for NegativeBinomial {
 
 impl<F: Inflatable> Family for ZeroInflated<F> {
     const DECLARATION: &Declaration = F::INFLATED;
+    const HAS_MEAN_RATIO: bool = true;
 
     fn new(link: &'static Link, logs: &[f64]) -> Self {
         Self { zero: logs[0].exp(), counts: F::new(link, &logs[1..]) }
+    }
+
+    #[inline(always)]
+    fn terms_at<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        logs: [Lanes<S, N>; MAX_AUXILIARIES],
+    ) -> Terms<S, N> {
+        let own = self.counts.terms_at(Row { weight: row.y.constant(1.0), ..row }, [logs[1]; 2]);
+        let (zero, rest) = (logs[0].exp(), -logs[0].exp_less_tangent() - logs[0]);
+        terms(row, own, [zero, zero / rest, rest.ln()])
     }
 
     fn constant(y: f64, trials: f64) -> f64 {
@@ -114,28 +127,43 @@ impl<F: Inflatable> Loss for ZeroInflated<F> {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        let (y, one, odds) = (row.y, row.y.constant(1.0), self.zero / (1.0 - self.zero));
-        let own = self.counts.terms(Row { weight: one, ..row });
-        let as_count = own.loss - (-self.zero).ln_1p();
-        let chance = (-as_count).exp();
-        let total = chance + self.zero;
-        // The probabilities that the row is one of the counts, and that it is an extra zero.
-        let share = y.if_equal(0.0, chance / total, one);
-        let extra = y.if_equal(0.0, total.recip() * self.zero, y.constant(0.0));
-        let (slope, other) =
-            (own.gradient.unless_zero(share), own.auxiliary_gradient[0].unless_zero(share));
-        let (doubt, by_zero) = (share * extra, share * odds - extra);
-        let mut terms = Terms::new(
-            y.if_equal(0.0, -total.ln(), as_count),
-            share * slope,
-            share * own.curvature.unless_zero(share) - doubt * slope * slope,
+        let own = self.counts.terms(Row { weight: row.y.constant(1.0), ..row });
+        terms(
+            row,
+            own,
+            row.y.constants([self.zero, self.zero / (1.0 - self.zero), (-self.zero).ln_1p()]),
         )
-        .with_auxiliary(by_zero, doubt * slope * -(1.0 + odds), by_zero * (by_zero + 1.0));
-        terms.auxiliary_gradient[1] = share * other;
-        terms.cross[1] = share * own.cross[0].unless_zero(share) - doubt * slope * other;
-        terms.auxiliary_curvature[1] = doubt * other * -(1.0 + odds);
-        terms.auxiliary_curvature[2] =
-            share * own.auxiliary_curvature[0].unless_zero(share) - doubt * other * other;
-        terms.weighted(row.weight)
     }
+}
+
+/// From the counts' `own` terms, and the probability of an extra zero, its odds, and the logarithm
+/// of its complement.
+#[inline(always)]
+fn terms<S: Simd, const N: usize>(
+    row: Row<S, N>,
+    own: Terms<S, N>,
+    [zero, odds, log_rest]: [Lanes<S, N>; 3],
+) -> Terms<S, N> {
+    let (y, one) = (row.y, row.y.constant(1.0));
+    let as_count = own.loss - log_rest;
+    let chance = (-as_count).exp();
+    let total = chance + zero;
+    // The probabilities that the row is one of the counts, and that it is an extra zero.
+    let share = y.if_equal(0.0, chance / total, one);
+    let extra = y.if_equal(0.0, total.recip() * zero, y.constant(0.0));
+    let (slope, other) =
+        (own.gradient.unless_zero(share), own.auxiliary_gradient[0].unless_zero(share));
+    let (doubt, by_zero) = (share * extra, share * odds - extra);
+    let mut terms = Terms::new(
+        y.if_equal(0.0, -total.ln(), as_count),
+        share * slope,
+        share * own.curvature.unless_zero(share) - doubt * slope * slope,
+    )
+    .with_auxiliary(by_zero, doubt * slope * -(odds + 1.0), by_zero * (by_zero + 1.0));
+    terms.auxiliary_gradient[1] = share * other;
+    terms.cross[1] = share * own.cross[0].unless_zero(share) - doubt * slope * other;
+    terms.auxiliary_curvature[1] = doubt * other * -(odds + 1.0);
+    terms.auxiliary_curvature[2] =
+        share * own.auxiliary_curvature[0].unless_zero(share) - doubt * other * other;
+    terms.weighted(row.weight)
 }

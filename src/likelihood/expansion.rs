@@ -297,10 +297,10 @@ mod tests {
     #[test]
     fn losses_match_plain_sums_near_and_far() {
         let families: [(Kind, Loss); 2] = [
-            (Kind::Family(Name::Binomial.choices()[0]), |y, z| {
+            (Kind::Family(Name::Binomial.usual()), |y, z| {
                 z.max(0.0) + (-z.abs()).exp().ln_1p() - y * z
             }),
-            (Kind::Family(Name::Poisson.choices()[0]), |y, z| z.exp() - y * z),
+            (Kind::Family(Name::Poisson.usual()), |y, z| z.exp() - y * z),
         ];
         let designs: [fn(usize, usize) -> f64; 3] = [
             |row, j| irregular(3 * row + j),

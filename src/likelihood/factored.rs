@@ -3,11 +3,13 @@
 //! Only the move from that point is multiplied out, so float64 does here what takes double-double
 //! in [`OnStatistics`], at a tenth of the cost.
 
+use faer::{Col, Mat};
+
 use super::{Evaluation, OnStatistics, Order};
 use crate::error::Result;
 use crate::layout::Layout;
 use crate::numeric::cholesky::Factor;
-use crate::numeric::{Dense, Double, Triangle, difference};
+use crate::numeric::{Dense, Double, Triangle, difference, dot};
 use crate::runtime::Job;
 
 pub struct Factored {
@@ -22,7 +24,30 @@ pub struct Factored {
     count: f64,
 }
 
+/// The same sum of squares, as that of `target` less `design` times the moves from some point.
+pub struct LeastSquares {
+    pub design: Mat<f64>,
+    pub target: Col<f64>,
+    /// The rows beyond the design's own, and their sum of squares, which no move changes.
+    pub spare_rows: f64,
+    pub spare_square: f64,
+}
+
 impl Factored {
+    /// The `point` has an intercept and coefficients.
+    pub fn about(&self, point: &[f64]) -> LeastSquares {
+        let (moves, size) =
+            (self.factor.times(&difference(point, &self.reference)), self.residuals.len());
+        let spare_rows = self.count - size as f64;
+        let spare_square = 2.0 * self.half_square - dot(&self.residuals, &self.residuals);
+        LeastSquares {
+            design: Mat::from_fn(size, point.len(), |i, j| self.factor.column(j)[i]),
+            target: Col::from_fn(size, |i| -self.residuals[i] - moves[i]),
+            spare_rows,
+            spare_square: if spare_rows > 0.0 { spare_square.max(0.0) } else { 0.0 },
+        }
+    }
+
     pub fn near(point: &[f64], exact: &OnStatistics<'_>, job: &Job) -> Result<Self> {
         let (layout, mut at_unit_sigma) = (exact.layout(), point.to_vec());
         at_unit_sigma[layout.auxiliary(0)] = 0.0;

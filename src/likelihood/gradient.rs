@@ -109,9 +109,9 @@ impl<'a> Piece<'a> {
         value
     }
 
-    /// Of the rows last added, by one linear predictor.
-    pub(super) fn total_curvature(&self, index: usize) -> f64 {
-        self.scratch.terms.hessian(index, index).total
+    /// Of the rows last added, by a pair of linear predictors.
+    pub(super) fn total_curvature(&self, [first, second]: [usize; 2]) -> f64 {
+        self.scratch.terms.hessian(first, second).total
     }
 }
 

@@ -17,7 +17,7 @@ mod standardisation;
 mod terms;
 
 pub use expansion::Expansion;
-pub use factored::Factored;
+pub use factored::{Factored, LeastSquares};
 pub use gradient::{AHEAD_ROWS, PIECE_ROWS, PartialGradient, Piece};
 pub use on_statistics::OnStatistics;
 pub use partitioned::{Partitioned, Pass};

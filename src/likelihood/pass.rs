@@ -10,10 +10,12 @@ use crate::data::Rows;
 use crate::error::Result;
 use crate::family::{Kind, WithLoss};
 use crate::layout::{Layout, LinearPredictor};
-use crate::loss::{MAX_AUXILIARIES, MultiLoss};
+use crate::loss::MultiLoss;
 use crate::numeric::{Double, Runs, Triangle};
 use crate::runtime::{BLOCK_ROWS, Job, blocks, blocks_of};
 use crate::statistics::Statistics;
+
+const PART_ROWS: usize = 32 * BLOCK_ROWS;
 
 pub struct Likelihood<'a> {
     pub kind: Kind,
@@ -108,8 +110,8 @@ impl Likelihood<'_> {
             job.check()?;
             piece.read(range);
             sums.loss += piece.add(loss, point, &mut sums.gradient);
-            for k in 0..sums.curvatures.size() {
-                sums.curvatures[(k, k)] += piece.total_curvature(k).into();
+            for [k, l] in pairs(self.layout()).filter(|_| order == Order::RoughHessian) {
+                sums.curvatures[(k, l)] += piece.total_curvature([k, l]).into();
             }
         }
         Ok(sums)
@@ -196,31 +198,44 @@ impl Likelihood<'_> {
         let mean = |k: usize| (totals[(k, k)].hi / weight).abs().max(1e-12);
         let curvatures: Vec<f64> = (0..totals.size()).map(mean).collect();
         let mut hessian = self.units.gram(statistics, layout, &curvatures);
+        // Only a convex loss's cross terms are sure to leave it positive definite.
+        let is_convex = self.kind.choice().is_some_and(|choice| choice.varied == 0);
+        for [k, l] in pairs(layout).filter(|[k, l]| is_convex && k != l) {
+            let [first, rows, columns] = [0, k, l].map(|k| layout.linear_predictor(k).positions());
+            let ratio = totals[(k, l)].hi / (weight * curvatures[0]);
+            for (own, i) in first.clone().zip(rows) {
+                for (other, j) in first.clone().zip(columns.clone()) {
+                    hessian[(i, j)] = hessian[(own, other)] * ratio;
+                }
+            }
+        }
         layout.auxiliaries().for_each(|j| hessian[(j, j)] = weight.into());
         hessian
     }
 
-    /// For each row: its curvature, and its gradient by the [only](Layout::only) linear predictor
-    /// and the auxiliaries.
-    pub fn row_derivatives(
-        &self,
-        point: &[f64],
-        output: &mut [[f64; 2 + MAX_AUXILIARIES]],
-        job: &Job,
-    ) -> Result<()> {
-        self.layout().only();
-        let (point, variables) = (&self.scaled(point.to_vec()), 1 + self.kind.auxiliaries().len());
+    /// The length of a row of [`Self::row_derivatives`].
+    pub fn row_length(&self) -> usize {
+        1 + self.layout().linear_predictors().len() + self.layout().auxiliaries().len()
+    }
+
+    /// For each row in turn: its curvature by the first linear predictor, and its gradient by all of
+    /// those and the auxiliaries.
+    pub fn row_derivatives(&self, point: &[f64], output: &mut [f64], job: &Job) -> Result<()> {
+        let (point, length) = (&self.scaled(point.to_vec()), self.row_length());
+        let mut parts = Vec::from_iter(output.chunks_mut(PART_ROWS * length));
         self.with_loss(point, |loss| {
-            job.fill(output, |span, output| {
+            job.each(&mut parts, |part, output| {
                 let mut scratch = Scratch::new(self, BLOCK_ROWS, Order::Hessian);
-                for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS)) {
+                let span = part * PART_ROWS..part * PART_ROWS + output.len() / length;
+                for (range, output) in blocks(span).zip(output.chunks_mut(BLOCK_ROWS * length)) {
                     scratch.read(range);
                     scratch.combine(point, Runs::NONE);
                     scratch.fill(loss);
-                    let gradient = (0..variables).map(|k| scratch.terms.gradient(k));
+                    let gradient = (0..length - 1).map(|k| scratch.terms.gradient(k));
                     let terms = std::iter::once(scratch.terms.hessian(0, 0)).chain(gradient);
                     for (k, term) in terms.enumerate() {
-                        output.iter_mut().zip(&*term.rows).for_each(|(row, value)| row[k] = *value);
+                        let each = output.chunks_mut(length).zip(&*term.rows);
+                        each.for_each(|(row, value)| row[k] = *value);
                     }
                 }
                 Ok(())
@@ -238,7 +253,7 @@ fn pairs(layout: Layout) -> impl Iterator<Item = [usize; 2]> {
 struct Sums {
     loss: f64,
     gradient: Vec<f64>,
-    /// By each linear predictor, on the diagonal.
+    /// By each pair of linear predictors.
     curvatures: Triangle<Double>,
     /// Of the Hessian.
     auxiliary_rows: Vec<Vec<f64>>,

@@ -13,7 +13,8 @@ pub struct Separation {
     /// The largest move of any row.
     pub largest: f64,
     /// The largest and the smallest move towards where a row's loss falls for ever. Any other
-    /// move counts as negative. Each is over the row's size, so that no far row drowns the rest.
+    /// move counts as negative, as do all those of several linear predictors.
+    /// Each is over the row's size, so that no far row drowns the rest.
     pub best: f64,
     pub worst: f64,
     /// What rounding can add to those.
@@ -35,8 +36,7 @@ impl Likelihood<'_> {
 
     /// `None` for families whose estimates are always finite.
     pub fn separation(&self, direction: &[f64], job: &Job) -> Result<Option<Separation>> {
-        let support = self.kind.declaration().map(|family| family.support);
-        let Some(support) = support.filter(|support| support.has_ends()) else {
+        let Some(choice) = self.kind.choice().filter(|_| self.kind.can_separate()) else {
             return Ok(None);
         };
         if let Some(parts) = self.partitioned {
@@ -46,7 +46,8 @@ impl Likelihood<'_> {
                 direction,
             )?)));
         }
-        let (linear, direction) = (self.layout().only(), self.scaled(direction.to_vec()));
+        let (linear, direction) =
+            (self.layout().linear_predictor(0), self.scaled(direction.to_vec()));
         let spreads = self.typical_spreads();
         let terms = direction[linear.coefficients()]
             .iter()
@@ -73,14 +74,17 @@ impl Likelihood<'_> {
                 scratch.read(range);
                 scratch.combine(&direction, Runs::NONE);
                 let (moves, Block { design, side }) =
-                    (&scratch.terms.predictors[0], &mut scratch.block);
+                    (&scratch.terms.predictors, &mut scratch.block);
                 let mut sizes = [1.0; BLOCK_ROWS];
                 design.for_each(|row, column, value| {
                     sizes[row] += value.abs() * spreads[column].recip()
                 });
                 for row in (0..side.weights().len()).filter(|&row| side.weights()[row] != 0.0) {
-                    let sign = support.separation_sign(side.response()[row], side.trials()[row]);
-                    let gain = if sign == 0.0 { -moves[row].abs() } else { sign * moves[row] };
+                    let sign = choice.separation_sign(side.response()[row], side.trials()[row]);
+                    let gain = match moves.as_slice() {
+                        [only] if sign != 0.0 => sign * only[row],
+                        _ => -moves.iter().fold(0.0, |most, own| own[row].abs().max(most)),
+                    };
                     found = join(
                         found,
                         Separation {

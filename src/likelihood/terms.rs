@@ -139,6 +139,11 @@ impl Term {
 
 impl<S: Simd, const N: usize> Derivatives<S, N> for Store<'_, S, N> {
     #[inline(always)]
+    fn order(&self) -> usize {
+        if self.hessian.is_empty() { 1 } else { 2 }
+    }
+
+    #[inline(always)]
     fn gradient(&mut self, variable: usize, value: Lanes<S, N>) {
         self.gradient[variable].set(self.simd, self.group, value.unless_zero(self.weight));
     }

@@ -3,6 +3,9 @@
 mod probability;
 
 pub use probability::Logs;
+use pulp::Simd;
+
+use crate::numeric::Lanes;
 
 /// Declares each link's module, and lists its `LINK`.
 macro_rules! registry {
@@ -53,6 +56,16 @@ pub type WriteLogs = fn(&[f64], Logs<&mut [f64]>);
 pub fn logs_at(write: WriteLogs, predictor: f64) -> Logs<f64> {
     let mut logs = [[0.0; 3]; 2];
     write(&[predictor], logs.each_mut().map(|side| side.each_mut().map(std::slice::from_mut)));
+    logs
+}
+
+#[inline(always)]
+pub fn logs_in_lanes<S: Simd, const N: usize>(
+    write: WriteLogs,
+    predictor: Lanes<S, N>,
+) -> Logs<Lanes<S, N>> {
+    let mut logs = [[predictor; 3]; 2];
+    write(predictor.values(), logs.each_mut().map(|side| side.each_mut().map(Lanes::values_mut)));
     logs
 }
 

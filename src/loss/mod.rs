@@ -33,6 +33,7 @@ pub struct Row<S: Simd, const N: usize = 1> {
     pub y: Lanes<S, N>,
     pub predictor: Lanes<S, N>,
     pub weight: Lanes<S, N>,
+    /// A continuous response has its [censoring](crate::family::censoring) here.
     pub trials: Lanes<S, N>,
 }
 
@@ -139,6 +140,21 @@ impl<S: Simd, const N: usize> Terms<S, N> {
         self
     }
 
+    /// Puts one row's terms, times its weight, in a lane.
+    pub fn set_lane(&mut self, lane: usize, own: Terms<pulp::Scalar>, weight: f64) {
+        let set = |to: &mut [Lanes<S, N>], from: &[Lanes<pulp::Scalar>]| {
+            to.iter_mut()
+                .zip(from)
+                .for_each(|(to, from)| to.values_mut()[lane] = weight * from.sum());
+        };
+        let mut first = [self.loss, self.gradient, self.curvature];
+        set(&mut first, &[own.loss, own.gradient, own.curvature]);
+        [self.loss, self.gradient, self.curvature] = first;
+        set(&mut self.auxiliary_gradient, &own.auxiliary_gradient);
+        set(&mut self.cross, &own.cross);
+        set(&mut self.auxiliary_curvature, &own.auxiliary_curvature);
+    }
+
     #[inline(always)]
     pub fn weighted(mut self, weight: Lanes<S, N>) -> Self {
         self.loss = self.loss * weight;
@@ -156,7 +172,7 @@ impl<S: Simd, const N: usize> Terms<S, N> {
 }
 
 /// A loss of one linear predictor. Each is also a [`MultiLoss`].
-pub trait Loss: Sync + Sized {
+pub trait Loss: Send + Sync + Sized + 'static {
     const AUXILIARIES: usize;
     /// Whether the curvature by the linear predictor is never negative.
     const CONVEX: bool = true;

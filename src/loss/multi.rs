@@ -42,6 +42,12 @@ impl<'a, S: Simd, const N: usize> MultiRow<'a, S, N> {
         Self { y, weight, trials, first, predictors, group, simd }
     }
 
+    /// The first of some values, as these rows' own.
+    #[inline(always)]
+    pub fn load(&self, values: &[f64]) -> Lanes<S, N> {
+        Lanes::load_group(self.simd, values, 0)
+    }
+
     /// Only the first has an offset.
     #[inline(always)]
     pub fn predictor(&self, index: usize) -> Lanes<S, N> {
@@ -56,6 +62,9 @@ impl<'a, S: Simd, const N: usize> MultiRow<'a, S, N> {
 /// Takes a row's weighted derivatives. The variables are numbered from zero: the linear
 /// predictors, and then the auxiliaries.
 pub trait Derivatives<S: Simd, const N: usize> {
+    /// The highest that is wanted. Giving more does no harm.
+    fn order(&self) -> usize;
+
     fn gradient(&mut self, variable: usize, value: Lanes<S, N>);
 
     /// For each pair once, in either order. One that is never given is zero.
@@ -65,6 +74,11 @@ pub trait Derivatives<S: Simd, const N: usize> {
 /// For when only the loss is wanted. The derivatives' formulas are then not compiled.
 impl<S: Simd, const N: usize> Derivatives<S, N> for () {
     #[inline(always)]
+    fn order(&self) -> usize {
+        0
+    }
+
+    #[inline(always)]
     fn gradient(&mut self, _: usize, _: Lanes<S, N>) {}
 
     #[inline(always)]
@@ -73,17 +87,17 @@ impl<S: Simd, const N: usize> Derivatives<S, N> for () {
 
 /// How many linear predictors it has may depend on the data, so its
 /// [`Kind`](crate::family::Kind) says that.
-pub trait MultiLoss: Sync + Sized {
+pub trait MultiLoss: Send + Sync + Sized + 'static {
     /// Whether the curvature by each linear predictor alone is never negative.
     fn is_convex(&self) -> bool {
         false
     }
 
     /// The weighted loss. It and its derivatives may be anything in rows of weight zero.
-    fn differentiate<S: Simd, const N: usize>(
+    fn differentiate<S: Simd, const N: usize, D: Derivatives<S, N>>(
         &self,
         row: MultiRow<'_, S, N>,
-        derivatives: &mut impl Derivatives<S, N>,
+        derivatives: &mut D,
     ) -> Lanes<S, N>;
 
     /// As [`Loss::total_loss`].
@@ -100,10 +114,10 @@ impl<L: Loss> MultiLoss for L {
     }
 
     #[inline(always)]
-    fn differentiate<S: Simd, const N: usize>(
+    fn differentiate<S: Simd, const N: usize, D: Derivatives<S, N>>(
         &self,
         row: MultiRow<'_, S, N>,
-        derivatives: &mut impl Derivatives<S, N>,
+        derivatives: &mut D,
     ) -> Lanes<S, N> {
         let MultiRow { y, weight, trials, first: predictor, .. } = row;
         let terms = self.terms(Row { y, predictor, weight, trials });

@@ -17,10 +17,11 @@ mod trajectories;
 mod walk;
 mod warm_up;
 
-pub use chain::{Method, Tally};
+pub use chain::{Chain, Method, Sampler, Tally};
 pub use nuts::USUAL_ACCEPTANCE;
 pub use strategy::{
-    CAUTIOUS_ACCEPTANCES, Choice, sample_from, sample_near, sample_transported, sample_with,
+    CAUTIOUS_ACCEPTANCES, Choice, explore_briefly, sample_by, sample_from, sample_near,
+    sample_transported, sample_uncorrelated, sample_with,
 };
 pub use supervisor::{Fault, HOPELESS_R_HAT, MAX_R_HAT, MIN_ESS, Options, Run, USUAL_DRAWS};
 pub use trajectories::{Gradient, Particle, Position, Trajectories};

@@ -19,7 +19,7 @@ pub const USUAL_ACCEPTANCE: f64 = 0.8;
 const DEPTH: u64 = 10;
 const TRIAL_DEPTH: u64 = 6;
 const TRIAL_WARM_UP: u64 = 80;
-const TRIAL_DRAWS: usize = 20;
+pub const TRIAL_DRAWS: usize = 20;
 const MAX_CLIMBS: usize = 10;
 const MAX_REFITS: usize = 5;
 
@@ -43,14 +43,7 @@ impl<'a> Nuts<'a> {
         job: &Job,
     ) -> Result<Self> {
         let size = density.dimension();
-        let (whitening, target_acceptance) = (fit.clone(), USUAL_ACCEPTANCE);
-        let mut trial = Self {
-            density,
-            whitening,
-            warm_up: TRIAL_WARM_UP,
-            depth: TRIAL_DEPTH,
-            target_acceptance,
-        };
+        let mut trial = Self::uncorrelated(density, fit, true);
         let mut length = trial.mean_length(chains, TRIAL_DRAWS, job)?;
         // Below about three times the length on a standard Normal, a refit costs more than it saves.
         let cut_off = 0.9 * f64::from(1 << TRIAL_DEPTH);
@@ -82,8 +75,20 @@ impl<'a> Nuts<'a> {
         Ok(Self { warm_up: WARM_UP, depth: DEPTH, ..trial })
     }
 
+    /// It learns no correlations beyond those of `fit`. A `trial` is short and rough.
+    pub fn uncorrelated(density: &'a dyn LogDensity, fit: &Whitening, trial: bool) -> Self {
+        let (warm_up, depth) = if trial { (TRIAL_WARM_UP, TRIAL_DEPTH) } else { (WARM_UP, DEPTH) };
+        Self {
+            density,
+            whitening: fit.clone(),
+            warm_up,
+            depth,
+            target_acceptance: USUAL_ACCEPTANCE,
+        }
+    }
+
     /// Leaves `draws` in each chain, and gives the steps that each took.
-    fn mean_length(&self, chains: &mut [Chain], draws: usize, job: &Job) -> Result<f64> {
+    pub fn mean_length(&self, chains: &mut [Chain], draws: usize, job: &Job) -> Result<f64> {
         chains.iter_mut().for_each(Chain::clear);
         job.begin("warming up", chains.len() * draws);
         job.in_groups(chains, |group| self.advance(group, draws, 1, job))?;

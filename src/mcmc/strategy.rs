@@ -1,10 +1,10 @@
 //! Which sampler runs first, and which takes over when one fails.
 
-use super::chain::Chain;
+use super::chain::{Chain, Sampler};
 use super::independence::{BATCH, Independence};
 use super::initial_scales::initial_scales;
 use super::leaps::Leaps;
-use super::nuts::Nuts;
+use super::nuts::{Nuts, TRIAL_DRAWS};
 use super::pilot::{FEW_VARIABLES, Pilot};
 use super::recentre::recentred;
 use super::supervisor::{Fault, Options, Run, Supervisor};
@@ -205,6 +205,31 @@ fn explore(
     walk(&mut supervisor, &warmed, job)
 }
 
+/// A few draws of each chain, after a short warm-up from its start.
+pub fn explore_briefly(
+    density: &dyn LogDensity,
+    fit: &Whitening,
+    starts: &[Vec<f64>],
+    options: Options,
+    job: &Job,
+) -> Result<Vec<Vec<f64>>> {
+    let (mut supervisor, _) = begin(density, starts, options, job)?;
+    Nuts::uncorrelated(density, fit, true).mean_length(&mut supervisor.chains, TRIAL_DRAWS, job)?;
+    Ok(supervisor.chains.into_iter().map(|chain| chain.draws).collect())
+}
+
+/// By NUTS, for so many variables that their correlations could not be learnt.
+pub fn sample_uncorrelated(
+    density: &dyn LogDensity,
+    fit: &Whitening,
+    starts: &[Vec<f64>],
+    options: Options,
+    job: &Job,
+) -> Result<Run> {
+    let (mut supervisor, _) = begin(density, starts, options, job)?;
+    with_caution(&mut supervisor, Nuts::uncorrelated(density, fit, false), SHORT_BUDGET, job)
+}
+
 /// Samples with the user's proposal, which alone knows what points are possible.
 pub fn sample_with(
     density: &dyn LogDensity,
@@ -217,6 +242,20 @@ pub fn sample_with(
     supervisor.mark();
     let warmed = burn_in(density, proposal, &mut supervisor.chains, job)?;
     walk(&mut supervisor, &warmed, job)
+}
+
+/// Samples with a model's own sampler, once each chain has had its `warm_up`.
+pub fn sample_by(
+    density: &dyn LogDensity,
+    start: &[f64],
+    warm_up: &(dyn Fn(&mut Chain) -> Result<()> + Sync),
+    sampler: &dyn Sampler,
+    options: Options,
+    job: &Job,
+) -> Result<Run> {
+    let (mut supervisor, _) = begin(density, &[start.to_vec()], options, job)?;
+    job.each(&mut supervisor.chains, |_, chain| warm_up(chain))?;
+    supervisor.attempt(sampler, 64, job)
 }
 
 /// Chains that take the starts in turn, and a stream for what they share.
@@ -308,7 +347,16 @@ fn walk(supervisor: &mut Supervisor<'_>, warmed: &WarmedUp<'_>, job: &Job) -> Re
 /// After divergences, NUTS takes shorter steps. If they persist, no other sampler takes over: it
 /// would miss the same narrow places, and give no sign.
 fn nuts(supervisor: &mut Supervisor<'_>, fit: &Whitening, budget: usize, job: &Job) -> Result<Run> {
-    let mut sampler = Nuts::whitened(supervisor.density, fit, &mut supervisor.chains, job)?;
+    let sampler = Nuts::whitened(supervisor.density, fit, &mut supervisor.chains, job)?;
+    with_caution(supervisor, sampler, budget, job)
+}
+
+fn with_caution(
+    supervisor: &mut Supervisor<'_>,
+    mut sampler: Nuts<'_>,
+    budget: usize,
+    job: &Job,
+) -> Result<Run> {
     let mut run = supervisor.attempt(&sampler, budget, job)?;
     for target in CAUTIOUS_ACCEPTANCES {
         if run.fault == Some(Fault::Divergent) {

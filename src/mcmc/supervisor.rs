@@ -136,16 +136,20 @@ impl<'a> Supervisor<'a> {
     fn judge(&self, method: Method, thin: usize, job: &Job) -> Result<Run> {
         let (size, chains) = (self.density.dimension(), &self.chains);
         let points = chains.iter().map(|chain| &chain.draws[..]).collect::<Vec<_>>().concat();
-        let mut draws = points.clone();
-        job.in_groups(&mut draws.chunks_mut(size).collect::<Vec<_>>(), |group| {
-            for draw in group {
-                job.check()?;
-                draw.copy_from_slice(&self.density.report(draw));
-            }
-            Ok(())
-        })?;
+        let reported = self.density.reported();
+        let mut draws = vec![0.0; points.len() / size * reported];
+        job.in_groups(
+            &mut Vec::from_iter(draws.chunks_mut(reported).zip(points.chunks(size))),
+            |group| {
+                for (draw, point) in group {
+                    job.check()?;
+                    draw.copy_from_slice(&self.density.report(point));
+                }
+                Ok(())
+            },
+        )?;
         job.begin("diagnostics", 0);
-        let diagnoses = diagnose(&draws, chains.len(), size, job)?;
+        let diagnoses = diagnose(&draws, chains.len(), reported, job)?;
         let tally = chains.iter().fold(Tally::default(), |sum, chain| sum.plus(chain.tally));
         let length = chains[0].draws.len() / size;
         let diverged: Vec<usize> = (chains.iter())

@@ -268,7 +268,7 @@ impl<'a> Linear<'a> {
             log_likelihood: -value,
             variances: (fixed.variance(&coef), of_groups, sigma * sigma * per_row),
             coef,
-            auxiliary_errors: vec![f64::NAN],
+            auxiliary_root: Mat::zeros(1, 0),
             effects: self
                 .system
                 .effects(&model.terms.factors(&relative(&point), unit), &self.effects),

@@ -63,7 +63,8 @@ pub struct Report {
     /// The intercept and then the coefficients.
     pub coef: Vec<f64>,
     pub estimate: Estimate,
-    pub auxiliary_errors: Vec<f64>,
+    /// Further rows of the estimate's root, which may have more columns.
+    pub auxiliary_root: Mat<f64>,
     /// For each group, levels by columns.
     pub effects: Vec<Vec<f64>>,
     pub effect_sds: Vec<Vec<f64>>,

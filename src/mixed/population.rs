@@ -8,10 +8,12 @@ use super::blocks::{by_rows, total};
 use crate::data::{GroupRows, Matrix};
 use crate::error::Result;
 use crate::family::Choice;
+use crate::family::{Given, Values, WIDTH, component, padded};
 use crate::numeric::dot;
 use crate::numeric::special::normal_quantile;
-use crate::prediction::component;
+use crate::runtime::blocks_of;
 use crate::runtime::{Job, Random, standard_normals};
+use std::array::from_fn;
 
 /// Writes the sum of each row's known effects. If any row has an unseen level, it returns the sds
 /// of those.
@@ -96,6 +98,8 @@ pub struct Simulation<'a> {
     pub noise: Option<Matrix<'a>>,
     /// If not, they are of mean responses.
     pub is_observed: bool,
+    /// With classes, the one whose probability is each row's mean response.
+    pub classes: Option<Matrix<'a>>,
 }
 
 impl Simulation<'_> {
@@ -106,7 +110,7 @@ impl Simulation<'_> {
         let column = |values: Option<Matrix<'_>>| {
             Vec::from_iter((0..rows).map(|row| values.map_or(1.0, |values| values.get(row, 0))))
         };
-        let (trials, noise) = (column(self.trials), column(self.noise));
+        let [classes, trials, noise] = [self.classes, self.trials, self.noise].map(column);
         job.begin("simulating", table.len() / rows.max(1));
         job.each(&mut Vec::from_iter(table.chunks_mut(rows.max(1))), |draw, values| {
             // The errors that come with `linear` may have the same seed.
@@ -120,16 +124,21 @@ impl Simulation<'_> {
                 correlate(&factor, k, &normals, &mut effects);
                 group.add_effects(&effects, 0, values);
             }
-            (link.inverse)(values);
-            if !self.is_observed {
-                let ratio = family.mean_ratio();
-                values.iter_mut().zip(&trials).for_each(|(mean, trials)| *mean *= ratio * trials);
-            } else if link.is_identity() {
-                let mut errors = vec![0.0; rows];
-                family.draw(&mut errors, &trials, &mut random);
-                (0..rows).for_each(|row| values[row] += noise[row] * errors[row]);
-            } else {
-                family.draw(values, &trials, &mut random);
+            for (some, values) in blocks_of(0..rows, WIDTH).zip(values.chunks_mut(WIDTH)) {
+                let [y, trials, noise] =
+                    [&classes, &trials, &noise].map(|all| padded(&all[some.clone()]));
+                let linear = padded(values);
+                let given = Given { y: &y, trials: &trials, ..Given::at(&linear) };
+                let found: Values = if !self.is_observed {
+                    let means = family.means(given);
+                    from_fn(|k| trials[k] * means[k])
+                } else if link.is_identity() {
+                    let errors = family.draw(Given::at(&[0.0; WIDTH]), some.len(), &mut random);
+                    from_fn(|k| linear[k] + noise[k] * errors[k])
+                } else {
+                    family.draw(given, some.len(), &mut random)
+                };
+                values.copy_from_slice(&found[..some.len()]);
             }
             job.advance(1);
             Ok(())

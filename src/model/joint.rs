@@ -6,7 +6,9 @@ use faer::{Col, Mat};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Parameter, Shape};
+use super::{Parameter, Prior, Shape};
+use crate::constraint::Constraint;
+use crate::family::ordinal::{share_above, thresholds};
 use crate::likelihood::Evaluation;
 use crate::numeric::special::LOG_ROOT_TWO_PI;
 use crate::numeric::{Triangle, dot, matrix_format, stirling};
@@ -29,6 +31,16 @@ pub enum Joint {
         #[serde(with = "matrix_format")]
         factor: Mat<f64>,
     },
+    /// The Normal priors on a column's coefficients in several classes have correlations of one half.
+    /// Every two classes then differ alike, whichever is the first.
+    Exchangeable {
+        columns: usize,
+    },
+    /// Each of an ordinal model's thresholds has this density, and they are in order.
+    Thresholds {
+        prior: Prior,
+        gaps: Range<usize>,
+    },
     /// The Normal-inverse-gamma prior, whose precision is `factor' factor / sigma^2`.
     Conjugate {
         mean: Vec<f64>,
@@ -46,6 +58,27 @@ fn total_shape(parameters: &[Parameter]) -> f64 {
         if let Shape::Gamma { shape, .. } = one.prior.shape { shape } else { 0.0 }
     };
     parameters.iter().map(shape).sum()
+}
+
+fn threshold(prior: Prior) -> Parameter {
+    Parameter { prior, unit: 1.0, constraint: Constraint::Free }
+}
+
+/// For the intercept and each column: the variables that have Normal priors, with their centres and
+/// the inverses of their scales.
+fn exchanged(
+    parameters: &[Parameter],
+    columns: usize,
+) -> impl Iterator<Item = Vec<(usize, f64, f64)>> {
+    let normal = |j: usize| match parameters[j] {
+        Parameter { prior: Prior { shape: Shape::Normal { loc, scale }, .. }, unit, .. } => {
+            Some((j, loc / unit, unit / scale))
+        }
+        _ => None,
+    };
+    (0..=columns).map(move |first| {
+        (first..parameters.len()).step_by(1 + columns).filter_map(normal).collect()
+    })
 }
 
 impl Joint {
@@ -76,6 +109,18 @@ impl Joint {
     pub fn log_normaliser(&self, parameters: &[Parameter]) -> f64 {
         match self {
             Self::Independent => 0.0,
+            Self::Exchangeable { columns } => {
+                let half_log_determinant = |own: Vec<(usize, f64, f64)>| {
+                    0.5 * (((own.len() + 1) as f64).ln()
+                        - own.len() as f64 * std::f64::consts::LN_2)
+                };
+                -exchanged(parameters, *columns).map(half_log_determinant).sum::<f64>()
+            }
+            // Their density at zero is the caller's to add, as for any other prior.
+            Self::Thresholds { prior, gaps } => {
+                let count = (gaps.len() + 1) as f64;
+                libm::lgamma(count + 1.0) + count * threshold(*prior).smooth_penalty(0.0)[0]
+            }
             Self::Simplex { coefficients } => {
                 // The mean of the Normal factor over the sum's Gamma, by the trapezoid rule.
                 let total = total_shape(&parameters[coefficients.clone()]);
@@ -131,6 +176,40 @@ impl Joint {
         let pairs = (0..size).flat_map(|i| (0..=i).map(move |j| (i, j)));
         match self {
             Self::Independent => {}
+            Self::Exchangeable { columns } => {
+                for own in exchanged(parameters, *columns) {
+                    let (z, share) = (
+                        |&(j, loc, over): &(usize, f64, f64)| (point[j] - loc) * over,
+                        2.0 / (own.len() + 1) as f64,
+                    );
+                    let total: f64 = own.iter().map(z).sum();
+                    for (k, one @ &(j, _, over)) in own.iter().enumerate() {
+                        let pull = z(one) - share * total;
+                        found.value += 0.5 * z(one) * pull;
+                        found.gradient[j] += pull * over;
+                        for &(i, _, other) in own[..=k].iter().filter(|_| size > 0) {
+                            found.hessian[(j, i)] +=
+                                ((f64::from(i == j) - share) * over * other).into();
+                        }
+                    }
+                }
+            }
+            Self::Thresholds { prior, gaps } => {
+                let places = Vec::from_iter(std::iter::once(0).chain(gaps.clone()));
+                for (k, value) in thresholds(&point[gaps.clone()]).into_iter().enumerate() {
+                    let [penalty, slope, bend] = threshold(*prior).smooth_penalty(value - point[0]);
+                    let by_gap = (0..gaps.len())
+                        .map(|gap| f64::from(gap < k) - share_above(gap, places.len()));
+                    let moves = Vec::from_iter(std::iter::once(-1.0).chain(by_gap));
+                    found.value += penalty;
+                    for (a, &j) in places.iter().enumerate() {
+                        found.gradient[j] += slope * moves[a];
+                        for b in (0..=a).filter(|_| size > 0) {
+                            found.hessian[(j, places[b])] += (bend * moves[a] * moves[b]).into();
+                        }
+                    }
+                }
+            }
             Self::Simplex { coefficients } => {
                 let inside = |j: usize| f64::from(coefficients.contains(&j));
                 let each = |term: &dyn Fn(usize) -> f64| -> Vec<f64> {
@@ -205,8 +284,10 @@ mod tests {
     #[test]
     fn derivatives_match_finite_differences() {
         const STEP: f64 = 1e-6;
+        let shape = Shape::Normal { loc: 0.2, scale: 1.5 };
+        let normal = Prior { shape, low: f64::NEG_INFINITY, high: f64::INFINITY };
         let parameters = [1.0, 0.5, 2.0, 4.0].map(|unit| Parameter {
-            prior: crate::model::Prior::ABSENT,
+            prior: normal,
             unit,
             constraint: if unit == 4.0 { Constraint::Positive } else { Constraint::Free },
         });
@@ -219,9 +300,11 @@ mod tests {
             scale: 3.0,
             sigma: 3,
         };
-        for (joint, exact) in
-            [(Joint::Simplex { coefficients: 1..3 }, false), (quadratic, true), (conjugate, true)]
-        {
+        let ranked = Joint::Thresholds { prior: normal, gaps: 2..4 };
+        let (simplex, classes) =
+            (Joint::Simplex { coefficients: 1..3 }, Joint::Exchangeable { columns: 1 });
+        for joint in [simplex, quadratic, conjugate, ranked, classes] {
+            let exact = !matches!(joint, Joint::Simplex { .. });
             let at = |point: [f64; 4]| {
                 // The loss is the exponential of a weighted sum.
                 let weights = [0.3, -0.8, 0.5, 0.2];

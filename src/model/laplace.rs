@@ -37,6 +37,11 @@ struct Laplace<'a> {
 }
 
 impl Model<'_> {
+    /// The nearest point that is clear of the bounds.
+    pub fn inside(&self, point: &[f64]) -> Vec<f64> {
+        self.limits.iter().zip(point).map(|(limits, &value)| limits.inside(value)).collect()
+    }
+
     /// The modes that matter among those found from `starts`, the largest first. The search keeps
     /// any sigma above about `min_sigma`.
     pub fn modes(&self, starts: &[Vec<f64>], min_sigma: f64, job: &Job) -> Result<Vec<Mode>> {
@@ -67,14 +72,7 @@ impl Model<'_> {
 
 impl Laplace<'_> {
     fn mode_from(&self, start: &[f64], job: &Job) -> Result<Option<Mode>> {
-        let inside: Vec<f64> = self
-            .model
-            .limits
-            .iter()
-            .zip(start)
-            .map(|(limits, &value)| limits.inside(value))
-            .collect();
-        let outcome = newton(self, &inside, TOLERANCE, job)?;
+        let outcome = newton(self, &self.model.inside(start), TOLERANCE, job)?;
         let (free, value) = (self.model.free(), outcome.history[outcome.history.len() - 1]);
         let size = free.len();
         let (cholesky, precisions, log_mass) = if let Some(curvature) = outcome.curvature {

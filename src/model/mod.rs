@@ -15,7 +15,7 @@ pub use posterior::{PosteriorOptions, Unconstrained};
 pub use prior::{Parameter, Prior, Shape};
 
 use crate::error::Result;
-use crate::family::Kind;
+use crate::family::{Choice, Kind};
 use crate::layout::Layout;
 use crate::likelihood::{
     AHEAD_ROWS, Evaluation, Likelihood, OnStatistics, Order, PIECE_ROWS, PartialGradient, Piece,
@@ -30,6 +30,8 @@ use crate::statistics::Statistics;
 const COSTLY_HESSIAN: usize = 1 << 22;
 /// Rows may move the wrong way by this share of the largest move, and still count as separated.
 const SEPARATION_TOLERANCE: f64 = 1e-10;
+/// A step that moves no row's linear predictors by this much is not on its way to infinity.
+const LEAST_DRIFT: f64 = 1e-3;
 
 pub struct Model<'a> {
     kind: Kind,
@@ -113,12 +115,18 @@ impl<'a> Model<'a> {
         if self.kind.has_precisions() { totals.count as f64 } else { totals.weight.hi }
     }
 
-    fn for_likelihood(&self, point: Vec<f64>) -> Vec<f64> {
-        self.in_units(self.joint.effective(point, self.parameters))
+    pub fn for_likelihood(&self, point: Vec<f64>) -> Vec<f64> {
+        let mut point = self.in_units(self.joint.effective(point, self.parameters));
+        // A scale that varies is in the response's own units.
+        let mut varying = self.kind.choice().into_iter().flat_map(Choice::varying);
+        if varying.next().is_some_and(|(_, first)| first.is_scale) {
+            point[self.layout.linear_predictor(1).intercept()] += self.units.response_scale.ln();
+        }
+        point
     }
 
-    /// A point or a direction as the likelihood takes it.
-    pub fn in_units(&self, mut point: Vec<f64>) -> Vec<f64> {
+    /// With the intercepts where the likelihood has them.
+    fn in_units(&self, mut point: Vec<f64>) -> Vec<f64> {
         for linear in self.layout.linear_predictors() {
             point[linear.intercept()] += dot(&self.gaps, &point[linear.coefficients()]);
         }
@@ -156,6 +164,27 @@ impl<'a> Model<'a> {
         }
         self.joint.apply(variables, self.parameters, &mut found);
         Ok(found)
+    }
+
+    /// Where no one step proves anything, it is enough that they go on. Near a minimum they vanish.
+    fn drift(likelihood: &Likelihood<'_>, step: &[f64], job: &Job) -> Result<Boundedness> {
+        let (layout, statistics) =
+            (likelihood.layout(), likelihood.statistics.expect("it has them"));
+        let norm = |linear| likelihood.units.norm_bound(statistics, linear, step);
+        let totals = &statistics.totals;
+        let mean_weight = totals.weight.hi / totals.count as f64;
+        if layout.linear_predictors().all(|linear| norm(linear) < LEAST_DRIFT * mean_weight.sqrt())
+        {
+            return Ok(Boundedness::Finite);
+        }
+        let moves = likelihood.separation(step, job)?.expect("its rows can separate");
+        Ok(if moves.largest < LEAST_DRIFT {
+            Boundedness::Finite
+        } else if moves.best.max(-moves.worst) > 0.1 * LEAST_DRIFT {
+            Boundedness::Moving
+        } else {
+            Boundedness::Unknown
+        })
     }
 
     /// The parameters that have a prior and are free to move.
@@ -203,7 +232,7 @@ impl Objective for Model<'_> {
     /// wrong way, it is a separating direction.
     fn boundedness(&self, step: &[f64], job: &Job) -> Result<Boundedness> {
         let Some(likelihood) =
-            self.likelihood.as_ref().filter(|likelihood| likelihood.kind.shows_separation())
+            self.likelihood.as_ref().filter(|likelihood| likelihood.kind.can_separate())
         else {
             return Ok(Boundedness::Finite);
         };
@@ -214,6 +243,11 @@ impl Objective for Model<'_> {
             }
         }
         let step = self.in_units(step);
+        if !self.kind.choice().is_some_and(Choice::is_plain) {
+            return Self::drift(likelihood, &step, job);
+        } else if !self.kind.shows_separation() {
+            return Ok(Boundedness::Finite);
+        }
         // Without weights, no row's move exceeds the norm of all of them.
         let bound = self.units.norm_bound(self.statistics, self.layout.only(), &step);
         let totals = &self.statistics.totals;

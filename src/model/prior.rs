@@ -22,6 +22,12 @@ pub enum Shape {
         loc: f64,
         scale: f64,
     },
+    /// It is Normal given some scales, which only its own sampler knows. A search takes it for its
+    /// slab.
+    Horseshoe {
+        scale: f64,
+        slab: f64,
+    },
     /// `z^(shape - 1) exp(-z)` for `z = x / scale`.
     Gamma {
         shape: f64,
@@ -170,6 +176,9 @@ impl Parameter {
             Shape::Normal { loc, scale } => {
                 let z = (value - loc) / scale;
                 (scale, [0.5 * z * z, z, 1.0])
+            }
+            Shape::Horseshoe { slab, .. } => {
+                (slab, [0.5 * (value / slab).powi(2), value / slab, 1.0])
             }
             Shape::Student { df, loc, scale } => {
                 let z = (value - loc) / scale;

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::data::{Matrix, Rows};
-use crate::family::testing::TestFamily;
+use crate::family::{self, Name};
 use crate::layout::BlockName;
 use crate::mcmc::{Choice, Options, sample_near};
 use crate::numeric::{irregular, mean_and_sd};
@@ -11,10 +11,21 @@ use crate::reduction::{Message, Partition, Reduction};
 use crate::regression::{Query, Remote, Source};
 use crate::statistics::accumulate;
 
-const LOCATION_SCALE: Kind = Kind::Test(TestFamily::LocationScale);
+fn location_scale() -> Kind {
+    let mut choice = named("gaussian");
+    choice.varied = 1;
+    Kind::Family(choice)
+}
+
+fn named(name: &str) -> family::Choice {
+    let family = Name::ALL.iter().find(|one| one.declaration().name == name).unwrap();
+    family.choices()[0]
+}
 
 fn categorical(classes: usize) -> Kind {
-    Kind::Test(TestFamily::Categorical { classes })
+    let mut choice = named("categorical");
+    choice.classes = classes;
+    Kind::Family(choice)
 }
 
 #[derive(Clone)]
@@ -164,29 +175,24 @@ fn samplers_find_the_multinomial_posterior() {
     }
 }
 
-/// Two groups have their own means and sigmas. Part of the second has more trials, and a sigma
-/// that gives the bounded power.
 #[test]
 fn a_gaussian_with_a_predictor_of_its_sigma_gives_each_group_its_moments() {
-    let (counts, sds, trials) = ([120.0, 200.0, 80.0], [0.5, 2.0, 9.0], 4f64);
+    let (counts, sds) = ([120.0, 200.0], [0.5, 2.0]);
     let mut records = Vec::new();
-    for (cell, (x, mean, trials)) in
-        [(0.0, 1.0, 1.0), (1.0, -2.0, 1.0), (1.0, -2.0, trials)].into_iter().enumerate()
-    {
+    for (cell, mean) in [1.0, -2.0].into_iter().enumerate() {
         for sign in [-1.0, 1.0].into_iter().cycle().take(counts[cell] as usize) {
-            records.push(Record { trials, ..Record::new(&[x], mean + sign * sds[cell], 1.0) });
+            records.push(Record::new(&[cell as f64], mean + sign * sds[cell], 1.0));
         }
     }
-    let precision = |cell: usize| counts[cell] / (sds[cell] * sds[cell]);
+    let of_mean = |cell: usize| sds[cell] * sds[cell] / counts[cell];
     let of_log_sd = |cell: usize| 0.5 / counts[cell];
     let expected = [
-        [1.0, precision(0).recip()],
-        [-3.0, precision(0).recip() + (precision(1) + precision(2)).recip()],
+        [1.0, of_mean(0)],
+        [-3.0, of_mean(0) + of_mean(1)],
         [sds[0].ln(), of_log_sd(0)],
         [(sds[1] / sds[0]).ln(), of_log_sd(0) + of_log_sd(1)],
-        [(sds[2] / sds[1]).log(trials), (of_log_sd(1) + of_log_sd(2)) / trials.ln().powi(2)],
     ];
-    with_model(LOCATION_SCALE, &records, |model| assert_estimates(model, &expected));
+    with_model(location_scale(), &records, |model| assert_estimates(model, &expected));
 }
 
 /// Several blocks and a ragged end. Rows of weight zero may hold anything.
@@ -208,15 +214,15 @@ fn irregular_points(model: &Model<'_>, count: usize) -> Vec<f64> {
 #[test]
 fn losses_match_plain_sums() {
     let (records, job) = (irregular_records(), &Job::sequential());
-    // Of one row's response and trials, its linear predictors, and the auxiliaries.
-    type Loss = fn(&Record, &[f64], &[f64]) -> f64;
+    // Of one row and its linear predictors.
+    type Loss = fn(&Record, &[f64]) -> f64;
     let families: [(Kind, Loss); 2] = [
-        (categorical(4), |record, predictors, _| {
+        (categorical(4), |record, predictors| {
             let odds: Vec<f64> = [0.0].iter().chain(predictors).map(|log| log.exp()).collect();
             (odds.iter().sum::<f64>() / odds[record.y as usize]).ln()
         }),
-        (LOCATION_SCALE, |record, predictors, auxiliaries| {
-            let sigma = predictors[1].exp() * record.trials.powf(auxiliaries[0]);
+        (location_scale(), |record, predictors| {
+            let sigma = predictors[1].exp();
             0.5 * ((record.y - predictors[0]) / sigma).powi(2) + sigma.ln()
         }),
     ];
@@ -230,12 +236,12 @@ fn losses_match_plain_sums() {
             for (point, batched) in points.chunks(layout.size()).zip(batched) {
                 let each = model.parameters.iter().zip(point);
                 let values: Vec<f64> = each.map(|(one, &at)| one.value(at)[0]).collect();
-                let (linear, auxiliaries) = values.split_at(4 * kind.linear_predictors());
+
                 let of_row = |record: &Record| {
                     let mut predictors: Vec<f64> =
-                        linear.chunks(4).map(|own| own[0] + dot(&own[1..], &record.x)).collect();
+                        values.chunks(4).map(|own| own[0] + dot(&own[1..], &record.x)).collect();
                     predictors[0] += record.offset;
-                    record.weight * loss(record, &predictors, auxiliaries)
+                    record.weight * loss(record, &predictors)
                 };
                 let expected = records.iter().filter(|one| one.weight > 0.0).map(of_row).sum();
                 assert_close(batched, expected, 1e-13);
@@ -251,7 +257,7 @@ fn losses_match_plain_sums() {
 fn derivatives_match_finite_differences() {
     const STEP: f64 = 1e-5;
     let (records, job) = (irregular_records(), &Job::sequential());
-    for kind in [categorical(4), LOCATION_SCALE] {
+    for kind in [categorical(4), location_scale()] {
         with_model(kind, &records, |model| {
             let point = irregular_points(model, 1);
             let exact = [Order::Hessian, Order::PreciseHessian]
@@ -280,14 +286,13 @@ fn derivatives_match_finite_differences() {
 
 /// With no coefficients or offsets, every row has the same curvatures.
 #[test]
-fn a_rough_hessian_has_each_linear_predictors_own_block() {
+fn a_rough_hessian_is_exact_where_the_rows_are_alike() {
     with_model(categorical(3), &cells(3), |model| {
         let [rough, exact] = [Order::RoughHessian, Order::Hessian].map(|order| {
             model.evaluate(&[0.4, 0.0, 0.0, -1.0, 0.0, 0.0], order, &Job::sequential()).unwrap()
         });
         for (i, j) in (0..6).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-            let expected = if i / 3 == j / 3 { exact.hessian[(i, j)].hi } else { 0.0 };
-            assert_close(rough.hessian[(i, j)].hi, expected, 1e-12);
+            assert_close(rough.hessian[(i, j)].hi, exact.hessian[(i, j)].hi, 1e-12);
         }
     });
 }
@@ -302,7 +307,7 @@ fn partitions_give_what_all_the_rows_do() {
         Ok(postcard::to_allocvec(&both).unwrap())
     };
     let partitions = Source::Partitions(Remote { ask: &ask, length: records.len() });
-    for kind in [categorical(4), LOCATION_SCALE] {
+    for kind in [categorical(4), location_scale()] {
         let everything = |model: &Model<'_>| {
             let (point, points) = (irregular_points(model, 1), irregular_points(model, 5));
             let mut all = model.by_rows().unwrap().losses(&points, job).unwrap();
@@ -321,16 +326,4 @@ fn partitions_give_what_all_the_rows_do() {
         assert_eq!(whole.len(), joined.len());
         joined.into_iter().zip(whole).for_each(|(found, whole)| assert_close(found, whole, 1e-11));
     }
-}
-
-#[test]
-#[should_panic(expected = "this needs a model of one linear predictor")]
-fn derivatives_for_robust_errors_refuse_several_linear_predictors() {
-    with_model(categorical(3), &cells(3), |model| {
-        model
-            .by_rows()
-            .unwrap()
-            .row_derivatives(&[0.0; 6], &mut [Default::default(); 9], &Job::sequential())
-            .unwrap();
-    });
 }

@@ -70,6 +70,15 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         Self { simd: self.simd, raw: [self.simd.splat_f64s(value); N] }
     }
 
+    #[inline(always)]
+    pub fn constants<const M: usize>(self, values: [f64; M]) -> [Self; M] {
+        let mut found = [self; M];
+        for (lanes, value) in found.iter_mut().zip(values) {
+            *lanes = self.constant(value);
+        }
+        found
+    }
+
     /// Zero in the lanes where `weight` is zero, even if `self` is NaN there.
     #[inline(always)]
     pub fn unless_zero(self, weight: Self) -> Self {
@@ -212,6 +221,14 @@ impl<S: Simd> Lanes<S> {
             }
         }
         [a.sum(), b.sum(), c.sum(), d.sum()]
+    }
+}
+
+impl Lanes<pulp::Scalar> {
+    /// One number, for a formula that is written on lanes.
+    #[inline(always)]
+    pub fn single(value: f64) -> Self {
+        Self::splat(pulp::Scalar, value)
     }
 }
 

@@ -46,6 +46,8 @@ pub trait Summed: Objective {
 pub enum Boundedness {
     Finite,
     Unknown,
+    /// The step is long, although it may gain next to nothing.
+    Moving,
     /// The function falls for ever along the step: in every row, or only in some.
     Unbounded {
         complete: bool,

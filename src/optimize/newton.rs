@@ -21,6 +21,9 @@ const MANY_VARIABLES: usize = 100;
 const MAX_IDLE_STEPS: usize = 3;
 /// How many tolerances from the minimum a search may end, once it can get no closer.
 const ROUNDING_ALLOWANCE: f64 = 100.0;
+/// Long steps that are shorter than this under the Hessian, so many times running, lead to infinity.
+const DRIFT: f64 = 1e-4;
+const MAX_DRIFTS: usize = 4;
 const MAX_TRIALS: usize = 60;
 /// Multiples of the rough Hessian, added in turn until the sum is positive definite.
 const DAMPING: [f64; 10] = [1e-8, 1e-5, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e4, 1e8];
@@ -123,7 +126,7 @@ impl Search<'_> {
 
     fn finish(mut self, tolerance: f64) -> Result<Outcome> {
         let (mut last_distance, mut arrived) = (f64::INFINITY, false);
-        let (mut shortest, mut idle) = (f64::INFINITY, 0);
+        let (mut shortest, mut idle, mut drifts) = (f64::INFINITY, 0, 0);
         for count in 1..=MAX_STEPS {
             let Some(proposal) = self.propose()? else {
                 return Ok(self.outcome(Status::Stalled, None));
@@ -144,6 +147,11 @@ impl Search<'_> {
             };
             if let Boundedness::Unbounded { complete } = boundedness {
                 return Ok(self.outcome(Status::Unbounded { complete }, Some(proposal)));
+            }
+            let is_drift = boundedness == Boundedness::Moving && proposal.distance < DRIFT;
+            drifts = if is_drift { drifts + 1 } else { 0 };
+            if drifts > MAX_DRIFTS {
+                return Ok(self.outcome(Status::Unbounded { complete: false }, Some(proposal)));
             }
             if close && boundedness == Boundedness::Finite {
                 // The Hessian gives the standard errors, so a cheap one is renewed at the very end.

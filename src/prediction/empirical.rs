@@ -49,7 +49,9 @@ impl Predictive<'_> {
                 let trials = mixture.trials[lane];
                 let mut draws: Vec<f64> = means.iter().map(|means| trials * means[lane]).collect();
                 let arguments: Vec<f64> = asked.iter().map(|values| values[lane]).collect();
-                question.answers(&mut draws, mixture.support().ends(trials), &arguments)
+                let support = mixture.support();
+                let ends = if support.has_classes() { [0.0, 1.0] } else { support.ends(trials) };
+                question.answers(&mut draws, ends, &arguments)
             });
             Ok((0..asked.len()).map(|k| from_fn(|lane| by_lane[lane][k])).collect())
         })

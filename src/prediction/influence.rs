@@ -1,9 +1,9 @@
 //! How each training row sits against a model, at one value of its parameters.
 
-use super::{LinearPredictor, Predictive, component, quantile};
+use super::{LinearPredictor, Predictive, quantile};
 use crate::data::{Linear, Matrix, Rows};
 use crate::error::{Refusal, Result};
-use crate::family::{Choice, Kind, Support, Weights};
+use crate::family::{Choice, Kind, Support, Weights, censoring};
 use crate::numeric::special::normal_quantile;
 use crate::reduction::reweighted;
 use crate::robust::Whitening;
@@ -13,7 +13,8 @@ use crate::runtime::Job;
 pub struct Influence<'a> {
     pub choice: Choice,
     pub intercept: bool,
-    pub coefficients: &'a Linear,
+    /// Of each linear predictor.
+    pub coefficients: &'a [Linear],
     /// None under a loss that has no scale.
     pub auxiliaries: &'a [f64],
     pub rows: Rows<'a>,
@@ -21,8 +22,13 @@ pub struct Influence<'a> {
 }
 
 impl Influence<'_> {
+    /// Whether the residuals all have one distribution, which is symmetric.
     fn is_additive(&self) -> bool {
-        self.choice.link().is_identity()
+        self.choice.link().is_identity() && self.choice.is_plain()
+    }
+
+    fn trials(&self, row: usize) -> f64 {
+        if self.choice.censored { 1.0 } else { self.rows.trials_of(row) }
     }
 
     /// A function of each row's position among those that count, and among all.
@@ -33,7 +39,7 @@ impl Influence<'_> {
     /// The linear predictor, less any `response`.
     fn linear(&self, response: Option<Matrix<'_>>) -> Result<Vec<f64>> {
         let mut values = vec![0.0; self.rows.count()];
-        self.coefficients.evaluate(
+        self.coefficients[0].evaluate(
             &self.rows.x,
             self.rows.offset,
             response,
@@ -44,17 +50,20 @@ impl Influence<'_> {
     }
 
     /// Asks the family's distribution about known linear predictors.
-    fn ask<T>(&self, loc: &[f64], question: impl FnOnce(&Predictive<'_>) -> T) -> T {
-        let (scale, trials) = (&vec![0.0; loc.len()], self.each(|_, row| self.rows.trials_of(row)));
-        let (linear, trials) =
-            (LinearPredictor::Normal { loc, scale }, Matrix::from_rows(&trials, 1));
-        question(&Predictive::new(
-            self.choice,
-            linear,
-            &[self.auxiliaries.to_vec()],
-            Some(trials),
-            None,
-        ))
+    fn ask<T>(
+        &self,
+        loc: &[f64],
+        question: impl FnOnce(&Predictive<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (scale, trials) = (&vec![0.0; loc.len()], self.each(|_, row| self.trials(row)));
+        let (mut others, mut values) = (Vec::new(), vec![0.0; self.rows.count()]);
+        for coefficients in &self.coefficients[1..] {
+            coefficients.evaluate(&self.rows.x, None, None, &mut values, self.job)?;
+            others.extend(self.each(|_, row| values[row]));
+        }
+        let linear = LinearPredictor::Normal { loc, scale, others: &others };
+        let (choice, trials) = (self.choice.uncensored(), Some(Matrix::from_rows(&trials, 1)));
+        question(&Predictive::new(choice, linear, &[self.auxiliaries.to_vec()], trials, None))
     }
 
     /// Of the response at weight one.
@@ -63,15 +72,13 @@ impl Influence<'_> {
         Ok(moments.iter().map(|[.., sd]| sd.max(1e-100)).collect())
     }
 
-    /// The mean response, for one trial.
+    /// The mean response for one trial or, with ordered classes, the linear predictor.
     pub fn fitted(&self) -> Result<Vec<f64>> {
-        let mut values = self.linear(None)?;
-        (self.choice.link().inverse)(&mut values);
-        if !self.is_additive() {
-            let ratio = component(self.choice, self.auxiliaries).mean_ratio();
-            values.iter_mut().for_each(|value| *value *= ratio);
+        let linear = self.linear(None)?;
+        match self.choice.link().is_identity() || self.choice.classes > 0 {
+            true => Ok(linear),
+            false => self.ask(&linear, |noise| noise.means(self.job)),
         }
-        Ok(values)
     }
 
     /// Those of rows with precisions are scaled to weight one.
@@ -81,9 +88,9 @@ impl Influence<'_> {
             self.linear(Some(rows.y))?
         } else {
             let means = self.fitted()?;
-            self.each(|k, row| means[k] * rows.trials_of(row) - rows.y.get(row, 0))
+            self.each(|k, row| means[k] * self.trials(row) - rows.y.get(row, 0))
         };
-        if self.choice.declaration().weights == Weights::Precision {
+        if self.choice.weights() == Weights::Precision {
             excess = self.each(|k, row| excess[k] * rows.weight(row).sqrt());
         }
         Ok(excess.iter().map(|excess| -excess).collect())
@@ -106,7 +113,8 @@ impl Influence<'_> {
     }
 
     /// Quantile residuals (Dunn and Smyth, 1996): standard Normal, if the model is right. Each of
-    /// the `uniforms` places a count within its step of the distribution function.
+    /// the `uniforms` places a count within its step of the distribution function, or a
+    /// censored value within its tail.
     pub fn quantile_residuals(&self, uniforms: &[f64]) -> Result<Vec<f64>> {
         if Kind::Family(self.choice).is_gaussian() {
             return self.pearson();
@@ -130,9 +138,13 @@ impl Influence<'_> {
             _ => (),
         }
         let shares = self.ask(&self.linear(None)?, |noise| noise.cdf(&ends, self.job))?;
-        Ok(self.each(|k, _| {
-            let below = shares.get(count + k).unwrap_or(&shares[k]);
-            let share = below + uniforms[k] * (shares[k] - below);
+        Ok(self.each(|k, row| {
+            let [below, above] = match censoring::side(self.rows.trials_of(row)) {
+                1.0 if self.choice.censored => [shares[k], 1.0],
+                -1.0 if self.choice.censored => [0.0, shares[k]],
+                _ => [*shares.get(count + k).unwrap_or(&shares[k]), shares[k]],
+            };
+            let share = below + uniforms[k] * (above - below);
             normal_quantile(share.clamp(f64::EPSILON, 1.0 - f64::EPSILON))
         }))
     }
@@ -145,7 +157,7 @@ impl Influence<'_> {
             let linear = self.linear(None)?;
             for ((row, &linear), sd) in rows.counted().zip(&linear).zip(self.sds(&linear)?) {
                 let slope = (self.choice.link().log_derivative)(linear).exp();
-                information[row] *= (rows.trials_of(row) * slope / sd).powi(2);
+                information[row] *= (self.trials(row) * slope / sd).powi(2);
             }
         }
         let statistics = reweighted(rows, &information, self.intercept, job)?;

@@ -4,13 +4,13 @@ use std::array::from_fn;
 
 use pulp::Simd;
 
-use super::component::{Component, Given};
 use super::{Draws, LinearPredictor, Predictive, Values, WIDTH};
 use crate::data::DesignBlock;
 use crate::error::Result;
 use crate::family::{Choice, Support};
+use crate::family::{Component, Given};
 use crate::link::Range;
-use crate::numeric::products::{LINES, line_group};
+use crate::numeric::products::LINES;
 use crate::numeric::{arch, exp_in_place};
 use crate::runtime::Job;
 
@@ -18,6 +18,8 @@ pub struct Mixture<'a> {
     pub choice: Choice,
     /// The linear predictors of each component.
     pub predictors: Vec<Values>,
+    /// Any further ones: of each component in turn, or just once for all.
+    pub others: Vec<Values>,
     /// Each component's probability. Like `families`, it may have one entry for all.
     pub shares: Vec<Values>,
     pub families: Vec<&'a dyn Component>,
@@ -26,6 +28,8 @@ pub struct Mixture<'a> {
     /// The lanes whose noise is too narrow for those nodes to resolve.
     pub is_sharp: [bool; WIDTH],
     pub trials: Values,
+    /// As in [`Predictive::classes`].
+    pub classes: Values,
     /// What the weights multiply the noise by, and the log density by.
     pub noise: Values,
     pub power: Values,
@@ -36,6 +40,14 @@ pub struct Part<'a> {
     pub family: &'a dyn Component,
     pub predictor: &'a Values,
     pub share: &'a Values,
+    others: &'a [Values],
+    trials: &'a Values,
+}
+
+impl<'a> Part<'a> {
+    pub fn given(&self, y: &'a Values) -> Given<'a> {
+        Given { y, predictor: self.predictor, others: self.others, trials: self.trials }
+    }
 }
 
 impl Predictive<'_> {
@@ -44,22 +56,26 @@ impl Predictive<'_> {
         let mut mixture = Mixture {
             choice: self.choice,
             predictors: Vec::new(),
+            others: Vec::new(),
             shares: Vec::new(),
             families: self.components.iter().map(AsRef::as_ref).collect(),
             normal: None,
             is_sharp: [false; WIDTH],
             trials: rows.map(|row| self.trials(row)),
+            classes: rows.map(|row| self.class(row)),
             noise: weighting.map(|[noise, _]| noise),
             power: weighting.map(|[_, power]| power),
             job,
         };
         match &self.linear {
             LinearPredictor::Draws(draws) => {
-                mixture.predictors = draws.at(rows);
+                (mixture.predictors, mixture.others) = draws.at(rows);
                 mixture.shares = vec![[(draws.count() as f64).recip(); WIDTH]];
                 mixture
             }
-            LinearPredictor::Normal { loc, scale } => {
+            LinearPredictor::Normal { loc, scale, others } => {
+                mixture.others =
+                    others.chunks(loc.len()).map(|all| rows.map(|row| all[row])).collect();
                 mixture.over_normal(rows.map(|row| loc[row]), rows.map(|row| scale[row]))
             }
         }
@@ -67,20 +83,26 @@ impl Predictive<'_> {
 }
 
 impl Draws<'_> {
-    /// The linear predictors of some rows, in each draw.
-    pub(super) fn at(&self, rows: [usize; WIDTH]) -> Vec<Values> {
+    /// The linear predictors of some rows, in each draw: the first, and then any others.
+    fn at(&self, rows: [usize; WIDTH]) -> (Vec<Values>, Vec<Values>) {
         let mut block = DesignBlock::about(self.x, self.origin, WIDTH);
         block.gather(&rows);
         let offset = rows.map(|row| self.offset.map_or(0.0, |offset| offset.get(row, 0)));
-        let mut table = vec![[0.0; WIDTH]; self.count().next_multiple_of(LINES)];
-        fill_predictors(&mut table, &block, &offset, self.coefficients);
-        table.truncate(self.count());
+        let table_of = |index: usize, offset: &Values| {
+            let mut table = vec![[0.0; WIDTH]; self.count().next_multiple_of(LINES)];
+            fill_predictors(&mut table, &block, offset, self, index);
+            table.truncate(self.count());
+            table
+        };
+        let mut table = table_of(0, &offset);
+        let others =
+            Vec::from_iter((1..self.linear_predictors).map(|k| table_of(k, &[0.0; WIDTH])));
         for group in &self.effects {
             for (lane, &row) in rows.iter().enumerate() {
                 group.along_draws(row, |draw, effect| table[draw][lane] += effect);
             }
         }
-        table
+        (table, (0..self.count()).flat_map(|k| others.iter().map(move |own| own[k])).collect())
     }
 }
 
@@ -91,11 +113,11 @@ fn fill_predictors_with<S: Simd>(
     table: &mut [Values],
     block: &DesignBlock<'_>,
     offset: &[f64],
-    coefficients: &[f64],
+    draws: &Draws<'_>,
+    index: usize,
 ) {
     for (group, outputs) in table.as_chunks_mut().0.iter_mut().enumerate() {
-        let lines = line_group(coefficients, block.columns() + 1, group);
-        block.combine_lines(simd, outputs, offset, lines);
+        block.combine_lines(simd, outputs, offset, draws.lines(0, group, index));
     }
 }
 
@@ -105,7 +127,10 @@ impl<'a> Mixture<'a> {
     }
 
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
-        self.predictors.iter().enumerate().map(|(k, predictor)| Part {
+        let count = self.choice.linear_predictors() - 1;
+        self.predictors.iter().enumerate().map(move |(k, predictor)| Part {
+            others: &self.others[(k * count).min(self.others.len() - count)..][..count],
+            trials: &self.trials,
             family: self.families[k.min(self.families.len() - 1)],
             predictor,
             share: &self.shares[k.min(self.shares.len() - 1)],
@@ -114,7 +139,19 @@ impl<'a> Mixture<'a> {
 
     /// The same rows, with other components of the first family.
     pub fn with_parts(&self, predictors: Vec<Values>, shares: Vec<Values>) -> Self {
-        Self { predictors, shares, families: vec![self.families[0]], ..*self }
+        Self {
+            predictors,
+            shares,
+            families: vec![self.families[0]],
+            others: self.others.clone(),
+            ..*self
+        }
+    }
+
+    /// The rows of the first component, but for their first linear predictor.
+    pub fn first_at<'b>(&'b self, y: &'b Values, predictor: &'b Values) -> Given<'b> {
+        let others = &self.others[..self.choice.linear_predictors() - 1];
+        Given { y, predictor, others, trials: &self.trials }
     }
 
     /// A mixture of about `count` of the draws.
@@ -123,16 +160,17 @@ impl<'a> Mixture<'a> {
         let predictors: Vec<_> = self.predictors.iter().step_by(step).copied().collect();
         let shares = vec![[(predictors.len() as f64).recip(); WIDTH]];
         let families = self.families.iter().step_by(step).copied().collect();
-        Self { predictors, shares, families, ..*self }
+        let others = self.parts().step_by(step).flat_map(|part| part.others).copied().collect();
+        Self { predictors, others, shares, families, ..*self }
     }
 
     /// Calls `function` with the responses as they would be at a precision of one.
     fn given<T>(&self, y: &Values, part: &Part<'_>, function: impl Fn(Given<'_>) -> T) -> T {
         if self.noise == [1.0; WIDTH] {
-            return function(Given { y, predictor: part.predictor, trials: &self.trials });
+            return function(part.given(y));
         }
         let y = &from_fn(|lane| (y[lane] - part.predictor[lane]) / self.noise[lane]);
-        function(Given { y, predictor: &[0.0; WIDTH], trials: &self.trials })
+        function(Given { predictor: &[0.0; WIDTH], ..part.given(y) })
     }
 
     /// Each component's log density.
@@ -265,8 +303,9 @@ impl<'a> Mixture<'a> {
             (Some([loc, scale]), Range::Positive { normal_moments }) => {
                 let both: [_; WIDTH] = from_fn(|lane| normal_moments(loc[lane], scale[lane]));
                 let noise = self.reaching_large_means().noise_sd();
-                let ratio = self.families[0].mean_ratio();
-                (both.map(|[mean, _]| ratio * mean), both.map(|[_, sd]| ratio * sd), noise)
+                let ratio = self.mean_ratio();
+                let [mean, sd] = [0, 1].map(|k| from_fn(|lane| ratio[lane] * both[lane][k]));
+                (mean, sd, noise)
             }
             _ => {
                 let means = self.means();
@@ -290,8 +329,8 @@ impl<'a> Mixture<'a> {
         let link = self.choice.link();
         if let (Some([loc, scale]), Range::Positive { normal_moments }) = (self.normal, link.range)
         {
-            let ratio = self.families[0].mean_ratio();
-            return from_fn(|lane| ratio * normal_moments(loc[lane], scale[lane])[0]);
+            let ratio = self.mean_ratio();
+            return from_fn(|lane| ratio[lane] * normal_moments(loc[lane], scale[lane])[0]);
         }
         let means = self.means();
         self.average(|k, lane| means[k][lane])
@@ -299,20 +338,18 @@ impl<'a> Mixture<'a> {
 
     /// Each component's, for one trial.
     pub fn means(&self) -> Vec<Values> {
-        let mut means = self.predictors.clone();
-        (self.choice.link().inverse)(means.as_flattened_mut());
-        for (means, part) in means.iter_mut().zip(self.parts()) {
-            let ratio = part.family.mean_ratio();
-            *means = means.map(|mean| ratio * mean);
-        }
-        means
+        self.parts().map(|part| part.family.means(part.given(&self.classes))).collect()
+    }
+
+    /// The first component's mean over its inverse link, if that is the exponential.
+    fn mean_ratio(&self) -> Values {
+        self.families[0].means(self.first_at(&self.classes, &[0.0; WIDTH]))
     }
 
     fn noise_sd(&self) -> Values {
-        self.root_mean_square(|k, lane| {
-            let family = self.families[k.min(self.families.len() - 1)];
-            self.noise[lane] * family.sd(self.predictors[k][lane], self.trials[lane])
-        })
+        let sds =
+            Vec::from_iter(self.parts().map(|part| part.family.sds(part.given(&self.classes))));
+        self.root_mean_square(|k, lane| self.noise[lane] * sds[k][lane])
     }
 
     /// The standard deviation that the noise amounts to on the scale of the linear predictor.
@@ -320,8 +357,7 @@ impl<'a> Mixture<'a> {
         let mut means = *predictor;
         (self.choice.link().inverse)(&mut means);
         let y = &from_fn(|lane| self.trials[lane] * means[lane]);
-        let [_, curvature] =
-            self.families[0].derivatives(Given { y, predictor, trials: &self.trials });
+        let [_, curvature] = self.families[0].derivatives(self.first_at(y, predictor));
         from_fn(|lane| self.noise[lane] / curvature[lane].sqrt())
     }
 }

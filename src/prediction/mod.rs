@@ -4,7 +4,6 @@
 //! linear predictor. Rows go through a family's formulas a few at a time, and no table of rows by
 //! draws is ever kept.
 
-mod component;
 mod densest;
 mod effects;
 mod empirical;
@@ -16,7 +15,6 @@ mod quantile;
 mod recurrence;
 mod simulation;
 
-pub use component::{Component, Given, component};
 pub use effects::GroupDraws;
 pub use empirical::{Question, quantile};
 pub use influence::Influence;
@@ -26,13 +24,9 @@ use self::mixture::Mixture;
 use crate::data::{Matrix, Predictors};
 use crate::diagnostics::leave_one_out;
 use crate::error::Result;
-use crate::family::{Choice, Weights};
+use crate::family::{Choice, Component, Values, WIDTH, Weights, component};
+use crate::numeric::products::{LINES, line_group};
 use crate::runtime::Job;
-
-/// How many rows are computed together.
-pub const WIDTH: usize = 16;
-/// One number for each of those rows.
-pub type Values = [f64; WIDTH];
 
 pub struct Predictive<'a> {
     choice: Choice,
@@ -41,16 +35,24 @@ pub struct Predictive<'a> {
     components: Vec<Box<dyn Component>>,
     trials: Option<Matrix<'a>>,
     weights: Option<Matrix<'a>>,
+    /// With classes, the one whose probability is each row's mean response.
+    pub classes: Option<Matrix<'a>>,
 }
 
 pub enum LinearPredictor<'a> {
     Draws(Draws<'a>),
-    Normal { loc: &'a [f64], scale: &'a [f64] },
+    /// Any further linear predictors are known. They lie end to end.
+    Normal {
+        loc: &'a [f64],
+        scale: &'a [f64],
+        others: &'a [f64],
+    },
 }
 
 pub struct Draws<'a> {
-    /// End to end, each draw's linear predictor at `origin` and then its coefficients.
+    /// End to end, by draw: each linear predictor's value at `origin`, and then its coefficients.
     pub coefficients: &'a [f64],
+    pub linear_predictors: usize,
     pub origin: &'a [f64],
     pub x: Predictors<'a>,
     pub offset: Option<Matrix<'a>>,
@@ -59,7 +61,19 @@ pub struct Draws<'a> {
 
 impl Draws<'_> {
     pub fn count(&self) -> usize {
-        self.coefficients.len() / (self.origin.len() + 1)
+        self.coefficients.len() / self.length()
+    }
+
+    fn length(&self) -> usize {
+        self.linear_predictors * (self.origin.len() + 1)
+    }
+
+    /// One linear predictor's intercept and coefficients, in a group of draws from `first` on.
+    #[inline(always)]
+    fn lines(&self, first: usize, group: usize, index: usize) -> [&[f64]; LINES] {
+        let (own, length) = (self.origin.len() + 1, self.length());
+        line_group(&self.coefficients[first * length..], length, group)
+            .map(|draw| &draw[index * own..][..own])
     }
 }
 
@@ -72,8 +86,10 @@ impl<'a> Predictive<'a> {
         trials: Option<Matrix<'a>>,
         weights: Option<Matrix<'a>>,
     ) -> Self {
+        let choice =
+            if trials.is_some() || weights.is_some() { choice } else { choice.uncensored() };
         let components = auxiliaries.iter().map(|values| component(choice, values)).collect();
-        Self { choice, linear, components, trials, weights }
+        Self { choice, linear, components, trials, weights, classes: None }
     }
 
     pub fn rows(&self) -> usize {
@@ -92,6 +108,14 @@ impl<'a> Predictive<'a> {
         self.rows().saturating_mul(per_row)
     }
 
+    fn component(&self, draw: usize) -> &dyn Component {
+        &*self.components[draw.min(self.components.len() - 1)]
+    }
+
+    fn class(&self, row: usize) -> f64 {
+        self.classes.map_or(0.0, |classes| classes.get(row, 0))
+    }
+
     fn trials(&self, row: usize) -> f64 {
         self.trials.map_or(1.0, |trials| trials.get(row, 0))
     }
@@ -99,7 +123,7 @@ impl<'a> Predictive<'a> {
     /// What a row's weight multiplies its noise by, and its log density by.
     fn weighting(&self, row: usize) -> [f64; 2] {
         let weight = self.weights.map_or(1.0, |weights| weights.get(row, 0));
-        match self.choice.declaration().weights {
+        match self.choice.weights() {
             Weights::Precision => [weight.sqrt().recip(), 1.0],
             Weights::Power => [1.0, weight],
         }

@@ -3,7 +3,6 @@
 use std::array::from_fn;
 use std::sync::LazyLock;
 
-use super::component::Given;
 use super::mixture::{Mixture, Part};
 use super::{Values, WIDTH};
 use crate::error::Result;
@@ -163,9 +162,7 @@ impl Mixture<'_> {
     fn log_density_about_peak(&self, y: &Values) -> Result<Values> {
         let [loc, scale] = self.normal.expect("only a Normal has nodes");
         let at = |z: &Values| -> Values { from_fn(|lane| loc[lane] + scale[lane] * z[lane]) };
-        let derivatives = |z: &Values| {
-            self.families[0].derivatives(Given { y, predictor: &at(z), trials: &self.trials })
-        };
+        let derivatives = |z: &Values| self.families[0].derivatives(self.first_at(y, &at(z)));
         let (mut peak, mut step) = ([0.0; WIDTH], FURTHEST_PEAK);
         while step > 1e-9 {
             step /= 2.0;

@@ -180,7 +180,7 @@ impl Mixture<'_> {
                     let inside = mean.clamp(1e-300, NEAR_ONE);
                     (inside, 1.0, low, inside)
                 }
-                Support::Counts | Support::Successes => (0.0, 1.0, -1.0, mean.floor()),
+                _ => (0.0, 1.0, -1.0, mean.floor()),
             };
             let x = x.min(LARGEST);
             Search { support, probability: 0.5, centre, width, low, high, x, is_done: false }
@@ -216,7 +216,9 @@ impl Predictive<'_> {
         probabilities: &[f64],
         job: &Job,
     ) -> Result<Option<Vec<f64>>> {
-        let LinearPredictor::Normal { loc, scale } = self.linear else { return Ok(None) };
+        let LinearPredictor::Normal { loc, scale, others: [] } = self.linear else {
+            return Ok(None);
+        };
         if !self.choice.link().is_identity() || self.weights.is_some() || loc.is_empty() {
             return Ok(None);
         }

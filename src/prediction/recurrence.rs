@@ -4,7 +4,6 @@ use std::array::from_fn;
 
 use pulp::Simd;
 
-use super::component::Given;
 use super::mixture::{Mixture, Part};
 use super::{Values, WIDTH};
 use crate::error::Result;
@@ -23,13 +22,7 @@ impl Mixture<'_> {
     /// NaN for the quantiles that this cannot reach.
     pub fn summed_quantiles(&self, probabilities: &[Values]) -> Result<Vec<Values>> {
         let zeros = [0.0; WIDTH];
-        let of_part = |part: Part<'_>| {
-            part.family.recurrence(Given {
-                y: &zeros,
-                predictor: part.predictor,
-                trials: &self.trials,
-            })
-        };
+        let of_part = |part: Part<'_>| part.family.recurrence(part.given(&zeros));
         let Some(factors) = self.parts().map(of_part).collect::<Option<Vec<_>>>() else {
             return Ok(vec![[f64::NAN; WIDTH]; probabilities.len()]);
         };

@@ -1,12 +1,14 @@
 //! Tables of draws by rows: simulated data sets, mean responses and log-likelihoods.
 
+use std::array::from_fn;
+
 use rand::SeedableRng;
 
-use super::component::Given;
 use super::{LinearPredictor, Predictive, WIDTH};
 use crate::error::Result;
+use crate::family::{Given, Weights, padded};
 use crate::numeric::mean_and_sd;
-use crate::runtime::{Job, Random};
+use crate::runtime::{Job, Random, blocks_of};
 
 /// The rows are read once for up to this many draws.
 const MAX_GROUP: usize = 32;
@@ -30,18 +32,17 @@ impl Predictive<'_> {
         let LinearPredictor::Draws(draws) = &self.linear else {
             unreachable!("a table is of draws")
         };
-        let (rows, family) =
-            (self.rows(), |draw: usize| &self.components[draw.min(self.components.len() - 1)]);
+        let rows = self.rows();
         let trials: Vec<f64> = (0..rows).map(|row| self.trials(row)).collect();
         let (noise, power): (Vec<f64>, Vec<f64>) =
             (0..rows).map(|row| self.weighting(row).into()).unzip();
         let constants: Vec<f64> = match cell {
             Cell::LogLikelihood { y } => (0..rows)
-                .map(|row| family(0).constant(y[row], trials[row]) - noise[row].ln())
+                .map(|row| self.component(0).constant(y[row], trials[row]) - noise[row].ln())
                 .collect(),
             _ => Vec::new(),
         };
-        let is_identity = self.choice.link().is_identity();
+        let has_precisions = self.choice.weights() == Weights::Precision;
         let group = (draws.count() / 8).clamp(1, MAX_GROUP);
         let mut parts: Vec<&mut [f64]> = table.chunks_mut((group * rows).max(1)).collect();
         job.begin("simulating", draws.count());
@@ -52,63 +53,52 @@ impl Predictive<'_> {
                 .clone()
                 .map(|draw| Random::seed_from_u64(seed.wrapping_add(draw as u64)))
                 .collect();
-            draws.for_each_block(own.clone(), 0..rows, job, |draw, range, predictors| {
-                let output = &mut part[(draw - own.start) * rows..][range.clone()];
-                let (trials, noise) = (&trials[range.clone()], &noise[range.clone()]);
-                let random = &mut streams[draw - own.start];
-                match cell {
-                    Cell::Mean => {
-                        (self.choice.link().inverse)(predictors);
-                        let ratio = family(draw).mean_ratio();
-                        (0..output.len())
-                            .for_each(|k| output[k] = ratio * trials[k] * predictors[k]);
+            draws.for_each_block(
+                own.clone(),
+                0..rows,
+                job,
+                |draw, block, predictors, mut others| {
+                    let (family, random) = (self.component(draw), &mut streams[draw - own.start]);
+                    for some in blocks_of(0..block.len(), WIDTH) {
+                        let range = block.start + some.start..block.start + some.end;
+                        let [trials, noise] =
+                            [&trials, &noise].map(|all| padded(&all[range.clone()]));
+                        let linear = padded(&predictors[some.clone()]);
+                        // Noise that a precision scales is found about zero.
+                        let (shift, predictor) = if has_precisions {
+                            (&linear, &[0.0; WIDTH])
+                        } else {
+                            (&[0.0; WIDTH], &linear)
+                        };
+                        let others = others.of(some);
+                        let given = Given { others, trials: &trials, ..Given::at(predictor) };
+                        let found: [f64; WIDTH] = match cell {
+                            Cell::Mean => {
+                                let y =
+                                    &from_fn(|k| self.class((range.start + k).min(range.end - 1)));
+                                let means = family.means(Given { y, predictor: &linear, ..given });
+                                from_fn(|k| trials[k] * means[k])
+                            }
+                            Cell::Response { .. } => {
+                                let values = family.draw(given, range.len(), random);
+                                from_fn(|k| shift[k] + noise[k] * values[k])
+                            }
+                            Cell::LogLikelihood { y } => {
+                                let [y, constants, power] =
+                                    [y, &constants, &power].map(|all| padded(&all[range.clone()]));
+                                let y = &from_fn(|k| (y[k] - shift[k]) / noise[k]);
+                                let loss = family.loss(Given { y, ..given });
+                                from_fn(|k| power[k] * (constants[k] - loss[k]))
+                            }
+                        };
+                        part[(draw - own.start) * rows..][range.clone()]
+                            .copy_from_slice(&found[..range.len()]);
                     }
-                    Cell::Response { .. } if is_identity => {
-                        output.fill(0.0);
-                        family(draw).draw(output, trials, random);
-                        (0..output.len())
-                            .for_each(|k| output[k] = predictors[k] + noise[k] * output[k]);
-                    }
-                    Cell::Response { .. } => {
-                        (self.choice.link().inverse)(predictors);
-                        family(draw).draw(predictors, trials, random);
-                        output.copy_from_slice(predictors);
-                    }
-                    Cell::LogLikelihood { y } => {
-                        output.copy_from_slice(&y[range.clone()]);
-                        if is_identity {
-                            (0..output.len())
-                                .for_each(|k| output[k] = (output[k] - predictors[k]) / noise[k]);
-                            predictors.fill(0.0);
-                        }
-                        for (k, output) in output.chunks_mut(WIDTH).enumerate() {
-                            let [y, predictor, trials] =
-                                [&*output, &predictors[k * WIDTH..], &trials[k * WIDTH..]]
-                                    .map(padded);
-                            let loss = family(draw).loss(Given {
-                                y: &y,
-                                predictor: &predictor,
-                                trials: &trials,
-                            });
-                            output.copy_from_slice(&loss[..output.len()]);
-                        }
-                        let terms = constants[range.clone()].iter().zip(&power[range]);
-                        for (value, (constant, power)) in output.iter_mut().zip(terms) {
-                            *value = power * (constant - *value);
-                        }
-                    }
-                }
-            })?;
+                },
+            )?;
             job.advance(own.len());
             Ok(())
         })
-    }
-}
-
-fn padded(values: &[f64]) -> [f64; WIDTH] {
-    match values.first_chunk() {
-        Some(whole) => *whole,
-        None => std::array::from_fn(|lane| values[lane.min(values.len() - 1)]),
     }
 }
 

@@ -139,8 +139,7 @@ impl Regression<'_> {
 
 impl<'a> Pilot<'a> {
     fn new(regression: Regression<'a>, defaults: &'a [usize]) -> Result<Self> {
-        let coefficients = regression.null_coefficients()?;
-        let (mut model, _) = regression.linked_model(&coefficients)?;
+        let (mut model, mut starts) = regression.starts()?;
         let layout = model.layout();
         // An auxiliary's own mode may be at an end of its range. That of its logarithm is not.
         for parameter in &mut model.parameters[layout.auxiliaries()] {
@@ -153,7 +152,10 @@ impl<'a> Pilot<'a> {
             _ => unreachable!("a default prior is Normal"),
         };
         let (centres, scales) = defaults.iter().map(normal).unzip();
-        let start = model.values_of(&coefficients, &layout.neutral_auxiliaries());
+        let mut start = starts.swap_remove(0);
+        if regression.choice().is_plain() {
+            start[layout.auxiliaries()].copy_from_slice(&layout.neutral_auxiliaries());
+        }
         Ok(Self { regression, model, start, defaults, centres, scales })
     }
 

@@ -82,8 +82,7 @@ impl Regression<'_> {
                 coefficients = self.intercept_only(scales.centre);
                 sigma = first_non_zero([scales.spread, sigma]);
             }
-            let others =
-                self.choice().declaration().auxiliaries[1..].iter().map(|one| one.starts[0]);
+            let others = self.choice().auxiliaries()[1..].iter().map(|one| one.starts[0]);
             auxiliaries = std::iter::once(sigma).chain(others).take(auxiliaries.len()).collect();
         }
         match loss {

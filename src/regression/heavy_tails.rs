@@ -49,7 +49,7 @@ impl<'a> Regression<'a> {
         let sigma = (priors[0].within(scales.resolution, f64::INFINITY), unit);
         let df = (priors[1].within(self.min_df()?, MAX_DF), 1.0);
         let model = self.standardise(self.kind(), &[sigma, df], unit, scales.centre)?;
-        let first_df = self.choice().declaration().auxiliaries[1].starts[0];
+        let first_df = self.choice().auxiliaries()[1].starts[0];
         let mut starts = Vec::from_iter(
             rough.iter().map(|coefficients| model.values_of(coefficients, &[scale, first_df])),
         );
@@ -149,7 +149,9 @@ impl<'a> Regression<'a> {
             return Ok(None);
         }
         let mut flat = flat(self.has_intercept(), columns);
-        let kept = self.regress_on_all()?.kept;
+        let is_free =
+            |&column: &usize| !self.specification.priors[linear.coefficient(column)].is_known();
+        let kept = self.regress(&Vec::from_iter((0..columns).filter(is_free)))?.kept;
         for j in linear.coefficients().filter(|&j| !kept.contains(&linear.column(j))) {
             flat.priors[j] = Prior::known(0.0);
         }
@@ -166,7 +168,7 @@ fn flat(intercept: bool, columns: usize) -> Specification {
         priors[layout.only().intercept()] = Prior::known(0.0);
     }
     Specification {
-        choice: Name::Gaussian.choices()[0],
+        choice: Name::Gaussian.usual(),
         intercept,
         columns,
         priors,

@@ -8,9 +8,8 @@ use super::{
 };
 use crate::data::Linear;
 use crate::error::{Refusal, Result};
-use crate::family::{Choice, Kind, Name, Start, Support, UpperTail};
+use crate::family::{Choice, Given, Kind, Name, Start, Support, UpperTail, WIDTH, component};
 use crate::model::Prior;
-use crate::prediction::{Given, WIDTH, component};
 use crate::statistics::MAX_SIDE;
 
 /// An auxiliary must gain this much log-likelihood over its limit.
@@ -76,10 +75,14 @@ impl Regression<'_> {
     }
 
     fn minimise(&self, loss: Option<LossChoice>) -> Result<Estimate> {
+        self.refuse_one_side()?;
         match loss {
             Some(loss) => self.minimise_loss(loss),
-            None if self.kind().is_gaussian() => {
-                let (model, starts) = self.gaussian_starts()?;
+            None if self.choice().family == Name::Gaussian
+                || self.choice().classes > 0
+                || self.choice().varied != 0 =>
+            {
+                let (model, starts) = self.starts()?;
                 self.best_from(&model, &starts)
             }
             None if self.choice().link().is_identity() => self.maximise_heavy_tailed(),
@@ -108,7 +111,7 @@ impl Regression<'_> {
             estimate.converged() || estimate.distance <= self.scaled(model, NEAR_ENOUGH);
         let (mut log_likelihood, mut saturated) = (f64::NAN, f64::NAN);
         if is_likelihood {
-            let declared = self.choice().declaration().auxiliaries;
+            let declared = self.choice().auxiliaries();
             let is_limit = |j: usize| {
                 own.get(j).is_none_or(|one| {
                     one.prior.is_known() && !self.auxiliary_priors()[j].is_known()
@@ -146,9 +149,9 @@ impl Regression<'_> {
     /// What [`Query::Constants`] gives, without a pass where that can be foreseen.
     pub(super) fn constants(&self, auxiliaries: &[f64]) -> Result<[f64; 2]> {
         let choice = self.choice();
-        if choice.link().is_identity() {
-            let (family, zeros) = (component(choice, auxiliaries), &[0.0; WIDTH]);
-            let loss = family.loss(Given { y: zeros, predictor: zeros, trials: zeros })[0];
+        if choice.link().is_identity() && choice.is_plain() {
+            let family = component(choice, auxiliaries);
+            let loss = family.loss(Given::at(&[0.0; WIDTH]))[0];
             let (count, precisions) = match self.kind().has_precisions() {
                 true => (self.rows(), 0.5 * self.statistics.totals.log_weight),
                 false => (self.weight(), 0.0),
@@ -156,7 +159,9 @@ impl Regression<'_> {
             let constant = count * family.constant(0.0, 1.0) + precisions;
             return Ok([constant, constant - count * loss]);
         }
-        if choice.declaration().support == Support::Successes && !self.specification.has_trials {
+        if (choice.declaration().support == Support::Successes && !self.specification.has_trials)
+            || choice.classes > 0
+        {
             return Ok([0.0; 2]);
         }
         let found = self.ask(&Query::Constants { choice, auxiliaries: auxiliaries.to_vec() })?;
@@ -175,7 +180,7 @@ impl Regression<'_> {
             None => {
                 let choice = self.choice().simplest(auxiliaries);
                 let priors = self.auxiliary_priors().iter().map(|&prior| (prior, 1.0));
-                let priors: Vec<_> = priors.take(choice.declaration().auxiliaries.len()).collect();
+                let priors: Vec<_> = priors.take(choice.auxiliaries().len()).collect();
                 (
                     self.standardise(Kind::Family(choice), &priors, 1.0, 0.0)?,
                     self.constants(auxiliaries)?[0],
@@ -199,16 +204,24 @@ impl Regression<'_> {
         if link.is_identity() {
             return Ok(self.means().1);
         }
-        let totals = match self.specification.has_offset || self.specification.has_trials {
-            true if from_sample => self.ask(&Query::OfSample(SampleQuery::Totals))?,
-            true => self.ask(&Query::Totals)?,
+        let has_trials = self.specification.has_trials;
+        let totals = match self.specification.has_offset || has_trials {
+            true if from_sample => {
+                self.ask(&Query::OfSample(SampleQuery::Totals { has_trials }))?
+            }
+            true => self.ask(&Query::Totals { has_trials })?,
             false => vec![self.means().1 * weight, weight, 0.0, weight.ln()],
         };
         let [responses, trials, offsets, log_exposure] = totals[..] else {
             unreachable!("four totals")
         };
         let support = self.choice().declaration().support;
-        Ok(if support == Support::Proportions {
+        Ok(if support == Support::Classes {
+            0.0
+        } else if support == Support::Ranks {
+            let thresholds = if has_response { self.null_thresholds()? } else { vec![0.0] };
+            -thresholds.iter().sum::<f64>() / thresholds.len() as f64 - offsets / trials
+        } else if support == Support::Proportions {
             let share = if has_response { responses / trials } else { 0.5 };
             (link.forward)(share.clamp(f64::MIN_POSITIVE, 1.0 - f64::EPSILON)) - offsets / trials
         } else if support == Support::Successes {
@@ -230,7 +243,11 @@ impl Regression<'_> {
 
     /// The mode can be near the prior or near the data, so the search starts from both.
     pub(super) fn gaussian_starts(&self) -> Result<(StandardisedModel, Vec<Vec<f64>>)> {
-        let (mean, sd, sqrt_weight) = (self.means().1, self.sds().1, self.mean_weight().sqrt());
+        let (mean, sd) = (self.means().1, self.sds().1);
+        let (count, sqrt_weight) = match self.kind().has_precisions() {
+            true => (self.rows(), self.mean_weight().sqrt()),
+            false => (self.weight(), 1.0),
+        };
         let spread =
             first_non_zero([if self.has_intercept() { sd } else { mean.hypot(sd) }, mean.abs()]);
         let is_wide = self.rows() <= self.rank();
@@ -244,7 +261,7 @@ impl Regression<'_> {
             let coefficients = self.least_squares()?;
             starts.push(model.values_of(
                 &coefficients,
-                &[self.statistics.residual_norm(&coefficients) / self.rows().sqrt()],
+                &[self.statistics.residual_norm(&coefficients) / count.sqrt()],
             ));
         }
         Ok((model, starts))
@@ -278,13 +295,12 @@ impl Regression<'_> {
     /// The canonical family's fit, with any auxiliaries held where their searches would begin.
     fn pilot(&self) -> Result<Estimate> {
         let choice = self.choice().canonical();
-        let values: Vec<f64> =
-            choice.declaration().auxiliaries.iter().map(|one| one.starts[0]).collect();
+        let values: Vec<f64> = choice.auxiliaries().iter().map(|one| one.starts[0]).collect();
         let known: Vec<_> = values.iter().map(|&value| (Prior::known(value), 1.0)).collect();
         let model = self.standardise(Kind::Family(choice), &known, 1.0, 0.0)?;
         let start = self.discriminant(choice)?.map_or_else(|| self.null_coefficients(), Ok)?;
         // It has to be exact only if it may be the answer, or must show that there is none.
-        let is_rough = !self.kind().can_separate() && !values.is_empty();
+        let is_rough = !choice.declaration().support.has_ends() && !values.is_empty();
         let tolerance = if is_rough { ROUGH_PILOT * self.rows().sqrt() } else { TOLERANCE };
         self.newton(&model, &model.values_of(&start, &values), tolerance)
     }
@@ -301,7 +317,7 @@ impl Regression<'_> {
 
     pub(super) fn maximise_linked(&self) -> Result<Estimate> {
         let pilot = self.pilot()?;
-        let declared = self.choice().declaration().auxiliaries;
+        let declared = self.choice().auxiliaries();
         if pilot.is_separated() || (pilot.model.kind == self.kind() && declared.is_empty()) {
             return Ok(pilot);
         }

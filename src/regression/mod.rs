@@ -1,8 +1,7 @@
 //! A whole regression: from its specification and rows to an estimate or to draws.
 //!
 //! This chooses the units and the starts, follows a solver through limiting cases, and refuses a
-//! model that has no answer. It knows a family only by its declaration, and takes only
-//! those of one linear predictor, as every [`Choice`] is.
+//! model that has no answer. It knows a family only by its declaration.
 
 mod approximation;
 mod default_priors;
@@ -14,6 +13,7 @@ mod posterior;
 mod query;
 mod separation;
 mod standardised;
+mod starts;
 mod tails;
 mod wide;
 
@@ -59,7 +59,8 @@ impl Specification {
 
     /// Whether any parameter has a prior other than a flat one or a known value.
     pub fn has_priors(&self) -> bool {
-        self.priors.iter().any(|prior| !prior.is_absent() && !prior.is_known())
+        matches!(self.joint, Joint::Thresholds { .. })
+            || self.priors.iter().any(|prior| !prior.is_absent() && !prior.is_known())
     }
 }
 
@@ -80,8 +81,9 @@ impl Regression<'_> {
         self.specification.layout()
     }
 
+    /// The first.
     fn linear(&self) -> LinearPredictor {
-        self.layout().only()
+        self.layout().linear_predictor(0)
     }
 
     fn has_intercept(&self) -> bool {

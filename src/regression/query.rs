@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{Specification, default_priors, heavy_tails};
 use crate::data::{Block, Linear, Matrix, OwnedRows, Rows};
 use crate::error::Result;
-use crate::family::{Choice, Family, Fitted, Kind, Start, WithFamily};
+use crate::family::{
+    Choice, Family, Fitted, Given, Kind, Start, WIDTH, WithFamily, censoring, component,
+};
 use crate::likelihood::{Likelihood, Partitioned, Pass, Standardisation};
 use crate::numeric::{Double, Runs};
-use crate::prediction::{Given, WIDTH, component, quantile};
+use crate::prediction::quantile;
 use crate::reduction::{Ask, Dataset, Partition, Reduction, reduce_remote};
 use crate::runtime::{Job, blocks_of};
 
@@ -30,7 +32,13 @@ pub enum Query {
     },
     /// The weighted sums of the responses, of the trials and of their offsets, and the logarithm of
     /// the sum of the exposures.
-    Totals,
+    Totals {
+        has_trials: bool,
+    },
+    /// The weight of each of so many classes.
+    Classes(usize),
+    /// The weights of the rows that are at least their response, and at most.
+    Censored,
     /// The weight of the rows with a response above zero, and of those with one short of its trials.
     Outcomes,
     /// The weight of the rows in which each of these columns is not zero.
@@ -51,7 +59,9 @@ pub enum Query {
 pub enum SampleQuery {
     /// For each predictor: its lower quartile, median and upper quartile, each one of its values.
     Quartiles,
-    Totals,
+    Totals {
+        has_trials: bool,
+    },
     /// The response's centre, its usual distance from there, and the largest offset.
     ResponseScales {
         intercept: bool,
@@ -161,7 +171,17 @@ impl Query {
                     .expect("there are rows")
                     .share(*pass, points, job)?
             }
-            Self::Totals => doubles(totals(rows)),
+            Self::Totals { has_trials } => doubles(totals(rows, *has_trials)),
+            Self::Classes(count) => {
+                let mut totals = vec![0.0; *count];
+                rows.counted()
+                    .for_each(|row| totals[rows.y.get(row, 0) as usize] += rows.weight(row));
+                doubles(totals)
+            }
+            Self::Censored => doubles(
+                [1.0, -1.0]
+                    .map(|sign| weight_where(&|row| censoring::side(rows.trials_of(row)) == sign)),
+            ),
             Self::Outcomes => doubles([
                 weight_where(&|row| rows.y.get(row, 0) > 0.0),
                 weight_where(&|row| rows.y.get(row, 0) != rows.trials_of(row)),
@@ -206,7 +226,7 @@ impl Reduction for Query {
         match self {
             Self::Pass { pass, .. } => pass.join(left, right),
             Self::LargestWeights(count) => largest([left, right].concat(), *count),
-            Self::Totals => {
+            Self::Totals { .. } => {
                 let mut sums = Pass::Losses.join(left, right);
                 sums[3] = log_add(left[3].hi, right[3].hi).into();
                 sums
@@ -233,7 +253,7 @@ impl SampleQuery {
                     [1, 2, 3].map(|quarter| values[quarter * few.len() / 4])
                 }))
             }
-            Self::Totals => doubles(totals(rows)),
+            Self::Totals { has_trials } => doubles(totals(rows, *has_trials)),
             Self::ResponseScales { intercept } => {
                 let mut values: Vec<f64> =
                     (0..count).map(|row| rows.value(row, response)).collect();
@@ -284,7 +304,8 @@ fn largest(mut values: Vec<Double>, count: usize) -> Vec<Double> {
     values
 }
 
-fn totals(rows: &Rows<'_>) -> [f64; 4] {
+fn totals(rows: &Rows<'_>, has_trials: bool) -> [f64; 4] {
+    let rows = Rows { trials: rows.trials.filter(|_| has_trials), ..*rows };
     let top = rows.counted().map(|row| rows.offset_of(row)).fold(f64::MIN, f64::max);
     let [mut responses, mut trials, mut offsets, mut exposure] = [0.0; 4];
     for row in rows.counted() {
@@ -306,15 +327,23 @@ fn constants(choice: Choice, auxiliaries: &[f64], rows: &Rows<'_>, job: &Job) ->
             let y = &std::array::from_fn(|lane| rows.y.get(row(lane), 0));
             let trials = &std::array::from_fn(|lane| rows.trials_of(row(lane)));
             // A response on an end of its range is fitted in the limit.
-            let best = |lane: usize| match (choice.link().forward)(y[lane] / trials[lane]) {
+            let best = |lane: usize| match (choice.link().forward)(
+                y[lane] / if choice.censored { 1.0 } else { trials[lane] },
+            ) {
                 predictor if predictor.is_infinite() => 1e300f64.copysign(predictor),
                 predictor => predictor,
             };
-            let losses = family.loss(Given { y, predictor: &std::array::from_fn(best), trials });
+            // With auxiliaries that vary, rows of their own means say nothing of those.
+            let losses = match choice.varied {
+                0 => family.loss(Given { y, trials, ..Given::at(&std::array::from_fn(best)) }),
+                _ => [f64::NAN; WIDTH],
+            };
             for (lane, row) in range.clone().enumerate().filter(|&(_, row)| rows.weight(row) != 0.0)
             {
                 constant += rows.weight(row) * family.constant(y[lane], trials[lane]);
-                loss += rows.weight(row) * losses[lane];
+                if !choice.censored || censoring::side(trials[lane]) == 0.0 {
+                    loss += rows.weight(row) * losses[lane];
+                }
             }
         }
         Ok([constant, constant - loss])

@@ -9,6 +9,8 @@ use crate::optimize::Status;
 
 /// Columns that move the linear predictor by less than this share of the most are not involved.
 pub const NEGLIGIBLE: f64 = 1e-6;
+/// The same for a step that has proved nothing, and so is less sure.
+const INVOLVED: f64 = 3e-3;
 const MAX_REFITS: usize = 8;
 
 /// The positions of `sizes`, the largest first.
@@ -24,7 +26,9 @@ impl Regression<'_> {
         if found.converged() || !self.kind().can_separate() {
             return Ok(());
         }
-        if found.is_separated() {
+        if !self.choice().is_plain() {
+            return if found.is_separated() { Err(self.running_off(found).into()) } else { Ok(()) };
+        } else if found.is_separated() {
             return Err(self.explain_separation(found)?);
         }
         // Nearly dependent columns make Newton's last steps too noisy to show that they separate
@@ -40,6 +44,34 @@ impl Regression<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Fails if every row is censored on one side, and nothing bounds the intercept.
+    pub(super) fn refuse_one_side(&self) -> Result<()> {
+        let intercept = self.specification.priors[self.linear().intercept()];
+        if self.choice().censored && !intercept.is_proper() {
+            let weights = self.ask(&Query::Censored)?;
+            if weights.iter().any(|&weight| weight >= self.weight() * (1.0 - 1e-12)) {
+                return Err(Refusal::AllCensored.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The parameters that the last step moves most. An intercept counts only if it moves alone.
+    fn running_off(&self, found: &Estimate) -> Refusal {
+        let (layout, sds) = (self.layout(), self.sds().0);
+        let unit = |j: usize| found.model.parameters[layout.holding(j).intercept()].unit;
+        let spreads = layout.repeat(1.0, &sds);
+        let sizes =
+            Vec::from_iter(layout.linear().map(|j| (found.step[j] * spreads[j] / unit(j)).abs()));
+        let least = INVOLVED * sizes.iter().copied().fold(0.0, f64::max);
+        let mut parameters = by_size(&sizes);
+        parameters.retain(|&j| sizes[j] > least);
+        if parameters.iter().any(|&j| j != layout.holding(j).intercept()) {
+            parameters.retain(|&j| j != layout.holding(j).intercept());
+        }
+        Refusal::Infinite { parameters }
     }
 
     fn explain_separation(&self, found: &Estimate) -> Result<Error> {
@@ -87,8 +119,11 @@ impl Regression<'_> {
         model: &StandardisedModel,
         free: &[usize],
     ) -> Result<Estimate> {
-        let prior =
-            |j: usize| (j, if free.contains(&j) { Prior::ABSENT } else { Prior::known(0.0) });
+        // A noise that varies is not to be held at one.
+        let stays =
+            |j: usize| self.choice().varied != 0 && j == self.layout().holding(j).intercept();
+        let held = |j: usize| if stays(j) { model.parameters[j].prior } else { Prior::known(0.0) };
+        let prior = |j: usize| (j, if free.contains(&j) { Prior::ABSENT } else { held(j) });
         let alone = model.with_priors(self.layout().linear().map(prior));
         self.canonical_fit(StandardisedModel { joint: Joint::Independent, ..alone }, 1e-3)
     }
@@ -96,6 +131,9 @@ impl Regression<'_> {
     fn canonical_fit(&self, mut model: StandardisedModel, tolerance: f64) -> Result<Estimate> {
         model.kind = Kind::Family(self.choice().canonical());
         model.parameters.truncate(model.layout().size());
+        if !self.choice().is_plain() {
+            return self.newton(&model, &self.starts()?.1[0], tolerance);
+        }
         let auxiliaries = model.layout().neutral_auxiliaries();
         self.newton(&model, &model.values_of(&self.null_coefficients()?, &auxiliaries), tolerance)
     }

@@ -37,9 +37,9 @@ impl StandardisedModel {
         Layout::of(self.kind, self.units.predictors())
     }
 
-    /// The unit of the linear predictor.
+    /// The unit of the first linear predictor. Any others have none.
     pub fn unit(&self) -> f64 {
-        self.parameters[self.layout().only().intercept()].unit
+        self.parameters[self.layout().linear_predictor(0).intercept()].unit
     }
 
     /// The positions of the parameters that are not known.
@@ -47,19 +47,35 @@ impl StandardisedModel {
         (0..self.parameters.len()).filter(|&j| !self.parameters[j].prior.is_known()).collect()
     }
 
+    /// Any further linear predictors are zero.
     pub fn values_of(&self, coefficients: &Linear, auxiliaries: &[f64]) -> Vec<f64> {
-        let coef: Vec<f64> = coefficients.coef.iter().map(|coef| coef.hi).collect();
-        self.layout().join(
-            (coefficients.at(&self.origin) - self.units.centre.into()).hi,
-            &coef,
-            auxiliaries,
-        )
+        self.values_of_all(std::slice::from_ref(coefficients), auxiliaries)
     }
 
+    pub fn values_of_all(&self, coefficients: &[Linear], auxiliaries: &[f64]) -> Vec<f64> {
+        let mut values = Vec::new();
+        for (k, own) in coefficients.iter().enumerate() {
+            values.push((own.at(&self.origin) - self.centre(k).into()).hi);
+            values.extend(own.coef.iter().map(|coef| coef.hi));
+        }
+        values.resize(self.layout().linear().len(), 0.0);
+        [&values, auxiliaries].concat()
+    }
+
+    fn centre(&self, linear_predictor: usize) -> f64 {
+        if linear_predictor == 0 { self.units.centre } else { 0.0 }
+    }
+
+    /// Of the first linear predictor.
     pub fn coefficients(&self, values: &[f64]) -> Linear {
-        let linear = self.layout().only();
-        let at_origin = Double::from(self.units.centre) + values[linear.intercept()].into();
-        Linear::through(at_origin, &self.origin, &values[linear.coefficients()])
+        self.all_coefficients(values).next().expect("there is one")
+    }
+
+    pub fn all_coefficients(&self, values: &[f64]) -> impl Iterator<Item = Linear> {
+        self.layout().linear_predictors().enumerate().map(|(k, linear)| {
+            let at_origin = Double::from(self.centre(k)) + values[linear.intercept()].into();
+            Linear::through(at_origin, &self.origin, &values[linear.coefficients()])
+        })
     }
 
     /// The objective's variables for these values, moved where the priors allow.
@@ -93,7 +109,7 @@ impl StandardisedModel {
     pub fn without_priors(&self) -> Self {
         let mut model = self.clone();
         model.parameters.iter_mut().for_each(|one| one.prior.shape = Shape::Flat);
-        if let Joint::Quadratic { .. } = model.joint {
+        if !matches!(model.joint, Joint::Simplex { .. } | Joint::Conjugate { .. }) {
             model.joint = Joint::Independent;
         }
         model
@@ -137,6 +153,13 @@ impl Estimate {
         &self.values[self.model.layout().auxiliaries()]
     }
 
+    /// The derivative of each by its variable.
+    pub fn auxiliary_slopes(&self) -> Vec<f64> {
+        let slope =
+            |j: usize| if self.model.parameters[j].is_constrained() { self.values[j] } else { 1.0 };
+        self.model.layout().auxiliaries().map(slope).collect()
+    }
+
     /// The one of least cost, among those that converged if any did.
     pub fn lowest(estimates: impl IntoIterator<Item = Self>) -> Self {
         let order = |a: &Self, b: &Self| {
@@ -171,11 +194,12 @@ impl Regression<'_> {
         let scale: Vec<f64> =
             self.spreads_about(&shift).iter().map(|&spread| power_of_two(spread).recip()).collect();
         let mut auxiliaries = auxiliaries.iter().copied();
+        let unit_of = |linear_predictor: usize| if linear_predictor == 0 { unit } else { 1.0 };
         let parameters = Layout::of(kind, layout.columns()).map(|block, index| {
             let prior = || specification.priors[block.positions.clone()][index];
             let (prior, unit) = match block.name {
-                BlockName::Intercept(_) => (prior(), unit),
-                BlockName::Coefficients(_) => (prior(), unit * scale[index]),
+                BlockName::Intercept(k) => (prior(), unit_of(k)),
+                BlockName::Coefficients(k) => (prior(), unit_of(k) * scale[index]),
                 BlockName::Auxiliary(_) => auxiliaries.next().expect("each has a prior"),
             };
             Parameter { prior, unit, constraint: block.constraint }
@@ -183,7 +207,11 @@ impl Regression<'_> {
         if !parameters.iter().all(|one| one.unit.is_normal()) {
             return Err(Error::NotFinite);
         }
-        let count = if kind.has_precisions() { self.rows() } else { self.weight() };
+        let mut count = if kind.has_precisions() { self.rows() } else { self.weight() };
+        // A censored row has a probability, which has no unit.
+        if specification.choice.censored && unit != 1.0 {
+            count -= self.ask(&Query::Censored)?.iter().sum::<f64>();
+        }
         Ok(StandardisedModel {
             kind,
             units: Standardisation { shift, scale, centre, response_scale: unit.recip() },
@@ -198,7 +226,7 @@ impl Regression<'_> {
 
     /// An estimate as the likelihood takes it.
     pub fn point_in_units(&self, estimate: &Estimate) -> Vec<f64> {
-        self.objective(&estimate.model).in_units(estimate.model.variables(&estimate.values))
+        self.objective(&estimate.model).for_likelihood(estimate.model.variables(&estimate.values))
     }
 
     pub(super) fn quartiles(&self) -> Result<Vec<[f64; 3]>> {

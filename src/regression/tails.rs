@@ -50,6 +50,7 @@ impl Tails {
 struct Finder<'a> {
     regression: Regression<'a>,
     model: &'a StandardisedModel,
+    /// The first.
     linear: LinearPredictor,
     /// The intercept and coefficients that have improper priors.
     flat: Vec<usize>,
@@ -71,11 +72,14 @@ impl Regression<'_> {
             return Ok(tails);
         }
         let prior = |j: usize| model.parameters[j].prior;
-        let flat: Vec<usize> = layout.linear().filter(|&j| !prior(j).is_proper()).collect();
-        let spreads = layout.join(1.0, &self.spreads_about(&model.origin), &[]);
+        self.refuse_one_side()?;
+        let is_bounded = |j: usize| j == 0 && matches!(model.joint, Joint::Thresholds { .. });
+        let flat =
+            Vec::from_iter(layout.linear().filter(|&j| !prior(j).is_proper() && !is_bounded(j)));
+        let spreads = layout.repeat(1.0, &self.spreads_about(&model.origin));
         let max_df = HEAVY_DF.max(flat.len() as f64 + 2.0);
         let mut finder =
-            Finder { regression: *self, model, linear: layout.only(), flat, spreads, tails };
+            Finder { regression: *self, model, linear: self.linear(), flat, spreads, tails };
         // The parameters whose priors have heavy tails that the data may bound, and their freedom.
         let mut freedom = Vec::new();
         for j in layout.linear().filter(|&j| prior(j).is_proper()) {
@@ -87,7 +91,7 @@ impl Regression<'_> {
                 let carried = finder
                     .flat
                     .iter()
-                    .filter(|&&k| moves[k] != 0.0 || k == finder.linear.intercept());
+                    .filter(|&&k| moves[k] != 0.0 || k == layout.holding(j).intercept());
                 finder.tails.heavy.extend(std::iter::once(&j).chain(carried));
             } else if df <= max_df {
                 freedom.push((j, df));
@@ -108,12 +112,9 @@ impl Finder<'_> {
         let (regression, layout, origin) =
             (self.regression, self.model.layout(), &self.model.origin);
         let is_free = |k: usize| k == j || self.flat.contains(&k);
-        let columns: Vec<usize> = self
-            .linear
-            .coefficients()
-            .filter(|&k| is_free(k))
-            .map(|k| self.linear.column(k))
-            .collect();
+        let linear = layout.holding(j);
+        let columns =
+            Vec::from_iter(linear.coefficients().filter(|&k| is_free(k)).map(|k| linear.column(k)));
         let centre = if regression.has_intercept() {
             regression.means().0
         } else {
@@ -134,14 +135,17 @@ impl Finder<'_> {
             };
             let at_origin = dot(&coefficients, &gaps);
             let is_zero = at_origin.abs() <= (0..layout.columns()).map(rounding).sum();
-            ridges.push(layout.join(if is_zero { 0.0 } else { at_origin }, &coefficients, &[]));
+            let mut ridge = vec![0.0; layout.linear().len()];
+            ridge[linear.intercept()] = if is_zero { 0.0 } else { at_origin };
+            ridge[linear.coefficients()].copy_from_slice(&coefficients);
+            ridges.push(ridge);
         }
         // Under a proper prior the intercept stays, so one dependence is spent on holding it.
-        let first = ridges.iter().position(|ridge| ridge[self.linear.intercept()] != 0.0);
-        if let Some(first) = first.filter(|_| !is_free(self.linear.intercept())) {
+        let first = ridges.iter().position(|ridge| ridge[linear.intercept()] != 0.0);
+        if let Some(first) = first.filter(|_| !is_free(linear.intercept())) {
             let spent = ridges.remove(first);
             for ridge in &mut ridges {
-                let share = ridge[self.linear.intercept()] / spent[self.linear.intercept()];
+                let share = ridge[linear.intercept()] / spent[linear.intercept()];
                 ridge.iter_mut().zip(&spent).for_each(|(moved, spent)| *moved -= share * spent);
             }
         }
@@ -149,7 +153,7 @@ impl Finder<'_> {
             spreads.iter().map(|&spread| if spread > 0.0 { spread } else { 1.0 }).collect();
         Ok(ridges.first().map(|ridge| {
             let moves: Vec<f64> = ridge.iter().map(|moved| moved * ridge[j].signum()).collect();
-            self.as_named(&moves, &layout.join(1.0, &sizes, &[]))
+            self.as_named(&moves, &layout.repeat(1.0, &sizes))
         }))
     }
 
@@ -160,16 +164,17 @@ impl Finder<'_> {
         let kept =
             |pair: (&f64, &f64)| if size(pair) >= NEGLIGIBLE * largest { *pair.0 } else { 0.0 };
         let mut moves: Vec<f64> = step.iter().zip(spreads).map(kept).collect();
-        let terms = self.model.origin.iter().zip(&moves[self.linear.coefficients()]);
-        let terms: Vec<f64> = terms
-            .map(|(origin, moved)| -origin * moved)
-            .chain([moves[self.linear.intercept()]])
-            .collect();
-        let (total, scale) = (
-            terms.iter().sum::<f64>(),
-            terms.iter().fold(largest, |max_df, term| term.abs().max(max_df)),
-        );
-        moves[self.linear.intercept()] = if total.abs() > NEGLIGIBLE * scale { total } else { 0.0 };
+        for linear in self.model.layout().linear_predictors() {
+            let terms = self.model.origin.iter().zip(&moves[linear.coefficients()]);
+            let terms = Vec::from_iter(
+                terms.map(|(origin, moved)| -origin * moved).chain([moves[linear.intercept()]]),
+            );
+            let (total, scale) = (
+                terms.iter().sum::<f64>(),
+                terms.iter().fold(largest, |most, term| term.abs().max(most)),
+            );
+            moves[linear.intercept()] = if total.abs() > NEGLIGIBLE * scale { total } else { 0.0 };
+        }
         moves
     }
 
@@ -271,7 +276,10 @@ impl Finder<'_> {
                 self.outlier_tails(prior.low)?;
             }
             let [_, high] = auxiliary.range();
-            if high.is_finite() || prior.tail_power() > 3.0 {
+            if high.is_finite()
+                || prior.tail_power() > 3.0
+                || auxiliary.upper_tail == UpperTail::Gap
+            {
                 continue;
             }
             let power = prior.tail_power()
@@ -279,10 +287,16 @@ impl Finder<'_> {
                     UpperTail::Rows if matches!(regression.source, Source::Absent) => {
                         regression.rows() - flat as f64
                     }
+                    // A tail's probability does not fall to zero as the noise grows.
+                    UpperTail::Rows if regression.choice().censored => {
+                        regression.weight()
+                            - regression.ask(&Query::Censored)?.iter().sum::<f64>()
+                            - flat as f64
+                    }
                     UpperTail::Rows => regression.weight() - flat as f64,
                     UpperTail::PositiveRows => regression.ask(&Query::Outcomes)?[0] - flat as f64,
                     UpperTail::Exponential if regression.rows() > regression.rank() => continue,
-                    UpperTail::Level | UpperTail::Exponential | UpperTail::Bounded(_) => 0.0,
+                    _ => 0.0,
                 };
             if power <= 1.0 {
                 let is_level = auxiliary.upper_tail == UpperTail::Level;

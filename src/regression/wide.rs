@@ -49,6 +49,9 @@ impl Specification {
 
     /// Whether the family and the priors are of the kinds that [`crate::wide`] takes.
     pub fn suits_wide_solver(&self) -> bool {
+        if !self.choice.is_plain() {
+            return false;
+        }
         let (layout, linear) = (self.layout(), self.layout().only());
         let (intercept, coefficients) =
             (self.priors[linear.intercept()], &self.priors[linear.coefficients()]);

@@ -12,7 +12,6 @@ use crate::error::Result;
 use crate::family::Kind;
 use crate::labels;
 use crate::likelihood::{Likelihood, Standardisation};
-use crate::loss::MAX_AUXILIARIES;
 use crate::numeric::matrix_format;
 use crate::reduction::{Partition, Reduction};
 use crate::runtime::Job;
@@ -25,7 +24,8 @@ pub enum Derivatives {
         kind: Kind,
         units: Standardisation,
         point: Vec<f64>,
-        /// The auxiliaries' rows of the whitening's root.
+        /// The whitening's root goes on with these rows: those of any further linear predictors, each
+        /// at its origin, and then the auxiliaries'.
         #[serde(with = "matrix_format")]
         auxiliary_root: Mat<f64>,
     },
@@ -41,7 +41,7 @@ struct RowDerivatives {
 }
 
 impl Derivatives {
-    fn of(&self, rows: &Rows<'_>, job: &Job) -> Result<RowDerivatives> {
+    fn of(&self, rows: &Rows<'_>, origin: &[f64], job: &Job) -> Result<RowDerivatives> {
         let count = rows.count();
         match self {
             Self::Squares(coefficients) => {
@@ -59,17 +59,26 @@ impl Derivatives {
             }
             Self::Likelihood { kind, units, point, auxiliary_root } => {
                 let (kind, rows) = (*kind, *rows);
-                let mut table = vec![[0.0; 2 + MAX_AUXILIARIES]; count];
-                Likelihood { kind, rows, units, statistics: None, partitioned: None }
-                    .row_derivatives(point, &mut table, job)?;
-                for row in (0..count).filter(|&row| rows.weight(row) == 0.0) {
-                    table[row].fill(0.0);
-                }
-                let auxiliaries = auxiliary_root.nrows();
+                let likelihood =
+                    Likelihood { kind, rows, units, statistics: None, partitioned: None };
+                let (length, size) = (likelihood.row_length(), 1 + origin.len());
+                let mut table = vec![0.0; count * length];
+                likelihood.row_derivatives(point, &mut table, job)?;
+                let further = kind.linear_predictors() - 1;
+                let score = |row: usize, k: usize| match (k / size, k % size) {
+                    _ if rows.weight(row) == 0.0 => 0.0,
+                    _ if k >= further * size => {
+                        table[row * length + 2 + further + k - further * size]
+                    }
+                    (own, 0) => table[row * length + 2 + own],
+                    (own, j) => {
+                        table[row * length + 2 + own] * (rows.x.get(row, j - 1) - origin[j - 1])
+                    }
+                };
                 Ok(RowDerivatives {
-                    scores: table.iter().map(|row| row[1]).collect(),
-                    information: table.iter().map(|row| row[0].max(0.0)).collect(),
-                    auxiliary_scores: Mat::from_fn(count, auxiliaries, |i, k| table[i][2 + k]),
+                    scores: table.chunks(length).map(|row| row[1]).collect(),
+                    information: table.chunks(length).map(|row| row[0].max(0.0)).collect(),
+                    auxiliary_scores: Mat::from_fn(count, auxiliary_root.nrows(), score),
                 })
             }
         }
@@ -111,7 +120,7 @@ impl Reduction for SumScores {
     fn of(&self, partition: &Partition<'_>, job: &Job) -> Result<Meat> {
         let Partition { rows, groups, labels } = partition;
         let RowDerivatives { mut scores, information, mut auxiliary_scores } =
-            self.derivatives.of(rows, job)?;
+            self.derivatives.of(rows, &self.whitening.origin, job)?;
         // Each of the equal rows that one stands for has a share of its score and its information.
         let copies = |row: usize| if groups.is_some() { 1.0 } else { rows.frequency(row).max(1.0) };
         let leverage = match self.leverage_power {

@@ -4,7 +4,6 @@ use super::newton::Problem;
 use crate::data::{Matrix, Predictors, Rows};
 use crate::error::Result;
 use crate::likelihood::{Likelihood, Order, Standardisation};
-use crate::loss::MAX_AUXILIARIES;
 use crate::runtime::Job;
 
 /// No row's curvature counts as less than this share of the square of its slope over its weight.
@@ -38,20 +37,20 @@ impl Problem<'_> {
         let rows = Rows { x: Predictors::Array(Matrix::from_rows(predictors, 1)), ..self.rows };
         let likelihood =
             Likelihood { kind: self.kind, rows, units, statistics: None, partitioned: None };
-        let (layout, mut each) = (likelihood.layout(), vec![Default::default(); predictors.len()]);
+        let (layout, length) = (likelihood.layout(), likelihood.row_length());
+        let mut each = vec![0.0; predictors.len() * length];
         let point = layout.join(0.0, &[1.0], auxiliaries);
         let order = if auxiliaries.is_empty() { Order::Gradient } else { Order::Hessian };
         let total = likelihood.evaluate(&point, order, job)?;
         likelihood.row_derivatives(&point, &mut each, job)?;
-        let curvature =
-            |(row, &[curvature, slope, ..]): (usize, &[f64; 2 + MAX_AUXILIARIES])| match slope {
-                0.0 => curvature.abs(),
-                _ => curvature.abs().max(MIN_CURVATURE * slope * slope / rows.weight(row)),
-            };
+        let curvature = |(row, terms): (usize, &[f64])| match terms[1] {
+            0.0 => terms[0].abs(),
+            slope => terms[0].abs().max(MIN_CURVATURE * slope * slope / rows.weight(row)),
+        };
         Ok(Derivatives {
             value: total.value,
-            slopes: each.iter().map(|terms| terms[1]).collect(),
-            curvatures: each.iter().enumerate().map(curvature).collect(),
+            slopes: each.chunks(length).map(|terms| terms[1]).collect(),
+            curvatures: each.chunks(length).enumerate().map(curvature).collect(),
             auxiliary: layout
                 .auxiliaries()
                 .next()

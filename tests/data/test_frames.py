@@ -380,7 +380,7 @@ def test_messages_name_the_cause():
         (lambda: cr.fit("y ~ x", blank), "Row 3 is empty.*blank line"),
         (lambda: cr.fit(blank[["x"]], blank["y"]), "Row 3 is empty"),
         (lambda: cr.fit(x, [1, *[np.nan] * 5], missing="drop"), "1 row for 2.*dropped 5"),
-        (lambda: cr.fit(x, list("abcabc"), family="binomial"), "'c'\\]. Set one against the rest"),
+        (lambda: cr.fit(x, list("abcabc"), family="binomial"), "'c'\\]. Use family"),
         (lambda: cr.fit("y ~ x | z", blank), "cut into parts"),
         (lambda: cr.fit(x, data=blank), "frame of a formula"),
     ]:

@@ -9,10 +9,10 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from realdata import frame, wells
-from sklearn import linear_model
+from sklearn import datasets, linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
@@ -25,28 +25,60 @@ pytestmark = pytest.mark.filterwarnings("ignore::credibly.CrediblyWarning")
 
 
 @pytest.mark.parametrize(
-    ("estimator", "refusals"),
+    "estimator",
     [
-        (Regressor(), ["Too few rows"]),
-        (Regressor(prior=RIDGE), []),
-        (BayesianRegressor(), ["The data are noise-free"]),
-        (BayesianRegressor(prior=cr.Prior(coef=cr.Normal(0, 9), sigma=cr.InverseGamma(2, 1))), []),
-        (Classifier(), ["Too few rows", "omplete separation"]),
-        (Classifier(prior=RIDGE), []),
-        (BayesianClassifier(), []),
+        Regressor(),
+        Regressor(prior=RIDGE),
+        BayesianRegressor(),
+        BayesianRegressor(prior=cr.Prior(coef=cr.Normal(0, 9), sigma=cr.InverseGamma(2, 1))),
+        Classifier(),
+        Classifier(prior=RIDGE),
+        BayesianClassifier(),
     ],
     ids=str,
 )
-def test_every_check_passes_or_meets_a_documented_refusal(estimator, refusals):
+def test_every_check_passes(estimator):
     outcomes = check_estimator(estimator, on_fail=None, on_skip=None)
     assert sum(one["status"] == "passed" for one in outcomes) > 40
     if sklearn.__version__.startswith("1.6.") and sklearn.base.is_classifier(estimator):
         # That release's check gives the weighted and the repeated rows different classes.
         outcomes = [one for one in outcomes if "weight_equivalence" not in one["check_name"]]
-    for error in (one["exception"] for one in outcomes if one["status"] == "failed"):
-        cause = error if isinstance(error, cr.CrediblyError) else error.__cause__
-        assert isinstance(cause, cr.InputError), error
-        assert any(text in str(cause) for text in refusals), error
+    assert not [one["exception"] for one in outcomes if one["status"] == "failed"]
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer"])
+def test_the_default_classifier_takes_classes_that_separate(name):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    assert cross_val_score(Classifier(), X, y).mean() > 0.94
+    with pytest.raises(cr.SeparationError):
+        Classifier(prior=None).fit(X, y)
+
+
+def test_a_normal_prior_on_several_classes_is_the_peers_penalty():
+    X, y = datasets.load_iris(return_X_y=True)
+    # Each class has a coefficient of variance C there, and ours describes a difference of two.
+    ours = Classifier(prior=cr.Prior(coef=cr.Normal(0, 2**0.5))).fit(X, y)
+    peer = linear_model.LogisticRegression(C=1, solver="newton-cg", tol=1e-12).fit(X, y)
+    assert_allclose(ours.coef_, peer.coef_, atol=1e-6)
+    for method in "predict_proba", "predict_log_proba", "decision_function":
+        assert_allclose(getattr(ours, method)(X), getattr(peer, method)(X), atol=1e-5)
+
+
+def test_columns_that_fit_every_row_give_the_least_norm(rng):
+    X, y = rng.normal(size=(12, 30)), rng.normal(size=12)
+    with pytest.warns(cr.CrediblyWarning, match="every row"):
+        ours = Regressor().fit(X, y)
+    assert_allclose(ours.coef_, linear_model.LinearRegression().fit(X, y).coef_, atol=1e-8)
+
+
+def test_a_search_can_set_the_parts_of_a_prior():
+    X, y = datasets.load_wine(return_X_y=True)
+    scales = [0.001, 1.0]
+    whole = GridSearchCV(Classifier(), {"prior": [cr.Prior(coef=cr.Normal(0, k)) for k in scales]})
+    parts = GridSearchCV(Classifier(prior=RIDGE), {"prior__coef__scale": scales})
+    scores = (one.fit(X, y).cv_results_["mean_test_score"] for one in (whole, parts))
+    assert_allclose(*scores)
+    assert parts.best_estimator_.prior == RIDGE
 
 
 @pytest.mark.parametrize(
@@ -54,7 +86,12 @@ def test_every_check_passes_or_meets_a_documented_refusal(estimator, refusals):
     [
         (Regressor(), linear_model.Ridge(1e-9, tol=1e-12), "salary", 1e-7),
         (BayesianRegressor(), linear_model.LinearRegression(), "salary", 0.01),
-        (Classifier(), linear_model.LogisticRegression(C=np.inf, tol=1e-10), "discipline", 1e-5),
+        (
+            Classifier(prior=None),
+            linear_model.LogisticRegression(C=np.inf, tol=1e-10),
+            "discipline",
+            1e-5,
+        ),
         (
             BayesianClassifier(random_state=0),
             linear_model.LogisticRegression(C=np.inf),
@@ -146,7 +183,7 @@ def test_an_estimator_keeps_no_rows_and_no_stale_fit(data):
     estimator = Regressor().fit(X, y)
     assert y[1:3].tobytes() not in pickle.dumps(estimator)
     with pytest.raises(cr.InputError):
-        estimator.fit(X[:2], y[:2])
+        estimator.fit(X, y, sample_weight=np.zeros(len(y)))
     with pytest.raises(NotFittedError):
         estimator.predict(X)
 
@@ -194,6 +231,8 @@ def test_a_score_refuses_indexes_that_disagree(estimator):
 def test_the_classifiers_take_a_link(link):
     X, y = wells()
     expected = cr.fit(X, y, family="binomial", link=link)
-    assert_allclose(Classifier(link=link).fit(X, y).predict_proba(X)[:, 1], expected.predict(X))
+    assert_allclose(
+        Classifier(link=link, prior=None).fit(X, y).predict_proba(X)[:, 1], expected.predict(X)
+    )
     found = BayesianClassifier(link=link, random_state=0).fit(X, y)
     assert np.all(np.abs(found.coef_ - expected.coef) < 0.25 * expected.stderr[1:])

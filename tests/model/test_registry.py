@@ -2,21 +2,32 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from differences import extrapolated_derivatives
 from monte_carlo import ERRORS, uniformity
 from numpy.testing import assert_allclose, assert_array_equal
 from partitioned import assert_same
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import credibly as cr
 from credibly.data.rows import NewRows
 from credibly.execution import Execution
-from credibly.model.family import FAMILIES
+from credibly.model.family import FAMILIES, family_named
 from credibly.prediction.draws import Draws
 
-EVERY = [family for links in FAMILIES.values() for family in links.values()]
-pytestmark = pytest.mark.parametrize("family", EVERY, ids=lambda one: f"{one.name}-{one.link}")
+EVERY = [family_named(name, link) for name, links in FAMILIES.items() for link in links]
+EVERY += [
+    family_named(name, varied=(varied,))
+    for name, varied in [
+        ("gaussian", "sigma"),
+        ("gamma", "shape"),
+        ("zero_inflated_poisson", "zero"),
+    ]
+]
+pytestmark = pytest.mark.parametrize(
+    "family", EVERY, ids=lambda one: "-".join([one.name, one.link, *one.varied])
+)
 
 COEFFICIENTS, AUXILIARY, TRIALS = [0.4, 0.5, -0.3], 3.0, 4
 BOUNDED = {"power": 1.4, "zero": 0.3}
@@ -25,7 +36,8 @@ FALSE_ALARM = 1e-4
 
 
 def model(family):
-    return {"family": family.name, "link": family.link}
+    vary = {"vary": dict.fromkeys(family.varied, "~ x0")} if family.varied else {}
+    return {"family": family.name, "link": family.link} | vary
 
 
 def trials(family):
@@ -33,9 +45,14 @@ def trials(family):
 
 
 def at(family, point):
-    """The family at one value of its parameters."""
-    auxiliaries = dict(zip(family.auxiliary_names, np.array(point[3:])[:, None], strict=True))
-    return Draws(np.array([point[:3]]), np.zeros(2), auxiliaries, family, Execution())
+    """The family at one value of its parameters, as a fit names them."""
+    line, others = np.split(np.array(point, dtype=float), [len(coefficients(family))])
+    if family.is_ordinal:
+        line, others = np.r_[-line[2:].mean(), line[:2]], np.diff(line[2:])
+    elif family.varied:
+        line = np.r_[line, 0]
+    auxiliaries = dict(zip(family.auxiliary_names, others[:, None], strict=True))
+    return Draws(line[None], np.zeros(2), auxiliaries, family, Execution())
 
 
 def rows_of(family, X):
@@ -43,13 +60,20 @@ def rows_of(family, X):
 
 
 def coefficients(family):
-    """Only counts that are seldom zero themselves show how many zeros are extra."""
-    return [2.5, *COEFFICIENTS[1:]] if "zero" in family.auxiliary_names else COEFFICIENTS
+    if family.class_count:
+        return [0.5, -0.3, -0.6, 0.7] if family.is_ordinal else [*COEFFICIENTS, -0.2, -0.4, 0.6]
+    # Only counts that are seldom zero themselves show how many zeros are extra.
+    line = [2.5, *COEFFICIENTS[1:]] if family.name.startswith("zero") else COEFFICIENTS
+    return line + [-0.4, 0.3] * len(family.varied)
+
+
+def names_beside(family):
+    return () if family.is_ordinal else family.auxiliary_names
 
 
 def truth(family):
     usual = 0.3 if "zero" in family.auxiliary_names else AUXILIARY
-    return coefficients(family) + [BOUNDED.get(name, usual) for name in family.auxiliary_names]
+    return coefficients(family) + [BOUNDED.get(name, usual) for name in names_beside(family)]
 
 
 def simulate(family, rng, rows=300):
@@ -70,7 +94,11 @@ def test_estimates_and_errors_follow_from_the_derivatives_of_the_density(family,
     X, y = simulate(family, rng)
     fit = cr.fit(X, y, **model(family), **trials(family))
     # Least squares allows for its degrees of freedom.
-    others = [fit.sigma_ml] if family.has_statistics else [*fit.auxiliaries.values()]
+    others = (
+        [fit.sigma_ml]
+        if family.has_statistics
+        else [fit.auxiliaries[k] for k in names_beside(family)]
+    )
     errors = fit.stderr * (fit.sigma_ml / fit.sigma if family.has_statistics else 1)
     point = np.array([*fit.params, *others])
 
@@ -81,7 +109,10 @@ def test_estimates_and_errors_follow_from_the_derivatives_of_the_density(family,
     cov = np.linalg.inv(-hessian)
     assert_allclose(fit.log_likelihood, log_likelihood(point), rtol=1e-12)
     assert_allclose(point + cov @ gradient, point, rtol=1e-6)
-    assert_allclose(errors, np.sqrt(np.diag(cov))[:3], rtol=1e-6)
+    assert_allclose(errors, np.sqrt(np.diag(cov))[: len(errors)], rtol=1e-6)
+    if not family.has_statistics:
+        found = [fit.auxiliary_stderr[name] for name in names_beside(family)]
+        assert_allclose(found, np.sqrt(np.diag(cov))[len(errors) :], rtol=1e-5)
 
 
 @pytest.mark.parametrize("verb", [cr.fit, cr.posterior])
@@ -98,11 +129,15 @@ def test_a_predictive_density_has_mass_one(family, verb, rng):
         assert expected >= 1 - 2e-4
         assert_allclose(new.mean, np.sum(1 - new.cdf(np.arange(5000.0)[:, None])), rtol=1e-8)
     else:
-        first = new.cdf(0)[0] + 0.01 if family.support.has_zeros else 0.01
-        values = new.quantile(np.linspace(first, 0.99, 41)[:, None])[:, 0]
+        # A density may have a pole at zero, so the steps shrink towards both ends.
+        first = new.cdf(0)[0] * family.support.has_zeros
+        shares = first + (1 - first) * special.expit(
+            np.linspace(-1, 1, 61) * special.logit(1 - 1e-4)
+        )
+        values = new.quantile(shares[:, None])[:, 0]
         nodes = np.linspace(values[:-1], values[1:], 65)
         heights = np.exp(new.logpdf(nodes.reshape(-1, 1))).reshape(nodes.shape)
-        mass, expected = integrate.simpson(heights, x=nodes, axis=0).sum(), 0.99 - first
+        mass, expected = integrate.simpson(heights, x=nodes, axis=0).sum(), np.ptp(shares)
     assert_allclose(mass, expected, rtol=1e-4)
 
 
@@ -121,11 +156,19 @@ def test_draws_follow_the_cdf_and_the_mean(family, verb, rng):
 def test_posteriors_are_calibrated(family, rng):
     """Parameters from the prior rank uniformly among the draws from their posterior."""
     X, kept = rng.normal(size=(25, 2)), 40
-    others = {name: BOUNDED_PRIORS.get(name, cr.Gamma(12, 4)) for name in family.auxiliary_names}
-    prior = cr.Prior(intercept=cr.Normal(0.4, 0.5), coef=cr.Laplace(0, 0.3), **others)
+    others = {
+        one.field: BOUNDED_PRIORS.get(one.name, cr.Gamma(12, 4)) for one in family.auxiliaries
+    }
+    coef = dict.fromkeys(["x0", "x1"], cr.Laplace(0, 0.3))
+    coef |= {
+        f"{name}/{k}": cr.Normal(0.2, 0.4) for name in family.varied for k in ("intercept", "x0")
+    }
+    prior = cr.Prior(intercept=cr.Normal(0.4, 0.5), coef=coef, **others)
+    classes = {"classes": [0, 1, 2]} if family.class_count else {}
     options = model(family) | trials(family) | {"prior": prior}
-    simulated, ranks = cr.prior_predictive(X, draws=200, seed=0, **options), []
+    simulated, ranks = cr.prior_predictive(X, draws=200, seed=0, **classes, **options), []
     for seed, (true, y) in enumerate(zip(simulated.parameters, simulated.draws, strict=True)):
+        y = pd.Categorical(y.astype(int), classes["classes"], ordered=True) if classes else y
         post = cr.posterior(X, y, chains=1, draws=10 * kept, check=False, seed=seed, **options)
         below = np.sum(post.draws[0, ::10] < true, axis=0)
         ranks.append((below + rng.random(len(true))) / (kept + 1))
@@ -151,7 +194,7 @@ def test_frequencies_equal_repeated_rows(family, rng):
     (X, y), frequencies = simulate(family, rng, rows=80), rng.integers(4, size=80)
     repeated = np.repeat(X, frequencies, axis=0), np.repeat(y, frequencies)
     options = model(family) | trials(family)
-    for extra in {}, {"cov": "HC3"}:
+    for extra in {}, {"cov": "HC1" if family.name == "categorical" else "HC3"}:
         found = cr.fit(X, y, frequencies=frequencies, **options, **extra)
         expected = cr.fit(*repeated, **options, **extra)
         assert_allclose(found.interval(), expected.interval(), rtol=1e-6)
@@ -194,6 +237,6 @@ def test_segments_predict_as_their_own_fits_do(family, rng):
 
 def test_a_response_outside_the_support_is_refused(family, rng):
     X, y = simulate(family, rng)
-    y[7] = np.inf if family.is_additive else -1
+    y[7] = np.inf if family.is_additive or family.class_count else -1
     with pytest.raises(cr.InputError, match=r"row 7\b"):
         cr.fit(X, y, **model(family), **trials(family))

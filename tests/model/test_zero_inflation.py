@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from reference import cases
-from reference_families import read_case
+from reference_families import both_ways, read_case
 from scipy import special
 
 import credibly as cr
@@ -19,6 +19,21 @@ def test_the_fit_is_that_of_r(case):
     assert_allclose(fit.stderr, case["errors"]["observed"][:count], rtol=1e-6)
     assert_allclose(fit.log_likelihood, case["loglik"], rtol=1e-10)
     assert_allclose(fit.predict(table.iloc[case["fitted"]["rows"]]), case["fitted"]["mean"], 1e-6)
+
+
+@cases("families/zi*_biochemists.json")
+def test_the_fit_with_a_formula_for_the_zeros_is_that_of_r(case):
+    formula, table, options = read_case(case)
+    for rows in both_ways(table):
+        fit = cr.fit(
+            formula, rows, family=options["family"], vary={"zero": options["zero_formula"]}
+        )
+        assert_allclose(fit.params, case["estimates"], rtol=1e-6)
+        assert_allclose(fit.stderr, case["errors"]["observed"], rtol=1e-6)
+        assert_allclose(fit.log_likelihood, case["loglik"], rtol=1e-10)
+        new = table.iloc[case["fitted"]["rows"]]
+        assert_allclose(fit.predict(new), case["fitted"]["mean"], 1e-6)
+        assert_allclose(fit.predict_auxiliary("zero", new), case["fitted"]["extra_zero"], 1e-5)
 
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])

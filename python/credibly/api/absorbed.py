@@ -120,7 +120,9 @@ def _refuse_options(
         "a prior": options.prior is not None,
         "a loss": options.loss is not None,
         "a solver": options.solver is not None,
-        f"the {family.name} family": family.auxiliaries and not family.has_statistics,
+        "vary or censored": family.varying or family.censored,
+        f"the {family.name} family": family.class_count
+        or (family.auxiliaries and not family.has_statistics),
         "SufficientStatistics": isinstance(X, SufficientStatistics),
         "Dask collections": is_dask(X, y, *factors[:64], *arguments.values()),
     }
@@ -149,7 +151,7 @@ def _parse(
         X, y = (X, rest) if isinstance(X, str) else (rest, y)
     support, trials = options.family.support, arguments["trials"]
     side = {name: arguments[name] for name in SIDE} | support.trial_argument(trials)
-    has_classes, missing = support.has_trials and trials is None, arguments["missing"]
+    has_classes, missing = support.has_labels(trials), arguments["missing"]
     _, part, draft = parse_arguments(X, y, side, missing, None, has_classes, arguments["basis"])
     tables = read_factors(factors, frame, part.rows.y)
     for name, table in tables.items():

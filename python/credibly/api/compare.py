@@ -139,6 +139,7 @@ DIFFERENCES = {
     "y": "their responses differ, in value or in order. A transformed response is a different one",
     "continuous": "one gives densities of real numbers, and the other probabilities of counts",
     "trials": "their successes are out of different trials",
+    "censoring": "their responses are censored differently",
     "frequencies": "their rows are repeated differently, by frequencies or whole-number weights",
     "weights": "their likelihoods weight the rows differently",
     "levels": "their rows are in different levels of that group",
@@ -158,6 +159,7 @@ def _target(posterior: Posterior, group: str | None) -> dict[str, Any]:
         "rows": mask,
     }
     ones, weights = np.ones(np.count_nonzero(mask)), rows.single_weights
+    target["censoring"] = ones if rows.censoring is None else rows.censoring[mask]
     target["frequencies"] = ones if rows.frequencies is None else rows.frequencies[mask]
     # Gaussian weights are part of the model, as precisions.
     target["weights"] = ones if weights is None or family.has_precisions else weights[mask]

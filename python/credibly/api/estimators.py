@@ -32,9 +32,9 @@ PENALISED = "a prior biases the estimate. For intervals, use posterior()."
 def _whole_prior(options: FitOptions, model: Model) -> Prior:
     """Flat where it was unset."""
     prior = options.prior or Prior()
-    prior.for_auxiliaries(model.family.auxiliary_names)
+    prior.for_auxiliaries(model.family)
     coef = [one or Flat() for one in prior.briefly(model.schema, model.intercept)]
-    intercept = (prior.intercept or Flat()) if model.intercept else None
+    intercept = (prior.intercept or Flat()) if model.intercept and not prior.thresholds else None
     if pole := next(filter(has_pole, (intercept, *coef)), None):
         raise InputError(f"{pole!r} is unbounded at its edge, so the mode ignores the data.")
     prior = replace(prior, intercept=intercept, coef=coef[0] if len(coef) == 1 else coef)
@@ -109,14 +109,17 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
     if limits is not None:
         advice = "use posterior(), or give fit() a prior"
         advice = "give its factor group effects instead" if model.schema.groupings else advice
-        warn(f"{limits.description} For a finite one, {advice}.")
+        warn(f"{limits.description(model.family)} For a finite one, {advice}.")
     if found["interpolates"]:
         warn(
             "The columns can fit every row, so the mode has sigma near 0 and passes through them "
             "all. For a fit that the prior shrinks, give sigma: Prior(coef=..., sigma=1.0)."
         )
+    layout, auxiliary_root = model.layout, None
     if (root := found["root"]) is not None:
-        root = root[1 - model.intercept : 1 + model.schema.width]
+        if loss is None:
+            auxiliary_root = root[layout.size :] * np.array(found["slopes"])[:, None]
+        root = root[layout.places[layout.estimated]]
     if no_errors is None and (root is None or not found["is_near"]):
         no_errors = "the cost is flat in some direction." if found["is_near"] else NOT_AT_MINIMUM
     # A loss is no likelihood, so only the sandwich describes its errors.
@@ -142,7 +145,7 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
         _search(options, model, found),
         no_errors,
         robust,
-        _coefficients=found["coefficients"],
+        _coefficients=found["coefficients"][layout.places],
         _origin=origin,
         _covariance_root=root,
         auxiliaries=FrozenMapping(dict(zip(names, found["auxiliaries"], strict=True))),
@@ -154,6 +157,7 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
         _limits=limits,
         _quasi=quasi,
         _sample_size=size,
+        _auxiliary_root=auxiliary_root,
     )
 
 
@@ -163,7 +167,11 @@ def _robust_errors(model: Model, rows: RowSet, found: dict[str, Any], kind: str)
     root = linear[1 - model.intercept :] / found["unit"]
     whitening = Whitening(Coordinates(model.intercept, found["origin"]), root, model.execution)
     sums, estimate = model.statistics.sums, (found["point"], others)
-    return sandwich(whitening, rows, sums, estimate, kind, found["error_length"])
+    robust = sandwich(whitening, rows, sums, estimate, kind, found["error_length"])
+    if model.layout.is_simple:
+        return robust
+    columns = [j - model.intercept for j in robust.unknown if j >= model.intercept]
+    return replace(robust, unknown=tuple(model.layout.positions(columns)))
 
 
 def sample_size(options: FitOptions, data: Summarised) -> float:

@@ -28,7 +28,7 @@ from credibly.model.prior import Prior
 from credibly.model.sandwich import read_kind
 from credibly.model.specification import Specification
 from credibly.options import choice, flag
-from credibly.priors.defaults import resolved
+from credibly.priors.defaults import default_for_mode, resolved
 from credibly.priors.given import asks_for_evidence, for_terms
 from credibly.results.fit import Fit
 from credibly.results.segments import Segments
@@ -49,6 +49,8 @@ class _Options(TypedDict, total=False):
     offset: Column | None
     exposure: Column | None
     trials: Column | None
+    censored: Column | None
+    vary: Mapping[str, str] | None
     basis: Basis | Mapping[str, Basis] | None
     cov: str | None
     cluster: Column | None
@@ -89,6 +91,8 @@ def fit(
     offset: Column | None = None,
     exposure: Column | None = None,
     trials: Column | None = None,
+    censored: Column | None = None,
+    vary: Mapping[str, str] | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
     cov: str | None = None,
     cluster: Column | None = None,
@@ -118,10 +122,11 @@ def fit(
         them all. A binomial `y` holds two classes, or successes beside `trials`.
     link : str, optional
         One of the family's links, if it has several. By default, its first.
-    prior : Prior or "evidence", optional
+    prior : Prior, "default" or "evidence", optional
         Gives the posterior mode. What is unset is flat. Normal priors give ridge regression,
         Laplace priors the lasso, and Uniform priors bounds. "evidence" is ridge regression whose
-        penalty maximises the marginal likelihood.
+        penalty maximises the marginal likelihood. "default" gives the intercept and the
+        coefficients the weak priors of `posterior`, which keep them finite under separation.
     loss : {"squared", "absolute", "huber"}, Quantile or float
         What to minimise for a Gaussian model. A number is a power of the residuals, from 1 up.
     solver : GradientDescent, optional
@@ -140,6 +145,11 @@ def fit(
         with no exposure and a response of zero counts nowhere.
     trials : array, int or column name, optional
         How many trials each binomial `y` is the successes of.
+    censored : array or column name, optional
+        For a continuous family: 0 or False for an exact `y`, 1 or True for "at least this", and -1
+        for "at most this".
+    vary : dict of formulas, optional
+        Gives other parameters predictors of their own, as in `{"sigma": "~ x"}`.
     basis : Polynomial, GaussianBasis, Spline or a dict of them by predictor, optional
         Fits a curve in each predictor. It is learnt on these rows, and reapplied to new ones.
     cov : str, optional
@@ -191,9 +201,13 @@ def fit(
     >>> fit.predict({"hours": [7]}).round(1)
     array([76.5])
     """
-    chosen = family_named(family, link)
+    chosen, vary = family_named(family, link).extended(vary, censored)
     intercept, execution = flag("intercept", intercept), Execution(threads, progress)
-    is_tuned, robust = asks_for_evidence(prior, chosen), read_kind(cov, cluster is not None)
+    is_default, robust = (
+        isinstance(prior, str) and prior == "default",
+        read_kind(cov, cluster is not None),
+    )
+    is_tuned = is_default or asks_for_evidence(prior, chosen)
     if isinstance(prior, Prior) and prior == Prior():
         prior = None
     given = Prior() if isinstance(prior, str) else prior
@@ -210,7 +224,9 @@ def fit(
         "exposure": exposure,
         "cluster": cluster,
         "trials": trials,
+        "censored": censored,
         "basis": basis,
+        "vary": vary,
         "missing": missing,
     }
     is_mixed = groups is not None or has_groups(X)
@@ -240,13 +256,16 @@ def fit(
             method=method,
         )
         verb = partial(verb, intercept=intercept, basis=copy(basis), missing=missing, check=check)
+        verb = partial(verb, vary=vary)
         read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
         is_plain = not (is_tuned or solver or options.loss or basis or is_mixed) and absorb is None
         # A batch keeps only its segments' coefficients, which must be all that their means need.
-        is_batched = is_plain and not chosen.has_mean_ratio
+        is_batched = is_plain and chosen.is_plain and not chosen.has_mean_ratio
         solve = partial(_fit_together, options) if is_batched else None
         with ReadingWith(execution):
-            fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
+            fitter = Fitter(
+                split(X, y, by, side, basis, missing, vary), verb, read, solve, execution
+            )
         return in_segments(fitter, bool(solver or options.loss or is_mixed), check)
     if absorb is not None:
         return absorbed_fit(options, X, y, absorb, intercept, check, execution, arguments)
@@ -255,7 +274,9 @@ def fit(
     )
     if is_mixed:
         return mixed_fit(options, model, summarised, method, check)
-    if is_tuned:
+    if is_default:
+        options = replace(options, prior=default_for_mode(model, summarised))
+    elif is_tuned:
         options = replace(options, prior=resolved("evidence", model, summarised))
     elif given is not None:
         options = replace(options, prior=for_terms(given, model.schema))

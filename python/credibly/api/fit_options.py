@@ -30,6 +30,14 @@ class FitOptions:
             )
         if self.prior is not None and isinstance(self.prior.coef, Dirichlet):
             raise InputError("For the mode under a Dirichlet prior, use posterior(...).map.")
+        if self.prior is not None and self.prior.has_horseshoe:
+            raise InputError("A Horseshoe is infinite at zero, so it has no mode. Use posterior().")
+        if self.solver is not None and (self.family.class_count or self.family.varying):
+            raise InputError(
+                "A model with several classes, or with vary, needs the default solver."
+            )
+        if self.robust in ("HC2", "HC3") and self.family.support.name == "classes":
+            raise InputError('A row has no one leverage in a categorical model. Use cov="HC1".')
         if self.prior is not None and self.prior.penalty and self.solver is not None:
             raise InputError("A prior with a penalty needs the default solver.")
         if self.loss is None:
@@ -52,6 +60,8 @@ class FitOptions:
         """Whether it is the mode under a proper prior on the coefficients, by Newton's method."""
         prior = self.prior
         if prior is None or prior.coef is None or self.solver is not None:
+            return False
+        if not self.family.is_plain:
             return False
         if self.family.is_additive and not self.family.has_statistics:
             # Heavy tails need searches from several fits by least squares.

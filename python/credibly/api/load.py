@@ -117,7 +117,9 @@ def _check_regression(result: Any) -> None:
     rows = NewRows(model.statistics.means[None, :-1], grouped=grouped)
     with suppress(UndefinedError):
         result.predictor.predicted(rows)
-        result.predictor.marginals(rows, np.ones(1), True).mean  # noqa: B018
+        is_class = bool(model.family.class_count)
+        rows = rows.of_class(0) if is_class else rows
+        result.predictor.marginals(rows, np.ones(1), not is_class).mean  # noqa: B018
     if model.aliasing is not None:
         model.aliasing.broken_by(rows.x)
     if (groups := model.statistics.groups) is not None and model.training:

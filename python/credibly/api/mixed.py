@@ -12,7 +12,7 @@ from credibly.data.group_statistics import GroupStatistics
 from credibly.data.groups import for_core
 from credibly.data.statistics import Summarised
 from credibly.errors import ConvergenceError, InputError
-from credibly.model.mixed import answered, check_levels, design
+from credibly.model.mixed import answered, check_family, check_levels, design
 from credibly.model.model import Model
 from credibly.model.prior import FrozenMapping
 from credibly.results.fit import Search
@@ -30,6 +30,7 @@ def refuse_options(options: FitOptions, method: str, on_dask: bool, **others: An
             raise InputError(f"{name} does not go with group effects. Leave it out, or {other}.")
     if options.family.has_statistics:
         return
+    check_family(options.family)
     if method == "reml":
         raise InputError('method="reml" is only for the Gaussian family. Use method="auto".')
     if on_dask:
@@ -72,6 +73,7 @@ def mixed_fit(
         tuple(found["effects"]),
         tuple(found["effect_sds"]),
         (fixed, tuple(variances), noise),
+        _auxiliary_root=None if groups else found["auxiliary_root"],
     )
     if check and search.failure is not None:
         advice = "Simplify the model if you can, as by leaving out a slope or a group."

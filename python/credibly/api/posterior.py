@@ -19,7 +19,7 @@ from credibly.errors import InputError
 from credibly.execution import Execution, ReadingWith
 from credibly.formula.basis import Basis
 from credibly.model.family import family_named
-from credibly.model.mixed import check_levels, refuse_partitions, with_group_sums
+from credibly.model.mixed import check_family, check_levels, refuse_partitions, with_group_sums
 from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, Prior
 from credibly.model.specification import Specification, each_prior
@@ -54,6 +54,8 @@ class _Options(TypedDict, total=False):
     offset: Column | None
     exposure: Column | None
     trials: Column | None
+    censored: Column | None
+    vary: Mapping[str, str] | None
     basis: Basis | Mapping[str, Basis] | None
     groups: By | None
     method: str
@@ -92,6 +94,8 @@ def posterior(
     offset: Column | None = None,
     exposure: Column | None = None,
     trials: Column | None = None,
+    censored: Column | None = None,
+    vary: Mapping[str, str] | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
     groups: By | None = None,
     by: By | None = None,
@@ -114,7 +118,7 @@ def posterior(
         "evidence" picks a Gaussian model's noise and its coefficients' scale from the data.
         What is unset gets a default that gives way where the data settle a parameter, and keeps
         it modest where they do not. The summary prints them, and `prior` holds them.
-    intercept, weights, frequencies, offset, exposure, trials, basis, groups, by
+    intercept, weights, frequencies, offset, exposure, trials, censored, vary, basis, groups, by
         As in `fit`.
     method : str
         "auto" is "exact" where it can be, and otherwise picks "metropolis" or "nuts". "metropolis"
@@ -160,7 +164,7 @@ def posterior(
     >>> round(post.probability("hours", above=3), 2)
     0.98
     """
-    chosen = family_named(family, link)
+    chosen, vary = family_named(family, link).extended(vary, censored)
     options = SamplerOptions.read(choice("method", method, METHODS), chains, draws, seed, check)
     intercept, execution = flag("intercept", intercept), Execution(threads, progress)
     given = "evidence" if asks_for_evidence(prior, chosen) else check_prior(prior, chosen)
@@ -170,9 +174,13 @@ def posterior(
     arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
     chosen.need_log_link(exposure)
     arguments |= {"exposure": exposure, "trials": trials, "basis": basis, "missing": missing}
+    arguments |= {"censored": censored, "vary": vary, "keeps_empty": True}
+    if getattr(given, "has_horseshoe", False) and method not in ("auto", "nuts"):
+        raise InputError('A Horseshoe needs method="auto" or "nuts".')
     if is_multilevel := groups is not None or has_groups(X):
         arguments["groups"] = groups
         refuse_beside_groups(given)
+        check_family(chosen)
         if method not in ("auto", *CHAINS):
             raise InputError(f'method="{method}" does not go with group effects. Use "auto".')
         if not chosen.has_statistics and is_dask(X, y, *arguments.values()):
@@ -181,13 +189,16 @@ def posterior(
         side = {name: arguments.pop(name) for name in (*BESIDE_ROWS, "groups") if name in arguments}
         verb = partial(posterior, family=family, link=link, prior=prior, intercept=intercept)
         verb = partial(verb, method=method, draws=draws, chains=chains, seed=seed, check=check)
-        verb = partial(verb, basis=copy(basis), missing=missing)
+        verb = partial(verb, basis=copy(basis), missing=missing, vary=vary)
         read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
         may_be_exact = chosen.has_statistics and method in ("auto", "exact") and not is_multilevel
         is_plain = may_be_exact and not (isinstance(given, str) or basis)
+        is_plain = is_plain and not getattr(given, "has_horseshoe", False)
         solve = partial(_exact_together, given) if is_plain else None
         with ReadingWith(execution):
-            fitter = Fitter(split(X, y, by, side, basis, missing), verb, read, solve, execution)
+            fitter = Fitter(
+                split(X, y, by, side, basis, missing, vary), verb, read, solve, execution
+            )
         return in_segments(fitter, not may_be_exact, check)
     if not chosen.has_statistics:
         if is_dask(X, y, *arguments.values()):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from credibly import _core
 from credibly.data.groups import as_unseen
 from credibly.data.new_rows import read_predictor_rows
 from credibly.data.statistics import summarise
@@ -15,9 +17,8 @@ from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.formula.basis import Basis
-from credibly.model.design import Coordinates
 from credibly.model.family import family_named
-from credibly.model.mixed import check_levels
+from credibly.model.mixed import check_family, check_levels
 from credibly.model.model import Model
 from credibly.model.prior import Prior
 from credibly.numeric import read_only
@@ -43,6 +44,8 @@ def prior_predictive(
     offset: Column | None = None,
     exposure: Column | None = None,
     trials: Column | None = None,
+    classes: Sequence[Any] | None = None,
+    vary: Mapping[str, str] | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
     groups: By | None = None,
     draws: int = 1000,
@@ -61,8 +64,10 @@ def prior_predictive(
     prior : Prior or NormalInverseGamma, optional
         The default priors of Gaussian and Student-t models scale with the response, so those
         families need all of `intercept`, `coef` and `sigma`, and `group_sd` for any groups.
-    intercept, weights, offset, exposure, trials, basis, groups
+    intercept, weights, offset, exposure, trials, vary, basis, groups
         As in `fit`.
+    classes : list, optional
+        The labels of a categorical or an ordinal response, in order.
     draws : int
         How many data sets to simulate.
     seed : int, optional
@@ -80,7 +85,17 @@ def prior_predictive(
     >>> cr.prior_predictive([0, 1, 2], family="poisson", prior=prior, seed=0).draws.shape
     (1000, 3)
     """
-    chosen, intercept = family_named(family, link), flag("intercept", intercept)
+    chosen, vary = family_named(family, link).extended(vary, None)
+    intercept, labels = (
+        flag("intercept", intercept) or chosen.is_ordinal,
+        tuple(() if classes is None else classes),
+    )
+    if bool(chosen.class_count) != (1 < len(set(labels)) == len(labels) <= _core.MAX_CLASSES):
+        raise InputError(
+            "classes= lists two or more labels. The categorical and ordinal families need it, and "
+            "no others take it."
+        )
+    chosen = chosen.with_classes(labels)
     chosen.need_precisions(weights)
     chosen.need_log_link(exposure)
     if data is not None and not isinstance(X, str):
@@ -93,27 +108,31 @@ def prior_predictive(
         "exposure": exposure,
         "groups": groups,
     } | chosen.support.trial_argument(trials)
-    rows, intercept = read_predictor_rows(X, data, basis, intercept, **side)
+    rows, intercept = read_predictor_rows(X, data, basis, intercept, vary, **side)
+    rows = replace(rows, schema=replace(rows.schema, classes=labels or None))
     names, count, seed = rows.schema.names, whole_number("draws", draws), fixed_seed(seed)
     check_draw_count(count * (len(names) + 3))
     prior, summarised = check_prior(prior, chosen), summarise(rows, intercept, Execution())
     model = Model(chosen, intercept, summarised.statistics)
     if rows.grouped:
         refuse_beside_groups(prior)
+        check_family(chosen)
         check_levels(model, tuple(one.levels for one in rows.grouped))
     if isinstance(prior, Prior):
         prior = for_terms(prior, rows.schema)
         given = [*prior.for_columns(names, intercept), prior.intercept or not intercept]
         given += [sd for one in prior.for_groups(rows.schema) for sd in one.sds]
-        if chosen.is_additive and not (prior.sigma and all(given)):
+        if chosen.is_additive and not ((prior.sigma or "sigma" in vary) and all(given)):
             raise InputError(
                 "The default priors scale with the spread of y, and there is no y yet. Give them "
                 f"all: prior=Prior({scaled_fields(model)}), or a posterior's .prior."
             )
         prior = completed(prior, model, summarised, has_response=False)
     drawn = prior_draws(model, prior, count, seed)
-    unknown = [one for one in drawn.auxiliaries if not isinstance(getattr(prior, one, None), float)]
-    named = Coordinates(True, drawn.origin).to_user(drawn.coefficients.T)[1 - intercept :]
+    layout, names = model.layout, () if chosen.is_ordinal else chosen.auxiliary_names
+    unknown = [one for one in names if not isinstance(getattr(prior, one, None), float)]
+    linear = layout.moved(drawn.coefficients.T[layout.places], -drawn.origin)
+    named = layout.reported(linear, np.reshape([*drawn.auxiliaries.values()], (-1, count)))
     others = [drawn.auxiliaries[name] for name in unknown]
     if rows.grouped:
         drawn, variables = with_group_draws(drawn, model, prior, seed)

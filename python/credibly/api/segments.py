@@ -19,7 +19,7 @@ from credibly.formula.codings import Dummies, Powers
 from credibly.model.model import Model
 from credibly.results.segments import Batch, Segments
 
-BESIDE_ROWS = "weights", "frequencies", "offset", "exposure", "trials"
+BESIDE_ROWS = "weights", "frequencies", "offset", "exposure", "trials", "censored"
 DEFAULT_TAIL = (1 - 0.95) / 2
 # Fewer segments than this are no quicker together.
 MIN_BATCH = 3

@@ -6,7 +6,7 @@ from credibly.data.rows import Rows
 from credibly.data.statistics import Summarised
 from credibly.distributions.base import Distribution
 from credibly.distributions.positive import Gamma, InverseGamma
-from credibly.errors import InputError
+from credibly.errors import ExactFitError
 from credibly.model.model import Model
 
 
@@ -40,7 +40,7 @@ def check_noise(model: Model, data: Summarised, sigma: Distribution | float) -> 
     if repeats := _repeats(data, data.statistics.n_rows - spare):
         cause = f"The columns can fit every distinct row, and {repeats} with the very same y"
         remedy = "Leave the repeats out"
-    raise InputError(
+    raise ExactFitError(
         f"{cause}, so the posterior of sigma collapses to zero. {remedy}, or say what noise to "
         "expect: Prior(sigma=0.1), or Prior(sigma=InverseGamma(shape, scale))."
     )

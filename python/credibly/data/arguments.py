@@ -1,14 +1,14 @@
 """The first stage: finds a model's columns in the arguments of a call, as tables of floats."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from credibly.data.factors import listed_factors
-from credibly.data.rows import NO_EXPOSURE
+from credibly.data.rows import CENSORING, NO_EXPOSURE
 from credibly.data.schema import Schema
 from credibly.errors import InputError, counted
 from credibly.formula.expansion import MAX_COLUMNS
@@ -40,16 +40,19 @@ class Draft:
     marked: Collection[str] | None = ()
     """The columns that hold labels, whatever their type. None if the schema knows every kind."""
     formula: "Formula | None" = None
+    varied: "dict[str, Formula]" = field(default_factory=dict)
 
     @property
     def intercept(self) -> bool:
         return self.formula is None or self.formula.intercept
 
 
-def read_draft(x: Any, y: Any, side: dict[str, Any], basis: Any = None) -> Draft:
+def read_draft(x: Any, y: Any, side: dict[str, Any], basis: Any = None, vary: Any = None) -> Draft:
     """From `X` and `y`, or from a formula and its frame. `side` holds the other arguments."""
     if type(x) is Draft:
         return x
+    if vary:
+        return _with_varied(read_draft(x, y, side, basis), vary)
     named = tuple([item for item in side.items() if isinstance(item[1], str)])
     groups = side.get("groups")
     if isinstance(x, str) and groups is not None:
@@ -64,6 +67,33 @@ def read_draft(x: Any, y: Any, side: dict[str, Any], basis: Any = None) -> Draft
         x, names = frame, frame.names_but([*side.values(), *factors])
         width = len(names)
     return Draft(_plain_schema(width, names, named), x, y, basis is not None)
+
+
+def _with_varied(draft: Draft, vary: dict[str, str]) -> Draft:
+    from credibly.formula.parser import Formula
+
+    schema, frame = draft.schema, draft.x
+    if not isinstance(frame, Frame):
+        frame = Frame(dict.fromkeys(schema.names, np.zeros(1)), "X")
+    taken = [*dict(schema.side_columns).values(), *schema.group_columns, schema.response or ""]
+    varied = {name: Formula.read(text, frame, taken) for name, text in vary.items()}
+    for name, one in varied.items():
+        if one.response or one.offsets or one.groups or not one.intercept:
+            raise InputError(
+                f'The formula of {name} is only terms after a ~, as in "~ x + C(g)". It has an '
+                f"intercept, and no response, offset or groups. It cannot be {one.text!r:.200}."
+            )
+        if schema.formula and schema.response in one.inputs:
+            raise InputError(f"{name} cannot depend on the response, {schema.response!r}.")
+    formulas = [*filter(None, [draft.formula]), *varied.values()]
+    inputs = tuple(dict.fromkeys([*schema.names, *(k for one in formulas for k in one.inputs)]))
+    if draft.formula is None:
+        if absent := set(inputs) - set(schema.names):
+            raise InputError(f"vary reads {min(absent)!r}, which is no predictor in X.")
+        return replace(draft, expands=True, varied=varied)
+    marked = {k for k in inputs if all(k in one.marked for one in formulas if k in one.inputs)}
+    schema = replace(schema, width=len(inputs), columns=inputs)
+    return replace(draft, schema=schema, expands=True, marked=marked, varied=varied)
 
 
 @lru_cache(maxsize=4)
@@ -145,7 +175,21 @@ def read_tables(
             tables[label] = _read_beside(label, value, frame, len(table.values))
     if "exposure" in tables and _has_offset(side):
         tables["offset"] = _as_offset(tables.pop("exposure"))
+    if "censored" in tables:
+        tables["censoring"] = _as_censoring(tables.pop("censored"))
     return tables, frame
+
+
+def _as_censoring(censored: Table) -> Table:
+    given = censored.values
+    codes = np.select([given == key for key in CENSORING], [*CENSORING.values()], np.nan)
+    if (row := first_true(np.isnan(codes) & ~np.isnan(given))) is not None:
+        raise InputError(
+            f"censored, row {row} is {given[row]:.15g}. It must be 0 or False for an exact value, "
+            '1 or True for "at least this", or -1 for "at most this". From a status that marks '
+            "the events, pass status != event."
+        )
+    return censored._replace(values=codes)
 
 
 def _as_offset(exposure: Table) -> Table:

@@ -49,14 +49,20 @@ def learn(
     if not (draft.expands or any(kind.name == LABELS for kind in schema.kinds or ())):
         return parts, schema
     if isinstance(first.rows.x, Sparse):
-        raise InputError("A basis makes dense columns, so it needs a dense X. Pass X.toarray().")
+        raise InputError("basis and vary need a dense X. Pass X.toarray().")
     kinds = dict(zip(schema.names, schema.input_kinds, strict=True))
     summarise, exact = partial(_summarise, parts, "X"), isinstance(parts, Partition)
     factors = learn_factors(kinds, draft.formula, basis, summarise, exact)
     if draft.formula is not None and draft.formula.groups:
         schema = replace(schema, groupings=groupings(draft.formula, factors))
     named = schema.columns is not None
-    return parts, schema.expanded(assemble(schema.names, named, factors, draft.formula, intercept))
+    expansion, varied = assemble(schema.names, named, factors, draft.formula, intercept), []
+    for name, formula in draft.varied.items():
+        varied.append((name, formula.text, len(expansion.names)))
+        factors = learn_factors(kinds, formula, None, summarise, exact)
+        own = assemble(schema.names, named, factors, formula, True)
+        expansion = expansion.followed_by(name, own)
+    return parts, replace(schema, varied=tuple(varied)).expanded(expansion)
 
 
 def _column_kinds(part: Partition) -> Found:

@@ -32,7 +32,7 @@ def read_new_rows(
     `groups` is as in `predict`.
     """
     tables, frame = read_tables(schema, x, side)
-    x, offset, weights, trials, _ = _checked(schema, tables, linear)
+    x, offset, weights, trials, *_ = _checked(schema, tables, linear)
     if (found := tables["X"].kinds) is not None:
         x = recode(x, schema.given.names, found, schema.input_kinds, True, schema.label)
     if "offset" in side and (derived := schema.derived_offset) is not None:
@@ -41,7 +41,8 @@ def read_new_rows(
         offset = derived(
             recode(table.values, derived.names, table.found, kinds, True, schema.label), True
         )
-    return NewRows(schema.expand(x), offset, weights, trials, _grouped(schema, x, frame, groups))
+    grouped = _grouped(schema, x, frame, groups)
+    return NewRows(schema.expand(x), offset, weights, trials, grouped=grouped)
 
 
 def _grouped(
@@ -63,15 +64,15 @@ def _grouped(
 
 
 def read_predictor_rows(
-    x: Any, data: Any, basis: Any, intercept: bool, **side: Any
+    x: Any, data: Any, basis: Any, intercept: bool, vary: Any, **side: Any
 ) -> tuple[Rows, bool]:
     """Rows that have no response yet, as copies with every value checked, and whether the model
     has an intercept."""
-    draft = read_draft(x, data, side, basis)
+    draft = read_draft(x, data, side, basis, vary)
     schema, intercept = draft.schema, intercept and draft.intercept
     labels, groups = side.pop("groups", None), {}
     tables, frame = read_tables(schema, draft.x, side, draft.marked)
-    x, offset, weights, trials, _ = _checked(schema, tables)
+    x, offset, weights, trials, *_ = _checked(schema, tables)
     if not len(x):
         raise InputError("X has no rows.")
     if schema.groupings or labels is not None:

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly.data.arguments import read_tables
+from credibly.data.classes import Classes, positions
 from credibly.data.factors import bare_column
 from credibly.data.groups import check_labelled, grouped_rows, read_group_labels
-from credibly.data.response import Classes, Support, zero_or_one
+from credibly.data.response import Support
 from credibly.data.rows import DROP_ADVICE, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
@@ -68,7 +69,7 @@ class Partition:
         """The last stage, after `with_levels`: the rows that the core reads."""
         rows = support.prepared(self._with_derived(schema) if self.inputs else self.rows, robust)
         if schema.classes is not None:
-            rows = replace(rows, schema=schema, y=zero_or_one(rows, self.labels, schema.classes))
+            rows = replace(rows, schema=schema, y=positions(rows, self.labels, schema.classes))
         rows = rows.expanded(schema)
         if not self.groups:
             return rows
@@ -176,6 +177,7 @@ def _rows(schema: Schema, tables: dict[str, Table], owned_bytes: int) -> Rows:
         "weighted": "weights" in tables,
         "has_offset": "offset" in tables,
         "has_trials": "trials" in tables,
+        "has_censoring": "censoring" in tables,
     }
     if schema.formula is None:
         found["response"] = (tables["y"].names or [None])[0]

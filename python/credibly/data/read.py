@@ -63,7 +63,9 @@ def read_data(
     missing: str,
     trials: Any = None,
     basis: Any = None,
+    vary: Any = None,
     flat: bool = False,
+    keeps_empty: bool = False,
     robust: bool = False,
     wants_sample: bool = False,
     owned_bytes: int = 0,
@@ -74,18 +76,20 @@ def read_data(
     """The statistics with any rows, and whether the model has an intercept.
 
     A `flat` model needs a row for each parameter. Rows within `owned_bytes` are copied. Rows in
-    partitions come with a sample if the solver `wants_sample`.
+    partitions come with a sample if the solver `wants_sample`. A posterior `keeps_empty` classes.
     """
     side = side | support.trial_argument(trials)
     if isinstance(X, SufficientStatistics):
         _check_size(X.schema, X.n_rows, X.n_dropped, intercept, flat)
         return given_alone(X, y=y, basis=basis, **side), intercept
-    has_classes = support.has_trials and trials is None
+    has_classes = support.has_labels(trials)
     if type(X) is not Parsed:
         with ReadingWith(execution):
-            X = parse_arguments(X, y, side, missing, None, has_classes, basis, owned_bytes)
+            X = parse_arguments(X, y, side, missing, None, has_classes, basis, owned_bytes, vary)
     parts, first, draft = X
     schema, intercept = first.rows.schema, intercept and draft.intercept
+    # Thresholds stand in for an intercept, and no model does without them.
+    intercept = intercept or support.name == "ranks"
     if parts is first and not may_be_empty:
         first.rows.refuse_empty_column()
     if parts is first and (first.inputs or may_be_empty) and not first.rows.total:
@@ -110,12 +114,14 @@ def read_data(
                 rows = rows.with_extents()
         return summarise(rows, intercept, execution)
 
-    if has_classes and first.labels is None:
+    if has_classes and first.labels is None and not support.has_classes:
         # Numbers are nearly always 0 and 1, and assuming so saves a pass.
         with suppress(ClassError):
             return summarised(replace(schema, classes=(0, 1))), intercept
     if has_classes:
-        schema = replace(schema, classes=parts.reduce(methodcaller("classes", schema)).pair())
+        found, are_ranked = parts.reduce(methodcaller("classes", schema)), support.name == "ranks"
+        classes = found.several(are_ranked, keeps_empty) if support.has_classes else found.pair()
+        schema = replace(schema, classes=classes)
     return summarised(schema), intercept
 
 
@@ -134,6 +140,7 @@ def parse_arguments(
     has_classes: bool,
     basis: Any = None,
     owned_bytes: int = 0,
+    vary: Any = None,
 ) -> Parsed:
     collections = None
     if is_dask(x, y, *side.values()):
@@ -142,7 +149,7 @@ def parse_arguments(
         collections = Collections(x, y, side)
         x, y, side = collections.without_rows()
     if known is None:
-        draft = read_draft(x, y, side, basis)
+        draft = read_draft(x, y, side, basis, vary)
     else:
         draft = Draft(known, x, y, known.expansion is not None, None)
     schema, marked = draft.schema, draft.marked
@@ -168,11 +175,12 @@ def read_further(
     `intercept`, those in memory may add levels to it."""
     parts, first, _ = parse_arguments(x, y, side, missing, known, known.classes is not None)
     schema = first.rows.schema
-    if known.has_trials != schema.has_trials:
-        raise InputError(
-            f"The model was fitted with{'' if known.has_trials else 'out'} trials, "
-            "and further rows must be too."
-        )
+    for name, flag in ("trials", "has_trials"), ("censored=", "has_censoring"):
+        if (had := getattr(known, flag)) != getattr(schema, flag):
+            raise InputError(
+                f"The model was fitted with{'' if had else 'out'} {name}, "
+                "and further rows must be too."
+            )
     if parts is first and intercept is not None:
         parts, schema = with_new_levels(first, intercept)
     parts = parts.mapped(methodcaller("with_levels", schema))

@@ -1,22 +1,14 @@
-"""Checks a response against a family's support, and codes two classes as 0 and 1."""
+"""Checks a response against a family's support."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any
 
-import numpy as np
-
-from credibly.data.rows import DROP_ADVICE, NO_EXPOSURE, Rows
-from credibly.errors import ClassError, InputError, SeparationError
+from credibly.data.rows import CENSORING, DROP_ADVICE, NO_EXPOSURE, Rows
+from credibly.errors import InputError
 from credibly.numeric import Array
 from credibly.tables.faults import check_counts, check_finite, first_true
-from credibly.tables.groups import sorted_labels
-from credibly.tables.kinds import Labels
-from credibly.tables.text import python_label
 
-# One more than a message about too many classes shows.
-MAX_CLASSES = 7
 # For each continuous support with an end: which values lie outside, and what to say of them.
 AMOUNTS: dict[str, tuple[Callable[[Array], Any], str]] = {
     "positive": (
@@ -37,7 +29,8 @@ class Support:
     """The values that a family's response may take."""
 
     name: str
-    """ "real", "positive", "non-negative", "proportions", "counts" or "successes"."""
+    """ "real", "positive", "non-negative", "proportions", "counts", "successes", "classes" or
+    "ranks"."""
     allows_fractions: bool = False
     """Whether counts may have fractions, in a fit that is `robust` to that."""
 
@@ -46,8 +39,15 @@ class Support:
         return self.name == "successes"
 
     @property
+    def has_classes(self) -> bool:
+        return self.name in ("classes", "ranks")
+
+    @property
     def is_discrete(self) -> bool:
-        return self.name in ("counts", "successes")
+        return self.has_classes or self.name in ("counts", "successes")
+
+    def has_labels(self, trials: Any) -> bool:
+        return self.has_classes or (self.has_trials and trials is None)
 
     @property
     def has_zeros(self) -> bool:
@@ -62,6 +62,14 @@ class Support:
 
     def prepared(self, rows: Rows, robust: bool) -> Rows:
         """The rows, with any counts or amounts checked. NaN and infinity are left to the core."""
+        if self.name == "classes" and rows.offset is not None:
+            raise InputError("A categorical model has several linear predictors, and no offset.")
+        if self.has_classes:
+            return rows
+        if self.name == "positive" and rows.censoring is not None:
+            # That a time is at least zero says nothing.
+            is_empty = (rows.y == 0) & (rows.censoring == CENSORING[1])
+            rows = rows.leaving_out(is_empty) if is_empty.any() else rows
         if self.has_trials:
             return rows if rows.trials is None else _successes(rows, rows.trials)
         if rows.offset is not None and self.name not in ("real", "proportions"):
@@ -103,82 +111,3 @@ def _successes(rows: Rows, trials: Array) -> Rows:
             f"Row {row} has {rows.y[row]:.15g} successes in {trials[row]:.15g} trials."
         )
     return rows if trials.all() else rows.leaving_out(trials == 0)
-
-
-@dataclass(frozen=True)
-class Classes:
-    """The labels of a binomial response in some rows that count, and each order given for them."""
-
-    found: list[Any]
-    orders: list[tuple[Any, ...]]
-
-    @classmethod
-    def of(cls, rows: Rows, labels: Labels | None) -> "Classes":
-        codes = np.unique(rows.y[rows.mask & np.isfinite(rows.y)])[:MAX_CLASSES].tolist()
-        if labels is None:
-            return cls(codes, [])
-        # Two labels are both classes, even if no row that counts holds one of them.
-        order = labels.labels if len(labels.labels) == 2 else ()
-        order = labels.order if labels.ordered and len(labels.order) > 2 else order
-        return cls([labels.labels[int(code)] for code in codes], [tuple(map(python_label, order))])
-
-    def __add__(self, other: "Classes") -> "Classes":
-        found = list(dict.fromkeys(self.found + other.found))
-        return Classes(found[:MAX_CLASSES], list(dict.fromkeys(self.orders + other.orders)))
-
-    def _in_order(self) -> list[Any]:
-        orders = [order for order in self.orders if set(self.found) <= set(order)]
-        if not (orders and self.found):
-            return sorted_labels(self.found, (), "y")
-        ranked = {tuple(label for label in order if label in self.found) for order in orders}
-        if len(ranked) > 1:
-            raise InputError(
-                f"The partitions put the classes of y in different orders, {sorted(ranked)!r:.200}"
-                ", so the success is in doubt. Give them one order, or make y text."
-            )
-        return list(orders[0] if len(orders[0]) == 2 else ranked.pop())
-
-    def pair(self) -> tuple[Any, ...]:
-        """The labels of failure and of success."""
-        found = self._in_order()
-        shown = f"{found[:6]!r:.100}{' and more' if found[6:] else ''}"
-        numbers = all(isinstance(label, float) for label in found)
-        if numbers and (len(found) > 2 or not all(label.is_integer() for label in found)):
-            raise InputError(
-                f"A binomial y needs two classes, but holds {shown}. For counts or proportions, "
-                "pass the successes as y and their totals as trials=. For more classes, set one "
-                "against the rest."
-            )
-        if len(found) > 2:
-            raise InputError(
-                f"A binomial y needs two classes, but holds {shown}. Set one against the rest, as "
-                f"in y == {found[-1]!r:.60}, or keep only the rows of two."
-            )
-        if set(found) <= {0, 1} and found == sorted(found):
-            return (False, True) if found and isinstance(found[0], bool) else (0, 1)
-        if len(found) == 1:
-            raise SeparationError(
-                f"One class: y is {found[0]!r} in every row, so there are no odds to fit. For a "
-                "posterior, give y a categorical type that declares both classes."
-            )
-        return tuple(int(label) if isinstance(label, float) else label for label in found)
-
-
-def zero_or_one(rows: Rows, labels: Labels | None, classes: Sequence[Any]) -> Array:
-    """The response, from numbers or the codes of `labels`. It may hold only one of `classes`."""
-    y, codes = rows.y, [_code(one, labels) for one in classes]
-    failures, successes = y == codes[0], y == codes[1]
-    if codes == [0, 1] and np.count_nonzero(failures) + np.count_nonzero(successes) == len(y):
-        return y
-    finite = np.isfinite(y)
-    if (row := first_true(finite & ~(failures | successes) & rows.mask)) is not None:
-        label = y[row].item() if labels is None else labels.labels[int(y[row])]
-        raise ClassError(f"y holds {label!r:.100}, but the model's classes are {classes!r}.")
-    return np.where(finite, successes, y)
-
-
-def _code(known: Any, labels: Labels | None) -> Any:
-    """What stands for a class in some rows, or NaN. A file holds some classes as their text."""
-    if labels is None:
-        return known if isinstance(known, Number) else np.nan
-    return next((k for k, one in enumerate(labels.labels) if known in (one, str(one))), np.nan)

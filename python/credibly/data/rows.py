@@ -21,6 +21,8 @@ from credibly.tables.text import label_text
 
 # The offset of a row with no exposure. Its exponential is zero, and unlike -inf it makes no NaN.
 NO_EXPOSURE = -1e4
+# The core's codes for an exact value, for "at least this" and for "at most this".
+CENSORING = {0: 1.0, 1: 2.0, -1: 3.0}
 DROP_ADVICE = ', or pass missing="drop" to leave such rows out'
 
 
@@ -111,6 +113,8 @@ class Rows:
     """How many equal rows each stands for."""
     grouped: tuple[GroupRows, ...] | None = None
     """For each of the schema's groupings."""
+    censoring: Array | None = None
+    """As in `CENSORING`."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -217,18 +221,17 @@ class Rows:
         return replace(self.sampled(most), given=given)
 
     def arrays(self) -> dict[str, Array]:
-        labels = "X", "y", "offset", "trials", "cluster"
+        labels = "X", "y", "offset", "trials", "cluster", "censoring"
         return {one: values for one in labels if (values := getattr(self, one.lower())) is not None}
 
     def as_new(self, chosen: Any) -> "NewRows":
         """Some of the rows, as ones to predict."""
-        rows = NewRows(self.x, self.offset, self.single_weights, self.trials, self.grouped)
-        return rows.take(chosen)
+        beside = self.offset, self.single_weights, self.trials, self.censoring
+        return NewRows(self.x, *beside, grouped=self.grouped).take(chosen)
 
     def only(self, chosen: Any) -> "Rows":
         """One of the equal rows that each of the `chosen` stands for."""
-        x, offset, weights, trials, grouped = self.as_new(chosen)
-        return Rows(self.schema, x, self.y[chosen], weights, offset, trials, grouped=grouped)
+        return self.as_new(chosen).with_response(self.schema, self.y[chosen])
 
     def without(self, row: int) -> "Rows":
         """With one less of the equal rows that `row` stands for."""
@@ -256,7 +259,7 @@ class Rows:
             return stacked([np.full(n, absent) if one is None else one for one, n in parts])
 
         schema = replace(self.schema, weighted=any(rows.schema.weighted for rows in (self, *more)))
-        names = "x", "y", "weights", "offset", "trials", "given", "frequencies"
+        names = "x", "y", "weights", "offset", "trials", "given", "frequencies", "censoring"
         arrays = {name: joined(name, 1.0) for name in names}
         groups = zip(*(rows.grouped or () for rows in (self, *more)), strict=True)
         grouped = tuple(reduce(GroupRows.followed_by, parts) for parts in groups) or None
@@ -315,8 +318,22 @@ class NewRows(NamedTuple):
     offset: Array | None = None
     weights: Array | None = None
     trials: Array | None = None
+    censoring: Array | None = None
+    classes: Array | None = None
+    """The position of the class whose probability is the row's mean."""
     grouped: tuple[GroupRows, ...] | None = None
     """Without these, any group effects are zero."""
+
+    def with_response(self, schema: Schema, y: Array) -> Rows:
+        beside = self.weights, self.offset, self.trials
+        return Rows(schema, self.x, y, *beside, grouped=self.grouped, censoring=self.censoring)
+
+    def scored(self) -> "NewRows":
+        """For the likelihood of their own responses. The core reads any censoring as trials."""
+        return self if self.censoring is None else self._replace(trials=self.censoring)
+
+    def of_class(self, position: int) -> "NewRows":
+        return self._replace(classes=np.full(len(self.x), float(position)))
 
     def unexposed(self, linear: Array) -> Array:
         """The linear predictor, with minus infinity where there is no exposure."""
@@ -325,9 +342,9 @@ class NewRows(NamedTuple):
         )
 
     def take(self, chosen: Any) -> "NewRows":
-        offset, weights, trials = (None if one is None else one[chosen] for one in self[1:4])
+        beside: Any = (None if one is None else one[chosen] for one in self[1:-1])
         grouped = self.grouped and tuple(one.take(chosen) for one in self.grouped)
-        return NewRows(self.x[chosen], offset, weights, trials, grouped)
+        return NewRows._make([self.x[chosen], *beside, grouped])
 
     def noise(self) -> Array:
         """Each row's multiple of sigma, if the weights are precisions."""

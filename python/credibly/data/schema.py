@@ -22,7 +22,7 @@ class Schema:
     has_offset: bool = False
     has_trials: bool = False
     classes: tuple[Any, ...] | None = None
-    """The labels of failure and of success, if the response has two classes."""
+    """The labels of the response's classes. Of two, the second is success."""
     side_columns: tuple[tuple[str, str], ...] = ()
     """The arguments that were given as column names, such as `("offset", "exposure")`."""
     expansion: Expansion | None = None
@@ -35,6 +35,19 @@ class Schema:
     """How a formula computes them. A response that is a column needs no computing."""
     groupings: tuple[Grouping, ...] = ()
     """Of any group effects."""
+    has_censoring: bool = False
+    varied: tuple[tuple[str, str, int], ...] = ()
+    """For each parameter that has a predictor of its own: its name, its formula, and the first of
+    its columns, which is all ones. They follow the mean's."""
+
+    @property
+    def mean_width(self) -> int:
+        return self.varied[0][2] if self.varied else self.width
+
+    def with_only(self, columns: range) -> "Schema":
+        """As a model of one linear predictor, whose terms make these columns."""
+        assert self.expansion is not None
+        return replace(self, varied=()).expanded(self.expansion.with_only(columns))
 
     @property
     def label(self) -> str:

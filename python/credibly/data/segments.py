@@ -59,7 +59,9 @@ class Split:
         return taken(self.arguments, rows), bounds
 
 
-def split(x: Any, y: Any, by: Any, side: dict[str, Any], basis: Any, missing: str) -> Split:
+def split(
+    x: Any, y: Any, by: Any, side: dict[str, Any], basis: Any, missing: str, vary: Any
+) -> Split:
     """The formula is read here, and its draft then stands in for `X` and `y`."""
     if isinstance(x, SufficientStatistics):
         raise InputError("by needs the rows, so it cannot go with SufficientStatistics.")
@@ -70,7 +72,7 @@ def split(x: Any, y: Any, by: Any, side: dict[str, Any], basis: Any, missing: st
     side, absorbed = with_factors(side, frame)
     named = [one for one in columns if isinstance(one, str)]
     # These are no predictors, and the schema need not know them.
-    draft = read_draft(x, y, side | {f"by {name}": name for name in named + absorbed}, basis)
+    draft = read_draft(x, y, side | {f"by {name}": name for name in named + absorbed}, basis, vary)
     own = tuple(item for item in draft.schema.side_columns if item[0] in side)
     draft = replace(draft, schema=replace(draft.schema, side_columns=own))
     arguments = {"X": draft} | side

@@ -10,7 +10,7 @@ from credibly import _core
 from credibly.data.group_statistics import GroupStatistics, merged
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
-from credibly.errors import InputError, counted
+from credibly.errors import ExactFitError, InputError, counted
 from credibly.execution import Execution
 from credibly.numeric import EPSILON, Array, filled, read_only, reserve
 from credibly.tables.designs import is_sparse
@@ -288,7 +288,7 @@ def check_row_count(rows: int, parameters: int, dropped: int = 0) -> None:
         )
     if rows < parameters:
         cause = f', after missing="drop" dropped {dropped:,}' if dropped else ""
-        raise InputError(
+        raise ExactFitError(
             f"Too few rows: {counted(rows, 'row')} for {counted(parameters, 'parameter')}{cause}. "
             "Add rows, drop columns, or give the coefficients a proper prior such as "
             "Prior(coef=Normal(0, 1))."

@@ -35,7 +35,7 @@ def with_new_levels(part: Partition, intercept: bool) -> tuple[Partition, Schema
     New labels take the next positions, so that the rows read earlier keep their meaning.
     """
     known, mask = part.rows.schema, part.mask
-    if (old := known.expansion) is None or not old.categorical:
+    if (old := known.expansion) is None or not old.categorical or known.varied:
         return part, known
     x, names, schema = np.asarray(part.rows.x), old.inputs, known
     found = dict(zip(names, part.inputs["X"].found, strict=True))

@@ -76,6 +76,21 @@ class Expansion:
         names = tuple(map(name_of, self.names, self.sources))
         return replace(self, terms=tuple(map(recoded, self.terms)), names=names)
 
+    def followed_by(self, name: str, more: "Expansion") -> "Expansion":
+        """With the columns of the parameter of this name, and first its intercept's."""
+        terms = Term("intercept", (), 1, False), *more.terms
+        own = tuple(term._replace(name=f"{name}/{term.name}") for term in terms)
+        names = tuple(f"{name}/{column}" for column in ("intercept", *more.names))
+        if repeated := set(names) & set(self.names):
+            raise InputError(f"Two of the model's columns would be named {min(repeated)!r}.")
+        return replace(self, terms=self.terms + own, names=self.names + names)
+
+    def with_only(self, columns: range) -> "Expansion":
+        """The terms that make these columns."""
+        starts = accumulate((term.size for term in self.terms), initial=0)
+        terms = tuple(term for term, at in zip(self.terms, starts, strict=False) if at in columns)
+        return replace(self, terms=terms, names=self.names[columns.start : columns.stop])
+
     @property
     def sources(self) -> list[Term]:
         """The term of each column."""
@@ -147,6 +162,10 @@ def _add_term(made: Coded, first: int, term: Term, given: ColumnsByName, mask: A
             columns = [column + k * stride for k in range(size) for column in columns]
             stride *= size
     if not stride:
+        return
+    if not term.factors:
+        made.dense.append([np.ones(len(made))])
+        made.dense_at.append(first)
         return
     if not numeric:
         made.groups.append(Indicators(first, factors, None))

@@ -70,7 +70,11 @@ def from_samples(samples: "Samples", layout: Layout) -> Any:
 
 def from_posterior(result: "Posterior", pointwise: bool | None, seed: int) -> Any:
     import_extra("arviz", "arviz")
+    layout = result.model.layout
     first, width = int(result.model.intercept), result.model.schema.width
+    if not layout.is_simple:
+        # Several intercepts go among the coefficients, by their names.
+        first, width = 0, len(layout.shown)
     # Every variable must have the same draws as any group effects.
     draws = result.draws[:, :: (stride := getattr(result, "stride", 1))]
     columns = [j for j in result.present if first <= j < first + width]

@@ -56,7 +56,7 @@ class Encoder:
             value = _with_savable_classes(value)
         if (name := self._names.get(type(value))) is not None:
             pairs = zip(RECORDS[name].fields, RECORDS[name].values(value), strict=True)
-            kept = (pair for pair in pairs if pair[0] not in OPTIONAL_FIELDS or pair[1])
+            kept = (pair for pair in pairs if pair[0] not in OPTIONAL_FIELDS or _is_set(pair[1]))
             return {"type": name} | {field: self(part) for field, part in kept}
         if type(value) in (tuple, list):
             return [self(item) for item in value]
@@ -90,6 +90,10 @@ class Encoder:
         raise InputError(
             f"{value!r:.80} cannot be saved, because the format has no {type(value).__name__}."
         )
+
+
+def _is_set(value: Any) -> bool:
+    return bool(value.size if isinstance(value, np.ndarray) else value)
 
 
 def _sparse(*parts: Any) -> Sparse:

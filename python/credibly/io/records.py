@@ -25,6 +25,7 @@ from credibly.formula.groupings import Grouping
 from credibly.model.design import Aliasing
 from credibly.model.family import Family, family_named
 from credibly.model.group_prior import LKJ
+from credibly.model.horseshoe import Horseshoe
 from credibly.model.latent_prior import LATENT_FIELDS, InverseWishart
 from credibly.model.limits import Limits
 from credibly.model.losses import Quantile
@@ -54,8 +55,11 @@ class Record:
 
 
 RECORDS: dict[str, Record] = {}
-# A file has these fields only if its model has group effects.
-OPTIONAL_FIELDS = "groupings", "groups", "grouped", "worst_effects", *GROUP_FIELDS
+# A file has these fields only if its model has what they describe.
+OPTIONAL_FIELDS = (
+    *("groupings", "groups", "grouped", "worst_effects", *GROUP_FIELDS),
+    *("class_count", "varied", "censored", "has_censoring", "censoring", "auxiliary_root"),
+)
 
 
 def record(name: str, fields: str) -> Callable[[Class], Class]:
@@ -106,7 +110,7 @@ def _prior(
 
 
 def _prior_parts(prior: Prior) -> tuple[Any, ...]:
-    named = *AUXILIARIES, *LATENT_FIELDS
+    named = *AUXILIARIES, *LATENT_FIELDS, "thresholds"
     given = {name: one for name in named if (one := getattr(prior, name)) is not None}
     others = (getattr(prior, name) for name in ("intercept_at", "penalty", *GROUP_FIELDS))
     return prior.intercept, prior.coef, FrozenMapping(given), *others
@@ -136,7 +140,7 @@ _PLAIN: dict[str, tuple[type, str]] = {
     "schema": (
         Schema,
         "width columns response weighted has_offset has_trials classes side_columns expansion "
-        "kinds formula derived_response derived_offset groupings",
+        "kinds formula derived_response derived_offset groupings has_censoring varied",
     ),
     "grouping": (Grouping, "columns marked intercept slopes blocks"),
     "kind": (Kind, "name levels"),
@@ -151,7 +155,10 @@ _PLAIN: dict[str, tuple[type, str]] = {
     "orthogonal_polynomials": (Recurrence, "middle half centres sizes divisor"),
     "radial_basis": (RadialBasis, "centres width"),
     "natural_spline": (Knots, "knots"),
-    "rows": (Rows, "schema x y weights offset trials cluster dropped given frequencies grouped"),
+    "rows": (
+        Rows,
+        "schema x y weights offset trials cluster dropped given frequencies grouped censoring",
+    ),
     "group_rows": (GroupRows, "levels codes intercept slopes"),
     # Distributions.
     "normal_inverse_gamma": (NormalInverseGamma, "mean precision shape scale"),
@@ -172,6 +179,7 @@ _PLAIN: dict[str, tuple[type, str]] = {
     "root_inverse_gamma": (positive.RootInverseGamma, "shape scale"),
     "beta": (proportions.Beta, "a b"),
     "dirichlet": (proportions.Dirichlet, "alpha"),
+    "horseshoe": (Horseshoe, "nonzero scale slab"),
     "lkj": (LKJ, "eta"),
     "inverse_wishart": (InverseWishart, "df scale"),
 }

@@ -46,6 +46,13 @@ class Aliasing:
             "a new row that breaks the dependence has no prediction."
         )
 
+    def beside(self, other: "Aliasing", columns: range) -> "Aliasing":
+        """With that of some other `columns`."""
+        centre, spread = self.centre.copy(), self.spread.copy()
+        centre[columns], spread[columns] = other.centre[columns], other.spread[columns]
+        combinations = np.vstack([self.combinations, other.combinations])
+        return Aliasing(self.columns + other.columns, combinations, centre, spread)
+
     def broken_by(self, x: Array, execution: Execution = ONE_THREAD) -> NDArray[np.bool_]:
         """The rows whose prediction would depend on a coefficient that the data do not fix."""
         return _core.broken_rows(self.combinations, self.centre, self.spread, x, execution)

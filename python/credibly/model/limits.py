@@ -21,6 +21,7 @@ from credibly.formula.codings import Dummies
 from credibly.formula.expansion import level_codes
 from credibly.formula.expression import by_name
 from credibly.model.design import Aliasing
+from credibly.model.family import Family
 from credibly.model.model import Model
 from credibly.numeric import Array
 
@@ -53,11 +54,11 @@ class Limits:
         """For each row, the sign of its infinite linear predictor, or zero."""
         return _core.row_signs(self.directions, x, Execution())
 
-    @property
-    def description(self) -> str:
+    def description(self, family: Family) -> str:
         named = listed(self.levels, "; ")
+        cause = "Every row is censored" if family.censored else "The response never varies"
         return (
-            f"Set aside: {counted(self.count, 'row')} of {named}. The response never varies there, "
+            f"Set aside: {counted(self.count, 'row')} of {named}. {cause} there, "
             "so the estimate for such a level is infinite, and no contrast with it is finite."
         )
 
@@ -68,7 +69,8 @@ def infinite_at(signs: Array, values: Array) -> Array:
 
 def _categorical_terms(schema: Schema) -> list[Any]:
     """Those of levels alone. A term's cells are the combinations of its factors' levels."""
-    terms = () if schema.expansion is None else schema.expansion.terms
+    whole = schema.expansion
+    terms = () if whole is None else whole.with_only(range(schema.mean_width)).terms
     return [one for one in terms if all(isinstance(coding, Dummies) for _, coding in one.factors)]
 
 
@@ -88,10 +90,10 @@ def _by_cells(terms: list[Any], rows: Rows) -> Rows:
 
 def _cells(
     terms: list[Any], rows: RowSet, model: Model
-) -> tuple[RowSet, list[int], bool, Execution]:
+) -> tuple[RowSet, list[int], Family, Execution]:
     """The first arguments of the core's functions of cells."""
-    sizes, has_trials = [prod(_shape(term)) for term in terms], model.family.support.has_trials
-    return rows.mapped(partial(_by_cells, terms)), sizes, has_trials, model.execution
+    sizes = [prod(_shape(term)) for term in terms]
+    return rows.mapped(partial(_by_cells, terms)), sizes, model.family, model.execution
 
 
 def with_finite_baselines(model: Model, rows: RowSet) -> Summarised | None:
@@ -101,7 +103,7 @@ def with_finite_baselines(model: Model, rows: RowSet) -> Summarised | None:
     """
     schema, expansion = model.schema, model.schema.expansion
     terms = list(filter(_has_default_baseline, _categorical_terms(schema)))
-    if expansion is None or not terms:
+    if expansion is None or not terms or schema.varied:
         return None
     for term, signs in zip(terms, _core.cell_signs(*_cells(terms, rows, model)), strict=True):
         if signs[0] and 0 in signs:

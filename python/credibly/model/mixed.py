@@ -36,6 +36,15 @@ def refuse_partitions(family: Family) -> InputError:
     )
 
 
+def check_family(family: Family) -> None:
+    if family.varying or family.support.name == "classes":
+        raise InputError(
+            f"Group effects need a model of one linear predictor, and "
+            f"{'vary adds more' if family.varying else 'a categorical one has several'}. Give the "
+            "group's levels coefficients under a prior instead."
+        )
+
+
 def with_group_sums(model: Model, data: Summarised) -> Model:
     """Only a Gaussian model's statistics come with them."""
     if model.family.has_statistics:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from credibly.execution import Execution
 from credibly.formula.expansion import MAX_EXPANDED_VALUES
 from credibly.model.design import Aliasing
 from credibly.model.family import Family
+from credibly.model.layout import Layout
 from credibly.model.prior import Prior
 from credibly.numeric import Array
 
@@ -58,7 +59,14 @@ class Model:
         own = partial(summarise, is_gaussian=family.has_statistics, is_penalised=is_penalised)
         arguments = {"summarise": own} | arguments
         data, intercept = read_data(X, y, family.support, intercept, execution, **arguments)
-        return cls(family, intercept, data.statistics, None, data.training, execution), data
+        family = family.with_classes(data.statistics.schema.classes)
+        model = cls(family, intercept, data.statistics, None, data.training, execution)
+        if not model.layout.is_simple and (size := model.layout.size) > _core.MAX_SIDE:
+            raise InputError(
+                f"The model's linear predictors have {size:,} coefficients in all, and the limit "
+                f"is {_core.MAX_SIDE:,}. Use fewer columns or classes."
+            )
+        return model, data
 
     def with_data(self, data: Summarised) -> "Model":
         """The same model of other rows."""
@@ -103,12 +111,27 @@ class Model:
         fields = self.statistics.sums.aliasing(fit, columns, self.intercept, origin)
         return None if fields is None else Aliasing(*fields)
 
+    def dependences(
+        self, data: Summarised | None, columns: Sequence[int], origin: Array | None = None
+    ) -> Aliasing | None:
+        """The same, within each linear predictor."""
+        if not self.schema.varied:
+            return self.dependence(data, columns, origin)
+        found = None
+        for name, _, own in self.layout.parts:
+            model = self if name is None else replace(self, intercept=True)
+            more = model.dependence(
+                data, [j for j in columns if j in own], None if name else origin
+            )
+            found = found.beside(more, own) if found and more else found or more
+        return found
+
     def under(self, prior: Prior | None, data: Summarised) -> "Model":
         """It leaves out the columns with flat priors that depend on others, with a warning."""
         flat, origin = self._flat_columns(prior), None
         if flat and self.intercept and prior is not None and not isinstance(prior.intercept, Flat):
             origin = prior.origin_in(self.schema)
-        if (aliasing := self.dependence(data, flat, origin)) is None:
+        if (aliasing := self.dependences(data, flat, origin)) is None:
             return self
         aliasing.announce(self.schema.names)
         return replace(self, aliasing=aliasing)
@@ -140,10 +163,14 @@ class Model:
     def schema(self) -> Schema:
         return self.statistics.schema
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.family, self.schema, self.intercept)
+
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the intercept, if there is one, and the coefficients."""
-        return ("intercept", *self.schema.names) if self.intercept else self.schema.names
+        """Of the intercepts, the coefficients and any thresholds."""
+        return self.layout.names
 
     @property
     def aliased(self) -> tuple[int, ...]:
@@ -151,8 +178,9 @@ class Model:
 
     @property
     def rank(self) -> int:
-        """How many of the intercept and the coefficients are estimated."""
-        return self.intercept + self.schema.width - len(self.aliased)
+        """How many of those are estimated."""
+        own = self.intercept + self.schema.width - len(self.aliased)
+        return self.layout.copies * own + len(self.layout.threshold_names[1:])
 
     @property
     def has_rows_in_memory(self) -> bool:
@@ -168,6 +196,13 @@ class Model:
             raise UndefinedError(
                 f"{purpose} needs the rows in memory, and those of a Dask collection are never "
                 "gathered. predict() and predictive() work by partition."
+            )
+
+    def need_exact_rows(self, purpose: str) -> None:
+        if self.family.censored:
+            raise UndefinedError(
+                f"{purpose} compares the responses with simulated ones, and the model does not say "
+                "when those would be censored. plot.survival() allows for that."
             )
 
     def likelihood_rows(self, purpose: str) -> RowSet | None:
@@ -210,7 +245,7 @@ class Model:
         """Rows with a response, read as the training rows were. `arguments` are as in `update`."""
         support, intercept = self.family.support, self.intercept if adds_levels else None
         missing, trials = arguments.pop("missing", "raise"), arguments.pop("trials", None)
-        side = dict.fromkeys(("weights", "frequencies", "offset", "exposure", "groups"))
+        side = dict.fromkeys(("weights", "frequencies", "offset", "exposure", "groups", "censored"))
         self.family.need_log_link(arguments.get("exposure"))
         if unknown := arguments.keys() - side:
             raise TypeError(f"There is no argument {min(unknown)!r}.")

@@ -14,10 +14,11 @@ from credibly.distributions.bounded import Bounded
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.positive import Gamma, InverseGamma
 from credibly.distributions.proportions import Beta, Dirichlet
-from credibly.distributions.real import Flat, Normal, Symmetric
+from credibly.distributions.real import Flat, Normal, Student, Symmetric
 from credibly.errors import InputError, counted
-from credibly.model.family import FAMILIES, Auxiliary, family_named
+from credibly.model.family import FAMILIES, Auxiliary, Family, family_named
 from credibly.model.group_prior import LKJ, GroupPrior, Variable, check_names, checked_correlation
+from credibly.model.horseshoe import Horseshoe
 from credibly.model.latent_prior import LATENT_FIELDS, InverseWishart, checked_latent
 from credibly.numeric import Array
 from credibly.options import check_predictors, positive_number
@@ -26,9 +27,10 @@ from credibly.options import check_predictors, positive_number
 MAX_LISTED = 200
 
 GroupSd = Parametric | float
+OneCoefficient = Parametric | Horseshoe
 ScalarPrior = Parametric | float | None
 # The parameters that any family has beside its linear predictor, each of which is a field of Prior.
-AUXILIARIES = {one.name: one for name in FAMILIES for one in family_named(name).auxiliaries}
+AUXILIARIES = {one.field: one for name in FAMILIES for one in family_named(name).auxiliaries}
 _AuxiliaryPriors: Any = make_dataclass(
     "AuxiliaryPriors",
     [(name, ScalarPrior, field(default=None)) for name in AUXILIARIES],
@@ -81,6 +83,10 @@ def _single(value: object, label: str) -> Parametric:
     if not isinstance(value, Parametric) or value.batch_shape:
         raise InputError(f"{label} must be one distribution, such as Normal(0, 1), not {value!r}.")
     return value
+
+
+def _of_coefficient(value: object, label: str) -> Parametric | Horseshoe:
+    return value if isinstance(value, Horseshoe) else _single(value, label)
 
 
 def _positive(given: object, name: str) -> Parametric | float:
@@ -143,7 +149,11 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
     intercept : distribution, optional
     coef : distribution, list or dict, optional
         One distribution for all coefficients, one for each, or some by column name. Under a
-        Dirichlet, the coefficients are proportions that sum to one.
+        Dirichlet, the coefficients are proportions that sum to one. It may be a `Horseshoe`. The
+        coefficients of a parameter that varies go by name, such as "sigma/x".
+    thresholds : Normal, StudentT or Cauchy, optional
+        For each of an ordinal model's thresholds, which are then put in order. Without it,
+        `intercept` describes minus their mean, and `gap` the distance between neighbours.
     sigma : distribution or float, optional
         A number means that sigma is known. Only a distribution's positive part is used.
     **others : distribution or float, optional
@@ -185,7 +195,10 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
     """
 
     intercept: Parametric | None = None
-    coef: Parametric | Dirichlet | Sequence[Parametric] | Mapping[str, Parametric] | None = None
+    coef: (
+        OneCoefficient | Dirichlet | Sequence[OneCoefficient] | Mapping[str, OneCoefficient] | None
+    ) = None
+    thresholds: Parametric | None = None
     sigma: Parametric | float | None = None
     intercept_at: Sequence[float] | Mapping[str, float] | None = None
     penalty: Sequence[Sequence[float]] | None = None
@@ -206,20 +219,29 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
             _single(self.intercept, "The prior on the intercept")
         is_simplex = isinstance(self.coef, Dirichlet) and self.coef.alpha.ndim == 1
         if isinstance(self.coef, Mapping):
-            named = {str(k): _single(v, f"The prior on {k!r}") for k, v in self.coef.items()}
+            named = {
+                str(k): _of_coefficient(v, f"The prior on {k!r}") for k, v in self.coef.items()
+            }
             checked["coef"] = FrozenMapping(named)
         elif isinstance(self.coef, list | tuple):
-            checked["coef"] = tuple(_single(one, "Each prior in coef") for one in self.coef)
+            checked["coef"] = tuple(_of_coefficient(one, "Each prior in coef") for one in self.coef)
         elif isinstance(self.coef, Parametric) and len(self.coef.batch_shape) == 1:
             if self.coef.batch_shape[0] <= MAX_LISTED or not isinstance(self.coef, Symmetric):
                 checked["coef"] = _listed(self.coef)
         elif self.coef is not None and not is_simplex:
-            _single(self.coef, "The prior on coef")
+            _of_coefficient(self.coef, "The prior on coef")
+        if self.thresholds is not None:
+            if not isinstance(
+                _single(self.thresholds, "The prior on thresholds"), Normal | Student
+            ):
+                raise InputError("The prior on thresholds must be a Normal, StudentT or Cauchy.")
+            if self.intercept or self.gap or self.penalty:
+                raise InputError("A prior on thresholds goes with no intercept, gap or penalty.")
         for name, declared in AUXILIARIES.items():
             if (given := getattr(self, name)) is not None:
                 checked[name] = _within(_positive(given, name), declared)
         if self.intercept_at is not None:
-            if self.intercept is None:
+            if self.intercept is None and not isinstance(self.coef, Mapping):
                 raise InputError("intercept_at needs a prior on the intercept beside it.")
             at = self.intercept_at
             values = list(at.values()) if isinstance(at, Mapping) else at
@@ -242,15 +264,32 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
             object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
-        names = "intercept", "coef", *AUXILIARIES, "intercept_at", "penalty", *GROUP_FIELDS
+        names = (
+            "intercept",
+            "coef",
+            "thresholds",
+            *AUXILIARIES,
+            "intercept_at",
+            "penalty",
+            *GROUP_FIELDS,
+        )
         given = {name: getattr(self, name) for name in (*names, *LATENT_FIELDS)}
         return f"Prior({', '.join(f'{k}={v!r}' for k, v in given.items() if v is not None)})"
 
     @property
+    def _on_coefficients(self) -> tuple[Any, ...]:
+        coef: Any = tuple(self.coef.values()) if isinstance(self.coef, Mapping) else self.coef
+        return coef if isinstance(coef, tuple) else (coef,)
+
+    @property
+    def has_horseshoe(self) -> bool:
+        """Whether any coefficient has a `Horseshoe`."""
+        return any(type(one) is Horseshoe for one in self._on_coefficients)
+
+    @property
     def restrains(self) -> bool:
         """Whether any parameter has a prior other than a flat one or a known value."""
-        coef: Any = tuple(self.coef.values()) if isinstance(self.coef, Mapping) else self.coef
-        given = [self.intercept, *(coef if isinstance(coef, tuple) else [coef])]
+        given = [self.intercept, self.thresholds, *self._on_coefficients]
         given += [getattr(self, name) for name in AUXILIARIES]
         return not all(isinstance(one, Flat | float | None) for one in given)
 
@@ -278,10 +317,17 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         if self.intercept is not None and not intercept:
             raise InputError("There is a prior on the intercept, but intercept=False.")
 
-    def for_auxiliaries(self, names: Sequence[str]) -> list[ScalarPrior]:
-        """The prior on each of a family's other parameters."""
-        for name in *AUXILIARIES, *LATENT_FIELDS:
-            if name not in names and getattr(self, name) is not None:
+    def for_auxiliaries(self, family: Family) -> list[ScalarPrior]:
+        """The prior on each of its other parameters."""
+        names = [one.field for one in family.auxiliaries]
+        allowed = ("thresholds", "gap") if family.is_ordinal else names
+        for name in *AUXILIARIES, *LATENT_FIELDS, "thresholds":
+            if name not in allowed and getattr(self, name) is not None:
+                if name in family.varied:
+                    raise InputError(
+                        f"{name} varies, so its coefficients have the priors, as in "
+                        f'Prior(coef={{"{name}/intercept": Normal(0, 1)}}).'
+                    )
                 raise InputError(f"There is a prior on {name}, but this family has no {name}.")
         return [getattr(self, name) for name in names]
 

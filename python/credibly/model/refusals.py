@@ -14,6 +14,9 @@ _INPUT_ERRORS = {
     "PosteriorCollapses": "A line passes exactly through so many rows that the Student-t posterior "
     "of sigma collapses to zero. Use another family, or say what noise to expect: Prior(df=4), or "
     "Prior(sigma=InverseGamma(shape, scale)).",
+    "AllCensored": "Every row is censored on the same side, so the data give only a bound, and the "
+    "estimate is infinite. censored= marks the rows whose event was not seen. For a posterior, "
+    "give the intercept a proper prior.",
     "NothingToSample": "There is nothing to sample: every parameter is known or left out.",
 }
 TOO_FEW_DRAWS = "The draws are too few to fix the evidence of this posterior. Ask for more."
@@ -33,20 +36,22 @@ def explained(refusal: _core.Refused, model: Model, prior: object) -> InputError
         case "Separation", columns, complete:
             return _separation(model, columns, complete)
         case "ImproperBySeparation", parameters:
-            names = tuple(("intercept", *model.schema.names)[j] for j in parameters)
+            names = _named(model, parameters)
             return SeparationError(
                 f"Complete separation: with the parameters that have flat priors, {names!r} can "
                 "predict every row perfectly, and the prior's tails are too heavy to make up for "
                 "that. The posterior is improper. Give every parameter a proper prior.",
                 names,
             )
+        case "Infinite", parameters:
+            return _infinite(model, _named(model, parameters))
         case "ImproperAuxiliary", name, flat, is_level:
             cause = f"the data are too few for it and {counted(flat, 'flat coefficient')}"
             if is_level:
                 cause = f"every large {name} fits about equally well"
             return InputError(
-                f"The posterior is improper under {getattr(prior, name)!r} on {name}: {cause}. "
-                f"Give {name} a proper prior with lighter tails, or leave it unset."
+                f"The posterior is improper under {getattr(prior, name, None)!r} on {name}: "
+                f"{cause}. Give {name} a proper prior with lighter tails, or leave it unset."
             )
         case "NoNoise", name:
             return InputError(
@@ -63,11 +68,37 @@ def explained(refusal: _core.Refused, model: Model, prior: object) -> InputError
     return InputError(_INPUT_ERRORS[refusal.args[0]])
 
 
+def _named(model: Model, parameters: list[int]) -> tuple[str, ...]:
+    """From the core's positions."""
+    names = dict(zip(model.layout.places.tolist(), model.layout.inner_names, strict=True))
+    return tuple(names[j] for j in parameters if j in names)
+
+
+def _infinite(model: Model, names: tuple[str, ...]) -> SeparationError:
+    family, cause = model.family, "the likelihood keeps rising as they grow"
+    if family.class_count:
+        cause = "they rule out a class in some rows, as when a level has no row of that class"
+    elif "zero" in family.varied:
+        cause += ", as when some level has no zeros to inflate, or nothing but zeros"
+    elif family.varied:
+        cause += ", as when the mean fits the rows of some level exactly"
+    elif family.censored:
+        cause += ", as when they pick out rows that are all censored"
+    return SeparationError(
+        f"Separation: there is no finite estimate of {listed(list(map(repr, names)))}, because "
+        f"{cause}. Use posterior(), or give the coefficients a proper prior, such as "
+        "prior=Prior(coef=Normal(0, 2.5)), or merge the rare levels.",
+        names,
+        False,
+    )
+
+
 def _separation(model: Model, columns: list[int], complete: bool) -> SeparationError:
     names = tuple(model.schema.names[column] for column in columns)
     shown = listed([f"{column} ({name!r})" for column, name in zip(columns, names, strict=True)])
     subject = f"column {shown} predicts" if len(names) == 1 else f"columns {shown} together predict"
-    outcome = "y" if model.family.support.has_trials else "a count of zero"
+    outcome = "y" if model.family.mean_range == (0, 1) else "a count of zero"
+    outcome = "censoring" if model.family.censored else outcome
     kind, where = ("Complete", "every row") if complete else ("Quasi-complete", "some rows")
     advice = (
         "Give the coefficients a proper prior, such as prior=Prior(coef=Normal(0, 2.5)), or leave "

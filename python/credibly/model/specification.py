@@ -10,7 +10,8 @@ from credibly import _core
 from credibly.data.rows import RowSet
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.proportions import Dirichlet
-from credibly.distributions.real import Flat
+from credibly.distributions.real import Flat, Normal
+from credibly.errors import InputError
 from credibly.execution import Execution
 from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, Prior, ScalarPrior, default_prior
@@ -19,22 +20,32 @@ from credibly.numeric import Array
 
 
 def each_prior(model: Model, prior: AnyPrior, briefly: bool = False) -> list[ScalarPrior]:
-    """For the intercept, each coefficient and each auxiliary. What is left out is known to be 0.
+    """For each intercept, coefficient and auxiliary. What is left out is known to be 0.
 
     Listed `briefly`, a prior that is on all the coefficients comes once, as the core allows.
     """
-    names = model.family.auxiliary_names
+    family, layout = model.family, model.layout
     if isinstance(prior, NormalInverseGamma):
         # It describes all but the auxiliaries that are no scale.
-        others = [one for one in model.family.auxiliaries if not one.is_scale]
+        others = [one for one in family.auxiliaries if not one.is_scale]
         prior = Prior(**{one.name: default_prior(one) for one in others})
-    if briefly and not model.aliased:
+    if briefly and not model.aliased and layout.is_simple:
         coef: list[ScalarPrior] = [*prior.briefly(model.schema, model.intercept)]
     else:
         coef = [*prior.for_columns(model.schema.names, model.intercept)]
     for column in model.aliased:
         coef[column] = 0.0
-    return [prior.intercept if model.intercept else 0.0, *coef, *prior.for_auxiliaries(names)]
+    linear = [prior.intercept if model.intercept else 0.0, *coef]
+    return [*linear * layout.copies, *prior.for_auxiliaries(family)]
+
+
+def as_in_core(model: Model, priors: list[ScalarPrior]) -> list[ScalarPrior]:
+    """Each linear predictor has all the columns there, and the others' are known to be 0."""
+    if not model.schema.varied:
+        return priors
+    layout = model.layout
+    own = dict(zip(layout.places.tolist(), priors, strict=False))
+    return [own.get(j, 0.0) for j in range(layout.size)] + priors[len(own) :]
 
 
 class Specification:
@@ -45,18 +56,28 @@ class Specification:
         self.family, self.intercept = model.family, model.intercept
         self.has_weights, self.has_offset = schema.weighted, schema.has_offset
         self.has_trials = schema.has_trials
-        self.priors = each_prior(model, prior, briefly=True)
+        priors = each_prior(model, prior, briefly=True)
+        self.priors = as_in_core(model, priors)
         self.origin: Array | None = np.zeros(schema.width)
         self.simplex, self.conjugate, self.penalty = False, None, None
+        self.exchangeable = model.layout.copies > 1 and Normal in map(type, priors)
+        self.thresholds = getattr(prior, "thresholds", None)
         if isinstance(prior, NormalInverseGamma):
             model.check_width()
             mean, factor = prior.mean_and_factor(model.intercept + schema.width)
             mean, factor = np.pad(mean, (absent, 0)), np.pad(factor.T, [(0, 0), (absent, 0)])
             self.conjugate = mean, factor, prior.shape, prior.scale
             return
-        is_flat = model.intercept and isinstance(prior.intercept, Flat | None)
-        self.origin = None if is_flat else prior.origin_in(schema)
+        is_flat = model.intercept and isinstance(prior.intercept or self.thresholds, Flat | None)
+        self.origin = None if is_flat and not schema.varied else prior.origin_in(schema)
+        for _, intercept, columns in model.layout.parts if schema.varied else ():
+            if self.origin is not None and isinstance(priors[intercept], Flat | None):
+                self.origin[columns] = model.statistics.means[columns]
         self.simplex = isinstance(prior.coef, Dirichlet)
+        if (self.simplex or prior.penalty) and model.layout.size > 1 + schema.width:
+            raise InputError(
+                "A Dirichlet prior or a penalty needs a model of one linear predictor."
+            )
         if prior.penalty is not None:
             matrix, locs, _ = prior.penalised(schema.names, model.intercept)
             self.penalty = locs, matrix

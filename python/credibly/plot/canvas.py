@@ -41,11 +41,19 @@ def label(ax: Axes, x: str, y: str) -> None:
     ax.set_ylabel(y, **AS_TYPED)
 
 
-def dots(ax: Axes, x: Any, y: Any, text: str) -> Any:
+def dots(ax: Axes, x: Any, y: Any, text: str, marker: str = "o") -> Any:
     """Rows of data, fainter if they are many."""
     size, alpha = (16, 0.8) if len(x) < 500 else (5, 0.3)
     return ax.scatter(
-        x, y, s=size, color=DATA_COLOUR, alpha=alpha, linewidths=0, label=text, zorder=2
+        x,
+        y,
+        s=size,
+        marker=marker,
+        color=DATA_COLOUR,
+        alpha=alpha,
+        linewidths=0,
+        label=text,
+        zorder=2,
     )
 
 

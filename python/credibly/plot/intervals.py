@@ -26,24 +26,33 @@ class CoefficientPlots(RegressionPlots):
         By default the intercept is left out. Of more than 60, the 60 that stand out most are shown.
         """
         result, level = self._result, fraction("level", level)
-        named = None if names is None else [j for one in several(names) for j in self._term(one)]
-        columns = range(result.model.schema.width) if named is None else named
-        estimated = [j for j in columns if j not in result.aliased]
-        chosen = np.array([j for j in estimated if np.isfinite(result.coef[j])])
+        layout, schema = result.model.layout, result.model.schema
+        ones = [first for *_, first in schema.varied]
+        columns = [j for j in range(schema.width) if j not in ones]
+        columns = (
+            columns if names is None else [j for one in several(names) for j in self._term(one)]
+        )
+        columns = [j for j in columns if j not in result.aliased]
+        centres = result.estimates
+        chosen, sds = (
+            np.array(layout.positions(columns), np.intp),
+            np.tile(result.model.statistics.sds[columns], layout.copies),
+        )
+        is_finite = np.isfinite(centres[chosen])
+        chosen, sds = chosen[is_finite], sds[is_finite]
         if not len(chosen):
             raise InputError("There are no coefficients to plot.")
         shares = (level, 0.5) if result.predictor.has_intervals else ()
-        intervals = [result.interval(share)[int(result.model.intercept) :] for share in shares]
+        intervals = [result.interval(share) for share in shares]
         text = f"coefficient, with 50% and {100 * level:g}% intervals" if shares else "coefficient"
-        if named is None and len(chosen) > USUAL_LINES:
+        if names is None and len(chosen) > USUAL_LINES:
             text += f"\n(the {USUAL_LINES} of {len(chosen):,} that stand out most)"
             with np.errstate(all="ignore"):
-                unit = np.ptp(intervals[0], axis=1) if shares else 1 / result.model.statistics.sds
-                order = np.argsort(-np.abs(result.coef[chosen]) / unit[chosen])
+                unit = np.ptp(intervals[0][chosen], axis=1) if shares else 1 / sds
+                order = np.argsort(-np.abs(centres[chosen]) / unit)
             chosen = chosen[np.sort(order[:USUAL_LINES])]
-        names = result.model.schema.names
-        intervals = [one[chosen] for one in intervals]
-        return draw_intervals([names[j] for j in chosen], result.coef[chosen], intervals, text, ax)
+        shown, intervals = result.names, [one[chosen] for one in intervals]
+        return draw_intervals([shown[j] for j in chosen], centres[chosen], intervals, text, ax)
 
     def _term(self, name: str | int) -> list[int]:
         """The columns of a term, or else the one column of this name or position."""

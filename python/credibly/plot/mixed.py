@@ -22,7 +22,7 @@ from credibly.plot.canvas import (
 from credibly.plot.caterpillar import MAX_LINES, spread_ranks
 from credibly.plot.plots import FitPlots, Plots, PosteriorPlots
 from credibly.plot.predictors import Predictor, typical_row, varied
-from credibly.plot.response import MAX_GROUPS, as_plotted, axis_values, response_label
+from credibly.plot.response import MAX_GROUPS, as_numbers, as_plotted, axis_values, response_label
 from credibly.plot.selection import position, several
 from credibly.prediction.influence import Influence
 from credibly.tables.kinds import unseen
@@ -75,7 +75,7 @@ class GroupPlots(Plots):
         rows = self._held(column, np.tile(along, len(chosen) + 1), index, codes)
         means = result.predictor.mean(result.predictor.linear(rows))
         means = result.predictor.where_fixed(rows.x, means, result.predictor.mean)
-        *curves, typical = means.reshape(-1, len(along))
+        *curves, typical = as_numbers(result, means).reshape(-1, len(along))
         ax, (values, y, owners) = axes(ax), self._points(column, index, chosen)
         places = axis.placed(values, jitter=True)
         if is_few:
@@ -108,18 +108,23 @@ class GroupPlots(Plots):
         than 300 levels, 300 that span their sizes are shown.
         """
         result, rows = self._result, self._result.model.rows("The plot")
+        if rows.censoring is not None:
+            raise UndefinedError(
+                "Censored rows have no mean of their own. Use groups[name].effects."
+            )
         index, mask = position(group, tuple(result.groups), "group"), rows.mask
         own: Any = rows.as_new(mask)
         absent = (one._replace(is_new=k == index) for k, one in enumerate(own.grouped))
         codes, trials = own.grouped[index].codes, filled(own.trials, 1.0, len(own.x))
         weights = filled(rows.weights, 1.0, len(rows))[mask]
         pooled, fitted = (
-            trials * result.predictor.mean(result.predictor.linear(one))
+            trials * as_numbers(result, result.predictor.mean(result.predictor.linear(one)))
             for one in (own._replace(grouped=tuple(absent)), own)
         )
         totals = np.bincount(codes, weights * trials)
         raw, shrunk = (
-            np.bincount(codes, weights * (y - pooled)) / totals for y in (rows.y[mask], fitted)
+            np.bincount(codes, weights * (y - pooled)) / totals
+            for y in (as_numbers(result, rows.y[mask]), fitted)
         )
         sizes = np.bincount(codes, filled(rows.frequencies, 1.0, len(rows))[mask])
         order = np.lexsort((raw, sizes))[spread_ranks(len(sizes), MAX_LINES)]

@@ -9,12 +9,15 @@ from credibly.plot.intervals import CoefficientPlots
 from credibly.plot.residuals import ResidualPlots
 from credibly.plot.response import ResponsePlots
 from credibly.plot.simulations import SimulationPlots
+from credibly.plot.survival import SurvivalPlots
 
 if TYPE_CHECKING:
     from credibly.results.posterior import Posterior
 
 
-class Plots(ResponsePlots, CoefficientPlots, ResidualPlots, SimulationPlots, CalibrationPlots):
+class Plots(
+    ResponsePlots, CoefficientPlots, ResidualPlots, SimulationPlots, CalibrationPlots, SurvivalPlots
+):
     """Each plot draws on `ax`, or on a new figure, and returns the axes."""
 
 

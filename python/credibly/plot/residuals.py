@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly.errors import UndefinedError
 from credibly.numeric import Array, special
 from credibly.options import fraction
 from credibly.plot.canvas import (
@@ -39,13 +40,17 @@ class ResidualPlots(RegressionPlots):
         """
         column, found = None if predictor is None else self._column(predictor), self._influence
         family, schema = found.family, found.rows.schema
-        if column is None:
+        if column is None and family.class_count:
+            means = found.predictor.expected(found.rows.as_new(found.index))
+            x, axis = means @ np.arange(family.class_count), Predictor("mean position of the class")
+        elif column is None:
             x = found.measure("fitted")
             name = "probability" if family.support.has_trials else schema.response or "y"
             axis = Predictor(f"fitted {name}")
         else:
             x, axis = found.rows.as_given[:, column][found.index], Predictor.of(schema, column)
-        y = found.measure("residuals") if family.is_additive else found.scores
+        is_raw = family.is_additive and family.is_plain
+        y = found.measure("residuals") if is_raw else found.scores
         bins = axis.placed(x).astype(np.intp) if axis.levels else equal_bins(x)
         sizes = np.maximum(np.bincount(bins), 1)
         centres, means = (np.bincount(bins, values) / sizes for values in (x, y))
@@ -60,7 +65,7 @@ class ResidualPlots(RegressionPlots):
         ax.errorbar(x, means, errors, fmt=form, color=MODEL_COLOUR, ms=4, zorder=3, label=text)
         weighted = family.has_precisions and schema.weighted
         text = "weighted residual" if weighted else "residual"
-        axis.label(ax, text if family.is_additive else "quantile residual")
+        axis.label(ax, text if is_raw else "quantile residual")
         legend(ax)
         return ax
 
@@ -95,6 +100,8 @@ class ResidualPlots(RegressionPlots):
     def leverage(self, *, ax: "Axes | None" = None) -> Axes:
         """Studentised residuals against leverage. The three most influential rows are named."""
         found = self._influence
+        if not found.family.is_plain:
+            raise UndefinedError("There is no plot of leverage with classes, censored or vary.")
         leverage = found.leverage
         # A row of leverage one is fitted exactly, whatever it holds.
         spare = np.where(leverage < 1, 1 - leverage, np.inf)

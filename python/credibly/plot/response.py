@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credibly.data.groups import grouped_rows
-from credibly.data.rows import NewRows
+from credibly.data.rows import CENSORING, NewRows
 from credibly.errors import InputError, UndefinedError
-from credibly.numeric import Array
+from credibly.numeric import Array, filled
 from credibly.options import fraction
 from credibly.plot.canvas import MAX_POINTS, MODEL_COLOUR, Axes, axes, dots, legend
+from credibly.plot.classes import draw_classes
 from credibly.plot.predictors import Predictor, read_values, typical_row, varied
 from credibly.plot.selection import RegressionPlots
+from credibly.prediction.classes import class_values
 from credibly.tables.text import label_text
 
 if TYPE_CHECKING:
@@ -35,7 +37,8 @@ class ResponsePlots(RegressionPlots):
         """The data, the fitted line, and bands for the mean and for a new observation.
 
         Other predictors are held at their means or commonest levels. For a continuous response,
-        the points are moved along the fit to match, and any offset is subtracted.
+        the points are moved along the fit to match, and any offset is subtracted. With
+        several classes, each has a line for its probability.
 
         Parameters
         ----------
@@ -50,11 +53,17 @@ class ResponsePlots(RegressionPlots):
         axis, held = Predictor.of(result.model.schema, column), _typical(result)
         along = axis_values(result, column, span)
         curves = list(_curves(result, column, along, [("fit", held)]))
-        x, y = _points(result, column, held)
+        if result.model.family.class_count:
+            return draw_classes(axes(ax), result, column, curves[0][1:], level, True)
+        x, y, codes = _points(result, column, held)
         ax = axes(ax)
         if len(x):
             shown = "data" if len(x) == result.n_rows else f"{len(x):,} of {result.n_rows:,} rows"
-            dots(ax, axis.placed(x, jitter=True), y, shown)
+            x, is_exact = axis.placed(x, jitter=True), codes == CENSORING[0]
+            dots(ax, x[is_exact], y[is_exact], shown)
+            for code, marker, text in (1, "^", "at least this"), (-1, "v", "at most this"):
+                if (own := codes == CENSORING[code]).any():
+                    dots(ax, x[own], y[own], text, marker).set_color("C1")
         _draw(ax, result, axis, curves, level, observed=True)
         text = response_label(result)
         if result.model.schema.given.width > 1:
@@ -108,6 +117,12 @@ class ResponsePlots(RegressionPlots):
             groups = [(", ".join(f"{name} = {value}" for name, value in at.items()), held)]
         axis = Predictor.of(schema, column)
         curves = list(_curves(result, column, axis_values(result, column, span), groups))
+        if result.model.family.class_count:
+            if by is not None:
+                raise InputError(
+                    "Each class has a curve, so by cannot apply. Choose a level with at=."
+                )
+            return draw_classes(axes(ax), result, column, curves[0][1:], level, False)
         ax = axes(ax)
         observed, text = by is None and not at, response_label(result)
         _draw(ax, result, axis, curves, level, observed)
@@ -234,22 +249,33 @@ def response_label(result: "Result") -> str:
         return f"{text} less its offset" if schema.has_offset else text
     if family.is_multiplicative:
         return f"{text} per unit of exposure" if schema.has_offset else text
+    if family.class_count:
+        return f"{text}, as a number"
     if not family.support.has_trials:
         return text
     return f"{text} per trial" if schema.classes is None else f"P({text} = {schema.classes[1]})"
 
 
-def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array]:
-    """A sample of the rows, on the scale of the line."""
+def _points(result: "Result", column: int, held: Array) -> tuple[Array, Array, Array]:
+    """A sample of the rows, on the scale of the line, with their censoring."""
     share = min(MAX_POINTS / result.n_rows, 1.0)
-    xs, ys = [np.empty(0)], [np.empty(0)]
+    xs, ys, codes = [np.empty(0)], [np.empty(0)], [np.empty(0)]
     for rows in result.model.batches("the plot"):
         picked = rows.sample(max(round(share * rows.total), 1))
         xs.append(rows.as_given[:, column][picked])
         along = NewRows(result.model.schema.expand(varied(held, column, xs[-1])))
         own = rows.as_new(picked)._replace(grouped=None)
         ys.append(as_plotted(result, rows.y[picked], own, along))
-    return np.concatenate(xs), np.concatenate(ys)
+        codes.append(filled(own.censoring, CENSORING[0], len(picked)))
+    return np.concatenate(xs), np.concatenate(ys), np.concatenate(codes)
+
+
+def as_numbers(result: "Result", values: Array) -> Array:
+    """Responses or their means, with any classes as the numbers that stand for them."""
+    if not result.model.family.class_count:
+        return values
+    numbers = class_values(result.classes)
+    return np.asarray(values @ numbers if values.ndim > 1 else numbers[values.astype(np.intp)])
 
 
 def as_plotted(result: "Result", y: Array, rows: NewRows, along: NewRows) -> Array:
@@ -259,4 +285,4 @@ def as_plotted(result: "Result", y: Array, rows: NewRows, along: NewRows) -> Arr
         return y - result.predictor.linear(rows) + result.predictor.linear(along)
     if family.is_multiplicative and rows.offset is not None:
         return np.asarray(y / np.exp(rows.offset))
-    return y if rows.trials is None else y / rows.trials
+    return as_numbers(result, y) if rows.trials is None else y / rows.trials

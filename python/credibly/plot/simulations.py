@@ -1,5 +1,7 @@
 """Simulated data sets: beside the real one, or from the prior alone."""
 
+from typing import Any
+
 import numpy as np
 
 from credibly.data.rows import NewRows, Rows
@@ -9,6 +11,7 @@ from credibly.plot.canvas import MODEL_COLOUR, Axes, axes, label
 from credibly.plot.predictors import Predictor, typical_row, varied
 from credibly.plot.selection import RegressionPlots, position
 from credibly.prediction.draws import Draws
+from credibly.tables.text import label_text
 
 MAX_BINS = 30
 
@@ -25,10 +28,20 @@ class SimulationPlots(RegressionPlots):
         A posterior simulates each from a draw of its own, and a fit all from its estimate.
         """
         model, generator = self._result.model, np.random.default_rng(fixed_seed(seed))
+        model.need_exact_rows("The plot")
         rows, count = model.representative_rows("The plot"), whole_number("draws", draws)
         chosen, name = rows.sample(MAX_SIMULATED_ROWS), model.schema.response or "y"
         simulated = self._result.predictor.simulated(rows.as_new(chosen), count, generator)
-        return draw_data_sets(simulated, rows.y[chosen], model.family.support.is_discrete, name, ax)
+        ax = draw_data_sets(simulated, rows.y[chosen], model.family.support.is_discrete, name, ax)
+        return _with_classes(ax, model.schema.classes if model.family.class_count else None)
+
+
+def _with_classes(ax: Axes, classes: tuple[Any, ...] | None) -> Axes:
+    if classes:
+        Predictor(ax.get_xlabel(), levels=tuple(map(label_text, classes))).label(
+            ax, ax.get_ylabel()
+        )
+    return ax
 
 
 class PriorPlots:
@@ -50,7 +63,9 @@ class PriorPlots:
         axis = Predictor.of(schema, column)
         along = axis.along(given[:, column].min(), given[:, column].max())
         grid = NewRows(schema.expand(varied(held, column, along)))
-        curves = self._first(draws).means(grid)
+        curves = self._first(draws).means(
+            grid.of_class(family.class_count - 1) if schema.classes else grid
+        )
         if family.is_multiplicative:
             curves = np.clip(curves, 1e-100, 1e100)
         ax = axes(ax)
@@ -59,6 +74,7 @@ class PriorPlots:
             ax.set_yscale("log")
         text = "mean count" if family.support.is_discrete else "mean response"
         text = "probability" if family.support.has_trials else text
+        text = f"probability of {schema.classes[-1]}" if schema.classes else text
         text += f"{' with no offset' if schema.has_offset else ''}, in {len(curves)} prior draws"
         text += "\n(of a typical level)" if schema.groupings else ""
         if given.shape[1] > 1:
@@ -70,7 +86,8 @@ class PriorPlots:
         """The histogram of each simulated data set."""
         rows = self._rows.as_new(self._rows.sample(MAX_SIMULATED_ROWS))
         simulated = self._first(draws).data_sets(rows, np.random.default_rng(0))
-        return draw_data_sets(simulated, None, self._draws.family.support.is_discrete, "y", ax)
+        ax = draw_data_sets(simulated, None, self._draws.family.support.is_discrete, "y", ax)
+        return _with_classes(ax, self._rows.schema.classes)
 
 
 def draw_data_sets(

@@ -18,9 +18,15 @@ from credibly.prediction.mixtures import Mixture, mixed, partly_unknown
 
 def copied(rows: NewRows) -> NewRows:
     """The caller's arrays may change before a distribution is used."""
-    offset, weights, trials = (None if one is None else one.copy() for one in rows[1:4])
+    arrays = [None if one is None else one.copy() for one in rows[:-1]]
     grouped = rows.grouped and tuple(one.take(np.arange(len(rows.x))) for one in rows.grouped)
-    return NewRows(rows.x.copy(), offset, weights, trials, grouped)
+    return NewRows._make([*arrays, grouped])
+
+
+def mean_response(mixture: Mixture) -> Array:
+    """Over draws. With several classes, it is the probabilities as rows by classes."""
+    found, count = _core.mean_response(mixture), mixture.family.class_count
+    return found.reshape(-1, count) if count else found
 
 
 class LinearDraws(NamedTuple):
@@ -42,7 +48,7 @@ class LinearDraws(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Draws:
     coefficients: Array
-    """For each draw, the linear predictor at `origin` and then the coefficients."""
+    """For each draw and linear predictor in turn: its value at `origin`, and its coefficients."""
     origin: Array
     auxiliaries: Mapping[str, Array]
     family: Family
@@ -66,11 +72,12 @@ class Draws:
         """`jointly` asks that the rows also be right together, within each draw."""
         table = np.transpose([*self.auxiliaries.values()]) if self.auxiliaries else np.empty((1, 0))
         linear = LinearDraws(self, rows.x, rows.offset)
-        return Mixture(self.family, linear, table, rows.trials, rows.weights, self.execution)
+        beside = rows.trials, rows.weights, self.execution
+        return Mixture(self.family, linear, table, *beside, classes=rows.classes)
 
     def expected(self, rows: NewRows) -> Array:
         """The mean response for one trial, averaged over the draws."""
-        return _core.mean_response(self.at(rows))
+        return mean_response(self.at(rows))
 
     def predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         """`noise` is each row's multiple of sigma, or infinity if nothing is known of the row."""
@@ -90,12 +97,12 @@ class Draws:
 
     def log_likelihoods(self, rows: NewRows, y: Array) -> Array:
         """Of the responses `y` with the rows' weights, as draws by rows."""
-        return self._table(rows, None, np.array(y, dtype=np.float64, ndmin=2))
+        return self._table(rows.scored(), None, np.array(y, dtype=np.float64, ndmin=2))
 
     def log_densities(self, rows: NewRows, y: Array, log_factors: Array | None = None) -> Array:
         """The log of the mean of those, each times any factor, and then its Monte Carlo error."""
         table = np.array(y, dtype=np.float64, ndmin=2)
-        return np.transpose(_core.log_densities(self.at(rows), table, log_factors)[0])
+        return np.transpose(_core.log_densities(self.at(rows.scored()), table, log_factors)[0])
 
     def data_sets(self, rows: NewRows, generator: Generator) -> Array:
         """A whole data set from each draw, as draws by rows."""

@@ -11,7 +11,7 @@ from credibly.data.rows import NewRows
 from credibly.errors import counted, warn
 from credibly.model.model import Model
 from credibly.numeric import Array, Generator
-from credibly.prediction.draws import Draws
+from credibly.prediction.draws import Draws, mean_response
 from credibly.prediction.groups import GroupPredictor, known_codes, unseen_codes
 from credibly.prediction.mixtures import Mixture
 from credibly.prediction.predictor import DrawPredictor
@@ -84,7 +84,7 @@ class GroupDraws(Draws):
 
         def mean(draws: GroupDraws) -> Array:
             integrated = [(known[j], draws.factors[j]) for j in unseen]
-            return _core.mean_response(draws.given(rows, dict(enumerate(known)), unseen=integrated))
+            return mean_response(draws.given(rows, dict(enumerate(known)), unseen=integrated))
 
         if not (unseen and self.family.is_multiplicative and (half := len(self) // 2)):
             return mean(self)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,12 @@ class Influence:
 
     def measure(self, name: str, uniforms: Array | None = None) -> Array:
         """The "fitted" means of one trial, the "residuals" at weight one, or the "pearson" ones."""
+        own = self.predictor
+        held: Any = SimpleNamespace(
+            model=own.model, lines=own.lines, auxiliaries=[*own.auxiliaries.values()]
+        )
         try:
-            return _core.influence(name, self.predictor, self.rows, uniforms)
+            return _core.influence(name, held, self.rows, uniforms)
         except _core.Refused:
             raise UndefinedError("The fit is exact, so its residuals have no scale.") from None
         except _core.NotFinite:

@@ -9,12 +9,10 @@ import numpy as np
 from credibly import _core
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import check_draw_count
-from credibly.distributions.real import Normal
 from credibly.model.mixed import answered, design
 from credibly.numeric import Array, Generator, special
 from credibly.prediction.estimate import EstimatePredictor
 from credibly.prediction.groups import GroupPredictor, unseen_codes
-from credibly.prediction.mixtures import Mixture
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,13 +43,7 @@ class MixedPredictor(GroupPredictor, EstimatePredictor):
         return self._joint_errors.freedom(contrasts, self.model.execution)
 
     def _mean(self, rows: Rows | NewRows, linear: Array) -> Array:
-        family = self.model.family
-        mean, sds = self.mean(linear), None if family.is_additive else self._effects(rows)[1]
-        if sds is not None and (unseen := (sds > 0) & np.isfinite(linear)).any():
-            normal, known = Normal.computed(linear[unseen], sds[unseen]), [*self.estimates.values()]
-            mixture = Mixture(family, normal, np.array([known]), None, None, self.model.execution)
-            mean[unseen] = _core.mean_response(mixture)
-        return mean
+        return self.mean(linear, None if self.model.family.is_additive else self._effects(rows)[1])
 
     def expected(self, rows: NewRows) -> Array:
         return self._mean(rows, self.checked_linear(rows))
@@ -109,6 +101,5 @@ class MixedPredictor(GroupPredictor, EstimatePredictor):
         groups = list(map(unseen_codes, rows.grouped or (), self._known(rows)))
         estimate = [*self.estimates.values()], linear, groups, list(self.factors)
         noise = rows.noise() if family.has_precisions else None
-        return _core.mixed_simulate(
-            family, *estimate, rows.trials, noise, count, seed, observed, self.model.execution
-        )
+        beside, execution = (rows.trials, noise, rows.classes), self.model.execution
+        return _core.mixed_simulate(family, *estimate, *beside, count, seed, observed, execution)

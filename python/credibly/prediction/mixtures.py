@@ -34,6 +34,9 @@ class Mixture:
     weights: Array | None
     execution: Execution
     frequencies: Array | None = None
+    classes: Array | None = None
+    others: Array | None = None
+    """Beside a Normal, any further linear predictors, as those by rows."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

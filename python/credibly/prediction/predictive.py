@@ -1,16 +1,19 @@
 """What a result says of the responses in some new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.data.rows import NewRows, Rows
+from credibly.data.rows import NewRows
 from credibly.data.statistics import TrainingData
 from credibly.distributions.base import Delegating, Distribution
 from credibly.distributions.discrete import Discrete
 from credibly.numeric import Array, Generator
+from credibly.prediction.classes import ByClass, ClassResponse
+from credibly.prediction.draws import copied
 from credibly.prediction.predictor import Predictor
 from credibly.tables.arrays import COPIED_BYTES
 
@@ -25,20 +28,14 @@ class Predictive(Delegating):
     _unknown: NDArray[np.bool_]
     """The rows that depend on a coefficient that the data do not fix."""
     _observed: bool
+    _class: int | None = None
+    """The one whose probability it describes."""
 
     @staticmethod
     def of(
         marginals: Distribution, predictor: Predictor, new: NewRows, noise: Array, observed: bool
     ) -> "Predictive":
-        rows = Rows(
-            predictor.model.schema,
-            new.x,
-            noise,
-            new.weights,
-            new.offset,
-            new.trials,
-            grouped=new.grouped,
-        )
+        rows = new.with_response(predictor.model.schema, noise)
         rows = rows.copied() if rows.x.nbytes <= COPIED_BYTES else rows
         kind = CountPredictive if isinstance(marginals, Discrete) else Predictive
         kept = TrainingData.of(rows, predictor.model.execution)
@@ -58,7 +55,8 @@ class Predictive(Delegating):
         return self._marginals.map
 
     def _new_rows(self, purpose: str) -> NewRows:
-        return self._rows.get(purpose, "new rows").as_new(slice(None))
+        rows = self._rows.get(purpose, "new rows").as_new(slice(None))
+        return rows if self._class is None else rows.of_class(self._class)
 
     def _mean(self) -> Any:
         if self._predictor.has_better_means:
@@ -87,3 +85,15 @@ class Predictive(Delegating):
 
 class CountPredictive(Predictive, Discrete):
     pass
+
+
+def of_classes(predictor: Predictor, rows: NewRows, noise: Array, observed: bool) -> Distribution:
+    """Of a new row's class if that is `observed`, and otherwise of the classes' probabilities."""
+    classes, means = predictor.model.schema.classes or (), predictor.predicted(rows)
+    if observed:
+        return ClassResponse(means, classes, partial(predictor.simulated, copied(rows)))
+    each = [predictor.marginals(rows.of_class(k), noise, False) for k in range(len(classes))]
+    first = Predictive.of(each[0], predictor, rows, noise, False)
+    return ByClass(
+        tuple(replace(first, _marginals=one, _class=k) for k, one in enumerate(each)), means
+    )

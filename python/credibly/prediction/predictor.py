@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,13 @@ from credibly import _core
 from credibly.data.new_rows import ROW_ADVICE
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import Distribution, check_draw_count
+from credibly.distributions.real import Normal
 from credibly.errors import InputError
 from credibly.model.design import Aliasing
 from credibly.model.model import Model
-from credibly.numeric import Array, Generator
+from credibly.numeric import Array, Generator, filled
 from credibly.prediction.draws import Draws
+from credibly.prediction.mixtures import Mixture
 from credibly.tables.faults import check_finite
 
 
@@ -24,7 +26,7 @@ from credibly.tables.faults import check_finite
 class Predictor(ABC):
     model: Model
     coefficients: Array
-    """The intercept and the coefficients, each as two floats to be added."""
+    """The intercepts and the coefficients, each as two floats to be added."""
     unfixed: Aliasing | None
     """The dependence among the columns that a new row must keep to have a prediction."""
     has_better_means: ClassVar[bool] = False
@@ -33,7 +35,8 @@ class Predictor(ABC):
     @property
     def averages_draws(self) -> bool:
         """Whether `expected` goes by the draws, and not by `checked_linear`."""
-        return False
+        family = self.model.family
+        return family.support.name == "classes" or bool(family.varying and family.has_mean_ratio)
 
     @abstractmethod
     def marginals(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
@@ -56,15 +59,44 @@ class Predictor(ABC):
         """One value for each."""
         return {name: float(np.median(one)) for name, one in self.draws().auxiliaries.items()}
 
-    def mean(self, linear: Array) -> Array:
-        """For one trial, at one value of each auxiliary."""
+    @property
+    def lines(self) -> list[Array]:
+        """The coefficients of each of the core's linear predictors."""
+        layout = self.model.layout
+        return [self.coefficients] if layout.is_simple else layout.blocks(self.coefficients)
+
+    def about(self, linear: Array, sds: Array, **more: Any) -> Mixture:
+        """With a Normal linear predictor, and one value of each auxiliary."""
+        model, known = self.model, np.array([[*self.auxiliaries.values()]])
+        fields: Any = {"trials": None, "weights": None, "execution": model.execution} | more
+        return Mixture(model.family, Normal.computed(linear, sds), known, **fields)
+
+    def mean(self, linear: Array, sds: Array | None = None) -> Array:
+        """For one trial, at one value of each auxiliary. It may average over Normal errors."""
         family = self.model.family
-        return linear if family.is_additive else family.mean(linear, self.auxiliaries.values())
+        if family.is_ordinal:
+            linear, sds = np.clip(linear, -1e3, 1e3), filled(sds, 0.0, len(linear))
+            each = (np.full(len(linear), float(k)) for k in range(family.class_count))
+            return np.transpose(
+                [_core.mean_response(self.about(linear, sds, classes=k)) for k in each]
+            )
+        if family.is_additive:
+            return linear
+        mean = family.mean(linear, self.auxiliaries.values())
+        if sds is not None and (wide := (sds > 0) & np.isfinite(linear)).any():
+            mean[wide] = _core.mean_response(self.about(linear[wide], sds[wide]))
+        return mean
+
+    def further_linear(self, rows: Rows | NewRows) -> Array:
+        """Those after the first, as linear predictors by rows."""
+        lines, execution = self.lines[1:], self.model.execution
+        found = [_core.evaluate_linear(one, rows.x, None, None, execution) for one in lines]
+        return np.reshape(found, (len(lines), len(rows.x)))
 
     def linear(self, rows: Rows | NewRows) -> Array:
         """The linear predictor, unchecked: training rows that do not count may hold NaN."""
         execution = self.model.execution
-        return _core.evaluate_linear(self.coefficients, rows.x, rows.offset, None, execution)
+        return _core.evaluate_linear(self.lines[0], rows.x, rows.offset, None, execution)
 
     def checked_linear(self, rows: NewRows) -> Array:
         linear, schema = self.linear(rows), self.model.schema
@@ -72,6 +104,15 @@ class Predictor(ABC):
             return linear
         check_finite(rows.x, schema.label, schema.columns, advice=ROW_ADVICE)
         return _representable(linear, ~finite)
+
+    def shown_linear(self, rows: NewRows) -> Array:
+        """An ordinal model's has no intercept. A categorical one has a column for each class."""
+        linear, family = rows.unexposed(self.checked_linear(rows)), self.model.family
+        if family.is_ordinal:
+            return np.asarray(linear - self.coefficients[0].sum())
+        if family.class_count:
+            return np.column_stack([np.zeros(len(linear)), linear, *self.further_linear(rows)])
+        return linear
 
     def expected(self, rows: NewRows) -> Array:
         """The mean response for one trial."""
@@ -91,20 +132,27 @@ class Predictor(ABC):
         from the linear predictor."""
         if self.unfixed is None:
             return values
-        return np.where(self.unfixed.broken_by(x), np.nan, values)
+        return np.where(self.unfixed.broken_by(x), np.nan, values.T).T
 
     def _fitted_linear(self, rows: Rows) -> Array:
         return self.linear(rows)
 
     def fitted(self, rows: Rows) -> Array:
+        if len(self.lines) > 1 and self.averages_draws:
+            found = self.predicted(rows.as_new(rows.mask))
+            mean = np.full((len(rows), *found.shape[1:]), np.nan)
+            mean[rows.mask] = found
+            return mean
         mean = self.mean(self._fitted_linear(rows))
         return mean if rows.trials is None else mean * rows.trials
 
     def residuals(self, rows: Rows) -> Array:
+        if count := self.model.family.class_count:
+            return np.asarray((rows.y[:, None] == np.arange(count)) - self.fitted(rows))
         if not self.model.family.is_additive:
             return rows.y - self.fitted(rows)
         execution = self.model.execution
-        above = _core.evaluate_linear(self.coefficients, rows.x, rows.offset, rows.y, execution)
+        above = _core.evaluate_linear(self.lines[0], rows.x, rows.offset, rows.y, execution)
         return np.negative(above, out=above)
 
     def sampled(self, rows: NewRows, count: int, generator: Generator, observed: bool) -> Array:

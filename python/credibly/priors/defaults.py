@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
-from math import fabs, hypot
-from typing import Any
+from math import fabs, hypot, log
+from operator import methodcaller
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,13 +14,13 @@ from credibly import _core
 from credibly.conjugate.evidence import most_probable
 from credibly.conjugate.noise import repeats_among_few
 from credibly.data.schema import Schema
-from credibly.data.statistics import Summarised
+from credibly.data.statistics import Summarised, summarise
 from credibly.distributions.base import Parametric
 from credibly.distributions.positive import Exponential, Gamma, LogUniform
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import InputError, silenced
-from credibly.model.family import Auxiliary
+from credibly.model.family import Auxiliary, family_named
 from credibly.model.mixed import with_group_sums
 from credibly.model.model import Model
 from credibly.model.prior import MAX_LISTED, Prior, default_prior
@@ -28,6 +29,7 @@ from credibly.model.specification import Regression
 from credibly.numeric import Array
 from credibly.priors.given import for_terms
 from credibly.priors.groups import groups_after_update, with_group_defaults
+from credibly.priors.horseshoe import scaled
 
 # An update keeps a default while all the rows would give one within this factor of its scale.
 MAX_DRIFT = 1.5
@@ -38,6 +40,12 @@ def resolved(given: Prior | str, model: Model, data: Summarised) -> Prior:
     if isinstance(given, str):
         return most_probable(model, data, completed(Prior(), model, data))
     return completed(for_terms(given, model.schema), model, data)
+
+
+def default_for_mode(model: Model, data: Summarised) -> Prior:
+    """The auxiliaries' defaults suit a sampler, and some are unbounded at zero, so it has none."""
+    unset: Any = {one.field: None for one in model.family.auxiliaries}
+    return replace(completed(Prior(), model, data), **unset)
 
 
 def completed(prior: Prior, model: Model, data: Summarised, has_response: bool = True) -> Prior:
@@ -52,11 +60,20 @@ def completed(prior: Prior, model: Model, data: Summarised, has_response: bool =
 
 
 def _completed(prior: Prior, model: Model, data: Summarised, has_response: bool) -> Prior:
-    family, intercept = model.family, model.intercept
-    schema, given = model.schema, prior.briefly(model.schema, intercept)
-    each = zip(family.auxiliaries, prior.for_auxiliaries(family.auxiliary_names), strict=True)
-    auxiliaries: Any = {one.name: own or _auxiliary(one, model, data) for one, own in each}
-    default_intercept = intercept and prior.intercept is None
+    family, intercept, schema = model.family, model.intercept, model.schema
+    each = zip(family.auxiliaries, prior.for_auxiliaries(family), strict=True)
+    if prior.has_horseshoe:
+        spread = _response_spread(model) if family.is_additive and has_response else None
+        coef = scaled(prior.for_columns(schema.names, intercept), model, spread)
+        named = {name: one for name, one in zip(schema.names, coef, strict=True) if one}
+        prior = replace(prior, coef=named)
+    if schema.varied:
+        return _by_parts(prior, model, data, has_response)
+    given, has_thresholds = prior.briefly(schema, intercept), prior.thresholds is not None
+    auxiliaries: Any = {
+        one.field: own or _auxiliary(one, model, data) for one, own in each if not has_thresholds
+    }
+    default_intercept = intercept and prior.intercept is None and not has_thresholds
     if all(given) and not default_intercept:
         return replace(prior, coef=as_coefficients(prior, schema, given), **auxiliaries)
 
@@ -69,6 +86,8 @@ def _completed(prior: Prior, model: Model, data: Summarised, has_response: bool)
         given = prior.for_columns(schema.names, intercept)
     priors: list[Any] = [prior.intercept, *given]
     defaults = {j: (locs[j], scales[j]) for j, own in enumerate(priors) if scales[j] and not own}
+    if has_thresholds:
+        defaults.pop(0, None)
     at = _by_name(schema, origin) if default_intercept else prior.intercept_at
 
     def widened_by(factors: Iterable[float], penalty: Any = None) -> Prior:
@@ -81,10 +100,64 @@ def _completed(prior: Prior, model: Model, data: Summarised, has_response: bool)
         )
 
     found = widened_by(repeat(1.0))
-    if family.is_additive or not (has_response and defaults) or isinstance(prior.coef, Dirichlet):
+    # A censored response's spread does not bound its slopes.
+    is_bounded = family.is_additive and not family.censored
+    has_no_mode = isinstance(prior.coef, Dirichlet) or prior.has_horseshoe
+    if is_bounded or has_no_mode or not (has_response and defaults):
         return found
-    inflated = inflated and not (any(given) or prior.intercept)
+    inflated = inflated and not (any(given) or prior.intercept or has_thresholds)
     return widened_by(*_widening(model, data, found, list(defaults), inflated))
+
+
+def _by_parts(prior: Prior, model: Model, data: Summarised, has_response: bool) -> Prior:
+    """The mean has the defaults that it would have if nothing varied."""
+    family, schema, (mean, *parts) = model.family, model.schema, model.layout.parts
+    coef: list[Any] = prior.for_columns(schema.names, model.intercept)
+    origin, defaults = prior.origin(schema.names), list[int]()
+
+    def alone(columns: range, intercept: bool) -> tuple[Model, Summarised]:
+        own, rows = schema.with_only(columns), cast(Any, data.rows)
+        rows = replace(rows.mapped(methodcaller("expanded", own)), schema=own)
+        constant = family_named(family.name, family.link, censored=family.censored)
+        found = summarise(rows, intercept, model.execution, is_gaussian=constant.has_statistics)
+        return Model(constant, intercept, found.statistics, None, (), model.execution), found
+
+    names = schema.names[: schema.mean_width]
+    given = {name: one for name, one in zip(names, coef, strict=False) if one}
+    at = tuple(origin[mean.columns]) if prior.intercept else None
+    constant, own = alone(mean.columns, model.intercept)
+    # With no response, only priors that are given can be in its units.
+    fixed: Any = {one.name: 1.0 for one in family.varying if one.is_scale and not has_response}
+    found = _completed(
+        replace(prior, coef=given, intercept_at=at, **fixed), constant, own, has_response
+    )
+    coef[: len(names)] = found.for_columns(names, model.intercept)
+    origin[mean.columns] = found.origin(names)
+    for declared, (_, intercept, columns) in zip(family.varying, parts, strict=True):
+        sums = (own := alone(columns, True)[1]).statistics.sums
+        # Each is about the middle of its range, or of its prior when it does not vary.
+        is_bounded = declared.range[1] < np.inf
+        level = 0.0 if is_bounded else log(_median(getattr(found, declared.name)))
+        how = True, list[Any](), level, model.execution
+        centres, locs, scales, _ = _core.default_normals(sums, own.solution, own.rows, *how)
+        if coef[intercept - 1] is None:
+            origin[columns] = centres
+        for j, loc, scale in zip([intercept - 1, *columns], locs, scales, strict=True):
+            defaults += [j] if scale and not coef[j] else []
+            coef[j] = coef[j] or (Normal(loc, scale) if scale else Flat())
+    varied: Any = dict.fromkeys(family.varied)
+    at = _by_name(schema, origin.tolist())
+    found = replace(found, coef=_by_name(schema, coef), intercept_at=at, penalty=None, **varied)
+    if not (has_response and defaults) or prior.has_horseshoe:
+        return found
+    factors, _ = _widening(model, data, found, [1 + j for j in defaults], False)
+    for j, factor in zip(defaults, factors, strict=True):
+        coef[j] = Normal(coef[j].loc, coef[j].scale * factor)
+    return replace(found, coef=_by_name(schema, coef))
+
+
+def _median(prior: Any) -> float:
+    return prior if isinstance(prior, float) else float(prior.quantile(0.5))
 
 
 def _normals(
@@ -112,14 +185,18 @@ def _widening(
     model: Model, data: Summarised, prior: Prior, defaults: list[int], inflated: bool
 ) -> tuple[list[float], Array | None]:
     """The factors by which the priors at `defaults` give way to the data, and any penalty."""
-    declared = model.family.auxiliaries
-    unknown = [one for one in declared if not isinstance(getattr(prior, one.name), float)]
-    prior = replace(prior, **{one.name: default_prior(one) for one in unknown})
+    declared = [one for one in model.family.auxiliaries if not one.is_scale]
+    unknown = [one for one in declared if isinstance(getattr(prior, one.field), Parametric)]
+    prior = replace(prior, **{one.field: default_prior(one) for one in unknown})
     with silenced():
         model = model.under(prior, data)
     regression = Regression(model, prior)
     with regression.on(data.rows) as source:
-        return regression.core.widen_defaults(*source, defaults, inflated)
+        # The classes share their priors, so each gives way as far as any class needs.
+        copies, length = model.layout.copies, 1 + model.schema.width
+        places = [model.layout.places[k * length + j] for k in range(copies) for j in defaults]
+        factors, penalty = regression.core.widen_defaults(*source, places, inflated and copies == 1)
+    return np.reshape(factors, (copies, -1)).max(axis=0).tolist(), penalty
 
 
 def scaled_fields(model: Model) -> str:
@@ -146,7 +223,7 @@ def _auxiliary(declared: Auxiliary, model: Model, data: Summarised) -> Parametri
     if not declared.is_scale:
         return prior
     noise = prior.mean * _response_spread(model, model.family.has_precisions)
-    if repeats := repeats_among_few(model, data):
+    if not model.family.censored and (repeats := repeats_among_few(model, data)):
         # Each repeat passes for proof of no noise, by a factor of 1 / sigma. This undoes that.
         return Gamma(1.0 + repeats, 1 / noise)
     return Exponential(1 / noise)

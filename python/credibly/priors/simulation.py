@@ -8,14 +8,16 @@ from credibly import _core
 from credibly.distributions.base import Parametric, check_draw_count
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.proportions import Dirichlet
-from credibly.distributions.real import Flat, Symmetric
+from credibly.distributions.real import Flat, Normal, Symmetric
 from credibly.errors import UndefinedError
+from credibly.model.horseshoe import Horseshoe
 from credibly.model.model import Model
 from credibly.model.prior import AnyPrior, positive_share
 from credibly.model.specification import each_prior
 from credibly.numeric import Array, Generator, norm
 from credibly.prediction.draws import Draws
 from credibly.prediction.group_draws import GroupDraws
+from credibly.priors.horseshoe import horseshoe_draws
 
 # Beyond this, squares overflow.
 WIDEST = 1e150
@@ -30,7 +32,8 @@ def prior_draws(model: Model, prior: AnyPrior, count: int, seed: int) -> Draws:
     """`prior` leaves nothing unset."""
     generator, names = np.random.default_rng(seed), model.schema.names
     priors = each_prior(model, prior)
-    linear, others = priors[: 1 + len(names)], priors[1 + len(names) :]
+    layout = model.layout
+    linear, others = priors[: len(layout.places)], priors[len(layout.places) :]
     by_name = dict(zip(model.family.auxiliary_names, others, strict=True))
     if isinstance(prior, NormalInverseGamma):
         mean, factor = prior.mean_and_factor(len(model.names))
@@ -40,6 +43,14 @@ def prior_draws(model: Model, prior: AnyPrior, count: int, seed: int) -> Draws:
         table = np.pad(mean + (moves * auxiliaries["sigma"]).T, [(0, 0), (1 - model.intercept, 0)])
     else:
         table = np.column_stack([_drawn(one, count, generator) for one in linear])
+        if shrunk := [j for j, one in enumerate(linear) if isinstance(one, Horseshoe)]:
+            own: Any = [linear[j] for j in shrunk]
+            table[:, shrunk] = horseshoe_draws(own, count, generator)
+        for j, one in enumerate(linear[: 1 + len(names)] if layout.copies > 1 else ()):
+            if isinstance(one, Normal):
+                # The first class has a draw too, and the others are measured from it.
+                each = table[:, j :: 1 + len(names)]
+                each[:] = one.loc + (each - one.draw(generator, (count, 1))) / 2**0.5
         if isinstance(prior.coef, Dirichlet):
             table[:, 1:] = prior.coef.draw(generator, (count, len(names)))
         if prior.penalty is not None:
@@ -49,11 +60,15 @@ def prior_draws(model: Model, prior: AnyPrior, count: int, seed: int) -> Draws:
             left, sizes, right = np.linalg.svd(matrix * scales, full_matrices=False)
             table -= (seen @ left * (sizes / (1 + sizes**2))) @ right * scales
         auxiliaries = {name: _drawn(one, count, generator, True) for name, one in by_name.items()}
+        if prior.thresholds is not None:
+            ranked = np.sort(prior.thresholds.draw(generator, (count, 1 + len(others))))
+            table[:, 0] = -ranked.mean(axis=1)
+            auxiliaries = dict(zip(by_name, np.diff(ranked).T, strict=True))
         origin = prior.origin(names)
     others_fit = all(np.all((one > 1 / WIDEST) & (one < WIDEST)) for one in auxiliaries.values())
     if not (others_fit and np.all(np.abs(table) < WIDEST)):
         raise UndefinedError(TOO_VAGUE.format("the noise"))
-    return Draws(table, origin, auxiliaries, model.family, model.execution)
+    return Draws(layout.spread(table.T).T, origin, auxiliaries, model.family, model.execution)
 
 
 @np.errstate(all="ignore")
@@ -83,7 +98,7 @@ def _drawn(
     prior: Parametric | float | None, count: int, generator: Generator, positive: bool = False
 ) -> Array:
     if not isinstance(prior, Parametric):
-        return np.full(count, prior or 0.0)
+        return np.full(count, prior if isinstance(prior, float) else 0.0)
     if isinstance(prior, Flat):
         raise UndefinedError(
             "Nothing can be drawn from a flat prior. Give every parameter a proper one, and "

@@ -14,7 +14,8 @@ from credibly.io.records import record
 from credibly.model.specification import Regression
 from credibly.numeric import Array, read_only
 from credibly.results.diagnostics import HARMLESS_SHARE, MAX_PARETO_K, Diagnostics
-from credibly.results.sampled import Parameters, SampledPosterior
+from credibly.results.parameters import Parameters
+from credibly.results.sampled import SampledPosterior
 from credibly.results.summary import Summary
 from credibly.sampling.options import SamplerOptions
 
@@ -65,7 +66,7 @@ class GaussianApproximation(SampledPosterior):
         regression: Regression, rows: RowSet | None, parameters: Parameters, options: SamplerOptions
     ) -> tuple[Array, Array, Diagnostics, tuple[Any, ...]]:
         found = _approximated(regression, rows, options)
-        draws = parameters.spread(found["draws"].reshape(options.chains, options.draws, -1))
+        draws = parameters.shown(found["draws"].reshape(options.chains, options.draws, -1))
         execution, moments = parameters.model.execution, found["moments"].T
         plain = Diagnostics.of_exact(parameters.names, parameters.present, draws, execution)
         fault = None if found["converged"] else "unfinished"
@@ -110,7 +111,7 @@ class GaussianApproximation(SampledPosterior):
         return logs, 1.0, max(HARMLESS_SHARE, 2 * np.exp(logs.max()) / len(logs))
 
     def _marginal(self, index: int) -> Distribution:
-        if self._is_normal and index < self.model.intercept + self._schema.width:
+        if self._is_normal and index < len(self.model.layout.shown):
             return Normal.computed(self.mean[index], self.sd[index])
         return super()._marginal(index)
 

@@ -20,10 +20,12 @@ from credibly.errors import InputError, UndefinedError, counted
 from credibly.execution import ReadingWith
 from credibly.formula.basis import Recurrence
 from credibly.io.archive import save
+from credibly.model.family import family_named
 from credibly.model.model import Model
 from credibly.numeric import EPSILON, Array, read_only
 from credibly.options import fixed_seed, flag, fraction, whole_number
-from credibly.prediction.predictive import Predictive
+from credibly.prediction.classes import class_labels
+from credibly.prediction.predictive import Predictive, of_classes
 from credibly.prediction.predictor import Predictor
 from credibly.results.notes import describe
 from credibly.results.summary import (
@@ -110,9 +112,11 @@ class Result(ABC):
 
     @property
     def classes(self) -> tuple[Any, ...]:
-        """The labels of failure and of success. Probabilities are those of the second."""
+        """The labels of the response's classes. A binomial model predicts the second of its two."""
         if self._schema.classes is None:
-            raise UndefinedError("Only a binomial model without trials has classes.")
+            raise UndefinedError(
+                "Only a categorical, an ordinal or a binomial model without trials has classes."
+            )
         return self._schema.classes
 
     if TYPE_CHECKING:
@@ -140,14 +144,37 @@ class Result(ABC):
         return self.model.names
 
     @property
-    def intercept(self) -> float:
-        """The intercept, or 0.0 if the model has none. Of a posterior, its mean."""
-        return float(self._estimates[0])
+    def intercept(self) -> Any:
+        """The intercept, or 0.0 if the model has none. Of a posterior, its mean. A categorical
+        model has an array, with one for each class after the first."""
+        if self.model.family.is_ordinal:
+            raise UndefinedError("An ordinal model has thresholds in place of an intercept.")
+        return self._by_class[..., 0] if self._by_class.ndim > 1 else float(self._estimates[0])
+
+    @property
+    def _by_class(self) -> Array:
+        has_several = self.model.family.support.name == "classes"
+        return (
+            self._estimates.reshape(-1, 1 + self._schema.width) if has_several else self._estimates
+        )
+
+    @property
+    def thresholds(self) -> Array:
+        """An ordinal model's, on the linear predictor's scale. Of a posterior, their means."""
+        if not self.model.family.is_ordinal:
+            raise UndefinedError("Only an ordinal model has thresholds.")
+        return self.estimates[len(self.model.layout.shown) : len(self.model.names)]
+
+    @property
+    @abstractmethod
+    def estimates(self) -> Array:
+        """A value for each of `names`: a fit's `params`, or a posterior's `mean`."""
 
     @cached_property
     def coef(self) -> Array:
-        """One coefficient for each predictor. Of a posterior, their means."""
-        return read_only(self._estimates[1:].copy())
+        """One coefficient for each predictor. Of a posterior, their means. A categorical model has
+        a row of them for each class after the first."""
+        return read_only(self._by_class[..., 1 : 1 + self._schema.mean_width].copy())
 
     def design(self, X: TableLike) -> Array:
         """The columns that `coef` multiplies, for each row of `X`: dummies, products and so on.
@@ -171,16 +198,16 @@ class Result(ABC):
         """
         if is_dask(X):
             return self._lazily("design", X=X)
-        return np.array(self._read(X, groups=False).x, dtype=np.float64)
+        return np.array(self._read(X, groups=False).x, np.float64)[:, : self._schema.mean_width]
 
     @property
     def polynomial(self) -> np.polynomial.Polynomial:
         """The linear predictor in powers of the one predictor, under a `Polynomial` basis."""
         factors = [] if self._schema.expansion is None else self._schema.expansion.factors
         curve = factors[0].coding if len(factors) == 1 and factors[0].value.tree.column else None
-        if not isinstance(curve, Recurrence):
+        if not (isinstance(curve, Recurrence) and self.model.layout.is_simple):
             raise UndefinedError("Only a model of one predictor under Polynomial(degree) has this.")
-        powers = np.polynomial.Polynomial(curve.in_powers @ self.coef) + self.intercept
+        powers = np.polynomial.Polynomial(curve.in_powers @ self.coef) + float(self.intercept)
         largest = np.polynomial.Polynomial(np.abs(powers.coef))(abs(curve.middle) + curve.half)
         if not EPSILON * largest <= POWER_TOLERANCE * np.abs(self._estimates).sum():
             raise UndefinedError(
@@ -201,6 +228,7 @@ class Result(ABC):
         """The mean response for each row of `X`. Named columns are matched by name.
 
         For a binomial model it is the probability of success, times `trials` if they are given.
+        With several classes it is their probabilities, as rows by `classes`.
         It is on the scale of `response`: a formula's `log(price)` is predicted, not `price`.
         It is NaN for a row that the data do not fix, such as one in a cell that they lack.
         For a Dask collection it is a lazy Dask array, as are the other predictions.
@@ -249,6 +277,8 @@ class Result(ABC):
     ) -> Array:
         """The linear predictor: the log-odds of a binomial model, the log mean of a count.
 
+        A categorical model has a column for each class, and its first is zero.
+
         Parameters
         ----------
         X : array or data frame
@@ -276,8 +306,43 @@ class Result(ABC):
                 "predict_linear", X=X, offset=offset, exposure=exposure, groups=groups
             )
         rows = self._read(X, True, groups, offset=offset, exposure=exposure)
-        linear = rows.unexposed(self.predictor.checked_linear(rows))
-        return self.predictor.where_fixed(rows.x, linear, np.asarray)
+        return self.predictor.where_fixed(rows.x, self.predictor.shown_linear(rows), np.asarray)
+
+    def predict_auxiliary(self, name: str, X: TableLike) -> Array:
+        """The value in each row of a parameter that `vary` gave a predictor of its own.
+
+        Of a posterior, it is that at the mean of the parameter's linear predictor.
+
+        Parameters
+        ----------
+        name : str
+            Such as "sigma" or "zero".
+        X : array or data frame
+            New rows, with the columns of the training rows.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> import credibly as cr
+        >>> table = {"shop": list("aaaabbbb"), "sales": [4, 6, 4, 6, 2, 8, 2, 8]}
+        >>> fit = cr.fit("sales ~ 1", table, vary={"sigma": "~ shop"})
+        >>> fit.predict_auxiliary("sigma", {"shop": ["a", "b"]}).round(2)
+        array([1., 3.])
+        """
+        family = self.model.family
+        if name not in family.varied:
+            raise UndefinedError(f"{name!r} does not vary. Those that do are {family.varied!r}.")
+        if is_dask(X):
+            return self._lazily("predict_auxiliary", name=name, X=X)
+        rows, k = self._read(X, groups=False), family.varied.index(name)
+        (low, high), linear = family.varying[k].range, self.predictor.further_linear(rows)[k]
+        link = family_named("poisson" if high == np.inf else "binomial")
+        return Predictor.where_fixed(
+            self.predictor, rows.x, low + link.mean(linear, ()), np.asarray
+        )
 
     def predict_class(
         self,
@@ -287,7 +352,8 @@ class Result(ABC):
         threshold: float = 0.5,
         groups: Groups = True,
     ) -> NDArray[Any]:
-        """The second of `classes` where its probability is above `threshold`, else the first.
+        """The likeliest of `classes`. For a binomial model, it is the second where its probability
+        is above `threshold`.
 
         Parameters
         ----------
@@ -321,7 +387,11 @@ class Result(ABC):
             )
         probabilities = self.predict(X, offset=offset, groups=groups)
         if (unknown := np.isnan(probabilities)).any():
-            raise UndefinedError(UNFIXED.format(unknown.argmax()))
+            raise UndefinedError(UNFIXED.format(np.argwhere(unknown)[0, 0]))
+        if probabilities.ndim > 1:
+            if threshold != 0.5:
+                raise InputError("threshold is for a binomial model. Compare predict(X) with it.")
+            return class_labels(self.classes, probabilities.argmax(axis=1))
         return classes[(probabilities > fraction("threshold", threshold)).astype(np.intp)]
 
     def predictive(
@@ -342,7 +412,8 @@ class Result(ABC):
         X : array or data frame
             New rows, with the columns of the training rows.
         noise : bool
-            True for a new observation, False for the mean response.
+            True for a new observation, False for the mean response. With several classes, that is
+            each one's probability, as rows by classes.
         offset, exposure : array, optional
             Required if the model was fitted with one.
         weights : array or float, optional
@@ -377,6 +448,8 @@ class Result(ABC):
             }
             return cast(Distribution, self._lazily("predictive", X=X, noise=noise, **side))
         rows, multiples = self._new_rows(X, noise, offset, exposure, weights, trials, groups)
+        if self.model.family.class_count:
+            return of_classes(self.predictor, rows, multiples, bool(noise))
         marginals = self._marginals_of(rows, multiples, bool(noise))
         return Predictive.of(marginals, self.predictor, rows, multiples, bool(noise))
 
@@ -455,7 +528,8 @@ class Result(ABC):
             if np.isinf(noise).any():
                 raise UndefinedError(UNFIXED.format(np.isinf(noise).argmax()))
         generator = np.random.default_rng(fixed_seed(seed))
-        return self.predictor.simulated(rows, whole_number("draws", draws), generator)
+        found = self.predictor.simulated(rows, whole_number("draws", draws), generator)
+        return class_labels(self.classes, found) if self.model.family.class_count else found
 
     def _mark_aliased(self, values: Array) -> Array:
         """Put NaN along the first axis for the parameters with no error, and freeze the array."""
@@ -464,13 +538,13 @@ class Result(ABC):
 
     @property
     def _without_errors(self) -> list[int]:
-        return [column + self.model.intercept for column in self.aliased]
+        return self.model.layout.positions(self.aliased)
 
     def _table(self, title: str, columns: Columns, notes: list[str]) -> Summary:
         """A summary with a row for each parameter, and marks on those left out."""
         schema, family, names = self._schema, self.model.family, list(self.names)
-        for column in self.aliased:
-            names[column + self.model.intercept] += " (aliased)"
+        for position in self.model.layout.positions(self.aliased):
+            names[position] += " (aliased)"
         if self.aliased:
             notes = [*notes, "Aliased columns depend on others, and are left out."]
         if schema.response is not None:
@@ -478,6 +552,8 @@ class Result(ABC):
         title += f": {counted(self.n_rows, 'row')}"
         if schema.weighted:
             title += ", weighted"
+        if schema.has_censoring:
+            title += ", with censoring"
         if schema.has_offset:
             title += ", with an offset"
         if self.n_dropped:

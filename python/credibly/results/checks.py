@@ -1,7 +1,8 @@
 """Posterior predictive checks: whether the data look like data that the model makes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from math import isfinite
 from numbers import Real
 from typing import Any
@@ -14,6 +15,7 @@ from credibly.execution import Execution
 from credibly.model.model import Model
 from credibly.numeric import Array
 from credibly.options import tail_probability
+from credibly.prediction.classes import class_labels
 from credibly.results.summary import (
     Columns,
     ShownAsSummary,
@@ -30,6 +32,14 @@ Statistic = Callable[[Array], Any]
 DESCRIBED = ("mean", "sd", "skewness", "min", "max", "share of zeros")
 
 
+def _share(position: int, y: Array) -> float:
+    return float(np.mean(y == position))
+
+
+def _of_labels(function: Statistic, model: Model, y: Array) -> Any:
+    return function(class_labels(model.schema.classes or (), y))
+
+
 @dataclass(frozen=True)
 class Statistics:
     """The user's own functions or, with none, some of those that the core computes."""
@@ -39,10 +49,22 @@ class Statistics:
 
     @classmethod
     def read(cls, given: Any, model: Model) -> "Statistics":
+        if given is None and model.family.class_count:
+            each = enumerate(model.schema.classes or ())
+            given = {f"share of {label}": partial(_share, k) for k, label in each}
+        elif model.family.class_count:
+            own = cls._own(given)
+            return replace(
+                own, functions=tuple(partial(_of_labels, one, model) for one in own.functions)
+            )
         if given is None:
             has_zeros = model.family.support.has_zeros
             others = ("max", "share of zeros") if has_zeros else ("skewness", "min", "max")
             return cls(("mean",) if model.schema.classes else ("mean", "sd", *others))
+        return cls._own(given)
+
+    @classmethod
+    def _own(cls, given: Any) -> "Statistics":
         named = {getattr(given, "__name__", "statistic"): given} if callable(given) else given
         if not (isinstance(named, Mapping) and named and all(map(callable, named.values()))):
             raise InputError(

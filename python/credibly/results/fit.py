@@ -142,20 +142,28 @@ class Fit(Result):
 
     @cached_property
     def params(self) -> Array:
-        """The intercept, if there is one, and then the coefficients."""
+        """The estimates that have `names`: any intercept, the coefficients, and any thresholds."""
         return read_only(self._estimates[1 - self.model.intercept :].copy())
+
+    @property
+    def estimates(self) -> Array:
+        return self.params
+
+    def _named_root(self) -> Array:
+        """Of the covariance of `params`."""
+        return self._whitening.coordinates.to_user(self._root)
 
     @cached_property
     def stderr(self) -> Array:
         """The standard errors of `params`. NaN where there is none, and the summary says why."""
         self._need_errors()
-        return self._mark_aliased(norm(self._whitening.coordinates.to_user(self._root)))
+        return self._mark_aliased(norm(self._named_root()))
 
     @cached_property
     def cov(self) -> Array:
         """The covariance matrix of `params`."""
         self._need_errors()
-        root = self._mark_aliased(self._whitening.coordinates.to_user(self._root))
+        root = self._mark_aliased(self._named_root())
         return read_only(root @ root.T)
 
     @cached_property
@@ -319,6 +327,8 @@ class Fit(Result):
 
     def _costs(self, params: Array) -> Array:
         """The cost at each row of other `params`, as `history` has it."""
+        if not self.model.layout.is_simple:
+            raise UndefinedError("The cost's contours need a model of one linear predictor.")
         prior, loss, auxiliaries = self._objective
         needs_rows = loss not in (None, SQUARES) or not self.model.family.has_statistics
         regression = Regression(self.model, prior)

@@ -41,7 +41,7 @@ class LevelScores:
         """Draws by levels of the first of the `integrated` groups."""
         draws = self.draws
         others = {j: own for j, own in enumerate(draws.codes(new)) if j not in integrated}
-        mixture = replace(draws.given(new, others), frequencies=frequencies)
+        mixture = replace(draws.given(new.scored(), others), frequencies=frequencies)
         groups = [(own, draws.factors[j]) for j, own in integrated.items()]
         return _core.level_likelihoods(mixture, y, groups, draws.seed)
 

@@ -40,7 +40,8 @@ METHODS = {
 @record(
     "mixed_fit",
     "model search no_errors coefficients origin root:_covariance_root auxiliaries log_likelihood "
-    "limits sample_size method nodes laplace_error factors effects effect_sds variances",
+    "limits sample_size method nodes laplace_error factors effects effect_sds variances "
+    "auxiliary_root",
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class MixedFit(OptimizedFit):
@@ -79,6 +80,7 @@ class MixedFit(OptimizedFit):
         return MixedPredictor(
             *(model, self._coefficients, model.aliasing, self.auxiliaries, self._errors, inf),
             limits=self._limits,
+            auxiliary_root=self._auxiliary_root,
             factors=self._factors,
             effects=self._effects,
             restricted=self.method == "reml" if model.family.has_statistics else None,
@@ -250,4 +252,4 @@ class MixedFit(OptimizedFit):
                 "A correlation is near 1 or -1, but not on the boundary. That is usual for a slope "
                 "whose column is far from zero, as years are. Centring it changes no prediction."
             )
-        return notes if self._limits is None else [*notes, self._limits.description]
+        return notes + self._limit_notes()

@@ -24,11 +24,11 @@ from credibly.options import choice
 from credibly.prediction.group_draws import GroupDrawPredictor, GroupDraws
 from credibly.priors.conflict import widened
 from credibly.results.chains import Chains
-from credibly.results.diagnostics import Diagnostics
 from credibly.results.group_loo import LevelScores
 from credibly.results.groups import GroupPosterior
 from credibly.results.loo import Loo
-from credibly.results.sampled import Parameters, SampledPosterior, log_prior, prepared
+from credibly.results.parameters import Parameters
+from credibly.results.sampled import SampledPosterior, log_prior, prepared
 from credibly.sampling.options import SamplerOptions
 
 if TYPE_CHECKING:
@@ -103,17 +103,16 @@ class MultilevelPosterior(SampledPosterior):
             found = _core.mixed_posterior(_problem(model, prior, rows), options.method, options)
         run, parameters, origin = found["run"], Parameters(model, prior), found["origin"]
         free = [one for one in prior.group_variables(model.schema) if type(one.prior) is not float]
-        names, draws = (*parameters.names, *(one.name for one in free)), run.draws
-        present = [*parameters.present, *range(len(parameters.named), len(names))]
-        if len(present) < len(names):
-            draws = np.zeros((*draws.shape[:2], len(names)))
-            draws[..., present] = run.draws
         effects = [tuple(found[name]) for name in ("effects", "factors", "summaries")]
-        diagnostics = Diagnostics.of_run(names, present, run, _worst_effects(model, effects[2]))
+        worst = _worst_effects(model, effects[2])
+        draws, diagnostics = parameters.of_run(run, tuple(one.name for one in free), worst)
         bounds = *parameters.bounds(origin), *(one.bounds for one in free)
         tails = np.append(powers, [np.inf] * len(free)), np.append(signs, [1] * len(free))
-        for j, power in _heavy_tails(model, prior, names):
-            tails[0][j], tails[1][j] = min(tails[0][j], power), tails[1][j] if j else 0
+        for j, power in _heavy_tails(model, prior, diagnostics.names):
+            tails[0][j], tails[1][j] = (
+                min(tails[0][j], power),
+                tails[1][j] * (j >= len(model.names)),
+            )
         chains = Chains(draws, diagnostics, bounds, *tails)
         how = origin, found["intercepts"], found["is_marginal"], found["stride"]
         return cls(model, prior, options, chains, *how, *effects, _asked=asked)
@@ -185,12 +184,12 @@ class MultilevelPosterior(SampledPosterior):
 
     @cached_property
     def _evidence(self) -> tuple[float, float]:
-        model, parameters = self.model, self._parameters
+        model = self.model
         problem = _problem(model, self.prior, model.likelihood_rows("the evidence"))
         with answered(model):
             total, error, values = _core.mixed_evidence(problem, self._options)
-        priors = parameters.priors + [sd for one in problem[4] for sd in one.sds]
-        return total + log_prior(priors, values, parameters.first_auxiliary), error
+        sds = [sd for one in problem[4] for sd in one.sds]
+        return total + log_prior(model, self.prior, values, sds), error
 
     @property
     def _importance(self) -> tuple[Array, float, float]:
@@ -252,7 +251,8 @@ def _heavy_tails(model: Model, prior: Prior, names: tuple[str, ...]) -> Iterator
         for grouping, own, levels in each:
             if grouping.intercept and not isinstance(sd := own.sds[0], float):
                 place = names.index(next(own.variables(grouping)).name)
-                yield from ((j, sd.tail_power + len(levels) - 1) for j in (0, place))
+                ends = range(len(model.layout.shown), len(model.names)) or [0]
+                yield from ((j, sd.tail_power + len(levels) - 1) for j in (*ends, place))
 
 
 def _worst_effects(model: Model, summaries: tuple[Array, ...]) -> tuple[tuple[str, float], ...]:

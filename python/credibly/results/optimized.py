@@ -1,9 +1,9 @@
 """The result of maximum likelihood, of a posterior mode, or of a loss other than squares."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from math import hypot, inf, sqrt
+from math import hypot, inf, nan, sqrt
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from credibly.model.limits import Limits, infinite_at
 from credibly.model.losses import Loss, loss_title
 from credibly.model.prior import AUXILIARIES, FrozenMapping, Prior
 from credibly.model.sandwich import Whitening
-from credibly.numeric import Array
+from credibly.numeric import Array, norm, read_only
 from credibly.prediction.estimate import EstimatePredictor
 from credibly.results.fit import Fit
 from credibly.results.summary import number
@@ -30,7 +30,7 @@ QUASI_NOISE = f"{QUASI} distribution of a new observation to predict or simulate
 @record(
     "fit",
     "model search no_errors sandwich coefficients origin root:_covariance_root auxiliaries held "
-    "prior loss log_likelihood saturated limits quasi sample_size",
+    "prior loss log_likelihood saturated limits quasi sample_size auxiliary_root",
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class OptimizedFit(Fit):
@@ -52,6 +52,8 @@ class OptimizedFit(Fit):
     """Whether the response is not the counts that the family describes."""
     _sample_size: float
     """For BIC. Weights that repeat rows, and rows set aside, make it more than `n_rows`."""
+    _auxiliary_root: Array | None = field(default=None, kw_only=True)
+    """The auxiliaries' rows of the covariance's root."""
 
     def __post_init__(self) -> None:
         if self._loss is None and tuple(self.auxiliaries) != self.model.family.auxiliary_names:
@@ -62,7 +64,37 @@ class OptimizedFit(Fit):
         no_noise = NO_NOISE if self._loss is not None else QUASI_NOISE if self._quasi else None
         model = self.model.without_rows()
         estimate = self._coefficients, model.aliasing, self.auxiliaries
-        return EstimatePredictor(model, *estimate, self._errors, inf, no_noise, self._limits)
+        more = no_noise, self._limits, self._root_of_auxiliaries
+        return EstimatePredictor(model, *estimate, self._errors, inf, *more)
+
+    @property
+    def _root_of_auxiliaries(self) -> Array | None:
+        root, robust = self._auxiliary_root, self._sandwich
+        return root if root is None or robust is None else root @ robust.whitened_root
+
+    @cached_property
+    def params(self) -> Array:
+        """The estimates that have `names`: any intercept, the coefficients, and any thresholds."""
+        auxiliaries = np.array([*self.auxiliaries.values()])
+        return read_only(self.model.layout.reported(self._estimates, auxiliaries))
+
+    def _named_root(self) -> Array:
+        layout = self.model.layout
+        if layout.is_simple:
+            return super()._named_root()
+        others = self._root_of_auxiliaries
+        others = np.empty((0, self._root.shape[1])) if others is None else others
+        return layout.reported(layout.moved(self.predictor.whole_root, -self._origin), others)
+
+    @property
+    def auxiliary_stderr(self) -> FrozenMapping[float]:
+        """The standard errors of `auxiliaries`. It is NaN for one that is known or at a limit."""
+        self._need_errors()
+        root = self._root_of_auxiliaries
+        errors = [0.0] * len(self.auxiliaries) if root is None else norm(root).tolist()
+        return FrozenMapping(
+            {k: one or nan for k, one in zip(self.auxiliaries, errors, strict=True)}
+        )
 
     @cached_property
     def _estimates(self) -> Array:
@@ -85,6 +117,8 @@ class OptimizedFit(Fit):
         return self._prior, self._loss, [*self.auxiliaries.values()] or [1.0] * bool(self._loss)
 
     def _auxiliary(self, name: str) -> float:
+        if name in self.model.family.varied:
+            raise UndefinedError(f'{name} varies by row. Use predict_auxiliary("{name}", X).')
         if name not in self.auxiliaries:
             raise UndefinedError(f"{self._title} has no {name}.")
         return self.auxiliaries[name]
@@ -95,8 +129,8 @@ class OptimizedFit(Fit):
 
     @property
     def r_squared(self) -> float:
-        if not self.model.family.is_additive:
-            raise UndefinedError(f"{self._title} has no R². Compare deviances instead.")
+        if not self.model.family.is_additive or self.model.family.censored:
+            raise UndefinedError(f"{self._title} has no R² here. Compare likelihoods instead.")
         sums = self.model.statistics.sums
         level = 0.0 if self.model.intercept else sums.means[-1, 0] * sums.weight**0.5
         if not (total := hypot(sums.norms[-1], level)):
@@ -107,7 +141,7 @@ class OptimizedFit(Fit):
     def _residual_norm(self) -> float:
         sums = self.model.statistics.sums
         if not (sums.is_wide and self.model.family.has_statistics):
-            return sums.residual_norm(self._coefficients)
+            return sums.residual_norm(self.predictor.lines[0])
         # Wide statistics may be too few to tell, but the likelihood does.
         return self.sigma * sqrt(max(2 * (self._saturated - self._log_likelihood), 0.0))
 
@@ -124,6 +158,8 @@ class OptimizedFit(Fit):
         log_likelihood = self._log_likelihood if self._quasi else self.log_likelihood
         if self.model.family.has_statistics:
             return self._residual_norm**2
+        if self.model.family.varying or self.model.family.censored:
+            raise UndefinedError("With vary or censored there is no deviance. Use log_likelihood.")
         return max(2 * (self._saturated - log_likelihood), 0.0)
 
     @property
@@ -133,9 +169,10 @@ class OptimizedFit(Fit):
         # An infinite estimate is fitted too.
         aliasing = self.model.aliasing if self._limits is None else self._limits.aliasing
         left_out = 0 if aliasing is None else len(aliasing.columns)
-        priors = self._prior.for_auxiliaries(self.model.family.auxiliary_names)
+        layout, priors = self.model.layout, self._prior.for_auxiliaries(self.model.family)
         estimated = sum(not isinstance(one, float) for one in priors)
-        return len(self.params) - left_out + (0 if self.model.family.has_statistics else estimated)
+        linear = len(layout.estimated) - layout.copies * left_out
+        return linear + (0 if self.model.family.has_statistics else estimated)
 
     @property
     def _likelihood_rows(self) -> float:
@@ -156,6 +193,8 @@ class OptimizedFit(Fit):
 
     def _auxiliary_notes(self) -> list[str]:
         values = self.auxiliaries
+        if self.model.family.is_ordinal:
+            return []
         notes = ["; ".join(f"{name} {number(values[name])}" for name in values)] if values else []
         for one in self.model.family.auxiliaries:
             if one.limit is not None and values[one.name] == one.limit[0]:
@@ -171,15 +210,19 @@ class OptimizedFit(Fit):
         if self._loss is None:
             with suppress(UndefinedError):
                 notes.append(self._likelihood_note())
-            if not self.model.family.is_additive:
+            family = self.model.family
+            if not (family.is_additive or family.varying or family.censored):
                 freedom = f"{self.df_residual:,} degrees of freedom"
                 notes.append(f"deviance {self.deviance:.2f} on {freedom}")
-        return notes if self._limits is None else [*notes, self._limits.description]
+        return notes + self._limit_notes()
+
+    def _limit_notes(self) -> list[str]:
+        return [] if self._limits is None else [self._limits.description(self.model.family)]
 
 
 def _auxiliary_property(name: str) -> property:
     return property(lambda self: self._auxiliary(name), doc=f"The estimate of {name}.")
 
 
-for _name in AUXILIARIES.keys() - {"sigma"}:
+for _name in AUXILIARIES.keys() - {"sigma", "gap"}:
     setattr(OptimizedFit, _name, _auxiliary_property(_name))

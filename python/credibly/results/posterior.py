@@ -78,6 +78,10 @@ class Posterior(Result, JointPosterior, CrossValidated):
         """Its logarithm and the error of that, with any flat prior as a density of one."""
 
     @property
+    def estimates(self) -> Array:
+        return self.mean
+
+    @property
     def log_evidence(self) -> float:
         """The logarithm of the marginal likelihood of all rows so far."""
         return self._proper_evidence[0]
@@ -92,7 +96,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         """The parameters that have a flat prior."""
         if not any(isinstance(one, Flat) for one in each_prior(self.model, self.prior, True)):
             return []
-        names = ("intercept", *self._schema.names, *self.model.family.auxiliary_names)
+        names = (*self.model.layout.inner_names, *self.model.family.auxiliary_names)
         pairs = zip(names, each_prior(self.model, self.prior), strict=True)
         return [name for name, prior in pairs if isinstance(prior, Flat)]
 
@@ -131,7 +135,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
             return self.model.aliasing
         if intercept + np.count_nonzero(statistics.sds[:-1]) > self.n_rows:
             return self.model.aliasing
-        return self.model.dependence(None, range(self._schema.width))
+        return self.model.dependences(None, range(self._schema.width))
 
     @property
     def elbo(self) -> Array:
@@ -168,7 +172,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         Returns
         -------
         ndarray
-            Draws by rows.
+            Draws by rows. With several classes, it holds their labels.
 
         Examples
         --------
@@ -206,6 +210,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         PredictiveCheck
         """
         purpose, execution = "predictive_check", self.model.execution
+        self.model.need_exact_rows(purpose)
         rows, every = self.model.every_row(purpose, self.model.representative_rows(purpose))
         generator, new = np.random.default_rng(fixed_seed(seed)), rows.as_new(every)
         new = new if flag("groups", groups) else new._replace(grouped=as_unseen(new.grouped))
@@ -219,7 +224,8 @@ class Posterior(Result, JointPosterior, CrossValidated):
 
     @cached_property
     def present(self) -> list[int]:
-        return [j for j in range(len(self.names)) if j - self.model.intercept not in self.aliased]
+        absent = set(self.model.layout.positions(self.aliased))
+        return [j for j in range(len(self.names)) if j not in absent]
 
     def update(
         self,
@@ -231,6 +237,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         offset: Column | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        censored: Column | None = None,
         groups: By | None = None,
         missing: str = "raise",
     ) -> Posterior:
@@ -247,7 +254,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
         X, y : array, data frame or SufficientStatistics
             A formula's model takes one frame, which holds the response too. Only a Gaussian model
             takes statistics.
-        weights, frequencies, offset, exposure, trials, groups, missing
+        weights, frequencies, offset, exposure, trials, censored, groups, missing
             As in `credibly.fit`.
 
         Returns
@@ -271,7 +278,7 @@ class Posterior(Result, JointPosterior, CrossValidated):
             "exposure": exposure,
             "trials": trials,
         }
-        side["groups"] = groups
+        side |= {"groups": groups, "censored": censored}
         if isinstance(X, SufficientStatistics):
             model.family.need_statistics()
             more = given_alone(X, y=y, **side)

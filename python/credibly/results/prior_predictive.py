@@ -14,6 +14,7 @@ from credibly.errors import counted
 from credibly.model.prior import Prior
 from credibly.numeric import Array, Generator, read_only
 from credibly.plot.simulations import PriorPlots
+from credibly.prediction.classes import ClassResponse, class_values
 from credibly.prediction.draws import Draws
 
 
@@ -45,7 +46,11 @@ class PriorPredictive(Delegating):
     def draws(self) -> Array:
         """A whole data set from each draw of the parameters, as draws by rows."""
         generator = np.random.default_rng([self._seed, 1])
-        return read_only(self._draws.data_sets(self._new_rows, generator))
+        return read_only(self._as_shown(self._draws.data_sets(self._new_rows, generator)))
+
+    def _as_shown(self, responses: Array) -> Array:
+        classes = self._rows.schema.classes
+        return responses if classes is None else class_values(classes)[responses.astype(np.intp)]
 
     @property
     def plot(self) -> PriorPlots:
@@ -62,6 +67,8 @@ class PriorPredictive(Delegating):
 
     @cached_property
     def _inner(self) -> Distribution:
+        if (classes := self._rows.schema.classes) is not None:
+            return ClassResponse(self._draws.expected(self._new_rows), classes, self._data_sets)
         return self._draws.predictive(self._new_rows, self._new_rows.noise(), True)
 
     @property
@@ -69,7 +76,10 @@ class PriorPredictive(Delegating):
         return (len(self._rows),)
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return self._draws.resampled(generator, size[0]).data_sets(self._new_rows, generator)
+        return self._as_shown(self._data_sets(size[0], generator))
+
+    def _data_sets(self, count: int, generator: Generator) -> Array:
+        return self._draws.resampled(generator, count).data_sets(self._new_rows, generator)
 
     def __repr__(self) -> str:
         size = f"{counted(len(self._rows), 'row')}, {counted(len(self.parameters), 'draw')}"

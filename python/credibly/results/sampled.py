@@ -12,18 +12,18 @@ from credibly.data.rows import NewRows, Rows, RowSet
 from credibly.data.statistics import Summarised, given_alone
 from credibly.distributions.base import Distribution, Parametric, check_draw_count
 from credibly.distributions.empirical import moments
-from credibly.distributions.proportions import Dirichlet
 from credibly.errors import InputError, UndefinedError, silenced
 from credibly.io.records import record
 from credibly.model.model import Model
-from credibly.model.prior import AnyPrior, Asked, Prior, ScalarPrior, has_pole, positive_share
-from credibly.model.specification import Regression, each_prior
+from credibly.model.prior import AnyPrior, Asked, Prior, has_pole, positive_share
+from credibly.model.specification import Regression, as_in_core
 from credibly.numeric import Array, read_only
 from credibly.prediction.draws import Draws, copied
 from credibly.prediction.far_values import FAIR_ERROR, TRUSTED_ERROR, Refitting, RefittingCount
 from credibly.prediction.predictor import DrawPredictor
 from credibly.results.chains import Chains, FromChains
 from credibly.results.diagnostics import MAX_PARETO_K, Diagnostics
+from credibly.results.parameters import Parameters
 from credibly.results.posterior import Posterior
 from credibly.results.summary import Summary
 from credibly.sampling.options import SamplerOptions
@@ -44,67 +44,6 @@ UNSUITED = (
 )
 
 
-@dataclass(frozen=True)
-class Parameters:
-    """Of the intercept, the coefficients and the auxiliaries, which have names and which are free.
-
-    A column that was left out keeps its name. A known auxiliary has none.
-    """
-
-    model: Model
-    prior: AnyPrior
-
-    @cached_property
-    def priors(self) -> list[ScalarPrior]:
-        return each_prior(self.model, self.prior)
-
-    @property
-    def first_auxiliary(self) -> int:
-        return 1 + self.model.schema.width
-
-    @cached_property
-    def free(self) -> list[int]:
-        return [j for j, prior in enumerate(self.priors) if not isinstance(prior, float)]
-
-    @cached_property
-    def named(self) -> list[int]:
-        first = self.first_auxiliary
-        return [*range(1 - self.model.intercept, first), *(j for j in self.free if j >= first)]
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        every = ("intercept", *self.model.schema.names, *self.model.family.auxiliary_names)
-        return tuple(every[j] for j in self.named)
-
-    @property
-    def present(self) -> list[int]:
-        """Where the free ones are among the named."""
-        return list(np.searchsorted(self.named, self.free).tolist())
-
-    def spread(self, draws: Array) -> Array:
-        """Draws of the free ones, with zeros for the columns left out."""
-        if draws.shape[-1] == len(self.named):
-            return draws
-        named = np.zeros((*draws.shape[:-1], len(self.named)))
-        named[..., self.present] = draws
-        return named
-
-    def bounds(self, origin: Array) -> tuple[tuple[float, float], ...]:
-        first, bounds = self.first_auxiliary, list(map(_support, self.priors))
-        bounds[first:] = [(max(low, 0.0), high) for low, high in bounds[first:]]
-        if isinstance(getattr(self.prior, "coef", None), Dirichlet):
-            bounds[1:first] = [(0.0, 1.0)] * (first - 1)
-        if origin.any():
-            bounds[0] = -np.inf, np.inf
-        return tuple(bounds[j] for j in self.named)
-
-
-def _support(prior: ScalarPrior) -> tuple[float, float]:
-    if isinstance(prior, float):
-        return prior, prior
-    return (-np.inf, np.inf) if prior is None else prior.support
-
-
 def prepared(
     model: Model, data: Summarised, prior: AnyPrior, rows: RowSet | None
 ) -> tuple[Regression, Array, Array, Array]:
@@ -119,20 +58,22 @@ def prepared(
             origin, powers, signs = regression.core.prepare(*given)
     except _core.NotFinite:
         raise InputError(NO_START) from None
-    if isinstance(prior, Prior) and prior.sigma is not None and model.family.is_additive:
+    family = model.family
+    if isinstance(prior, Prior) and prior.sigma and family.is_additive and family.is_plain:
         check_noise(model, data, prior.sigma)
     named, free = parameters.named, set(parameters.free)
-    return (
-        regression,
-        origin,
-        np.where([j in free for j in named], powers[named], np.inf),
-        signs[named],
-    )
+    places = [parameters.in_core[j] for j in named]
+    powers = np.where([j in free for j in named], powers[places], np.inf)
+    return regression, origin, powers, signs[places] * (not family.is_ordinal)
 
 
-def log_prior(priors: list[Any], values: list[float], first_positive: int) -> float:
-    """The sum of their log densities. The later ones are cut off at zero."""
-    return sum(
+def log_prior(model: Model, prior: Any, values: list[float], sds: Any = ()) -> float:
+    """At the core's `values`. The priors of auxiliaries and of `sds` are cut off at zero."""
+    priors = [*as_in_core(model, Parameters(model, prior).priors), *sds]
+    first_positive, ranked = model.layout.size, getattr(prior, "thresholds", None)
+    # The core has all of the thresholds' density but its height at zero.
+    heights = 0.0 if ranked is None else (model.family.class_count - 1) * float(ranked.logpdf(0.0))
+    return heights + sum(
         float(prior.logpdf(values[j]) - np.log(positive_share(prior) if j >= first_positive else 1))
         for j, prior in enumerate(priors)
         if isinstance(prior, Parametric)
@@ -153,7 +94,7 @@ class SampledPosterior(FromChains, Posterior):
     def of(
         cls, model: Model, data: Summarised, prior: AnyPrior, options: SamplerOptions, asked: Asked
     ) -> Self:
-        check_draw_count(options.chains * options.draws * (model.schema.width + 3))
+        check_draw_count(options.chains * options.draws * (model.layout.size + 2))
         rows = None if model.family.has_statistics else data.rows
         if is_partitioned := rows is not None and not isinstance(rows, Rows):
             options.check_for_partitions()
@@ -179,8 +120,8 @@ class SampledPosterior(FromChains, Posterior):
         """The draws, their intercepts, their diagnostics, and any fields that a subclass adds."""
         with regression.on(rows) as given:
             run, intercepts = regression.core.sample(*given, options.method, options)
-        diagnostics = Diagnostics.of_run(parameters.names, parameters.present, run)
-        return parameters.spread(run.draws), intercepts, diagnostics, ()
+        draws, diagnostics = parameters.of_run(run)
+        return draws, intercepts, diagnostics, ()
 
     @cached_property
     def _regression(self) -> Regression:
@@ -197,15 +138,26 @@ class SampledPosterior(FromChains, Posterior):
 
     @property
     def _estimates(self) -> Array:
-        return np.pad(self.mean[: len(self.model.names)], (1 - self.model.intercept, 0))
+        return self._inner(self.mean)
+
+    def _inner(self, named: Array) -> Array:
+        """The intercepts and coefficients, from the named parameters along the first axis."""
+        layout = self.model.layout
+        found, count = np.zeros((len(layout.places), *named.shape[1:])), len(layout.shown)
+        found[layout.shown] = named[:count]
+        if self.model.family.is_ordinal:
+            found[0] = -named[count : len(layout.names)].mean(axis=0)
+        return found
 
     @cached_property
     def map(self) -> Array:
         rows, parameters = self.model.likelihood_rows("map"), self._parameters
-        if any(map(has_pole, parameters.priors[: parameters.first_auxiliary])):
+        is_spiked = getattr(self.prior, "has_horseshoe", False)
+        if is_spiked or any(map(has_pole, parameters.priors[: parameters.first_auxiliary])):
             raise UndefinedError("A prior is unbounded at its edge, so the mode ignores the data.")
         with self._regression.on(rows) as given:
-            return read_only(np.array(self._regression.core.mode(*given))[parameters.named])
+            mode = np.array(self._regression.core.mode(*given))[parameters.in_core]
+        return read_only(parameters.shown(mode[parameters.free]))
 
     def predict_linear(
         self,
@@ -231,16 +183,22 @@ class SampledPosterior(FromChains, Posterior):
 
     def _draw_predictor(self) -> DrawPredictor:
         family, parameters = self.model.family, self._parameters
-        coef, others = np.split(self._columns[self.model.intercept :], [self._schema.width])
+        layout, origin = self.model.layout, self._origin
+        others = self._columns[len(layout.names) :]
+        if family.is_ordinal:
+            others = np.diff(self._columns[len(layout.shown) : len(layout.names)], axis=0)
         drawn, priors = iter(others), parameters.priors[parameters.first_auxiliary :]
         auxiliaries = {
             name: np.full(len(self._intercepts), prior) if isinstance(prior, float) else next(drawn)
             for name, prior in zip(family.auxiliary_names, priors, strict=True)
         }
-        table = np.column_stack([self._intercepts, coef.T])
-        draws = Draws(table, self._origin, auxiliaries, family, self.model.execution)
-        mean = moments(table.T)[0]
-        coefficients = _core.coefficients_through((mean[0], 0.0), self._origin, mean[1:])
+        table = self._inner(self._columns)
+        table = table if layout.is_simple else layout.spread(layout.moved(table, origin))
+        table[0] = self._intercepts
+        draws = Draws(table.T, origin, auxiliaries, family, self.model.execution)
+        means = moments(table)[0].reshape(-1, 1 + len(origin))
+        lines = [_core.coefficients_through((one[0], 0.0), origin, one[1:]) for one in means]
+        coefficients = np.concatenate(lines)[layout.places]
         return DrawPredictor(self.model.without_rows(), coefficients, self._unfixed, draws)
 
     def _marginals_of(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
@@ -253,9 +211,7 @@ class SampledPosterior(FromChains, Posterior):
     def _after_seeing(self, row: NewRows, y: Array) -> tuple[float, Draws]:
         """The log predictive density of one more row, and the draws once it has joined the rest."""
         before, model = self._evidence[0], self.model
-        more = Rows(
-            self._schema, row.x, y, row.weights, row.offset, row.trials, grouped=row.grouped
-        )
+        more = row.with_response(self._schema, y)
         if model.family.has_statistics:
             data = given_alone(model.statistics + model.summarise(more).statistics)
         else:
@@ -267,10 +223,9 @@ class SampledPosterior(FromChains, Posterior):
     @cached_property
     def _log_constant(self) -> float:
         """The logarithm of likelihood times prior, less the core's log density."""
-        parameters = self._parameters
         with self._regression.on(self.model.likelihood_rows("the evidence")) as given:
             values, total = self._regression.core.log_constant(*given)
-        return total + log_prior(parameters.priors, values, parameters.first_auxiliary)
+        return total + log_prior(self.model, self.prior, values)
 
     def _integral(self) -> tuple[float, float]:
         """Of the core's density."""
@@ -282,6 +237,8 @@ class SampledPosterior(FromChains, Posterior):
 
     @cached_property
     def _evidence(self) -> tuple[float, float]:
+        if getattr(self.prior, "has_horseshoe", False):
+            raise UndefinedError("There is no evidence under a Horseshoe. Compare by loo().")
         self._need_convergence("evidence")
         log_integral, error = self._integral()
         return log_integral + self._log_constant, error
@@ -295,7 +252,7 @@ class SampledPosterior(FromChains, Posterior):
     def _leave_out(self, rows: Rows) -> Array:
         self._need_convergence("leave-one-out score")
         log_weights, efficiency, harmless = self._importance
-        mixture = self.predictor.draws().at(rows.as_new(rows.mask))
+        mixture = self.predictor.draws().at(rows.as_new(rows.mask).scored())
         y = rows.y[rows.mask][None].astype(np.float64)
         table = _core.leave_one_out(mixture, y, log_weights.tolist(), efficiency)
         shapes, largest = table[:, 2], table[:, 3] / len(log_weights)

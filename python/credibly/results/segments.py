@@ -133,6 +133,13 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
         """The messages of each segment whose own call would have warned."""
         return FrozenMapping({self._keys[k]: (*self._warnings[k],) for k in sorted(self._warnings)})
 
+    @cached_property
+    def classes(self) -> tuple[Any, ...]:
+        """Those of any segment's response. They label the columns of `predict`."""
+        results = [*(one.first for one in self._batches), *self._results.values()]
+        each = sorted((one.classes for one in results), key=len, reverse=True)
+        return tuple(dict.fromkeys(label for own in each for label in own))
+
     def table(self, level: float = 0.95) -> Table:
         """A row for each parameter of each segment.
 
@@ -243,20 +250,24 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
             rows = narrowed(frame, columns_read(self._first.model.schema) + named)
         found = np.array([self._position(key) for key in keys], dtype=np.intp)
         # Each batch predicts its rows at once, and any other segment its own.
-        models = [*self._batches, *self._results.values()]
+        models: list[Any] = [*self._batches, *self._results.values()]
         owners, places = np.full((2, len(self._keys) + 1), -1)
         for k, segments in enumerate(one.segments for one in self._batches):
             owners[segments], places[segments] = k, np.arange(len(segments))
         owners[list(self._results)] = range(len(self._batches), len(models))
         order, bounds = _core.sort_by_segment(codes, owners[found], len(models))
-        predictions, lost = np.full(len(codes), np.nan), np.ones(len(codes), dtype=bool)
+        classes = self.classes if self._first.model.family.class_count else ()
+        predictions = np.full((len(codes), len(classes)) if classes else len(codes), np.nan)
+        lost = np.ones(len(codes), dtype=bool)
         arguments = {"X": rows, "places": places[found][codes] if keys else codes} | side
         order = np.arange(len(codes)) if order is None else order
         for k in np.flatnonzero(np.diff(bounds)).tolist():
             rows, values = _with_known_levels(
                 models[k], arguments, order[bounds[k] : bounds[k + 1]]
             )
-            predictions[rows], lost[rows] = values, False
+            if classes and len(values):
+                values = values @ [[one == label for label in classes] for one in models[k].classes]
+            predictions[rows], lost[rows] = values if len(values) else np.nan, False
         if lost.any():
             if (code := codes[row := int(lost.argmax())]) < 0:
                 cause = "has no label"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,8 @@ from credibly.api.posterior import posterior
 from credibly.api.statistics import SufficientStatistics
 from credibly.data.rows import NewRows
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
-from credibly.errors import InputError, counted, warn
+from credibly.distributions.real import Flat, Normal
+from credibly.errors import ExactFitError, InputError, counted, warn
 from credibly.model.descent import GradientDescent
 from credibly.model.family import FAMILIES, family_named
 from credibly.model.losses import Quantile
@@ -30,6 +31,8 @@ from credibly.types import Column, TableLike
 
 # Up to this many values, sorting the rows costs little beside sampling.
 MAX_SORTED_VALUES = 2**16
+# As a share of the response's sd.
+NO_NOISE = 1e-6
 _READING: dict[str, Any] = {"accept_sparse": ["csr", "csc"], "dtype": [np.float64, np.float32]}
 
 
@@ -45,14 +48,25 @@ class _Aligned:
 class _Estimator(BaseEstimator):
     _verb: Callable[..., Any]
     family: str
+    prior: Any
+    fit_intercept: bool
 
-    def _call(self, X: Any, y: Any = None, **rows: Any) -> Any:
+    def _call(self, X: Any, y: Any = None, **more: Any) -> Any:
         """The verb, with the estimator's parameters by the names that credibly has for them."""
         options = self.get_params(deep=False) | {"family": self.family}
         options["intercept"] = options.pop("fit_intercept")
         if "random_state" in options:
             options["seed"] = seed_of(options.pop("random_state"))
-        return self._verb(X, y, **rows, **options)
+        return self._verb(X, y, **options | more)
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. Parts of the prior go by names such as `prior__coef__scale`."""
+        inner = {key: params.pop(key) for key in sorted(params) if key.startswith("prior__")}
+        super().set_params(**params)
+        for key, value in inner.items():
+            given = Prior() if isinstance(self.prior, str | None) else self.prior
+            self.prior = _with_part(given, key.split("__")[1:], value)
+        return self
 
     def _table(self, X: Any) -> ReadTable:
         """With its names, for priors and summaries."""
@@ -84,7 +98,9 @@ class _Estimator(BaseEstimator):
             f"The training rows do not fix {counted(int(unknown.sum()), 'prediction')}, for which "
             "the coefficients that were left out are taken to be 0."
         )
-        predict = result.predictor.expected if method == "predict" else result.predictor.linear
+        predict = (
+            result.predictor.expected if method == "predict" else result.predictor.shown_linear
+        )
         return np.asarray(predict(NewRows(rows.values)))
 
     @property
@@ -117,6 +133,24 @@ class _Regressor(_Aligned, RegressorMixin, _Estimator):
             found = result.model.statistics
             self.statistics_ = SufficientStatistics(found.sums, found.schema, found.n_dropped)
         return self
+
+    def _call(self, X: Any, y: Any = None, **more: Any) -> Any:
+        """A pipeline needs a model even if the columns fit every row. It gets that of no noise."""
+        try:
+            return super()._call(X, y, **more)
+        except ExactFitError:
+            if self.prior is not None or not self._is_exact():
+                raise
+        warn(
+            "The columns can fit every row exactly, so the model passes through them all, and "
+            "has no noise. For one that shrinks, give a prior: Prior(coef=Normal(0, 1), sigma=1)."
+        )
+        *sds, spread = (X if y is None else SufficientStatistics.from_data(X, y, **more)).sds
+        # As the noise vanishes, one Normal prior for all gives the least norm.
+        coef = Normal(0, (spread or 1.0) / (max(sds, default=0.0) or 1.0))
+        intercept = Flat() if self.fit_intercept else None
+        prior = Prior(intercept=intercept, coef=coef, sigma=NO_NOISE * (spread or 1.0))
+        return super()._call(X, y, **more, prior=prior)
 
     def _for_response(self, y: Array, rows: dict[str, Any]) -> dict[str, Any]:
         """The arguments beside the rows, as this response needs them."""
@@ -152,14 +186,19 @@ class _Regressor(_Aligned, RegressorMixin, _Estimator):
 
 
 class _Classifier(_Aligned, ClassifierMixin, _Estimator):
-    family = "binomial"
+    @property
+    def family(self) -> str:  # type: ignore[override]
+        return "categorical" if len(getattr(self, "classes_", ())) > 2 else "binomial"
 
     def _classify(self, X: Any, y: Any, sample_weight: Any, weights: Any = None) -> Self:
         self._forget()
         rows = _weighting(X, y, sample_weight, weights)
         X, y = validate_data(self, X, y, **_READING)
-        if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
-            raise InputError(f"Only binary classification is supported. The type of y is {kind}.")
+        if (kind := type_of_target(y, input_name="y", raise_unknown=True)) not in (
+            "binary",
+            "multiclass",
+        ):
+            raise InputError(f"Unknown label type: a classifier needs classes, and y is {kind}.")
         self.classes_, codes = np.unique(y, return_inverse=True)
         given = np.asarray(rows.get("frequencies", 1) * rows.get("weights", 1))
         counted = codes[given != 0] if given.shape == codes.shape else codes
@@ -168,38 +207,58 @@ class _Classifier(_Aligned, ClassifierMixin, _Estimator):
         self._fit(X, codes, rows)
         return self
 
+    def _by_class(self, values: Array, absent: float) -> Array:
+        """Along the last axis. A class whose rows all had weight zero is not among the result's."""
+        found = np.full((*values.shape[:-1], len(self.classes_)), absent)
+        found[..., list(self.result_.classes)] = values
+        return found
+
+    def _of_classes(self, values: Any) -> Array:
+        """As scikit-learn has coefficients: for the second of two, or else summing to zero."""
+        if self.family == "binomial":
+            return np.array([values])
+        every = np.insert(values, 0, 0.0, axis=0)
+        return self._by_class((every - every.mean(axis=0)).T, 0.0).T
+
     @property
     def coef_(self) -> Array:
-        return np.array([self.result_.coef])
+        return self._of_classes(self.result_.coef)
 
     @property
     def intercept_(self) -> Array:
-        return np.array([self.result_.intercept])
+        return self._of_classes(self.result_.intercept)
 
     def predict_proba(self, X: TableLike) -> Array:
         """The probability of each of `classes_`, as rows by classes."""
-        second = self._predicted(X)
-        return np.column_stack([1 - second, second])
+        found = self._predicted(X)
+        return self._by_class(found, 0.0) if found.ndim > 1 else np.column_stack([1 - found, found])
 
     def predict_log_proba(self, X: TableLike) -> Array:
         """The logarithms of `predict_proba`, with their digits kept for unlikely classes too."""
         rows, draws = NewRows(self._new(X).values), self.result_.predictor.draws()
-        return np.transpose(
-            [draws.log_densities(rows, np.full(len(rows.x), code))[0] for code in (0, 1)]
-        )
+        codes = range(len(self.result_.classes))
+        logs = [draws.log_densities(rows, np.full(len(rows.x), code))[0] for code in codes]
+        return self._by_class(np.transpose(logs), -np.inf)
 
     def predict(self, X: TableLike, return_std: bool = False) -> Any:
-        """The likelier class and, with `return_std`, the standard deviation of its probability."""
-        above = self._predicted(X) > 0.5
-        labels: NDArray[Any] = self.classes_[above.astype(np.intp)]
-        if return_std:
-            return labels, np.array(self.result_.predictive(self._new(X), noise=False).sd)
-        return labels
+        """The likeliest class and, with `return_std`, the standard deviation of its probability."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        labels: NDArray[Any] = self.classes_[codes]
+        if not return_std:
+            return labels
+        sds = np.array(self.result_.predictive(self._new(X), noise=False).sd)
+        return labels, sds if sds.ndim == 1 else self._by_class(sds, 0.0)[range(len(codes)), codes]
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+
+def _with_part(whole: Any, path: list[str], value: Any) -> Any:
+    """A copy, since priors never change."""
+    name, *rest = path
+    if not (is_dataclass(whole) and name in (one.name for one in fields(whole))):
+        raise InputError(
+            f"{whole!r:.200} has no {name!r} to set. Give the estimator a prior that has."
+        )
+    value = _with_part(getattr(whole, name), rest, value) if rest else value
+    return replace(cast(Any, whole), **{name: value})
 
 
 def _weighting(X: Any, y: Any, sample_weight: Any, weights: Any) -> dict[str, Any]:
@@ -415,7 +474,9 @@ class BayesianRegressor(_Regressor):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(_Classifier):
-    """Logistic regression by `credibly.fit`. Unlike scikit-learn's, it has no default penalty.
+    """Logistic regression by `credibly.fit`, for any number of classes.
+
+    By default it is the mode under the weak default prior. `prior=None` gives maximum likelihood.
 
     Parameters
     ----------
@@ -438,13 +499,13 @@ class Classifier(_Classifier):
     >>> from credibly.sklearn import Classifier
     >>> X, y = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
     >>> Classifier().fit(X, y).predict_proba([[5]]).round(2)
-    array([[0.14, 0.86]])
+    array([[0.21, 0.79]])
     """
 
     _verb = staticmethod(fit)
 
     link: str = "logit"
-    prior: Prior | None = None
+    prior: Prior | str | None = "default"
     solver: GradientDescent | None = None
     fit_intercept: bool = True
     threads: int | None = None
@@ -466,13 +527,19 @@ class Classifier(_Classifier):
         return self._classify(X, y, sample_weight)
 
     def decision_function(self, X: TableLike) -> Array:
-        """The linear predictor: by default, the log-odds of the second of `classes_`."""
-        return self._predicted(X, "predict_linear")
+        """The linear predictor: by default, the log-odds of the second of `classes_`. With more
+        than two, it has a column for each."""
+        found = self._predicted(X, "predict_linear")
+        if found.ndim == 1:
+            return found
+        return self._by_class(found - found.mean(axis=1, keepdims=True), -np.inf)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BayesianClassifier(_Classifier):
-    """Logistic regression by `credibly.posterior`. Probabilities are averaged over the draws.
+    """Logistic regression by `credibly.posterior`, for any number of classes.
+
+    Probabilities are averaged over the draws.
 
     Parameters
     ----------

@@ -3,15 +3,14 @@
 use faer::Mat;
 
 use super::Generalised;
-use super::responses::row_loss;
 use crate::error::{Error, Result};
+use crate::family::{Given, WIDTH, component};
 use crate::link::Range;
 use crate::mixed::search::{
     Criterion, Evaluation, Metric, Minimum, Status, TOLERANCE, Wanted, axes, curvature, minimise,
 };
 use crate::mixed::{Estimate, Method, Report};
-use crate::numeric::{difference, dot, norm};
-use crate::prediction::component;
+use crate::numeric::{difference, dot};
 use crate::runtime::Job;
 
 /// Laplace's estimate stands if a better approximation would move it by fewer standard errors. That
@@ -42,7 +41,7 @@ impl Generalised<'_> {
             model.point(coefficients, auxiliaries, &model.terms.spherical(variance))
         };
         let inflated = model.terms.inflated_starts(&self.working.sums, model.fixed);
-        let is_convex = row_loss(model.choice, &model.logarithms(&start(0.0)).0).is_convex();
+        let is_convex = model.loss(&start(0.0)).is_convex();
         let columns = match model.terms.widths[..] {
             [width @ (1 | 2)] if is_checked => Some(width),
             _ => None,
@@ -152,7 +151,7 @@ impl Generalised<'_> {
         let Method::Propagation(nodes) = self.method else { return Ok(None) };
         self.correction = None;
         let mut at = |point: &[f64]| {
-            let loss = row_loss(model.choice, &model.logarithms(point).0);
+            let loss = model.loss(point);
             let Some(found) = self.evaluate(point, wanted, job)? else { return Ok(None) };
             self.working.correction(&*loss, nodes, job).map(|log| Some((found, -log)))
         };
@@ -246,14 +245,15 @@ impl Generalised<'_> {
             curvature(&self, (point, &gradient, &best.metric), (step, is_small), |_, _| (), job)?;
 
         let (fixed, rank, working) = (model.fixed, model.fixed.rank(), self.working);
-        let of_coefficients =
-            errors.root.subrows(0, rank).transpose().qr().thin_R().transpose().to_owned();
         let (auxiliaries, (_, derivatives)) = (model.values(point), model.logarithms(point));
-        let error = |(j, place): (usize, usize)| {
-            let along = Vec::from_iter(errors.axes.iter().map(|axis| axis.direction[place]));
-            let spread = norm((0..along.len()).map(|c| dot(&along, errors.root.col_as_slice(c))));
-            if spread > 0.0 { (spread * auxiliaries[j] * derivatives[j]).abs() } else { f64::NAN }
-        };
+        // The coefficients' coordinates, and then the auxiliaries. One that is at its limit has no axis.
+        let rows = Mat::from_fn(model.auxiliaries().end, errors.root.ncols(), |place, c| {
+            let Some(j) = place.checked_sub(rank) else { return errors.root[(place, c)] };
+            let along = errors.axes.iter().zip(errors.root.col_as_slice(c));
+            let moved: f64 = along.map(|(axis, entry)| axis.direction[place] * entry).sum();
+            if moved == 0.0 { 0.0 } else { moved * auxiliaries[j] * derivatives[j] }
+        });
+        let root = rows.transpose().qr().thin_R().transpose().to_owned();
         let (coef, variances) = (fixed.coefficients(&point[..rank]), model.variances(point));
         let factors: Vec<Mat<f64>> = model.terms.factors(variances, 1.0);
         let of_groups = model
@@ -273,12 +273,12 @@ impl Generalised<'_> {
             log_likelihood: -value,
             variances: (fixed.variance(&coef), of_groups, noise_variance(&model, &auxiliaries)),
             coef,
-            auxiliary_errors: model.auxiliaries().enumerate().map(error).collect(),
+            auxiliary_root: root.subrows(rank, auxiliaries.len()).to_owned(),
             effects: working.system.effects(&factors, &working.effects),
             effect_sds: working.system.sds(&factors),
             estimate: Estimate {
                 origin: fixed.origin.clone(),
-                root: &fixed.basis * of_coefficients,
+                root: &fixed.basis * root.submatrix(0, 0, rank, rank),
                 factors,
                 auxiliaries,
             },
@@ -313,13 +313,14 @@ fn noise_variance(model: &super::Model<'_>, auxiliaries: &[f64]) -> f64 {
     let (family, link, mean) =
         (component(model.choice, auxiliaries), model.choice.link(), model.mean_response);
     match link.range {
-        Range::Real => family.sd(mean, 1.0).powi(2),
+        Range::Real => family.sd(mean).powi(2),
         Range::Positive { .. } => {
-            (family.sd((link.forward)(mean / family.mean_ratio()), 1.0) / mean).powi(2).ln_1p()
+            let ratio = family.means(Given::at(&[0.0; WIDTH]))[0];
+            (family.sd((link.forward)(mean / ratio)) / mean).powi(2).ln_1p()
         }
         Range::Probability { .. } if !model.choice.declaration().support.is_discrete() => {
             let predictor = (link.forward)(mean);
-            (family.sd(predictor, 1.0) / (link.log_derivative)(predictor).exp()).powi(2)
+            (family.sd(predictor) / (link.log_derivative)(predictor).exp()).powi(2)
         }
         // The inverse link is the distribution function of a latent response.
         Range::Probability { .. } => {

@@ -40,9 +40,8 @@ impl Working<'_> {
                 {
                     *score += factor * variance * w;
                 }
-                for (sum, cross) in by_auxiliary.iter_mut().zip(&terms.cross) {
-                    *sum += factor * dot(&block.variance, cross);
-                }
+                by_auxiliary
+                    .add(terms.cross.iter().map(|cross| factor * dot(&block.variance, cross)));
             }
             by_auxiliary
         })?;
@@ -59,11 +58,8 @@ impl Working<'_> {
             for (row, score) in block.score.iter_mut().enumerate() {
                 *score += terms.slope[row] + terms.curvature[row] * moved[row];
             }
-            for ((sum, own), cross) in
-                by_auxiliary.iter_mut().zip(&terms.auxiliary).zip(&terms.cross)
-            {
-                *sum += own.iter().sum::<f64>() + dot(cross, &moved);
-            }
+            let each = terms.auxiliary.iter().zip(&terms.cross);
+            by_auxiliary.add(each.map(|(own, cross)| own.iter().sum::<f64>() + dot(cross, &moved)));
             by_auxiliary
         })?;
         self.set_by_auxiliary(of_determinant.into_iter().chain(of_loss));

@@ -14,7 +14,7 @@ use std::borrow::Cow;
 
 use faer::Mat;
 use model::Model;
-use responses::{RowLoss, row_loss};
+use responses::RowLoss;
 use working::Working;
 
 use super::blocks::sum_of;
@@ -88,8 +88,7 @@ impl Criterion for Generalised<'_> {
 
     fn evaluate(&mut self, point: &[f64], wanted: Wanted, job: &Job) -> Result<Option<Evaluation>> {
         let (model, working) = (self.working.model.clone(), &mut self.working);
-        let (logarithms, derivatives) = model.logarithms(point);
-        let loss = &*row_loss(model.choice, &logarithms);
+        let (loss, derivatives) = (&*model.loss(point), model.logarithms(point).1);
         let (covariance, mut slopes) =
             (model.terms.at(model.variances(point)), model.terms.zeros());
         let factors = &covariance.factors;
@@ -132,7 +131,7 @@ impl Criterion for Generalised<'_> {
             }
         }
         let mut gradient = working.by_coefficients(job)?;
-        gradient.extend(derivatives.iter().zip(working.by_auxiliary).map(|(a, b)| a * b));
+        gradient.extend(derivatives.iter().zip(&working.by_auxiliary.0).map(|(a, b)| a * b));
         gradient.extend(covariance.gradient(&slopes));
         if let Some((constant, slopes)) = &self.correction {
             value += constant + dot(slopes, point);

@@ -8,17 +8,17 @@ use std::sync::OnceLock;
 
 use faer::Mat;
 
-use super::responses::Responses;
+use super::responses::{Responses, RowLoss, row_loss};
 use super::runs::Run;
 use crate::data::Rows;
 use crate::error::{Refusal, Result};
+use crate::family::component;
 use crate::family::{Choice, Support};
 use crate::mixed::covariance::Terms;
 use crate::mixed::fixed::{Fixed, about};
 use crate::mixed::identification;
 use crate::mixed::search::Space;
 use crate::mixed::sums::{GroupBlock, GroupRows, GroupSums};
-use crate::prediction::component;
 use crate::runtime::Job;
 
 pub struct Model<'a> {
@@ -73,19 +73,18 @@ impl<'a> Model<'a> {
                 are_single &= trials[row] == 1.0;
             }
         }
-        let has_scale = declared.auxiliaries.first().is_some_and(|one| one.is_scale);
+        let has_scale = choice.auxiliaries().first().is_some_and(|one| one.is_scale);
         let unit = if has_scale { auxiliaries[0] } else { 1.0 };
         let terms = Terms::new(&sums, columns, fixed.weight() * unit * unit)?;
         let shift = sums.shift[..rows.predictors()].to_vec();
         let (basis, rank) = (about(&fixed.basis, &fixed.origin, &shift), fixed.rank());
 
-        // A single trial is the sign of a latent response, whose noise has no known size.
-        let is_binary = declared.support == Support::Successes && are_single;
+        // A single trial or a class comes of a latent response, whose noise has no known size.
+        let is_binary =
+            (declared.support == Support::Successes && are_single) || choice.classes > 0;
         let noisy_rows = is_binary.then_some(fixed.weight());
         identification::check(&sums, &terms, (&sums.times(&basis), rank, rank), noisy_rows)?;
-        if let Some(group) =
-            (0..groups.len()).find(|&f| are_pure(&parts, &sums, f, declared.support))
-        {
+        if let Some(group) = (0..groups.len()).find(|&f| are_pure(&parts, &sums, f, choice)) {
             return Err(Refusal::PureLevels { group }.into());
         }
 
@@ -118,7 +117,7 @@ impl<'a> Model<'a> {
     }
 
     pub fn auxiliaries(&self) -> Range<usize> {
-        self.fixed.rank()..self.fixed.rank() + self.choice.declaration().auxiliaries.len()
+        self.fixed.rank()..self.fixed.rank() + self.choice.auxiliaries().len()
     }
 
     pub fn variances<'p>(&self, point: &'p [f64]) -> &'p [f64] {
@@ -126,7 +125,7 @@ impl<'a> Model<'a> {
     }
 
     fn limits(&self) -> impl Iterator<Item = Option<f64>> {
-        let declared = self.choice.declaration().auxiliaries.iter();
+        let declared = self.choice.auxiliaries().iter();
         declared.map(|one| one.limit.as_ref().map(|limit| limit.value))
     }
 
@@ -140,6 +139,10 @@ impl<'a> Model<'a> {
             }
         };
         self.limits().zip(&point[self.auxiliaries()]).map(one).unzip()
+    }
+
+    pub fn loss(&self, point: &[f64]) -> Box<dyn RowLoss> {
+        row_loss(self.choice, &Vec::from_iter(self.logarithms(point).0.iter().map(|log| log.exp())))
     }
 
     pub fn values(&self, point: &[f64]) -> Vec<f64> {
@@ -160,14 +163,14 @@ impl<'a> Model<'a> {
 
 /// Whether each level's responses all lie at one end of their range. The likelihood then rises for
 /// ever with the intercepts' sd.
-fn are_pure(parts: &[Part], sums: &GroupSums, group: usize, support: Support) -> bool {
+fn are_pure(parts: &[Part], sums: &GroupSums, group: usize, choice: Choice) -> bool {
     let mut signs = vec![0.0; sums.groups[group].levels];
     let is_pure = |part: &Part| {
         let Responses { y, weight, trials, .. } = &part.responses;
         let mut counted =
             part.groups.cells[group].iter().enumerate().filter(|&(row, _)| weight[row] != 0.0);
         counted.all(|(row, &level)| {
-            let sign = support.separation_sign(y[row], trials[row]);
+            let sign = choice.separation_sign(y[row], trials[row]);
             sign != 0.0 && std::mem::replace(&mut signs[level as usize], sign) != -sign
         })
     };

@@ -164,7 +164,7 @@ impl Working<'_> {
                     scores[row] = score;
                 }
             }
-            self.set_by_auxiliary(updates.iter().map(|update| update.by_auxiliary));
+            self.set_by_auxiliary(updates.iter().map(|update| update.by_auxiliary.clone()));
             let [distance, before] = [&changes, &last].map(|own| 3.0 * dot(own, own).sqrt());
             if distance < error || (distance < 1e-7 && distance > before && before > 0.0) {
                 let of_effects = dot(&self.effects, &self.effects) + self.system.log_determinant;
@@ -219,9 +219,8 @@ impl Working<'_> {
                 }
                 let powers = [1.0, node, node * node, slope * slope];
                 moments.iter_mut().zip(powers).for_each(|(sum, power)| *sum += weight * power);
-                for (sum, values) in auxiliary.iter_mut().zip(&terms.auxiliary) {
-                    *sum += weight * values[rows.clone()].iter().sum::<f64>();
-                }
+                let total = |values: &Vec<f64>| weight * values[rows.clone()].iter().sum::<f64>();
+                auxiliary.add(terms.auxiliary.iter().map(total));
             }
         }
         let mut update = Update::default();
@@ -235,7 +234,7 @@ impl Working<'_> {
             update.changes.push(site.sd * (found[0] - site.slope));
             update.changes.push(site.sd.powi(2) * (found[1] - site.curvature));
             update.value += site.loss - moments[0].ln();
-            update.by_auxiliary.iter_mut().zip(auxiliary).for_each(|(to, sum)| *to += sum * over);
+            update.by_auxiliary.add(auxiliary.0.iter().map(|sum| sum * over));
             // The rows share it as they do the curvature.
             for row in rows {
                 let (share, score) = ((row[1].abs() + 1e-100) * over / size, row[2] * over);

@@ -28,7 +28,7 @@ struct Share {
 }
 
 /// One level's posterior sums: of its effects `u`, and of the loss's gradient `g` along the axes.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Moments {
     total: f64,
     u: [f64; 2],
@@ -57,7 +57,7 @@ impl Working<'_> {
             integrate(self, run, (covariance, &inverse), (loss, rule), job)
         })?;
         slopes[0] = Mat::from_fn(k, k, |a, b| shares.iter().map(|share| share.slopes[a][b]).sum());
-        self.set_by_auxiliary(shares.iter().map(|share| share.by_auxiliary));
+        self.set_by_auxiliary(shares.iter().map(|share| share.by_auxiliary.clone()));
         for (run, share) in runs.iter().zip(&shares) {
             for ([part, row], &score) in run.rows().zip(&share.scores) {
                 self.blocks[part].score[row] = score;
@@ -163,9 +163,8 @@ impl Working<'_> {
                     sums.gu[a][b] += weight * gradient[a] * u[b];
                     sums.bend[a][b] += weight * (hessian[a][b] - gradient[a] * gradient[b]);
                 }
-                for (sum, values) in sums.auxiliary.iter_mut().zip(&terms.auxiliary) {
-                    *sum += weight * values[run.set(level)].iter().sum::<f64>();
-                }
+                let total = |values: &Vec<f64>| weight * values[run.set(level)].iter().sum::<f64>();
+                sums.auxiliary.add(terms.auxiliary.iter().map(total));
             }
         }
 
@@ -185,11 +184,7 @@ impl Working<'_> {
                 );
                 scores[place] = scores[place] * over - curvature * moved;
             }
-            share
-                .by_auxiliary
-                .iter_mut()
-                .zip(sums.auxiliary)
-                .for_each(|(to, sum)| *to += sum * over);
+            share.by_auxiliary.add(sums.auxiliary.0.iter().map(|sum| sum * over));
             // By Stein's identity, an effect can stand for the gradient along its axis. That is the
             // more accurate of the two as far as the rows fix it.
             // Under a wide prior it always is, since the gradient then has steps between the nodes.

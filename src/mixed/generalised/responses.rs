@@ -1,11 +1,12 @@
 //! Any family's loss and its derivatives, for a run of rows. Nothing else here knows the family.
 
 use pulp::Simd;
+use smallvec::SmallVec;
 
+use crate::constraint::Constraint;
 use crate::data::Rows;
-use crate::family::{Choice, Family, WithFamily};
-use crate::link::Link;
-use crate::loss::{HELD, Held, MAX_AUXILIARIES, Row};
+use crate::family::{Choice, Kind, WithLosses};
+use crate::loss::{Derivatives, HELD, Held, MAX_AUXILIARIES, MultiLoss, MultiRow, Row};
 use crate::numeric::{Lanes, arch};
 
 /// Runs are padded to a multiple of this, which any vector's width divides.
@@ -18,7 +19,7 @@ pub struct Responses {
     pub trials: Vec<f64>,
 }
 
-/// For each of the padded rows. Derivatives are as in [`crate::loss::Terms`].
+/// For each of the padded rows. Derivatives are by the linear predictor, and by the auxiliaries' logarithms.
 #[derive(Clone)]
 pub struct RowTerms {
     pub loss: Vec<f64>,
@@ -56,60 +57,110 @@ impl Responses {
     }
 }
 
-pub type ByAuxiliary = [f64; MAX_AUXILIARIES];
+/// A sum for each auxiliary.
+#[derive(Clone, Default)]
+pub struct ByAuxiliary(pub SmallVec<[f64; MAX_AUXILIARIES]>);
+
+impl ByAuxiliary {
+    #[inline]
+    pub fn add(&mut self, terms: impl ExactSizeIterator<Item = f64>) {
+        if self.0.len() < terms.len() {
+            self.0.resize(terms.len(), 0.0);
+        }
+        self.0.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+    }
+}
 
 pub trait RowLoss: Sync {
     fn is_convex(&self) -> bool;
     fn write(&self, rows: &Responses, predictor: &[f64], terms: &mut RowTerms);
 }
 
-/// `variables` are the auxiliaries' unconstrained ones.
-pub fn row_loss(choice: Choice, variables: &[f64]) -> Box<dyn RowLoss> {
-    struct Boxed<'a>(&'static Link, &'a [f64]);
-    impl WithFamily for Boxed<'_> {
+/// At these values of the auxiliaries.
+pub fn row_loss(choice: Choice, auxiliaries: &[f64]) -> Box<dyn RowLoss> {
+    struct Boxed(Vec<f64>, Vec<f64>);
+
+    impl WithLosses for Boxed {
         type Output = Box<dyn RowLoss>;
-        fn with<F: Family>(self) -> Self::Output {
-            Box::new(F::new(self.0, self.1))
+
+        fn with<L: MultiLoss>(self, loss_at: impl Fn(&[f64]) -> L) -> Self::Output {
+            Box::new((loss_at(&self.0), self.1))
         }
     }
-    choice.family.with(Boxed(choice.link(), variables))
+
+    let each = choice.auxiliaries().iter().zip(auxiliaries);
+    let by_log =
+        each.map(|(one, &value)| if one.constraint == Constraint::Free { value } else { 1.0 });
+    Kind::Family(choice).with(Boxed(choice.variables(auxiliaries), by_log.collect()))
 }
 
-impl<F: Family> RowLoss for F {
+/// With the derivative of each auxiliary's variable by its logarithm.
+impl<L: MultiLoss> RowLoss for (L, Vec<f64>) {
     fn is_convex(&self) -> bool {
-        F::CONVEX
+        self.0.is_convex()
     }
 
     fn write(&self, rows: &Responses, predictor: &[f64], terms: &mut RowTerms) {
-        write(self, rows, predictor, terms);
+        write(&self.0, &self.1, rows, predictor, terms);
+    }
+}
+
+/// Keeps the derivatives of one group of rows.
+struct Store<'a, S: Simd> {
+    terms: &'a mut RowTerms,
+    by_log: &'a [f64],
+    weight: Held<S>,
+    index: usize,
+}
+
+impl<S: Simd> Derivatives<S, HELD> for Store<'_, S> {
+    #[inline(always)]
+    fn order(&self) -> usize {
+        2
+    }
+
+    #[inline(always)]
+    fn gradient(&mut self, variable: usize, value: Held<S>) {
+        let value = value.unless_zero(self.weight);
+        match variable.checked_sub(1) {
+            None => value.store(&mut self.terms.slope, self.index),
+            Some(j) => (value * self.by_log[j]).store(&mut self.terms.auxiliary[j], self.index),
+        }
+    }
+
+    #[inline(always)]
+    fn hessian(&mut self, first: usize, second: usize, value: Held<S>) {
+        let value = value.unless_zero(self.weight);
+        match (first.max(second).checked_sub(1), first.min(second)) {
+            (None, _) => value.store(&mut self.terms.curvature, self.index),
+            (Some(j), 0) => (value * self.by_log[j]).store(&mut self.terms.cross[j], self.index),
+            _ => {}
+        }
     }
 }
 
 #[pulp::with_simd(write = arch())]
 #[inline(always)]
-fn write_with<S: Simd, F: Family>(
+fn write_with<S: Simd, L: MultiLoss>(
     simd: S,
-    family: &F,
+    loss: &L,
+    by_log: &[f64],
     rows: &Responses,
     predictor: &[f64],
-    output: &mut RowTerms,
+    terms: &mut RowTerms,
 ) {
     for index in 0..rows.y.len() / Held::<S>::WIDTH {
         let weight = Lanes::load_group(simd, &rows.weight, index);
-        let terms = family.terms(Row::<S, HELD> {
+        let row = Row::<S, HELD> {
             y: Lanes::load_group(simd, &rows.y, index),
             predictor: Lanes::load_group(simd, predictor, index),
             weight,
             trials: Lanes::load_group(simd, &rows.trials, index),
-        });
+        };
+        let store = &mut Store { terms, by_log, weight, index };
+        let found = loss.differentiate(MultiRow::new(simd, row, &[], index), store);
         // Only overflow, far out in a tail, makes NaN.
-        let loss = terms.loss.if_below(f64::INFINITY, terms.loss, weight.constant(f64::INFINITY));
-        loss.unless_zero(weight).store(&mut output.loss, index);
-        terms.gradient.unless_zero(weight).store(&mut output.slope, index);
-        terms.curvature.unless_zero(weight).store(&mut output.curvature, index);
-        for j in 0..F::AUXILIARIES {
-            terms.auxiliary_gradient[j].unless_zero(weight).store(&mut output.auxiliary[j], index);
-            terms.cross[j].unless_zero(weight).store(&mut output.cross[j], index);
-        }
+        let found = found.if_below(f64::INFINITY, found, weight.constant(f64::INFINITY));
+        found.unless_zero(weight).store(&mut terms.loss, index);
     }
 }

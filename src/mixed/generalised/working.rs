@@ -100,8 +100,8 @@ impl<'a> Working<'a> {
     }
 
     pub fn set_by_auxiliary(&mut self, shares: impl Iterator<Item = ByAuxiliary>) {
-        let add = |sums: ByAuxiliary, own: ByAuxiliary| std::array::from_fn(|j| sums[j] + own[j]);
-        self.by_auxiliary = shares.fold(Default::default(), add);
+        self.by_auxiliary = ByAuxiliary::default();
+        shares.for_each(|share| self.by_auxiliary.add(share.0.into_iter()));
     }
 
     /// Reads the predictors, with a spare column.

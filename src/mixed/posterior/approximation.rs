@@ -8,6 +8,7 @@ use super::model::{Model, State};
 use super::quadratic::Quadratic;
 use super::variances::Values;
 use crate::error::{Error, Refusal, Result};
+use crate::family::ordinal::thresholds;
 use crate::mixed::GroupSums;
 use crate::mixed::generalised::responses::row_loss;
 use crate::numeric::sum;
@@ -78,7 +79,7 @@ impl Sites {
         let Likelihood::Rows(OfRows { choice, parts, rows, .. }) = &model.likelihood else {
             return sites;
         };
-        let (link, loss) = (choice.link(), row_loss(*choice, &choice.variables(auxiliaries)));
+        let (link, loss) = (choice.link(), row_loss(*choice, auxiliaries));
         let total = |of: &dyn Fn(usize) -> f64| {
             rows.counted().map(|row| rows.weight(row) * of(row)).sum::<f64>()
         };
@@ -86,10 +87,16 @@ impl Sites {
         let share = if choice.declaration().support.has_ends() { 0.5 } else { 0.0 };
         let mean =
             (total(&|row| rows.y.get(row, 0)) + 0.5) / (total(&|row| rows.trials_of(row)) + 1.0);
+        // A class is likeliest between its thresholds.
+        let cuts = thresholds(auxiliaries);
+        let ends = [&[cuts[0] - 1.0], &cuts[..], &[cuts[cuts.len() - 1] + 1.0]].concat();
+        let middles = Vec::from_iter(ends.windows(2).map(|pair| 0.5 * (pair[0] + pair[1])));
         for part in parts {
             let (own, mut terms) = (&part.responses, part.responses.terms(auxiliaries.len()));
-            let near = |(y, trials): (&f64, &f64)| {
-                (link.forward)((y + share * mean.min(1.0)) / (trials + share))
+            let near = |(&y, &trials): (&f64, &f64)| match choice.classes {
+                0 if choice.censored => (link.forward)(y + share * mean.min(1.0)),
+                0 => (link.forward)((y + share * mean.min(1.0)) / (trials + share)),
+                _ => middles[y as usize],
             };
             let predictor = Vec::from_iter(own.y.iter().zip(&own.trials).map(near));
             loss.write(own, &predictor, &mut terms);
@@ -105,7 +112,7 @@ impl Sites {
         let rows = &likelihood.rows;
         let curvature: f64 = self.rows.iter().map(|site| site[2].max(0.0)).sum();
         let usual = curvature / rows.counted().map(|row| rows.weight(row)).sum::<f64>();
-        let is_convex = row_loss(likelihood.choice, &[0.0; 2]).is_convex();
+        let is_convex = row_loss(likelihood.choice, &likelihood.usual_auxiliaries()).is_convex();
         let working = |(row, &[predictor, slope, curvature]): (usize, &[f64; 3])| {
             // A loss that is flat or concave would give a row no weight, or less.
             let least = rows.weight(row) * usual * if is_convex { 1e-12 } else { 0.1 };
@@ -253,7 +260,7 @@ fn move_halfway(model: &Model<'_>, state: &mut State, other: &State) {
 /// The power of an auxiliary to which the working responses' noise is about proportional.
 fn noise_power(likelihood: &OfRows<'_>, state: &State, index: usize, job: &Job) -> Result<f64> {
     const STEP: f64 = 0.2;
-    if likelihood.choice.declaration().auxiliaries[index].is_scale {
+    if likelihood.choice.auxiliaries()[index].is_scale {
         return Ok(1.0);
     }
     let mut totals = [0.0; 2];

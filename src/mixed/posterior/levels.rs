@@ -39,7 +39,7 @@ pub fn level_likelihoods(
     job: &Job,
 ) -> Result<()> {
     let (count, mut mean) = (draws.count(), vec![0.0; rows.count()]);
-    draws.for_each_block(0..count, 0..rows.count(), job, |_, range, values| {
+    draws.for_each_block(0..count, 0..rows.count(), job, |_, range, values, _| {
         mean[range].iter_mut().zip(values).for_each(|(mean, value)| *mean += *value / count as f64);
     })?;
     let x = Predictors::Array(Matrix::with_shape(&[], [rows.count(), 0]));
@@ -94,7 +94,7 @@ pub fn level_likelihoods(
                         draw..draw + 1,
                         0..rows.count(),
                         job,
-                        |_, range, values| {
+                        |_, range, values, _| {
                             range
                                 .zip(values)
                                 .for_each(|(row, value)| room.moves[row] = *value - mean[row]);

@@ -7,13 +7,13 @@ use super::quadratic::{Positions, Quadratic, write_products};
 use crate::data::{DesignBlock, Matrix, NARROW, Rows};
 use crate::error::Result;
 use crate::family::Choice;
+use crate::family::component;
 use crate::mixed::GroupSums;
 use crate::mixed::blocks::{sized, total};
-use crate::mixed::generalised::responses::{ByAuxiliary, Responses, RowTerms, row_loss};
+use crate::mixed::generalised::responses::{Responses, RowTerms, row_loss};
 use crate::mixed::sums::GroupBlock;
 use crate::numeric::special::LOG_ROOT_TWO_PI;
 use crate::numeric::{Dense, Runs, difference, dot, sum, sum_of};
-use crate::prediction::component;
 use crate::runtime::Job;
 use crate::statistics::Totals;
 
@@ -33,7 +33,7 @@ pub struct Scores {
     pub by_coordinates: Vec<f64>,
     pub by_line: Vec<f64>,
     pub by_effects: Vec<f64>,
-    pub by_logs: ByAuxiliary,
+    pub by_logs: Vec<f64>,
     pub room: Option<(Vec<f64>, RowTerms)>,
 }
 
@@ -272,10 +272,14 @@ impl<'a> OfRows<'a> {
         }
     }
 
+    /// For what does not depend on them.
+    pub fn usual_auxiliaries(&self) -> Vec<f64> {
+        self.choice.auxiliaries().iter().map(|one| one.starts[0]).collect()
+    }
+
     /// The terms of the rows' log-likelihoods that hold no parameter.
     pub fn constants(&self, part: &Part<'_>) -> Vec<f64> {
-        let family =
-            component(self.choice, &vec![1.0; self.choice.declaration().auxiliaries.len()]);
+        let family = component(self.choice, &self.usual_auxiliaries());
         let Responses { y, weight, trials } = &part.responses;
         let own = |row: usize| {
             if weight[row] == 0.0 {
@@ -299,7 +303,7 @@ impl<'a> OfRows<'a> {
         let first = &self.parts[0].responses;
         let (predictor, terms) =
             room.get_or_insert_with(|| (first.zeros(), first.terms(point.auxiliaries.len())));
-        let loss = row_loss(self.choice, &self.choice.variables(point.auxiliaries));
+        let loss = row_loss(self.choice, point.auxiliaries);
         let (height, slopes) =
             (point.line[0] + dot(&self.gaps, &point.line[1..]), &point.line[1..]);
         for part in &self.parts {

@@ -10,10 +10,10 @@ use super::substitution::Effects;
 use super::variances::{GroupPrior, Values, Variances};
 use crate::data::Rows;
 use crate::error::{Error, Refusal, Result};
+use crate::family::component;
 use crate::family::{Auxiliary, Choice};
 use crate::mixed::{Fixed, GroupRows, GroupSums};
 use crate::numeric::sum_of;
-use crate::prediction::component;
 use crate::regression::Specification;
 use crate::runtime::Job;
 use crate::statistics::Statistics;
@@ -113,7 +113,7 @@ impl Problem<'_> {
                 own.starts.iter().product::<f64>().powf(1.0 / own.starts.len() as f64)
             }
         };
-        let auxiliaries = choice.declaration().auxiliaries.iter().map(start).collect();
+        let auxiliaries = choice.auxiliaries().iter().map(start).collect();
         let least_noise =
             (!choice.declaration().support.has_ends()).then_some((choice, LEAST_NOISE * noise));
         work(&Model {
@@ -166,7 +166,7 @@ impl Model<'_> {
         // Student's t may have no sd, but it has a scale. Under a log link, this sd is a share of the mean.
         let noise = match choice.link().is_identity() {
             true => values.auxiliaries[0],
-            false => component(choice, &values.auxiliaries).sd(0.0, 1.0),
+            false => component(choice, &values.auxiliaries).sd(0.0),
         };
         if noise < least { Err(Refusal::ExactFit.into()) } else { Ok(()) }
     }
@@ -192,7 +192,7 @@ impl Model<'_> {
             by_coordinates: vec![0.0; self.rank()],
             by_line: vec![0.0; self.coefficients.centre.len()],
             by_effects: vec![0.0; self.size()],
-            by_logs: Default::default(),
+            by_logs: vec![0.0; self.auxiliaries.len()],
             room: None,
         }
     }

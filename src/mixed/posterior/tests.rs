@@ -20,7 +20,13 @@ const ROWS: usize = 300;
 fn with_problem(choice: Choice, check: impl FnOnce(&Problem<'_>, &Job)) {
     let numbers = |from: usize, count: usize| Vec::from_iter((from..from + count).map(irregular));
     let (x, z, job) = (numbers(0, 3 * ROWS), numbers(1000, 2 * ROWS), &Job::sequential());
-    let unit = if choice.declaration().support.ends(6.0)[1] == 1.0 { 1.0 / 6.0 } else { 1.0 };
+    let mut choice = choice;
+    choice.classes *= 3;
+    let unit = if choice.declaration().support.ends(6.0)[1] == 1.0 && choice.classes == 0 {
+        1.0 / 6.0
+    } else {
+        1.0
+    };
     let y = Vec::from_iter(numbers(2000, ROWS).iter().map(|u| unit * (3.0 + 2.0 * u).round()));
     let codes = [25, 12, 7].map(|levels| Vec::from_iter((0..ROWS as i32).map(|row| row % levels)));
     let group = |f: usize| GroupRows {
@@ -43,7 +49,7 @@ fn with_problem(choice: Choice, check: impl FnOnce(&Problem<'_>, &Job)) {
         exponential,
         free(Shape::Normal { loc: 0.5, scale: 1.0 }),
     ];
-    for [low, high] in choice.declaration().auxiliaries.iter().map(|one| one.range()) {
+    for [low, high] in choice.auxiliaries().iter().map(|one| one.range()) {
         priors.push(within(Shape::Reciprocal, low + 0.1, (high - 0.1).min(50.0)));
     }
     let specification = Specification {
@@ -77,7 +83,7 @@ fn with_problem(choice: Choice, check: impl FnOnce(&Problem<'_>, &Job)) {
 
 #[test]
 fn the_transport_has_its_gradient_and_its_inverse() {
-    for choice in Choice::all() {
+    for choice in Choice::all().filter(|one| one.declaration().name != "categorical") {
         with_problem(choice, |problem, job| {
             let checked = problem.with_model(job, |model| {
                 let start = model.variances.starts(&model.auxiliaries, 0.5).swap_remove(0);

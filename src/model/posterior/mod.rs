@@ -1,6 +1,8 @@
 //! A model's posterior as a density of its free variables, and the easier ones that samplers get.
 
+mod lasso;
 mod levels;
+mod shrinkage;
 mod skew;
 
 use faer::{Col, Mat};
@@ -78,32 +80,16 @@ impl Model<'_> {
         explore: impl FnOnce(&Unconstrained<'_>) -> Result<T>,
     ) -> Result<T> {
         let modes = self.modes(&options.starts, options.min_sigma, job)?;
-        let (best, free) = (&modes[0], self.free());
-        let peak = self.for_likelihood(best.point.clone());
-        let source = match self.by_rows() {
-            Some(likelihood) => {
-                Source::Rows(likelihood, Expansion::about(peak.clone(), likelihood, job)?)
-            }
-            None => {
-                let exact = OnStatistics { statistics: self.statistics, units: self.units };
-                Source::Statistics(Factored::near(&peak, &exact, job)?)
-            }
-        };
-        let posterior = Posterior { model: self, source, options, free, template: &best.point };
+        let best = &modes[0];
+        let (posterior, peak) =
+            (self.posterior(&best.point, options, job)?, self.for_likelihood(best.point.clone()));
 
         let non_centred = posterior.non_centred(job)?;
         let inner = non_centred.as_ref().map_or(&posterior as &dyn LogDensity, |one| one);
         let carry =
             |mode: &Mode| non_centred.as_ref().map_or(mode.fit.clone(), |one| one.carry(&mode.fit));
 
-        let soften =
-            |(&j, precision): (&usize, &f64)| match (self.limits[j].low, self.limits[j].high) {
-                (f64::NEG_INFINITY, f64::INFINITY) => Transform::Identity,
-                (low, high) => {
-                    Transform::Softened { low, high, softness: precision.sqrt().recip() }
-                }
-            };
-        let transforms = posterior.free.iter().zip(&best.precisions).map(soften).collect();
+        let transforms = self.softened(&posterior.free, &best.precisions);
         let unbounded = Transformed { inner, transforms };
         let fits: Vec<_> = modes.iter().map(|mode| unbounded.carry(&carry(mode))).collect();
 
@@ -155,7 +141,7 @@ impl Model<'_> {
                     unbounded.transforms[k].apply(density.transforms[k].apply(point[k]).value).value
                 }
                 (Some(k), Some(one)) => one.apply(&unbounded.apply(&density.apply(point))).0[k],
-                (None, _) => 0.0,
+                (None, _) => best.point[intercept],
             };
             variable * self.parameters[intercept].unit + options.centre
         };
@@ -182,11 +168,41 @@ impl Model<'_> {
         })
     }
 
+    /// For points near `template`, which also holds the fixed variables.
+    fn posterior<'a>(
+        &'a self,
+        template: &'a [f64],
+        options: &'a PosteriorOptions,
+        job: &Job,
+    ) -> Result<Posterior<'a>> {
+        let peak = self.for_likelihood(template.to_vec());
+        let source = match self.by_rows() {
+            Some(likelihood) => Source::Rows(likelihood, Expansion::about(peak, likelihood, job)?),
+            None => {
+                let exact = OnStatistics { statistics: self.statistics, units: self.units };
+                Source::Statistics(Factored::near(&peak, &exact, job)?)
+            }
+        };
+        Ok(Posterior { model: self, source, options, free: self.free(), template })
+    }
+
+    /// For each free variable, a transform that keeps it within any bounds.
+    fn softened(&self, free: &[usize], precisions: &[f64]) -> Vec<Transform> {
+        let soften =
+            |(&j, precision): (&usize, &f64)| match (self.limits[j].low, self.limits[j].high) {
+                (f64::NEG_INFINITY, f64::INFINITY) => Transform::Identity,
+                (low, high) => {
+                    Transform::Softened { low, high, softness: precision.sqrt().recip() }
+                }
+            };
+        free.iter().zip(precisions).map(soften).collect()
+    }
+
     /// Whether rows can skew the posterior, and are enough for each level to have some of its own.
     fn suits_a_transport(&self) -> bool {
         self.by_rows().is_some()
             && self.layout.linear_predictors().len() == 1
-            && matches!(self.joint, Joint::Independent | Joint::Quadratic { .. })
+            && !matches!(self.joint, Joint::Simplex { .. } | Joint::Conjugate { .. })
             && self.statistics.totals.count as usize >= self.free_linear().len()
     }
 }
@@ -233,6 +249,13 @@ impl Posterior<'_> {
                 Col::from_fn(size, |k| priors[k][1] * (point[linear[k]] - priors[k][0])),
             ),
         ))
+    }
+
+    /// The first linear predictor at the origin.
+    fn at_origin(&self, free: &[f64]) -> f64 {
+        let intercept = self.model.layout.linear_predictor(0).intercept();
+        let variable = if self.free[0] == intercept { free[0] } else { self.template[intercept] };
+        variable * self.model.parameters[intercept].unit + self.options.centre
     }
 
     /// All the variables, in the room that `point` has.

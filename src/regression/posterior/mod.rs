@@ -1,6 +1,7 @@
 //! A regression's posterior: its draws, its mode and its evidence.
 
 mod pooling;
+mod shrinkage;
 
 use std::cell::LazyCell;
 
@@ -11,6 +12,7 @@ use crate::data::Linear;
 use crate::density::{Transport, Whitening};
 use crate::error::{Error, Refusal, Result};
 use crate::evidence::{Integral, bridge};
+use crate::family::UpperTail;
 use crate::mcmc::{Choice, Options, Run, sample_near, sample_transported};
 use crate::model::{Joint, PosteriorOptions, Prior, Shape, Unconstrained};
 use crate::runtime::stream;
@@ -39,8 +41,11 @@ impl Regression<'_> {
     pub fn prepare(&self) -> Result<PreparedPosterior> {
         let (limited, starts) = self.posterior_starts()?;
         let layout = self.layout();
-        let model =
-            limited.with_priors(layout.auxiliaries().zip(self.auxiliary_priors().iter().copied()));
+        // The only bounds that stay are those which no constraint keeps.
+        let unlimited = |j: &usize| limited.parameters[*j].is_constrained();
+        let given =
+            layout.auxiliaries().filter(unlimited).map(|j| (j, self.specification.priors[j]));
+        let model = limited.with_priors(given);
         if model.free().is_empty() {
             return Err(Refusal::NothingToSample.into());
         }
@@ -59,7 +64,7 @@ impl Regression<'_> {
             heavy: tails.heavy.clone(),
             open_ended: layout
                 .declared()
-                .filter(|(_, one)| !one.is_scale)
+                .filter(|(_, one)| !one.is_scale && one.upper_tail != UpperTail::Gap)
                 .map(|(j, _)| j)
                 .collect(),
             centre: model.units.centre,
@@ -79,30 +84,15 @@ impl Regression<'_> {
 
     /// The model, and starts near the data and near the priors, since each may hold a mode.
     fn posterior_starts(&self) -> Result<(StandardisedModel, Vec<Vec<f64>>)> {
-        let (model, mut starts) = if self.kind().is_gaussian() {
-            self.gaussian_starts()?
-        } else if self.choice().link().is_identity() {
-            self.heavy_tailed_starts()?
-        } else {
-            // The search may fail under a prior that suits only a sampler, and that is no matter.
-            if self.needs_noise()
-                && let Err(error @ Error::Refused(Refusal::NoNoise { .. })) = self.maximise_linked()
-            {
-                return Err(error);
-            }
-            let (coefficients, declared) =
-                (self.null_coefficients()?, self.choice().declaration().auxiliaries);
-            let count = declared.iter().map(|one| one.starts.len()).max().unwrap_or(1);
-            let values = |k: usize| {
-                declared
-                    .iter()
-                    .map(|one| one.starts[k.min(one.starts.len() - 1)])
-                    .collect::<Vec<_>>()
-            };
-            let (model, _) = self.linked_model(&coefficients)?;
-            let starts = (0..count).map(|k| model.values_of(&coefficients, &values(k))).collect();
-            (model, starts)
-        };
+        // The search may fail under a prior that suits only a sampler, and that is no matter.
+        if !self.choice().link().is_identity()
+            && self.choice().varied == 0
+            && self.needs_noise()
+            && let Err(error @ Error::Refused(Refusal::NoNoise { .. })) = self.maximise_linked()
+        {
+            return Err(error);
+        }
+        let (model, mut starts) = self.starts()?;
         let (mut vague, mut near_priors) = (Vec::new(), starts[0].clone());
         for j in self.layout().linear() {
             let (prior, unit) = (model.parameters[j].prior, model.parameters[j].unit);
@@ -156,6 +146,14 @@ impl Regression<'_> {
         let choice =
             if let Source::Partitions(_) = self.source { Choice::InFewCalls } else { choice };
         let options = Options { has_walls: prepared.has_walls, ..options };
+        if choice == Choice::Auto
+            && let Some(found) = self.sample_lasso(prepared, options)?
+        {
+            return Ok(found);
+        }
+        if let shrunk @ [_, ..] = &self.shrunk(prepared, choice)[..] {
+            return self.sample_shrunk(prepared, shrunk, options);
+        }
         self.explore(prepared, |posterior| {
             let transport = LazyCell::new(posterior.transport);
             let transported = |choice| {
@@ -216,10 +214,14 @@ impl Regression<'_> {
                 values[j] = auxiliary.range()[0];
             }
         }
-        let linear = layout.only();
-        let at_origin = model.units.centre + values[linear.intercept()];
-        values[linear.intercept()] =
-            intercept_of(at_origin, &model.origin, &values[linear.coefficients()]);
+        values[layout.linear_predictor(0).intercept()] += model.units.centre;
+        for linear in layout.linear_predictors() {
+            values[linear.intercept()] = intercept_of(
+                values[linear.intercept()],
+                &model.origin,
+                &values[linear.coefficients()],
+            );
+        }
         Ok(values)
     }
 
@@ -245,7 +247,7 @@ impl Regression<'_> {
     pub fn integral(
         &self,
         prepared: &PreparedPosterior,
-        draws: &[(Linear, &[f64])],
+        draws: &[(Vec<Linear>, &[f64])],
         chains: usize,
         seed: u64,
     ) -> Result<Integral> {
@@ -253,7 +255,8 @@ impl Regression<'_> {
         self.explore(prepared, |posterior| {
             let mut points = Vec::new();
             for (coefficients, auxiliaries) in draws {
-                let mut variables = model.variables(&model.values_of(coefficients, auxiliaries));
+                let mut variables =
+                    model.variables(&model.values_of_all(coefficients, auxiliaries));
                 model.joint.restore_sum(&mut variables, &model.parameters, &mut random);
                 points.extend((posterior.locate)(&variables));
             }

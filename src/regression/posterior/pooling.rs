@@ -45,7 +45,13 @@ impl Regression<'_> {
 
         let pooled = match self.source {
             Source::Memory { rows, .. } if !self.kind().has_precisions() => {
-                pool(rows, self.choice().family.with(Linearity), self.job)?
+                let choice = self.choice();
+                let linear_below = if choice.is_plain() {
+                    choice.family.with(Linearity)
+                } else {
+                    f64::NEG_INFINITY
+                };
+                pool(rows, linear_below, self.job)?
             }
             _ => None,
         };
