@@ -8,7 +8,7 @@ use crate::link::{Link, Range, WriteLogs, logit, logs_at, logs_in_lanes};
 use crate::loss::{Column, DEGREE, Expandable, HELD, Held, Loss, Observed, Row, Series, Terms};
 use crate::numeric::Lanes;
 use crate::numeric::special::{beta_cdf, log_choose};
-use crate::runtime::{BLOCK_ROWS, Random};
+use crate::runtime::Random;
 
 /// The largest tenth derivative of `ln(1 + exp(z))`, which is at zero, over ten factorial.
 const LARGEST_TENTH_TERM: f64 = 7.75 / 3_628_800.0;
@@ -112,7 +112,7 @@ impl Loss for Binomial {
         }
         let zero = Held::zeros(simd);
         let (mut surprise, mut product) = (Lanes::splat(simd, 0.0), zero + 1.0);
-        for index in 0..observed.length.min(BLOCK_ROWS).div_ceil(Held::<S>::WIDTH) {
+        for index in observed.groups::<S>() {
             let Row { y, predictor, .. } = observed.row(simd, predictor, index);
             surprise = surprise + (-y).mul_add(predictor, predictor.max(zero)).folded();
             product = predictor.quick_exp_of_minus_abs().mul_add(product, product);

@@ -8,10 +8,10 @@ use std::array::from_fn;
 use pulp::Simd;
 
 use super::distributional::{Kernel, Logs, Table, VARIABLES, for_each_lane};
-use super::{Given, Values, WIDTH};
+use super::{Family, Given, Values, WIDTH};
 use crate::link::{Link, Range, logs_in_lanes};
-use crate::loss::Held;
-use crate::numeric::{Lanes, arch, packed_index};
+use crate::loss::{Column, HELD, Held, Observed, Row};
+use crate::numeric::{Lanes, arch, packed_index, widest};
 
 const AT_LEAST: f64 = 2.0;
 const AT_MOST: f64 = 3.0;
@@ -98,6 +98,40 @@ fn by_formula_with<S: Simd>(
         (-bend * z).store(&mut table.hessian[packed_index(1, 1)], index);
     }
     table
+}
+
+/// The loss of a block, in a family that has a [`Latent`]. It takes whether the link is the identity,
+/// and the inverse of the noise's multiple.
+#[pulp::with_simd(block_loss = widest())]
+#[inline(always)]
+pub(super) fn block_loss_with<S: Simd, F: Family>(
+    simd: S,
+    family: &F,
+    observed: &Observed,
+    predictor: &Column,
+    link: (bool, f64),
+) -> f64 {
+    if const { F::LATENT.is_none() } {
+        unreachable!("only those have tails");
+    }
+    let (mut sum, (is_identity, over)) = (Lanes::splat(simd, 0.0), link);
+    let linked = if is_identity { &observed.y } else { &observed.log_y };
+    // Most times are censored only on the right, where the tail may be far quicker.
+    let has_left = observed.trials.iter().fold(false, |any, &code| any | (code == AT_MOST));
+    for index in observed.groups::<S>() {
+        let row = observed.row::<S, HELD>(simd, predictor, index);
+        let (own, one) = (Lanes::load_group(simd, linked, index), row.y.constant(1.0));
+        let (exact, z) =
+            (family.terms_given(Row { weight: one, ..row }, own), (own - row.predictor) * over);
+        let loss = if has_left {
+            let [below, above] = F::tails(z);
+            row.trials.if_equal(AT_MOST, -below, row.trials.if_equal(AT_LEAST, -above, exact.loss))
+        } else {
+            row.trials.if_equal(AT_LEAST, -F::tails(z)[1], exact.loss)
+        };
+        sum = sum + (loss * row.weight).unless_zero(row.weight).folded();
+    }
+    sum.sum()
 }
 
 /// The other families' tails have no derivatives by their shapes in closed form. This takes central

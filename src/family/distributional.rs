@@ -11,7 +11,7 @@ use super::censoring;
 use super::component::or_infinite;
 use super::{Choice, Component, Family, Given, Values, WIDTH, WithFamily};
 use crate::link::Link;
-use crate::loss::{Derivatives, Held, MAX_AUXILIARIES, MultiLoss, MultiRow};
+use crate::loss::{Column, Derivatives, Held, MAX_AUXILIARIES, MultiLoss, MultiRow, Observed};
 use crate::numeric::{Lanes, arch, packed_index};
 use crate::runtime::Random;
 
@@ -45,6 +45,8 @@ pub trait Kernel: Send + Sync {
     fn terms(&self, rows: Given<'_>, logs: &Logs, derivatives: bool) -> Table;
     fn at(&self, logs: [f64; MAX_AUXILIARIES], work: &mut dyn FnMut(&dyn Single));
     fn latent(&self) -> Option<censoring::Latent>;
+    /// See [`censoring::block_loss`]. `log` is that of the first auxiliary.
+    fn censored_loss(&self, observed: &Observed, predictor: &Column, log: f64) -> Option<f64>;
 }
 
 pub struct Distributional {
@@ -147,7 +149,25 @@ pub(super) fn for_each_lane(
     }
 }
 
+#[pulp::with_simd(block_loss = arch())]
+#[inline(always)]
+fn block_loss_with<S: Simd>(
+    simd: S,
+    family: &Distributional,
+    observed: &Observed,
+    predictors: &[Column],
+) -> f64 {
+    observed.sum_losses(simd, family, predictors)
+}
+
 impl MultiLoss for Distributional {
+    /// Its tables are too short for the widest vectors.
+    fn block_loss<S: Simd>(&self, _: S, observed: &Observed, predictors: &[Column]) -> f64 {
+        let quickly = || self.kernel.censored_loss(observed, &predictors[0], self.logs[0]);
+        let found = (self.choice.varied == 0).then(quickly).flatten();
+        found.unwrap_or_else(|| block_loss(self, observed, predictors))
+    }
+
     #[inline(always)]
     fn differentiate<S: Simd, const N: usize, D: Derivatives<S, N>>(
         &self,
@@ -268,6 +288,11 @@ impl<F: Family> Kernel for (F, &'static Link) {
 
     fn latent(&self) -> Option<censoring::Latent> {
         F::LATENT
+    }
+
+    fn censored_loss(&self, observed: &Observed, predictor: &Column, log: f64) -> Option<f64> {
+        let over = (-log * F::LATENT?.power).exp();
+        Some(censoring::block_loss(&self.0, observed, predictor, (self.1.is_identity(), over)))
     }
 }
 

@@ -62,7 +62,7 @@ impl Family for Gamma {
         logs: [Lanes<S, N>; MAX_AUXILIARIES],
     ) -> Terms<S, N> {
         let shape = logs[0].exp();
-        terms(row, shape, normaliser(logs[0], shape))
+        terms(row, row.y.ln(), shape, normaliser(logs[0], shape))
     }
 
     fn constant(y: f64, _: f64) -> f64 {
@@ -101,17 +101,27 @@ impl Loss for Gamma {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        terms(row, row.y.constant(self.shape), row.y.constants(self.normaliser))
+        self.terms_given(row, row.y.ln())
+    }
+
+    #[inline(always)]
+    fn terms_given<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        log_y: Lanes<S, N>,
+    ) -> Terms<S, N> {
+        terms(row, log_y, row.y.constant(self.shape), row.y.constants(self.normaliser))
     }
 }
 
 #[inline(always)]
 fn terms<S: Simd, const N: usize>(
     row: Row<S, N>,
+    log_y: Lanes<S, N>,
     shape: Lanes<S, N>,
     normaliser: [Lanes<S, N>; 3],
 ) -> Terms<S, N> {
-    let (log_ratio, [value, first, second]) = (row.y.ln() - row.predictor, normaliser);
+    let (log_ratio, [value, first, second]) = (log_y - row.predictor, normaliser);
     let half_deviance = log_ratio.exp_less_tangent();
     let (misfit, gradient) = (half_deviance * shape, (half_deviance + log_ratio) * -shape);
     Terms::new(misfit + value, gradient, log_ratio.exp() * shape)

@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 
 use super::censoring::Latent;
 use super::{Declaration, Family, Links, SIGMA, Support, Weights};
-use crate::link::{Link, identity, probit};
+use crate::link::{Link, Probability, identity, probit};
 use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
 use crate::numeric::Lanes;
 use crate::numeric::special::{LOG_ROOT_TWO_PI, normal_cdf};
@@ -29,6 +29,12 @@ impl Family for Gaussian {
     };
 
     const LATENT: Option<Latent> = Some(Latent { noise: &probit::LINK, power: 1.0 });
+
+    #[inline(always)]
+    fn tails<S: Simd, const N: usize>(noise: Lanes<S, N>) -> [Lanes<S, N>; 2] {
+        let [below, above] = probit::Probit::logs(noise);
+        [below[0], above[0]]
+    }
 
     fn new(_: &Link, logs: &[f64]) -> Self {
         Self { log_sigma: logs[0], sigma: logs[0].exp() }

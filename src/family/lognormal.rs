@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 
 use super::censoring::Latent;
 use super::{Auxiliary, Declaration, Family, Fitted, Links, SIGMA, Start, Support, Weights};
-use crate::link::{Link, log, probit};
+use crate::link::{Link, Probability, log, probit};
 use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
 use crate::numeric::Lanes;
 use crate::numeric::special::{LOG_ROOT_TWO_PI, normal_cdf};
@@ -35,6 +35,12 @@ impl Family for LogNormal {
     const HAS_MEAN_RATIO: bool = true;
     const LATENT: Option<Latent> = Some(Latent { noise: &probit::LINK, power: 1.0 });
 
+    #[inline(always)]
+    fn tails<S: Simd, const N: usize>(noise: Lanes<S, N>) -> [Lanes<S, N>; 2] {
+        let [below, above] = probit::Probit::logs(noise);
+        [below[0], above[0]]
+    }
+
     fn new(_: &Link, logs: &[f64]) -> Self {
         Self { sigma: logs[0].exp(), log_sigma: logs[0] }
     }
@@ -45,7 +51,7 @@ impl Family for LogNormal {
         row: Row<S, N>,
         logs: [Lanes<S, N>; MAX_AUXILIARIES],
     ) -> Terms<S, N> {
-        terms(row, logs[0], (logs[0] * -2.0).exp())
+        terms(row, row.y.ln(), logs[0], (logs[0] * -2.0).exp())
     }
 
     fn constant(y: f64, _: f64) -> f64 {
@@ -79,17 +85,27 @@ impl Loss for LogNormal {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        terms(row, row.y.constant(self.log_sigma), row.y.constant(self.sigma.powi(-2)))
+        self.terms_given(row, row.y.ln())
+    }
+
+    #[inline(always)]
+    fn terms_given<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        log_y: Lanes<S, N>,
+    ) -> Terms<S, N> {
+        terms(row, log_y, row.y.constant(self.log_sigma), row.y.constant(self.sigma.powi(-2)))
     }
 }
 
 #[inline(always)]
 fn terms<S: Simd, const N: usize>(
     row: Row<S, N>,
+    log_y: Lanes<S, N>,
     log_sigma: Lanes<S, N>,
     precision: Lanes<S, N>,
 ) -> Terms<S, N> {
-    let excess = row.predictor - row.y.ln();
+    let excess = row.predictor - log_y;
     let gradient = excess * precision;
     let square = gradient * excess;
     Terms::new(square * 0.5 + log_sigma, gradient, precision)

@@ -97,6 +97,11 @@ pub trait Family: Loss {
     /// If it has one, censored rows have derivatives in closed form.
     const LATENT: Option<censoring::Latent> = None;
 
+    /// The logarithms of that noise's probabilities, below and above a value.
+    fn tails<S: Simd, const N: usize>(_: Lanes<S, N>) -> [Lanes<S, N>; 2] {
+        unreachable!("it has no latent noise")
+    }
+
     /// `variables` stand for the auxiliaries, as their constraints say: for positive ones, they are
     /// the logarithms.
     fn new(link: &'static Link, variables: &[f64]) -> Self;

@@ -68,8 +68,12 @@ fn derivatives_match_finite_differences() {
     let points = points.map(|values| std::array::from_fn::<_, SIZE, _>(|j| values[j % 3]));
     let kinds = Choice::all().map(with_gaps).map(Kind::Family).chain(losses);
     for (kind, point) in kinds.flat_map(|kind| points.map(|point| (kind, point))) {
-        let is_possible =
-            |y: &f64| kind.declaration().is_none_or(|family| family.support.contains(*y, 40.0));
+        let is_possible = |y: &f64| {
+            kind.choice().is_none_or(|own| match own.classes {
+                0 => own.declaration().support.contains(*y, 40.0),
+                classes => y.fract() == 0.0 && *y < classes as f64,
+            })
+        };
         let mut point: [f64; SIZE] = point;
         for (variable, one) in point[1..].iter_mut().zip(kind.auxiliaries()) {
             *variable = one.constraint.variable(within(one, variable.exp()));

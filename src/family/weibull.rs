@@ -9,7 +9,7 @@ use rand_distr::Exp1;
 use super::censoring::Latent;
 use super::{Auxiliary, Declaration, Family, Fitted, Links, Start, Support, UpperTail, Weights};
 use crate::constraint::Constraint;
-use crate::link::{Link, cloglog, log};
+use crate::link::{Link, Probability, cloglog, log};
 use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
 use crate::numeric::Lanes;
 use crate::runtime::Random;
@@ -47,6 +47,12 @@ impl Family for Weibull {
     const HAS_MEAN_RATIO: bool = true;
     const LATENT: Option<Latent> = Some(Latent { noise: &cloglog::LINK, power: -1.0 });
 
+    #[inline(always)]
+    fn tails<S: Simd, const N: usize>(noise: Lanes<S, N>) -> [Lanes<S, N>; 2] {
+        let [below, above] = cloglog::Cloglog::logs(noise);
+        [below[0], above[0]]
+    }
+
     fn new(_: &Link, logs: &[f64]) -> Self {
         Self { shape: logs[0].exp(), log_shape: logs[0] }
     }
@@ -57,7 +63,7 @@ impl Family for Weibull {
         row: Row<S, N>,
         logs: [Lanes<S, N>; MAX_AUXILIARIES],
     ) -> Terms<S, N> {
-        terms(row, logs[0], logs[0].exp())
+        terms(row, row.y.ln(), logs[0], logs[0].exp())
     }
 
     fn constant(y: f64, _: f64) -> f64 {
@@ -96,17 +102,27 @@ impl Loss for Weibull {
 
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
-        terms(row, row.y.constant(self.log_shape), row.y.constant(self.shape))
+        self.terms_given(row, row.y.ln())
+    }
+
+    #[inline(always)]
+    fn terms_given<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        log_y: Lanes<S, N>,
+    ) -> Terms<S, N> {
+        terms(row, log_y, row.y.constant(self.log_shape), row.y.constant(self.shape))
     }
 }
 
 #[inline(always)]
 fn terms<S: Simd, const N: usize>(
     row: Row<S, N>,
+    log_y: Lanes<S, N>,
     log_shape: Lanes<S, N>,
     shape: Lanes<S, N>,
 ) -> Terms<S, N> {
-    let z = (row.y.ln() - row.predictor) * shape;
+    let z = (log_y - row.predictor) * shape;
     let (misfit, hazard) = (z.exp_less_tangent(), z.exp());
     let excess = misfit + z;
     let bend = z.mul_add(hazard, excess);

@@ -8,11 +8,11 @@ use super::block::add_to;
 use super::{Likelihood, Pass};
 use crate::data::{Block, DesignBlock, Predictors};
 use crate::error::Result;
-use crate::family::WithLosses;
+use crate::family::{Support, WithLosses};
 use crate::layout::Layout;
 use crate::loss::{Column, MultiLoss, Observed};
-use crate::numeric::arch;
 use crate::numeric::products::{LINES, line_group};
+use crate::numeric::{arch, widest};
 use crate::runtime::{BLOCK_ROWS, Job, blocks_of};
 
 /// Below this many predictors, a whole block stays in the first-level cache.
@@ -108,6 +108,9 @@ fn observed(likelihood: &Likelihood<'_>, block: &mut Block, range: Range<usize>)
         (observed.weight[row], observed.trials[row]) = (weight, side.trials()[row]);
         observed.single &= weight == 1.0 && observed.trials[row] == 1.0;
     }
+    if likelihood.kind.declaration().is_some_and(|family| family.support == Support::Positive) {
+        observed.log_y = observed.y.map(f64::ln);
+    }
     observed
 }
 
@@ -167,8 +170,20 @@ fn add_losses_with<S: Simd, L: MultiLoss>(
     let groups = losses.chunks(LINES).zip(points.chunks(LINES * predictors.layout.size()));
     for (sums, (losses, points)) in sums.chunks_mut(LINES).zip(groups) {
         predictors.find(simd, points, block, observed);
-        for (point, (sum, loss)) in sums.iter_mut().zip(losses).enumerate() {
-            *sum += loss.block_loss(simd, observed, predictors.of(point));
-        }
+        add_block_losses(sums, losses, predictors, observed);
+    }
+}
+
+#[pulp::with_simd(add_block_losses = widest())]
+#[inline(always)]
+fn add_block_losses_with<S: Simd, L: MultiLoss>(
+    simd: S,
+    sums: &mut [f64],
+    losses: &[L],
+    predictors: &GroupPredictors,
+    observed: &Observed,
+) {
+    for (point, (sum, loss)) in sums.iter_mut().zip(losses).enumerate() {
+        *sum += loss.block_loss(simd, observed, predictors.of(point));
     }
 }

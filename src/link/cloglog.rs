@@ -18,7 +18,7 @@ pub static LINK: Link = Link {
     log_derivative: |predictor| predictor - predictor.exp(),
 };
 
-struct Cloglog;
+pub struct Cloglog;
 
 impl Probability for Cloglog {
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 mod probability;
 
-pub use probability::Logs;
+pub use probability::{Logs, Probability};
 use pulp::Simd;
 
 use crate::numeric::Lanes;

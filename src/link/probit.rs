@@ -49,7 +49,7 @@ const HAZARD: [f64; 28] = [
     1.6032788795386732e-08,
 ];
 
-struct Probit;
+pub struct Probit;
 
 impl Probability for Probit {
     /// All follow from the hazard, which neither cancels nor underflows in a far tail.

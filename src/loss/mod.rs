@@ -42,6 +42,8 @@ pub struct Row<S: Simd, const N: usize = 1> {
 #[repr(C, align(64))]
 pub struct Observed {
     pub y: [f64; BLOCK_ROWS],
+    /// Only of a response that must be positive.
+    pub log_y: [f64; BLOCK_ROWS],
     pub offset: [f64; BLOCK_ROWS],
     pub weight: [f64; BLOCK_ROWS],
     pub trials: [f64; BLOCK_ROWS],
@@ -59,12 +61,18 @@ impl Observed {
         let zeros = [0.0; BLOCK_ROWS];
         Self {
             y: zeros,
+            log_y: zeros,
             offset: [Self::ABSENT; BLOCK_ROWS],
             weight: zeros,
             trials: zeros,
             length,
             single: true,
         }
+    }
+
+    #[inline(always)]
+    pub fn groups<S: Simd>(&self) -> std::ops::Range<usize> {
+        0..self.length.min(BLOCK_ROWS).div_ceil(Held::<S>::WIDTH)
     }
 
     /// The `index`-th group of rows.
@@ -91,7 +99,7 @@ impl Observed {
         predictors: &[Column],
     ) -> f64 {
         let mut sum = Lanes::splat(simd, 0.0);
-        for index in 0..self.length.min(BLOCK_ROWS).div_ceil(Held::<S>::WIDTH) {
+        for index in self.groups::<S>() {
             let row = self.row::<S, HELD>(simd, &predictors[0], index);
             let losses = loss.differentiate(MultiRow::new(simd, row, predictors, index), &mut ());
             sum = sum + losses.unless_zero(row.weight).folded();
@@ -180,10 +188,22 @@ pub trait Loss: Send + Sync + Sized + 'static {
     /// The weighted terms. They may be anything in rows of weight zero.
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N>;
 
+    /// The same, where the response's logarithm has been found once for many points.
+    #[inline(always)]
+    fn terms_given<S: Simd, const N: usize>(&self, row: Row<S, N>, _: Lanes<S, N>) -> Terms<S, N> {
+        self.terms(row)
+    }
+
     /// The loss of a block, whose linear predictor includes its offset, in all [`BLOCK_ROWS`].
     #[inline(always)]
     fn total_loss<S: Simd>(&self, simd: S, observed: &Observed, predictor: &Column) -> f64 {
-        observed.sum_losses(simd, self, std::slice::from_ref(predictor))
+        let mut sum = Lanes::splat(simd, 0.0);
+        for index in observed.groups::<S>() {
+            let row = observed.row::<S, HELD>(simd, predictor, index);
+            let terms = self.terms_given(row, Lanes::load_group(simd, &observed.log_y, index));
+            sum = sum + terms.loss.unless_zero(row.weight).folded();
+        }
+        sum.sum()
     }
 }
 

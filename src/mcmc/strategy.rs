@@ -227,7 +227,7 @@ pub fn sample_uncorrelated(
     job: &Job,
 ) -> Result<Run> {
     let (mut supervisor, _) = begin(density, starts, options, job)?;
-    with_caution(&mut supervisor, Nuts::uncorrelated(density, fit, false), SHORT_BUDGET, job)
+    with_caution(&mut supervisor, Nuts::uncorrelated(density, fit, false), FULL_BUDGET, job)
 }
 
 /// Samples with the user's proposal, which alone knows what points are possible.

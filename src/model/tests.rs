@@ -327,3 +327,21 @@ fn partitions_give_what_all_the_rows_do() {
         joined.into_iter().zip(whole).for_each(|(found, whole)| assert_close(found, whole, 1e-11));
     }
 }
+
+#[test]
+fn a_batch_of_censored_losses_equals_each_alone() {
+    let (mut records, job) = (irregular_records(), &Job::sequential());
+    // Their trials are one, two and three, which stand for each kind of row.
+    records.iter_mut().for_each(|record| record.y += 0.5);
+    records[..300].iter_mut().for_each(|record| record.trials = record.trials.min(2.0));
+    for name in ["gaussian", "weibull", "lognormal", "gamma"] {
+        let mut choice = named(name);
+        choice.censored = true;
+        with_model(Kind::Family(choice), &records, |model| {
+            let point = irregular_points(model, 1);
+            let batched = model.by_rows().unwrap().losses(&model.in_units(point.clone()), job);
+            let alone = model.evaluate(&point, Order::Gradient, job).unwrap().value;
+            assert_close(batched.unwrap()[0], alone, 1e-12);
+        });
+    }
+}

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use pulp::{Arch, WithSimd};
 
-/// The best instruction set of this processor. It is for the Gram kernels and the power series,
+/// The best instruction set of this processor. It is for kernels such as the Gram matrix and the samplers' losses,
 /// which do enough arithmetic on each value to gain from AVX-512.
 #[inline]
 pub fn widest() -> Arch {

@@ -126,7 +126,9 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
 
     #[inline(always)]
     pub fn abs(self) -> Self {
-        each!(self, |k| self.simd.abs_f64s(self.raw[k]))
+        // pulp's own is not always inlined, and a call costs many times the work.
+        let mask = self.simd.splat_f64s(f64::from_bits(u64::MAX >> 1));
+        each!(self, |k| self.simd.and_f64s(self.raw[k], mask))
     }
 
     #[inline(always)]
@@ -244,7 +246,7 @@ impl<S: Simd, const N: usize> Neg for Lanes<S, N> {
 
     #[inline(always)]
     fn neg(self) -> Self {
-        each!(self, |k| self.simd.neg_f64s(self.raw[k]))
+        each!(self, |k| self.simd.xor_f64s(self.raw[k], self.simd.splat_f64s(-0.0)))
     }
 }
 

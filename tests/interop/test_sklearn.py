@@ -64,6 +64,12 @@ def test_a_normal_prior_on_several_classes_is_the_peers_penalty():
         assert_allclose(getattr(ours, method)(X), getattr(peer, method)(X), atol=1e-5)
 
 
+def test_the_default_classifier_takes_more_columns_than_rows(rng):
+    X, y = rng.normal(size=(80, 6000)), np.arange(80) % 2
+    X[:, :300] += y[:, None]
+    assert cross_val_score(Classifier(), X, y, cv=2).mean() > 0.9
+
+
 def test_columns_that_fit_every_row_give_the_least_norm(rng):
     X, y = rng.normal(size=(12, 30)), rng.normal(size=12)
     with pytest.warns(cr.CrediblyWarning, match="every row"):

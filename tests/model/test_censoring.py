@@ -6,6 +6,7 @@ import pytest
 from differences import extrapolated_derivatives
 from monte_carlo import uniformity
 from numpy.testing import assert_allclose
+from realdata import frame
 from reference import cases
 from reference_families import both_ways, read_case
 from scipy import special, stats
@@ -182,3 +183,19 @@ def test_noise_may_vary_with_a_calendar_year_in_any_units(verb, mean, rng):
     assert_allclose(
         np.log(sigmas), expected.params[-2] + expected.params[-1] * (year - 2000), atol=0.03
     )
+
+
+@pytest.mark.filterwarnings("ignore::credibly.CrediblyWarning")
+@pytest.mark.parametrize(
+    "formula", ["Pool_Area ~ Gr_Liv_Area", "Screen_Porch ~ Bldg_Type + Street"]
+)
+def test_the_defaults_give_way_when_nearly_all_is_censored(formula):
+    houses = frame("modeldata", "ames")
+    censored = -1 * (houses[formula.split()[0]] == 0)
+    fit, post = (
+        cr.fit(formula, houses, censored=censored),
+        cr.posterior(formula, houses, censored=censored, seed=0),
+    )
+    low, high = post.interval(0.8)[-1]
+    assert low < fit.sigma < high
+    assert abs(post.predictive(houses).cdf(0).mean() + censored.mean()) < 0.005

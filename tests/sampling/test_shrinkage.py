@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from monte_carlo import assert_mean, uniformity
+from realdata import frame
 from scipy import stats
 from sklearn.linear_model import LassoCV
 
@@ -15,6 +16,7 @@ NOISE = cr.Gamma(8, 8)
     ("family", "coef", "columns", "method"),
     [
         ("gaussian", cr.Laplace(0.1, 0.4), 12, "gibbs"),
+        ("gaussian", cr.Horseshoe(scale=0.2, slab=1), 12, "gibbs"),
         ("gaussian", cr.Horseshoe(scale=0.2, slab=1), 12, "nuts"),
         ("poisson", cr.Horseshoe(scale=0.1, slab=0.3), 4, "nuts"),
         ("binomial", cr.Laplace(0, 0.3), 40, "nuts"),
@@ -28,6 +30,7 @@ def test_posteriors_are_calibrated(family, coef, columns, method, rng):
     )
     options = {"family": family, "prior": cr.Prior(intercept=cr.Normal(0, 1), coef=coef, **others)}
     simulated, ranks = cr.prior_predictive(X, draws=150, seed=0, **options), []
+    options["method"] = "nuts" if method == "nuts" else "auto"
     for seed, (true, y) in enumerate(zip(simulated.parameters, simulated.draws, strict=True)):
         post = cr.posterior(X, y, chains=1, draws=10 * kept, check=False, seed=seed, **options)
         # Sizes show a wrong amount of shrinkage, which signs would hide.
@@ -59,6 +62,19 @@ def test_the_horseshoe_finds_a_sparse_signal(rng):
     y = X @ true + rng.normal(size=100)
     post = cr.posterior(X, y, prior=cr.Prior(coef=cr.Horseshoe(nonzero=5)), seed=0)
     assert np.linalg.norm(post.coef - true) < np.linalg.norm(LassoCV().fit(X, y).coef_ - true)
+
+
+def test_the_horseshoe_converges_on_spectra():
+    meats = frame("modeldata", "meats")
+    X, y = meats.filter(like="x_").iloc[:, ::3], meats["fat"]
+    post = cr.posterior(X[:170], y[:170], prior=cr.Prior(coef=cr.Horseshoe(5)), seed=0)
+    assert cr.metrics.r_squared(y[170:], post.predict(X[170:])) > 0.9
+
+
+def test_the_horseshoe_refits_for_an_outlier(rng):
+    X, y = rng.normal(size=(30, 3)), np.r_[9, rng.normal(size=29)]
+    found = cr.posterior(X, y, prior=cr.Prior(coef=cr.Horseshoe(1)), seed=0).loo()
+    assert found.pointwise.argmin() == 0
 
 
 def test_the_horseshoe_has_no_mode_or_evidence(rng):

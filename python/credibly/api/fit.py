@@ -17,6 +17,7 @@ from credibly.api.segments import BESIDE_ROWS, Fitter, in_segments
 from credibly.data.read import given_data, has_groups
 from credibly.data.segments import split
 from credibly.data.statistics import SufficientStatistics, given_alone
+from credibly.distributions.real import Normal
 from credibly.errors import ConvergenceError, InputError
 from credibly.execution import Execution, ReadingWith
 from credibly.formula.basis import Basis
@@ -210,7 +211,8 @@ def fit(
     is_tuned = is_default or asks_for_evidence(prior, chosen)
     if isinstance(prior, Prior) and prior == Prior():
         prior = None
-    given = Prior() if isinstance(prior, str) else prior
+    # Until the rows are read, another Normal prior stands in for the default.
+    given = Prior(coef=Normal() if is_default else None) if isinstance(prior, str) else prior
     options = FitOptions(chosen, given, read_loss(loss), solver, robust)
     flag("check", check)
     y = given_data(X, y, data)

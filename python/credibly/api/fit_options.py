@@ -85,6 +85,11 @@ class FitOptions:
                 "Make it narrower, and give any sigma a value, as in "
                 f"Prior(coef=Normal(0, 0.1), sigma=1.0). {ending}"
             )
+        if varied := " or ".join(self.family.varied):
+            return (
+                f"Some level may have too few rows for its own {varied}, so that the mean fits "
+                f"them exactly. Merge the rare levels, or give {varied} a simpler formula. {ending}"
+            )
         if self.solver is None:
             return f"The data may say too little about some parameter: try a proper prior. {ending}"
         if self.solver.learning_rate is None:

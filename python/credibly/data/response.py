@@ -13,7 +13,8 @@ from credibly.tables.faults import check_counts, check_finite, first_true
 AMOUNTS: dict[str, tuple[Callable[[Array], Any], str]] = {
     "positive": (
         lambda y: y <= 0,
-        'a response above zero. For one with zeros, use family="tweedie"',
+        'a response above zero. For amounts with zeros, use family="tweedie". For a time that was '
+        "rounded to zero, give the least that could be recorded, with censored=-1",
     ),
     "non-negative": (lambda y: y < 0, "a response of at least zero"),
     "proportions": (

@@ -81,13 +81,15 @@ def _infinite(model: Model, names: tuple[str, ...]) -> SeparationError:
     elif "zero" in family.varied:
         cause += ", as when some level has no zeros to inflate, or nothing but zeros"
     elif family.varied:
-        cause += ", as when the mean fits the rows of some level exactly"
+        cause += (
+            ", as when the mean fits a level's rows exactly, or its counts are not overdispersed"
+        )
     elif family.censored:
         cause += ", as when they pick out rows that are all censored"
     return SeparationError(
         f"Separation: there is no finite estimate of {listed(list(map(repr, names)))}, because "
-        f"{cause}. Use posterior(), or give the coefficients a proper prior, such as "
-        "prior=Prior(coef=Normal(0, 2.5)), or merge the rare levels.",
+        f"{cause}. Use posterior(), or "
+        'fit(prior="default"), or merge the rare levels.',
         names,
         False,
     )

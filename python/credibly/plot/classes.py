@@ -47,7 +47,7 @@ def draw_classes(
         if seen is not None:
             ax.plot(placed(seen[0]), seen[1][k], "x", color=line.get_color(), zorder=5)
     if seen is not None:
-        ax.plot([], [], "kx", label="share of rows")
+        ax.plot([], [], "kx", label="share of rows" + ", adjusted" * (schema.given.width > 1))
     text = "probability" if ends is None else f"probability, with {100 * level:g}% intervals"
     text += "\n(other predictors at typical values)" if schema.given.width > 1 else ""
     axis.label(ax, text + ("\n(of a typical level)" if schema.groupings else ""))

@@ -13,6 +13,7 @@ import numpy as np
 from credibly import _core
 from credibly.conjugate.evidence import most_probable
 from credibly.conjugate.noise import repeats_among_few
+from credibly.data.rows import CENSORING, Rows
 from credibly.data.schema import Schema
 from credibly.data.statistics import Summarised, summarise
 from credibly.distributions.base import Parametric
@@ -44,6 +45,14 @@ def resolved(given: Prior | str, model: Model, data: Summarised) -> Prior:
 
 def default_for_mode(model: Model, data: Summarised) -> Prior:
     """The auxiliaries' defaults suit a sampler, and some are unbounded at zero, so it has none."""
+    statistics, family = model.statistics, model.family
+    if statistics.sums.is_wide or statistics.n_rows <= model.layout.copies * model.schema.width:
+        # The rows settle no coefficient, so each column's own spread is all that counts.
+        sds = statistics.sds if model.intercept else np.hypot(statistics.sds, statistics.means)
+        unit = _core.PRIOR_WIDTH * (_response_spread(model) if family.is_additive else 1.0)
+        scales = unit / np.where(sds > 0, sds, 1.0)[:-1]
+        if not family.varying:
+            return Prior(coef=Normal(np.zeros(len(scales)), scales))
     unset: Any = {one.field: None for one in model.family.auxiliaries}
     return replace(completed(Prior(), model, data), **unset)
 
@@ -53,9 +62,12 @@ def completed(prior: Prior, model: Model, data: Summarised, has_response: bool =
     found = _completed(prior, model, data, has_response)
     if not model.schema.groupings:
         return found
-    unit = (
-        partial(_response_spread, model) if model.family.is_additive else lambda: _core.PRIOR_WIDTH
-    )
+
+    def unit() -> float:
+        if not model.family.is_additive:
+            return _core.PRIOR_WIDTH
+        return _response_spread(model) * _stretch(model, data)
+
     return with_group_defaults(found, with_group_sums(model, data), unit)
 
 
@@ -63,7 +75,8 @@ def _completed(prior: Prior, model: Model, data: Summarised, has_response: bool)
     family, intercept, schema = model.family, model.intercept, model.schema
     each = zip(family.auxiliaries, prior.for_auxiliaries(family), strict=True)
     if prior.has_horseshoe:
-        spread = _response_spread(model) if family.is_additive and has_response else None
+        is_known = family.is_additive and has_response
+        spread = _response_spread(model) * _stretch(model, data) if is_known else None
         coef = scaled(prior.for_columns(schema.names, intercept), model, spread)
         named = {name: one for name, one in zip(schema.names, coef, strict=True) if one}
         prior = replace(prior, coef=named)
@@ -78,6 +91,8 @@ def _completed(prior: Prior, model: Model, data: Summarised, has_response: bool)
         return replace(prior, coef=as_coefficients(prior, schema, given), **auxiliaries)
 
     origin, locs, scales, inflated = _normals(model, data, has_response)
+    if family.is_additive and family.censored:
+        scales = np.multiply(scales, _stretch(model, data)).tolist()
     # An object for each of very many columns would cost more than their posterior.
     is_long = family.is_additive and schema.width > MAX_LISTED
     if is_long and given == [None] and all(scales[1:]):
@@ -105,7 +120,8 @@ def _completed(prior: Prior, model: Model, data: Summarised, has_response: bool)
     has_no_mode = isinstance(prior.coef, Dirichlet) or prior.has_horseshoe
     if is_bounded or has_no_mode or not (has_response and defaults):
         return found
-    inflated = inflated and not (any(given) or prior.intercept or has_thresholds)
+    # A penalty is in the units of log-odds, which an additive response does not have.
+    inflated &= not (any(given) or prior.intercept or has_thresholds or family.is_additive)
     return widened_by(*_widening(model, data, found, list(defaults), inflated))
 
 
@@ -216,13 +232,25 @@ def _response_spread(model: Model, precisions: bool = False) -> float:
     )
 
 
+def _stretch(model: Model, data: Summarised) -> float:
+    """Censoring hides much of the spread, so that is divided by the share of exact rows."""
+    if not model.family.censored or data.rows is None:
+        return 1.0
+    return model.statistics.n_rows / max(data.rows.reduce(_exact_rows), 1)
+
+
+def _exact_rows(rows: Rows) -> int:
+    return rows.number_of(rows.mask & (rows.censoring == CENSORING[0]))
+
+
 def _auxiliary(declared: Auxiliary, model: Model, data: Summarised) -> Parametric:
     prior: Parametric = default_prior(declared)
     if declared.is_freedom and isinstance(prior, LogUniform) and data.rows is not None:
         return replace(prior, low=_core.least_freedom(data.rows, model.execution) or prior.low)
     if not declared.is_scale:
         return prior
-    noise = prior.mean * _response_spread(model, model.family.has_precisions)
+    spread = _response_spread(model, model.family.has_precisions) * _stretch(model, data)
+    noise = prior.mean * spread
     if not model.family.censored and (repeats := repeats_among_few(model, data)):
         # Each repeat passes for proof of no noise, by a factor of 1 / sigma. This undoes that.
         return Gamma(1.0 + repeats, 1 / noise)

@@ -30,8 +30,9 @@ from credibly.sampling.options import SamplerOptions
 from credibly.types import Column, Groups, TableLike
 
 REMEDY = (
-    "The data may say too little about some parameter. Try narrower priors, priors with lighter "
-    "tails, or one that keeps any sigma away from zero, such as an InverseGamma."
+    "The data may say too little about some parameter. Try more draws, narrower priors, "
+    "priors with lighter tails, or one that keeps any sigma away from zero, such as an "
+    "InverseGamma."
 )
 NO_START = (
     "The posterior density is zero or out of float64's range wherever the search began. Check "
@@ -266,7 +267,7 @@ class SampledPosterior(FromChains, Posterior):
 
     def _surest(self, score: float, error: float, others: Self) -> float:
         """A `score` of the rows that the `others` lack, unless the evidences give a surer one."""
-        if not error <= FAIR_ERROR:
+        if not (error <= FAIR_ERROR or getattr(self.prior, "has_horseshoe", False)):
             (whole, whole_error), (rest, rest_error) = self._evidence, others._evidence
             if not error <= min(np.hypot(whole_error, rest_error), TRUSTED_ERROR):
                 return whole - rest

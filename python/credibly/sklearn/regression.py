@@ -255,7 +255,8 @@ def _with_part(whole: Any, path: list[str], value: Any) -> Any:
     name, *rest = path
     if not (is_dataclass(whole) and name in (one.name for one in fields(whole))):
         raise InputError(
-            f"{whole!r:.200} has no {name!r} to set. Give the estimator a prior that has."
+            f"The prior has no {name!r} to set there. Start from one such as "
+            "prior=Prior(coef=Normal(0, 1))."
         )
     value = _with_part(getattr(whole, name), rest, value) if rest else value
     return replace(cast(Any, whole), **{name: value})

@@ -1,7 +1,8 @@
 //! A model's posterior as a density of its free variables, and the easier ones that samplers get.
 
-mod lasso;
+mod gibbs;
 mod levels;
+mod local_scales;
 mod shrinkage;
 mod skew;
 

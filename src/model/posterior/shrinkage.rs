@@ -58,6 +58,17 @@ struct Factors {
     information: f64,
 }
 
+/// The negative log density of the logarithm of a half-Cauchy global scale, and its derivative.
+pub(super) fn global_cost(log: f64) -> [f64; 2] {
+    [log.cosh().ln(), log.tanh()]
+}
+
+/// The same for the slab, whose square is InverseGamma(2, 2).
+pub(super) fn slab_cost(log: f64) -> [f64; 2] {
+    let inverse = (-2.0 * log).exp();
+    [4.0 * log + 2.0 * inverse, 4.0 - 4.0 * inverse]
+}
+
 impl Model<'_> {
     /// This model has flat priors at the positions `shrunk`, which come with their real ones. It
     /// gives the run from `start`, and each draw's linear predictor at the origin.
@@ -259,10 +270,9 @@ impl LogDensity for Shrunk<'_> {
         self.sigma.inspect(|&(k, _)| gradient[k] += by_global + by_sigma);
         gradient.extend(&logs[..count]);
         if let [global, slab] = point[size + count..] {
-            // The global scale is half-Cauchy, and the slab's square is InverseGamma(2, 2).
-            let inverse = (-2.0 * slab).exp();
-            total -= global.cosh().ln() + 4.0 * slab + 2.0 * inverse;
-            gradient.extend([by_global - global.tanh(), by_slab - 4.0 + 4.0 * inverse]);
+            let (global, slab) = (global_cost(global), slab_cost(slab));
+            total -= global[0] + slab[0];
+            gradient.extend([by_global - global[1], by_slab - slab[1]]);
         }
         Ok((Posterior::log_density(-total), gradient))
     }

@@ -147,7 +147,7 @@ impl Regression<'_> {
             if let Source::Partitions(_) = self.source { Choice::InFewCalls } else { choice };
         let options = Options { has_walls: prepared.has_walls, ..options };
         if choice == Choice::Auto
-            && let Some(found) = self.sample_lasso(prepared, options)?
+            && let Some(found) = self.sample_by_gibbs(prepared, options)?
         {
             return Ok(found);
         }

@@ -8,6 +8,8 @@ use crate::regression::Regression;
 
 /// With fewer Laplace priors than this, a fit at the mode serves the other samplers well.
 const MANY_LAPLACE: usize = 40;
+/// A step of Gibbs sampling costs the cube of the rows or of the columns, whichever are fewer.
+const MAX_GIBBS_SIDE: f64 = 300.0;
 
 impl Regression<'_> {
     /// The coefficients whose priors that sampler takes, or none if it is not wanted.
@@ -33,21 +35,24 @@ impl Regression<'_> {
     }
 
     /// By Gibbs sampling, if that suits the model.
-    pub(super) fn sample_lasso(
+    pub(super) fn sample_by_gibbs(
         &self,
         prepared: &PreparedPosterior,
         options: Options,
     ) -> Result<Option<(Run, Vec<f64>)>> {
         let PreparedPosterior { model, options: posterior, .. } = prepared;
-        let is_laplace = |own: &&Parameter| matches!(own.prior.shape, Shape::Laplace { .. });
-        let count = model.parameters.iter().filter(is_laplace).count();
+        let count = |is_kind: fn(Shape) -> bool| {
+            model.parameters.iter().filter(|own| is_kind(own.prior.shape)).count() as f64
+        };
+        let is_wide = self.rows() < 2.0 * count(|shape| matches!(shape, Shape::Laplace { .. }));
+        let has_horseshoe = count(|shape| matches!(shape, Shape::Horseshoe { .. })) > 0.0;
+        let is_quick = is_wide || (has_horseshoe && self.rows().min(self.rank()) <= MAX_GIBBS_SIDE);
         let objective = self.objective(model);
-        let is_wide = count > 0 && self.rows() < 2.0 * count as f64;
-        if !(is_wide && matches!(model.joint, Joint::Independent) && objective.is_lasso()) {
+        if !(is_quick && matches!(model.joint, Joint::Independent) && objective.suits_gibbs()) {
             return Ok(None);
         }
         let start = objective.inside(&posterior.starts[0]);
-        objective.sample_lasso(&start, (posterior, options), self.job).map(Some)
+        objective.sample_by_gibbs(&start, (posterior, options), self.job).map(Some)
     }
 
     pub(super) fn sample_shrunk(
