@@ -9,7 +9,7 @@ from credibly import _core
 from credibly.distributions.base import check_draw_count
 from credibly.execution import Execution
 from credibly.latent.search import Outcome, Search, near_modes
-from credibly.latent.variables import free_entries
+from credibly.latent.variables import flat_names, free_entries
 from credibly.options import choice
 from credibly.results.diagnostics import Diagnostics
 from credibly.sampling.options import SamplerOptions
@@ -37,7 +37,7 @@ def drawn(
     check_draw_count(options.chains * options.draws * len(found.report))
     checked, is_variational = free_entries(model.variables), options.method == "variational"
     run = model.core.sample(data, (near_modes(found), checked, options, is_variational), execution)
-    names = tuple(one for name, own in model.variables.items() for one in own.names(name))
+    names = flat_names(model.variables)
     diagnostics = Diagnostics.of_run(names, list(range(len(names))), run)
     if is_variational:
         fault = None if outcome.converged else "unfinished"

@@ -53,3 +53,7 @@ def free_entries(variables: dict[str, Variable]) -> list[int]:
     return [
         j for one in variables.values() for j in (one.start + np.flatnonzero(one.mask)).tolist()
     ]
+
+
+def flat_names(variables: dict[str, Variable]) -> tuple[str, ...]:
+    return tuple(one for name, own in variables.items() for one in own.names(name))

@@ -50,7 +50,8 @@ def quantile_errors(
     """The origin and the root that whiten the rows, and the sandwich, if there are errors."""
     width, statistics = bandwidth(level, model.statistics.n_rows), model.statistics
     noise = statistics.sums.residual_norm(line) / statistics.sums.weight**0.5
-    for loss, least in [(RoughQuantile, 0.01), (Quantile, 1e-9)][statistics.n_rows < MANY_ROWS :]:
+    rough = [(RoughQuantile, 0.01)] if statistics.n_rows >= MANY_ROWS else []
+    for loss, least in *rough, (Quantile, 1e-9):
         gaps = line_at(loss(level + width)) - line_at(loss(level - width))
         usual = gaps[0].sum() + gaps[1:].sum(axis=1) @ statistics.means[:-1]
         if usual > least * noise:

@@ -14,7 +14,7 @@ from credibly.execution import Execution, ReadingWith
 from credibly.io.archive import save
 from credibly.latent.observations import Observations
 from credibly.latent.search import Outcome
-from credibly.latent.variables import free_entries
+from credibly.latent.variables import flat_names, free_entries
 from credibly.model.prior import Prior
 from credibly.numeric import Array, read_only
 from credibly.options import choice, flag
@@ -66,7 +66,7 @@ class LatentResult(ABC):
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The parameters' names, in the order of every flat array of them."""
-        return tuple(one for name, own in self.model.variables.items() for one in own.names(name))
+        return flat_names(self.model.variables)
 
     @cached_property
     def _table(self) -> Array:
