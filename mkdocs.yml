@@ -42,5 +42,5 @@ nav:
       - model-choice.md
       - conjugate.md
   - Latent variables: [mixtures.md, hidden-markov.md, factor-analysis.md]
-  - Workflow: [data.md, formulas.md, plots.md, files.md, interop.md, scale.md]
+  - Workflow: [questions.md, data.md, formulas.md, plots.md, files.md, interop.md, scale.md]
   - Reference: [api.md, methods.md, groups-methods.md, multilevel-methods.md, latent-methods.md, benchmarks.md, architecture.md]

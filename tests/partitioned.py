@@ -62,7 +62,7 @@ def assert_same(found, expected):
     )
     if isinstance(expected, cr.Fit):
         assert_allclose(found.params, expected.params, rtol=1e-6, atol=1e-9)
-        assert found.summary() == expected.summary()
+        assert found.summary() == expected.without_rows().summary()
     elif expected.method == "exact":
         assert_allclose(found.interval(), expected.interval(), rtol=1e-8)
     else:

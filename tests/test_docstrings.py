@@ -20,7 +20,7 @@ PUBLIC = {
 # A verb makes these, so they have no parameters for a user to give.
 RESULTS = cr.Fit, cr.Posterior, cr.Samples, cr.PriorPredictive, cr.Distribution
 RESULTS += cr.Comparison, cr.Diagnostics, cr.Loo, cr.PredictiveCheck, cr.Segments, cr.GroupEffects
-RESULTS += (cr.FitComparison,)
+RESULTS += cr.FitComparison, cr.Estimates, cr.Test
 
 
 def our_methods(kind):

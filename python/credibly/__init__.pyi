@@ -11,6 +11,7 @@ from .api.states import GaussianMixture as GaussianMixture, HiddenMarkov as Hidd
 from .api.statistics import SufficientStatistics as SufficientStatistics
 from .distributions.base import Distribution as Distribution
 from .distributions.bounded import TruncatedNormal as TruncatedNormal, Uniform as Uniform
+from .distributions.discrete import Binomial as Binomial, Poisson as Poisson
 from .distributions.normal_inverse_gamma import NormalInverseGamma as NormalInverseGamma
 from .distributions.positive import (
     Exponential as Exponential,
@@ -19,6 +20,7 @@ from .distributions.positive import (
     HalfNormal as HalfNormal,
     HalfStudentT as HalfStudentT,
     InverseGamma as InverseGamma,
+    LogNormal as LogNormal,
     LogUniform as LogUniform,
 )
 from .distributions.proportions import Beta as Beta, Dirichlet as Dirichlet
@@ -45,12 +47,15 @@ from .formula.basis import (
     Polynomial as Polynomial,
     Spline as Spline,
 )
+from .model.dependence import NeweyWest as NeweyWest
 from .model.descent import GradientDescent as GradientDescent
 from .model.group_prior import LKJ as LKJ
 from .model.horseshoe import Horseshoe as Horseshoe
 from .model.latent_prior import InverseWishart as InverseWishart
 from .model.losses import Quantile as Quantile
 from .model.prior import Prior as Prior
+from .questions.estimates import Estimates as Estimates
+from .questions.hypotheses import Test as Test
 from .results.checks import PredictiveCheck as PredictiveCheck
 from .results.comparison import Comparison as Comparison, FitComparison as FitComparison
 from .results.diagnostics import Diagnostics as Diagnostics

@@ -62,6 +62,7 @@ __all__ = [
     "cell_signs",
     "check_sparse",
     "coding_size",
+    "coding_slopes",
     "coefficients_through",
     "compress",
     "compress_rows",
@@ -133,6 +134,7 @@ __all__ = [
     "take_rows",
     "thread_count",
     "thresholds",
+    "totals",
     "unfixed",
     "whitening",
 ]
@@ -228,6 +230,7 @@ def leave_one_out(
 ) -> Array: ...
 def mean_response(mixture: Mixture) -> Array: ...
 def tabulate(mixture: Mixture, seed: int | None, y: Array | None) -> Array: ...
+def totals(mixture: Mixture, weightings: Array, of_slopes: bool) -> Array: ...
 def describe(data_sets: Array, execution: Execution) -> Array: ...
 
 @final
@@ -276,6 +279,7 @@ class Statistics:
 class Run:
     sampler: str
     draws: Array
+    warm_up: list[list[float]]
     diagnoses: Array
     thin: int
     steps: int
@@ -290,6 +294,7 @@ def sample_density(
     starts: list[list[float]],
     bounds: list[tuple[float, float]],
     options: SamplerOptions,
+    keeps_warm_up: bool,
     execution: Execution,
 ) -> Run: ...
 def evaluate_density(
@@ -393,6 +398,7 @@ def row_signs(directions: Array, x: Array, execution: Execution) -> Array: ...
 def unfixed(rest: Aliasing, earlier: tuple[int, ...], intercept: bool) -> list[bool]: ...
 def coding_size(coding: StatefulTransform | None) -> int: ...
 def mean_and_sd(x: Array, weights: Array | None) -> tuple[float, float]: ...
+def coding_slopes(coding: StatefulTransform | None, x: Array) -> Array: ...
 def fill_term(
     block: Array, factors: list[tuple[StatefulTransform | None, Array]]
 ) -> NDArray[np.bool_]: ...

@@ -57,13 +57,31 @@ impl Coding {
                 (0..centres.len()).for_each(|k| exp_in_place(columns.col_as_slice_mut(k)));
                 columns
             }
-            Self::BSplines(splines) => splines.columns(x),
-            Self::Natural(splines) => splines.columns(x),
+            Self::BSplines(splines) => splines.columns(x, false),
+            Self::Natural(splines) => splines.columns(x, false),
         };
         for row in (0..x.len()).filter(|&row| !x[row].is_finite()) {
             columns.row_mut(row).fill(f64::NAN);
         }
         columns
+    }
+
+    /// The derivatives of those functions.
+    pub fn slopes(&self, x: &[f64]) -> Mat<f64> {
+        match self {
+            Self::Plain | Self::Powers { .. } => {
+                by_column(x, self.size(), |k, x| (k + 1) as f64 * x.powi(k as i32))
+            }
+            Self::Orthogonal(recurrence) => recurrence.slopes(x),
+            Self::Radial { centres, width } => {
+                let columns = self.columns(x);
+                Mat::from_fn(x.len(), self.size(), |row, k| {
+                    columns[(row, k)] * (centres[k] - x[row]) / width / width
+                })
+            }
+            Self::BSplines(splines) => splines.columns(x, true),
+            Self::Natural(splines) => splines.columns(x, true),
+        }
     }
 }
 

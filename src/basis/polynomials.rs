@@ -110,6 +110,17 @@ impl Recurrence {
         self.at(&t)
     }
 
+    /// The linear form is the values, and then the slopes.
+    pub(super) fn slopes(&self, x: &[f64]) -> Mat<f64> {
+        let count = x.len();
+        let both = self.terms([vec![1.0; count], vec![0.0; count]].concat(), |form, centre| {
+            let factor = |k: usize| (x[k % count] - self.middle) / self.half - centre;
+            let extra = |k: usize| if k < count { 0.0 } else { form[k - count] / self.half };
+            (0..2 * count).map(|k| factor(k) * form[k] + extra(k)).collect()
+        });
+        both.subrows(count, count).to_owned()
+    }
+
     /// At values of the variable between -1 and 1.
     fn at(&self, t: &[f64]) -> Mat<f64> {
         self.terms(vec![1.0; t.len()], |values, centre| {

@@ -22,13 +22,13 @@ impl BSplines {
     }
 
     /// Of values between the bounds, by Cox and de Boor's recurrence.
-    pub(super) fn columns(&self, x: &[f64]) -> Mat<f64> {
+    pub(super) fn columns(&self, x: &[f64], of_slopes: bool) -> Mat<f64> {
         let (knots, last) = (&self.knots, self.knots.len() - 1);
         let (mut columns, mut values) =
             (Mat::zeros(x.len(), self.size()), vec![0.0; self.degree + 1]);
         for (row, &x) in x.iter().enumerate() {
             let first = piece(knots, x);
-            values[0] = 1.0;
+            values[0] = if of_slopes && self.degree == 0 { 0.0 } else { 1.0 };
             for degree in 1..=self.degree {
                 let mut carried = 0.0;
                 for (k, value) in values[..degree].iter_mut().enumerate() {
@@ -36,8 +36,12 @@ impl BSplines {
                     let left = knots[(first + k + 1).saturating_sub(degree)];
                     let right = knots[(first + k + 1).min(last)];
                     let slope = *value / (right - left);
-                    *value = carried + slope * (right - x);
-                    carried = slope * (x - left);
+                    let [down, up] = match of_slopes && degree == self.degree {
+                        true => [-(degree as f64), degree as f64],
+                        false => [right - x, x - left],
+                    };
+                    *value = carried + slope * down;
+                    carried = slope * up;
                 }
                 values[degree] = carried;
             }
@@ -94,13 +98,22 @@ impl NaturalSplines {
     }
 
     /// They are straight beyond the knots.
-    pub(super) fn columns(&self, x: &[f64]) -> Mat<f64> {
+    pub(super) fn columns(&self, x: &[f64], of_slopes: bool) -> Mat<f64> {
         // A value's piece, its nearness to that one's ends, and its multiples of their bends.
         let place = |x: &f64| {
             let t = (x - self.start) / self.span;
             let i = piece(&self.knots, t);
             let gap = self.knots[i + 1] - self.knots[i];
             let shares = [(self.knots[i + 1] - t) / gap, (t - self.knots[i]) / gap];
+            if of_slopes {
+                let rates = [-1.0, 1.0].map(|sign| sign / (gap * self.span));
+                let cubic = |k: usize| match (0.0..=1.0).contains(&shares[k]) {
+                    true => 3.0 * shares[k].powi(2),
+                    // The cube of the nearer knot's share stays at one, and that knot has no bend.
+                    false => 0.0,
+                };
+                return (i, rates, [0, 1].map(|k| (cubic(k) - 1.0) * rates[k] * gap * gap));
+            }
             (i, shares, shares.map(|share| (share.clamp(0.0, 1.0).powi(3) - share) * gap * gap))
         };
         let bends = self.bends.get_or_init(|| self.solve_bends());

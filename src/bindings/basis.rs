@@ -60,6 +60,15 @@ pub fn coding_size(coding: Bound<'_, PyAny>) -> PyResult<usize> {
     Ok(read_coding(&coding)?.size())
 }
 
+/// See [`Coding::slopes`].
+#[pyfunction]
+pub fn coding_slopes<'py>(
+    coding: Bound<'py, PyAny>,
+    x: PredictorArrays<'py>,
+) -> PyResult<Table<'py>> {
+    Ok(matrix_to_numpy(coding.py(), read_coding(&coding)?.slopes(&floats(&x)?).as_ref()))
+}
+
 /// Writes a term's columns, from each factor's coding and arguments. Marks the rows that are not
 /// finite.
 #[pyfunction]

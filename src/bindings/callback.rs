@@ -15,7 +15,7 @@ use super::run::{NotFinite, run, watch};
 use crate::density::{LogDensity, Transform, Transformed, Whitening};
 use crate::error::{Error, Result};
 use crate::evidence::bridge;
-use crate::mcmc::{Proposal, sample_from, sample_with};
+use crate::mcmc::{Options, Proposal, sample_from, sample_with};
 use crate::numeric::mean_and_sd;
 use crate::runtime::{Job, stream};
 
@@ -238,6 +238,7 @@ pub fn sample_density(
     starts: Vec<Vec<f64>>,
     bounds: Vec<(f64, f64)>,
     options: OptionFields,
+    keeps_warm_up: bool,
     execution: Bound<'_, PyAny>,
 ) -> PyResult<PyRun> {
     if bounds.is_empty()
@@ -246,7 +247,8 @@ pub fn sample_density(
     {
         return Err(PyValueError::new_err("expected starts with a value for each pair of bounds"));
     }
-    let (mut callbacks, options) = (Callbacks::new(callbacks, bounds.len())?, options.options()?);
+    let mut callbacks = Callbacks::new(callbacks, bounds.len())?;
+    let options = Options { keeps_warm_up, ..options.options()? };
     if callbacks.needs_python() {
         let bar = execution.call_method0("progress_bar")?.unbind();
         callbacks.bar = Some((bar, Mutex::new(Instant::now() + REPORT_INTERVAL)));

@@ -25,7 +25,7 @@ impl OptionFields {
         if chains == 0 || draws == 0 {
             return Err(PyValueError::new_err("expected some chains and draws"));
         }
-        Ok(Options { chains, draws, seed, may_lengthen, has_walls: false })
+        Ok(Options { chains, draws, seed, may_lengthen, has_walls: false, keeps_warm_up: false })
     }
 }
 
@@ -45,6 +45,7 @@ pub fn choice_named(method: &str) -> PyResult<Choice> {
 pub struct PyRun {
     sampler: &'static str,
     draws: Py<PyArray3<f64>>,
+    warm_up: Vec<Vec<f64>>,
     /// As [`diagnose`] gives them.
     diagnoses: Py<PyArray2<f64>>,
     thin: usize,
@@ -75,6 +76,7 @@ impl PyRun {
                 Method::Exact => "exact",
             },
             draws: draws.into_pyarray(py).unbind(),
+            warm_up: run.warm_up,
             diagnoses: table(py, &run.diagnoses).unbind(),
             thin: run.thin,
             steps: run.tally.steps,

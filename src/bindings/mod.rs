@@ -67,8 +67,8 @@ mod _core {
     };
     #[pymodule_export]
     use super::basis::{
-        coding_size, compress, extents, fill_term, in_powers, mean_and_sd, orthogonal_polynomials,
-        quantile_knots,
+        coding_size, coding_slopes, compress, extents, fill_term, in_powers, mean_and_sd,
+        orthogonal_polynomials, quantile_knots,
     };
     #[pymodule_export]
     use super::callback::{density_integral, evaluate_density, sample_density};
@@ -96,7 +96,7 @@ mod _core {
     #[pymodule_export]
     use super::prediction::{
         ask_draws, ask_mean, ask_response, densest, describe, leave_one_out, log_densities,
-        mean_response, moments, tabulate,
+        mean_response, moments, tabulate, totals,
     };
     #[pymodule_export]
     use super::predictors::{check_sparse, compress_rows, faulty_rows, fill_dense};

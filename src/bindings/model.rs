@@ -45,6 +45,7 @@ pub struct ScheduleFields {
     tolerance: Option<f64>,
     seed: u64,
     keep_path: bool,
+    standardize: bool,
     /// The intercept and the coefficients.
     start: Option<Vec<f64>>,
 }
@@ -60,6 +61,7 @@ impl ScheduleFields {
             tolerance,
             seed,
             keep_path,
+            standardize,
             start,
         } = self;
         if start.as_ref().is_some_and(|start| start.len() != layout.linear().len()) {
@@ -78,6 +80,7 @@ impl ScheduleFields {
         Ok(Schedule {
             descent,
             learning_rate,
+            standardise: standardize,
             start: start.map(|start| layout.only().read(&start)),
         })
     }

@@ -319,6 +319,19 @@ pub fn tabulate<'py>(
     Ok(table)
 }
 
+/// See [`Predictive::totals`].
+#[pyfunction]
+pub fn totals<'py>(
+    mixture: Mixture<'py>,
+    weightings: PyReadonlyArray2<'py, f64>,
+    of_slopes: bool,
+) -> PyResult<Vector<'py>> {
+    let (count, flat) = mixture.arguments(&weightings)?;
+    expect(count > 0 && mixture.draws()?.x.rows() > 0, "some rows and weightings")?;
+    let found = mixture.run(1, |predictive, job| predictive.totals(flat, of_slopes, job))?;
+    Ok(PyArray1::from_vec(weightings.py(), found))
+}
+
 /// For each of some data sets, what [`prediction::describe`] gives.
 #[pyfunction]
 pub fn describe<'py>(

@@ -54,6 +54,7 @@ impl<'a, 'py> Kind<'a, 'py> {
             ("exponential", &[rate]) => Shape::Gamma { shape: 1.0, scale: rate.recip() },
             ("gamma", &[shape, rate]) => Shape::Gamma { shape, scale: rate.recip() },
             ("inverse_gamma", &[shape, scale]) => Shape::InverseGamma { shape, scale },
+            ("log_normal", &[loc, scale]) => Shape::LogNormal { loc, scale },
             ("log_uniform", _) => Shape::Reciprocal,
             ("beta", &[a, b]) => Shape::Beta { a, b },
             _ => {

@@ -7,6 +7,7 @@ mod counts;
 mod densest;
 mod gamma;
 mod inversion;
+mod log_normal;
 mod mixture;
 mod named;
 mod quadrature;

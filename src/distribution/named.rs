@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::bounded::{LogUniform, TruncatedNormal, Uniform};
 use super::counts::Count;
 use super::gamma::{Beta, Gamma, InverseGamma};
+use super::log_normal::LogNormal;
 use super::symmetric::{Exponential, HalfNormal, HalfStudent, Mirrored};
 use super::{Boxed, Tails, Univariate};
 
@@ -153,6 +154,7 @@ impl Declaration {
             "inverse_gamma" => Self::new(1, Scale, inverse(false)),
             "root_inverse_gamma" => Self::new(1, SquaredScale, inverse(true)),
             "beta" => Self::new(2, Fixed, |p| Beta::new(p[0], p[1])),
+            "log_normal" => Self::new(2, Fixed, |p| LogNormal { loc: p[0], scale: p[1] }),
             "uniform" => Self::new(2, Fixed, |p| Uniform { low: p[0], high: p[1] }),
             "log_uniform" => Self::new(2, Fixed, |p| LogUniform::new(p[0], p[1])),
             "truncated_normal" => {

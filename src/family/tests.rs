@@ -76,7 +76,9 @@ fn derivatives_match_finite_differences() {
         };
         let mut point: [f64; SIZE] = point;
         for (variable, one) in point[1..].iter_mut().zip(kind.auxiliaries()) {
-            *variable = one.constraint.variable(within(one, variable.exp()));
+            // A gap between thresholds is its own variable, and must be far wider than the step.
+            let least = if one.name == "gap" { 0.1 } else { 0.0 };
+            *variable = one.constraint.variable(within(one, variable.exp().max(least)));
         }
         for y in [0.0, 0.03, 0.8, 1.0, 3.0, 40.0].into_iter().filter(is_possible) {
             let at = |point: [f64; SIZE]| {

@@ -109,6 +109,7 @@ pub fn approximate_draws(
     })?;
     let points = Vec::from_iter(chains.into_iter().flatten());
     Ok(Run {
+        warm_up: Vec::new(),
         method: Method::Exact,
         ..judged(model, &points, point, checked, options.chains, job)?
     })
@@ -127,6 +128,7 @@ fn judged(
     let reports = draws.chunks(draws.len() / points.len());
     let table = Vec::from_iter(reports.flat_map(|draw| checked.iter().map(|&j| draw[j])));
     Ok(Run {
+        warm_up: Vec::new(),
         method: Method::Gibbs,
         points: Vec::new(),
         diagnoses: diagnose(&table, chains, checked.len(), job)?,

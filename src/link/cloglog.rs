@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::probability::{Logs, Probability, inverse_of, logs_of};
+use super::probability::{Logs, Probability, inverse_of, logs_of, slopes_of};
 use super::{Link, Range};
 use crate::numeric::Lanes;
 
@@ -12,6 +12,7 @@ pub static LINK: Link = Link {
     range: Range::Probability {
         title: "Complementary log-log regression",
         logs: logs_of::<Cloglog>,
+        slopes: slopes_of::<Cloglog>,
     },
     forward: |probability| (-(-probability).ln_1p()).ln(),
     inverse: inverse_of::<Cloglog>,

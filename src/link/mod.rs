@@ -47,6 +47,8 @@ pub enum Range {
         /// What a binomial model with this link is called.
         title: &'static str,
         logs: WriteLogs,
+        /// Replaces linear predictors by the derivatives of their probabilities.
+        slopes: fn(&mut [f64]),
     },
 }
 
@@ -108,7 +110,12 @@ mod tests {
     #[test]
     fn probabilities_add_to_one_and_have_their_derivatives_in_far_tails() {
         for link in LINKS {
-            let Range::Probability { logs, .. } = link.range else { continue };
+            let Range::Probability { logs, slopes, .. } = link.range else { continue };
+            let mut found = POINTS;
+            slopes(&mut found);
+            for (slope, at) in found.into_iter().zip(POINTS) {
+                assert!((slope - (link.log_derivative)(at).exp()).abs() <= 1e-12 * slope);
+            }
             let logs = |at| logs_at(logs, at);
             for at in POINTS {
                 let [success, failure] = logs(at).map(|log| log[0].exp());

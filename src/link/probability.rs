@@ -19,6 +19,12 @@ pub trait Probability {
         Self::logs(predictor)[0][0].exp()
     }
 
+    #[inline(always)]
+    fn slope<S: Simd, const N: usize>(predictor: Lanes<S, N>) -> Lanes<S, N> {
+        let [[log, slope, _], _] = Self::logs(predictor);
+        log.exp() * slope
+    }
+
     /// For a symmetric link, from those of the likelier and the other outcome at `|predictor|`.
     #[inline(always)]
     fn by_sign<S: Simd, const N: usize>(
@@ -42,7 +48,11 @@ pub fn logs_of<P: Probability>(predictors: &[f64], logs: Logs<&mut [f64]>) {
 }
 
 pub fn inverse_of<P: Probability>(values: &mut [f64]) {
-    invert(PhantomData::<P>, values);
+    invert(PhantomData::<P>, values, false);
+}
+
+pub fn slopes_of<P: Probability>(values: &mut [f64]) {
+    invert(PhantomData::<P>, values, true);
 }
 
 #[pulp::with_simd(write_logs = arch())]
@@ -70,12 +80,19 @@ fn write_logs_with<S: Simd, P: Probability>(
 
 #[pulp::with_simd(invert = arch())]
 #[inline(always)]
-fn invert_with<S: Simd, P: Probability>(simd: S, _link: PhantomData<P>, values: &mut [f64]) {
+fn invert_with<S: Simd, P: Probability>(
+    simd: S,
+    _link: PhantomData<P>,
+    values: &mut [f64],
+    of_slopes: bool,
+) {
     let groups = values.len() / Held::<S>::WIDTH;
     for index in 0..groups {
-        P::probability(Held::load_group(simd, values, index)).store(values, index);
+        let own = Held::load_group(simd, values, index);
+        if of_slopes { P::slope(own) } else { P::probability(own) }.store(values, index);
     }
     for value in &mut values[groups * Held::<S>::WIDTH..] {
-        *value = P::probability(Lanes::splat(simd, *value)).values()[0];
+        let own = Lanes::splat(simd, *value);
+        *value = if of_slopes { P::slope(own) } else { P::probability(own) }.values()[0];
     }
 }

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::probability::{Logs, Probability, inverse_of, logs_of};
+use super::probability::{Logs, Probability, inverse_of, logs_of, slopes_of};
 use super::{Link, Range};
 use crate::numeric::Lanes;
 use crate::numeric::special::{LOG_ROOT_TWO_PI, normal_log_density, normal_quantile};
@@ -10,7 +10,11 @@ use crate::numeric::special::{LOG_ROOT_TWO_PI, normal_log_density, normal_quanti
 pub static LINK: Link = Link {
     name: "probit",
     scale: "probit",
-    range: Range::Probability { title: "Probit regression", logs: logs_of::<Probit> },
+    range: Range::Probability {
+        title: "Probit regression",
+        logs: logs_of::<Probit>,
+        slopes: slopes_of::<Probit>,
+    },
     forward: normal_quantile,
     inverse: inverse_of::<Probit>,
     log_derivative: normal_log_density,

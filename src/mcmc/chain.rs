@@ -58,16 +58,36 @@ pub struct Chain {
     /// Of independent proposals: the logarithms of their importance weights.
     pub log_weights: Vec<f64>,
     pub tally: Tally,
+    /// Where it was before those draws, end to end, if that is wanted.
+    pub warm_up: Option<Vec<f64>>,
 }
 
 impl Chain {
     pub fn new(index: usize, random: Random, point: Vec<f64>, log_density: f64) -> Self {
-        let (draws, diverged, log_weights, tally) = Default::default();
-        Self { index, random, point, log_density, stride: 1.0, draws, diverged, log_weights, tally }
+        let (draws, diverged, log_weights, tally, warm_up) = Default::default();
+        let stride = 1.0;
+        Self {
+            index,
+            random,
+            point,
+            log_density,
+            stride,
+            draws,
+            diverged,
+            log_weights,
+            tally,
+            warm_up,
+        }
     }
 
-    /// Forgets all but where it is.
+    /// Adds where it is to its warm-up.
+    pub fn note(&mut self) {
+        self.warm_up.iter_mut().for_each(|kept| kept.extend(&self.point));
+    }
+
+    /// Begins its counts again. Any draws so far become part of its warm-up.
     pub fn clear(&mut self) {
+        self.warm_up.iter_mut().for_each(|kept| kept.extend(&self.draws));
         (self.draws, self.diverged, self.log_weights, self.tally) = Default::default();
     }
 

@@ -1,5 +1,5 @@
 //! Takes chains from the user's starts to where the density's mass is, and finds each variable's
-//! scale on the way. It moves one variable at a time, and none of its steps are kept.
+//! scale on the way. It moves one variable at a time, and none of its steps are draws.
 //!
 //! Steps begin small and double while they change little or climb. So the search needs no units,
 //! and does not blunder into other modes or into values that the user never meant.
@@ -139,5 +139,6 @@ fn sweep(
             steps[j].adapt(change, chain.consider(point, log_density, 0.0, uniform).1);
         }
     }
+    searches.iter_mut().for_each(|(_, chain)| chain.note());
     Ok(())
 }

@@ -134,7 +134,12 @@ impl Nuts<'_> {
             .expect("the settings are valid");
         let mut works = sampler.set_position(&self.whitening.locate(&chain.point)).is_ok();
         for _ in 0..self.warm_up {
-            works = works && sampler.draw().is_ok();
+            let found = works.then(|| sampler.draw().ok()).flatten();
+            works = found.is_some();
+            // A run that is extended tunes its steps again, after its first draws.
+            if let (Some((z, _)), Some(kept), []) = (found, &mut chain.warm_up, &chain.draws[..]) {
+                kept.extend(self.whitening.place(&z));
+            }
         }
         warming_up.set(self.depth == TRIAL_DEPTH);
         for step in (1..=draws * thin).take_while(|_| works) {

@@ -270,7 +270,8 @@ fn begin<'a>(
         return Err(Error::NotFinite);
     }
     let chain = |(index, (start, log_density)): (usize, (&Vec<f64>, f64))| {
-        Chain::new(index, stream(options.seed, 1 + index), start.clone(), log_density)
+        let chain = Chain::new(index, stream(options.seed, 1 + index), start.clone(), log_density);
+        Chain { warm_up: options.keeps_warm_up.then(|| start.clone()), ..chain }
     };
     let chains =
         (0..options.chains).zip(starts.iter().zip(log_densities).cycle()).map(chain).collect();

@@ -31,6 +31,7 @@ pub struct Options {
     /// Whether the density is known to have walls that sharpen far out. NUTS's trajectories end on
     /// them as divergences, which then show no funnel.
     pub has_walls: bool,
+    pub keeps_warm_up: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +68,8 @@ pub struct Run {
     pub points: Vec<f64>,
     /// The same, as the density reports them.
     pub draws: Vec<f64>,
+    /// For each chain, what it kept of its warm-up, as the density reports it.
+    pub warm_up: Vec<Vec<f64>>,
     pub thin: usize,
     pub diagnoses: Vec<Diagnosis>,
     pub tally: Tally,
@@ -172,10 +175,13 @@ impl<'a> Supervisor<'a> {
                 .then_some(Fault::MissedMode),
             unmixed => unmixed,
         };
+        let report =
+            |kept: &Vec<f64>| kept.chunks(size).flat_map(|z| self.density.report(z)).collect();
         Ok(Run {
             method,
             points,
             draws,
+            warm_up: chains.iter().flat_map(|chain| &chain.warm_up).map(report).collect(),
             thin,
             diagnoses,
             tally,

@@ -37,6 +37,11 @@ pub enum Shape {
         shape: f64,
         scale: f64,
     },
+    /// Its logarithm is Normal.
+    LogNormal {
+        loc: f64,
+        scale: f64,
+    },
     /// `1 / x`, which is flat in the logarithm.
     Reciprocal,
     Beta {
@@ -51,6 +56,7 @@ impl Shape {
         match self {
             Self::Gamma { shape, scale } => Self::Gamma { shape: shape + 1.0, scale },
             Self::InverseGamma { shape, scale } => Self::InverseGamma { shape: shape - 1.0, scale },
+            Self::LogNormal { loc, scale } => Self::LogNormal { loc: loc + scale * scale, scale },
             Self::Reciprocal => Self::Flat,
             other => other,
         }
@@ -109,6 +115,7 @@ impl Prior {
             Shape::Beta { a, b } if value <= 0.0 || value >= 1.0 => a / (a + b),
             Shape::Gamma { shape, scale } if value <= 0.0 => scale * (shape - 1.0),
             Shape::InverseGamma { shape, scale } if value <= 0.0 => scale / (shape + 1.0),
+            Shape::LogNormal { loc, .. } if value <= 0.0 => loc.exp(),
             _ => value,
         };
         likely.clamp(self.low, self.high)
@@ -219,6 +226,11 @@ impl Parameter {
                     ],
                 )
             }
+            Shape::LogNormal { loc, scale } => {
+                let z = (value.ln() - loc) / scale;
+                let pull = 1.0 + z / scale;
+                (value, [0.5 * z * z + value.ln(), pull, scale.powi(-2) - pull])
+            }
             Shape::Reciprocal => (value, [value.ln(), 1.0, -1.0]),
             Shape::Beta { a, b } => {
                 // A power of zero leaves out its term, which would be NaN on the bound.
@@ -298,6 +310,7 @@ mod tests {
             Shape::Gamma { shape: 1.0, scale },
             Shape::Gamma { shape: 2.5, scale },
             Shape::InverseGamma { shape: 2.5, scale },
+            Shape::LogNormal { loc, scale },
             Shape::Beta { a: 0.5, b: 3.0 },
         ];
         let constraints = [

@@ -148,8 +148,14 @@ fn samplers_find_the_multinomial_posterior() {
         [sum(1), std::f64::consts::PI.powi(2) / 6.0 - sum(2)]
     });
     let (job, size) = (&Job::sequential(), expected.len());
-    let options =
-        Options { chains: 4, draws: 1000, seed: 1, may_lengthen: false, has_walls: false };
+    let options = Options {
+        chains: 4,
+        draws: 1000,
+        seed: 1,
+        may_lengthen: false,
+        has_walls: false,
+        keeps_warm_up: false,
+    };
     let posterior_options = PosteriorOptions {
         starts: vec![vec![0.0; size]],
         min_sigma: 0.0,

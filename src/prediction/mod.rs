@@ -14,6 +14,7 @@ mod quadrature;
 mod quantile;
 mod recurrence;
 mod simulation;
+mod totals;
 
 pub use effects::GroupDraws;
 pub use empirical::{Question, quantile};

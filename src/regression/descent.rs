@@ -15,6 +15,8 @@ pub struct Schedule {
     pub descent: Descent,
     pub learning_rate: Option<f64>,
     pub start: Option<Linear>,
+    /// Whether the learning rate is for standardised columns, or for those that were given.
+    pub standardise: bool,
 }
 
 /// Where descent begins, and the units of a standardised response and of its cost.
@@ -97,14 +99,17 @@ impl Regression<'_> {
     fn descend(
         &self,
         mut model: StandardisedModel,
-        beginning: Beginning,
+        mut beginning: Beginning,
         schedule: Schedule,
         is_likelihood: bool,
     ) -> Result<Estimate> {
-        let Schedule { mut descent, learning_rate, start } = schedule;
+        let Schedule { mut descent, learning_rate, start, standardise } = schedule;
         let (means, layout) = (self.means().0, model.layout());
         if self.specification.origin.is_none() {
-            model.origin.clone_from(&means);
+            model.origin = if standardise { means.clone() } else { vec![0.0; means.len()] };
+        }
+        if !standardise {
+            (beginning.response_unit, beginning.cost_unit) = (1.0, 1.0);
         }
         descent.tolerance = descent.tolerance.map(|tolerance| self.scaled(&model, tolerance));
         descent.rates = learning_rate.map(|rate| {
@@ -115,6 +120,7 @@ impl Regression<'_> {
             layout.map(|block, index| {
                 let unit = model.parameters[block.positions.clone()][index].unit;
                 let size = match block.name {
+                    BlockName::Coefficients(_) if !standardise => unit.recip(),
                     BlockName::Intercept(_) => beginning.response_unit / unit,
                     BlockName::Coefficients(_) => {
                         beginning.response_unit / (unit * first_non_zero([spread(index)]))

@@ -58,7 +58,10 @@ impl Specification {
         let is_smooth =
             intercept.low == f64::NEG_INFINITY && !matches!(intercept.shape, Shape::Laplace { .. });
         let has_one_mode = |prior: &Prior| {
-            !matches!(prior.shape, Shape::Student { .. } | Shape::InverseGamma { .. })
+            !matches!(
+                prior.shape,
+                Shape::Student { .. } | Shape::InverseGamma { .. } | Shape::LogNormal { .. }
+            )
         };
         matches!(self.joint, Joint::Independent)
             && (Kind::Family(self.choice).is_gaussian() || !self.choice.link().is_identity())

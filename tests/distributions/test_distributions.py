@@ -26,6 +26,7 @@ PEERS = [
     (cr.Gamma(3, 2), stats.gamma(3, 0, 0.5)),
     (cr.Gamma(0.5, 2), stats.gamma(0.5, 0, 0.5)),
     (cr.LogUniform(0.5, 30), stats.loguniform(0.5, 30)),
+    (cr.LogNormal(0.5, 0.8), stats.lognorm(0.8, 0, np.exp(0.5))),
     (cr.InverseGamma(3, 2), stats.invgamma(3, 0, 2)),
     (cr.InverseGamma(1.5, 2), stats.invgamma(1.5, 0, 2)),
 ]
@@ -35,6 +36,7 @@ PEERS = [
 def test_against_scipy(ours, peer):
     x, probabilities = np.array([-3, 0, 0.01, 0.9, 2.5, 40]), [0, 1e-4, 0.3, 0.5, 0.99, 1]
     assert_allclose(ours.logpdf(x), peer.logpdf(x), rtol=1e-10)
+    assert_allclose(ours.pdf(x), peer.pdf(x), rtol=1e-10)
     assert_allclose(ours.cdf(x), peer.cdf(x), rtol=1e-10)
     assert_allclose(ours.quantile(probabilities), peer.ppf(probabilities), rtol=1e-9)
     assert_allclose(ours.interval(0.8), peer.interval(0.8))
@@ -288,3 +290,30 @@ def test_expected_losses_of_unlike_arms(pair):
 
         loss = sum(integrate.quad(between, *ends)[0] for ends in pairwise(edges))
         assert own.expected_loss(other) == pytest.approx(loss, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("ours", "peer"),
+    [(cr.Binomial(9, 0.3), stats.binom(9, 0.3)), (cr.Poisson(2.5), stats.poisson(2.5))],
+)
+def test_public_counts_against_scipy(ours, peer):
+    x = [-1, 0, 1.5, 2, 9, 12]
+    assert_allclose([ours.pmf(x), ours.cdf(x)], [peer.pmf(x), peer.cdf(x)], rtol=1e-12)
+    assert_allclose([ours.mean, ours.sd], [peer.mean(), peer.std()])
+    assert_allclose(ours.interval(0.8), peer.interval(0.8))
+
+
+@pytest.mark.parametrize("parameters", [(2.5, 0.5), (-1, 0.5), (3, 1.2)])
+def test_an_impossible_binomial_is_refused(parameters):
+    with pytest.raises(cr.InputError, match="Binomial"):
+        cr.Binomial(*parameters)
+
+
+@pytest.mark.parametrize("method", ["exact", "nuts"])
+def test_a_log_normal_prior_on_sigma_against_a_grid(method):
+    y, sigma = np.array([1.0, 4, 2, 7, 3]), np.linspace(0.05, 40, 8000)
+    weights = stats.lognorm(0.5).pdf(sigma) * sigma**-4 * np.exp(-2.5 * y.var() / sigma**2)
+    prior = cr.Prior(intercept=cr.Flat(), sigma=cr.LogNormal(0, 0.5))
+    post = cr.posterior("y ~ 1", {"y": y}, prior=prior, method=method, seed=0)
+    error = 1e-6 if method == "exact" else 4 * post.diagnostics.mcse_mean[1]
+    assert post.sigma == pytest.approx(np.average(sigma, weights=weights), abs=error)

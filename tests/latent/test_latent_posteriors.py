@@ -93,7 +93,7 @@ def test_arviz_gets_the_same_scores(model, X):
         theirs.elpd_i if hasattr(theirs, "elpd_i") else theirs.loo_i, loo.pointwise, atol=1e-3
     )
     assert list(data.posterior["means"].coords["column"].values) == list(X)
-    assert list(post.table()["name"]) == list(post.names)
+    assert list(post.table()["parameter"]) == list(post.names)
 
 
 def test_classes_keep_their_labels():

@@ -335,6 +335,6 @@ def test_a_search_that_fails_says_what_would_work(monkeypatch, status):
 
 
 @pytest.mark.parametrize("absorb", [None, "g"])
-def test_a_list_of_clusters_is_refused(absorb):
-    with pytest.raises(cr.InputError, match="two-way"):
-        cr.fit("y ~ x", TABLE, cluster=["g", "h"], absorb=absorb)
+def test_three_sets_of_clusters_are_refused(absorb):
+    with pytest.raises(cr.InputError, match="a list of two"):
+        cr.fit("y ~ x", TABLE, cluster=["g", "h", "won"], absorb=absorb)

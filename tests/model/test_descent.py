@@ -263,3 +263,17 @@ def test_the_tolerance_is_in_standard_errors_for_cubes_too(seed):
 def test_a_start_of_infinite_cost(data):
     with pytest.raises(cr.ConvergenceError, match="diverged"):
         cr.fit(*data, solver=cr.GradientDescent(start=[1e160, 0, 0, 0]))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+@pytest.mark.parametrize("start", [None, [0.5, -0.1, 0.2]])
+def test_unstandardised_steps_are_a_textbooks(family, start, rng):
+    X, y = rng.normal([3, -1], [2, 0.5], (50, 2)), rng.integers(0, 2, 50)
+    design, mean = np.c_[np.ones(50), X], {"binomial": special.expit, "poisson": np.exp}
+    path = [np.array(start or [0.0, 0, 0])]
+    for _ in range(30):
+        residuals = mean.get(family, np.positive)(design @ path[-1]) - y
+        path.append(path[-1] - 0.02 * design.T @ residuals / 50)
+    settings = {"max_epochs": 30, "tol": None, "keep_path": True, "start": start}
+    solver = cr.GradientDescent(learning_rate=0.02, standardize=False, **settings)
+    assert_allclose(cr.fit(X, y, family=family, solver=solver).path, path, rtol=0, atol=1e-14)

@@ -157,3 +157,19 @@ def test_calibration_on_new_rows(rng):
     assert_allclose(np.array(ax.collections[0].get_segments())[..., 1].T, ends)
     with pytest.raises(cr.UndefinedError, match="binomial"):
         cr.fit(frame, y).plot.calibration()
+
+
+def test_a_rootogram_hangs_the_counts_from_the_expected_ones(rng):
+    y = rng.poisson(2, 4000) * (rng.uniform(size=4000) < 0.7)
+    ax = cr.fit("y ~ 1", {"y": y}, family="poisson").plot.rootogram()
+    assert_allclose([bar.get_height() ** 2 for bar in ax.patches[:4]], np.bincount(y)[:4])
+    expected = 4000 * stats.poisson(y.mean()).pmf(range(4))
+    assert_allclose(ax.lines[0].get_ydata()[:4] ** 2, expected, atol=4 * np.sqrt(1400 / 200))
+    assert ax.patches[0].get_y() < 0
+
+
+def test_zeros_have_a_bin_of_their_own_among_skewed_counts(rng):
+    y = rng.negative_binomial(0.3, 0.003, 2000)
+    ax = cr.fit("y ~ 1", {"y": y}, family="negative_binomial").plot.predictive_check()
+    places, shares = ax.lines[-1].get_data()
+    assert (places[0], shares[0]) == (0, pytest.approx(np.mean(y == 0)))

@@ -306,3 +306,21 @@ def test_a_density_that_returns_a_field_of_packed_records():
     found = cr.sample(log_density, [0.0], vectorized=True, seed=0)
     expected = cr.sample(lambda points: -0.5 * points[:, 0] ** 2, [0.0], vectorized=True, seed=0)
     assert np.array_equal(found.draws, expected.draws)
+
+
+@pytest.mark.parametrize("gradient", [None, lambda x: 3 - x])
+def test_a_kept_warm_up_shows_the_burn_in_and_changes_no_draw(gradient, tmp_path):
+    arguments = {"init": [[200.0], [90.0]], "gradient": gradient, "bounds": (-9, None), "seed": 0}
+    plain, kept = (
+        cr.sample(lambda x: -0.5 * (x[0] - 3) ** 2, keep_warmup=keep, **arguments)
+        for keep in (False, True)
+    )
+    assert_array_equal(kept.draws, plain.draws)
+    assert_allclose(kept.warmup[:, 0, 0], [200, 90, 200, 90])
+    assert np.all(kept.warmup[:, :3] > 50)
+    assert np.all(np.abs(kept.warmup[:, -20:] - 3) < 5)
+    kept.save(tmp_path / "kept")
+    assert_array_equal(cr.load(tmp_path / "kept").warmup, kept.warmup)
+    assert kept.plot.trace()[0].lines[0].get_xdata()[0] == -kept.warmup.shape[1]
+    with pytest.raises(cr.UndefinedError, match="keep_warmup"):
+        _ = plain.warmup

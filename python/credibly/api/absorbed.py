@@ -9,7 +9,7 @@ import numpy as np
 from credibly import _core
 from credibly.api.estimators import NOT_AT_MINIMUM, is_quasi, sample_size
 from credibly.api.fit_options import FitOptions
-from credibly.data.arguments import Draft, training_frame
+from credibly.data.arguments import SECOND_CLUSTER, Draft, training_frame
 from credibly.data.factors import learn_levels, listed_factors, read_factors
 from credibly.data.read import Parsed, parse_arguments
 from credibly.data.rows import DROP_ADVICE
@@ -17,6 +17,7 @@ from credibly.data.statistics import SufficientStatistics
 from credibly.errors import ConvergenceError, InputError, warn
 from credibly.execution import Execution, ReadingWith
 from credibly.model.absorbed import AbsorbedFactor, Absorption, answered, for_core, need_inverse
+from credibly.model.dependence import with_dependence
 from credibly.model.design import Aliasing
 from credibly.model.model import OVERFLOW, Model
 from credibly.model.sandwich import Sandwich
@@ -30,7 +31,7 @@ from credibly.tables.table import Table, as_frame, is_dask
 
 # Of levels by columns: the projections, and the sums of two parts of the rows.
 HELD_TABLES = 3
-SIDE = "weights", "frequencies", "offset", "exposure", "cluster"
+SIDE = "weights", "frequencies", "offset", "exposure", "cluster", SECOND_CLUSTER
 
 
 def absorbed_fit(
@@ -58,10 +59,17 @@ def absorbed_fit(
         need_inverse(sized, options.robust, ' Use cov="HC1".')
     total, width = sum(map(len, levels)), model.schema.width
     reserve(HELD_TABLES * total * width, "Absorbing {:,} levels from {:,} columns", total, width)
-    clusters = None if rows.cluster is None else for_core(rows.cluster, rows.groups.labels)
-    problem = rows, sized, model.family, model.statistics.sums, execution
-    with answered(model):
-        found = _core.absorbed_fit(problem, options.robust, clusters)
+    problem, found = (rows, sized, model.family, model.statistics.sums, execution), dict[str, Any]()
+
+    def clustered(own: Any, kind: str) -> Any:
+        """Each call fits the model again, and finds the same estimates."""
+        clusters = None if own.cluster is None else for_core(own.cluster, own.groups.labels)
+        with answered(model):
+            found.update(_core.absorbed_fit(problem, options.robust, clusters))
+        root, groups, unknown = found["sandwich"] or (np.empty((0, 0)), None, ())
+        return Sandwich(root, kind, groups, tuple(unknown))
+
+    robust = with_dependence(options.dependence, rows, options.robust or "", clustered)
     coef, root, aliased = found["coef"], found["root"], tuple(found["aliased"])
     if not (np.isfinite(coef).all() and np.isfinite(root).all()):
         raise InputError(OVERFLOW)
@@ -83,10 +91,8 @@ def absorbed_fit(
     absorption = Absorption(factors, coef, rank, is_exact, *counts, codes, set_aside)
 
     search = Search(found["status"], found["history"], None, False)
-    no_errors, sandwich = None if search.failure is None else NOT_AT_MINIMUM, None
-    if found["sandwich"] is not None:
-        whitened_root, groups, unknown = found["sandwich"]
-        sandwich = Sandwich(whitened_root, options.robust or "", groups, tuple(unknown))
+    no_errors = None if search.failure is None else NOT_AT_MINIMUM
+    sandwich = None if found["sandwich"] is None else robust
     shared, residual_norm = (model, search, no_errors, sandwich), found["residual_norm"]
     result: Fit
     if model.family.has_statistics:
@@ -150,7 +156,7 @@ def _parse(
         rest.names = frame.names_but(factors)
         X, y = (X, rest) if isinstance(X, str) else (rest, y)
     support, trials = options.family.support, arguments["trials"]
-    side = {name: arguments[name] for name in SIDE} | support.trial_argument(trials)
+    side = {name: arguments.get(name) for name in SIDE} | support.trial_argument(trials)
     has_classes, missing = support.has_labels(trials), arguments["missing"]
     _, part, draft = parse_arguments(X, y, side, missing, None, has_classes, arguments["basis"])
     tables = read_factors(factors, frame, part.rows.y)

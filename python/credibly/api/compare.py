@@ -7,16 +7,18 @@ import numpy as np
 
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import read_only
+from credibly.questions.nested import check_restricted, nested_tests, side_by_side
 from credibly.results.comparison import Comparison, FitComparison
+from credibly.results.fit import Fit
 from credibly.results.latent import LatentFit, LatentPosterior, LatentResult
 from credibly.results.loo import Loo
 from credibly.results.posterior import Posterior
 
-KINDS = Posterior, LatentPosterior, LatentFit
+KINDS = Posterior, Fit, LatentPosterior, LatentFit
 
 
 @overload
-def compare(models: Mapping[Any, LatentFit]) -> FitComparison: ...
+def compare(models: Mapping[Any, Fit | LatentFit]) -> FitComparison: ...
 @overload
 def compare(
     models: Mapping[Any, Posterior | LatentPosterior], *, group: str | None = None
@@ -24,7 +26,7 @@ def compare(
 def compare(models: Mapping[Any, Any], *, group: str | None = None) -> Comparison | FitComparison:
     """Rank posteriors by leave-one-out prediction, and weigh them by their evidence.
 
-    Fits of latent-variable models are ranked by BIC.
+    Fits are ranked by BIC, and those of regressions are tested where they are nested.
 
     Parameters
     ----------
@@ -60,14 +62,16 @@ def compare(models: Mapping[Any, Any], *, group: str | None = None) -> Compariso
     for name, model in models.items():
         if not isinstance(model, kind):
             raise InputError(
-                f"{name!r} is {model!r:.80}, and compare takes only posteriors of regressions, or "
-                "only posteriors or only fits of latent-variable models."
+                f"{name!r} is {model!r:.80}, and compare takes only posteriors or only fits, all "
+                "of regressions or all of latent-variable models."
             )
     if kind is Posterior:
         _check_targets({name: _target(model, group) for name, model in models.items()})
         return _by_prediction(models, {name: one.loo(group=group) for name, one in models.items()})
     if group is not None:
-        raise InputError("Latent-variable models have no groups to leave out.")
+        raise InputError("Only posteriors of regressions have groups to leave out.")
+    if kind is Fit:
+        return _of_regressions({str(name): fit for name, fit in models.items()})
     _check_observations(models)
     if kind is LatentFit:
         return _by_bic(models)
@@ -117,6 +121,18 @@ def _by_bic(fits: Mapping[Any, LatentFit]) -> FitComparison:
     return FitComparison(names, log_likelihood, n_params, aic, bic, rows, under_priors)
 
 
+def _of_regressions(fits: dict[str, Fit]) -> FitComparison:
+    _check_targets({name: _target(fit, None) for name, fit in fits.items()})
+    check_restricted(fits)
+    count = _target(next(iter(fits.values())), None)["count"]
+    scores = {name: (fit.log_likelihood, fit.n_params) for name, fit in fits.items()}
+    names = tuple(sorted(fits, key=lambda k: np.log(count) * scores[k][1] - 2 * scores[k][0]))
+    log_likelihood, n_params = map(read_only, np.transpose([scores[name] for name in names]))
+    aic, bic = (read_only(cost * n_params - 2 * log_likelihood) for cost in (2, np.log(count)))
+    tables = nested_tests(fits), side_by_side(fits)
+    return FitComparison(names, log_likelihood, n_params, aic, bic, count, (), *tables)
+
+
 def _by_prediction(models: Mapping[Any, Any], loos: dict[Any, Loo]) -> Comparison:
     ranked = sorted(models, key=lambda name: -loos[name].elpd)
     evidence, reason = np.full((2, len(ranked)), np.nan), None
@@ -130,7 +146,8 @@ def _by_prediction(models: Mapping[Any, Any], loos: dict[Any, Loo]) -> Compariso
             )
     values, errors = read_only(evidence)
     names, scores = tuple(map(str, ranked)), tuple(loos[name] for name in ranked)
-    return Comparison(names, scores, values, errors, reason)
+    tables = side_by_side({str(name): one for name, one in models.items()})
+    return Comparison(names, scores, values, errors, reason, tables)
 
 
 DIFFERENCES = {
@@ -146,7 +163,7 @@ DIFFERENCES = {
 }
 
 
-def _target(posterior: Posterior, group: str | None) -> dict[str, Any]:
+def _target(posterior: Posterior | Fit, group: str | None) -> dict[str, Any]:
     """What a model's scores are scores of."""
     rows = posterior.model.repeating_rows("compare")
     mask, family = rows.mask, posterior.model.family

@@ -1,6 +1,7 @@
 """Finds the estimate that `fit` was asked for, and judges which of its errors are valid."""
 
 from dataclasses import replace
+from functools import partial
 from operator import and_, attrgetter, or_
 from typing import Any
 
@@ -11,6 +12,7 @@ from credibly.data.rows import Rows, RowSet
 from credibly.data.statistics import Summarised
 from credibly.distributions.real import Flat
 from credibly.errors import InputError, silenced, warn
+from credibly.model.dependence import with_dependence
 from credibly.model.descent import scheduled
 from credibly.model.design import Coordinates
 from credibly.model.limits import set_aside, with_finite_baselines
@@ -79,7 +81,7 @@ def least_squares(options: FitOptions, model: Model, data: Summarised) -> Fit:
     solution = LeastSquares(coefficients, *shared, residual_norm, found.residual_norm)
     result = LeastSquaresFit(model, search, no_errors, None, solution)
     if data.rows is not None and options.robust is not None and no_errors is None:
-        return result.with_robust_errors(data.rows, options.robust)
+        return result.with_robust_errors(data.rows, options.robust, options.dependence)
     if not result.df_residual:
         warn("With as many parameters as rows the fit is exact, and its standard errors are NaN.")
     return result
@@ -133,12 +135,20 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
             )
 
         errors = quantile_errors(
-            model, data.rows, level, found["coefficients"], line_at, options.robust
+            model,
+            data.rows,
+            level,
+            found["coefficients"],
+            line_at,
+            options.robust,
+            options.dependence,
         )
         no_errors = TIED if errors is None else None
         origin, root, robust = errors or (origin, None, None)
     elif data.rows is not None and kind is not None and no_errors is None:
-        robust = _robust_errors(model, data.rows, found, kind)
+        robust = with_dependence(
+            options.dependence, data.rows, kind, partial(_robust_errors, model, found)
+        )
     names = model.family.auxiliary_names[: len(found["auxiliaries"])]
     return OptimizedFit(
         model,
@@ -161,7 +171,7 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
     )
 
 
-def _robust_errors(model: Model, rows: RowSet, found: dict[str, Any], kind: str) -> Sandwich:
+def _robust_errors(model: Model, found: dict[str, Any], rows: RowSet, kind: str) -> Sandwich:
     linear, others = np.split(found["root"], [1 + model.schema.width])
     # The core's derivatives are by the linear predictor in its own unit.
     root = linear[1 - model.intercept :] / found["unit"]

@@ -8,12 +8,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypedDict, Unpack, overload
 
+import numpy as np
+
 from credibly import _core
 from credibly.api.absorbed import absorbed_fit
 from credibly.api.estimators import least_squares, optimized
 from credibly.api.fit_options import FitOptions
 from credibly.api.mixed import METHODS, mixed_fit, refuse_options
 from credibly.api.segments import BESIDE_ROWS, Fitter, in_segments
+from credibly.data.arguments import SECOND_CLUSTER
 from credibly.data.read import given_data, has_groups
 from credibly.data.segments import split
 from credibly.data.statistics import SufficientStatistics, given_alone
@@ -21,6 +24,7 @@ from credibly.distributions.real import Normal
 from credibly.errors import ConvergenceError, InputError
 from credibly.execution import Execution, ReadingWith
 from credibly.formula.basis import Basis
+from credibly.model.dependence import Dependence, NeweyWest
 from credibly.model.descent import GradientDescent
 from credibly.model.family import family_named
 from credibly.model.losses import Quantile, read_loss
@@ -53,8 +57,8 @@ class _Options(TypedDict, total=False):
     censored: Column | None
     vary: Mapping[str, str] | None
     basis: Basis | Mapping[str, Basis] | None
-    cov: str | None
-    cluster: Column | None
+    cov: str | NeweyWest | None
+    cluster: Column | Sequence[Column] | None
     absorb: Column | Sequence[Column] | None
     groups: Column | Sequence[Column] | None
     method: str
@@ -95,8 +99,8 @@ def fit(
     censored: Column | None = None,
     vary: Mapping[str, str] | None = None,
     basis: Basis | Mapping[str, Basis] | None = None,
-    cov: str | None = None,
-    cluster: Column | None = None,
+    cov: str | NeweyWest | None = None,
+    cluster: Column | Sequence[Column] | None = None,
     absorb: Column | Sequence[Column] | None = None,
     groups: Column | Sequence[Column] | None = None,
     method: str = "auto",
@@ -153,10 +157,11 @@ def fit(
         Gives other parameters predictors of their own, as in `{"sigma": "~ x"}`.
     basis : Polynomial, GaussianBasis, Spline or a dict of them by predictor, optional
         Fits a curve in each predictor. It is learnt on these rows, and reapplied to new ones.
-    cov : str, optional
+    cov : str or NeweyWest, optional
         "HC0", "HC1", "HC2" or "HC3": standard errors that are robust to unequal noise.
-    cluster : array of labels or column name, optional
-        Standard errors that are robust to correlation among rows with the same label.
+        `NeweyWest(lags)` also allows for autocorrelation.
+    cluster : array of labels, column name or a list of two, optional
+        Standard errors that are robust to correlation among rows that share a label.
     absorb : column name, array of labels or a list of them, optional
         A fixed effect for each level of these factors, however many. The summary leaves them out.
     groups : column name, array of labels or a list of them, optional
@@ -204,16 +209,15 @@ def fit(
     """
     chosen, vary = family_named(family, link).extended(vary, censored)
     intercept, execution = flag("intercept", intercept), Execution(threads, progress)
-    is_default, robust = (
-        isinstance(prior, str) and prior == "default",
-        read_kind(cov, cluster is not None),
-    )
+    is_default = isinstance(prior, str) and prior == "default"
+    clusters, dependence = _read_dependence(cov, cluster, by, absorb)
+    robust = "HC1" if isinstance(cov, NeweyWest) else read_kind(cov, cluster is not None)
     is_tuned = is_default or asks_for_evidence(prior, chosen)
     if isinstance(prior, Prior) and prior == Prior():
         prior = None
     # Until the rows are read, another Normal prior stands in for the default.
     given = Prior(coef=Normal() if is_default else None) if isinstance(prior, str) else prior
-    options = FitOptions(chosen, given, read_loss(loss), solver, robust)
+    options = FitOptions(chosen, given, read_loss(loss), solver, robust, dependence)
     flag("check", check)
     y = given_data(X, y, data)
     if isinstance(X, SufficientStatistics):
@@ -224,7 +228,7 @@ def fit(
     chosen.need_log_link(exposure)
     arguments |= {
         "exposure": exposure,
-        "cluster": cluster,
+        **clusters,
         "trials": trials,
         "censored": censored,
         "basis": basis,
@@ -238,6 +242,8 @@ def fit(
         arguments["groups"] = groups
         on_dask = is_dask(X, y, *arguments.values())
         refuse_options(options, method, on_dask, cov=cov, cluster=cluster, absorb=absorb)
+    if isinstance(cov, NeweyWest) and is_dask(X, y, *arguments.values()):
+        raise InputError("NeweyWest needs the rows in memory, in their order. compute() the data.")
     if by is None and (solver or options.loss) and is_dask(X, y, *arguments.values()):
         options.check_for_partitions()
     # Under a prior there are no errors that a response other than counts could make wrong.
@@ -262,7 +268,7 @@ def fit(
         read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
         is_plain = not (is_tuned or solver or options.loss or basis or is_mixed) and absorb is None
         # A batch keeps only its segments' coefficients, which must be all that their means need.
-        is_batched = is_plain and chosen.is_plain and not chosen.has_mean_ratio
+        is_batched = is_plain and chosen.is_plain and not (chosen.has_mean_ratio or dependence)
         solve = partial(_fit_together, options) if is_batched else None
         with ReadingWith(execution):
             fitter = Fitter(
@@ -288,6 +294,23 @@ def fit(
     if check and result.search is not None and (failure := result.search.failure) is not None:
         raise ConvergenceError(f"No estimate: {failure}. {options.remedy(result)}", result)
     return result
+
+
+def _read_dependence(
+    cov: Any, cluster: Any, by: Any, absorb: Any
+) -> tuple[dict[str, Any], Dependence]:
+    """With any clusters as arguments beside the rows."""
+    if isinstance(cov, NeweyWest):
+        if cluster is not None or absorb is not None:
+            raise InputError("NeweyWest is for one series, so it goes with no cluster or absorb.")
+        return {"cluster": None}, cov
+    is_list = isinstance(cluster, list | tuple) and 0 < len(cluster) <= 2
+    if not (is_list and all(isinstance(one, str) or np.ndim(one) for one in cluster)):
+        return {"cluster": cluster}, None
+    if len(cluster) == 2 and by is not None:
+        raise InputError("Two-way clusters do not go with by=. Fit each segment on its own.")
+    side = dict(zip(("cluster", SECOND_CLUSTER), cluster, strict=False))
+    return side, "two-way" if len(cluster) == 2 else None
 
 
 def _fit_together(options: FitOptions, model: Model, rows: Any, *segments: Any) -> Any:

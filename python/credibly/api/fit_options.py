@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from credibly.distributions.proportions import Dirichlet
 from credibly.distributions.real import Flat
 from credibly.errors import InputError
+from credibly.model.dependence import Dependence
 from credibly.model.descent import GradientDescent
 from credibly.model.family import Family
 from credibly.model.losses import SQUARES, Loss, quantile_of
@@ -19,6 +20,7 @@ class FitOptions:
     loss: Loss | None
     solver: GradientDescent | None
     robust: str | None
+    dependence: Dependence = None
 
     def __post_init__(self) -> None:
         if self.solver is not None and not isinstance(self.solver, GradientDescent):

@@ -39,6 +39,7 @@ def sample(
     names: Iterable[str] | None = None,
     draws: int = 1000,
     chains: int | None = None,
+    keep_warmup: bool = False,
     seed: int | None = None,
     check: bool = True,
     threads: int | None = None,
@@ -70,6 +71,8 @@ def sample(
         In each chain.
     chains : int, optional
         By default there are four chains, or one for each start if that is more.
+    keep_warmup : bool
+        Keeps where the chains were before their draws, as `warmup`. `plot.trace()` shows it.
     seed : int, optional
         Makes the draws repeatable.
     check : bool
@@ -106,11 +109,16 @@ def sample(
     size, execution = len(layout.names), Execution(threads, progress)
     check_draw_count(options.chains * options.draws * size)
     density = Density.read(log_density, gradient, flag("vectorized", vectorized), layout, bounds)
-    run = density.sample(starts, proposal, options, execution.timed())
+    keep_warmup = flag("keep_warmup", keep_warmup)
+    run = density.sample(starts, proposal, options, keep_warmup, execution.timed())
     diagnostics = Diagnostics.of_run(layout.names, list(range(size)), run)
     unknown_tails = np.full(size, np.inf), np.zeros(size)
     found = Chains(run.draws, diagnostics, tuple(density.bounds), *unknown_tails)
-    result = Samples(found, layout, density.at(run.draws[0, 0]), density, execution)
+    warmup = None
+    if kept := run.warm_up:
+        length = min(map(len, kept))
+        warmup = np.reshape([own[:length] for own in kept], (len(kept), -1, size))
+    result = Samples(found, layout, density.at(run.draws[0, 0]), warmup, density, execution)
     if options.check:
         hint = ", give a gradient," if gradient is None and proposal is None else ""
         result.require_convergence(

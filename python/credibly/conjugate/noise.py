@@ -5,7 +5,7 @@ import numpy as np
 from credibly.data.rows import Rows
 from credibly.data.statistics import Summarised
 from credibly.distributions.base import Distribution
-from credibly.distributions.positive import Gamma, InverseGamma
+from credibly.distributions.positive import Gamma, InverseGamma, LogNormal
 from credibly.errors import ExactFitError
 from credibly.model.model import Model
 
@@ -29,7 +29,7 @@ def repeats_among_few(model: Model, data: Summarised) -> int:
 
 def check_noise(model: Model, data: Summarised, sigma: Distribution | float) -> None:
     """With spare rows and no residual, the likelihood grows without bound as sigma shrinks."""
-    if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma):
+    if not isinstance(sigma, Distribution) or isinstance(sigma, InverseGamma | LogNormal):
         return
     if not (spare := _noise_free_spare(model, data)):
         return

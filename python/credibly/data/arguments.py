@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -17,12 +17,22 @@ from credibly.formula.groupings import plain_groupings
 from credibly.tables.designs import is_sparse
 from credibly.tables.faults import first_true
 from credibly.tables.groups import read_groups
+from credibly.tables.kinds import Labels
 from credibly.tables.series import as_series, declared, series_names
-from credibly.tables.table import Frame, Table, as_frame, read_matrix, read_table, read_vector
+from credibly.tables.table import (
+    Frame,
+    Table,
+    as_frame,
+    check_aligned,
+    read_matrix,
+    read_table,
+    read_vector,
+)
 
 if TYPE_CHECKING:
     from credibly.formula.parser import Formula
 
+SECOND_CLUSTER = "second cluster"
 # Whether a model can have as many as are given depends on its prior.
 MAX_GIVEN_COLUMNS = 1 << 24
 # Beyond this, the many passes of a wide fit would take hours.
@@ -175,9 +185,23 @@ def read_tables(
             tables[label] = _read_beside(label, value, frame, len(table.values))
     if "exposure" in tables and _has_offset(side):
         tables["offset"] = _as_offset(tables.pop("exposure"))
+    if SECOND_CLUSTER in tables:
+        tables["cluster"] = _paired(tables["cluster"], tables.pop(SECOND_CLUSTER))
     if "censored" in tables:
         tables["censoring"] = _as_censoring(tables.pop("censored"))
     return tables, frame
+
+
+def _paired(first: Table, second: Table) -> Table:
+    """Each row's label is the pair of its two."""
+    check_aligned({"cluster": first, SECOND_CLUSTER: second})
+    outer, inner = (cast(Any, one.found[0]).labels for one in (first, second))
+    keys = first.values.astype(np.int64) * len(inner) + second.values
+    pairs: Any = read_groups(
+        np.ma.array(keys, mask=(first.values < 0) | (second.values < 0)), "cluster"
+    )
+    labels = [(outer[key // len(inner)], inner[key % len(inner)]) for key in pairs.found[0].labels]
+    return Table(pairs.values, None, first.row_labels, (Labels(labels),))
 
 
 def _as_censoring(censored: Table) -> Table:
@@ -209,13 +233,10 @@ def _read_beside(label: str, value: Any, frame: Frame | None, length: int) -> Ta
         if frame is None:
             raise InputError(f"{label}={value!r} names a column, but X has no named columns.")
         value = frame.column(value)
-    if label == "cluster":
+    if label in ("cluster", SECOND_CLUSTER):
         is_list = isinstance(value, list | tuple) and 0 < len(value) < min(length, 9)
         if is_list and all(isinstance(one, str) or np.ndim(one) for one in value):
-            raise InputError(
-                "cluster takes one column, not a list: two-way clustering is not supported. Pass "
-                'one name, as in cluster="firm", or a label for each row.'
-            )
+            raise InputError("cluster takes one column, or a list of two.")
         return read_groups(value, label)
     if np.isscalar(value):
         return Table(np.broadcast_to(read_table(value, label).values, length))

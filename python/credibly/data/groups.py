@@ -78,6 +78,16 @@ def grouped_rows(
     return tuple(found) or None
 
 
+def with_slopes_of(
+    schema: Schema, grouped: tuple[GroupRows, ...] | None, given: Array
+) -> tuple[GroupRows, ...] | None:
+    """The same levels, at other values of the predictors."""
+    pairs = zip(grouped or (), schema.groupings, strict=False)
+    return (
+        tuple(own._replace(slopes=_slopes(schema, one, given, None)) for own, one in pairs) or None
+    )
+
+
 def as_unseen(grouped: tuple[GroupRows, ...] | None) -> tuple[GroupRows, ...] | None:
     return grouped and tuple(one._replace(is_new=True) for one in grouped)
 

@@ -14,7 +14,7 @@ from credibly.data.rows import GroupRows, NewRows, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.formula.groupings import Grouping
-from credibly.numeric import reserve
+from credibly.numeric import Array, reserve
 from credibly.tables.designs import Columns
 from credibly.tables.faults import check_counts, check_finite, first_true
 from credibly.tables.kinds import recode
@@ -31,6 +31,13 @@ def read_new_rows(
     If they are for a `linear` function, a bad predictor shows in its value, which saves a pass.
     `groups` is as in `predict`.
     """
+    return read_given(schema, x, linear, groups, **side)[1]
+
+
+def read_given(
+    schema: Schema, x: Any, linear: bool = False, groups: Any = True, **side: Any
+) -> tuple[Array, NewRows]:
+    """The same, after the predictors that they were made from."""
     tables, frame = read_tables(schema, x, side)
     x, offset, weights, trials, *_ = _checked(schema, tables, linear)
     if (found := tables["X"].kinds) is not None:
@@ -42,7 +49,7 @@ def read_new_rows(
             recode(table.values, derived.names, table.found, kinds, True, schema.label), True
         )
     grouped = _grouped(schema, x, frame, groups)
-    return NewRows(schema.expand(x), offset, weights, trials, grouped=grouped)
+    return x, NewRows(schema.expand(x), offset, weights, trials, grouped=grouped)
 
 
 def _grouped(

@@ -116,6 +116,20 @@ class Distribution(ABC):
         """
         return self._apply(self._logpdf, x)
 
+    def pdf(self, x: ArrayLike) -> Numbers:
+        """The density.
+
+        Parameters
+        ----------
+        x : float or array_like
+            It broadcasts against the distributions.
+
+        Returns
+        -------
+        float or ndarray
+        """
+        return number_or_array(np.exp(self.logpdf(x)))
+
     def cdf(self, x: ArrayLike) -> Numbers:
         """The probability of a value of at most `x`.
 

@@ -24,6 +24,10 @@ class Discrete(Distribution):
         """The logarithm of the probability of each count."""
         return self.logpdf(x)
 
+    def pmf(self, x: ArrayLike) -> Numbers:
+        """The probability of each count."""
+        return self.pdf(x)
+
     @property
     def support(self) -> tuple[Any, Any]:
         return 0.0, getattr(self, "trials", np.inf)
@@ -31,8 +35,31 @@ class Discrete(Distribution):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Binomial(Parametric, Discrete, kind="binomial"):
+    """The number of successes in some independent trials.
+
+    Parameters
+    ----------
+    trials : int or array_like
+    probability : float or array_like
+        Of a success in each.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Binomial(3, 0.5).pmf([0, 1, 2, 3]).round(3)
+    array([0.125, 0.375, 0.375, 0.125])
+    """
+
     trials: Parameter
     probability: Parameter
+    _signed = "trials", "probability"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if np.any((self.trials < 0) | (self.trials > 2**53) | (self.trials % 1 != 0)):
+            raise InputError(f"{self!r} needs a whole number of trials.")
+        if np.any((self.probability < 0) | (self.probability > 1)):
+            raise InputError(f"{self!r} needs a probability from 0 to 1.")
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         trials = np.asarray(self.trials, dtype=np.int64)
@@ -41,6 +68,20 @@ class Binomial(Parametric, Discrete, kind="binomial"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Poisson(Parametric, Discrete, kind="poisson"):
+    """The number of independent events.
+
+    Parameters
+    ----------
+    rate : float or array_like
+        Their expected number, which is positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.Poisson(2).pmf([0, 1, 2]).round(3)
+    array([0.135, 0.271, 0.271])
+    """
+
     rate: Parameter
 
 

@@ -204,6 +204,31 @@ class InverseGamma(Positive, kind="inverse_gamma"):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class LogNormal(Positive, kind="log_normal"):
+    """Its logarithm is `Normal(loc, scale)`.
+
+    Parameters
+    ----------
+    loc : float or array_like
+        The logarithm of the median.
+    scale : float or array_like
+        Positive.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> cr.LogNormal(0, 1).interval(0.9).round(2)
+    array([0.19, 5.18])
+    """
+
+    loc: Parameter = 0.0
+    scale: Parameter = 1.0
+
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return generator.lognormal(self.loc, self.scale, size)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class LogUniform(Parametric, kind="log_uniform"):
     """Its logarithm is uniform between those of `low` and `high`.
 

@@ -82,7 +82,7 @@ class Expression:
             values = columns[self.tree.column].values
         else:
             with np.errstate(all="ignore"):
-                values = np.asarray(_Evaluation(self, columns).number(node))
+                values = np.asarray(Evaluation(self, columns).number(node))
         if not values.ndim:
             raise InputError(f"{self.text} reads no column, or centres a constant.")
         if (index := first_true(~np.isfinite(values) & mask)) is not None:
@@ -94,7 +94,7 @@ class Expression:
         return values
 
 
-class _Evaluation:
+class Evaluation:
     def __init__(self, expression: Expression, columns: Mapping[str, Column]) -> None:
         self._tree, self._moments, self._columns = expression.tree, expression.moments, columns
 

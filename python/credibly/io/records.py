@@ -59,6 +59,7 @@ RECORDS: dict[str, Record] = {}
 OPTIONAL_FIELDS = (
     *("groupings", "groups", "grouped", "worst_effects", *GROUP_FIELDS),
     *("class_count", "varied", "censored", "has_censoring", "censoring", "auxiliary_root"),
+    *("warmup", "null_deviance"),
 )
 
 
@@ -175,6 +176,7 @@ _PLAIN: dict[str, tuple[type, str]] = {
     "exponential": (positive.Exponential, "rate"),
     "gamma": (positive.Gamma, "shape rate"),
     "inverse_gamma": (positive.InverseGamma, "shape scale"),
+    "log_normal": (positive.LogNormal, "loc scale"),
     "log_uniform": (positive.LogUniform, "low high"),
     "root_inverse_gamma": (positive.RootInverseGamma, "shape scale"),
     "beta": (proportions.Beta, "a b"),

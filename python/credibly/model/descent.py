@@ -47,6 +47,9 @@ class GradientDescent:
         The first `params`. By default the coefficients are zero.
     keep_path : bool
         Record `params` after each epoch, as `Fit.path`.
+    standardize : bool
+        False applies `learning_rate` to the columns as they are, from a start of zero unless one
+        is given. Each step is then that of the textbooks: `params -= learning_rate * gradient`.
 
     Examples
     --------
@@ -66,6 +69,7 @@ class GradientDescent:
     reduce_variance: bool = True
     start: Sequence[float] | None = None
     keep_path: bool = False
+    standardize: bool = True
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:
@@ -83,6 +87,8 @@ class GradientDescent:
             fixed_seed(self.seed)
         flag("reduce_variance", self.reduce_variance)
         flag("keep_path", self.keep_path)
+        if not flag("standardize", self.standardize) and self.learning_rate is None:
+            raise InputError("standardize=False says what a learning_rate applies to. Give one.")
         if self.start is not None:
             start = np.ravel(read_parameter(self.start, "start", positive=False))
             object.__setattr__(self, "start", tuple(start.tolist()))
@@ -101,6 +107,8 @@ def scheduled(solver: GradientDescent, model: Model, rows: RowSet | None) -> Gra
     if solver.keep_path and solver.max_epochs * (size + 1) > MAX_PATH_VALUES:
         raise InputError(f"The path could exceed {MAX_PATH_VALUES:,} numbers. Lower max_epochs.")
     start, tolerance = solver.start, solver.tol
+    if start is None and not solver.standardize:
+        start = (0.0,) * size
     if start is not None and len(start) != size:
         raise InputError(f"start needs a value for each of {size} params.")
     if start is not None and not model.intercept:

@@ -15,6 +15,7 @@ from credibly import _core
 from credibly.data.rows import Rows, RowSet
 from credibly.distributions.real import Normal
 from credibly.execution import Execution
+from credibly.model.dependence import Dependence, with_dependence
 from credibly.model.design import Coordinates
 from credibly.model.losses import Quantile, RoughQuantile
 from credibly.model.model import Model
@@ -46,6 +47,7 @@ def quantile_errors(
     line: Array,
     line_at: Callable[[Quantile], Array],
     kind: str | None,
+    dependence: Dependence,
 ) -> tuple[Array, Array, Sandwich] | None:
     """The origin and the root that whiten the rows, and the sandwich, if there are errors."""
     width, statistics = bandwidth(level, model.statistics.n_rows), model.statistics
@@ -65,7 +67,11 @@ def quantile_errors(
     origin, root = _core.whitening(sums, solution.root, model.intercept)
     whitening = Whitening(Coordinates(model.intercept, origin), root, model.execution)
     assert data.rows is not None
-    found = sandwich(whitening, data.rows, sums, np.zeros_like(line), kind or "HC0", 1.0)
+
+    def clustered(rows: RowSet, kind: str) -> Sandwich:
+        return sandwich(whitening, rows, sums, np.zeros_like(line), kind, 1.0)
+
+    found = with_dependence(dependence, data.rows, kind or "HC0", clustered)
     # A parameter that only rows of unknown density bear on has a vast error, where it has none.
     plain = _core.whitening(statistics.sums, model.regress(None, kept).root, model.intercept)[1]
     is_unknown = norm(root) > 0.01 * UNKNOWN**-0.5 * norm(plain)

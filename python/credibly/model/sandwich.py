@@ -47,6 +47,10 @@ class Sandwich:
         unit, robust = "row", "to heteroscedasticity"
         if self.clusters is not None:
             unit, robust = "cluster", f"within {self.clusters:,} clusters"
+        if self.kind.startswith("Newey"):
+            robust = "to autocorrelation"
+        elif self.kind.endswith("two-way"):
+            robust = f"within two sets of clusters, of which the smaller has {self.clusters:,}"
         text = f"Standard errors are robust {robust} ({self.kind})."
         if self.unknown:
             text += f" None exists for a parameter that rests on one {unit}."

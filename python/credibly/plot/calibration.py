@@ -62,13 +62,12 @@ class CalibrationPlots(RegressionPlots):
         if model.family.class_count:
             each = enumerate(map(label_text, result.classes))
             series = [(name, predicted[:, k], successes == k) for k, name in each]
-        top = 0.0
-        for k, (name, own, seen) in enumerate(series):
-            expected, shares, low, high = _binned(own, seen, trials, weights, bins, level)
+        binned = {k: _binned(own, seen, trials, weights, bins, level) for k, own, seen in series}
+        top = min(1.15 * max(np.max(parts) for parts in binned.values()), 1.0)
+        ax.plot([0, top], [0, top], color=GUIDE_COLOUR, lw=1, zorder=1, label="perfect calibration")
+        for k, (name, (expected, shares, low, high)) in enumerate(binned.items()):
             ax.vlines(expected, low, high, color=f"C{k}", linewidth=1.2)
             ax.plot(expected, shares, "o", color=f"C{k}", markersize=5, label=name)
-            top = max(top, min(1.15 * max(expected.max(), high.max()), 1.0))
-        ax.plot([0, top], [0, top], color=GUIDE_COLOUR, lw=1, zorder=1, label="perfect calibration")
         has_classes = model.family.class_count
         label(
             ax,

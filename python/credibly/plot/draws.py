@@ -32,8 +32,8 @@ class DrawPlots:
     of the first as fit. A plot of several panels takes and returns an array of axes.
     """
 
-    def __init__(self, result: "JointPosterior") -> None:
-        self._joint = result
+    def __init__(self, result: "JointPosterior", warmup: Array | None = None) -> None:
+        self._joint, self._warmup = result, warmup
 
     def _chosen(self, parameters: Any, most: int) -> list[int]:
         result = self._joint
@@ -44,13 +44,20 @@ class DrawPlots:
         raise InputError("There are no parameters to plot.")
 
     def trace(self, parameters: Any = None, *, ax: Any = None) -> Any:
-        """Each chain's draws in order. Chains that have mixed overlap, with no trend."""
+        """Each chain's draws in order. Chains that have mixed overlap, with no trend.
+
+        Any warm-up that was kept comes first, on a grey ground.
+        """
         result, chosen = self._joint, self._chosen(parameters, USUAL_PANELS)
-        panels, (chains, draws, _) = _panels(len(chosen), ax), result.draws.shape
-        shown = np.arange(0, draws, -(-draws // MAX_TRACE_POINTS))
+        steps = result.draws if self._warmup is None else np.hstack([self._warmup, result.draws])
+        panels, (chains, count, _) = _panels(len(chosen), ax), steps.shape
+        shown = np.arange(0, count, -(-count // MAX_TRACE_POINTS))
+        before = count - result.draws.shape[1]
         for panel, index in zip(panels, chosen, strict=True):
-            for chain, values in enumerate(result.draws[:, shown, index]):
-                panel.plot(shown, values, linewidth=0.6, alpha=0.7, label=f"chain {chain}")
+            for chain, values in enumerate(steps[:, shown, index]):
+                panel.plot(shown - before, values, linewidth=0.6, alpha=0.7, label=f"chain {chain}")
+            if before:
+                panel.axvspan(-before, 0, color="0.92", zorder=0)
             label(panel, "draw", result.names[index])
         _chain_legend(panels, chains, ax is None)
         return panels

@@ -75,12 +75,16 @@ def draw_intervals(
     places = np.arange(len(names))
     ax = ax if ax is not None else grid(1, 1, (6.4, 1.4 + 0.28 * len(names)))[0, 0]
     extent = intervals[0] if intervals else centres
-    if zero or extent.min() < 0 < extent.max():
+    if zero or (np.any(extent < 0) and np.any(extent > 0)):
         ax.axvline(0, color=GUIDE_COLOUR, linewidth=0.8)
     for ends, width in zip(intervals, (1.2, 4), strict=False):
         ax.hlines(places, *ends.T, color=MODEL_COLOUR, linewidth=width)
     ax.plot(centres, places, "o", color=MODEL_COLOUR, markerfacecolor="white", markersize=5)
+    # Axes that the caller gave may be too short for so many names at their usual size.
+    points = 72 * ax.bbox.height / ax.figure.dpi / max(len(names), 1)
     ax.set_yticks(places, names, **AS_TYPED)
+    if points < 11:
+        ax.tick_params(axis="y", labelsize=0.9 * points)
     ax.set_ylim(len(names) - 0.5, -0.5)
     label(ax, text, "")
     return ax

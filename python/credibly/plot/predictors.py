@@ -24,6 +24,7 @@ class Predictor(NamedTuple):
     levels: tuple[str, ...] = ()
     values: tuple[float, ...] = ()
     """If the model knows only some values of it: their labels, and those values, increasing."""
+    baseline: str | None = None
 
     @classmethod
     def of(cls, schema: Schema, column: int) -> "Predictor":
@@ -33,7 +34,7 @@ class Predictor(NamedTuple):
                 if isinstance(coding, Dummies) and value.tree.column == name:
                     pairs = sorted(zip(coding.values, coding.levels, strict=True))
                     values, levels = zip(*pairs, strict=True)
-                    return cls(name, kind, levels, values)
+                    return cls(name, kind, levels, values, coding.levels[coding.baseline or 0])
         return cls(name, kind, kind.levels, tuple(map(float, range(len(kind.levels)))))
 
     def along(self, low: float, high: float) -> Array:

@@ -103,7 +103,7 @@ class ResponsePlots(RegressionPlots):
             held[[schema.given.names.index(name) for name in at]] = values[0]
         groups = [("fit", held)]
         if by is not None:
-            name, _, levels, codes = Predictor.of(schema, by)
+            name, _, levels, codes, _ = Predictor.of(schema, by)
             if not levels:
                 codes = _few_values(result, by)
                 levels = tuple(map(label_text, codes))

@@ -22,7 +22,7 @@ class RegressionPlots:
 def position(chosen: str | int, names: tuple[str, ...], noun: str) -> int:
     """Where a name or an index is among `names`."""
     if not names:
-        raise InputError(f"The model has no {noun} to plot.")
+        raise InputError(f"The model has no {noun}.")
     if not isinstance(chosen, str):
         return whole_number(noun, chosen, least=0, most=len(names) - 1)
     if chosen not in names:

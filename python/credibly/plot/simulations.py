@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from credibly.data.rows import NewRows, Rows
+from credibly.errors import UndefinedError
 from credibly.numeric import LARGEST, Array
 from credibly.options import fixed_seed, whole_number
-from credibly.plot.canvas import MODEL_COLOUR, Axes, axes, label
+from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, Axes, axes, label, legend
 from credibly.plot.predictors import Predictor, typical_row, varied
 from credibly.plot.selection import RegressionPlots, position
 from credibly.prediction.draws import Draws
@@ -34,6 +35,42 @@ class SimulationPlots(RegressionPlots):
         simulated = self._result.predictor.simulated(rows.as_new(chosen), count, generator)
         ax = draw_data_sets(simulated, rows.y[chosen], model.family.support.is_discrete, name, ax)
         return _with_classes(ax, model.schema.classes if model.family.class_count else None)
+
+    def rootogram(self, *, seed: int | None = 0, ax: "Axes | None" = None) -> Axes:
+        """How often each count occurs, hanging from how often the model expects it.
+
+        Both are on the scale of square roots. A bar that ends below zero is a count that the model
+        expects too seldom. The last bar is of all the larger counts.
+        """
+        model, generator = self._result.model, np.random.default_rng(fixed_seed(seed))
+        if not model.family.support.is_discrete or model.schema.classes:
+            raise UndefinedError("A rootogram needs a response of counts.")
+        rows = model.representative_rows("The plot")
+        chosen, count = rows.sample(MAX_SIMULATED_ROWS), 200
+        simulated = self._result.predictor.simulated(rows.as_new(chosen), count, generator)
+        y = rows.y[chosen]
+        low, high = np.floor(np.quantile(y, [0, 0.98]))
+        edges = np.append(_widening(low, high, 2 * MAX_BINS), np.inf)
+        expected, observed = (
+            np.sqrt(np.histogram(np.maximum(values, low), edges)[0] / np.size(values) * rows.total)
+            for values in (simulated, y)
+        )
+        ax, places = axes(ax), np.arange(len(expected))
+        ax.bar(places, observed, bottom=expected - observed, color=GUIDE_COLOUR, label="observed")
+        ax.plot(places, expected, "o-", color=MODEL_COLOUR, markersize=4, label="expected")
+        ax.axhline(0, color="black", linewidth=0.8)
+        ticks = np.unique(np.linspace(0, places[-1], 11).round().astype(int))
+        *texts, last = (f"{edges[k] + 0.5:,.0f}" for k in ticks)
+        ax.set_xticks(ticks, [*texts, f"{last}+"])
+        pooled = ", in bins that widen" * bool(np.any(np.diff(edges[:-1]) > 1))
+        label(ax, f"{model.schema.response or 'y'}{pooled}", "square root of the number of rows")
+        legend(ax)
+        return ax
+
+
+def _widening(low: float, high: float, most: int) -> Array:
+    """The edges of bins of counts, which hold one count each until they have to widen."""
+    return np.asarray(np.unique(np.rint(np.geomspace(low + 1, high + 2, most))) - 1.5)
 
 
 def _with_classes(ax: Axes, classes: tuple[Any, ...] | None) -> Axes:
@@ -104,7 +141,11 @@ def draw_data_sets(
         least, most = np.quantile(observed, [0.005, 0.995])
     low, high = min(low, least), max(high, most)
     bins = int(np.clip(np.sqrt(simulated.shape[1]), 8, MAX_BINS))
-    if discrete:
+    is_stretched = discrete and low < 1 and high > MAX_BINS
+    if is_stretched:
+        # Zero and the small counts have bins of their own, and the rest widen.
+        edges = _widening(0, high, MAX_BINS)
+    elif discrete:
         low, width = np.floor(low), max(np.ceil((high - low + 1) / MAX_BINS), 1)
         edges = low - 0.5 + width * np.arange(max(np.ceil((high - low + 1) / width), 2) + 1)
     else:
@@ -120,7 +161,11 @@ def draw_data_sets(
     lines[0].set_label(f"{len(simulated)} simulated data sets")
     if observed is not None:
         ax.plot(centres, shares(observed), "o-", color="black", markersize=4, label="data")
-    ax.locator_params(axis="x", integer=discrete)
+    if is_stretched:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    else:
+        ax.locator_params(axis="x", integer=discrete)
     ax.set_ylim(0, 1.2 * ax.get_ylim()[1])
     label(ax, name, "share of rows")
     ax.legend(loc="upper right", frameon=False)

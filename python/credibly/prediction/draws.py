@@ -95,6 +95,14 @@ class Draws:
         """The mean responses, as draws by rows."""
         return self._table(rows, None, None)
 
+    def totals(self, rows: NewRows, weightings: Array, of_slopes: bool = False) -> Array:
+        """Weighted sums of those for one trial, or else of their slopes by the linear predictor.
+
+        There is a row of `weightings` for each sum. They come by weighting, class and draw.
+        """
+        found = _core.totals(self.at(rows, True), np.ascontiguousarray(weightings), of_slopes)
+        return found.reshape(len(self), -1, len(weightings)).T
+
     def log_likelihoods(self, rows: NewRows, y: Array) -> Array:
         """Of the responses `y` with the rows' weights, as draws by rows."""
         return self._table(rows.scored(), None, np.array(y, dtype=np.float64, ndmin=2))

@@ -124,10 +124,17 @@ class EstimatePredictor(Predictor):
         }
         return replace(draws, auxiliaries=values)
 
+    def stencil(self, step: float) -> Draws:
+        """The estimate, then so many errors above it along each axis, and then as far below."""
+        if not self.has_intervals:
+            return replace(self, no_noise=None).draws()
+        steps = step * np.eye(self.whole_root.shape[1])
+        moves = np.column_stack([np.zeros(len(steps)), steps, -steps])
+        return self._moved(moves, np.ones(moves.shape[1]))
+
     def _by_delta_method(self, rows: NewRows, unknown: Any) -> Distribution:
         """For a mean that depends on more than one linear predictor. Its link is Normal."""
-        steps = STEP * np.eye(self.whole_root.shape[1])
-        draws = self._moved(np.hstack([steps, -steps]), np.ones(2 * len(steps)))
+        draws = self.stencil(STEP).take(slice(1, None))
         linear, errors = np.empty((2, len(rows.x)))
         for part in chunks(len(rows.x), len(draws)):
             above, below = np.split(self._linked(draws.means(rows.take(part))), 2)
@@ -170,7 +177,7 @@ class EstimatePredictor(Predictor):
     def _with_estimates(self, coefficients: Array, origin: Array, scales: Array) -> Draws:
         family, values = self.model.family, {}
         for one in family.auxiliaries:
-            value = self.estimates.get(one.name, np.nan)
+            value = self.estimates.get(one.name, 1.0)
             values[one.name] = value * scales if one.is_scale else np.full(len(scales), value)
         return Draws(coefficients, origin, values, family, self.model.execution)
 

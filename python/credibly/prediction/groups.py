@@ -61,6 +61,11 @@ class GroupPredictor(Predictor):
         offset = effects if rows.offset is None else effects + rows.offset
         return replace(rows, offset=offset, grouped=None)
 
+    def in_offsets(self, rows: NewRows) -> NewRows:
+        """The same, for new rows."""
+        offset = self._effects(rows)[0] + (0.0 if rows.offset is None else rows.offset)
+        return rows._replace(offset=offset, grouped=None)
+
     def linear(self, rows: Rows | NewRows) -> Array:
         linear = super().linear(rows)
         return np.add(linear, self._effects(rows)[0], out=linear)

@@ -138,7 +138,7 @@ class Predictor(ABC):
         return self.linear(rows)
 
     def fitted(self, rows: Rows) -> Array:
-        if len(self.lines) > 1 and self.averages_draws:
+        if self.averages_draws:
             found = self.predicted(rows.as_new(rows.mask))
             mean = np.full((len(rows), *found.shape[1:]), np.nan)
             mean[rows.mask] = found

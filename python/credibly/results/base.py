@@ -27,11 +27,13 @@ from credibly.options import fixed_seed, flag, fraction, whole_number
 from credibly.prediction.classes import class_labels
 from credibly.prediction.predictive import Predictive, of_classes
 from credibly.prediction.predictor import Predictor
+from credibly.questions.asking import Questions
 from credibly.results.notes import describe
 from credibly.results.summary import (
     Columns,
     Summary,
 )
+from credibly.results.table import Table
 from credibly.tables.table import is_dask
 from credibly.types import Column, Groups, TableLike
 
@@ -40,7 +42,7 @@ UNFIXED = "Row {} depends on a coefficient that the data do not fix."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(ABC):
+class Result(Questions, ABC):
     model: Model
     """The family, the columns and the training rows, for the library's other parts."""
 
@@ -559,6 +561,40 @@ class Result(ABC):
         if self.n_dropped:
             title += f" ({self.n_dropped:,} dropped for missing values)"
         return Summary(title, {"": names, **columns}, notes + describe(schema, family))
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The mean response, for each row that was not dropped."""
+        rows = self.model.rows("fitted")
+        return read_only(rows.without_dropped(self.predictor.fitted(rows)))
+
+    @cached_property
+    def residuals(self) -> Array:
+        """The response less the fitted value, for each row that was not dropped."""
+        rows = self.model.rows("residuals")
+        return read_only(rows.without_dropped(self.predictor.residuals(rows)))
+
+    def by_row(self) -> Table:
+        """The fitted value and the residual of every training row, to set beside the frame.
+
+        Returns
+        -------
+        Table
+            It has the rows that `missing="drop"` left out too, as NaN. Several classes have a pair
+            of columns each.
+        """
+        dropped, columns = self.model.rows("by_row").dropped, dict[str, Array]()
+        suffixes = [f" {one}" for one in self.classes] if self.model.family.class_count else [""]
+        for heading, values in ("fitted", self.fitted), ("residual", self.residuals):
+            every = np.full((len(values if dropped is None else dropped), len(suffixes)), np.nan)
+            every[slice(None) if dropped is None else ~dropped] = values.reshape(len(values), -1)
+            columns |= {
+                heading + suffix: own for suffix, own in zip(suffixes, every.T, strict=True)
+            }
+        return Table(columns)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
         size = f"{counted(self.n_rows, 'row')}, {counted(len(self.names), 'parameter')}"

@@ -45,6 +45,13 @@ class Comparison(ShownAsSummary):
     log_evidence_error: Array
     _no_evidence: str | None
     """Why one of them has none."""
+    coefficients: Table
+    """Each model's means and sds, with a row for each parameter."""
+
+    def table(self) -> Table:
+        """The scores by name."""
+        scores = "elpd", "elpd_diff", "diff_se", "log_evidence"
+        return Table({"name": self.names} | {name: getattr(self, name) for name in scores})
 
     @property
     def best(self) -> str:
@@ -139,6 +146,10 @@ class FitComparison(ShownAsSummary):
     bic: Array
     n_rows: int
     _under_priors: tuple[str, ...]
+    tests: Table | None = None
+    """Of regressions: each against the largest that is nested in it, by F or likelihood ratio."""
+    coefficients: Table | None = None
+    """Of regressions: each one's estimates and errors, with a row for each parameter."""
 
     @property
     def best(self) -> str:
@@ -173,7 +184,8 @@ class FitComparison(ShownAsSummary):
         }
         note = f"Scored at the mode under a prior: {listed(self._under_priors)}"
         title = f"Models by BIC: {counted(self.n_rows, 'row')}"
-        return Summary(title, columns, [note] if self._under_priors else [])
+        tests = self.tests.summary() if self.tests and self.tests.n_rows else None
+        return Summary(title, columns, [note] if self._under_priors else [], more=tests)
 
     def plot(self, *, ax: "Axes | None" = None) -> Axes:
         """The differences in BIC."""

@@ -1,7 +1,7 @@
 """What every point estimate offers."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from credibly.distributions.base import Distribution
+from credibly.distributions.real import Normal, StudentT
 from credibly.errors import UndefinedError, counted
 from credibly.io.records import record
 from credibly.model.design import Coordinates
@@ -18,15 +20,19 @@ from credibly.model.prior import FrozenMapping, Prior
 from credibly.model.sandwich import Sandwich, Whitening
 from credibly.model.specification import Regression
 from credibly.numeric import Array, norm, read_only, special
-from credibly.options import tail_probability
+from credibly.options import flag, tail_probability
+from credibly.plot.selection import position
+from credibly.questions.hypotheses import Test, null_deviance, type_two, wald_test
 from credibly.results.base import Result
 from credibly.results.summary import (
+    Columns,
     Summary,
     formatted,
     interval_columns,
     numbers,
     probability,
 )
+from credibly.results.table import Table
 
 if TYPE_CHECKING:
     from credibly.model.absorbed import AbsorbedFactor
@@ -206,6 +212,18 @@ class Fit(Result):
         return np.exp(self.coef)
 
     @property
+    def rate_ratios(self) -> Array:
+        """What a unit of each predictor multiplies the mean by: `np.exp(coef)`."""
+        if not self.model.family.is_multiplicative:
+            raise UndefinedError("Only a model with the log link has rate ratios.")
+        return np.exp(self.coef)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance of the model with only its intercept and any offset."""
+        return null_deviance(self, self._objective[1])
+
+    @property
     def absorbed(self) -> "Mapping[str, AbsorbedFactor]":
         """The factors given as `absorb`, by name. Each has `levels` and their `effects`."""
         return FrozenMapping({})
@@ -259,17 +277,114 @@ class Fit(Result):
             raise UndefinedError("The path needs solver=GradientDescent(keep_path=True).")
         return read_only(self.search.path)
 
-    @cached_property
-    def fitted(self) -> Array:
-        """The mean response, for each row that was not dropped."""
-        rows = self.model.rows("fitted")
-        return read_only(rows.without_dropped(self.predictor.fitted(rows)))
+    @property
+    def params_root(self) -> Array:
+        """A matrix that, times its transpose, is `cov`. With no errors, it has no columns."""
+        if self._no_errors is not None:
+            return np.empty((len(self.params), 0))
+        return self._mark_aliased(self._named_root())
 
-    @cached_property
-    def residuals(self) -> Array:
-        """The response less the fitted value, for each row that was not dropped."""
-        rows = self.model.rows("residuals")
-        return read_only(rows.without_dropped(self.predictor.residuals(rows)))
+    def freedom_of(self, root: Array) -> Any:
+        """The degrees of freedom of quantities whose errors are rows as in `params_root`."""
+        return np.full(len(root), float(self._test_freedom))
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether its errors are those of its likelihood."""
+        return self._sandwich is None and self._no_errors is None
+
+    @property
+    def refitting_prior(self) -> Prior | None:
+        """What a likelihood-ratio test would fit smaller models under, if it has such tests."""
+        return None
+
+    @property
+    def n_params(self) -> int:
+        """How many parameters were estimated. Unlike `aic`, it counts a Gaussian sigma."""
+        is_free = self.model.family.has_statistics and not isinstance(
+            self._objective[0].sigma, float
+        )
+        return self._counted_parameters + is_free
+
+    def table(self, level: float = 0.95, *, ratios: bool = False) -> Table:
+        """A row for each parameter.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+        ratios : bool
+            Under the logit or the log link, adds `ratio`, `ratio_lower` and `ratio_upper`: the
+            odds ratios or the rate ratios.
+
+        Returns
+        -------
+        Table
+            `parameter`, `estimate`, `stderr`, `lower`, `upper` and `pvalue`. What the fit does not
+            have is NaN.
+        """
+        found = np.full((4, len(self.params)), np.nan)
+        if self._no_errors is None:
+            found[:] = self.stderr, *self.interval(level).T, self.pvalues
+        columns: Any = {"parameter": np.array(self.names, object), "estimate": self.params}
+        columns |= zip(("stderr", "lower", "upper", "pvalue"), found, strict=True)
+        if flag("ratios", ratios):
+            if self.link not in ("log", "logit"):
+                raise UndefinedError("Only a model with the logit or the log link has ratios.")
+            each = {"ratio": self.params, "ratio_lower": found[1], "ratio_upper": found[2]}
+            with np.errstate(over="ignore"):
+                columns |= {heading: np.exp(values) for heading, values in each.items()}
+        return Table(columns)
+
+    def marginal(self, parameter: str | int) -> Distribution:
+        """The Normal or Student-t distribution whose quantiles are a parameter's confidence limits.
+
+        Parameters
+        ----------
+        parameter : str or int
+            Its name, or its position in `names`.
+
+        Returns
+        -------
+        Distribution
+        """
+        j = position(parameter, self.names, "parameter")
+        if not np.isfinite(self.stderr[j]):
+            raise UndefinedError(f"{self.names[j]!r} has no standard error.")
+        parts = self.params[j], self.stderr[j]
+        freedom = np.broadcast_to(self._test_freedom, len(self.params))[j]
+        return Normal.computed(*parts) if freedom == np.inf else StudentT.computed(freedom, *parts)
+
+    def test(self, hypotheses: str | Sequence[str]) -> Test:
+        """A joint Wald test, under the fit's own errors.
+
+        Parameters
+        ----------
+        hypotheses : str or list of str
+            Equations in the parameters, such as `["a = b", "c = 0"]`, written as for `contrast`.
+
+        Returns
+        -------
+        Test
+            An F test if the summary has Student's t, and otherwise a chi-square one.
+        """
+        return wald_test(self, hypotheses)
+
+    def anova(self, test: str = "auto") -> Table:
+        """Type II tests: of each term, after all the others that do not contain it.
+
+        Parameters
+        ----------
+        test : {"auto", "wald"}
+            "auto" gives F tests for least squares, and likelihood-ratio tests for maximum
+            likelihood. With robust errors, group effects or `absorb`, it gives Wald tests.
+
+        Returns
+        -------
+        Table
+            A row for each term.
+        """
+        return type_two(self, test)
 
     @property
     def plot(self) -> "FitPlots":
@@ -278,15 +393,39 @@ class Fit(Result):
 
         return FitPlots(self, self._costs)
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95, *, ratios: bool = False) -> Summary:
+        """A table of the parameters, to print or to display in a notebook.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+        ratios : bool
+            Under the logit or the log link, shows odds ratios or rate ratios with their intervals.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+        """
         notes = self._notes()
+        shown: Columns = {"estimate": numbers(self.params)}
+        if flag("ratios", ratios):
+            table = self.table(level, ratios=True)
+            shown = {
+                "odds ratio" if self.link == "logit" else "rate ratio": numbers(table["ratio"])
+            }
         if self._sandwich is not None:
             notes.append(self._sandwich.description)
         if self.search is not None and self.search.failure is not None:
             notes.insert(0, f"NOT CONVERGED: {self.search.failure}.")
         if self._no_errors is not None:
             notes.append(f"No standard errors: {self._no_errors}")
-            return self._table(self._title, {"estimate": numbers(self.params)}, notes)
+            return self._table(self._title, shown, notes)
+        if ratios:
+            ends = np.column_stack([table["ratio_lower"], table["ratio_upper"]])
+            shown |= interval_columns(level, ends)
+            return self._table(self._title, shown | {"p": [*map(probability, self.pvalues)]}, notes)
         freedom = self._test_freedom
         columns = {
             "estimate": numbers(self.params, self.stderr),

@@ -17,6 +17,7 @@ from credibly.results.summary import (
     interval_columns,
     numbers,
 )
+from credibly.results.table import Table
 from credibly.types import Numbers
 
 
@@ -206,6 +207,23 @@ class JointPosterior(ABC):
         if below is not None:
             high = marginal.cdf(np.nextafter(read_parameter(below, "below", False), -np.inf))
         return float(max(high - low, 0.0))
+
+    def table(self, level: float = 0.95) -> Table:
+        """A row for each parameter.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+
+        Returns
+        -------
+        Table
+            `parameter`, `mean`, `sd`, `lower` and `upper`.
+        """
+        low, high = self.interval(level).T
+        columns = {"mean": self.mean, "sd": self.sd, "lower": low, "upper": high}
+        return Table({"parameter": np.array(self.names, object)} | columns)
 
     def _moment_columns(self, level: float) -> Columns:
         ends = interval_columns(level, self.interval(level), self.sd)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import log
 from os import PathLike
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -163,6 +163,9 @@ class LatentResult(ABC):
         dropped = f" ({self.n_dropped:,} dropped)" if self.n_dropped else ""
         return f"{self.model.title}: {counted(self.n_rows, 'row')}{dropped}"
 
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
     def __repr__(self) -> str:
         return f"<{self._title()}; see .summary()>"
 
@@ -216,7 +219,11 @@ class LatentFit(LatentResult):
 
     def table(self) -> Table:
         """The estimates by name."""
-        return Table({"name": self.names, "estimate": self.params})
+        return Table({"parameter": self.names, "estimate": self.params})
+
+    def marginal(self, parameter: str | int) -> NoReturn:
+        """Only a posterior has the distribution of a parameter."""
+        raise UndefinedError("EM gives no standard errors. Use posterior().marginal().")
 
     def checked(self, check: bool) -> Self:
         if check and not self.converged:
@@ -316,7 +323,7 @@ class LatentPosterior(LatentResult, FromChains):
         """
         (lower, upper), checks = self.interval(level).T, self._diagnostics
         moments = {
-            "name": self.names,
+            "parameter": self.names,
             "mean": self.mean,
             "sd": self.sd,
             "lower": lower,

@@ -12,8 +12,9 @@ from credibly import _core
 from credibly.data.rows import RowSet
 from credibly.errors import UndefinedError
 from credibly.io.records import record
+from credibly.model.dependence import Dependence, with_dependence
 from credibly.model.design import Coordinates
-from credibly.model.sandwich import Whitening, sandwich
+from credibly.model.sandwich import Sandwich, Whitening, sandwich
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, filled, norm, read_only, special
 from credibly.prediction.estimate import EstimatePredictor
 from credibly.results.fit import Fit
@@ -192,10 +193,15 @@ class LeastSquaresFit(Fit):
     def _error_scale(self) -> float:
         return self.sigma
 
-    def with_robust_errors(self, rows: RowSet, kind: str) -> "LeastSquaresFit":
+    def with_robust_errors(
+        self, rows: RowSet, kind: str, dependence: Dependence
+    ) -> "LeastSquaresFit":
         sums, coefficients = self.model.statistics.sums, self._solution.coefficients
-        found = sandwich(self._whitening, rows, sums, coefficients, kind, self.sigma)
-        return replace(self, _sandwich=found)
+
+        def clustered(rows: RowSet, kind: str) -> Sandwich:
+            return sandwich(self._whitening, rows, sums, coefficients, kind, self.sigma)
+
+        return replace(self, _sandwich=with_dependence(dependence, rows, kind, clustered))
 
     def _need_spare_rows(self, subject: str) -> None:
         if not self.df_residual:

@@ -129,6 +129,18 @@ class MixedFit(OptimizedFit):
     def _test_freedom(self) -> Any:
         return self.df_satterthwaite if self.model.family.has_statistics else inf
 
+    def freedom_of(self, root: Array) -> Any:
+        if not (self.model.family.has_statistics and root.size):
+            return np.full(len(root), inf)
+        # Each row is that of some combination of the coefficients.
+        scales = np.where((errors := self.stderr) > 0, errors, 1.0)
+        own = np.nan_to_num(self.params_root) / scales[:, None]
+        contrasts = np.linalg.lstsq(own.T, root.T)[0].T / scales
+        found = self.predictor.freedom_of(
+            np.pad(contrasts, [(0, 0), (1 - self.model.intercept, 0)])
+        )
+        return np.where(found > 0, found, inf)
+
     def _shares(self) -> tuple[float, float, float]:
         fixed, groups, noise = self._variances
         if not isfinite(total := fixed + sum(groups) + noise):
@@ -214,9 +226,11 @@ class MixedFit(OptimizedFit):
 
         return MixedPlots(self, self._costs)
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95, *, ratios: bool = False) -> Summary:
         sigma = self.sigma if self.model.family.has_statistics else None
-        return Summary(*super().summary(level).parts, sd_table(self.groups.values(), sigma))
+        return Summary(
+            *super().summary(level, ratios=ratios).parts, sd_table(self.groups.values(), sigma)
+        )
 
     @property
     def _title(self) -> str:

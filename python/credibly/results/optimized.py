@@ -1,20 +1,21 @@
 """The result of maximum likelihood, of a posterior mode, or of a loss other than squares."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import hypot, inf, nan, sqrt
+from os import PathLike
 
 import numpy as np
 
-from credibly.errors import InputError, UndefinedError
+from credibly.errors import CrediblyError, InputError, UndefinedError
 from credibly.io.records import record
 from credibly.model.design import Coordinates
 from credibly.model.limits import Limits, infinite_at
 from credibly.model.losses import Loss, loss_title
 from credibly.model.prior import AUXILIARIES, FrozenMapping, Prior
 from credibly.model.sandwich import Whitening
-from credibly.numeric import Array, norm, read_only
+from credibly.numeric import Array, norm, read_only, special
 from credibly.prediction.estimate import EstimatePredictor
 from credibly.results.fit import Fit
 from credibly.results.summary import number
@@ -30,7 +31,7 @@ QUASI_NOISE = f"{QUASI} distribution of a new observation to predict or simulate
 @record(
     "fit",
     "model search no_errors sandwich coefficients origin root:_covariance_root auxiliaries held "
-    "prior loss log_likelihood saturated limits quasi sample_size auxiliary_root",
+    "prior loss log_likelihood saturated limits quasi sample_size auxiliary_root null_deviance",
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class OptimizedFit(Fit):
@@ -54,6 +55,8 @@ class OptimizedFit(Fit):
     """For BIC. Weights that repeat rows, and rows set aside, make it more than `n_rows`."""
     _auxiliary_root: Array | None = field(default=None, kw_only=True)
     """The auxiliaries' rows of the covariance's root."""
+    _null_deviance: float | None = field(default=None, kw_only=True)
+    """As a file holds it, since it needs the rows."""
 
     def __post_init__(self) -> None:
         if self._loss is None and tuple(self.auxiliaries) != self.model.family.auxiliary_names:
@@ -115,6 +118,11 @@ class OptimizedFit(Fit):
     @property
     def _objective(self) -> tuple[Prior, Loss | None, list[float]]:
         return self._prior, self._loss, [*self.auxiliaries.values()] or [1.0] * bool(self._loss)
+
+    @property
+    def refitting_prior(self) -> Prior | None:
+        is_plain = self.is_classical and not (self._quasi or self._limits or self._schema.groupings)
+        return self._prior if is_plain and not self.model.family.has_statistics else None
 
     def _auxiliary(self, name: str) -> float:
         if name in self.model.family.varied:
@@ -213,8 +221,41 @@ class OptimizedFit(Fit):
             family = self.model.family
             if not (family.is_additive or family.varying or family.censored):
                 freedom = f"{self.df_residual:,} degrees of freedom"
-                notes.append(f"deviance {self.deviance:.2f} on {freedom}")
+                null = self._null_deviance_at_hand()
+                more = "" if null is None else f"; null deviance {null:.2f}"
+                notes += [
+                    f"deviance {self.deviance:.2f} on {freedom}{more}",
+                    *self._dispersion_notes(),
+                ]
         return notes + self._limit_notes()
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance of the model with only its intercept and any offset."""
+        return super().null_deviance if self._null_deviance is None else self._null_deviance
+
+    def _null_deviance_at_hand(self) -> float | None:
+        """A summary waits neither for a cluster nor for a wide model."""
+        if self._null_deviance is None and self.model.has_rows_in_memory and not self._no_errors:
+            with suppress(CrediblyError):
+                return self.null_deviance
+        return self._null_deviance
+
+    def save(self, path: str | PathLike[str], *, rows: bool = False) -> None:
+        Fit.save(replace(self, _null_deviance=self._null_deviance_at_hand()), path, rows=rows)
+
+    def _dispersion_notes(self) -> list[str]:
+        """A single trial cannot show overdispersion, and small counts understate it."""
+        freedom, has_trials = self.df_residual, self._schema.has_trials
+        if not (self.is_classical and freedom and (self.family == "poisson" or has_trials)):
+            return []
+        if self.deviance < 1.5 * freedom or special().chdtrc(freedom, self.deviance) > 0.001:
+            return []
+        other = "a group effect for each row" if has_trials else 'family="negative_binomial"'
+        return [
+            f"Overdispersed: the deviance is {self.deviance / freedom:.1f} times its degrees of "
+            f'freedom, so these errors are too small. Use cov="HC1", or {other}.'
+        ]
 
     def _limit_notes(self) -> list[str]:
         return [] if self._limits is None else [self._limits.description(self.model.family)]

@@ -138,6 +138,23 @@ class Posterior(Result, JointPosterior, CrossValidated):
         return self.model.dependences(None, range(self._schema.width))
 
     @property
+    def sigma(self) -> float:
+        """The posterior mean of the noise's scale, or its value if that is known."""
+        if "sigma" not in self.model.family.auxiliary_names:
+            raise UndefinedError("This model has no one sigma.")
+        if isinstance(known := getattr(self.prior, "sigma", None), float):
+            return known
+        return float(self.mean[self.names.index("sigma", len(self.model.names))])
+
+    @property
+    def r_squared(self) -> float:
+        """The Bayesian R² of Gelman and others (2019), as its mean over the draws: the variance of
+        the fitted values, over that plus the variance of the residuals."""
+        from credibly.questions.explained import bayesian_r_squared
+
+        return bayesian_r_squared(self.model, self.predictor.draws())
+
+    @property
     def elbo(self) -> Array:
         """The evidence lower bound after each step of `method="variational"`."""
         raise UndefinedError('Only method="variational" has an evidence lower bound.')

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 TRIED_DRAWS = 100
 
 
-@record("samples", "chains layout first_value")
+@record("samples", "chains layout first_value warmup")
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples(FromChains):
     """Draws from a density, and their summaries. Make one with `credibly.sample`.
@@ -41,6 +41,7 @@ class Samples(FromChains):
     _layout: Layout
     _first_value: float
     """The log density at the first draw, which shows whether the function has changed since."""
+    _warmup: Array | None = None
     _density: Density | None = None
     """None once saved or pickled, because few functions can be."""
     _execution: Execution = field(default_factory=Execution)
@@ -49,6 +50,16 @@ class Samples(FromChains):
     def names(self) -> tuple[str, ...]:
         """The parameters' names, in the order of every array of them."""
         return self._layout.names
+
+    @property
+    def warmup(self) -> Array:
+        """Where each chain was from its start until its draws, by chain, step and parameter.
+
+        The steps are those of the climb and of the tuning, thinned where that is long.
+        """
+        if self._warmup is None:
+            raise UndefinedError("The warm-up needs sample(..., keep_warmup=True).")
+        return read_only(self._warmup)
 
     @cached_property
     def map(self) -> Array:
@@ -111,7 +122,7 @@ class Samples(FromChains):
         """The plots of the draws, such as `plot.trace()`."""
         from credibly.plot.draws import DrawPlots
 
-        return DrawPlots(self)
+        return DrawPlots(self, self._warmup)
 
     def to_arviz(self) -> Any:
         """The draws for ArviZ: an `InferenceData` before its version 1, and a `DataTree` since."""
@@ -152,6 +163,9 @@ class Samples(FromChains):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_density": None}
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
         return f"<Samples of {counted(len(self.names), 'parameter')}; see .summary()>"

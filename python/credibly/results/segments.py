@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -310,13 +309,8 @@ def _converged(result: Any) -> bool:
 
 
 def _summaries(result: Any, level: float) -> Array:
-    found = np.full((5, len(result.names)), np.nan)
-    if not isinstance(result, Fit):
-        found[:4] = result.mean, result.sd, *result.interval(level).T
-        return found.T
-    found[0] = result.params
-    with suppress(UndefinedError):
-        found[1:] = result.stderr, *result.interval(level).T, result.pvalues
+    found, own = np.full((5, len(result.names)), np.nan), list(result.table(level).values())[1:]
+    found[: len(own)] = own
     return found.T
 
 

@@ -34,7 +34,7 @@ def numbers(values: Iterable[float], errors: ArrayLike = np.nan) -> list[str]:
     return [number(*pair) for pair in np.broadcast(np.asarray(values), errors)]
 
 
-def interval_columns(level: float, ends: Array, errors: Array) -> Columns:
+def interval_columns(level: float, ends: Array, errors: ArrayLike = np.nan) -> Columns:
     headings = (f"{100 * end:.10g}%" for end in ((1 - level) / 2, (1 + level) / 2))
     return {heading: numbers(one, errors) for heading, one in zip(headings, ends.T, strict=True)}
 

@@ -81,7 +81,12 @@ class Density:
             return _core.evaluate_density(self.callbacks, point.tolist(), False)[0]
 
     def sample(
-        self, starts: Array, proposal: Any, options: SamplerOptions, execution: Execution
+        self,
+        starts: Array,
+        proposal: Any,
+        options: SamplerOptions,
+        keeps_warm_up: bool,
+        execution: Execution,
     ) -> _core.Run:
         callbacks = self.callbacks
         for start in starts:
@@ -94,7 +99,9 @@ class Density:
         if callbacks.gradient is not None:
             self._check_gradient(starts[0])
         with self._naming_faults():
-            return _core.sample_density(callbacks, starts.tolist(), self.bounds, options, execution)
+            return _core.sample_density(
+                callbacks, starts.tolist(), self.bounds, options, keeps_warm_up, execution
+            )
 
     def log_integral(self, draws: Array, execution: Execution) -> tuple[float, float]:
         """By bridge sampling from its draws, with the Monte Carlo error."""

@@ -285,6 +285,7 @@ pub fn like_normal(Prior { shape, low, high }: Prior, gap: f64) -> [f64; 2] {
         Shape::Laplace { loc, scale } => [loc, scale.sqrt() * scale.hypot(gap).sqrt()],
         Shape::Gamma { shape, scale } => [shape * scale, (shape.sqrt() * scale).hypot(gap)],
         Shape::InverseGamma { shape, scale } => [scale / shape, (scale / shape).hypot(gap)],
+        Shape::LogNormal { loc, scale } => [loc.exp(), (loc.exp() * scale).hypot(gap)],
         _ if (high - low).is_finite() => [0.5 * (low + high), 0.5 * (high - low)],
         _ => [0.0, f64::INFINITY],
     }

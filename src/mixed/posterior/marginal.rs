@@ -123,6 +123,7 @@ impl Marginal<'_> {
         if self.places.is_empty() {
             let (points, draws, diagnoses, tally, diverged) = Default::default();
             return Ok(Run {
+                warm_up: Vec::new(),
                 method: Method::Exact,
                 points,
                 draws,

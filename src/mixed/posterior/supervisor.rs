@@ -57,6 +57,7 @@ fn attempt<K: Kernel>(
     }
     let fault = Fault::of_chains(record.worst(&diagnoses), record.intercepts.len(), diverged.len());
     let run = Run {
+        warm_up: Vec::new(),
         method: K::METHOD,
         points: Vec::new(),
         draws: parameters,

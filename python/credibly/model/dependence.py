@@ -1,0 +1,100 @@
+"""Errors that allow for two groupings of the rows, or for rows that follow each other in time.
+
+Both are sums of ordinary clustered covariances.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from credibly.data.rows import Rows, RowSet
+from credibly.errors import InputError
+from credibly.model.sandwich import Sandwich
+from credibly.numeric import Array
+from credibly.options import whole_number
+from credibly.tables.kinds import Labels
+
+MAX_LAGS = 1000
+
+
+@dataclass(frozen=True)
+class NeweyWest:
+    """For `fit(cov=...)`: errors that allow for autocorrelation, in rows that are in time order.
+
+    Parameters
+    ----------
+    lags : int, optional
+        How many rows apart errors may be correlated. By default, `4 (n / 100) ** (2 / 9)`, rounded
+        down.
+
+    Examples
+    --------
+    >>> import credibly as cr
+    >>> sales = [3, 5, 8, 7, 6, 8, 12, 13, 12, 12]
+    >>> cr.fit(range(10), sales, cov=cr.NeweyWest(2)).stderr.round(2)
+    array([0.59, 0.12])
+    """
+
+    lags: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.lags is not None:
+            whole_number("lags", self.lags, least=0, most=MAX_LAGS)
+
+
+Dependence = NeweyWest | Literal["two-way"] | None
+
+
+def with_dependence(
+    dependence: Dependence, rows: RowSet, kind: str, clustered: Callable[[Any, str], Sandwich]
+) -> Sandwich:
+    """`clustered` gives a kind of sandwich for the same rows, by their own clusters."""
+    if dependence is None:
+        return clustered(rows, kind)
+    if isinstance(dependence, NeweyWest):
+        return _newey_west(dependence.lags, cast(Rows, rows), clustered)
+    # Cameron, Gelbach and Miller (2011). The rows' own clusters are the pairs of labels.
+    first, second = (clustered(rows.mapped(partial(_one_way, k)), kind) for k in (0, 1))
+    root = _summed([(1, first), (1, second), (-1, clustered(rows, kind))])
+    fewest, unknown = (
+        min(first.clusters or 0, second.clusters or 0),
+        {*first.unknown, *second.unknown},
+    )
+    return Sandwich(root, f"{kind}, two-way", fewest, tuple(sorted(unknown)))
+
+
+def _one_way(which: int, rows: Rows) -> Rows:
+    assert rows.groups is not None
+    places: dict[Any, int] = {}
+    codes = [places.setdefault(pair[which], len(places)) for pair in rows.groups.labels]
+    cluster = np.array([*codes, -1], np.int32)[cast(Any, rows.cluster)]
+    return replace(rows, cluster=cluster, groups=Labels(list(places)))
+
+
+def _newey_west(
+    lags: int | None, rows: Rows, clustered: Callable[[Any, str], Sandwich]
+) -> Sandwich:
+    """Two rows share a block of `lags + 1` in as many of its shifts as Bartlett's weight says."""
+    count = rows.total
+    lags = int(4 * (count / 100) ** (2 / 9)) if lags is None else lags
+    if rows.frequencies is not None or not 2 * lags < count:
+        raise InputError("NeweyWest needs a row for each time, and over twice as many as its lags.")
+    parts, length = [], lags + 1
+    for shift in range(length):
+        blocks: Any = np.arange(shift, shift + len(rows), dtype=np.int32) // length
+        own = clustered(replace(rows, cluster=blocks, groups=None), "HC1")
+        # Of the factors for small samples, only n / (n - k) stays.
+        parts.append(((1 - 1 / (own.clusters or 1)) * count / (count - 1) / length, own))
+    unknown = set.intersection(*({*own.unknown} for _, own in parts))
+    return Sandwich(_summed(parts), f"Newey-West, {lags} lags", None, tuple(sorted(unknown)))
+
+
+def _summed(parts: list[tuple[float, Sandwich]]) -> Array:
+    """A root of the weighted sum. A difference may have negative variances, which become zero."""
+    unit = max(np.abs(own.whitened_root).max(initial=0) for _, own in parts) or 1.0
+    roots = [(weight, own.whitened_root / unit) for weight, own in parts]
+    values, vectors = np.linalg.eigh(sum(weight * root @ root.T for weight, root in roots))
+    return np.asarray(unit * vectors * np.sqrt(np.maximum(values, 0)))

@@ -1,0 +1,1 @@
+"""What users ask of a regression: effects, means, contrasts and tests."""

@@ -1,0 +1,77 @@
+"""Expressions in a result's parameters."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from credibly.errors import InputError
+from credibly.formula.derivatives import derivative
+from credibly.formula.expression import Column, Evaluation, Expression
+from credibly.formula.syntax import quoted
+from credibly.numeric import Array
+from credibly.questions.estimates import Estimates
+from credibly.tables.kinds import NUMBERS
+
+
+def contrasts(result: Any, texts: str | Sequence[str]) -> Estimates:
+    texts = [texts] if isinstance(texts, str) else list(texts)
+    if not (texts and all(isinstance(one, str) for one in texts)):
+        raise InputError('A contrast is text, such as "a - b", or a list of such.')
+    expressions = [_read(one, result.names) for one in texts]
+    freedom = getattr(result, "freedom_of", None)
+    values = [(_of_fit if freedom else _of_draws)(result, one) for one in expressions]
+    return Estimates("Contrasts", {"contrast": texts}, np.array(values), freedom)
+
+
+def _read(text: str, names: tuple[str, ...]) -> Expression:
+    """An equation is its left side less its right. A name such as g[T.b] needs no backticks."""
+    odd = sorted(
+        (one for one in names if quoted(one) != one and one in text), key=len, reverse=True
+    )
+    pattern = "|".join(
+        [
+            r"`(?:\\.|[^`\\])*`",
+            *(rf"(?<![\w.]){re.escape(one)}(?![\w.])" for one in odd),
+            r"(?<![<>=!])==?",
+        ]
+    )
+    sides = 0
+
+    def spelt(match: re.Match[str]) -> str:
+        nonlocal sides
+        if match[0] in odd:
+            return quoted(match[0])
+        sides += match[0][0] == "="
+        return ") - (" if match[0][0] == "=" else match[0]
+
+    expression = Expression(f"({re.sub(pattern, spelt, text)})")
+    if sides > 1 or expression.tree.transforms or not expression.tree.names:
+        raise InputError(f"{text!r:.200} must be an expression in the parameters, or one equation.")
+    for name in expression.tree.names:
+        if names.count(name) != 1:
+            raise InputError(f"{name!r:.80} must name exactly one of {names!r:.300}.")
+    return expression
+
+
+@np.errstate(all="ignore")
+def _evaluated(expression: Expression, columns: dict[str, Column]) -> Array:
+    return np.asarray(Evaluation(expression, columns).number(expression.tree.root))
+
+
+def _of_draws(result: Any, expression: Expression) -> Array:
+    table, columns = result.draws.reshape(-1, len(result.names)), {}
+    for name in expression.tree.names:
+        j = result.names.index(name)
+        columns[name] = Column(table[:, j] + (0 if j in result.present else np.nan), NUMBERS)
+    return _evaluated(expression, columns)
+
+
+def _of_fit(fit: Any, expression: Expression) -> Array:
+    places = {name: fit.names.index(name) for name in expression.tree.names}
+    absent, root = fit.model.layout.positions(fit.aliased), fit.params_root
+    values = {name: np.nan if j in absent else fit.params[j] for name, j in places.items()}
+    columns = {name: Column(np.asarray(value), NUMBERS) for name, value in values.items()}
+    row = sum(derivative(expression, columns, name) * root[j] for name, j in places.items())
+    return np.append(_evaluated(expression, columns), row)

@@ -1,0 +1,270 @@
+"""How much a predictor changes the mean response, on average over some rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, product
+from typing import Any
+
+import numpy as np
+
+from credibly.data.groups import with_slopes_of
+from credibly.data.new_rows import read_given
+from credibly.data.rows import NewRows
+from credibly.errors import InputError, UndefinedError
+from credibly.formula.derivatives import inputs_of, term_slopes
+from credibly.formula.expansion import Expansion
+from credibly.formula.expression import by_name
+from credibly.numeric import Array, filled
+from credibly.plot.predictors import Predictor, read_values
+from credibly.plot.selection import position
+from credibly.prediction.mixed import MixedPredictor
+from credibly.questions.estimates import Estimates
+from credibly.questions.uncertainty import Uncertainty
+from credibly.tables.text import label_text
+
+# Of rows by columns, at one time.
+MAX_HELD_VALUES = 1 << 21
+MAX_SUBSETS = 200
+# Of a central difference in the linear predictors.
+STEP = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Averager:
+    """Averages over some rows, in each draw. Its answers are classes by draws."""
+
+    result: Any
+    uncertainty: Uncertainty
+    given: Array
+    """The predictors, before any terms are made from them."""
+    beside: NewRows
+    weights: Array
+    chosen: Any
+    held: dict[int, float]
+    """The value in every row of some predictors, by position."""
+
+    def _blocks(self, held: dict[int, float]) -> Iterator[tuple[Array, NewRows, Array]]:
+        schema, total = self.result.model.schema, self.weights[self.chosen].sum()
+        length = max(MAX_HELD_VALUES // max(schema.width, 8), 256)
+        for start in range(0, len(self.chosen), length):
+            some = self.chosen[start : start + length]
+            is_run = some[-1] - some[0] + 1 == len(some)
+            some = slice(some[0], some[-1] + 1) if is_run else some
+            given = np.array(self.given[some], np.float64, copy=True if held else None)
+            for column, value in held.items():
+                given[:, column] = value
+            rows = self.beside.take(some)._replace(x=schema.expand(given))
+            rows = rows._replace(grouped=with_slopes_of(schema, rows.grouped, given))
+            yield given, rows, self.weights[some] / total
+
+    def _placed(self, rows: NewRows) -> NewRows:
+        """A fit's group effects are taken as known."""
+        predictor = self.result.predictor
+        return predictor.in_offsets(rows) if isinstance(predictor, MixedPredictor) else rows
+
+    def _total(self, rows: NewRows, weights: Array) -> Any:
+        return self.uncertainty.draws.totals(self._placed(rows), weights[None])[0]
+
+    def _unfixed(self, *designs: Array) -> float:
+        """NaN if any row depends on what the data do not fix, and otherwise zero."""
+        unfixed = self.result.predictor.unfixed
+        is_broken = unfixed is not None and any(unfixed.broken_by(x).any() for x in designs)
+        return np.nan if is_broken else 0.0
+
+    def mean(self, column: int, value: float) -> Any:
+        """With one predictor set to a value."""
+        return sum(
+            self._total(rows, weights) + self._unfixed(rows.x)
+            for _, rows, weights in self._blocks(self.held | {column: value})
+        )
+
+    def slopes(self, columns: list[int]) -> Any:
+        """For each of some predictors."""
+        model, draws = self.result.model, self.uncertainty.draws
+        has_slopes = any(one.slopes for one in model.schema.groupings)
+        has_one_line = model.layout.is_simple and not has_slopes
+        totals = np.zeros((len(columns), model.family.class_count or 1, len(draws)))
+        for given, rows, weights in self._blocks(self.held) if columns else ():
+            placed, overall = self._placed(rows), None
+            for total, column in zip(totals, columns, strict=True):
+                places, slopes = self._design_slopes(model.schema.expansion, given, column)
+                if not has_one_line or self.result.predictor.unfixed is not None:
+                    moves = np.zeros(rows.x.shape)
+                    moves[:, places] = slopes
+                    total += self._unfixed(rows.x, np.asarray(rows.x) + self._spans[column] * moves)
+                if not has_one_line:
+                    total += self._differences(given, rows, weights, moves, column)
+                    continue
+                if np.all(slopes == slopes[0]):
+                    # One pass serves all the predictors that enter in a straight line.
+                    if overall is None:
+                        overall = draws.totals(placed, weights[None], True)[0]
+                    each = slopes[0][:, None] * overall
+                else:
+                    each = draws.totals(placed, slopes.T * weights, True)[:, 0]
+                total += np.vecdot(each.T, draws.coefficients[:, np.add(places, 1)])
+        return totals
+
+    @cached_property
+    def _spans(self) -> Any:
+        """Of each predictor's training values."""
+        schema = self.result.model.schema
+        spans = self.result.model.statistics.sds
+        spans = spans if schema.expansion is None else np.ptp(schema.expansion.ranges, axis=1)
+        return np.where(spans > 0, spans, 1.0)
+
+    def _design_slopes(
+        self, expansion: Expansion | None, given: Array, column: int
+    ) -> tuple[Any, Array]:
+        """The columns that a predictor moves, and their slopes: in each row, or once for all."""
+        if expansion is None:
+            return [column], np.ones((1, 1))
+        name, places, slopes = expansion.inputs[column], list[int](), [np.empty((len(given), 0))]
+        columns = by_name(given, expansion.inputs, self.result.model.schema.input_kinds)
+        starts = accumulate((term.size for term in expansion.terms), initial=0)
+        for term, start in zip(expansion.terms, starts, strict=False):
+            if name in inputs_of(term):
+                places += range(start, start + term.size)
+                slopes.append(term_slopes(term, columns, name))
+        return np.array(places, np.intp), np.hstack(slopes)
+
+    def _differences(
+        self, given: Array, rows: NewRows, weights: Array, moves: Array, column: int
+    ) -> Any:
+        """The slopes' weighted sum, from a short step along the columns' own `moves`."""
+        model, of_groups = self.result.model, []
+        for grouping, own in zip(model.schema.groupings, rows.grouped or (), strict=True):
+            of_groups.append(np.zeros(own.slopes.shape))
+            if grouping.slopes is not None:
+                places, slopes = self._design_slopes(grouping.slopes, given, column)
+                of_groups[-1][:, places] = slopes
+        # The mean of an additive response is linear in the columns, so any step is exact.
+        steps = np.full(len(moves), float(self._spans[column]))
+        if not model.family.is_additive:
+            lines = np.transpose([line[1:, 0] for line in self.result.predictor.lines])
+            rates = np.abs(moves @ lines)
+            steps = STEP / (rates.max(axis=1) + 1 / steps)
+
+        def total(by: Array) -> Any:
+            pairs = zip(rows.grouped or (), of_groups, strict=True)
+            grouped = tuple(own._replace(slopes=own.slopes + by * move) for own, move in pairs)
+            moved = rows._replace(x=np.asarray(rows.x) + by * moves, grouped=grouped or None)
+            return self._total(moved, weights / (2 * steps))
+
+        return total(steps[:, None]) - total(-steps[:, None])
+
+
+def average_effects(
+    result: Any, predictor: Any, between: Any, by: Any, at: Any, data: Any
+) -> Estimates:
+    schema, uncertainty = result.model.schema, Uncertainty.of(result)
+    names = schema.given.names
+    columns = (
+        list(range(len(names))) if predictor is None else [position(predictor, names, "predictor")]
+    )
+    if not columns or (between is not None and predictor is None):
+        raise InputError("effect() needs a predictor. Beside between=, name it.")
+    changes = {column: _changes(result, column, between) for column in columns}
+    numeric = [column for column in columns if changes[column] is None]
+    whole, labels, values = _averager(result, uncertainty, data), list[dict[str, str]](), []
+    classes = list(map(label_text, result.classes)) if result.model.family.class_count else [""]
+    for (where, held), (subset, chosen) in product(settings(result, at), _subsets(whole, by)):
+        own = replace(whole, chosen=chosen, held=held)
+        slopes = dict(zip(numeric, own.slopes(numeric), strict=True))
+        for column in columns:
+            found = {"slope": slopes[column]} if column in slopes else {}
+            if ends := changes[column]:
+                (base, first), *others = ((text, own.mean(column, k)) for text, k in ends)
+                found = {f"{text} - {base}": mean - first for text, mean in others}
+            for (change, each), (k, label) in product(found.items(), enumerate(classes)):
+                row = {"predictor": names[column], "change": change}
+                labels.append(beside(row, subset, where, {"class": label} if label else {}))
+                values.append(each[k])
+    if not labels:
+        raise UndefinedError("A factor of one level has no effect.")
+    table = {key: [row[key] for row in labels] for key in labels[0]}
+    return uncertainty.estimates(f"Average effects on {subject(result)}", table, values)
+
+
+def beside(*parts: dict[str, str]) -> dict[str, str]:
+    """One row's labels. A predictor may have the name of another heading."""
+    row: dict[str, str] = {}
+    for key, text in (item for part in parts for item in part.items()):
+        while key in row:
+            key += "_"
+        row[key] = text
+    return row
+
+
+def subject(result: Any) -> str:
+    schema, name = result.model.schema, result.response or "y"
+    if result.model.family.class_count:
+        return f"the probabilities of {name}"
+    if schema.classes:
+        return f"P({name} = {schema.classes[1]})"
+    return f"{name} per trial" if schema.has_trials else name
+
+
+def settings(result: Any, at: Any) -> list[tuple[dict[str, str], dict[int, float]]]:
+    """Each combination of the values in `at`: its labels, and its values by position."""
+    if not isinstance(at, Mapping | None):
+        raise InputError('at must be a dict of values by predictor, such as {"age": [20, 40]}.')
+    schema, each = result.model.schema, []
+    for name, given in (at or {}).items():
+        given = [given] if np.ndim(given) == 0 else list(given)
+        codes = read_values(schema, {name: given}, "at")[:, 0]
+        column = schema.given.names.index(name)
+        each.append([(name, label_text(k), column, v) for k, v in zip(given, codes, strict=True)])
+    if not 0 < np.prod([*map(len, each)], dtype=float) <= MAX_SUBSETS:
+        raise InputError(f"at must make from 1 to {MAX_SUBSETS} combinations of values.")
+    return [({k: t for k, t, *_ in one}, {j: v for *_, j, v in one}) for one in product(*each)]
+
+
+def _changes(result: Any, column: int, between: Any) -> list[tuple[str, float]] | None:
+    """The values to compare with the first of them, or None for a slope."""
+    schema = result.model.schema
+    own = Predictor.of(schema, column)
+    if between is not None:
+        if np.ndim(between) != 1 or len(between) != 2:
+            raise InputError(f"between must be two values of {own.name!r}, not {between!r:.80}.")
+        codes = read_values(schema, {own.name: list(between)}, "between")[:, 0]
+        return list(zip(map(label_text, between), codes.tolist(), strict=True))
+    if not own.levels:
+        return None
+    levels = list(zip(own.levels, own.values, strict=True))
+    return sorted(levels, key=lambda level: level[0] != own.baseline)
+
+
+def _averager(result: Any, uncertainty: Uncertainty, data: Any) -> Averager:
+    model = result.model
+    if data is None:
+        rows = model.rows("With no data=, effect()")
+        given, new, chosen = rows.as_given, rows.as_new(slice(None)), np.flatnonzero(rows.mask)
+        weights = rows.frequencies if model.family.has_precisions else rows.weights
+    else:
+        given, new = read_given(model.schema, data, offset=None, exposure=None)
+        chosen, weights = np.arange(len(given)), None
+    if not len(chosen):
+        raise InputError("There are no rows to average over.")
+    others = NewRows(np.empty((len(given), 0)), new.offset, grouped=new.grouped)
+    return Averager(
+        result, uncertainty, given, others, filled(weights, 1.0, len(given)), chosen, {}
+    )
+
+
+def _subsets(whole: Averager, by: Any) -> list[tuple[dict[str, str], Any]]:
+    """The rows of each level of a predictor."""
+    if by is None:
+        return [({}, whole.chosen)]
+    schema = whole.result.model.schema
+    own = Predictor.of(schema, column := position(by, schema.given.names, "predictor"))
+    values, texts = (
+        np.asarray(whole.given[:, column])[whole.chosen],
+        dict(zip(own.values, own.levels, strict=True)),
+    )
+    if len(distinct := np.unique(values).tolist()) > MAX_SUBSETS:
+        raise InputError(f"by must have up to {MAX_SUBSETS} levels. For some values, use at=.")
+    return [
+        ({own.name: texts.get(k) or label_text(k)}, whole.chosen[values == k]) for k in distinct
+    ]

@@ -1,0 +1,86 @@
+"""Marginal means: what a model expects of each level, with the other factors in balance."""
+
+from dataclasses import replace
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from credibly.data.rows import NewRows
+from credibly.data.schema import Schema
+from credibly.errors import InputError
+from credibly.formula.derivatives import inputs_of, term_columns
+from credibly.formula.expression import by_name
+from credibly.model.family import family_named
+from credibly.numeric import Array
+from credibly.options import choice
+from credibly.plot.predictors import Predictor, typical_row
+from credibly.plot.selection import position
+from credibly.questions.effects import beside, settings, subject
+from credibly.questions.estimates import Estimates
+from credibly.questions.uncertainty import Uncertainty
+from credibly.tables.text import label_text
+
+MAX_MEANS = 5000
+
+
+def marginal_means(result: Any, factor: Any, by: Any, at: Any, scale: str) -> Estimates:
+    model, family, uncertainty = result.model, result.model.family, Uncertainty.of(result)
+    schema, is_linked = model.schema, choice("scale", scale, ("response", "link")) == "link"
+    if is_linked and model.layout.copies > 1:
+        raise InputError('A categorical model has several linear predictors. Use scale="response".')
+    each = [_levels(schema, one) for one in (by, factor) if one is not None]
+    if len(each) == 2 and each[0][0][1].keys() == each[1][0][1].keys():
+        raise InputError("by must be another factor.")
+    cells = [cell[::-1] for cell in product(settings(result, at), *each)]
+    if len(cells) > MAX_MEANS:
+        raise InputError(f"That makes {len(cells):,} means, and the limit is {MAX_MEANS:,}.")
+    typical = typical_row(schema, model.statistics.means[:-1])
+    held = [{j: v for _, part in cell[::-1] for j, v in part.items()} for cell in cells]
+    rows = NewRows(np.array([_balanced(schema, typical, one) for one in held]))
+    if is_linked:
+        draws = uncertainty.draws
+        lines = draws.coefficients[:, : 1 + schema.width]
+        values = (lines[:, :1] + lines[:, 1:] @ (rows.x - draws.origin).T)[None]
+    else:
+        values = uncertainty.means(rows)
+    if (unfixed := result.predictor.unfixed) is not None:
+        values[..., unfixed.broken_by(rows.x)] = np.nan
+    classes = [{"class": label_text(one)} for one in result.classes] if len(values) > 1 else [{}]
+    labels = [beside(*(texts for texts, _ in cell), one) for one in classes for cell in cells]
+    title = f"Marginal means of {f'the {family.linear_scale}' if is_linked else subject(result)}"
+    title += ", per unit of exposure" * (schema.has_offset and family.is_multiplicative)
+    link = family_named("binomial") if family.class_count else family
+    link = family_named("poisson") if family.is_multiplicative else link
+    table = {key: [row[key] for row in labels] for key in labels[0]}
+    found = uncertainty.estimates(title, table, np.hstack([*values]).T, _compared=0)
+    return found if is_linked or family.is_additive else replace(found, _link=link)
+
+
+def _levels(schema: Schema, name: Any) -> list[tuple[dict[str, str], dict[int, float]]]:
+    own = Predictor.of(schema, column := position(name, schema.given.names, "predictor"))
+    if not own.levels:
+        raise InputError(
+            f"{own.name!r} is a number, and means() needs a factor. Write C({own.name}) in the "
+            "formula, or give its values as at=."
+        )
+    return [({own.name: text}, {column: k}) for text, k in zip(own.levels, own.values, strict=True)]
+
+
+def _balanced(schema: Schema, typical: Array, held: dict[int, float]) -> Array:
+    """The model's columns, averaged equally over the levels of any factors that are not `held`."""
+    assert schema.expansion is not None
+    names, parts = schema.expansion.inputs, []
+    for term in schema.expansion.terms:
+        columns = [names.index(name) for name in inputs_of(term)]
+        grids = [
+            [held[j]] if j in held else Predictor.of(schema, j).values or [typical[j]]
+            for j in columns
+        ]
+        given = np.tile(typical, (count := prod(map(len, grids)), 1))
+        given[:, columns] = np.reshape(list(product(*grids)), (count, len(columns)))
+        parts.append(
+            term_columns(term, by_name(given, names, schema.input_kinds), count).mean(axis=0)
+        )
+    return np.concatenate(parts)

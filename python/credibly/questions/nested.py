@@ -1,0 +1,88 @@
+"""Fits of the same rows, side by side: their coefficients, and tests of nested ones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from credibly.errors import InputError
+from credibly.numeric import Array, norm
+from credibly.questions.hypotheses import Test
+from credibly.results.table import Table
+
+
+def check_restricted(fits: Mapping[Any, Any]) -> None:
+    """A restricted likelihood is that of the residuals, which differ with the columns."""
+    restricted = [name for name, fit in fits.items() if getattr(fit, "method", None) == "reml"]
+    if not restricted:
+        return
+    first = fits[restricted[0]]
+    for name, fit in fits.items():
+        has_columns = fit.names == first.names and _spans(fit, first) and _spans(first, fit)
+        if name not in restricted or not has_columns:
+            raise InputError(
+                f"{restricted[0]!r} and {name!r} cannot be compared: a REML fit compares only with "
+                'another of the same coefficients. Fit them with method="ml".'
+            )
+
+
+def _spans(larger: Any, smaller: Any) -> bool:
+    """Whether one's columns and offset can make any linear predictor of the other's."""
+    big, small = (fit.model.rows("compare") for fit in (larger, smaller))
+    generator = np.random.default_rng(0)
+
+    def design(fit: Any, rows: Any) -> Array:
+        x = np.column_stack([np.full(len(rows), fit.model.intercept), rows.x])[rows.mask]
+        return np.asarray(x / np.where((sizes := norm(x.T)) > 0, sizes, 1))
+
+    own, other = design(larger, big), design(smaller, small)
+    gap = (0 if small.offset is None else small.offset) - (0 if big.offset is None else big.offset)
+    target = other @ generator.standard_normal(other.shape[1])
+    target = np.column_stack([target, np.broadcast_to(gap, len(big))[big.mask]])
+    misses = target - own @ np.linalg.lstsq(own, target)[0]
+    return bool(np.all(norm(misses.T) <= 1e-8 * norm(target.T)))
+
+
+def _is_nested(smaller: Any, larger: Any) -> bool:
+    """Only columns may differ. A test at a parameter's bound has another distribution."""
+
+    def rest(fit: Any) -> Any:
+        schema = fit.model.schema
+        groups = [(one.name, one.names, one.blocks) for one in schema.groupings]
+        others = fit.n_params - fit.rank, [one[:2] for one in schema.varied], list(fit.absorbed)
+        return fit.model.family, groups, others, fit.is_classical
+
+    weights = (fit.model.rows("compare").weights for fit in (smaller, larger))
+    is_alike = rest(smaller) == rest(larger) and larger.is_classical and np.array_equal(*weights)
+    return is_alike and smaller.rank < larger.rank and _spans(larger, smaller)
+
+
+def nested_tests(fits: Mapping[str, Any]) -> Table:
+    """Each fit against the largest that is nested in it."""
+    ordered, rows = sorted(fits, key=lambda name: fits[name].n_params), []
+    for k, name in enumerate(ordered):
+        fit = fits[name]
+        null = next((one for one in ordered[:k][::-1] if _is_nested(fits[one], fit)), None)
+        if null is None:
+            continue
+        gain, freedom = 2 * (fit.log_likelihood - fits[null].log_likelihood), np.inf
+        if hasattr(fit, "rss"):
+            gain, freedom = (fits[null].rss - fit.rss) / fit.sigma**2, fit.df_residual
+        test = Test.of(max(gain, 0.0), fit.rank - fits[null].rank, freedom)
+        kind = "F" if freedom < np.inf else "likelihood ratio"
+        rows.append((name, null, kind, test.df, test.statistic, test.pvalue))
+    headings = "model", "against", "test", "df", "statistic", "pvalue"
+    return Table({heading: [row[k] for row in rows] for k, heading in enumerate(headings)})
+
+
+def side_by_side(results: Mapping[str, Any]) -> Table:
+    names = list(dict.fromkeys(name for one in results.values() for name in one.names))
+    columns: dict[str, Any] = {"parameter": np.array(names, object)}
+    for label, result in results.items():
+        own = list(result.table().items())
+        for suffix, values in ("", own[1][1]), (f" {own[2][0]}", own[2][1]):
+            heading, by_name = label + suffix, dict(zip(result.names, values, strict=True))
+            while heading in columns:
+                heading += "_"
+            columns[heading] = [by_name.get(name, np.nan) for name in names]
+    return Table(columns)

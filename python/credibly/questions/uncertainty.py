@@ -1,0 +1,48 @@
+"""Carries a result's uncertainty through any function of its parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credibly.data.rows import NewRows
+from credibly.numeric import Array
+from credibly.prediction.draws import Draws
+from credibly.prediction.estimate import EstimatePredictor
+from credibly.questions.estimates import Estimates
+
+# Of a central difference, in standard errors. The function may be a difference itself.
+STEP = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """A posterior's draws, or else a fit's estimate and a step to either side along each axis."""
+
+    draws: Draws
+    freedom: Callable[[Array], Any] | None
+    """As `Estimates` takes it."""
+
+    @classmethod
+    def of(cls, result: Any) -> "Uncertainty":
+        predictor = result.predictor
+        if not isinstance(predictor, EstimatePredictor):
+            return cls(predictor.draws(), None)
+        return cls(predictor.stencil(STEP), result.freedom_of)
+
+    def means(self, rows: NewRows) -> Array:
+        """As classes by draws by rows. Any other response has one class."""
+        if not (count := self.draws.family.class_count):
+            return self.draws.means(rows)[None]
+        return np.array([self.draws.means(rows.of_class(k)) for k in range(count)])
+
+    def estimates(
+        self, title: str, labels: dict[str, list[str]], values: Any, **more: Any
+    ) -> Estimates:
+        """`values` has a row for each quantity, and a column for each draw."""
+        values = np.array(values, dtype=np.float64)
+        if self.freedom is not None:
+            above, below = np.split(values[:, 1:], 2, axis=1)
+            values = np.column_stack([values[:, 0], (above - below) / (2 * STEP)])
+        return Estimates(title, labels, values, self.freedom, **more)

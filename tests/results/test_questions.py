@@ -1,0 +1,237 @@
+"""Effects, means, contrasts, tests and errors, against R and sums by hand."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from monte_carlo import ERRORS
+from numpy.testing import assert_allclose
+from realdata import frame
+from reference import cases
+from reference_families import read_case
+from scipy import special
+
+import credibly as cr
+
+
+def fitted(case, formula=None, **more):
+    own, table, options = read_case(case)
+    return cr.fit(formula or own, table, family=options["family"], link=options["link"], **more)
+
+
+def column(rows, key):
+    return [row[key] for row in rows]
+
+
+@pytest.fixture
+def table(rng):
+    x, year, g = (
+        rng.lognormal(size=600),
+        rng.integers(1990, 2020, 600),
+        rng.choice(list("abc"), 600),
+    )
+    linear = (
+        0.5 * np.log(x)
+        + (year - 2005) / 20
+        + (g == "b")
+        + rng.normal(0, 0.5, 20)[np.arange(600) % 20]
+    )
+    columns = {
+        "amount": rng.gamma(3, np.exp(linear)),
+        "rank": np.digitize(linear + rng.logistic(size=600), [0, 1]),
+    }
+    return pd.DataFrame({"x": x, "year": year, "g": g, "site": np.arange(600) % 20} | columns)
+
+
+@cases("inference/margins_*.json")
+@pytest.mark.parametrize(("cov", "key"), [(None, "error"), ("HC0", "error_hc0")])
+def test_effects_are_those_of_r(case, cov, key):
+    found, expected = fitted(case, cov=cov).effect(), case["results"]["effects"]
+    assert list(found.table()["predictor"]) == column(expected, "term")
+    assert_allclose(found.estimate, column(expected, "estimate"), rtol=1e-6)
+    assert_allclose(found.stderr, column(expected, key), rtol=1e-5)
+
+
+@cases("inference/means_*.json")
+def test_means_and_pairs_are_those_of_r(case):
+    fit, factor, results = fitted(case), case["model"]["factor"], case["results"]
+    for scale, key in ("link", "means"), ("response", "means_response"):
+        found, expected = fit.means(factor, scale=scale).table(), results.get(key, results["means"])
+        for own, theirs in zip(
+            ("estimate", "stderr", "lower", "upper"),
+            ("estimate", "error", "lower", "upper"),
+            strict=True,
+        ):
+            assert_allclose(found[own], column(expected, theirs), rtol=1e-6)
+    pairs, expected = fit.means(factor, scale="link").pairs(), results["pairs"]
+    assert_allclose(pairs.pvalues, column(expected, "p_tukey"), rtol=1e-4, atol=1e-9)
+    assert_allclose(pairs.interval()[:, 0], column(expected, "tukey_lower"), atol=1e-4)
+    if expected := results.get("pairs_by_wool"):
+        pairs = fit.means(factor, by="wool").pairs()
+        assert pairs.names == tuple(f"{row['contrast']}, {row['wool']}" for row in expected)
+        assert_allclose(pairs.pvalues, column(expected, "p_tukey"), rtol=1e-4)
+
+
+@cases("inference/tests_*.json")
+def test_tests_are_those_of_r(case):
+    fit, results = fitted(case), case["results"]
+    for test, key in ("auto", "type2"), ("wald", "type2_wald"):
+        found, expected = fit.anova(test), results.get(key, results["type2"])
+        assert list(found["term"]) == column(expected, "term")
+        assert list(found["df"]) == column(expected, "df")
+        assert_allclose(found["pvalue"], column(expected, "p"), rtol=1e-5)
+    nested, small = results["nested"], fitted(case, results["nested"]["formula"])
+    tests = cr.compare({"full": fit, "small": small}).tests
+    assert_allclose(
+        tests["pvalue"], [nested.get("classical", nested["likelihood_ratio"])["p"]], 1e-6
+    )
+    wald = fit if "wald" in nested else fitted(case, cov="HC3")
+    found = wald.test([f"{name} = 0" for name in fit.names if name not in small.names])
+    assert_allclose(found.pvalue, (nested.get("wald") or nested["wald_hc3"])["p"], rtol=1e-6)
+
+
+@cases("inference/cluster_*.json")
+def test_two_way_errors_are_those_of_r(case):
+    formula, table, options = read_case(case)
+    cov = "HC1" if options["family"] == "gaussian" else "HC0"
+    for rows in table, dd.from_pandas(table, npartitions=3):
+        fit = cr.fit(formula, rows, family=options["family"], cov=cov, cluster=options["clusters"])
+        assert_allclose(fit.stderr, case["errors"]["two_way"], rtol=1e-7)
+
+
+@cases("inference/newey_west_*.json")
+def test_newey_west_errors_are_those_of_r(case):
+    fit = fitted(case, cov=cr.NeweyWest(case["model"]["lags"]))
+    assert_allclose(fit.stderr, case["errors"]["newey_west_adjusted"], rtol=1e-7)
+
+
+def test_two_way_errors_beside_absorbed_effects_are_those_beside_dummies(table):
+    table["wave"] = np.arange(600) // 40
+    options = {"cluster": ["site", "wave"], "cov": "HC0"}
+    found = cr.fit("amount ~ x", table, absorb="g", **options)
+    assert_allclose(found.stderr, cr.fit("amount ~ x + g", table, **options).stderr[1], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("amount ~ log(x) * g + year + I(year**2) + x:year", {}),
+        ("amount ~ bs(sqrt(x), 5, lower_bound=0, upper_bound=9) + g", {"family": "gamma"}),
+        ("amount ~ poly(scale(x), 2) + g", {"family": "lognormal", "vary": {"sigma": "~ log(x)"}}),
+        ("rank ~ log(x) * g", {"family": "categorical"}),
+        ("rank ~ log(x) + g + (1 | site)", {"family": "ordinal"}),
+        ("amount ~ x + g + (log(x) | site)", {}),
+    ],
+)
+@pytest.mark.parametrize("verb", [cr.fit, cr.posterior])
+def test_effects_are_those_of_the_predictions(formula, options, verb, table):
+    result = verb(formula, table, **options, **{"seed": 0} if verb is cr.posterior else {})
+    step = 1e-5 * table.x
+    rises = result.predict(table.assign(x=table.x + step)) - result.predict(
+        table.assign(x=table.x - step)
+    )
+    slopes = (rises.T / (2 * step.to_numpy())).T
+    noise = (
+        0.05 * result.effect("x").stderr.max() if getattr(result, "method", "") == "exact" else 1e-8
+    )
+    assert_allclose(result.effect("x").estimate, slopes.mean(axis=0), rtol=1e-5, atol=noise)
+    expected = np.ravel([slopes[table.g == level].mean(axis=0) for level in "abc"])
+    assert_allclose(result.effect("x", by="g").estimate, expected, rtol=1e-5, atol=3 * noise)
+    a, b = (result.predict(table.assign(g=level, x=2)).mean(axis=0) for level in "ab")
+    assert_allclose(
+        result.effect("g", between=("a", "b"), at={"x": 2}).estimate, b - a, atol=5 * noise
+    )
+
+
+@pytest.mark.parametrize("basis", [cr.Polynomial(4), cr.Spline(4), cr.GaussianBasis(5)])
+def test_slopes_through_a_basis_inside_and_beyond_the_data(basis, table):
+    fit, x = cr.fit(table[["year"]], table.amount, basis=basis), np.array([1985, 1999.3, 2024])
+    above, below = (fit.predict({"year": x + step}) for step in (1e-4, -1e-4))
+    assert_allclose(fit.effect(at={"year": x}).estimate, (above - below) / 2e-4, rtol=1e-6)
+
+
+def test_a_posteriors_effects_are_those_of_its_draws(table):
+    post = cr.posterior("I(rank > 0) ~ x + I(x**2)", table, family="binomial", seed=0)
+    a, b, c = post.draws.reshape(-1, 3).T[..., None]
+    x = table.x.to_numpy()
+    shares = special.expit(a + b * x + c * x**2)
+    assert_allclose(
+        post.effect().draws[:, 0], np.mean(shares * (1 - shares) * (b + 2 * c * x), 1), atol=1e-12
+    )
+    assert_allclose(post.contrast("-x / (2 * I(x ** 2))").draws, -b / (2 * c))
+    assert_allclose(post.fitted, shares.mean(axis=0))
+    left = np.var((table["rank"] > 0).to_numpy() - shares, axis=1)
+    assert_allclose(post.r_squared, np.mean(shares.var(axis=1) / (shares.var(axis=1) + left)))
+
+
+def test_a_fits_intervals_cover(rng):
+    x, covered = rng.normal(size=300), []
+    mean = np.exp(0.5 * x + 0.1 * x**2)
+    for _ in range(400):
+        fit = cr.fit("y ~ x + I(x**2)", {"x": x, "y": rng.poisson(mean)}, family="poisson")
+        ((low, high),) = fit.effect().interval(0.9)
+        covered.append(low < np.mean(mean * (0.5 + 0.2 * x)) < high)
+    assert abs(np.mean(covered) - 0.9) < ERRORS * 0.015
+
+
+def test_the_effect_of_a_plain_term_is_its_coefficient(table):
+    for fit in (
+        cr.fit("amount ~ year + g", table, cluster="site"),
+        cr.fit("amount ~ year + g + (1 | site)", table),
+        cr.fit("amount ~ year + g", table, loss=cr.Quantile(0.3)),
+    ):
+        assert_allclose(fit.effect().interval(), fit.interval()[1:], rtol=1e-5)
+        assert_allclose(fit.contrast(list(fit.names)).pvalues, fit.pvalues, rtol=1e-5)
+        assert_allclose(fit.marginal("year").interval(), fit.interval()[1])
+
+
+def test_an_empty_cell_is_marked(table):
+    table = table.assign(h=table.site % 2 == 0).query("not (h and g == 'c')")
+    with pytest.warns(cr.CrediblyWarning):
+        fit = cr.fit("amount ~ g * h", table)
+    assert np.isnan(fit.means("g").estimate).tolist() == [False, False, True]
+    assert np.isnan(fit.effect("h", by="g").estimate).tolist() == [False, False, True]
+    assert "dash" in fit.means("g").summary()
+
+
+def test_compare_refuses_what_has_no_common_likelihood(table):
+    mixed = {k: cr.fit(f"amount ~ {k} + (1 | site)", table) for k in ("x", "x + g")}
+    with pytest.raises(cr.InputError, match='method="ml"'):
+        cr.compare(mixed)
+    with pytest.raises(cr.InputError, match="numbers of rows"):
+        cr.compare({k: cr.fit("amount ~ x", table[k:]) for k in (0, 1)})
+    apart = cr.compare({k: cr.fit(f"amount ~ {k}", table) for k in ("log(x)", "x + g")})
+    assert not apart.tests.n_rows
+    assert np.isnan(apart.coefficients["log(x)"]).tolist() == [False, False, True, True, True]
+
+
+def test_overdispersion_is_noted_and_the_null_deviance_is_statsmodels():
+    quine = frame("MASS", "quine")
+    fit, peer = (
+        cr.fit("Days ~ Age", quine, family="poisson"),
+        smf.poisson("Days ~ Age", quine).fit(disp=0),
+    )
+    assert "Overdispersed" in fit.summary()
+    assert "Overdispersed" not in cr.fit("Days ~ Age", quine, family="poisson", cov="HC1").summary()
+    assert_allclose(fit.null_deviance - fit.deviance, peer.llr, rtol=1e-6)
+    assert f"null deviance {fit.null_deviance:.2f}" in fit.summary()
+    assert_allclose(fit.table(ratios=True)["ratio_upper"], np.exp(peer.conf_int()[1]), rtol=1e-5)
+    assert "rate ratio" in fit.summary(ratios=True)
+    line = cr.fit("Days ~ Age", quine)
+    assert_allclose(line.null_deviance, np.sum((quine.Days - quine.Days.mean()) ** 2))
+
+
+def test_rows_join_back_to_their_frame(table):
+    table.loc[[3, 8], "x"] = np.nan
+    found = cr.fit("amount ~ x", table, missing="drop").by_row()
+    assert_allclose(found["fitted"] + found["residual"], table.amount.where(table.x.notna()))
+
+
+def test_names_stay_text(table):
+    name = "=<b>$x$"
+    fit = cr.fit(table[["x", "g"]].rename(columns={"g": name}), table.amount)
+    for shown in fit, fit.table(), fit.effect(), fit.means(name).pairs(), fit.anova():
+        assert "<b>" not in shown._repr_html_()
+        assert "=&lt;b&gt;$x$" in shown._repr_html_()
+    assert fit.test(f"{name}[T.b] = {name}[T.c]").df == 1
