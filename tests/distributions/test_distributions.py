@@ -93,6 +93,9 @@ def test_the_dirichlet_against_scipy():
     assert_allclose(
         ours.logpdf([[0.1, 0.2, 0.7], [0.5, 0.5, 0.5]]), [peer.logpdf([0.1, 0.2, 0.7]), -np.inf]
     )
+    assert ours.pdf([0.1, 0.2, 0.7]) == pytest.approx(peer.pdf([0.1, 0.2, 0.7]))
+    counts = stats.dirichlet_multinomial([2, 1, 5], 4)
+    assert ours.predictive(4).pmf([1, 0, 3]) == pytest.approx(counts.pmf([1, 0, 3]))
     assert_allclose(ours.interval(0.8)[0], stats.beta(2, 6).interval(0.8))
     assert stats.kstest(ours.sample(3000, seed=0)[:, 2], stats.beta(5, 3).cdf).pvalue > 1e-4
     assert_allclose(cr.Dirichlet([1e-4] * 3).sample(50, seed=0).sum(axis=1), 1)

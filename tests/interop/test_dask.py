@@ -199,6 +199,7 @@ def test_predictions_are_lazy(table, counted):
         lambda rows: fit.predictive(rows, noise=False).sd,
         lambda rows: post.predictive(rows).interval(0.8),
         lambda rows: post.predictive(rows, weights=2).logpdf(rows["y"]),
+        lambda rows: post.predictive(rows).pdf(rows["y"]),
     ]
     found = [ask(frame) for ask in asks]
     assert not made()

@@ -20,7 +20,6 @@ from credibly.types import Numbers
 
 # Two gigabytes of float64.
 MAX_DRAWN_VALUES = 1 << 28
-# A distribution has no `threads` argument by which to ask for more.
 
 
 def check_draw_count(values: int) -> None:
@@ -323,6 +322,23 @@ class Joint(ABC):
     @property
     @abstractmethod
     def marginals(self) -> Distribution: ...
+
+    @abstractmethod
+    def logpdf(self, x: ArrayLike) -> Numbers: ...
+
+    def pdf(self, x: ArrayLike) -> Numbers:
+        """The density whose logarithm is `logpdf`.
+
+        Parameters
+        ----------
+        x : array_like
+            As for `logpdf`.
+
+        Returns
+        -------
+        float or ndarray
+        """
+        return number_or_array(np.exp(self.logpdf(x)))
 
     @property
     def sd(self) -> Numbers:

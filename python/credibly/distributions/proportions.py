@@ -181,6 +181,7 @@ class DirichletMultinomial(Composition):
         return number_or_array(np.where(possible, chance, -np.inf))
 
     logpdf = logpmf
+    pmf = Joint.pdf
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Array:
         trials = np.asarray(self.trials, dtype=np.int64)

@@ -84,6 +84,12 @@ class LazyPredictive:
     def logpmf(self, values: Any) -> Any:
         return self._ask("logpmf", values=values)
 
+    def pdf(self, values: Any) -> Any:
+        return self._ask("pdf", values=values)
+
+    def pmf(self, values: Any) -> Any:
+        return self._ask("pmf", values=values)
+
     def sample(self, n: int, *, seed: int | None = None) -> Any:
         raise UndefinedError("Draws are not made by partition. Compute the rows to be simulated.")
 
