@@ -25,22 +25,4 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Learn: [tutorial.md, used-cars.md, equivalents.md]
-  - Models:
-      - least-squares.md
-      - families.md
-      - classes.md
-      - survival.md
-      - groups.md
-      - multilevel-posteriors.md
-      - absorb.md
-      - segments.md
-      - wide.md
-      - gradient-descent.md
-      - posterior.md
-      - sampling.md
-      - model-choice.md
-      - conjugate.md
-  - Latent variables: [mixtures.md, hidden-markov.md, factor-analysis.md]
-  - Workflow: [questions.md, data.md, formulas.md, plots.md, files.md, interop.md, scale.md]
-  - Reference: [api.md, methods.md, groups-methods.md, multilevel-methods.md, latent-methods.md, benchmarks.md, architecture.md]
+  - Tutorials: [tutorials/line.md, tutorials/used-cars.md, tutorials/questions.md]

@@ -1,4 +1,4 @@
-"""Draws how the time of a fit grows with rows, columns and threads, into docs/scaling.png."""
+"""Draws how the time of a fit grows with rows, columns and threads, into docs/images/scaling.png."""
 
 import os
 import statistics
@@ -42,4 +42,4 @@ for ax, (name, sweep) in zip(axes, SWEEPS.items(), strict=True):
     )
     ax.grid(alpha=0.3)
 axes[0].legend()
-figure.savefig(Path(__file__).parent.parent / "docs" / "scaling.png", dpi=90)
+figure.savefig(Path(__file__).parent.parent / "docs" / "images" / "scaling.png", dpi=90)

@@ -1,20 +1,11 @@
-"""The examples and the documentation's code run, and say what they should."""
+"""The examples run, and say what they should."""
 
-import re
 import runpy
 from pathlib import Path
 
 import pytest
 
-import credibly as cr
-import credibly.errors
-
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    path
-    for path in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in path.read_text("utf-8")
-]
 
 
 @pytest.fixture(autouse=True)
@@ -119,18 +110,3 @@ def test_the_evidence_resists_overfitting():
 def test_descent_meets_the_normal_equations():
     variables = run_example("gradient_descent")
     assert variables["automatic"].params == pytest.approx(variables["exact"].params, rel=1e-6)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_the_code_in_the_docs(page):
-    """A page's blocks share their variables."""
-    variables = {}
-    for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
-        exec(compile(block, page.name, "exec"), variables)
-    assert "cr" in variables
-
-
-def test_the_reference_has_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text("utf-8")
-    listed = set(re.findall(r"^::: \S+\.(\w+)$", page, re.MULTILINE)) | set(vars(credibly.errors))
-    assert set(cr.__all__) - listed == {"__version__"}

@@ -1,4 +1,4 @@
-"""The kinds of record in a saved file. `docs/files.md` defines each of their fields.
+"""The kinds of record in a saved file. `docs/reference/files.md` defines each of their fields.
 
 A file names a record and its fields, and never a class, so classes may be renamed or rearranged.
 Nothing but a record can be made from a file. The results add theirs with `record`.
