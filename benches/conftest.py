@@ -17,6 +17,7 @@ timings = defaultdict(lambda: defaultdict(list))
 targets = {}
 limits = []
 tables = defaultdict(list)
+survey = []
 
 
 class Limit(NamedTuple):
@@ -24,6 +25,20 @@ class Limit(NamedTuple):
     measured: float
     most: float | None
     unit: str
+
+
+class Surveyed(NamedTuple):
+    seed: int
+    work: str
+    table: str
+    ours: float
+    peer: str
+    theirs: float
+    allowed: float
+
+    @property
+    def over_the_floor(self):
+        return self.ours / (self.theirs + self.allowed)
 
 
 def pytest_generate_tests(metafunc):
@@ -72,6 +87,12 @@ def tabulate():
     return lambda headings, *cells: tables[headings].append(cells)
 
 
+@pytest.fixture
+def surveyed():
+    """Records a row of the survey."""
+    return lambda *fields: survey.append(Surveyed(*fields))
+
+
 def duration(seconds):
     return f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.4g} ms"
 
@@ -108,3 +129,16 @@ def pytest_terminal_summary(terminalreporter):
         write(f"\n| {' | '.join(headings)} |\n| --- |{' ---: |' * (len(headings) - 1)}")
         for cells in rows:
             write(f"| {' | '.join(cells)} |")
+    if survey:
+        write_survey(write)
+
+
+def write_survey(write):
+    misses = sum(row.over_the_floor > 1 for row in survey)
+    write(f"\nThe survey, worst first: {misses} of {len(survey)} miss. Seed {survey[0].seed}.\n")
+    write("| Work | Table | Ours | Peer | Its time | Ratio | Floor |")
+    write("| --- | --- | ---: | --- | ---: | ---: | --- |")
+    for row in sorted(survey, key=lambda row: -row.over_the_floor):
+        cells = [row.work, row.table, duration(row.ours), row.peer, duration(row.theirs)]
+        cells += f"{row.theirs / row.ours:.3g}", "MISSED" if row.over_the_floor > 1 else "met"
+        write(f"| {' | '.join(cells)} |")

@@ -1,4 +1,4 @@
-"""Draws how the time of a fit grows with rows, columns and threads, into docs/images/scaling.png."""
+"""Draws how the time of a fit grows with rows, columns and threads, for the manual."""
 
 import os
 import statistics

@@ -70,6 +70,7 @@ KINDS = {
     "exact": posterior(f"y ~ g + {X}", basis=cr.Spline(2)),
     "known_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=0.5)),
     "vague_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=cr.InverseGamma(2, 1))),
+    "log_normal_noise": posterior(f"y ~ {X}", prior=cr.Prior(sigma=cr.LogNormal(0, 1))),
     "conjugate": posterior(f"y ~ {X}", prior=cr.NormalInverseGamma(0, 0.1, 2, 1)),
     "student_intercept": posterior(f"y ~ {X}", prior=cr.Prior(intercept=cr.StudentT(30, 0, 9))),
     "mean_field": posterior(

@@ -87,7 +87,11 @@ def test_files_of_every_released_format_open(fixture):
 
 def documented_records():
     """From the manual's tables: each record, and its fields in order."""
-    found, names, page = {}, [], (FOLDER.parents[1] / "docs" / "reference" / "files.md").read_text("utf-8")
+    found, names, page = (
+        {},
+        [],
+        (FOLDER.parents[1] / "docs" / "reference" / "files.md").read_text("utf-8"),
+    )
     for line in page.partition("### Records")[2].partition("\n## ")[0].splitlines():
         if line.startswith(("| `", "| |")):
             records, fields = (re.findall("`(.*?)`", cell) for cell in line.split("|")[1:3])

@@ -459,7 +459,7 @@ def test_plots_are_those_of_the_fit_with_dummies_or_refuse(model):
     assert_array_equal(fit.plot.history().lines[0].get_ydata(), fit.history)
     others = {name for name in dir(fit.plot) if name[0] != "_"}
     for name in others - {"residuals", "qq", "coefficients", "history"}:
-        with pytest.raises(cr.InputError, match=r"absorb=|keep_path|binomial"):
+        with pytest.raises(cr.InputError, match=r"absorb=|keep_path|needs a|to calibrate"):
             getattr(fit.plot, name)(*["x"][: name == "fit"])
 
 

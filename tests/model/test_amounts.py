@@ -126,6 +126,7 @@ def test_the_unit_moves_only_the_intercept(family, unit):
     assert_allclose(scaled.params, np.add(plain.params, [np.log(unit), 0]), atol=1e-6)
     post = cr.posterior(table[["educ"]], table["hours"] * unit, family=family, seed=0)
     assert np.all(np.abs(post.mean[:2] - scaled.params) < 0.2 * scaled.stderr)
+    assert post.method != "nuts"
 
 
 def test_a_level_with_no_claims_is_set_aside():

@@ -155,7 +155,7 @@ def test_calibration_on_new_rows(rng):
     assert_allclose(ax.lines[1].get_xydata(), groups.mean())
     ends = proportion_confint(groups["y"].sum(), groups.size(), 0.1, "wilson")
     assert_allclose(np.array(ax.collections[0].get_segments())[..., 1].T, ends)
-    with pytest.raises(cr.UndefinedError, match="binomial"):
+    with pytest.raises(cr.UndefinedError, match="to calibrate"):
         cr.fit(frame, y).plot.calibration()
 
 

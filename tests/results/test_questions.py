@@ -1,5 +1,7 @@
 """Effects, means, contrasts, tests and errors, against R and sums by hand."""
 
+import re
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -10,9 +12,13 @@ from numpy.testing import assert_allclose
 from realdata import frame
 from reference import cases
 from reference_families import read_case
-from scipy import special
+from scipy import special, stats
+from statsmodels.genmod.families import Poisson
 
 import credibly as cr
+from credibly.questions import studentized_range
+
+STEPS = 1e-4, -1e-4
 
 
 def fitted(case, formula=None, **more):
@@ -235,3 +241,113 @@ def test_names_stay_text(table):
         assert "<b>" not in shown._repr_html_()
         assert "=&lt;b&gt;$x$" in shown._repr_html_()
     assert fit.test(f"{name}[T.b] = {name}[T.c]").df == 1
+
+
+@pytest.mark.parametrize("spelling", ["I(wt**2)", "I(wt ^ 2)", "I( (wt) ** 2 )", "`I(wt ** 2)`"])
+def test_a_term_is_its_coefficient_however_it_is_spelt(spelling):
+    fit = cr.fit("mpg ~ wt + I(wt**2) + np.log(hp)", frame("datasets", "mtcars"))
+    assert_allclose(fit.contrast([spelling, "np.log(hp)"]).estimate, fit.params[2:])
+    assert_allclose(fit.test(f"{spelling} = 0").pvalue, fit.pvalues[2])
+    with pytest.raises(cr.InputError, match="as a list"):
+        fit.test(f"wt = 0, {spelling} = 0")
+
+
+@pytest.mark.parametrize("errors", [{"cov": "HC1"}, {"cluster": ["carb", "gear"]}])
+def test_what_rests_on_one_row_has_no_robust_error(errors):
+    fit = cr.fit("mpg ~ wt + C(carb)", frame("datasets", "mtcars"), **errors)
+    assert np.isnan(fit.stderr[-2:]).all()
+    assert_allclose(fit.effect().stderr, fit.stderr[1:], rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"absorb": "Month"}])
+def test_rows_join_back_to_a_filtered_frame(options):
+    air = frame("datasets", "airquality").query("Month > 5").sort_values("Temp")
+    both = air.join(cr.fit("Ozone ~ Wind", air, missing="drop", **options).by_row().to_pandas())
+    assert_allclose(both.fitted + both.residual, air.Ozone)
+
+
+@pytest.mark.parametrize("group", ["1", "1 + lbase"])
+def test_a_fit_averages_over_unseen_levels(group):
+    table = frame("MASS", "epil").assign(lbase=lambda one: one.lbase + one.period / 4)
+    fit = cr.fit(f"y ~ lbase + ({group} | subject)", table, family="poisson")
+    above, below = (fit.predict(table.assign(lbase=table.lbase + k), groups=False) for k in STEPS)
+    expected = np.mean(above - below) / np.ptp(STEPS)
+    assert_allclose(fit.effect(groups=False).estimate, expected, rtol=1e-6)
+    assert_allclose(fit.effect(data=table.assign(subject=0)).estimate, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("offset", "options"),
+    [
+        ("", {"family": "poisson", "exposure": "Holders"}),
+        ("+ offset(log(Holders))", {"family": "poisson"}),
+        ("+ offset(sqrt(Holders))", {"vary": {"sigma": "~ Age"}}),
+    ],
+)
+def test_an_effect_moves_the_exposure_too(offset, options):
+    table = frame("MASS", "Insurance")
+    fit = cr.fit(f"Claims ~ log(Holders) + Age {offset}", table, **options)
+    low, high = (fit.predict(table.assign(Holders=k)).mean() for k in (100, 200))
+    assert_allclose(fit.effect("Holders", between=(100, 200)).estimate, high - low)
+    above, below = (fit.predict(table.assign(Holders=table.Holders + k)) for k in STEPS)
+    assert_allclose(fit.effect("Holders").estimate, np.mean(above - below) / np.ptp(STEPS), 1e-6)
+
+
+def test_each_trial_counts_once():
+    herds = frame("lme4", "cbpp")
+    cows = herds.loc[herds.index.repeat(herds["size"])]
+    cows = cows.assign(incidence=cows.groupby(level=0).cumcount() < cows.incidence)
+    each = cr.fit("incidence ~ period + herd", cows, family="binomial").effect()
+    fit = cr.fit("incidence ~ period + herd", herds, family="binomial", trials="size")
+    assert_allclose(fit.effect().estimate, each.estimate, rtol=1e-6)
+    assert_allclose(fit.effect(data=herds).stderr, each.stderr, rtol=1e-5)
+
+
+@pytest.mark.parametrize("verb", [cr.fit, cr.posterior])
+def test_overdispersion_shows_in_sparse_counts(verb, tmp_path, rng):
+    table = frame("COUNT", "rwm5yr")[:3000]
+    result = verb("hospvis ~ age + female", table, family="poisson")
+    peer = smf.glm("hospvis ~ age + female", table, family=Poisson()).fit()
+    assert peer.deviance < 1.5 * peer.df_resid
+    noted = float(re.search(r"Pearson's statistic is (\S+)", result.summary())[1])
+    assert noted == pytest.approx(peer.pearson_chi2 / peer.df_resid, abs=0.1)
+    result.save(tmp_path / "counts")
+    assert cr.load(tmp_path / "counts").summary() == result.summary()
+    table = table.assign(hospvis=rng.poisson(peer.fittedvalues / 5))
+    assert "Overdispersed" not in verb("hospvis ~ age + female", table, family="poisson").summary()
+
+
+def test_a_term_that_the_model_cannot_do_without_blocks_no_other():
+    options = {"family": "zero_inflated_negative_binomial", "vary": {"zero": "~ ment"}}
+    fit = cr.fit("art ~ fem + mar + kid5 + ment", frame("pscl", "bioChemists"), **options)
+    with pytest.warns(cr.CrediblyWarning, match='test="wald"'):
+        assert np.isfinite(fit.anova()["pvalue"]).sum() >= 3
+    assert np.isfinite(fit.anova(test="wald")["pvalue"]).all()
+
+
+@pytest.mark.parametrize("count", [3, 20, 140])
+@pytest.mark.parametrize("df", [1, 4.5, 60, 5000, np.inf])
+def test_the_studentized_range_is_scipys(count, df):
+    sizes, peer = np.array([0, 0.5, 2, 3.5, 4.5]), stats.studentized_range(count, df)
+    found = studentized_range.tail(sizes, count, np.full(len(sizes), df))
+    assert_allclose(found, peer.sf(sizes * 2**0.5), rtol=2e-5, atol=1e-9)
+    (critical,) = studentized_range.critical(0.05, count, np.array([df]))
+    assert peer.sf(critical * 2**0.5) == pytest.approx(0.05, rel=2e-5)
+
+
+def test_means_of_numbers_and_of_several_factors():
+    cars = frame("datasets", "mtcars")
+    line = cr.fit("mpg ~ cyl", cars)
+    assert_allclose(line.means("cyl", at={"cyl": [4, 8]}).estimate, line.predict({"cyl": [4, 8]}))
+    fit = cr.fit("mpg ~ C(cyl) * C(am)", cars)
+    assert_allclose(fit.means(["cyl", "am"]).estimate, cars.groupby(["cyl", "am"]).mpg.mean())
+    with pytest.raises(cr.InputError, match="at cannot set 'cyl'"):
+        line.effect("cyl", between=(4, 6), at={"cyl": 8})
+    assert "steps in hp" in cr.fit("mpg ~ I(hp > 150)", cars).effect().summary()
+
+
+def test_a_posterior_has_odds_ratios():
+    post = cr.posterior("am ~ wt", frame("datasets", "mtcars"), family="binomial", seed=0)
+    table, odds = post.table(ratios=True), np.exp(post.draws[..., 1])
+    found = [table[name][1] for name in ("ratio_lower", "ratio", "ratio_upper")]
+    assert_allclose(found, np.quantile(odds, [0.025, 0.5, 0.975]), rtol=0.01)

@@ -87,7 +87,10 @@ def _check_targets(targets: dict[Any, dict[str, Any]]) -> None:
         # Equal responses can hide that other rows were dropped, as when they are sorted.
         own, other = expected["rows"], found["rows"]
         if len(own) == len(other) and np.any(own != other):
-            raise InputError(f"{first!r} and {name!r} cannot be compared: they use different rows.")
+            raise InputError(
+                f"{first!r} and {name!r} cannot be compared: they use different rows. "
+                "Fit them all to the rows that are complete in each."
+            )
 
 
 def _check_observations(models: Mapping[Any, LatentResult]) -> None:
@@ -152,7 +155,7 @@ def _by_prediction(models: Mapping[Any, Any], loos: dict[Any, Loo]) -> Compariso
 
 DIFFERENCES = {
     "count": 'they were fitted to different numbers of rows. missing="drop" can cause that, and so '
-    "can frequencies or whole-number weights",
+    "can frequencies or whole-number weights. Fit them all to the rows that are complete in each",
     "y": "their responses differ, in value or in order. A transformed response is a different one",
     "continuous": "one gives densities of real numbers, and the other probabilities of counts",
     "trials": "their successes are out of different trials",

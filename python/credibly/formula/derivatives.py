@@ -68,6 +68,17 @@ def derivative(expression: Expression, columns: Mapping[str, Column], name: str)
     return of(tree.root)
 
 
+def has_steps(expression: Expression) -> bool:
+    """Whether it may jump, as a comparison or a rounding does."""
+
+    def jumps(node: ast.AST) -> bool:
+        if isinstance(node, ast.Call):
+            return getattr(node.func, "id", "") not in (*PARTIALS, *LEARNT)
+        return isinstance(node, ast.Compare | ast.BoolOp | ast.Not | ast.FloorDiv | ast.Mod)
+
+    return any(map(jumps, ast.walk(expression.tree.root)))
+
+
 def inputs_of(term: Term) -> set[str]:
     return {name for value, _ in term.factors for name in value.tree.names}
 

@@ -1,4 +1,4 @@
-"""The file: a zip of one JSON document, a summary and NumPy arrays. See `docs/reference/files.md`."""
+"""A zip of one JSON document, a summary and NumPy arrays. See `docs/reference/files.md`."""
 
 import errno
 import io

@@ -59,7 +59,7 @@ RECORDS: dict[str, Record] = {}
 OPTIONAL_FIELDS = (
     *("groupings", "groups", "grouped", "worst_effects", *GROUP_FIELDS),
     *("class_count", "varied", "censored", "has_censoring", "censoring", "auxiliary_root"),
-    *("warmup", "null_deviance"),
+    *("warmup", "null_deviance", "overdispersion"),
 )
 
 
@@ -128,7 +128,7 @@ RECORDS["group_sums"] = _made_by(_core.GroupSums, _group_sums, _core.GroupSums.a
 RECORDS["training"] = _made_by(TrainingData, _training, lambda one: [one.get("save(rows=True)")])
 
 _PLAIN: dict[str, tuple[type, str]] = {
-    "model": (Model, "family intercept statistics aliasing training"),
+    "model": (Model, "family intercept statistics aliasing training overdispersion"),
     "statistics": (SufficientStatistics, "sums schema n_dropped groups"),
     "group_statistics": (GroupStatistics, "levels sums"),
     "aliasing": (Aliasing, "columns combinations centre spread"),

@@ -93,8 +93,18 @@ def _newey_west(
 
 
 def _summed(parts: list[tuple[float, Sandwich]]) -> Array:
-    """A root of the weighted sum. A difference may have negative variances, which become zero."""
-    unit = max(np.abs(own.whitened_root).max(initial=0) for _, own in parts) or 1.0
-    roots = [(weight, own.whitened_root / unit) for weight, own in parts]
+    """A root of the weighted sum. Any classical errors keep columns of their own."""
+    rank = len(parts[0][1].whitened_root)
+    root = _root_of_sum([(weight, own.whitened_root[:, :rank]) for weight, own in parts])
+    classical = [(weight, own.whitened_root[:, rank:]) for weight, own in parts]
+    if any(own.size for _, own in classical):
+        return np.hstack([root, _root_of_sum(classical)])
+    return root
+
+
+def _root_of_sum(parts: list[tuple[float, Array]]) -> Array:
+    """A difference may have negative variances, which become zero."""
+    unit = max(np.abs(root).max(initial=0) for _, root in parts) or 1.0
+    roots = [(weight, root / unit) for weight, root in parts]
     values, vectors = np.linalg.eigh(sum(weight * root @ root.T for weight, root in roots))
     return np.asarray(unit * vectors * np.sqrt(np.maximum(values, 0)))

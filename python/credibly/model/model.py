@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.data.read import read_data, read_further
+from credibly.data.read import Parsed, read_data, read_further
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.data.statistics import (
@@ -30,6 +30,7 @@ from credibly.model.family import Family
 from credibly.model.layout import Layout
 from credibly.model.prior import Prior
 from credibly.numeric import Array
+from credibly.tables.table import pandas_index
 
 OVERFLOW = "The coefficients are too large or too small for float64. Change the units of X or y."
 
@@ -43,6 +44,10 @@ class Model:
     training: tuple[TrainingData, ...] = ()
     """The rows, in batches. Empty if any came as statistics, or were not saved."""
     execution: Execution = field(default_factory=Execution)
+    row_labels: Any = field(default=None, kw_only=True)
+    """The index of the pandas frame that the rows came from."""
+    overdispersion: float | None = field(default=None, kw_only=True)
+    """As a file holds it for the summary, since it needs the rows."""
 
     @classmethod
     def read(
@@ -60,7 +65,9 @@ class Model:
         arguments = {"summarise": own} | arguments
         data, intercept = read_data(X, y, family.support, intercept, execution, **arguments)
         family = family.with_classes(data.statistics.schema.classes)
-        model = cls(family, intercept, data.statistics, None, data.training, execution)
+        given = (X.draft.x, X.draft.y) if isinstance(X, Parsed) else (X, y)
+        fields = data.statistics, None, data.training, execution
+        model = cls(family, intercept, *fields, row_labels=pandas_index(*given))
         if not model.layout.is_simple and (size := model.layout.size) > _core.MAX_SIDE:
             raise InputError(
                 f"The model's linear predictors have {size:,} coefficients in all, and the limit "
@@ -157,7 +164,7 @@ class Model:
             raise too_wide(self.statistics.n_rows, self.schema.width)
 
     def without_rows(self) -> "Model":
-        return replace(self, training=())
+        return replace(self, training=(), row_labels=None)
 
     @property
     def schema(self) -> Schema:

@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from credibly import _core
 from credibly.data.rows import RowSet
 from credibly.errors import InputError, counted
 from credibly.execution import Execution
 from credibly.model.design import Coordinates
-from credibly.numeric import Array
+from credibly.numeric import Array, norm
 from credibly.options import choice
+
+# Of a standard error. It is about a tenth of the variance.
+MAX_CLASSICAL = 0.3
 
 Estimate: TypeAlias = Array | tuple[bytes, Array]
 """Least-squares coefficients, or else the core's point and the auxiliaries' rows of the root."""
@@ -36,11 +41,17 @@ class Whitening(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Sandwich:
     whitened_root: Array
-    """A square root of the covariance of the whitened parameters."""
+    """A square root of the covariance of the whitened parameters. Any columns beyond a square
+    hold the classical errors of what rests on one row or cluster."""
     kind: str
     clusters: int | None
     unknown: tuple[int, ...] = ()
     """The parameters that rest on one row or cluster, whose noise no residual shows."""
+
+    def marked(self, root: Array) -> Array:
+        """With NaN for the quantities whose errors, the rows of `root`, are far from robust."""
+        is_unknown = norm(root[:, len(self.whitened_root) :]) > MAX_CLASSICAL * norm(root)
+        return np.where(is_unknown[:, None], np.nan, root)
 
     @property
     def description(self) -> str:

@@ -1,7 +1,7 @@
 """Estimates with their intervals, one name to a line."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from credibly.numeric import Array
 from credibly.options import fraction
 from credibly.plot.canvas import AS_TYPED, GUIDE_COLOUR, MODEL_COLOUR, Axes, grid, label
 from credibly.plot.selection import RegressionPlots, position, several
-
-if TYPE_CHECKING:
-    pass
 
 USUAL_LINES = 60
 

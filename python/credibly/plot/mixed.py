@@ -134,6 +134,7 @@ class GroupPlots(Plots):
         ax.plot(x, raw[order], "o", color=DATA_COLOUR, mfc="white", ms=size, label="its own rows")
         ax.plot(x, shrunk[order], "o", color=MODEL_COLOUR, ms=size, label="partially pooled")
         ticks = spread_ranks(len(x), 8)
+        ticks = ticks[np.unique(sizes[order[ticks]], return_index=True)[1]]
         ax.set_xticks(ticks, [f"{one:,.0f}" for one in sizes[order[ticks]]])
         text = result.response or "y"
         text += " per trial" if result.model.schema.has_trials else ""

@@ -29,4 +29,5 @@ class PosteriorPlots(Plots, DrawPlots):
     """The plots of a regression's posterior."""
 
     def __init__(self, result: "Posterior") -> None:
-        self._result = self._joint = result
+        Plots.__init__(self, result)
+        DrawPlots.__init__(self, result)

@@ -147,7 +147,7 @@ def _shown(*sizes: Array) -> tuple[Any, str]:
 
 def equal_bins(values: Array, most: int = MAX_BINS) -> Any:
     """Each value's bin. The bins hold about equal numbers, and equal values stay together."""
-    count = int(np.clip(np.sqrt(len(values)) / 2, 2, most))
+    count = int(np.clip(np.sqrt(len(values)) / 2, min(5, len(values) // 3 + 1), most))
     edges = np.unique(np.quantile(values, np.linspace(0, 1, count + 1)[1:-1]))
     bins = np.searchsorted(edges, values)
     return (np.cumsum(np.bincount(bins) > 0) - 1)[bins]

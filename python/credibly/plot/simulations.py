@@ -15,8 +15,6 @@ from credibly.prediction.draws import Draws
 from credibly.tables.text import label_text
 
 MAX_BINS = 30
-
-
 MAX_SIMULATED_ROWS = 20_000
 
 
@@ -49,8 +47,12 @@ class SimulationPlots(RegressionPlots):
         chosen, count = rows.sample(MAX_SIMULATED_ROWS), 200
         simulated = self._result.predictor.simulated(rows.as_new(chosen), count, generator)
         y = rows.y[chosen]
-        low, high = np.floor(np.quantile(y, [0, 0.98]))
-        edges = np.append(_widening(low, high, 2 * MAX_BINS), np.inf)
+        low, quartile, high = np.floor(np.quantile(y, [0, 0.75, 0.98]))
+        # A long tail goes in the last bar, so that the common counts can have a bar each.
+        high = min(high, max(low + 2 * MAX_BINS - 1, quartile))
+        width = np.ceil((high - low + 1) / (2 * MAX_BINS))
+        starts = [0.0] * (low == 0) + [*np.arange(max(low, 1), high + width + 1, width)]
+        edges = np.append(starts, np.inf) - 0.5
         expected, observed = (
             np.sqrt(np.histogram(np.maximum(values, low), edges)[0] / np.size(values) * rows.total)
             for values in (simulated, y)
@@ -59,18 +61,14 @@ class SimulationPlots(RegressionPlots):
         ax.bar(places, observed, bottom=expected - observed, color=GUIDE_COLOUR, label="observed")
         ax.plot(places, expected, "o-", color=MODEL_COLOUR, markersize=4, label="expected")
         ax.axhline(0, color="black", linewidth=0.8)
-        ticks = np.unique(np.linspace(0, places[-1], 11).round().astype(int))
-        *texts, last = (f"{edges[k] + 0.5:,.0f}" for k in ticks)
+        most = min(11, 50 // (len(f"{starts[-1]:,.0f}") + 2))
+        ticks = np.unique(np.linspace(0, places[-1], most).round().astype(int))
+        *texts, last = (f"{starts[k]:,.0f}" for k in ticks)
         ax.set_xticks(ticks, [*texts, f"{last}+"])
-        pooled = ", in bins that widen" * bool(np.any(np.diff(edges[:-1]) > 1))
+        pooled = f", in bins of {width:,.0f}" if width > 1 else ""
         label(ax, f"{model.schema.response or 'y'}{pooled}", "square root of the number of rows")
         legend(ax)
         return ax
-
-
-def _widening(low: float, high: float, most: int) -> Array:
-    """The edges of bins of counts, which hold one count each until they have to widen."""
-    return np.asarray(np.unique(np.rint(np.geomspace(low + 1, high + 2, most))) - 1.5)
 
 
 def _with_classes(ax: Axes, classes: tuple[Any, ...] | None) -> Axes:
@@ -144,7 +142,7 @@ def draw_data_sets(
     is_stretched = discrete and low < 1 and high > MAX_BINS
     if is_stretched:
         # Zero and the small counts have bins of their own, and the rest widen.
-        edges = _widening(0, high, MAX_BINS)
+        edges = np.unique(np.rint(np.geomspace(1, high + 2, MAX_BINS))) - 1.5
     elif discrete:
         low, width = np.floor(low), max(np.ceil((high - low + 1) / MAX_BINS), 1)
         edges = low - 0.5 + width * np.arange(max(np.ceil((high - low + 1) / width), 2) + 1)
@@ -154,19 +152,23 @@ def draw_data_sets(
 
     def shares(values: Array) -> Array:
         counts, _ = np.histogram(np.clip(values, centres[0], centres[-1]), edges)
-        return np.asarray(counts / len(values))
+        return np.asarray(counts / len(values) / (np.diff(edges) if is_stretched else 1))
 
     ax, curves = axes(ax), np.transpose([shares(one) for one in simulated])
-    lines = ax.plot(centres, curves, color=MODEL_COLOUR, alpha=0.25, linewidth=0.8)
+    alpha = np.clip(6 / len(simulated), 0.25, 0.8)
+    lines = ax.plot(centres, curves, color=MODEL_COLOUR, alpha=alpha, linewidth=0.8)
     lines[0].set_label(f"{len(simulated)} simulated data sets")
     if observed is not None:
         ax.plot(centres, shares(observed), "o-", color="black", markersize=4, label="data")
     if is_stretched:
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
-        ax.xaxis.set_major_formatter("{x:,.0f}")
+        steps = [0, 1, 2, 5, 10, 20, 50] if high < 500 else [0]
+        ticks = np.union1d(steps, 10.0 ** np.arange(0, 309, 1 + np.log10(high) // 5))
+        ax.set_xticks(ticks[ticks <= centres[-1]])
+        ax.xaxis.set_major_formatter("{x:,.6g}")
     else:
         ax.locator_params(axis="x", integer=discrete)
     ax.set_ylim(0, 1.2 * ax.get_ylim()[1])
-    label(ax, name, "share of rows")
+    label(ax, name, "share of rows" + ", for each count" * bool(is_stretched))
     ax.legend(loc="upper right", frameon=False)
     return ax

@@ -48,7 +48,7 @@ class GroupPredictor(Predictor):
     def _known(self, rows: Rows | NewRows) -> list[Any]:
         return known_codes(self.groups, rows, self.model.execution)
 
-    def _effects(self, rows: Rows | NewRows) -> tuple[Array, Array | None]:
+    def of_levels(self, rows: Rows | NewRows) -> tuple[Array, Array | None]:
         """For each row, the sum of its known levels' effects, and the sd of any others'."""
         if not rows.grouped:
             return np.zeros(len(rows.x)), None
@@ -57,18 +57,13 @@ class GroupPredictor(Predictor):
 
     def with_effects(self, rows: Rows) -> Rows:
         """With their effects in their offsets."""
-        effects = self._effects(rows)[0]
+        effects = self.of_levels(rows)[0]
         offset = effects if rows.offset is None else effects + rows.offset
         return replace(rows, offset=offset, grouped=None)
 
-    def in_offsets(self, rows: NewRows) -> NewRows:
-        """The same, for new rows."""
-        offset = self._effects(rows)[0] + (0.0 if rows.offset is None else rows.offset)
-        return rows._replace(offset=offset, grouped=None)
-
     def linear(self, rows: Rows | NewRows) -> Array:
         linear = super().linear(rows)
-        return np.add(linear, self._effects(rows)[0], out=linear)
+        return np.add(linear, self.of_levels(rows)[0], out=linear)
 
     def residuals(self, rows: Rows) -> Array:
         return super().residuals(self.with_effects(rows) if self.model.family.is_additive else rows)

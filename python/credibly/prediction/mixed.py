@@ -43,7 +43,7 @@ class MixedPredictor(GroupPredictor, EstimatePredictor):
         return self._joint_errors.freedom(contrasts, self.model.execution)
 
     def _mean(self, rows: Rows | NewRows, linear: Array) -> Array:
-        return self.mean(linear, None if self.model.family.is_additive else self._effects(rows)[1])
+        return self.mean(linear, None if self.model.family.is_additive else self.of_levels(rows)[1])
 
     def expected(self, rows: NewRows) -> Array:
         return self._mean(rows, self.checked_linear(rows))

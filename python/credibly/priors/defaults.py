@@ -1,4 +1,4 @@
-"""The priors that the data set. `docs/guides/posterior.md` gives their rules."""
+"""The priors that the data set. `docs/reference/priors.md` gives their rules."""
 
 from collections.abc import Iterable
 from dataclasses import replace

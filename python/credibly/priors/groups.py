@@ -1,4 +1,4 @@
-"""The default priors of group effects. `docs/guides/multilevel-posteriors.md` gives their rules."""
+"""The default priors of group effects. `docs/reference/groups.md` gives their rules."""
 
 from collections.abc import Callable
 from dataclasses import replace

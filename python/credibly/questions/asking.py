@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from credibly.types import TableLike
+from credibly.types import Column, Groups, TableLike
 
 if TYPE_CHECKING:
     from credibly.questions.estimates import Estimates
@@ -12,12 +12,15 @@ if TYPE_CHECKING:
 class Questions:
     def effect(
         self,
-        predictor: str | int | None = None,
+        predictor: str | int | Sequence[str] | None = None,
         *,
         between: Sequence[Any] | None = None,
         by: str | int | None = None,
         at: Mapping[str, Any] | None = None,
         data: TableLike | None = None,
+        offset: Column | None = None,
+        exposure: Column | None = None,
+        groups: Groups = True,
     ) -> "Estimates":
         """How much a predictor changes the mean response, on average over the rows.
 
@@ -26,7 +29,7 @@ class Questions:
 
         Parameters
         ----------
-        predictor : str or int, optional
+        predictor : str, int or list, optional
             By default, each in turn.
         between : pair of values, optional
             Gives the change from the first value to the second, in place of the slope.
@@ -36,6 +39,10 @@ class Questions:
             Sets some predictors to a value in every row, or to each of a list of values.
         data : array or data frame, optional
             The rows to average over. By default, the training rows.
+        offset, exposure : array or column name, optional
+            As in `predict`. They go with `data`.
+        groups : bool, or labels
+            As in `predict`. False gives the effect in the population of levels.
 
         Returns
         -------
@@ -50,11 +57,12 @@ class Questions:
         """
         from credibly.questions.effects import average_effects
 
-        return average_effects(self, predictor, between, by, at, data)
+        beside = {"offset": offset, "exposure": exposure, "groups": groups}
+        return average_effects(self, predictor, between, by, at, data, **beside)
 
     def means(
         self,
-        factor: str | int,
+        factor: str | int | Sequence[str],
         *,
         by: str | int | None = None,
         at: Mapping[str, Any] | None = None,
@@ -67,12 +75,13 @@ class Questions:
 
         Parameters
         ----------
-        factor : str or int
-            A categorical predictor.
+        factor : str, int or list
+            A categorical predictor, or several for each combination of their levels.
         by : str or int, optional
             Another, each of whose levels gets its own means.
         at : dict, optional
-            Sets other predictors to a value, or to each of a list of values.
+            Sets other predictors to a value, or to each of a list of values. If `factor` is a
+            number, it gives that one's values too.
         scale : {"response", "link"}
             "link" leaves the means on the linear predictor's scale.
 

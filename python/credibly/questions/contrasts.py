@@ -9,10 +9,12 @@ import numpy as np
 from credibly.errors import InputError
 from credibly.formula.derivatives import derivative
 from credibly.formula.expression import Column, Evaluation, Expression
-from credibly.formula.syntax import quoted
+from credibly.formula.syntax import quoted, tree_of
 from credibly.numeric import Array
 from credibly.questions.estimates import Estimates
 from credibly.tables.kinds import NUMBERS
+
+QUOTED = r"`(?:\\.|[^`\\])*`"
 
 
 def contrasts(result: Any, texts: str | Sequence[str]) -> Estimates:
@@ -27,32 +29,31 @@ def contrasts(result: Any, texts: str | Sequence[str]) -> Estimates:
 
 def _read(text: str, names: tuple[str, ...]) -> Expression:
     """An equation is its left side less its right. A name such as g[T.b] needs no backticks."""
-    odd = sorted(
-        (one for one in names if quoted(one) != one and one in text), key=len, reverse=True
-    )
-    pattern = "|".join(
-        [
-            r"`(?:\\.|[^`\\])*`",
-            *(rf"(?<![\w.]){re.escape(one)}(?![\w.])" for one in odd),
-            r"(?<![<>=!])==?",
-        ]
-    )
     sides = 0
 
-    def spelt(match: re.Match[str]) -> str:
+    def subtracted(match: re.Match[str]) -> str:
         nonlocal sides
-        if match[0] in odd:
-            return quoted(match[0])
         sides += match[0][0] == "="
         return ") - (" if match[0][0] == "=" else match[0]
 
-    expression = Expression(f"({re.sub(pattern, spelt, text)})")
+    marked = _with_backticks(text, names)
+    if "," in re.sub(rf"{QUOTED}|\(.*\)", "", marked):
+        raise InputError(f"{text!r:.200} has a comma. Give several expressions as a list.")
+    tree = tree_of(f"({re.sub(rf'{QUOTED}|(?<![<>=!])==?', subtracted, marked)})")
+    # Names are in the parser's own spelling: a formula's I(x**2) is the parameter "I(x ** 2)".
+    expression = Expression(_with_backticks(tree.text, names))
     if sides > 1 or expression.tree.transforms or not expression.tree.names:
         raise InputError(f"{text!r:.200} must be an expression in the parameters, or one equation.")
     for name in expression.tree.names:
         if names.count(name) != 1:
             raise InputError(f"{name!r:.80} must name exactly one of {names!r:.300}.")
     return expression
+
+
+def _with_backticks(text: str, names: tuple[str, ...]) -> str:
+    odd = sorted((k for k in names if quoted(k) != k and k in text), key=len, reverse=True)
+    pattern = "|".join([QUOTED, *(rf"(?<![\w.]){re.escape(one)}(?![\w.])" for one in odd)])
+    return re.sub(pattern, lambda match: quoted(match[0]) if match[0] in odd else match[0], text)
 
 
 @np.errstate(all="ignore")

@@ -1,23 +1,27 @@
 """How much a predictor changes the mean response, on average over some rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from credibly.data.groups import with_slopes_of
+from credibly.data.groups import as_unseen, with_slopes_of
 from credibly.data.new_rows import read_given
 from credibly.data.rows import NewRows
-from credibly.errors import InputError, UndefinedError
-from credibly.formula.derivatives import inputs_of, term_slopes
+from credibly.data.schema import Schema
+from credibly.errors import InputError, UndefinedError, listed
+from credibly.formula.codings import Dummies
+from credibly.formula.derivatives import derivative, has_steps, inputs_of, term_slopes
 from credibly.formula.expansion import Expansion
-from credibly.formula.expression import by_name
+from credibly.formula.expression import ColumnsByName, Expression, by_name
+from credibly.formula.syntax import quoted
 from credibly.numeric import Array, filled
+from credibly.options import flag
 from credibly.plot.predictors import Predictor, read_values
-from credibly.plot.selection import position
+from credibly.plot.selection import position, several
 from credibly.prediction.mixed import MixedPredictor
 from credibly.questions.estimates import Estimates
 from credibly.questions.uncertainty import Uncertainty
@@ -28,6 +32,11 @@ MAX_HELD_VALUES = 1 << 21
 MAX_SUBSETS = 200
 # Of a central difference in the linear predictors.
 STEP = 1e-4
+# Of the quadrature over an unseen level's effects.
+NODES = 40
+
+Setting = tuple[dict[str, str], dict[int, float]]
+"""Some predictors' values: as labels by name, and as numbers by position."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +65,64 @@ class Averager:
                 given[:, column] = value
             rows = self.beside.take(some)._replace(x=schema.expand(given))
             rows = rows._replace(grouped=with_slopes_of(schema, rows.grouped, given))
+            if self._offset is not None and held.keys() & self._in_offset:
+                rows = rows._replace(offset=self._offset(self._by_name(given), True))
             yield given, rows, self.weights[some] / total
 
-    def _placed(self, rows: NewRows) -> NewRows:
-        """A fit's group effects are taken as known."""
-        predictor = self.result.predictor
-        return predictor.in_offsets(rows) if isinstance(predictor, MixedPredictor) else rows
+    def _by_name(self, given: Array) -> ColumnsByName:
+        schema = self.result.model.schema
+        return by_name(given, schema.given.names, schema.input_kinds)
+
+    @cached_property
+    def _offset(self) -> Expression | None:
+        """In the frame's columns, if it was made from those."""
+        schema = self.result.model.schema
+        if schema.derived_offset is not None:
+            return cast(Expression, schema.derived_offset.value)
+        named = dict(schema.side_columns)
+        if "exposure" in named:
+            return Expression(f"log({quoted(named['exposure'])})")
+        return Expression(quoted(named["offset"])) if "offset" in named else None
+
+    @cached_property
+    def _in_offset(self) -> set[int]:
+        """The predictors that move the offset too."""
+        names = self.result.model.schema.given.names
+        read = () if self._offset is None else self._offset.tree.names
+        return {names.index(name) for name in read if name in names}
+
+    def check_offset(self, moved: Iterable[int]) -> None:
+        if not (self._offset and self._in_offset.intersection(moved)):
+            return
+        if len(self._in_offset) < len(self._offset.tree.names):
+            raise UndefinedError(
+                f"The offset, {self._offset.text}, mixes that predictor with other columns. "
+                "Compare predict() at two of its values."
+            )
+
+    def _offset_slopes(self, given: Array, column: int) -> Any:
+        if self._offset is None or column not in self._in_offset:
+            return 0.0
+        name = self.result.model.schema.given.names[column]
+        return derivative(self._offset, self._by_name(given), name)
+
+    def _totals(self, rows: NewRows, weightings: Array, of_slopes: bool = False) -> Array:
+        """A fit takes a known level's effects as they are, and averages over an unseen one's."""
+        draws, predictor = self.uncertainty.draws, self.result.predictor
+        if not isinstance(predictor, MixedPredictor):
+            return draws.totals(rows, weightings, of_slopes)
+        effects, sds = predictor.of_levels(rows)
+        offset = effects + (0.0 if rows.offset is None else rows.offset)
+        rows = rows._replace(offset=offset, grouped=None)
+        if sds is None or draws.family.is_additive or not sds.any():
+            return draws.totals(rows, weightings, of_slopes)
+        nodes, shares = np.polynomial.hermite_e.hermegauss(NODES)
+        placed = (rows._replace(offset=offset + node * sds) for node in nodes)
+        totals = [draws.totals(one, weightings, of_slopes) for one in placed]
+        return np.asarray(np.average(totals, axis=0, weights=shares))
 
     def _total(self, rows: NewRows, weights: Array) -> Any:
-        return self.uncertainty.draws.totals(self._placed(rows), weights[None])[0]
+        return self._totals(rows, weights[None])[0]
 
     def _unfixed(self, *designs: Array) -> float:
         """NaN if any row depends on what the data do not fix, and otherwise zero."""
@@ -86,7 +144,7 @@ class Averager:
         has_one_line = model.layout.is_simple and not has_slopes
         totals = np.zeros((len(columns), model.family.class_count or 1, len(draws)))
         for given, rows, weights in self._blocks(self.held) if columns else ():
-            placed, overall = self._placed(rows), None
+            overall = None
             for total, column in zip(totals, columns, strict=True):
                 places, slopes = self._design_slopes(model.schema.expansion, given, column)
                 if not has_one_line or self.result.predictor.unfixed is not None:
@@ -99,11 +157,14 @@ class Averager:
                 if np.all(slopes == slopes[0]):
                     # One pass serves all the predictors that enter in a straight line.
                     if overall is None:
-                        overall = draws.totals(placed, weights[None], True)[0]
+                        overall = self._totals(rows, weights[None], True)[0]
                     each = slopes[0][:, None] * overall
                 else:
-                    each = draws.totals(placed, slopes.T * weights, True)[:, 0]
+                    each = self._totals(rows, slopes.T * weights, True)[:, 0]
                 total += np.vecdot(each.T, draws.coefficients[:, np.add(places, 1)])
+                if column in self._in_offset:
+                    weighting = weights * self._offset_slopes(given, column)
+                    total += self._totals(rows, weighting[None], True)[0]
         return totals
 
     @cached_property
@@ -121,7 +182,7 @@ class Averager:
         if expansion is None:
             return [column], np.ones((1, 1))
         name, places, slopes = expansion.inputs[column], list[int](), [np.empty((len(given), 0))]
-        columns = by_name(given, expansion.inputs, self.result.model.schema.input_kinds)
+        columns = self._by_name(given)
         starts = accumulate((term.size for term in expansion.terms), initial=0)
         for term, start in zip(expansion.terms, starts, strict=False):
             if name in inputs_of(term):
@@ -141,35 +202,43 @@ class Averager:
                 of_groups[-1][:, places] = slopes
         # The mean of an additive response is linear in the columns, so any step is exact.
         steps = np.full(len(moves), float(self._spans[column]))
-        if not model.family.is_additive:
+        if not model.family.is_additive or column in self._in_offset:
             lines = np.transpose([line[1:, 0] for line in self.result.predictor.lines])
             rates = np.abs(moves @ lines)
-            steps = STEP / (rates.max(axis=1) + 1 / steps)
+            rates = rates.max(axis=1) + np.abs(self._offset_slopes(given, column))
+            steps = STEP / (rates + 1 / steps)
 
         def total(by: Array) -> Any:
             pairs = zip(rows.grouped or (), of_groups, strict=True)
             grouped = tuple(own._replace(slopes=own.slopes + by * move) for own, move in pairs)
             moved = rows._replace(x=np.asarray(rows.x) + by * moves, grouped=grouped or None)
+            if column in self._in_offset:
+                shift = by[:, 0] * self._offset_slopes(given, column)
+                moved = moved._replace(offset=rows.offset + shift)
             return self._total(moved, weights / (2 * steps))
 
         return total(steps[:, None]) - total(-steps[:, None])
 
 
+@np.errstate(invalid="ignore")
 def average_effects(
-    result: Any, predictor: Any, between: Any, by: Any, at: Any, data: Any
+    result: Any, predictor: Any, between: Any, by: Any, at: Any, data: Any, **beside_data: Any
 ) -> Estimates:
     schema, uncertainty = result.model.schema, Uncertainty.of(result)
     names = schema.given.names
-    columns = (
-        list(range(len(names))) if predictor is None else [position(predictor, names, "predictor")]
-    )
-    if not columns or (between is not None and predictor is None):
-        raise InputError("effect() needs a predictor. Beside between=, name it.")
+    chosen = range(len(names)) if predictor is None else several(predictor)
+    columns = [position(one, names, "predictor") for one in chosen]
+    if not columns or (between is not None and (predictor is None or len(columns) > 1)):
+        raise InputError("effect() needs a predictor. Beside between=, name one.")
     changes = {column: _changes(result, column, between) for column in columns}
     numeric = [column for column in columns if changes[column] is None]
-    whole, labels, values = _averager(result, uncertainty, data), list[dict[str, str]](), []
+    whole = _averager(result, uncertainty, data, **beside_data)
+    held_apart = [j for j in columns if changes[j] and predictor is not None]
+    each_setting = settings(result, at, held_apart)
+    whole.check_offset([*columns, *each_setting[0][1]])
+    labels, values = list[dict[str, str]](), []
     classes = list(map(label_text, result.classes)) if result.model.family.class_count else [""]
-    for (where, held), (subset, chosen) in product(settings(result, at), _subsets(whole, by)):
+    for (where, held), (subset, chosen) in product(each_setting, _subsets(whole, by)):
         own = replace(whole, chosen=chosen, held=held)
         slopes = dict(zip(numeric, own.slopes(numeric), strict=True))
         for column in columns:
@@ -184,7 +253,19 @@ def average_effects(
     if not labels:
         raise UndefinedError("A factor of one level has no effect.")
     table = {key: [row[key] for row in labels] for key in labels[0]}
-    return uncertainty.estimates(f"Average effects on {subject(result)}", table, values)
+    answer = uncertainty.estimates(f"Average effects on {subject(result)}", table, values)
+    if steps := [names[j] for j in numeric if _has_steps(schema, names[j])]:
+        note = f"A slope leaves out the steps in {listed(steps)}. between= counts them."
+        return replace(answer, _notes=(note,))
+    return answer
+
+
+def _has_steps(schema: Schema, name: str) -> bool:
+    factors = () if schema.expansion is None else schema.expansion.factors
+    return any(
+        name in value.tree.names and (isinstance(coding, Dummies) or has_steps(value))
+        for value, coding in factors
+    )
 
 
 def beside(*parts: dict[str, str]) -> dict[str, str]:
@@ -206,15 +287,16 @@ def subject(result: Any) -> str:
     return f"{name} per trial" if schema.has_trials else name
 
 
-def settings(result: Any, at: Any) -> list[tuple[dict[str, str], dict[int, float]]]:
-    """Each combination of the values in `at`: its labels, and its values by position."""
+def settings(result: Any, at: Any, taken: Collection[int]) -> list[Setting]:
+    """Each combination of the values in `at`. The question itself sets those that are `taken`."""
     if not isinstance(at, Mapping | None):
         raise InputError('at must be a dict of values by predictor, such as {"age": [20, 40]}.')
     schema, each = result.model.schema, []
     for name, given in (at or {}).items():
         given = [given] if np.ndim(given) == 0 else list(given)
         codes = read_values(schema, {name: given}, "at")[:, 0]
-        column = schema.given.names.index(name)
+        if (column := schema.given.names.index(name)) in taken:
+            raise InputError(f"at cannot set {name!r}, which the question itself varies.")
         each.append([(name, label_text(k), column, v) for k, v in zip(given, codes, strict=True)])
     if not 0 < np.prod([*map(len, each)], dtype=float) <= MAX_SUBSETS:
         raise InputError(f"at must make from 1 to {MAX_SUBSETS} combinations of values.")
@@ -236,15 +318,24 @@ def _changes(result: Any, column: int, between: Any) -> list[tuple[str, float]] 
     return sorted(levels, key=lambda level: level[0] != own.baseline)
 
 
-def _averager(result: Any, uncertainty: Uncertainty, data: Any) -> Averager:
+def _averager(
+    result: Any, uncertainty: Uncertainty, data: Any, groups: Any, **side: Any
+) -> Averager:
     model = result.model
     if data is None:
+        if any(one is not None for one in side.values()):
+            raise InputError("offset and exposure go with data. The training rows have their own.")
         rows = model.rows("With no data=, effect()")
         given, new, chosen = rows.as_given, rows.as_new(slice(None)), np.flatnonzero(rows.mask)
         weights = rows.frequencies if model.family.has_precisions else rows.weights
+        if not flag("With no data, groups", groups):
+            new = new._replace(grouped=as_unseen(new.grouped))
     else:
-        given, new = read_given(model.schema, data, offset=None, exposure=None)
+        given, new = read_given(model.schema, data, False, groups, trials=None, **side)
         chosen, weights = np.arange(len(given)), None
+    if new.trials is not None:
+        weights = new.trials * (1.0 if weights is None else weights)
+        chosen = chosen[weights[chosen] > 0]
     if not len(chosen):
         raise InputError("There are no rows to average over.")
     others = NewRows(np.empty((len(given), 0)), new.offset, grouped=new.grouped)

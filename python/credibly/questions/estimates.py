@@ -14,6 +14,7 @@ from credibly.numeric import Array, norm, read_only, special
 from credibly.options import fraction, tail_probability
 from credibly.plot.canvas import Axes
 from credibly.plot.intervals import draw_intervals
+from credibly.questions import studentized_range
 from credibly.results.summary import ShownAsSummary, Summary, interval_columns, numbers, probability
 from credibly.results.table import Table
 
@@ -46,6 +47,7 @@ class Estimates(ShownAsSummary):
     """On whose scale a fit's intervals are symmetric."""
     _compared: int | None = None
     """For means, zero. For their pairs, how many means each set has."""
+    _notes: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -93,7 +95,7 @@ class Estimates(ShownAsSummary):
         with np.errstate(divide="ignore", invalid="ignore"):
             sizes = np.abs(self.estimate / self.stderr)
         if (self._compared or 0) > 2:
-            return np.asarray(_ranges().sf(sizes * 2**0.5, self._compared, self._df))
+            return studentized_range.tail(sizes, self._compared or 0, self._df)
         return np.asarray(2 * special().stdtr(self._df, -sizes))
 
     def probability(self, *, above: float | None = None, below: float | None = None) -> Array:
@@ -133,7 +135,7 @@ class Estimates(ShownAsSummary):
         critical = -special().stdtrit(self._df, tail)
         if (self._compared or 0) > 2:
             each, places = np.unique(np.round(self._df, 1), return_inverse=True)
-            critical = _ranges().ppf(level, self._compared, each)[places] / 2**0.5
+            critical = studentized_range.critical(2 * tail, self._compared or 0, each)[places]
         reach = (critical * self.stderr)[:, None] * [-1, 1]
         if self._link is None:
             return np.asarray(self.estimate[:, None] + reach)
@@ -208,18 +210,21 @@ class Estimates(ShownAsSummary):
         )
         notes += ["A dash marks what the rows cannot tell."] * bool(np.isnan(self.stderr).any())
         labels = {k + "_" * (k in cells): own for k, own in self._labels.items()}
-        return Summary(self._title, labels | cells, notes, list(labels))
+        return Summary(self._title, labels | cells, [*notes, *self._notes], list(labels))
 
     def plot(self, *, level: float = 0.95, ax: "Axes | None" = None) -> Axes:
         """The estimates with their intervals."""
         has_errors = np.isfinite(self.stderr).any()
         shares = (fraction("level", level), 0.5) if has_errors else ()
-        text = self._title + (f",\nwith 50% and {100 * level:g}% intervals" if shares else "")
+        # What all the rows share is said once.
+        varied = {k: own for k, own in self._labels.items() if len(set(own)) > 1} or self._labels
+        shared = [_named(k, own[0]) for k, own in self._labels.items() if k not in varied]
+        names = [", ".join(map(_named, varied, row)) for row in zip(*varied.values(), strict=True)]
+        text = self._title + (f": {', '.join(shared)}" if shared else "")
+        text += f",\nwith 50% and {100 * level:g}% intervals" if shares else ""
         intervals = list(map(self.interval, shares))
-        return draw_intervals(self.names, self.estimate, intervals, text, ax, self._compared != 0)
+        return draw_intervals(names, self.estimate, intervals, text, ax, self._compared != 0)
 
 
-def _ranges() -> Any:
-    from scipy.stats import studentized_range
-
-    return studentized_range
+def _named(heading: str, label: str) -> str:
+    return label if heading in ("predictor", "change", "contrast") else f"{heading} {label}"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly.distributions.real import Flat
-from credibly.errors import UndefinedError
+from credibly.errors import ConvergenceError, SeparationError, UndefinedError, warn
 from credibly.model.design import Aliasing
 from credibly.model.losses import SQUARES, Loss
 from credibly.model.model import Model
@@ -78,7 +78,7 @@ def wald_test(fit: Any, hypotheses: str | Sequence[str]) -> Test:
 def restricted_log_likelihood(model: Model, prior: Prior, columns: Sequence[int]) -> float:
     """The maximum with the coefficients of some columns at zero."""
     absent, none = tuple(sorted({*model.aliased, *columns})), np.empty(0)
-    rows = model.likelihood_rows("A likelihood-ratio test")
+    rows = model.likelihood_rows('Unlike anova(test="wald"), a likelihood ratio')
     regression = Regression(replace(model, aliasing=Aliasing(absent, none, none, none)), prior)
     with regression.on(rows) as given:
         found: Any = regression.core.fit(*given, None, None, False)
@@ -118,7 +118,10 @@ def type_two(fit: Any, test: str) -> Table:
         if prior is None or not places:
             chi_square, rank = _wald(fit.params[places], root[places])
             return chi_square if rank == len(places) else np.nan, len(places)
-        loss = fit.log_likelihood - restricted_log_likelihood(model, prior, columns)
+        try:
+            loss = fit.log_likelihood - restricted_log_likelihood(model, prior, columns)
+        except (ConvergenceError, SeparationError):
+            loss = np.nan
         return 2 * loss, len(places)
 
     for factors, columns in terms.values():
@@ -127,6 +130,8 @@ def type_two(fit: Any, test: str) -> Table:
         own = np.nan_to_num(root[estimated(columns)])
         freedom = float(np.min(fit.freedom_of(own), initial=np.inf))
         tests.append(Test.of(float(np.maximum(both - rest, 0)), count - fewer, freedom))
+    if prior is not None and any(one.df and np.isnan(one.statistic) for one in tests):
+        warn('A term has no test, because the model has no maximum without it. Use test="wald".')
     statistics, pvalues, df, freedom = map(np.array, zip(*tests, strict=True))  # type: ignore[assignment]
     table: Any = {"term": np.array(list(terms), object), "df": df}
     table |= (

@@ -1,5 +1,7 @@
 """Marginal means: what a model expects of each level, with the other factors in balance."""
 
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -16,8 +18,8 @@ from credibly.model.family import family_named
 from credibly.numeric import Array
 from credibly.options import choice
 from credibly.plot.predictors import Predictor, typical_row
-from credibly.plot.selection import position
-from credibly.questions.effects import beside, settings, subject
+from credibly.plot.selection import position, several
+from credibly.questions.effects import Setting, beside, settings, subject
 from credibly.questions.estimates import Estimates
 from credibly.questions.uncertainty import Uncertainty
 from credibly.tables.text import label_text
@@ -30,10 +32,14 @@ def marginal_means(result: Any, factor: Any, by: Any, at: Any, scale: str) -> Es
     schema, is_linked = model.schema, choice("scale", scale, ("response", "link")) == "link"
     if is_linked and model.layout.copies > 1:
         raise InputError('A categorical model has several linear predictors. Use scale="response".')
-    each = [_levels(schema, one) for one in (by, factor) if one is not None]
-    if len(each) == 2 and each[0][0][1].keys() == each[1][0][1].keys():
-        raise InputError("by must be another factor.")
-    cells = [cell[::-1] for cell in product(settings(result, at), *each)]
+    names, at = schema.given.names, dict(at) if isinstance(at, Mapping) else at
+    chosen = [position(one, names, "predictor") for one in several(factor)]
+    beside_them = [] if by is None else [position(by, names, "predictor")]
+    if not chosen or len({*chosen, *beside_them}) < len(chosen + beside_them):
+        raise InputError("means() needs a factor, and by must be another.")
+    each = [_levels(result, column, at) for column in beside_them]
+    each.append([_joined(one) for one in product(*(_levels(result, j, at) for j in chosen))])
+    cells = [cell[::-1] for cell in product(settings(result, at, ()), *each)]
     if len(cells) > MAX_MEANS:
         raise InputError(f"That makes {len(cells):,} means, and the limit is {MAX_MEANS:,}.")
     typical = typical_row(schema, model.statistics.means[:-1])
@@ -58,8 +64,11 @@ def marginal_means(result: Any, factor: Any, by: Any, at: Any, scale: str) -> Es
     return found if is_linked or family.is_additive else replace(found, _link=link)
 
 
-def _levels(schema: Schema, name: Any) -> list[tuple[dict[str, str], dict[int, float]]]:
-    own = Predictor.of(schema, column := position(name, schema.given.names, "predictor"))
+def _levels(result: Any, column: int, at: Any) -> list[Setting]:
+    """Any values that `at` has for the predictor, which it then loses, or else its levels."""
+    own = Predictor.of(result.model.schema, column)
+    if isinstance(at, dict) and own.name in at:
+        return settings(result, {own.name: at.pop(own.name)}, ())
     if not own.levels:
         raise InputError(
             f"{own.name!r} is a number, and means() needs a factor. Write C({own.name}) in the "
@@ -68,9 +77,17 @@ def _levels(schema: Schema, name: Any) -> list[tuple[dict[str, str], dict[int, f
     return [({own.name: text}, {column: k}) for text, k in zip(own.levels, own.values, strict=True)]
 
 
+def _joined(parts: Iterable[Setting]) -> Setting:
+    """A combination of levels, as one level."""
+    texts, held = zip(*parts, strict=True)
+    names, labels = zip(*(item for one in texts for item in one.items()), strict=True)
+    return {":".join(names): ":".join(labels)}, dict(ChainMap(*held))
+
+
 def _balanced(schema: Schema, typical: Array, held: dict[int, float]) -> Array:
     """The model's columns, averaged equally over the levels of any factors that are not `held`."""
-    assert schema.expansion is not None
+    if schema.expansion is None:
+        return np.array([held.get(j, value) for j, value in enumerate(typical)])
     names, parts = schema.expansion.inputs, []
     for term in schema.expansion.terms:
         columns = [names.index(name) for name in inputs_of(term)]

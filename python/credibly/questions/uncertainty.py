@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from credibly.data.rows import NewRows
+from credibly.model.sandwich import Sandwich
 from credibly.numeric import Array
 from credibly.prediction.draws import Draws
 from credibly.prediction.estimate import EstimatePredictor
@@ -23,13 +24,14 @@ class Uncertainty:
     draws: Draws
     freedom: Callable[[Array], Any] | None
     """As `Estimates` takes it."""
+    sandwich: Sandwich | None = None
 
     @classmethod
     def of(cls, result: Any) -> "Uncertainty":
         predictor = result.predictor
         if not isinstance(predictor, EstimatePredictor):
             return cls(predictor.draws(), None)
-        return cls(predictor.stencil(STEP), result.freedom_of)
+        return cls(predictor.stencil(STEP), result.freedom_of, result.sandwich)
 
     def means(self, rows: NewRows) -> Array:
         """As classes by draws by rows. Any other response has one class."""
@@ -42,7 +44,10 @@ class Uncertainty:
     ) -> Estimates:
         """`values` has a row for each quantity, and a column for each draw."""
         values = np.array(values, dtype=np.float64)
+        values[np.isinf(values).any(axis=1)] = np.nan
         if self.freedom is not None:
             above, below = np.split(values[:, 1:], 2, axis=1)
-            values = np.column_stack([values[:, 0], (above - below) / (2 * STEP)])
+            root = (above - below) / (2 * STEP)
+            root = root if self.sandwich is None else self.sandwich.marked(root)
+            values = np.column_stack([values[:, 0], root])
         return Estimates(title, labels, values, self.freedom, **more)

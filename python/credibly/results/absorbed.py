@@ -222,7 +222,7 @@ class AbsorbedFit(Fit):
 
     def _need_classical_errors(self, purpose: str) -> None:
         self._need_errors()
-        if self._sandwich is not None or not self.df_residual:
+        if self.sandwich is not None or not self.df_residual:
             raise UndefinedError(
                 f"{purpose} needs the errors of the absorbed effects. Those need rows to spare, "
                 "and have no robust form: fit without cov or cluster."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -16,7 +17,7 @@ from credibly.data.new_rows import read_new_rows
 from credibly.data.rows import NewRows
 from credibly.data.schema import Schema
 from credibly.distributions.base import Distribution
-from credibly.errors import InputError, UndefinedError, counted
+from credibly.errors import CrediblyError, InputError, UndefinedError, counted
 from credibly.execution import ReadingWith
 from credibly.formula.basis import Recurrence
 from credibly.io.archive import save
@@ -28,6 +29,7 @@ from credibly.prediction.classes import class_labels
 from credibly.prediction.predictive import Predictive, of_classes
 from credibly.prediction.predictor import Predictor
 from credibly.questions.asking import Questions
+from credibly.questions.dispersion import overdispersion
 from credibly.results.notes import describe
 from credibly.results.summary import (
     Columns,
@@ -38,6 +40,7 @@ from credibly.tables.table import is_dask
 from credibly.types import Column, Groups, TableLike
 
 POWER_TOLERANCE = 1e-6
+OVERDISPERSED_COUNTS = 'family="negative_binomial"'
 UNFIXED = "Row {} depends on a coefficient that the data do not fix."
 
 
@@ -47,6 +50,8 @@ class Result(Questions, ABC):
     """The family, the columns and the training rows, for the library's other parts."""
 
     _noun: ClassVar[str]
+    _remedy: ClassVar[str] = ""
+    """For overdispersion, beside another model."""
 
     @property
     @abstractmethod
@@ -472,7 +477,8 @@ class Result(Questions, ABC):
         """
         if flag("rows", rows):
             self.model.need_rows("save(rows=True)")
-        save(self if rows else self.without_rows(), self.summary(), path)
+        whole = replace(self, model=replace(self.model, overdispersion=self._overdispersion))
+        save(whole if rows else whole.without_rows(), self.summary(), path)
 
     def _lazily(self, method: str, **arguments: Any) -> Array:
         """Its Dask array stands in for a NumPy one."""
@@ -557,10 +563,36 @@ class Result(Questions, ABC):
         if schema.has_censoring:
             title += ", with censoring"
         if schema.has_offset:
-            title += ", with an offset"
+            title += (
+                ", with exposures"
+                if "exposure" in dict(schema.side_columns)
+                else ", with an offset"
+            )
         if self.n_dropped:
             title += f" ({self.n_dropped:,} dropped for missing values)"
+        if self._overdispersion is not None:
+            other = "a group effect for each row" if schema.has_trials else OVERDISPERSED_COUNTS
+            notes = [
+                *notes,
+                f"Overdispersed: Pearson's statistic is {self._overdispersion:.1f} times its "
+                f"degrees of freedom, so the intervals are too narrow. Use {other}{self._remedy}.",
+            ]
         return Summary(title, {"": names, **columns}, notes + describe(schema, family))
+
+    @property
+    def _trusts_likelihood(self) -> bool:
+        """Whether its intervals rest on the family's variance."""
+        return True
+
+    @cached_property
+    def _overdispersion(self) -> float | None:
+        """A single trial cannot show any. A summary waits for no cluster."""
+        model, freedom = self.model, self.n_rows - self.model.rank
+        has_counts = self.family == "poisson" or self._schema.has_trials
+        if has_counts and self._trusts_likelihood and model.has_rows_in_memory and freedom > 0:
+            with suppress(CrediblyError):
+                return overdispersion(self.predictor, model.rows("summary"), freedom)
+        return model.overdispersion
 
     @cached_property
     def fitted(self) -> Array:
@@ -581,7 +613,7 @@ class Result(Questions, ABC):
         -------
         Table
             It has the rows that `missing="drop"` left out too, as NaN. Several classes have a pair
-            of columns each.
+            of columns each. `to_pandas()` has the index of a pandas frame that was fitted.
         """
         dropped, columns = self.model.rows("by_row").dropped, dict[str, Array]()
         suffixes = [f" {one}" for one in self.classes] if self.model.family.class_count else [""]
@@ -591,7 +623,7 @@ class Result(Questions, ABC):
             columns |= {
                 heading + suffix: own for suffix, own in zip(suffixes, every.T, strict=True)
             }
-        return Table(columns)
+        return Table(columns, index=self.model.row_labels)
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

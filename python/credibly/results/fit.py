@@ -24,6 +24,7 @@ from credibly.options import flag, tail_probability
 from credibly.plot.selection import position
 from credibly.questions.hypotheses import Test, null_deviance, type_two, wald_test
 from credibly.results.base import Result
+from credibly.results.ratios import ratio_heading, with_ratios
 from credibly.results.summary import (
     Columns,
     Summary,
@@ -90,8 +91,10 @@ class Fit(Result):
     """None if the estimate was solved for directly."""
     _no_errors: str | None
     """Why it has no standard errors, if it has none."""
-    _sandwich: Sandwich | None
+    sandwich: Sandwich | None
+    """Any robust errors, for the library's other parts."""
     _noun: ClassVar[str] = "Fit"
+    _remedy: ClassVar[str] = ', or robust errors with cov="HC1"'
 
     @property
     @abstractmethod
@@ -144,7 +147,7 @@ class Fit(Result):
 
     @property
     def _without_errors(self) -> list[int]:
-        return [*super()._without_errors, *(self._sandwich.unknown if self._sandwich else ())]
+        return [*super()._without_errors, *(self.sandwich.unknown if self.sandwich else ())]
 
     @cached_property
     def params(self) -> Array:
@@ -291,7 +294,11 @@ class Fit(Result):
     @property
     def is_classical(self) -> bool:
         """Whether its errors are those of its likelihood."""
-        return self._sandwich is None and self._no_errors is None
+        return self.sandwich is None and self._no_errors is None
+
+    @property
+    def _trusts_likelihood(self) -> bool:
+        return self.is_classical and not self.absorbed
 
     @property
     def refitting_prior(self) -> Prior | None:
@@ -328,13 +335,7 @@ class Fit(Result):
             found[:] = self.stderr, *self.interval(level).T, self.pvalues
         columns: Any = {"parameter": np.array(self.names, object), "estimate": self.params}
         columns |= zip(("stderr", "lower", "upper", "pvalue"), found, strict=True)
-        if flag("ratios", ratios):
-            if self.link not in ("log", "logit"):
-                raise UndefinedError("Only a model with the logit or the log link has ratios.")
-            each = {"ratio": self.params, "ratio_lower": found[1], "ratio_upper": found[2]}
-            with np.errstate(over="ignore"):
-                columns |= {heading: np.exp(values) for heading, values in each.items()}
-        return Table(columns)
+        return with_ratios(Table(columns), self.model.family, ratios)
 
     def marginal(self, parameter: str | int) -> Distribution:
         """The Normal or Student-t distribution whose quantiles are a parameter's confidence limits.
@@ -412,11 +413,9 @@ class Fit(Result):
         shown: Columns = {"estimate": numbers(self.params)}
         if flag("ratios", ratios):
             table = self.table(level, ratios=True)
-            shown = {
-                "odds ratio" if self.link == "logit" else "rate ratio": numbers(table["ratio"])
-            }
-        if self._sandwich is not None:
-            notes.append(self._sandwich.description)
+            shown = {ratio_heading(self.model.family): numbers(table["ratio"])}
+        if self.sandwich is not None:
+            notes.append(self.sandwich.description)
         if self.search is not None and self.search.failure is not None:
             notes.insert(0, f"NOT CONVERGED: {self.search.failure}.")
         if self._no_errors is not None:
@@ -449,9 +448,9 @@ class Fit(Result):
 
     @cached_property
     def _root(self) -> Array:
-        if self._sandwich is None:
+        if self.sandwich is None:
             return self._error_scale * self._whitening.root
-        return self._whitening.root @ self._sandwich.whitened_root
+        return self._whitening.root @ self.sandwich.whitened_root
 
     @property
     def _errors(self) -> tuple[Coordinates, Array] | str:

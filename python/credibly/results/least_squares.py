@@ -62,7 +62,7 @@ class LeastSquaresFit(Fit):
 
     @cached_property
     def stderr(self) -> Array:
-        if self._sandwich is not None or self._no_errors is not None:
+        if self.sandwich is not None or self._no_errors is not None:
             return super().stderr
         return read_only(self.sigma * self._solution.unit_errors[1 - self.model.intercept :])
 
@@ -110,14 +110,14 @@ class LeastSquaresFit(Fit):
         effects = self._solution.effects
         if not len(effects) or not (effects.any() or self._solution.residual_norm):
             raise UndefinedError("The F test needs a predictor, and a response that varies.")
-        unknown = () if self._sandwich is None else self._sandwich.unknown
+        unknown = () if self.sandwich is None else self.sandwich.unknown
         if max(unknown, default=-1) >= self.model.intercept:
             raise UndefinedError("The F test needs an error for every coefficient.")
-        if self._sandwich is None:
+        if self.sandwich is None:
             distance = float(norm(effects)) / self.sigma if self.sigma else np.inf
         else:
             # The effects are the coefficients in whitened coordinates.
-            spread = self._sandwich.whitened_root[self.model.intercept :]
+            spread = self.sandwich.whitened_root[self.model.intercept :]
             solution, _, rank, _ = np.linalg.lstsq(spread, effects, rcond=1e-7)
             if rank < len(effects):
                 raise UndefinedError(
@@ -180,7 +180,7 @@ class LeastSquaresFit(Fit):
 
     @property
     def _test_freedom(self) -> int:
-        clusters = None if self._sandwich is None else self._sandwich.clusters
+        clusters = None if self.sandwich is None else self.sandwich.clusters
         return self.df_residual if clusters is None else clusters - 1
 
     @cached_property
@@ -201,7 +201,7 @@ class LeastSquaresFit(Fit):
         def clustered(rows: RowSet, kind: str) -> Sandwich:
             return sandwich(self._whitening, rows, sums, coefficients, kind, self.sigma)
 
-        return replace(self, _sandwich=with_dependence(dependence, rows, kind, clustered))
+        return replace(self, sandwich=with_dependence(dependence, rows, kind, clustered))
 
     def _need_spare_rows(self, subject: str) -> None:
         if not self.df_residual:

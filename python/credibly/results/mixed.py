@@ -47,7 +47,7 @@ METHODS = {
 class MixedFit(OptimizedFit):
     """A fit with group effects. Its coefficients are the population's. `groups` has the rest."""
 
-    _sandwich: Sandwich | None = field(default=None, init=False)
+    sandwich: Sandwich | None = field(default=None, init=False)
     _held: tuple[str, ...] = field(default=(), init=False)
     _prior: Prior = field(default=Prior(), init=False)
     _loss: Loss | None = field(default=None, init=False)

@@ -15,7 +15,7 @@ from credibly.model.limits import Limits, infinite_at
 from credibly.model.losses import Loss, loss_title
 from credibly.model.prior import AUXILIARIES, FrozenMapping, Prior
 from credibly.model.sandwich import Whitening
-from credibly.numeric import Array, norm, read_only, special
+from credibly.numeric import Array, norm, read_only
 from credibly.prediction.estimate import EstimatePredictor
 from credibly.results.fit import Fit
 from credibly.results.summary import number
@@ -72,7 +72,7 @@ class OptimizedFit(Fit):
 
     @property
     def _root_of_auxiliaries(self) -> Array | None:
-        root, robust = self._auxiliary_root, self._sandwich
+        root, robust = self._auxiliary_root, self.sandwich
         return root if root is None or robust is None else root @ robust.whitened_root
 
     @cached_property
@@ -223,10 +223,7 @@ class OptimizedFit(Fit):
                 freedom = f"{self.df_residual:,} degrees of freedom"
                 null = self._null_deviance_at_hand()
                 more = "" if null is None else f"; null deviance {null:.2f}"
-                notes += [
-                    f"deviance {self.deviance:.2f} on {freedom}{more}",
-                    *self._dispersion_notes(),
-                ]
+                notes.append(f"deviance {self.deviance:.2f} on {freedom}{more}")
         return notes + self._limit_notes()
 
     @cached_property
@@ -243,19 +240,6 @@ class OptimizedFit(Fit):
 
     def save(self, path: str | PathLike[str], *, rows: bool = False) -> None:
         Fit.save(replace(self, _null_deviance=self._null_deviance_at_hand()), path, rows=rows)
-
-    def _dispersion_notes(self) -> list[str]:
-        """A single trial cannot show overdispersion, and small counts understate it."""
-        freedom, has_trials = self.df_residual, self._schema.has_trials
-        if not (self.is_classical and freedom and (self.family == "poisson" or has_trials)):
-            return []
-        if self.deviance < 1.5 * freedom or special().chdtrc(freedom, self.deviance) > 0.001:
-            return []
-        other = "a group effect for each row" if has_trials else 'family="negative_binomial"'
-        return [
-            f"Overdispersed: the deviance is {self.deviance / freedom:.1f} times its degrees of "
-            f'freedom, so these errors are too small. Use cov="HC1", or {other}.'
-        ]
 
     def _limit_notes(self) -> list[str]:
         return [] if self._limits is None else [self._limits.description(self.model.family)]

@@ -29,10 +29,12 @@ from credibly.results.checks import PredictiveCheck, Statistic, Statistics
 from credibly.results.joint import JointPosterior
 from credibly.results.loo import CrossValidated
 from credibly.results.notes import describe_prior
+from credibly.results.ratios import with_ratios
 from credibly.results.summary import (
     Columns,
     Summary,
 )
+from credibly.results.table import Table
 from credibly.sampling.options import SamplerOptions
 from credibly.types import By, Column, Groups, TableLike
 
@@ -158,6 +160,25 @@ class Posterior(Result, JointPosterior, CrossValidated):
     def elbo(self) -> Array:
         """The evidence lower bound after each step of `method="variational"`."""
         raise UndefinedError('Only method="variational" has an evidence lower bound.')
+
+    def table(self, level: float = 0.95, *, ratios: bool = False) -> Table:
+        """A row for each parameter.
+
+        Parameters
+        ----------
+        level : float
+            The probability inside each interval.
+        ratios : bool
+            Under the logit or the log link, adds `ratio`, `ratio_lower` and `ratio_upper`: the
+            medians and the intervals of the odds ratios or the rate ratios.
+
+        Returns
+        -------
+        Table
+            `parameter`, `mean`, `sd`, `lower` and `upper`.
+        """
+        medians = self.median[: len(self.model.names)] if ratios else None
+        return with_ratios(super().table(level), self.model.family, ratios, medians)
 
     def simulate(
         self,

@@ -22,6 +22,8 @@ class Table(ShownAsSummary, Mapping[str, NDArray[Any]]):
     ----------
     columns : mapping
         Vectors of one length, by name. They are copied.
+    index : optional
+        The rows' labels in `to_pandas()`.
 
     Examples
     --------
@@ -37,7 +39,8 @@ class Table(ShownAsSummary, Mapping[str, NDArray[Any]]):
     (2, 2)
     """
 
-    def __init__(self, columns: Mapping[str, ArrayLike]) -> None:
+    def __init__(self, columns: Mapping[str, ArrayLike], *, index: Any = None) -> None:
+        self._index = index
         self._columns = {str(name): np.array(one) for name, one in columns.items()}
         shapes = {name: one.shape for name, one in self._columns.items()}
         if len({*shapes.values()}) > 1 or any(len(shape) != 1 for shape in shapes.values()):
@@ -65,7 +68,7 @@ class Table(ShownAsSummary, Mapping[str, NDArray[Any]]):
 
     def to_pandas(self) -> Any:
         """A pandas data frame, with its own copy of the columns."""
-        return import_extra("pandas").DataFrame(self._columns)
+        return import_extra("pandas").DataFrame(self._columns, index=self._index)
 
     def to_polars(self) -> Any:
         """A polars data frame."""

@@ -45,7 +45,7 @@ def _has_rows(value: Any) -> bool:
 
 
 def _index(native: Any) -> Any:
-    return native.index if hasattr(native, "iloc") else None
+    return native.index if hasattr(native, "iat") else None
 
 
 class Frame:
@@ -260,3 +260,9 @@ def check_aligned(tables: dict[str, Table]) -> Any:
             )
         indexed = label
     return None if indexed is None else tables[indexed].row_labels
+
+
+def pandas_index(*values: Any) -> Any:
+    """That of the first to have one."""
+    each = (one.row_labels if type(one) is Frame else _index(one) for one in values)
+    return next((index for index in each if index is not None), None)

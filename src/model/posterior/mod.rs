@@ -96,7 +96,9 @@ impl Model<'_> {
 
         let stretch = |(k, j): (usize, &usize)| {
             let (centre, sd) = (fits[0].centre()[k], fits[0].sd(k));
-            if options.heavy.contains(j) || (options.open_ended.contains(j) && sd > LOOSE) {
+            // One that is loose only along a narrow ridge stays as it is, or that ridge would bend.
+            let is_loose = sd > LOOSE && best.precisions[k].sqrt().recip() > LOOSE / 2.0;
+            if options.heavy.contains(j) || (options.open_ended.contains(j) && is_loose) {
                 Transform::Stretched { centre, scale: STRETCH * sd }
             } else {
                 Transform::Identity
