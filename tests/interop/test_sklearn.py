@@ -242,3 +242,9 @@ def test_the_classifiers_take_a_link(link):
     )
     found = BayesianClassifier(link=link, random_state=0).fit(X, y)
     assert np.all(np.abs(found.coef_ - expected.coef) < 0.25 * expected.stderr[1:])
+
+
+def test_a_search_over_distributions(data):
+    grid = {"prior__coef": [cr.Normal(0, 1e-3), cr.Normal(0, 100)]}
+    search = GridSearchCV(Regressor(prior=cr.Prior(sigma=1)), grid).fit(*data)
+    assert search.best_params_["prior__coef"] == cr.Normal(0, 100)

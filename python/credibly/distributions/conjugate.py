@@ -28,7 +28,7 @@ class Updatable(Generic[Data]):
         return self if self._history is None else self._history[0]
 
     @property
-    def _data(self) -> Data:
+    def _observed(self) -> Data:
         if self._history is None:
             raise UndefinedError(f"{self!r} has seen no data. Call update() first.")
         return self._history[1]
@@ -41,7 +41,7 @@ class Updatable(Generic[Data]):
         """The posterior from summarised data. It starts again from the first prior, so that many
         updates equal one."""
         if self._history is not None:
-            return cast(Self, self.prior.condition_on(self._data + data))
+            return cast(Self, self.prior.condition_on(self._observed + data))
         return cast(Self, self._posterior(data).with_history(self, data))
 
     def with_history(self, prior: Any, data: Data) -> Self:
@@ -74,13 +74,13 @@ class Conjugate(Updatable[Summary], Comparable, Parametric):
             return some
         prior, shape = self.prior, self.batch_shape
         values = (np.broadcast_to(one, shape)[index] for one in prior.parameters.values())
-        return some.with_history(prior.computed(*values), self._data.at(shape, index))
+        return some.with_history(prior.computed(*values), self._observed.at(shape, index))
 
     @property
     def mle(self) -> Numbers:
         """The maximum-likelihood estimate from all the data so far, which ignores the prior."""
         with np.errstate(invalid="ignore"):
-            return defined_estimate(np.broadcast_to(self._data.mle, self.batch_shape))
+            return defined_estimate(np.broadcast_to(self._observed.mle, self.batch_shape))
 
     @property
     def log_evidence(self) -> Numbers:
@@ -92,7 +92,7 @@ class Conjugate(Updatable[Summary], Comparable, Parametric):
         value = np.asarray(np.clip(self._mean(), np.nextafter(low, high), np.nextafter(high, low)))
         with np.errstate(all="ignore"):
             return self._spread(
-                self._data.log_likelihood(value) + self.prior.logpdf(value) - self._logpdf(value)
+                self._observed.log_likelihood(value) + self.prior.logpdf(value) - self._logpdf(value)
             )
 
     def plot(self, *, label: str = "value", ax: "Axes | None" = None) -> "Axes":
@@ -115,4 +115,4 @@ class Conjugate(Updatable[Summary], Comparable, Parametric):
             )
         if self._history is None:
             return draw_update(self, None, None, label, ax)
-        return draw_update(self.prior, self._data.log_likelihood, self, label, ax)
+        return draw_update(self.prior, self._observed.log_likelihood, self, label, ax)

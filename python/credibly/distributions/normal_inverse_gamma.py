@@ -134,12 +134,12 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
     @property
     def mle(self) -> Numbers:
         """The mean of all the values so far."""
-        return defined_estimate(self._data.mle)
+        return defined_estimate(self._observed.mle)
 
     @property
     def sigma_mle(self) -> Numbers:
         """Their standard deviation, which divides by their count."""
-        data = self._data
+        data = self._observed
         return defined_estimate(data.residual_norm / data.count**0.5 if data.count else np.nan)
 
     def logpdf(self, x: ArrayLike) -> Numbers:
@@ -175,7 +175,7 @@ class NormalInverseGamma(Updatable[Measurements], Comparable, Joint, Parameters)
     @property
     def log_evidence(self) -> Numbers:
         """The logarithm of the prior's density of all the values so far."""
-        prior, count = self.prior, 0.0 if self._history is None else self._data.count
+        prior, count = self.prior, 0.0 if self._history is None else self._observed.count
         noise = log_normaliser(self.shape, self.scale) - log_normaliser(prior.shape, prior.scale)
         return number_or_array(
             noise + 0.5 * np.log(prior.precision / self.precision) - count * LOG_ROOT_TWO_PI

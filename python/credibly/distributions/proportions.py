@@ -265,7 +265,7 @@ class Dirichlet(Updatable[Array], Composition):
         if self._history is None:
             return found
         return found.with_history(
-            self.prior.marginals, Successes(self._data, self._data.sum(-1, keepdims=True))
+            self.prior.marginals, Successes(self._observed, self._observed.sum(-1, keepdims=True))
         )
 
     @property
@@ -276,7 +276,7 @@ class Dirichlet(Updatable[Array], Composition):
     @property
     def log_evidence(self) -> Numbers:
         """The logarithm of the prior's probability of the total counts so far."""
-        counts = 0 * self.alpha if self._history is None else self._data
+        counts = 0 * self.alpha if self._history is None else self._observed
         return DirichletMultinomial.computed(counts.sum(axis=-1), self.prior.alpha).logpmf(counts)
 
     def probability_above(self, first: int, second: int) -> Numbers:
