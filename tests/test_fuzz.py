@@ -146,22 +146,38 @@ SEEDS = [
     "poly(n, 2) + bs(n, df=4)",
     "offset(w) + (n + w) ^ 2",
     "I(g in ['a']) + {day - 1}",
+    "w + (1 + w | g) + (1 | g:won)",
+    "(scale(w) || g / won)",
 ]
+
+EDITS = st.lists(
+    st.tuples(st.integers(0, 40), st.integers(0, 3), st.sampled_from(WORDS)), min_size=1, max_size=3
+)
+
+
+def edited(text, edits):
+    for place, length, word in edits:
+        text = text[:place] + word + text[place + length :]
+    return text
 
 
 @QUICK
-@given(
-    st.sampled_from(SEEDS),
-    st.lists(
-        st.tuples(st.integers(0, 40), st.integers(0, 3), st.sampled_from(WORDS)),
-        min_size=1,
-        max_size=3,
-    ),
-)
+@given(st.sampled_from(SEEDS), EDITS)
 def test_garbled_formulas(terms, edits):
-    formula = f"y ~ {terms}"
-    for place, length, word in edits:
-        formula = formula[:place] + word + formula[place + length :]
+    formula = edited(f"y ~ {terms}", edits)
     with suppress(cr.InputError):
         fit = cr.fit(formula, TABLE)
         np.testing.assert_allclose(fit.predict(TABLE), fit.fitted)
+
+
+@QUICK
+@given(st.sampled_from(["w - g[T.b]", "exp(w) = I(n**2)", "~ w + C(g)"]), EDITS)
+def test_garbled_contrasts_and_formulas_of_sigma(text, edits):
+    text, fit = edited(text, edits), cr.fit("y ~ w + g + I(n**2)", TABLE)
+    with suppress(cr.CrediblyError):
+        assert fit.contrast(text).names == (text,)
+        assert 0 <= fit.test(text).pvalue <= 1
+    with suppress(cr.CrediblyError):
+        assert np.all(
+            cr.fit("y ~ w", TABLE, vary={"sigma": text}).predict_auxiliary("sigma", TABLE) > 0
+        )

@@ -190,19 +190,21 @@ def _(t):
     )
 
 
-@call("Least squares in each segment", "NumPy", ("medium", "large"))
-def _(t):
-    frame = t.frame.assign(part=np.arange(t.rows) % (t.rows // 100))
+def segments(form, slopes):
+    @call(f"Least squares in each segment, {form}", "NumPy", ("medium",))
+    def _(t):
+        frame = t.frame.assign(part=np.arange(t.rows) % (t.rows // 100))
 
-    def ours():
-        return np.array([fit.coef for fit in cr.fit("gaussian ~ x0", frame, by="part").values()])
+        def peer():
+            x, y = frame[["x0"]].to_numpy(), frame.gaussian.to_numpy()
+            rows = frame.groupby("part").indices.values()
+            return [normal_equations(x[one], y[one])[0][0] for one in rows]
 
-    def peer():
-        x, y = frame[["x0"]].to_numpy(), frame.gaussian.to_numpy()
-        rows = frame.groupby("part").indices.values()
-        return np.array([normal_equations(x[one], y[one])[0] for one in rows])
+        return lambda: slopes(cr.fit("gaussian ~ x0", frame, by="part")), peer
 
-    return ours, peer
+
+segments("as a table", lambda fits: fits.table()["estimate"][1::2])
+segments("one result at a time", lambda fits: [fit.coef[0] for fit in fits.values()])
 
 
 def family_beside(name, peer_name, peer, sizes=("small", "real", "large"), **options):

@@ -124,7 +124,9 @@ def real(rng):
         frame = frame.drop(columns="rownames", errors="ignore").replace([np.inf, -np.inf], np.nan)
         frame = frame.loc[:, frame.notna().mean() > 0.9].dropna()
         numbers = frame.select_dtypes("number").loc[:, lambda one: one.nunique() > 5].iloc[:, :12]
-        factors = [one for one in frame.columns.difference(numbers.columns) if _is_factor(frame[one])]
+        factors = [
+            one for one in frame.columns.difference(numbers.columns) if _is_factor(frame[one])
+        ]
         if len(frame) < least or numbers.shape[1] < 3 or not factors:
             continue
         labels = frame[factors[0]].astype(str).to_numpy(object)

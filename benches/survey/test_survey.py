@@ -32,7 +32,7 @@ def prepared(size, call):
     return dict(zip(("ours", "peer"), call.prepare(survey.table(size)), strict=True)), {}
 
 
-@pytest.mark.benchmark(max_time=0.1, min_rounds=3)
+@pytest.mark.benchmark(max_time=0.1, min_rounds=2)
 @pytest.mark.parametrize(("size", "call", "side"), CASES)
 def test_a_call(benchmark, surveyed, size, call, side):
     calls, found = prepared(size, call)

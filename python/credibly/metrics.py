@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from credibly.errors import InputError, UndefinedError
-from credibly.numeric import Array, norm
+from credibly.numeric import Array, chunks, norm
 from credibly.tables.faults import check_finite, check_weights
 from credibly.tables.groups import read_labels
 from credibly.tables.table import Table, check_aligned, is_dask, read_matrix, read_vector
@@ -25,7 +25,7 @@ Given = tuple[Any, Any, Any]
 class Values(NamedTuple):
     observed: Array
     predicted: Array
-    weights: Array
+    weights: Array | None
 
 
 def _reduce(function: Callable[[Given], Any], given: Given, combine: Any = operator.add) -> Any:
@@ -46,13 +46,16 @@ def _read(given: Given) -> Values:
     labels = ("observed", "predicted") if given[2] is None else ARGUMENTS
     tables = {label: read_vector(one, label) for label, one in zip(labels, given, strict=False)}
     check_aligned(tables)
-    arrays = {label: table.values.astype(np.float64) for label, table in tables.items()}
-    weights = arrays.pop("weights", np.ones(len(arrays["observed"])))
-    check_weights(weights)
-    counts = weights > 0
-    for label, values in arrays.items():
-        check_finite(values, label, mask=counts)
-    return Values(arrays["observed"][counts], arrays["predicted"][counts], weights[counts])
+    observed, predicted, *more = (np.asarray(one.values, np.float64) for one in tables.values())
+    counts = None
+    for weights in more:
+        check_weights(weights)
+        counts = weights > 0
+    check_finite(observed, "observed", mask=counts)
+    check_finite(predicted, "predicted", mask=counts)
+    if counts is None:
+        return Values(observed, predicted, None)
+    return Values(observed[counts], predicted[counts], more[0][counts])
 
 
 def _for_several_passes(*given: Any) -> Given:
@@ -66,7 +69,12 @@ def _sums(
 
     def sums(part: Given) -> Array:
         observed, predicted, weights = read(part)
-        return np.array([np.sum(weights * term(observed, predicted)), weights.sum()])
+        total = weight = 0.0
+        for some in chunks(len(observed), 8):
+            terms = term(observed[some], predicted[some])
+            total += np.sum(terms if weights is None else weights[some] * terms)
+            weight += some.stop - some.start if weights is None else weights[some].sum()
+        return np.array([total, weight])
 
     total, weight = _reduce(sums, given)
     if not weight:
@@ -85,7 +93,11 @@ def _norm(term: Callable[[Array, Array], Array], given: Given) -> float:
 
     def of_part(part: Given) -> Array:
         observed, predicted, weights = _read(part)
-        return norm(np.sqrt(weights) * term(observed, predicted))
+        norms = []
+        for some in chunks(len(observed), 8):
+            terms = term(observed[some], predicted[some])
+            norms.append(norm(terms if weights is None else np.sqrt(weights[some]) * terms))
+        return norm(np.array(norms))
 
     return float(_reduce(of_part, given, np.hypot))
 
@@ -93,7 +105,7 @@ def _norm(term: Callable[[Array, Array], Array], given: Given) -> float:
 def _deviations(given: Given, side: int, score: str) -> Callable[[Array, Array], Array]:
     """Of the observed values, or on `side` 1 the predicted ones, from their weighted mean."""
     # Taking one of the values away first keeps equal ones exactly equal to their mean.
-    first = _reduce(lambda part: _read(part)[side].max(initial=-np.inf), given, max)
+    first = _reduce(lambda part: np.max(_read(part)[:2][side], initial=-np.inf), given, max)
     mean = _mean(lambda *both: both[side] - first, given)
     if not mean:
         label = ARGUMENTS[side]
@@ -251,8 +263,8 @@ def _labels(value: Any, label: str) -> tuple[Table, list[Any]]:
     table, labels = read_labels(value, label)
     if labels is not None:
         return table, list(labels)
-    distinct, codes = np.unique(table.values, return_inverse=True)
-    positions = np.where(np.isfinite(table.values), codes, np.nan)
+    distinct = np.unique(table.values)
+    positions = np.where(np.isfinite(table.values), distinct.searchsorted(table.values), np.nan)
     return Table(positions, table.names, table.row_labels), distinct[np.isfinite(distinct)].tolist()
 
 

@@ -62,6 +62,9 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
 
 def norm(values: Array) -> Array:
     """Euclidean norms along the last axis, whose squares need not be representable."""
+    squares = np.einsum("...i,...i", values, values)
+    if np.all((squares > 1 / LARGEST**0.9) & (squares < LARGEST)):
+        return np.asarray(np.sqrt(squares))
     largest = np.max(np.abs(values), axis=-1, initial=0.0)
     unit = np.where((largest > 0) & np.isfinite(largest), largest, 1.0)
     scaled = values / unit[..., None]

@@ -119,10 +119,22 @@ impl Univariate for Count {
     }
 
     fn quantile_inside(&self, tails: Tails) -> f64 {
-        if let Self::Binomial { trials: 1.0, probability: probability @ 0.0.. } = *self {
-            return f64::from(tails[0] > 1.0 - probability);
-        }
-        invert(self, tails, self.mean() + self.sd() * normal_deviate(tails) - 0.5)
+        Tabulated::new(self, 0).quantile_inside(tails)
+    }
+
+    fn log_densities(&self, values: &mut [f64]) {
+        let tabulated = Tabulated::new(self, values.len());
+        values.iter_mut().for_each(|x| *x = tabulated.log_density(*x));
+    }
+
+    fn cdfs(&self, values: &mut [f64]) {
+        let tabulated = Tabulated::new(self, values.len());
+        values.iter_mut().for_each(|x| *x = tabulated.tails(*x)[0]);
+    }
+
+    fn quantiles(&self, values: &mut [f64]) {
+        let tabulated = Tabulated::new(self, 4 * values.len());
+        values.iter_mut().for_each(|p| *p = tabulated.quantile([*p, 1.0 - *p]));
     }
 
     fn mean(&self) -> f64 {
@@ -146,5 +158,61 @@ impl Univariate for Count {
             f64::INFINITY => self.mean().sqrt() * variance_over_mean.sqrt(),
             variance => variance.sqrt(),
         }
+    }
+}
+
+/// Keeps its answers for the counts about the mean, since many arguments repeat those.
+struct Tabulated<'a> {
+    count: &'a Count,
+    first: f64,
+    entries: Vec<(OnceLock<f64>, OnceLock<Tails>)>,
+}
+
+impl<'a> Tabulated<'a> {
+    const MAX_ENTRIES: usize = 512;
+
+    fn new(count: &'a Count, arguments: usize) -> Self {
+        let size = arguments.min(Self::MAX_ENTRIES);
+        let first = (count.mean() - (size / 2) as f64).floor().max(0.0);
+        Self { count, first, entries: vec![Default::default(); size] }
+    }
+
+    fn entry(&self, count: f64) -> Option<&(OnceLock<f64>, OnceLock<Tails>)> {
+        self.entries.get((count - self.first) as usize).filter(|_| count >= self.first)
+    }
+}
+
+impl Univariate for Tabulated<'_> {
+    fn is_discrete(&self) -> bool {
+        true
+    }
+
+    fn support(&self) -> [f64; 2] {
+        self.count.support()
+    }
+
+    fn log_density_inside(&self, count: f64) -> f64 {
+        let compute = || self.count.log_density_inside(count);
+        self.entry(count).map_or_else(compute, |entry| *entry.0.get_or_init(compute))
+    }
+
+    fn tails_inside(&self, count: f64) -> Tails {
+        let compute = || self.count.tails_inside(count);
+        self.entry(count).map_or_else(compute, |entry| *entry.1.get_or_init(compute))
+    }
+
+    fn quantile_inside(&self, tails: Tails) -> f64 {
+        if let Count::Binomial { trials: 1.0, probability: probability @ 0.0.. } = *self.count {
+            return f64::from(tails[0] > 1.0 - probability);
+        }
+        invert(self, tails, self.mean() + self.sd() * normal_deviate(tails) - 0.5)
+    }
+
+    fn mean(&self) -> f64 {
+        self.count.mean()
+    }
+
+    fn sd(&self) -> f64 {
+        self.count.sd()
     }
 }

@@ -78,10 +78,20 @@ def test_requests_beyond_a_limit_or_a_cap_are_refused(tmp_path):
         "cr.fit(many, many, basis=cr.Spline(4000))": "limit is 536,870,912",
         "cr.fit('y ~ C(g)', {'y': many, 'g': many})": "limit is 2,000",
         f"cr.load({str(bomb)!r})": "never compresses",
+        "cr.GaussianMixture(2).posterior(X, draws=10**12)": "limit is 268,435,456",
+        "cr.HiddenMarkov(2).fit(y).simulate(10**12)": "limit is 268,435,456",
+        "cr.posterior(X, y, groups=many[:60] % 6, draws=10**12)": "limit is 268,435,456",
+        "cr.fit(many, many % 3000, family='categorical')": "128 classes, the limit",
         # These are within the limits, but not within the cap.
         "cr.posterior(np.eye(9, 4000), y[:9], family='student_t')": "4,000 columns would need",
         "cr.posterior(X, y > 0, family='binomial', draws=10**6)": "The draws would need",
         "cr.fit(many, many, basis=cr.GaussianBasis(900))": "900 columns would need",
+        "cr.GaussianMixture(2).posterior(X, draws=10**6)": "would need",
+        "cr.GaussianMixture(2).fit(X).simulate(5 * 10**7)": "would need",
+        "cr.GaussianMixture(9).fit(rng.normal(size=(3000, 1500)))": "would need",
+        "cr.FactorAnalysis(2).fit(rng.normal(size=(300, 4000)))": "would need",
+        "cr.posterior(X, y, groups=many[:60] % 6, draws=10**6)": "would need",
+        "cr.fit(rng.normal(size=(2000, 900)), many[:2000] % 6, family='categorical')": "would need",
         # Levels need no matrix of rows by columns.
         "cr.fit('y ~ C(g)', {'y': many, 'g': many % 900})": "no refusal",
         # Nor do few rows need one of columns by columns.

@@ -70,3 +70,11 @@ def test_ties_and_lone_rows_have_no_errors(rng):
     X = np.column_stack([x, np.arange(300) == 7])
     errors = cr.fit(X, x + rng.normal(size=300), loss=cr.Quantile(0.5)).stderr
     assert np.isnan(errors).tolist() == [False, False, True]
+
+
+def test_a_dependent_column_leaves_the_other_errors_as_they_were(data):
+    X, y = data
+    plain = cr.fit(X, y, loss=cr.Quantile(0.7))
+    with pytest.warns(cr.CrediblyWarning):
+        fit = cr.fit(np.column_stack([X[:, 0], X]), y, loss=cr.Quantile(0.7))
+    assert_allclose(np.delete(fit.stderr, 2), plain.stderr, rtol=1e-5)

@@ -351,3 +351,12 @@ def test_a_posterior_has_odds_ratios():
     table, odds = post.table(ratios=True), np.exp(post.draws[..., 1])
     found = [table[name][1] for name in ("ratio_lower", "ratio", "ratio_upper")]
     assert_allclose(found, np.quantile(odds, [0.025, 0.5, 0.975]), rtol=0.01)
+
+
+@pytest.mark.parametrize("family", ["zero_inflated_poisson", "zero_inflated_negative_binomial"])
+def test_a_family_at_its_limit_answers_as_the_simpler_one(family):
+    cars = frame("datasets", "mtcars")
+    fit, plain = (cr.fit("gear ~ wt", cars, family=one) for one in (family, "poisson"))
+    assert fit.zero == 0
+    assert np.isnan(fit.auxiliary_stderr["zero"])
+    assert_allclose(fit.effect().stderr, plain.effect().stderr, rtol=1e-5)

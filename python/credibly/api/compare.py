@@ -125,9 +125,10 @@ def _by_bic(fits: Mapping[Any, LatentFit]) -> FitComparison:
 
 
 def _of_regressions(fits: dict[str, Fit]) -> FitComparison:
-    _check_targets({name: _target(fit, None) for name, fit in fits.items()})
+    targets = {name: _target(fit, None) for name, fit in fits.items()}
+    _check_targets(targets)
     check_restricted(fits)
-    count = _target(next(iter(fits.values())), None)["count"]
+    count = next(iter(targets.values()))["count"]
     scores = {name: (fit.log_likelihood, fit.n_params) for name, fit in fits.items()}
     names = tuple(sorted(fits, key=lambda k: np.log(count) * scores[k][1] - 2 * scores[k][0]))
     log_likelihood, n_params = map(read_only, np.transpose([scores[name] for name in names]))
@@ -178,7 +179,7 @@ def _target(posterior: Posterior | Fit, group: str | None) -> dict[str, Any]:
         * (not family.support.is_discrete),
         "rows": mask,
     }
-    ones, weights = np.ones(np.count_nonzero(mask)), rows.single_weights
+    ones, weights = np.broadcast_to(1.0, int(mask.sum())), rows.single_weights
     target["censoring"] = ones if rows.censoring is None else rows.censoring[mask]
     target["frequencies"] = ones if rows.frequencies is None else rows.frequencies[mask]
     # Gaussian weights are part of the model, as precisions.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly import _core
 from credibly.api.fit_options import FitOptions
 from credibly.data.rows import Rows, RowSet
 from credibly.data.statistics import Summarised
@@ -17,7 +18,7 @@ from credibly.model.descent import scheduled
 from credibly.model.design import Coordinates
 from credibly.model.limits import set_aside, with_finite_baselines
 from credibly.model.losses import SQUARES, Quantile, quantile_of, why_no_errors
-from credibly.model.model import Model
+from credibly.model.model import OVERFLOW, Model
 from credibly.model.prior import FrozenMapping, Prior, has_pole
 from credibly.model.quantile_errors import TIED, quantile_errors
 from credibly.model.sandwich import Sandwich, Whitening, sandwich
@@ -51,8 +52,11 @@ def _minimum(
     rows = data.rows if isinstance(data.rows, Rows) or not options.needs_only_statistics else None
     schedule = None if options.solver is None else scheduled(options.solver, model, rows)
     regression = Regression(model, prior)
-    with regression.on(rows) as given:
-        return regression.core.fit(*given, options.loss, schedule, tentative)
+    try:
+        with regression.on(rows) as given:
+            return regression.core.fit(*given, options.loss, schedule, tentative)
+    except _core.NotFinite:
+        raise InputError(OVERFLOW) from None
 
 
 def _search(options: FitOptions, model: Model, found: dict[str, Any]) -> Search:
@@ -121,6 +125,9 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
     if (root := found["root"]) is not None:
         if loss is None:
             auxiliary_root = root[layout.size :] * np.array(found["slopes"])[:, None]
+            # A simpler family, which is this one's limit, lacks the last of them.
+            lacking = len(found["auxiliaries"]) - len(auxiliary_root)
+            auxiliary_root = np.vstack([auxiliary_root, np.zeros((lacking, root.shape[1]))])
         root = root[layout.places[layout.estimated]]
     if no_errors is None and (root is None or not found["is_near"]):
         no_errors = "the cost is flat in some direction." if found["is_near"] else NOT_AT_MINIMUM

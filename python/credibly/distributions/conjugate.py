@@ -92,7 +92,9 @@ class Conjugate(Updatable[Summary], Comparable, Parametric):
         value = np.asarray(np.clip(self._mean(), np.nextafter(low, high), np.nextafter(high, low)))
         with np.errstate(all="ignore"):
             return self._spread(
-                self._observed.log_likelihood(value) + self.prior.logpdf(value) - self._logpdf(value)
+                self._observed.log_likelihood(value)
+                + self.prior.logpdf(value)
+                - self._logpdf(value)
             )
 
     def plot(self, *, label: str = "value", ax: "Axes | None" = None) -> "Axes":

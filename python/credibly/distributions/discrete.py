@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from credibly.distributions.base import Distribution, Parametric
 from credibly.errors import InputError, UndefinedError
-from credibly.numeric import Generator
+from credibly.numeric import Array, Generator
 from credibly.types import Numbers, Parameter
 
 MAX_SUMMED_COUNTS = 1 << 24
@@ -84,6 +84,14 @@ class Poisson(Parametric, Discrete, kind="poisson"):
 
     rate: Parameter
 
+    def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
+        return _events(generator, np.broadcast_to(self.rate, size))
+
+
+def _events(generator: Generator, mean: Array) -> Array:
+    """NumPy refuses means near the limit of its integers, where the noise is negligible anyway."""
+    return np.where(mean < 1e18, generator.poisson(np.minimum(mean, 1e18)), np.floor(mean))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NegativeBinomial(Parametric, Discrete, kind="negative_binomial"):
@@ -94,9 +102,7 @@ class NegativeBinomial(Parametric, Discrete, kind="negative_binomial"):
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         multiple = generator.gamma(1 / self.dispersion, self.dispersion, size)
-        mean = np.where(multiple > 0, self.rate * multiple, 0.0)
-        # NumPy refuses means near the limit of its integers, where the noise is negligible anyway.
-        return np.where(mean < 1e18, generator.poisson(np.minimum(mean, 1e18)), np.floor(mean))
+        return _events(generator, np.where(multiple > 0, self.rate * multiple, 0.0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -225,7 +225,8 @@ class LogNormal(Positive, kind="log_normal"):
     scale: Parameter = 1.0
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return generator.lognormal(self.loc, self.scale, size)
+        draws = generator.normal(self.loc, self.scale, size)
+        return np.exp(draws, out=draws)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -106,7 +106,10 @@ class Normal(Symmetric, NormalMean, kind="normal"):
         return Normal(both.mean, 1 / both.inverse_se)
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return self._from_standard(generator.standard_normal(size))
+        draws = generator.standard_normal(size)
+        draws *= self.scale
+        draws += self.loc
+        return draws
 
 
 class Student(Symmetric):

@@ -129,9 +129,10 @@ class StateSearch:
 
     def __init__(self, model: StateModel, totals: Totals, rows: Any, execution: Execution) -> None:
         self.model, self.rows, self.execution = model, rows, execution
-        shape, training, core = model.shape, model.training, model.core
+        shape, training = model.shape, model.training
         size = prod(shape.matrices) + shape.states * (shape.width + shape.states)
         reserve(HELD_POINTS * size, "A model of {:,} parameters", size)
+        core = model.core
         most = SAMPLE_COST // (core.cost(1) - core.cost(0))
         most = max(most, 2048, SAMPLED_ROWS_FOR_EACH_MEAN * shape.states * shape.width)
         self.sample: Observations = totals.sample or rows

@@ -13,6 +13,7 @@ from credibly.data.read import Parsed, read_data, read_further
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.data.statistics import (
+    HELD_MATRICES,
     SufficientStatistics,
     Summarised,
     TrainingData,
@@ -29,7 +30,7 @@ from credibly.model.design import Aliasing
 from credibly.model.family import Family
 from credibly.model.layout import Layout
 from credibly.model.prior import Prior
-from credibly.numeric import Array
+from credibly.numeric import Array, reserve
 from credibly.tables.table import pandas_index
 
 OVERFLOW = "The coefficients are too large or too small for float64. Change the units of X or y."
@@ -68,11 +69,13 @@ class Model:
         given = (X.draft.x, X.draft.y) if isinstance(X, Parsed) else (X, y)
         fields = data.statistics, None, data.training, execution
         model = cls(family, intercept, *fields, row_labels=pandas_index(*given))
-        if not model.layout.is_simple and (size := model.layout.size) > _core.MAX_SIDE:
+        size = 0 if model.layout.is_simple else model.layout.size
+        if size > _core.MAX_SIDE:
             raise InputError(
                 f"The model's linear predictors have {size:,} coefficients in all, and the limit "
                 f"is {_core.MAX_SIDE:,}. Use fewer columns or classes."
             )
+        reserve(HELD_MATRICES * size**2, "A model of {:,} coefficients", size)
         return model, data
 
     def with_data(self, data: Summarised) -> "Model":

@@ -62,9 +62,7 @@ def quantile_errors(
         return None
     rows = rows.mapped(partial(_as_least_squares, level, line, gaps / usual, usual, kind is None))
     data = model.summarise(rows)
-    kept = [j for j in range(model.schema.width) if j not in model.aliased]
-    sums, solution = data.statistics.sums, model.with_data(data).regress(None, kept)
-    origin, root = _core.whitening(sums, solution.root, model.intercept)
+    sums, (origin, root) = data.statistics.sums, _whitening(model.with_data(data), model.aliased)
     whitening = Whitening(Coordinates(model.intercept, origin), root, model.execution)
     assert data.rows is not None
 
@@ -73,10 +71,18 @@ def quantile_errors(
 
     found = with_dependence(dependence, data.rows, kind or "HC0", clustered)
     # A parameter that only rows of unknown density bear on has a vast error, where it has none.
-    plain = _core.whitening(statistics.sums, model.regress(None, kept).root, model.intercept)[1]
+    plain = _whitening(model, model.aliased)[1]
     is_unknown = norm(root) > 0.01 * UNKNOWN**-0.5 * norm(plain)
     unknown = sorted({*found.unknown, *np.flatnonzero(is_unknown).tolist()})
     return origin, root * (usual / (2 * width)), replace(found, unknown=tuple(unknown))
+
+
+def _whitening(model: Model, aliased: tuple[int, ...]) -> tuple[Array, Array]:
+    kept = [j for j in range(model.schema.width) if j not in aliased]
+    own = model.regress(None, kept).root
+    root = np.zeros((model.schema.width, own.shape[1]))
+    root[kept] = own
+    return _core.whitening(model.statistics.sums, root, model.intercept)
 
 
 def _as_least_squares(

@@ -16,7 +16,7 @@ from credibly.distributions.real import Normal
 from credibly.errors import InputError
 from credibly.model.design import Aliasing
 from credibly.model.model import Model
-from credibly.numeric import Array, Generator, filled
+from credibly.numeric import Array, Generator
 from credibly.prediction.draws import Draws
 from credibly.prediction.mixtures import Mixture
 from credibly.tables.faults import check_finite
@@ -75,7 +75,14 @@ class Predictor(ABC):
         """For one trial, at one value of each auxiliary. It may average over Normal errors."""
         family = self.model.family
         if family.is_ordinal:
-            linear, sds = np.clip(linear, -1e3, 1e3), filled(sds, 0.0, len(linear))
+            linear = np.clip(linear, -1e3, 1e3)
+            if sds is None:
+                # As if the linear predictor were the one column of a model.
+                known = {name: np.array([value]) for name, value in self.auxiliaries.items()}
+                draw = Draws(
+                    np.array([[0.0, 1.0]]), np.zeros(1), known, family, self.model.execution
+                )
+                return draw.expected(NewRows(linear[:, None]))
             each = (np.full(len(linear), float(k)) for k in range(family.class_count))
             return np.transpose(
                 [_core.mean_response(self.about(linear, sds, classes=k)) for k in each]

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from credibly import _core
+from credibly.data.rows import Rows
+from credibly.data.statistics import summarise
 from credibly.errors import InputError
-from credibly.numeric import Array, norm
+from credibly.numeric import norm
 from credibly.questions.hypotheses import Test
 from credibly.results.table import Table
 
@@ -27,20 +30,22 @@ def check_restricted(fits: Mapping[Any, Any]) -> None:
 
 
 def _spans(larger: Any, smaller: Any) -> bool:
-    """Whether one's columns and offset can make any linear predictor of the other's."""
+    """Whether one's columns and offset can make any linear predictor of the other's. One that is
+    drawn at random stands for them all."""
     big, small = (fit.model.rows("compare") for fit in (larger, smaller))
-    generator = np.random.default_rng(0)
-
-    def design(fit: Any, rows: Any) -> Array:
-        x = np.column_stack([np.full(len(rows), fit.model.intercept), rows.x])[rows.mask]
-        return np.asarray(x / np.where((sizes := norm(x.T)) > 0, sizes, 1))
-
-    own, other = design(larger, big), design(smaller, small)
-    gap = (0 if small.offset is None else small.offset) - (0 if big.offset is None else big.offset)
-    target = other @ generator.standard_normal(other.shape[1])
-    target = np.column_stack([target, np.broadcast_to(gap, len(big))[big.mask]])
-    misses = target - own @ np.linalg.lstsq(own, target)[0]
-    return bool(np.all(norm(misses.T) <= 1e-8 * norm(target.T)))
+    statistics, execution = smaller.model.statistics, larger.model.execution
+    sizes = np.where(
+        statistics.is_constant[:-1], np.abs(statistics.means[:-1]), statistics.sds[:-1]
+    )
+    line = np.zeros((1 + len(sizes), 2))
+    line[:, 0] = np.random.default_rng(0).standard_normal(len(line))
+    line[:, 0] *= np.append(smaller.model.intercept, 1 / np.where(sizes > 0, sizes, 1))
+    target = _core.evaluate_linear(line, small.x, small.offset, big.offset, execution)
+    counts = None if big.weights is None else big.mask.astype(np.float64)
+    rows = Rows(big.schema, big.x, target, counts)
+    misses = summarise(rows, larger.model.intercept, execution)
+    left = larger.model.with_data(misses).regress(misses).residual_norm
+    return bool(left <= 1e-8 * norm(target[big.mask]))
 
 
 def _is_nested(smaller: Any, larger: Any) -> bool:

@@ -399,7 +399,7 @@ class Result(Questions, ABC):
             if threshold != 0.5:
                 raise InputError("threshold is for a binomial model. Compare predict(X) with it.")
             return class_labels(self.classes, probabilities.argmax(axis=1))
-        return classes[(probabilities > fraction("threshold", threshold)).astype(np.intp)]
+        return classes.take((probabilities > fraction("threshold", threshold)).view(np.uint8))
 
     def predictive(
         self,

@@ -55,6 +55,7 @@ class Frame:
         self.label, self.row_labels = label, None
         self._frame: Any = None
         self._columns: Any = None
+        self._taken: dict[str, Any] = {}
         if isinstance(value, np.ndarray):
             self._columns = np.atleast_1d(value)
             keys, self._length = list(value.dtype.names or ()), len(self._columns)
@@ -104,15 +105,19 @@ class Frame:
         return tuple(name for name in self.names if name not in taken)
 
     def column(self, name: str) -> Any:
-        """One column as the user holds it."""
+        """One column as the user holds it. It is kept, since pandas is slow to give one."""
         if self._columns is None:
             return self._frame.get_column(self.key(name)).to_native()
-        return self._columns[self.key(name)]
+        if name not in self._taken:
+            self._taken[name] = self._columns[self.key(name)]
+        return self._taken[name]
 
     def is_boolean(self, name: str) -> bool:
         column = self.column(name)
         if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind != "O":
             return dtype.kind == "b"
+        if getattr(dtype, "name", None) in ("str", "string", "category"):
+            return False
         if (series := as_series(column)) is not None and (kind := str(series.dtype)) != "Object":
             return kind == "Boolean"
         # Missing values make a column of objects.

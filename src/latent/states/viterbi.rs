@@ -4,7 +4,7 @@ use super::Densities;
 use crate::error::Result;
 use crate::latent::Blocks;
 use crate::numeric::Panel;
-use crate::runtime::Job;
+use crate::runtime::{BLOCK_ROWS, Job};
 
 /// Fills `path` with each row's state.
 pub fn viterbi(
@@ -33,7 +33,9 @@ pub fn viterbi(
     for &length in blocks.observations.lengths.unwrap_or_default() {
         // Each row's scores become those of the best paths to it, less the highest.
         for position in start..start + length {
-            job.check()?;
+            if position % BLOCK_ROWS == 0 {
+                job.check()?;
+            }
             let own = &mut scores[row_at(position) * states..][..states];
             let peak = likeliest(own, &nothing).1;
             for ((score, arrivals), first) in
