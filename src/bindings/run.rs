@@ -73,9 +73,21 @@ pub fn run<T: Send>(
     cost: usize,
     work: impl FnOnce(&Job) -> Result<T> + Send,
 ) -> PyResult<T> {
+    let (mut work, mut outcome) = (Some(work), None);
+    run_once(execution, cost, &mut |job| outcome = work.take().map(|work| work(job)))?;
+    Ok(outcome.expect("it has run")?)
+}
+
+/// Not generic, so that it is compiled once and not for each caller.
+fn run_once(
+    execution: &Bound<'_, PyAny>,
+    cost: usize,
+    work: &mut (dyn FnMut(&Job) + Send),
+) -> PyResult<()> {
     let py = execution.py();
     if cost < QUICK_WORK || execution.getattr("is_confined")?.extract()? {
-        return Ok(py.detach(|| work(&Job::sequential()))?);
+        py.detach(|| work(&Job::sequential()));
+        return Ok(());
     }
     let threads = match execution.getattr("threads")?.extract()? {
         Some(threads) => threads,
@@ -86,7 +98,7 @@ pub fn run<T: Send>(
         Pool::with_threads(threads).map_err(|error| PyOSError::new_err(error.to_string()))?;
     let bar = execution.call_method0("progress_bar")?.unbind();
     let mut interruption = None;
-    let outcome = py.detach(|| {
+    py.detach(|| {
         pool.run(work, |job| {
             if interruption.is_some() {
                 return;
@@ -98,5 +110,5 @@ pub fn run<T: Send>(
         })
     });
     bar.call_method0(py, "close")?;
-    interruption.map_or_else(|| Ok(outcome?), Err)
+    interruption.map_or(Ok(()), Err)
 }

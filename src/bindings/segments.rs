@@ -172,7 +172,5 @@ fn predict_segments<'py>(
 /// How many threads long work would get.
 #[pyfunction]
 fn thread_count(execution: Bound<'_, PyAny>) -> PyResult<usize> {
-    run(&execution, usize::MAX, |job| {
-        Ok(if job.is_sequential() { 1 } else { rayon::current_num_threads() })
-    })
+    run(&execution, usize::MAX, |job| Ok(job.threads()))
 }

@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use rayon::prelude::*;
+
 use crate::error::{Error, Result};
 
 /// Rows that a kernel sees at once: a few dozen columns of them stay in cache.
@@ -122,17 +124,10 @@ impl Job {
         output: &mut [T],
         write: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
-        use rayon::prelude::*;
         let span_rows = span_rows(output.len());
-        let write_span = |(index, span): (usize, &mut [T])| {
-            self.check()?;
+        self.each(&mut Vec::from_iter(output.chunks_mut(span_rows)), |index, span| {
             write(index * span_rows..index * span_rows + span.len(), span)
-        };
-        if self.parallel {
-            output.par_chunks_mut(span_rows).enumerate().try_for_each(write_span)
-        } else {
-            output.chunks_mut(span_rows).enumerate().try_for_each(write_span)
-        }
+        })
     }
 
     /// Calls `work` with each of `items` and its position.
@@ -141,15 +136,22 @@ impl Job {
         items: &mut [T],
         work: impl Fn(usize, &mut T) -> Result<()> + Sync,
     ) -> Result<()> {
-        use rayon::prelude::*;
-
-        let checked =
-            |(index, item): (usize, &mut T)| self.check().and_then(|()| work(index, item));
-        if self.parallel {
-            items.par_iter_mut().enumerate().try_for_each(checked)
-        } else {
-            items.iter_mut().enumerate().try_for_each(checked)
+        if !self.parallel {
+            for (index, item) in items.iter_mut().enumerate() {
+                self.check()?;
+                work(index, item)?;
+            }
+            return Ok(());
         }
+        let items = Vec::from_iter(items.iter_mut().map(Mutex::new));
+        self.in_parallel(items.len(), &|index| {
+            work(index, &mut items[index].lock().expect("only this call holds it"))
+        })
+    }
+
+    /// This and [`Self::join`] are not generic, so that rayon is compiled once for all callers.
+    fn in_parallel(&self, count: usize, work: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+        (0..count).into_par_iter().try_for_each(|index| self.check().and_then(|()| work(index)))
     }
 
     /// Gives each thread one group of `items`. What `work` does to one must not depend on the rest.
@@ -158,19 +160,19 @@ impl Job {
         items: &mut [T],
         work: impl Fn(&mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
-        use rayon::prelude::*;
         if self.threads() == 1 || items.len() < 2 {
             return work(items);
         }
-        items.par_chunks_mut(items.len().div_ceil(self.threads())).try_for_each(&work)
+        let length = items.len().div_ceil(self.threads());
+        self.each(&mut Vec::from_iter(items.chunks_mut(length)), |_, group| work(group))
     }
 
     fn reduce_span<T: Send>(
         &self,
         rows: Range<usize>,
         span_blocks: usize,
-        map: &(impl Fn(Range<usize>) -> Result<T> + Sync),
-        merge: &(impl Fn(T, T) -> T + Sync),
+        map: &(dyn Fn(Range<usize>) -> Result<T> + Sync),
+        merge: &(dyn Fn(T, T) -> T + Sync),
     ) -> Result<T> {
         self.check()?;
         let block_count = rows.len().div_ceil(BLOCK_ROWS);
@@ -178,11 +180,21 @@ impl Job {
             return map(rows);
         }
         let middle = rows.start + block_count / 2 * BLOCK_ROWS;
-        let left = || self.reduce_span(rows.start..middle, span_blocks, map, merge);
-        let right = || self.reduce_span(middle..rows.end, span_blocks, map, merge);
-        let (left, right) =
-            if self.parallel { rayon::join(left, right) } else { (left(), right()) };
+        let (mut left, mut right) = (Err(Error::Cancelled), Err(Error::Cancelled));
+        self.join(
+            &mut || left = self.reduce_span(rows.start..middle, span_blocks, map, merge),
+            &mut || right = self.reduce_span(middle..rows.end, span_blocks, map, merge),
+        );
         Ok(merge(left?, right?))
+    }
+
+    fn join(&self, first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
+        if self.parallel {
+            rayon::join(first, second);
+        } else {
+            first();
+            second();
+        }
     }
 }
 

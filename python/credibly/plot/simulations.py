@@ -49,9 +49,10 @@ class SimulationPlots(RegressionPlots):
         y = rows.y[chosen]
         low, quartile, high = np.floor(np.quantile(y, [0, 0.75, 0.98]))
         # A long tail goes in the last bar, so that the common counts can have a bar each.
-        high = min(high, max(low + 2 * MAX_BINS - 1, quartile))
+        if high > 2 * quartile:
+            high = min(high, max(low + 2 * MAX_BINS - 1, quartile))
         width = np.ceil((high - low + 1) / (2 * MAX_BINS))
-        starts = [0.0] * (low == 0) + [*np.arange(max(low, 1), high + width + 1, width)]
+        starts = [0.0] * bool(low == 0) + [*np.arange(max(low, 1), high + width + 1, width)]
         edges = np.append(starts, np.inf) - 0.5
         expected, observed = (
             np.sqrt(np.histogram(np.maximum(values, low), edges)[0] / np.size(values) * rows.total)
