@@ -1,3 +1,4 @@
+import itertools
 import os
 
 import matplotlib
@@ -23,6 +24,15 @@ def data(rng):
     """Forty rows of three predictors, with noise of unequal size."""
     X = rng.normal(size=(40, 3)) * [1, 5, 0.2] + [0, 10, -3]
     return X, 2 + X @ [1.5, -0.3, 4] + rng.normal(size=40) * (1 + 0.5 * np.abs(X[:, 0]))
+
+
+@pytest.fixture(autouse=True)
+def _repeatable_fresh_seeds(monkeypatch):
+    """Calls with no seed still differ from each other, but are the same in every run."""
+    make, seeds = np.random.default_rng, itertools.count(1)
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed=None: make([next(seeds), 1] if seed is None else seed)
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -288,9 +288,7 @@ pub fn mean_response<'py>(mixture: Mixture<'py>) -> PyResult<Vector<'py>> {
         return Ok(PyArray1::from_vec(mixture.execution.py(), means));
     }
     let draws = mixture.draws()?;
-    let LinearFields::Draws { unseen, .. } = &mixture.linear else { unreachable!("it has draws") };
-    let unseen =
-        group_draws(unseen.as_deref().unwrap_or_default(), (draws.count(), draws.x.rows()), true)?;
+    let unseen = unseen_levels(&mixture)?;
     let length = draws.x.rows() * mixture.family.classes.max(1);
     let output = PyArray1::zeros(mixture.execution.py(), length, false);
     let mut writable = output.readwrite();
@@ -328,8 +326,15 @@ pub fn totals<'py>(
 ) -> PyResult<Vector<'py>> {
     let (count, flat) = mixture.arguments(&weightings)?;
     expect(count > 0 && mixture.draws()?.x.rows() > 0, "some rows and weightings")?;
-    let found = mixture.run(1, |predictive, job| predictive.totals(flat, of_slopes, job))?;
+    let unseen = unseen_levels(&mixture)?;
+    let found = mixture.run(1, |own, job| own.totals(&unseen, flat, of_slopes, job))?;
     Ok(PyArray1::from_vec(weightings.py(), found))
+}
+
+fn unseen_levels<'a>(mixture: &'a Mixture<'_>) -> PyResult<Vec<GroupDraws<'a>>> {
+    let draws = mixture.draws()?;
+    let LinearFields::Draws { unseen, .. } = &mixture.linear else { unreachable!("it has draws") };
+    group_draws(unseen.as_deref().unwrap_or_default(), (draws.count(), draws.x.rows()), true)
 }
 
 /// For each of some data sets, what [`prediction::describe`] gives.

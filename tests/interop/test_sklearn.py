@@ -12,6 +12,8 @@ from realdata import frame, wells
 from sklearn import datasets, linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -248,3 +250,18 @@ def test_a_search_over_distributions(data):
     grid = {"prior__coef": [cr.Normal(0, 1e-3), cr.Normal(0, 100)]}
     search = GridSearchCV(Regressor(prior=cr.Prior(sigma=1)), grid).fit(*data)
     assert search.best_params_["prior__coef"] == cr.Normal(0, 100)
+
+
+def test_the_default_classifier_of_text_is_about_as_good_as_scikit_learns():
+    tweets = frame("dslabs", "trump_tweets")[-1500:]
+    X, y = (
+        TfidfVectorizer(min_df=2).fit_transform(tweets.text),
+        tweets.source.str.contains("Android"),
+    )
+    ours, peer = (
+        cross_val_score(
+            one, X, y, scoring="neg_log_loss", cv=KFold(3, shuffle=True, random_state=0)
+        )
+        for one in (Classifier(), LogisticRegression())
+    )
+    assert -ours.mean() < -1.15 * peer.mean()

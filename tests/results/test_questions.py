@@ -360,3 +360,46 @@ def test_a_family_at_its_limit_answers_as_the_simpler_one(family):
     assert fit.zero == 0
     assert np.isnan(fit.auxiliary_stderr["zero"])
     assert_allclose(fit.effect().stderr, plain.effect().stderr, rtol=1e-5)
+
+
+@pytest.mark.parametrize("nitro", ["nitro", "C(nitro)", "I(nitro + 10)"])
+def test_a_split_plot_has_its_textbook_degrees_of_freedom(nitro):
+    fit = cr.fit(f"yield ~ Variety * {nitro} + (1 | Block / Variety)", frame("nlme", "Oats"))
+    within = 45 if nitro[0] == "C" else 51
+    assert_allclose(fit.anova()["df_residual"], [10, within, within], rtol=1e-3)
+
+
+def test_a_posteriors_effect_in_the_population():
+    post = cr.posterior("Reaction ~ Days + (Days | Subject)", frame("lme4", "sleepstudy"), seed=0)
+    assert_allclose(post.effect(groups=False).draws[:, 0], post.draws[..., 1].ravel())
+    table = frame("MASS", "epil")
+    post = cr.posterior("y ~ lbase + (1 | subject)", table, family="poisson", seed=0)
+    level, slope, sd = post.draws.reshape(-1, 3).T
+    by_hand = slope * np.exp(level + sd**2 / 2 + np.outer(table.lbase, slope)).mean(axis=0)
+    assert_allclose(post.effect(groups=False).draws[:, 0], by_hand)
+
+
+def test_pairs_are_tested_on_the_links_scale():
+    table = {"n": [40, 55, 3], "years": [40, 45, 9], "band": list("abc")}
+    fit = cr.fit("n ~ band", table, family="poisson", exposure="years")
+    pairs, linked = (fit.means("band", scale=one).pairs() for one in ("response", "link"))
+    assert_allclose(pairs.estimate[1], 1 - 3 / 9)
+    assert_allclose(pairs.pvalues, linked.pvalues, rtol=1e-5)
+    assert (np.sign(pairs.interval()) == np.sign(linked.interval())).all()
+
+
+def test_a_hazard_ratio_of_a_fit():
+    lung = frame("survival", "cancer").assign(alive=lambda one: one.status == 1)
+    options = {"family": "weibull", "censored": "alive"}
+    fit = cr.fit("time ~ sex", lung, **options)
+    found = fit.contrast("-shape * sex")
+    expected = cr.posterior("time ~ sex", lung, seed=0, **options).contrast("-shape * sex")
+    assert_allclose([found.estimate, found.stderr], [expected.estimate, expected.stderr], rtol=0.05)
+    assert (np.isnan(fit.by_row()["residual"]) == lung.alive).all()
+
+
+def test_rows_that_are_set_aside_still_compare():
+    table = {"n": [4, 6, 1, 2, 0, 0], "g": list("aabbcc")}
+    with pytest.warns(cr.CrediblyWarning):
+        fits = {terms: cr.fit(f"n ~ {terms}", table, family="poisson") for terms in ("g", "1")}
+    assert_allclose(cr.compare(fits).bic, [one.bic for one in fits.values()])

@@ -1,6 +1,6 @@
 """Ranks models of the same data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, overload
 
 import numpy as np
@@ -125,16 +125,24 @@ def _by_bic(fits: Mapping[Any, LatentFit]) -> FitComparison:
 
 
 def _of_regressions(fits: dict[str, Fit]) -> FitComparison:
-    targets = {name: _target(fit, None) for name, fit in fits.items()}
-    _check_targets(targets)
+    unchecked = _set_aside(fits)
+    _check_targets({name: _target(fit, None, unchecked) for name, fit in fits.items()})
     check_restricted(fits)
-    count = next(iter(targets.values()))["count"]
+    first = next(iter(fits.values()))
+    limits = getattr(first.predictor, "limits", None)
+    count = first.model.repeating_rows("compare").total + (limits.count if limits else 0)
     scores = {name: (fit.log_likelihood, fit.n_params) for name, fit in fits.items()}
     names = tuple(sorted(fits, key=lambda k: np.log(count) * scores[k][1] - 2 * scores[k][0]))
     log_likelihood, n_params = map(read_only, np.transpose([scores[name] for name in names]))
     aic, bic = (read_only(cost * n_params - 2 * log_likelihood) for cost in (2, np.log(count)))
     tables = nested_tests(fits), side_by_side(fits)
     return FitComparison(names, log_likelihood, n_params, aic, bic, count, (), *tables)
+
+
+def _set_aside(fits: dict[str, Fit]) -> list[Any]:
+    """For each fit that has any, the rows that it fits perfectly by an infinite estimate."""
+    each = ((fit, getattr(fit.predictor, "limits", None)) for fit in fits.values())
+    return [limits.at(fit.model.rows("compare").x) != 0 for fit, limits in each if limits]
 
 
 def _by_prediction(models: Mapping[Any, Any], loos: dict[Any, Loo]) -> Comparison:
@@ -167,9 +175,13 @@ DIFFERENCES = {
 }
 
 
-def _target(posterior: Posterior | Fit, group: str | None) -> dict[str, Any]:
-    """What a model's scores are scores of."""
+def _target(
+    posterior: Posterior | Fit, group: str | None, unchecked: Iterable[Any] = ()
+) -> dict[str, Any]:
+    """What a model's scores are scores of, but for some `unchecked` rows."""
     rows = posterior.model.repeating_rows("compare")
+    for some in unchecked:
+        rows = rows.leaving_out(some) if len(some) == len(rows) else rows
     mask, family = rows.mask, posterior.model.family
     target = {
         "count": rows.total,

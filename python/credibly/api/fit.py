@@ -132,6 +132,7 @@ def fit(
         Laplace priors the lasso, and Uniform priors bounds. "evidence" is ridge regression whose
         penalty maximises the marginal likelihood. "default" gives the intercept and the
         coefficients the weak priors of `posterior`, which keep them finite under separation.
+        It shrinks more where the rows are few for the columns.
     loss : {"squared", "absolute", "huber"}, Quantile or float
         What to minimise for a Gaussian model. A number is a power of the residuals, from 1 up.
     solver : GradientDescent, optional

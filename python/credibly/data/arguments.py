@@ -304,6 +304,8 @@ def _later_side(schema: Schema, side: dict[str, Any], frame: Frame | None) -> di
                 f"The formula computes its offset from {schema.derived_offset.names}. "
                 "Give those as columns of a data frame or a dict, and no offset=."
             )
+    elif schema.has_offset and not passed and (own := dict(schema.side_columns).get("exposure")):
+        raise InputError(f"New rows need their exposure. Give the column {own!r}, or exposure=.")
     elif schema.has_offset != passed:
         raise InputError(
             "The model was fitted with an offset, so new rows need one. Pass offset= or exposure=."

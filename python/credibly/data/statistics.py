@@ -257,8 +257,8 @@ def too_wide(count: int | None, width: int) -> InputError:
     rows = "" if count is None else f"{counted(count, 'row')} and "
     return InputError(
         f"The model has {rows}{width:,} columns, and for this work {COLUMN_LIMIT}. fit() takes "
-        f"more under {PROPER_PRIOR}, with rows in memory, the default solver and most families. "
-        '"Wide models" in the manual has the rest.'
+        f"more under {PROPER_PRIOR}, with rows in memory, the default solver and most families, "
+        'but not with several classes or vary. "Wide models" in the manual has the rest.'
     )
 
 

@@ -29,6 +29,14 @@ def mean_response(mixture: Mixture) -> Array:
     return found.reshape(-1, count) if count else found
 
 
+def totals(mixture: Mixture, weightings: Array, of_slopes: bool) -> Array:
+    """Weighted sums of the rows' means for one trial, or else of their slopes by the linear
+    predictor. There is a row of `weightings` for each sum. They come by weighting, class and draw.
+    """
+    found = _core.totals(mixture, np.ascontiguousarray(weightings), of_slopes)
+    return found.reshape(len(mixture.linear.draws), -1, len(weightings)).T
+
+
 class LinearDraws(NamedTuple):
     """The linear predictor of some rows in each draw."""
 
@@ -77,7 +85,7 @@ class Draws:
 
     def expected(self, rows: NewRows) -> Array:
         """The mean response for one trial, averaged over the draws."""
-        return mean_response(self.at(rows))
+        return mean_response(self.averaged(rows))
 
     def predictive(self, rows: NewRows, noise: Array, observed: bool) -> Distribution:
         """`noise` is each row's multiple of sigma, or infinity if nothing is known of the row."""
@@ -95,13 +103,9 @@ class Draws:
         """The mean responses, as draws by rows."""
         return self._table(rows, None, None)
 
-    def totals(self, rows: NewRows, weightings: Array, of_slopes: bool = False) -> Array:
-        """Weighted sums of those for one trial, or else of their slopes by the linear predictor.
-
-        There is a row of `weightings` for each sum. They come by weighting, class and draw.
-        """
-        found = _core.totals(self.at(rows, True), np.ascontiguousarray(weightings), of_slopes)
-        return found.reshape(len(self), -1, len(weightings)).T
+    def averaged(self, rows: NewRows) -> Mixture:
+        """For means, which are over the population of any level that is unseen."""
+        return self.at(rows)
 
     def log_likelihoods(self, rows: NewRows, y: Array) -> Array:
         """Of the responses `y` with the rows' weights, as draws by rows."""

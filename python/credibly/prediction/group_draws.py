@@ -12,7 +12,7 @@ from credibly.errors import counted, warn
 from credibly.model.model import Model
 from credibly.numeric import Array, Generator
 from credibly.prediction.draws import Draws, mean_response
-from credibly.prediction.groups import GroupPredictor, known_codes, unseen_codes
+from credibly.prediction.groups import GroupPredictor, known_codes, populations, unseen_codes
 from credibly.prediction.mixtures import Mixture
 from credibly.prediction.predictor import DrawPredictor
 
@@ -77,18 +77,19 @@ class GroupDraws(Draws):
                 effects.append(((codes, count, *own[2:]), fresh))
         return self.given(rows, dict(enumerate(known)), effects=effects)
 
+    def averaged(self, rows: NewRows) -> Mixture:
+        known = self.codes(rows)
+        return self.given(rows, dict(enumerate(known)), unseen=populations(known, self.factors))
+
     def expected(self, rows: NewRows) -> Array:
         """NaN where a few large sds make up the mean of an unseen level."""
         known = self.codes(rows)
         unseen = [j for j, own in enumerate(known) if own[0].min(initial=0) < 0]
 
-        def mean(draws: GroupDraws) -> Array:
-            integrated = [(known[j], draws.factors[j]) for j in unseen]
-            return mean_response(draws.given(rows, dict(enumerate(known)), unseen=integrated))
-
         if not (unseen and self.family.is_multiplicative and (half := len(self) // 2)):
-            return mean(self)
-        first, second = mean(self.take(slice(half))), mean(self.take(slice(half, None)))
+            return super().expected(rows)
+        halves = self.take(slice(half)), self.take(slice(half, None))
+        first, second = (mean_response(one.averaged(rows)) for one in halves)
         low, high = np.minimum(first, second), np.maximum(first, second)
         is_unseen = np.any([known[j][0] < 0 for j in unseen], axis=0)
         if (lacking := is_unseen & ~((high <= MAX_DISAGREEMENT * low) & (high < np.inf))).any():

@@ -1,5 +1,6 @@
 """What fits and posteriors share in predicting with group effects."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +33,12 @@ def unseen_codes(rows: GroupRows, known: tuple[Any, ...]) -> tuple[Any, ...]:
     codes, lone = np.where(known[0] < 0, rows.codes, -1), np.flatnonzero(rows.codes < 0)
     codes[lone] = len(rows.levels) + np.arange(len(lone))
     return codes, len(rows.levels) + len(lone), rows.intercept, rows.slopes
+
+
+def populations(known: list[Any], factors: Iterable[Array]) -> list[Any]:
+    """For the core: the groups in which some row's level is unseen, with their factors' draws."""
+    pairs = zip(known, factors, strict=False)
+    return [(own, factor) for own, factor in pairs if own[0].min(initial=0) < 0]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,6 +1,6 @@
 """Predictions with group effects: a known level's own, or the population's for an unseen one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,10 @@ from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import check_draw_count
 from credibly.model.mixed import answered, design
 from credibly.numeric import Array, Generator, special
+from credibly.prediction.draws import Draws
 from credibly.prediction.estimate import EstimatePredictor
-from credibly.prediction.groups import GroupPredictor, unseen_codes
+from credibly.prediction.groups import GroupPredictor, populations, unseen_codes
+from credibly.prediction.mixtures import Mixture
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,6 +53,14 @@ class MixedPredictor(GroupPredictor, EstimatePredictor):
     def fitted(self, rows: Rows) -> Array:
         mean = self._mean(rows, self._fitted_linear(rows))
         return mean if rows.trials is None else mean * rows.trials
+
+    def averaged(self, draws: Draws, rows: NewRows) -> Mixture:
+        """As `Draws.averaged`, with the effects and their sds at their estimates in every draw."""
+        offset = self.of_levels(rows)[0] + (0.0 if rows.offset is None else rows.offset)
+        mixture = draws.at(rows._replace(offset=offset))
+        factors = (np.repeat(one[None], len(draws), axis=0) for one in self.factors)
+        unseen = populations(self._known(rows), factors)
+        return replace(mixture, linear=mixture.linear._replace(unseen=unseen))
 
     def errors_at(self, rows: NewRows, noise: Array) -> tuple[Array, Any]:
         if not rows.grouped:

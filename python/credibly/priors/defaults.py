@@ -34,6 +34,8 @@ from credibly.priors.horseshoe import scaled
 
 # An update keeps a default while all the rows would give one within this factor of its scale.
 MAX_DRIFT = 1.5
+# A mode needs shrinking with more columns than this, and fewer rows than that for each.
+FEW_COLUMNS, AMPLE_ROWS = 4, 50
 
 
 def resolved(given: Prior | str, model: Model, data: Summarised) -> Prior:
@@ -46,11 +48,16 @@ def resolved(given: Prior | str, model: Model, data: Summarised) -> Prior:
 def default_for_mode(model: Model, data: Summarised) -> Prior:
     """The auxiliaries' defaults suit a sampler, and some are unbounded at zero, so it has none."""
     statistics, family = model.statistics, model.family
-    if statistics.sums.is_wide or statistics.n_rows <= model.layout.copies * model.schema.width:
-        # The rows settle no coefficient, so each column's own spread is all that counts.
+    width = model.schema.width
+    rows_for_each = statistics.n_rows / max(model.layout.copies * width, 1)
+    is_crowded = (
+        model.schema.expansion is None and width > FEW_COLUMNS and rows_for_each < AMPLE_ROWS
+    )
+    if statistics.sums.is_wide or rows_for_each <= 1 or is_crowded:
+        # A mode would overfit, so the columns share the variance that a few would have.
         sds = statistics.sds if model.intercept else np.hypot(statistics.sds, statistics.means)
         unit = _core.PRIOR_WIDTH * (_response_spread(model) if family.is_additive else 1.0)
-        scales = unit / np.where(sds > 0, sds, 1.0)[:-1]
+        scales = unit * min(FEW_COLUMNS / width, 1) ** 0.5 / np.where(sds > 0, sds, 1.0)[:-1]
         if not family.varying:
             return Prior(coef=Normal(np.zeros(len(scales)), scales))
     unset: Any = {one.field: None for one in model.family.auxiliaries}

@@ -1,5 +1,7 @@
 """The questions that every regression result answers."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +23,7 @@ class Questions:
         offset: Column | None = None,
         exposure: Column | None = None,
         groups: Groups = True,
-    ) -> "Estimates":
+    ) -> Estimates:
         """How much a predictor changes the mean response, on average over the rows.
 
         For a number it is the slope, through every term that holds it. For a factor it is each
@@ -67,7 +69,7 @@ class Questions:
         by: str | int | None = None,
         at: Mapping[str, Any] | None = None,
         scale: str = "response",
-    ) -> "Estimates":
+    ) -> Estimates:
         """The marginal mean of each level of a factor. `pairs()` on the result compares them.
 
         Numbers are at their means. The linear predictor is averaged equally over the levels of
@@ -100,7 +102,7 @@ class Questions:
 
         return marginal_means(self, factor, by, at, scale)
 
-    def contrast(self, expressions: str | Sequence[str]) -> "Estimates":
+    def contrast(self, expressions: str | Sequence[str]) -> Estimates:
         """Any expression in the parameters, such as "a - b" or "exp(10 * age)".
 
         Parameters

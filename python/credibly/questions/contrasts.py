@@ -21,9 +21,11 @@ def contrasts(result: Any, texts: str | Sequence[str]) -> Estimates:
     texts = [texts] if isinstance(texts, str) else list(texts)
     if not (texts and all(isinstance(one, str) for one in texts)):
         raise InputError('A contrast is text, such as "a - b", or a list of such.')
-    expressions = [_read(one, result.names) for one in texts]
-    freedom = getattr(result, "freedom_of", None)
-    values = [(_of_fit if freedom else _of_draws)(result, one) for one in expressions]
+    if (freedom := getattr(result, "freedom_of", None)) is None:
+        values = [_of_draws(result, _read(one, result.names)) for one in texts]
+    else:
+        names, estimates, root = result.every_parameter()
+        values = [_of_fit(names, estimates, root, _read(one, names)) for one in texts]
     return Estimates("Contrasts", {"contrast": texts}, np.array(values), freedom)
 
 
@@ -69,10 +71,8 @@ def _of_draws(result: Any, expression: Expression) -> Array:
     return _evaluated(expression, columns)
 
 
-def _of_fit(fit: Any, expression: Expression) -> Array:
-    places = {name: fit.names.index(name) for name in expression.tree.names}
-    absent, root = fit.model.layout.positions(fit.aliased), fit.params_root
-    values = {name: np.nan if j in absent else fit.params[j] for name, j in places.items()}
-    columns = {name: Column(np.asarray(value), NUMBERS) for name, value in values.items()}
+def _of_fit(names: tuple[str, ...], values: Array, root: Array, expression: Expression) -> Array:
+    places = {name: names.index(name) for name in expression.tree.names}
+    columns = {name: Column(np.asarray(values[j]), NUMBERS) for name, j in places.items()}
     row = sum(derivative(expression, columns, name) * root[j] for name, j in places.items())
     return np.append(_evaluated(expression, columns), row)

@@ -22,6 +22,7 @@ from credibly.numeric import Array, filled
 from credibly.options import flag
 from credibly.plot.predictors import Predictor, read_values
 from credibly.plot.selection import position, several
+from credibly.prediction.draws import totals
 from credibly.prediction.mixed import MixedPredictor
 from credibly.questions.estimates import Estimates
 from credibly.questions.uncertainty import Uncertainty
@@ -32,8 +33,6 @@ MAX_HELD_VALUES = 1 << 21
 MAX_SUBSETS = 200
 # Of a central difference in the linear predictors.
 STEP = 1e-4
-# Of the quadrature over an unseen level's effects.
-NODES = 40
 
 Setting = tuple[dict[str, str], dict[int, float]]
 """Some predictors' values: as labels by name, and as numbers by position."""
@@ -107,19 +106,10 @@ class Averager:
         return derivative(self._offset, self._by_name(given), name)
 
     def _totals(self, rows: NewRows, weightings: Array, of_slopes: bool = False) -> Array:
-        """A fit takes a known level's effects as they are, and averages over an unseen one's."""
         draws, predictor = self.uncertainty.draws, self.result.predictor
-        if not isinstance(predictor, MixedPredictor):
-            return draws.totals(rows, weightings, of_slopes)
-        effects, sds = predictor.of_levels(rows)
-        offset = effects + (0.0 if rows.offset is None else rows.offset)
-        rows = rows._replace(offset=offset, grouped=None)
-        if sds is None or draws.family.is_additive or not sds.any():
-            return draws.totals(rows, weightings, of_slopes)
-        nodes, shares = np.polynomial.hermite_e.hermegauss(NODES)
-        placed = (rows._replace(offset=offset + node * sds) for node in nodes)
-        totals = [draws.totals(one, weightings, of_slopes) for one in placed]
-        return np.asarray(np.average(totals, axis=0, weights=shares))
+        is_mixed = isinstance(predictor, MixedPredictor)
+        mixture = predictor.averaged(draws, rows) if is_mixed else draws.averaged(rows)
+        return totals(mixture, weightings, of_slopes)
 
     def _total(self, rows: NewRows, weights: Array) -> Any:
         return self._totals(rows, weights[None])[0]
@@ -142,10 +132,10 @@ class Averager:
         model, draws = self.result.model, self.uncertainty.draws
         has_slopes = any(one.slopes for one in model.schema.groupings)
         has_one_line = model.layout.is_simple and not has_slopes
-        totals = np.zeros((len(columns), model.family.class_count or 1, len(draws)))
+        found = np.zeros((len(columns), model.family.class_count or 1, len(draws)))
         for given, rows, weights in self._blocks(self.held) if columns else ():
             overall = None
-            for total, column in zip(totals, columns, strict=True):
+            for total, column in zip(found, columns, strict=True):
                 places, slopes = self._design_slopes(model.schema.expansion, given, column)
                 if not has_one_line or self.result.predictor.unfixed is not None:
                     moves = np.zeros(rows.x.shape)
@@ -165,7 +155,7 @@ class Averager:
                 if column in self._in_offset:
                     weighting = weights * self._offset_slopes(given, column)
                     total += self._totals(rows, weighting[None], True)[0]
-        return totals
+        return found
 
     @cached_property
     def _spans(self) -> Any:

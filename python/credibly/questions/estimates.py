@@ -48,6 +48,8 @@ class Estimates(ShownAsSummary):
     _compared: int | None = None
     """For means, zero. For their pairs, how many means each set has."""
     _notes: tuple[str, ...] = ()
+    _paired: "tuple[Estimates, Estimates] | None" = None
+    """The two sides of differences, if those have a link."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -91,7 +93,11 @@ class Estimates(ShownAsSummary):
 
     @cached_property
     def pvalues(self) -> Array:
-        """A fit's two-sided tests of zero. Those of `pairs` have Tukey's adjustment."""
+        """A fit's two-sided tests of zero. Those of `pairs` have Tukey's adjustment, and are made
+        on the link's scale."""
+        if self._paired:
+            first, second = (one._linked for one in self._paired)
+            return replace(self, _values=first - second, _paired=None).pvalues
         with np.errstate(divide="ignore", invalid="ignore"):
             sizes = np.abs(self.estimate / self.stderr)
         if (self._compared or 0) > 2:
@@ -136,11 +142,29 @@ class Estimates(ShownAsSummary):
         if (self._compared or 0) > 2:
             each, places = np.unique(np.round(self._df, 1), return_inverse=True)
             critical = studentized_range.critical(2 * tail, self._compared or 0, each)[places]
-        reach = (critical * self.stderr)[:, None] * [-1, 1]
-        if self._link is None:
-            return np.asarray(self.estimate[:, None] + reach)
+        if self._paired is None:
+            return self._ends(critical)
+        # Zou and Donner (2008) combine the two sides' own intervals, which may be lopsided.
+        first, second = self._paired
+        own, other = (np.abs(one._ends(critical).T - one.estimate) for one in self._paired)
+        with np.errstate(all="ignore"):
+            correlation = np.vecdot(first.root, second.root) / (first.stderr * second.stderr)
+            reach = np.sqrt(own**2 + other[::-1] ** 2 - 2 * correlation * own * other[::-1])
+        return np.asarray(self.estimate[:, None] + reach.T * [-1, 1])
+
+    @property
+    def _linked(self) -> Array:
+        """A fit's values on the link's scale."""
+        assert self._link is not None
         linear = self._link.linear(self.estimate)[:, None]
-        return self._link.mean(linear + reach * np.exp(-self._link.log_derivative(linear)), ())
+        return np.hstack([linear, self.root * np.exp(-self._link.log_derivative(linear))])
+
+    def _ends(self, critical: Array) -> Array:
+        """So many standard errors to each side, on the scale of any link."""
+        if self._link is None:
+            return np.asarray(self.estimate[:, None] + np.outer(critical * self.stderr, [-1, 1]))
+        own = replace(self, _values=self._linked, _link=None)
+        return self._link.mean(own._ends(critical), ())
 
     def pairs(self) -> "Estimates":
         """The difference between every two means, within each level of `by` and each class.
@@ -162,10 +186,10 @@ class Estimates(ShownAsSummary):
         labels = {heading: [f"{levels[a]} - {levels[b]}" for a, b in pairs]}
         labels |= {name: [own[k] for k in first] for name, own in others}
         title = f"Differences of {self._title[0].lower()}{self._title[1:]}"
-        values = self._values[first] - self._values[second]
-        return replace(
-            self, _title=title, _labels=labels, _values=values, _link=None, _compared=size
-        )
+        left, right = (replace(self, _values=self._values[one]) for one in (first, second))
+        paired = (left, right) if self._freedom and self._link else None
+        values = left._values - right._values
+        return Estimates(title, labels, values, self._freedom, _compared=size, _paired=paired)
 
     def table(self, level: float = 0.95) -> Table:
         """A row for each quantity.

@@ -62,6 +62,17 @@ def _wald(values: Array, root: Array) -> tuple[float, int]:
     return float(solution @ solution) if is_spanned else np.nan, int(rank)
 
 
+def _freedom(fit: Any, root: Array) -> float:
+    """Of an F test's denominator, from those of independent contrasts (Fai and Cornelius, 1996)."""
+    if not root.size:
+        return float(np.min(fit.freedom_of(root), initial=np.inf))
+    _, sizes, axes = np.linalg.svd(root / np.maximum(norm(root), 1e-300)[:, None], False)
+    each = fit.freedom_of(axes[sizes >= DEPENDENT * sizes[0]])
+    if each.min() <= 2 or each.min() == each.max():
+        return float(each.min())
+    return float(2 + 1 / np.mean(1 / (each - 2)))
+
+
 def wald_test(fit: Any, hypotheses: str | Sequence[str]) -> Test:
     fit.stderr  # noqa: B018
     found = contrasts(fit, hypotheses)
@@ -72,7 +83,7 @@ def wald_test(fit: Any, hypotheses: str | Sequence[str]) -> Test:
             "These hypotheses have no joint test. They contradict each other, or hold a parameter "
             "that has no error, or outnumber the clusters."
         )
-    return Test.of(chi_square, df, float(np.min(fit.freedom_of(root))))
+    return Test.of(chi_square, df, _freedom(fit, root))
 
 
 def restricted_log_likelihood(model: Model, prior: Prior, columns: Sequence[int]) -> float:
@@ -127,8 +138,10 @@ def type_two(fit: Any, test: str) -> Table:
     for factors, columns in terms.values():
         above = [j for others, own in terms.values() if factors < others for j in own]
         (both, count), (rest, fewer) = distance(above + columns), distance(above)
-        own = np.nan_to_num(root[estimated(columns)])
-        freedom = float(np.min(fit.freedom_of(own), initial=np.inf))
+        own, others = (np.nan_to_num(root[estimated(one)]) for one in (columns, above))
+        # What is tested is the part of the term that is independent of those above it.
+        axes = np.linalg.qr(others.T)[0]
+        freedom = _freedom(fit, own - own @ axes @ axes.T)
         tests.append(Test.of(float(np.maximum(both - rest, 0)), count - fewer, freedom))
     if prior is not None and any(one.df and np.isnan(one.statistic) for one in tests):
         warn('A term has no test, because the model has no maximum without it. Use test="wald".')

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from credibly.data.groups import as_unseen
 from credibly.data.new_rows import read_new_rows
-from credibly.data.rows import NewRows
+from credibly.data.rows import CENSORING, NewRows
 from credibly.data.schema import Schema
 from credibly.distributions.base import Distribution
 from credibly.errors import CrediblyError, InputError, UndefinedError, counted
@@ -612,8 +612,9 @@ class Result(Questions, ABC):
         Returns
         -------
         Table
-            It has the rows that `missing="drop"` left out too, as NaN. Several classes have a pair
-            of columns each. `to_pandas()` has the index of a pandas frame that was fitted.
+            It has the rows that `missing="drop"` left out too, as NaN. A censored row has no
+            residual. Several classes have a pair of columns each.
+            `to_pandas()` has the index of a pandas frame that was fitted.
         """
         dropped, columns = self.model.rows("by_row").dropped, dict[str, Array]()
         suffixes = [f" {one}" for one in self.classes] if self.model.family.class_count else [""]
@@ -623,6 +624,9 @@ class Result(Questions, ABC):
             columns |= {
                 heading + suffix: own for suffix, own in zip(suffixes, every.T, strict=True)
             }
+        if (codes := self.model.rows("by_row").censoring) is not None:
+            # A censored row's response is only a bound.
+            columns["residual"][codes != CENSORING[0]] = np.nan
         return Table(columns, index=self.model.row_labels)
 
     def _repr_html_(self) -> str:

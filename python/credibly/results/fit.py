@@ -287,6 +287,12 @@ class Fit(Result):
             return np.empty((len(self.params), 0))
         return self._mark_aliased(self._named_root())
 
+    def every_parameter(self) -> tuple[tuple[str, ...], Array, Array]:
+        """For contrasts: names, estimates and a root of their covariance. NaN marks one aliased."""
+        values = self.params.copy()
+        values[self.model.layout.positions(self.aliased)] = np.nan
+        return self.names, values, self.params_root
+
     def freedom_of(self, root: Array) -> Any:
         """The degrees of freedom of quantities whose errors are rows as in `params_root`."""
         return np.full(len(root), float(self._test_freedom))

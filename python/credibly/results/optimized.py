@@ -89,6 +89,14 @@ class OptimizedFit(Fit):
         others = np.empty((0, self._root.shape[1])) if others is None else others
         return layout.reported(layout.moved(self.predictor.whole_root, -self._origin), others)
 
+    def every_parameter(self) -> tuple[tuple[str, ...], Array, Array]:
+        (names, values, root), more = super().every_parameter(), self._root_of_auxiliaries
+        is_apart = self.model.family.is_ordinal or self._schema.groupings or self._no_errors
+        if more is None or is_apart or self.auxiliaries.keys() & names:
+            return names, values, root
+        values = np.append(values, [*self.auxiliaries.values()])
+        return (*names, *self.auxiliaries), values, np.vstack([root, more])
+
     @property
     def auxiliary_stderr(self) -> FrozenMapping[float]:
         """The standard errors of `auxiliaries`. It is NaN for one that is known or at a limit."""

@@ -10,9 +10,11 @@ from credibly.results.table import Table
 
 
 def ratio_heading(family: Family) -> str:
-    if family.varied or not (family.link == "logit" or family.support.is_discrete):
+    if family.varied:
         return "ratio"
-    return "odds ratio" if family.link == "logit" else "rate ratio"
+    if family.link == "logit":
+        return "odds ratio"
+    return "rate ratio" if family.support.is_discrete else "ratio of means"
 
 
 @np.errstate(over="ignore")

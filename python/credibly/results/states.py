@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from credibly.distributions.base import Distribution, check_draw_count
 from credibly.distributions.finite_mixture import CountMixture, FiniteMixture
-from credibly.errors import UndefinedError
+from credibly.errors import InputError, UndefinedError
 from credibly.io.records import record
 from credibly.latent.observations import Observations
 from credibly.latent.states import StateModel
@@ -245,6 +245,8 @@ class MarkovResult(StateResult):
 
     def _ahead(self, X: Any, steps: int, missing: str | None) -> Array:
         """By step, draw and state."""
+        if isinstance(X, int):
+            raise InputError(f"X is the series so far. To look ahead, pass steps={X}.")
         check_draw_count(whole_number("steps", steps) * len(self._some) * self.model.states)
         rows, transitions = (
             self.read(X, missing),
