@@ -520,3 +520,11 @@ def test_an_infinite_level_does_not_predict_a_row_that_goes_the_other_way():
     fit = cr.fit("y ~ x", table, family="binomial", absorb=["a", "b"])
     assert list(fit.predict(table)[:2]) == [0, 0]
     assert not np.any(fit.predict(table)[2:4] < 1)
+
+
+def test_the_combinations_of_two_columns(rng):
+    table = pd.DataFrame({"a": rng.choice(list("xyz"), 300), "b": rng.integers(4, size=300)})
+    table = table.assign(x=rng.normal(size=300), y=rng.normal(table.b * (table.a == "x")))
+    fit, dummies = cr.fit("y ~ .", table, absorb="a:b"), cr.fit("y ~ x + a * C(b)", table)
+    assert_allclose([*fit.params, *fit.stderr], [dummies.params[1], dummies.stderr[1]])
+    assert_allclose(fit.predict(table[::7]), dummies.predict(table[::7]))

@@ -1,5 +1,7 @@
 """Simulated data: from priors, from posteriors, and how often predictive intervals hold."""
 
+from itertools import accumulate
+
 import numpy as np
 import pytest
 from densities import frozen, response
@@ -117,8 +119,11 @@ def test_a_right_model_passes_its_check(rng, family):
     assert_allclose(
         np.mean(simulated[:, :3] <= new.quantile(0.3), axis=0), share, atol=ERRORS * 0.5 / 2000**0.5
     )
-    lines = post.plot.predictive_check(draws=5).lines
-    assert_allclose([line.get_ydata().sum() for line in lines], np.ones(6))
+    ax = post.plot.predictive_check(draws=5)
+    widths = np.ones(len(centres := ax.lines[0].get_xdata()))
+    if "for each count" in ax.get_ylabel():
+        widths = np.diff([*accumulate(centres, lambda edge, at: 2 * at - edge, initial=-0.5)])
+    assert_allclose([line.get_ydata() @ widths for line in ax.lines], np.ones(6))
 
 
 def test_a_wrong_model_fails_it(rng):

@@ -10,7 +10,7 @@ from credibly import _core
 from credibly.api.estimators import NOT_AT_MINIMUM, is_quasi, sample_size
 from credibly.api.fit_options import FitOptions
 from credibly.data.arguments import SECOND_CLUSTER, Draft, training_frame
-from credibly.data.factors import learn_levels, listed_factors, read_factors
+from credibly.data.factors import columns_of, learn_levels, listed_factors, read_factors
 from credibly.data.read import Parsed, parse_arguments
 from credibly.data.rows import DROP_ADVICE
 from credibly.data.statistics import SufficientStatistics
@@ -153,7 +153,7 @@ def _parse(
         raise InputError("absorb lists no factor. For a fit without one, pass absorb=None.")
     if frame is not None and not isinstance(X, Draft):
         rest = copy(frame)
-        rest.names = frame.names_but(factors)
+        rest.names = frame.names_but(k for one in factors for k in columns_of(one, frame))
         X, y = (X, rest) if isinstance(X, str) else (rest, y)
     support, trials = options.family.support, arguments["trials"]
     side = {name: arguments.get(name) for name in SIDE} | support.trial_argument(trials)

@@ -10,12 +10,13 @@ from credibly import _core
 from credibly.data.rows import Rows
 from credibly.errors import InputError
 from credibly.execution import reading
+from credibly.formula.syntax import quoted
 from credibly.numeric import Array
 from credibly.tables.arrays import EXACT_INTEGERS
 from credibly.tables.designs import Codes
 from credibly.tables.faults import first_true
 from credibly.tables.groups import read_groups
-from credibly.tables.kinds import unseen
+from credibly.tables.kinds import Labels, unseen
 from credibly.tables.series import chunks_in_place
 from credibly.tables.table import Frame, Table, as_frame, check_aligned
 from credibly.tables.text import label_text
@@ -47,6 +48,12 @@ def listed_factors(absorb: Any, frame: Frame | None) -> list[Any]:
     return list(absorb) if any(np.ndim(one) for one in absorb[:64]) else [absorb]
 
 
+def columns_of(factor: Any, frame: Frame) -> list[Any]:
+    """An absorbed factor such as "state:year" is the combinations of those columns."""
+    parts = factor.split(":") if isinstance(factor, str) and factor not in frame.names else []
+    return parts if parts and set(parts) <= set(frame.names) else [factor]
+
+
 def read_factors(
     factors: list[Any], frame: Frame | None, x: Any, label: str = "absorb", stem: str = "factor"
 ) -> dict[str, Table]:
@@ -57,15 +64,37 @@ def read_factors(
         if isinstance(one, str):
             if frame is None:
                 raise InputError(f"{label}={one!r} names a column, but X has no named columns.")
-            one = {one: frame.column(one)}
-        name = next(iter(one)) if isinstance(one, dict) else None
-        table = read_groups(one, f"{label} {name!r}" if name else label)
-        name = name or (table.names or [f"{stem}{index}"])[0]
+            name, columns = one, columns_of(one, frame) if label == "absorb" else [one]
+            table = combined([read_groups({k: frame.column(k)}, f"{label} {k!r}") for k in columns])
+            table = table._replace(row_labels=frame.row_labels)
+        else:
+            name = next(iter(one), "") if isinstance(one, dict) else ""
+            table = read_groups(one, f"{label} {name!r}" if name else label)
+            name = name or (table.names or [f"{stem}{index}"])[0]
         if name in found:
             raise InputError(f"{label} has two factors named {name!r}.")
         found[name] = tables[f"{label} {name!r}"] = table
     check_aligned(tables)
     return found
+
+
+def combined(tables: list[Table]) -> Table:
+    """A label for each combination that occurs, such as "A:a"."""
+    table, *others = tables
+    for index, other in enumerate(others):
+        (first, outer), (second, inner) = learn_levels(table, None), learn_levels(other, None)
+        first, second = first if index else _spelt(first), _spelt(second)
+        keys = np.ma.array(outer.astype(np.int64) * len(second) + inner, mask=(outer | inner) < 0)
+        pairs: Any = read_groups(keys, "groups")
+        parts = (divmod(key, len(second)) for key in pairs.found[0].labels)
+        labels = [f"{first[j]}:{second[k]}" for j, k in parts]
+        table = Table(pairs.values, kinds=(Labels(labels, labels),))
+    return table
+
+
+def _spelt(levels: tuple[str, ...]) -> tuple[str, ...]:
+    """Quoted where two combinations could otherwise have one text."""
+    return tuple(quoted(one) if ":" in one or "`" in one else one for one in levels)
 
 
 def learn_levels(table: Table, rows: Rows | None) -> tuple[tuple[str, ...], Codes]:

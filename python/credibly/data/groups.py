@@ -4,17 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from credibly.data.factors import bare_column, learn_levels, listed_factors, read_factors
+from credibly.data.factors import bare_column, combined, learn_levels, listed_factors, read_factors
 from credibly.data.rows import GroupRows, Rows
 from credibly.data.schema import Schema
 from credibly.errors import InputError
 from credibly.formula.groupings import Grouping
-from credibly.formula.syntax import quoted
 from credibly.numeric import Array
 from credibly.tables.designs import Codes, Columns
 from credibly.tables.faults import check_finite
 from credibly.tables.groups import read_groups
-from credibly.tables.kinds import Labels
 from credibly.tables.series import as_series, declared, read_column
 from credibly.tables.table import Frame, Table
 
@@ -73,7 +71,7 @@ def grouped_rows(
         if labels is None:
             codes = np.full(len(given), -1, np.int32)
         else:
-            levels, codes = learn_levels(_combined([labels[name] for name in one.columns]), rows)
+            levels, codes = learn_levels(combined([labels[name] for name in one.columns]), rows)
         found.append(GroupRows(levels, codes, one.intercept, _slopes(schema, one, given, rows)))
     return tuple(found) or None
 
@@ -101,25 +99,6 @@ def _slopes(schema: Schema, grouping: Grouping, given: Array, rows: Rows | None)
         # If this is the caller's own array, the rows' fingerprint covers it.
         return slopes.column(0)[:, None]
     return np.asarray(slopes)
-
-
-def _combined(tables: list[Table]) -> Table:
-    """A label for each combination that occurs, such as "A:a"."""
-    table, *others = tables
-    for index, other in enumerate(others):
-        (first, outer), (second, inner) = learn_levels(table, None), learn_levels(other, None)
-        first, second = first if index else _spelt(first), _spelt(second)
-        keys = np.ma.array(outer.astype(np.int64) * len(second) + inner, mask=(outer | inner) < 0)
-        pairs: Any = read_groups(keys, "groups")
-        parts = (divmod(key, len(second)) for key in pairs.found[0].labels)
-        labels = [f"{first[j]}:{second[k]}" for j, k in parts]
-        table = Table(pairs.values, kinds=(Labels(labels, labels),))
-    return table
-
-
-def _spelt(levels: tuple[str, ...]) -> tuple[str, ...]:
-    """Quoted where two combinations could otherwise have one text."""
-    return tuple(quoted(one) if ":" in one or "`" in one else one for one in levels)
 
 
 def for_core(rows: Rows) -> list[tuple[Codes, int, bool, Array]]:

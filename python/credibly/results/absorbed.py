@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 
 from credibly import _core
 from credibly.data.arguments import is_row
-from credibly.data.factors import known_levels, listed_factors, numbered_levels, read_factors
+from credibly.data.factors import (
+    columns_of,
+    known_levels,
+    listed_factors,
+    numbered_levels,
+    read_factors,
+)
 from credibly.data.rows import NewRows, Rows
 from credibly.distributions.base import Distribution
 from credibly.errors import InputError, UndefinedError
@@ -121,13 +127,15 @@ class AbsorbedFit(Fit):
         names = tuple(one.name for one in known)
         frame = as_frame(X.to_frame().T if is_row(X, names) else X, self._schema.label)
         if absorb is None:
-            if frame is None or not set(names) <= set(frame.names):
+            columns = [k for one in names for k in columns_of(one, frame)] if frame else names
+            if frame is None or not set(columns) <= set(frame.names):
                 raise InputError(
                     f"New rows need their levels of {list(names)!r:.200}. Give those as columns, "
                     "or pass absorb= in that order."
                 )
-            codes = [numbered_levels(frame.column(one.name), one.numbers) for one in known]
-            if all(one is not None for one in codes):
+            each = (one for one in known if one.name in frame.names)
+            codes = [numbered_levels(frame.column(one.name), one.numbers) for one in each]
+            if len(codes) == len(known) and all(one is not None for one in codes):
                 return codes
         factors = listed_factors(names if absorb is None else absorb, frame)
         if len(tables := read_factors(factors, frame, rows.x)) != len(known):
