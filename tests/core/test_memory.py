@@ -70,6 +70,11 @@ def test_requests_beyond_a_limit_or_a_cap_are_refused(tmp_path):
         for _ in range(500):
             member.write(b" " * 2**20)
     requests = {
+        # Levels need no matrix of rows by columns.
+        "cr.fit('y ~ C(g)', {'y': many, 'g': many % 900})": "no refusal",
+        # Nor do few rows need one of columns by columns.
+        "cr.posterior(rng.normal(size=(9, 4000)), y[:9])": "no refusal",
+        # These are beyond the limits.
         "cr.fit(np.broadcast_to(1.0, (10**6, 10**6)), many)": "limit is 5,000",
         "cr.posterior(X, y, draws=10**12)": "limit is 268,435,456",
         "cr.sample(lambda x: -x @ x, [0.0], draws=10**12)": "limit is 268,435,456",
@@ -92,10 +97,6 @@ def test_requests_beyond_a_limit_or_a_cap_are_refused(tmp_path):
         "cr.FactorAnalysis(2).fit(rng.normal(size=(300, 4000)))": "would need",
         "cr.posterior(X, y, groups=many[:60] % 6, draws=10**6)": "would need",
         "cr.fit(rng.normal(size=(2000, 900)), many[:2000] % 6, family='categorical')": "would need",
-        # Levels need no matrix of rows by columns.
-        "cr.fit('y ~ C(g)', {'y': many, 'g': many % 900})": "no refusal",
-        # Nor do few rows need one of columns by columns.
-        "cr.posterior(rng.normal(size=(9, 4000)), y[:9])": "no refusal",
     }
     *answers, still_works = run(CAPPED, *requests).splitlines()
     for answer, expected in zip(answers, requests.values(), strict=True):
