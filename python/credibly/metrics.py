@@ -47,15 +47,15 @@ def _read(given: Given) -> Values:
     tables = {label: read_vector(one, label) for label, one in zip(labels, given, strict=False)}
     check_aligned(tables)
     observed, predicted, *more = (np.asarray(one.values, np.float64) for one in tables.values())
-    counts = None
-    for weights in more:
+    weights = more[0] if more else None
+    if weights is not None:
         check_weights(weights)
-        counts = weights > 0
+    counts = None if weights is None else weights > 0
     check_finite(observed, "observed", mask=counts)
     check_finite(predicted, "predicted", mask=counts)
-    if counts is None:
+    if weights is None:
         return Values(observed, predicted, None)
-    return Values(observed[counts], predicted[counts], more[0][counts])
+    return Values(observed[counts], predicted[counts], weights[counts])
 
 
 def _for_several_passes(*given: Any) -> Given:

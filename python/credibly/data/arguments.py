@@ -16,7 +16,7 @@ from credibly.formula.expression import Derived, Expression
 from credibly.formula.groupings import plain_groupings
 from credibly.tables.designs import is_sparse
 from credibly.tables.faults import first_true
-from credibly.tables.groups import read_groups
+from credibly.tables.groups import read_groups, read_pairs
 from credibly.tables.kinds import Labels
 from credibly.tables.series import as_series, declared, series_names
 from credibly.tables.table import (
@@ -196,10 +196,7 @@ def _paired(first: Table, second: Table) -> Table:
     """Each row's label is the pair of its two."""
     check_aligned({"cluster": first, SECOND_CLUSTER: second})
     outer, inner = (cast(Any, one.found[0]).labels for one in (first, second))
-    keys = first.values.astype(np.int64) * len(inner) + second.values
-    pairs: Any = read_groups(
-        np.ma.array(keys, mask=(first.values < 0) | (second.values < 0)), "cluster"
-    )
+    pairs: Any = read_pairs(first.values, second.values, len(inner), "cluster")
     labels = [(outer[key // len(inner)], inner[key % len(inner)]) for key in pairs.found[0].labels]
     return Table(pairs.values, None, first.row_labels, (Labels(labels),))
 

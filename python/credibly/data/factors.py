@@ -15,7 +15,7 @@ from credibly.numeric import Array
 from credibly.tables.arrays import EXACT_INTEGERS
 from credibly.tables.designs import Codes
 from credibly.tables.faults import first_true
-from credibly.tables.groups import read_groups
+from credibly.tables.groups import read_groups, read_pairs
 from credibly.tables.kinds import Labels, unseen
 from credibly.tables.series import chunks_in_place
 from credibly.tables.table import Frame, Table, as_frame, check_aligned
@@ -84,8 +84,7 @@ def combined(tables: list[Table]) -> Table:
     for index, other in enumerate(others):
         (first, outer), (second, inner) = learn_levels(table, None), learn_levels(other, None)
         first, second = first if index else _spelt(first), _spelt(second)
-        keys = np.ma.array(outer.astype(np.int64) * len(second) + inner, mask=(outer | inner) < 0)
-        pairs: Any = read_groups(keys, "groups")
+        pairs: Any = read_pairs(outer, inner, len(second), "groups")
         parts = (divmod(key, len(second)) for key in pairs.found[0].labels)
         labels = [f"{first[j]}:{second[k]}" for j, k in parts]
         table = Table(pairs.values, kinds=(Labels(labels, labels),))

@@ -17,7 +17,7 @@ from credibly.errors import InputError
 from credibly.execution import reading
 from credibly.numeric import CHUNK_VALUES
 from credibly.options import choice
-from credibly.tables.groups import read_groups, sorted_labels
+from credibly.tables.groups import read_groups, read_pairs, sorted_labels
 from credibly.tables.series import as_series
 from credibly.tables.table import Frame, Table, as_frame, check_aligned, is_dask
 from credibly.tables.text import label_text
@@ -132,9 +132,7 @@ def read_keys(by: list[Any], as_tuples: bool, frame: Frame | None, beside: Any) 
     codes, keys, ranks = ranked(tables[0])
     keys = [(key,) for key in keys] if as_tuples else keys
     for more, labels, places in map(ranked, tables[1:]):
-        absent = (codes < 0) | (more < 0)
-        pairs = np.ma.array(codes.astype(np.int64) * len(labels) + more, mask=absent)
-        codes, found, _ = ranked(read_groups(pairs, "by"))
+        codes, found, _ = ranked(read_pairs(codes, more, len(labels), "by"))
         first, second = np.divmod(np.array(found, dtype=np.intp), max(len(labels), 1))
         keys = [(*keys[j], labels[k]) for j, k in zip(first.tolist(), second.tolist(), strict=True)]
         ranks = np.argsort(np.lexsort((places[second], ranks[first])))

@@ -190,12 +190,13 @@ class Averager:
             if grouping.slopes is not None:
                 places, slopes = self._design_slopes(grouping.slopes, given, column)
                 of_groups[-1][:, places] = slopes
+        of_offset = self._offset_slopes(given, column)
         # The mean of an additive response is linear in the columns, so any step is exact.
         steps = np.full(len(moves), float(self._spans[column]))
         if not model.family.is_additive or column in self._in_offset:
             lines = np.transpose([line[1:, 0] for line in self.result.predictor.lines])
             rates = np.abs(moves @ lines)
-            rates = rates.max(axis=1) + np.abs(self._offset_slopes(given, column))
+            rates = rates.max(axis=1) + np.abs(of_offset)
             steps = STEP / (rates + 1 / steps)
 
         def total(by: Array) -> Any:
@@ -203,8 +204,7 @@ class Averager:
             grouped = tuple(own._replace(slopes=own.slopes + by * move) for own, move in pairs)
             moved = rows._replace(x=np.asarray(rows.x) + by * moves, grouped=grouped or None)
             if column in self._in_offset:
-                shift = by[:, 0] * self._offset_slopes(given, column)
-                moved = moved._replace(offset=rows.offset + shift)
+                moved = moved._replace(offset=rows.offset + by[:, 0] * of_offset)
             return self._total(moved, weights / (2 * steps))
 
         return total(steps[:, None]) - total(-steps[:, None])
@@ -242,8 +242,7 @@ def average_effects(
                 values.append(each[k])
     if not labels:
         raise UndefinedError("A factor of one level has no effect.")
-    table = {key: [row[key] for row in labels] for key in labels[0]}
-    answer = uncertainty.estimates(f"Average effects on {subject(result)}", table, values)
+    answer = uncertainty.estimates(f"Average effects on {subject(result)}", labels, values)
     if steps := [names[j] for j in numeric if _has_steps(schema, names[j])]:
         note = f"A slope leaves out the steps in {listed(steps)}. between= counts them."
         return replace(answer, _notes=(note,))

@@ -59,8 +59,7 @@ def marginal_means(result: Any, factor: Any, by: Any, at: Any, scale: str) -> Es
     title += ", per unit of exposure" * (schema.has_offset and family.is_multiplicative)
     link = family_named("binomial") if family.class_count else family
     link = family_named("poisson") if family.is_multiplicative else link
-    table = {key: [row[key] for row in labels] for key in labels[0]}
-    found = uncertainty.estimates(title, table, np.hstack([*values]).T, _compared=0)
+    found = uncertainty.estimates(title, labels, np.hstack([*values]).T, _compared=0)
     return found if is_linked or family.is_additive else replace(found, _link=link)
 
 

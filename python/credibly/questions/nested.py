@@ -57,9 +57,10 @@ def _is_nested(smaller: Any, larger: Any) -> bool:
         others = fit.n_params - fit.rank, [one[:2] for one in schema.varied], list(fit.absorbed)
         return fit.model.family, groups, others, fit.is_classical
 
+    if rest(smaller) != rest(larger) or not larger.is_classical or smaller.rank >= larger.rank:
+        return False
     weights = (fit.model.rows("compare").weights for fit in (smaller, larger))
-    is_alike = rest(smaller) == rest(larger) and larger.is_classical and np.array_equal(*weights)
-    return is_alike and smaller.rank < larger.rank and _spans(larger, smaller)
+    return np.array_equal(*weights) and _spans(larger, smaller)
 
 
 def nested_tests(fits: Mapping[str, Any]) -> Table:

@@ -40,9 +40,9 @@ class Uncertainty:
         return np.array([self.draws.means(rows.of_class(k)) for k in range(count)])
 
     def estimates(
-        self, title: str, labels: dict[str, list[str]], values: Any, **more: Any
+        self, title: str, labels: list[dict[str, str]], values: Any, **more: Any
     ) -> Estimates:
-        """`values` has a row for each quantity, and a column for each draw."""
+        """`labels` and `values` have a row for each quantity, and `values` a column a draw."""
         values = np.array(values, dtype=np.float64)
         values[np.isinf(values).any(axis=1)] = np.nan
         if self.freedom is not None:
@@ -50,4 +50,5 @@ class Uncertainty:
             root = (above - below) / (2 * STEP)
             root = root if self.sandwich is None else self.sandwich.marked(root)
             values = np.column_stack([values[:, 0], root])
-        return Estimates(title, labels, values, self.freedom, **more)
+        columns = {key: [row[key] for row in labels] for key in labels[0]}
+        return Estimates(title, columns, values, self.freedom, **more)

@@ -616,7 +616,8 @@ class Result(Questions, ABC):
             residual. Several classes have a pair of columns each.
             `to_pandas()` has the index of a pandas frame that was fitted.
         """
-        dropped, columns = self.model.rows("by_row").dropped, dict[str, Array]()
+        rows = self.model.rows("by_row")
+        dropped, columns = rows.dropped, dict[str, Array]()
         suffixes = [f" {one}" for one in self.classes] if self.model.family.class_count else [""]
         for heading, values in ("fitted", self.fitted), ("residual", self.residuals):
             every = np.full((len(values if dropped is None else dropped), len(suffixes)), np.nan)
@@ -624,9 +625,9 @@ class Result(Questions, ABC):
             columns |= {
                 heading + suffix: own for suffix, own in zip(suffixes, every.T, strict=True)
             }
-        if (codes := self.model.rows("by_row").censoring) is not None:
+        if rows.censoring is not None:
             # A censored row's response is only a bound.
-            columns["residual"][codes != CENSORING[0]] = np.nan
+            columns["residual"][rows.censoring != CENSORING[0]] = np.nan
         return Table(columns, index=self.model.row_labels)
 
     def _repr_html_(self) -> str:

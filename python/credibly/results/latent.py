@@ -321,17 +321,8 @@ class LatentPosterior(LatentResult, FromChains):
         -------
         Table
         """
-        (lower, upper), checks = self.interval(level).T, self._diagnostics
-        moments = {
-            "parameter": self.names,
-            "mean": self.mean,
-            "sd": self.sd,
-            "lower": lower,
-            "upper": upper,
-        }
-        return Table(
-            moments | {name: getattr(checks, name) for name in ("ess_bulk", "ess_tail", "r_hat")}
-        )
+        checks = {k: getattr(self._diagnostics, k) for k in ("ess_bulk", "ess_tail", "r_hat")}
+        return Table({**super().table(level), **checks})
 
     def loo(self) -> Loo:
         """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.

@@ -45,6 +45,13 @@ def read_groups(value: Any, label: str, numbers: bool = False) -> Table:
     return Table.of_series(cast(Array, codes), series, (found,))
 
 
+def read_pairs(first: Any, second: Any, count: int, label: str) -> Table:
+    """The pairs of two columns of codes, as groups. `divmod` of a label by `count`, the number of
+    the second's levels, gives its two codes."""
+    keys = np.ma.array(first.astype(np.int64) * count + second, mask=(first < 0) | (second < 0))
+    return read_groups(keys, label)
+
+
 def read_labels(value: Any, label: str) -> tuple[Table, tuple[Any, ...] | None]:
     """Numbers as they are. Other labels as their positions in the sorted labels that follow."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
