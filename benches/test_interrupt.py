@@ -31,6 +31,7 @@ def calls():
     few = {name: column[:3000] for name, column in crossed.items()} | {"g": g[:3000] % 60}
     # Dask copies the array here, which nothing can interrupt.
     partitioned = da.from_array(X, (10**4, -1))
+    steps, endless = (cr.GradientDescent(max_epochs=k, tol=None) for k in (20, 50_000))
     return {
         "2,000 columns": lambda: cr.fit(wide, y[:3000]),
         "double-double": lambda: cr.fit(close, y[:3000]),
@@ -39,7 +40,8 @@ def calls():
         "Newton": lambda: cr.fit(X, counts, family="negative_binomial"),
         "lasso": lambda: cr.fit(wide[:, :1000], y[:3000], prior=lasso),
         "absolute loss": lambda: cr.fit(tall[: 10**6], tall[-(10**6) :, 0], loss="absolute"),
-        "full batch": lambda: cr.fit(X, y, solver=cr.GradientDescent()),
+        "full batch": lambda: cr.fit(X, y > 0, family="binomial", solver=steps),
+        "full batch, by statistics": lambda: cr.fit(X[:9000], y[:9000], solver=endless),
         "single rows": lambda: cr.fit(X, y, solver=cr.GradientDescent(1, max_epochs=2, tol=None)),
         "independent proposals": lambda: cr.posterior(X[:, :50], y > 0, family="binomial"),
         "NUTS": lambda: cr.posterior(X[:2000, 1:60], rare, family="binomial"),

@@ -10,7 +10,6 @@ from problems import linear, logistic, size
 import credibly as cr
 
 pytestmark = pytest.mark.benchmark(max_time=1, min_rounds=5)
-EPOCHS = 20
 
 
 @pytest.fixture(scope="module")
@@ -24,20 +23,6 @@ def peak():
 def gram(rows, columns):
     X, y, coef, _ = linear(rows, columns)
     return lambda: cr.fit(X, y).coef, coef, 1e-9, (columns + 2) * (columns + 3), 8 * (columns + 1)
-
-
-def gradients(rows, columns):
-    X, y, coef, _ = linear(rows, columns)
-    solver = cr.GradientDescent(max_epochs=EPOCHS, tol=None)
-    # The statistics and the start take a pass each.
-    passes = EPOCHS + 2
-    return (
-        lambda: cr.fit(X, y, solver=solver).coef,
-        coef,
-        0.02,
-        5 * columns * passes,
-        8 * (columns + 1) * passes,
-    )
 
 
 def proposals(rows, columns):
@@ -72,7 +57,6 @@ def predictions(rows, columns):
         (gram, 10**6, 50),
         (predictions, 10**6, 50),
         (gram, 10**5, 500),
-        (gradients, 10**6, 20),
         (proposals, 3020, 5),
         (proposals, 20_000, 25),
     ],

@@ -417,12 +417,28 @@ estimators(
 )
 
 
+def of_sparse_counts(t, y, scale):
+    rng = np.random.default_rng(t.rows)
+    words = (rng.zipf(1.3, (t.rows, 40)) + 3 * y[:, None].astype(int)) % 20_000
+    X = sparse.csr_array((np.ones(words.size), (np.arange(words.size) // 40, words.ravel())))
+    X = preprocessing.normalize(X)
+    ours = credibly.sklearn.Classifier(prior=cr.Prior(coef=cr.Normal(0, scale)))
+    theirs = linear_model.LogisticRegression(tol=1e-6, max_iter=1000)
+    return lambda: ours.fit(X, y).predict_proba(X), lambda: theirs.fit(X, y).predict_proba(X)
+
+
 @call("A classifier of sparse counts", "scikit-learn", ("small", "medium"), tolerance=0.02)
 def _(t):
-    rng = np.random.default_rng(t.rows)
-    words = (rng.zipf(1.3, (t.rows, 40)) + 3 * t.y["binomial"][:, None].astype(int)) % 20_000
-    X = sparse.csr_array((np.ones(words.size), (np.arange(words.size) // 40, words.ravel())))
-    X, y = preprocessing.normalize(X), t.y["binomial"]
-    ours = credibly.sklearn.Classifier(prior=cr.Prior(coef=cr.Normal(0, 1)))
-    theirs = linear_model.LogisticRegression(tol=1e-6)
-    return lambda: ours.fit(X, y).predict_proba(X), lambda: theirs.fit(X, y).predict_proba(X)
+    return of_sparse_counts(t, t.y["binomial"], 1)
+
+
+@call(
+    "A classifier of sparse counts, in four classes",
+    "scikit-learn",
+    ("small", "medium"),
+    tolerance=0.02,
+)
+def _(t):
+    return of_sparse_counts(
+        t, 2 * t.y["binomial"] + (t.y["gaussian"] > np.median(t.y["gaussian"])), 2**0.5
+    )

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from credibly import _core
 from credibly.errors import InputError, UndefinedError
+from credibly.execution import reading
 from credibly.numeric import Array, chunks, norm
 from credibly.tables.faults import check_finite, check_weights
 from credibly.tables.groups import read_labels
@@ -105,7 +107,7 @@ def _norm(term: Callable[[Array, Array], Array], given: Given) -> float:
 def _deviations(given: Given, side: int, score: str) -> Callable[[Array, Array], Array]:
     """Of the observed values, or on `side` 1 the predicted ones, from their weighted mean."""
     # Taking one of the values away first keeps equal ones exactly equal to their mean.
-    first = _reduce(lambda part: np.max(_read(part)[:2][side], initial=-np.inf), given, max)
+    first = _reduce(lambda part: np.max(_read(part)[:2][side][:1], initial=-np.inf), given, max)
     mean = _mean(lambda *both: both[side] - first, given)
     if not mean:
         label = ARGUMENTS[side]
@@ -264,14 +266,16 @@ def _labels(value: Any, label: str) -> tuple[Table, list[Any]]:
     if labels is not None:
         return table, list(labels)
     distinct = np.unique(table.values)
-    positions = np.where(np.isfinite(table.values), distinct.searchsorted(table.values), np.nan)
-    return Table(positions, table.names, table.row_labels), distinct[np.isfinite(distinct)].tolist()
+    distinct = distinct[np.isfinite(distinct)].astype(np.float64)
+    codes = _core.level_positions(distinct, np.asarray(table.values, np.float64), reading())
+    positions = np.where(codes < 0, np.nan, codes)
+    return Table(positions, table.names, table.row_labels), distinct.tolist()
 
 
 def _recoded(table: Table, codes: list[float]) -> Table:
     """With `codes` in place of the positions. Missing values stay missing."""
-    positions = np.nan_to_num(table.values, nan=-1).astype(int)
-    return Table(np.array([*codes, np.nan])[positions], table.names, table.row_labels)
+    positions = np.fmax(table.values, -1).astype(np.intp)
+    return Table(np.take([*codes, np.nan], positions), table.names, table.row_labels)
 
 
 def accuracy(observed: Vector, predicted: Vector, *, weights: Vector | None = None) -> float:

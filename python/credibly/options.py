@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -56,3 +57,20 @@ def fixed_seed(seed: object) -> int:
     if seed is None:
         return int(np.random.default_rng().integers(1 << 63))
     return whole_number("seed", seed, least=0, most=2**64 - 1)
+
+
+def position(chosen: str | int, names: tuple[str, ...], noun: str) -> int:
+    """Where a name or an index is among `names`."""
+    if not names:
+        raise InputError(f"The model has no {noun}.")
+    if not isinstance(chosen, str):
+        return whole_number(noun, chosen, least=0, most=len(names) - 1)
+    if chosen not in names:
+        raise InputError(f"There is no {noun} {chosen!r}. They are {names!r:.300}.")
+    if names.count(chosen) > 1:
+        raise InputError(f"More than one {noun} is named {chosen!r}. Give its position.")
+    return names.index(chosen)
+
+
+def several(chosen: Any) -> Any:
+    return [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else chosen

@@ -1,11 +1,10 @@
-//! The linear model's exact posterior, and the search for its most probable prior.
-
-use std::sync::{Arc, Mutex};
+//! The linear model's exact posterior.
 
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -17,22 +16,22 @@ use super::prior::read_priors;
 use super::run::run;
 use super::statistics::{PySolution, PyStatistics};
 use crate::conjugate::{
-    Diagonal, Evidence, Exact, InverseGamma, Noise, ParameterPrior, Quantities, Query,
-    SigmaPosterior, SigmaPrior, Students, Variates,
+    Diagonal, Exact, InverseGamma, Noise, ParameterPrior, Quantities, Query, SigmaPosterior,
+    Students, Variates,
 };
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{Prior, Shape};
 use crate::runtime::Job;
 
-fn require(holds: bool) -> PyResult<()> {
+pub fn require(holds: bool) -> PyResult<()> {
     if holds { Ok(()) } else { Err(PyValueError::new_err("the arguments do not fit together")) }
 }
 
-fn pickled(value: &impl Serialize) -> Vec<u8> {
+pub fn pickled(value: &impl Serialize) -> Vec<u8> {
     postcard::to_allocvec(value).expect("every length is known")
 }
 
-fn unpickled<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
+pub fn unpickled<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
     postcard::from_bytes(bytes).map_err(|_| PyValueError::new_err("the pickle is damaged"))
 }
 
@@ -40,53 +39,15 @@ fn floats(array: Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
     Ok(array.extract::<PyReadonlyArray1<'_, f64>>()?.as_array().to_vec())
 }
 
-#[derive(FromPyObject)]
-enum SigmaArgument<'py> {
-    Known(f64),
-    /// The shape and the scale.
-    Conjugate(f64, f64),
-    /// Any `Distribution`, and the share of it that is positive.
-    Unknown(Bound<'py, PyAny>, f64),
-}
-
-/// What a prior's density raised, which may have been on another thread.
-#[derive(Clone, Default)]
-struct Raised(Arc<Mutex<Option<PyErr>>>);
-
-impl Raised {
-    fn explain<T>(&self, outcome: PyResult<T>) -> PyResult<T> {
-        outcome.map_err(|error| self.0.lock().expect("no holder panics").take().unwrap_or(error))
-    }
-
-    fn noise(&self, sigma: SigmaArgument<'_>) -> PyResult<Noise> {
-        let (prior, share) = match sigma {
-            SigmaArgument::Unknown(prior, share) => (prior, share),
-            SigmaArgument::Known(sigma) => return Ok(Noise::Known(sigma)),
-            SigmaArgument::Conjugate(shape, scale) => {
-                return Ok(Noise::Conjugate(InverseGamma { shape, scale }));
-            }
-        };
-        let (low, high): (f64, f64) = prior.getattr("support")?.extract()?;
-        let (tail_power, mut quantiles) = (prior.getattr("tail_power")?.extract()?, Vec::new());
-        if tail_power > 0.0 {
-            let marks = PyArray1::from_slice(prior.py(), &SigmaPrior::MARKS);
-            quantiles = floats(prior.call_method1("quantile", (marks,))?)?;
-        }
-        let (logpdf, raised, log_share) =
-            (prior.getattr("logpdf")?.unbind(), self.clone(), share.ln());
-        let log_density = Arc::new(move |sigmas: &[f64]| {
-            let found = Python::attach(|py| {
-                let found = floats(logpdf.bind(py).call1((PyArray1::from_slice(py, sigmas),))?)?;
-                require(found.len() == sigmas.len())?;
-                Ok(found.into_iter().map(|value| value - log_share).collect())
-            });
-            found.map_err(|error| {
-                *raised.0.lock().expect("no holder panics") = Some(error);
-                Error::Cancelled
-            })
-        });
-        let support = [low.max(0.0), high];
-        Ok(Noise::Unknown(SigmaPrior { log_density, support, quantiles, tail_power }))
+/// A known sigma, a conjugate prior's shape and scale, or any distribution.
+fn noise(sigma: &Bound<'_, PyAny>) -> PyResult<Noise> {
+    if let Ok(known) = sigma.extract() {
+        Ok(Noise::Known(known))
+    } else if let Ok(pair) = sigma.cast::<PyTuple>() {
+        let (shape, scale) = pair.extract()?;
+        Ok(Noise::Conjugate(InverseGamma { shape, scale }))
+    } else {
+        sigma.extract().map(Noise::Unknown)
     }
 }
 
@@ -112,19 +73,19 @@ enum LinearPrior<'py> {
 type RowArguments<'py> = (PredictorArrays<'py>, Option<Array<'py>>, PyReadonlyArray1<'py, f64>);
 
 /// Of Python's `NewRows`, whose weights are precisions.
-fn observed<'py>(rows: &Bound<'py, PyAny>) -> PyResult<RowArguments<'py>> {
+pub fn observed<'py>(rows: &Bound<'py, PyAny>) -> PyResult<RowArguments<'py>> {
     (rows.getattr("x")?, rows.getattr("offset")?, rows.call_method0("noise")?)
         .into_pyobject(rows.py())?
         .extract()
 }
 
 /// Zeros if there is no array.
-fn values_of(count: usize, array: &Option<Array<'_>>) -> PyResult<Vec<f64>> {
+pub fn values_of(count: usize, array: &Option<Array<'_>>) -> PyResult<Vec<f64>> {
     let column = column_of(count, array)?;
     Ok((0..count).map(|row| column.map_or(0.0, |column| column.get(row, 0))).collect())
 }
 
-fn with_rows<T>(
+pub fn with_rows<T>(
     (x, offset, noise): &RowArguments<'_>,
     origin: &[f64],
     work: impl FnOnce(&Quantities<'_>) -> PyResult<T>,
@@ -155,7 +116,6 @@ impl Subject<'_> {
 #[pyclass(name = "Exact", module = "credibly._core", frozen)]
 pub struct PyExact {
     exact: Exact,
-    raised: Raised,
     sigma: Py<PyAny>,
     execution: Py<PyAny>,
 }
@@ -168,13 +128,12 @@ impl PyExact {
         cost: usize,
         diagonal: impl FnOnce(&Job) -> Result<Diagonal> + Send,
     ) -> PyResult<Self> {
-        let raised = Raised::default();
-        let noise = raised.noise(sigma.extract()?)?;
-        let exact = raised.explain(run(&execution, cost, |job| {
+        let noise = noise(&sigma)?;
+        let exact = run(&execution, cost, |job| {
             job.begin("integrating", 0);
             Exact::new(diagonal(job)?, noise, mean_field)
-        }))?;
-        Ok(Self { exact, raised, sigma: sigma.unbind(), execution: execution.unbind() })
+        })?;
+        Ok(Self { exact, sigma: sigma.unbind(), execution: execution.unbind() })
     }
 
     fn run<T: Send>(
@@ -183,7 +142,7 @@ impl PyExact {
         cost: usize,
         work: impl FnOnce(&Exact, &Job) -> Result<T> + Send,
     ) -> PyResult<T> {
-        self.raised.explain(run(self.execution.bind(py), cost, |job| work(&self.exact, job)))
+        run(self.execution.bind(py), cost, |job| work(&self.exact, job))
     }
 
     /// Runs `work`, which asks about so many `values` in all.
@@ -497,67 +456,5 @@ impl PyExact {
         })?;
         let row = |(without, with): (f64, f64)| [without, with, f64::NAN, without.is_nan().into()];
         PyArray1::from_iter(py, without.into_iter().zip(with).flat_map(row)).reshape([y.len(), 4])
-    }
-}
-
-/// See [`Evidence`].
-#[pyclass(name = "Evidence", module = "credibly._core", frozen)]
-pub struct PyEvidence {
-    evidence: Evidence,
-    execution: Py<PyAny>,
-}
-
-#[pymethods]
-impl PyEvidence {
-    /// Rebuilds what `__getnewargs__` gave.
-    #[new]
-    fn new(state: &[u8], execution: Py<PyAny>) -> PyResult<Self> {
-        Ok(Self { evidence: unpickled(state)?, execution })
-    }
-
-    fn __getnewargs__(&self) -> (Vec<u8>, &Py<PyAny>) {
-        (pickled(&self.evidence), &self.execution)
-    }
-
-    /// `data` is Python's `Summarised`.
-    #[staticmethod]
-    fn of(data: Bound<'_, PyAny>, intercept: bool, execution: Bound<'_, PyAny>) -> PyResult<Self> {
-        let statistics: Bound<'_, PyStatistics> =
-            data.getattr("statistics")?.getattr("sums")?.extract()?;
-        let fit: Option<Bound<'_, PySolution>> = data.getattr("solution")?.extract()?;
-        let cost = statistics.get().cost();
-        let (statistics, fit) = (&statistics.get().0, fit.as_ref().map(|fit| &fit.get().0));
-        let width = statistics.predictors();
-        require(fit.is_none_or(|fit| fit.factor.ncols() == width))?;
-        let evidence = run(&execution, cost, |job| match fit {
-            _ if statistics.gram.wide().is_some() => Evidence::thin(statistics, intercept, job),
-            Some(fit) => Evidence::new(statistics, fit, intercept, job),
-            None => {
-                Evidence::new(statistics, &statistics.solve_all(intercept, job)?, intercept, job)
-            }
-        })?;
-        Ok(Self { evidence, execution: execution.unbind() })
-    }
-
-    /// The prior's scale, sigma, and whether the evidence is as high with no effect and with no noise.
-    fn maximum(&self, py: Python<'_>, intercept_scale: f64) -> PyResult<(f64, f64, bool, bool)> {
-        let found = py.detach(|| self.evidence.maximum(intercept_scale))?;
-        Ok((found.scale, found.sigma, found.at_ends[0], found.at_ends[1]))
-    }
-
-    fn log_occam_factor(&self, py: Python<'_>, scale: f64, sigma: f64) -> PyResult<f64> {
-        Ok(py.detach(|| self.evidence.log_occam_factor(scale, sigma))?)
-    }
-
-    fn leave_out<'py>(&self, rows: Bound<'py, PyAny>, y: Array<'py>) -> PyResult<Vector<'py>> {
-        let py = y.py();
-        with_rows(&observed(&rows)?, self.evidence.origin(), |rows| {
-            let mut values = values_of(rows.x.rows(), &Some(y))?;
-            let cost = values.len() * (rows.x.columns() + 40) * (rows.x.columns() + 200);
-            run(self.execution.bind(py), cost, |job| {
-                self.evidence.leave_out(rows, &mut values, job)
-            })?;
-            Ok(PyArray1::from_vec(py, values))
-        })
     }
 }

@@ -9,6 +9,7 @@ mod compiled;
 mod conjugate;
 mod dataset;
 mod distribution;
+mod evidence;
 mod family;
 mod group_sums;
 mod influence;
@@ -17,6 +18,7 @@ mod latent;
 mod limits;
 mod mixed;
 mod mixed_posterior;
+mod mixed_prediction;
 mod model;
 mod prediction;
 mod predictors;
@@ -42,6 +44,7 @@ mod _core {
         super::latent::register(module)?;
         super::mixed::register(module)?;
         super::mixed_posterior::register(module)?;
+        super::mixed_prediction::register(module)?;
         super::segments::register(module)?;
         super::wide::register(module)
     }
@@ -75,11 +78,13 @@ mod _core {
     #[pymodule_export]
     use super::chains::{PyRun, diagnose, judge_weights};
     #[pymodule_export]
-    use super::conjugate::{PyEvidence, PyExact};
+    use super::conjugate::PyExact;
     #[pymodule_export]
     use super::dataset::{merge_reduced, reduce_rows};
     #[pymodule_export]
     use super::distribution::{ask_distribution, shortest_intervals};
+    #[pymodule_export]
+    use super::evidence::PyEvidence;
     #[pymodule_export]
     use super::family::{apply_link, families, family, mean_ratio, thresholds};
     #[pymodule_export]

@@ -5,6 +5,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat};
 
+use crate::conjugate::SigmaPrior;
+use crate::distribution::Declaration;
 use crate::model::{Prior, Shape};
 
 pyo3::import_exception!(credibly.errors, InputError);
@@ -19,10 +21,29 @@ impl FromPyObject<'_, '_> for Prior {
         if let Ok(value) = prior.cast::<PyFloat>() {
             return Ok(Self::known(value.value()));
         }
-        let numbers: Vec<f64> =
-            prior.getattr("parameters")?.cast::<PyDict>()?.values().extract()?;
-        Kind::of(&prior)?.with(&numbers)
+        Kind::of(&prior)?.with(&parameters(&prior)?)
     }
+}
+
+impl FromPyObject<'_, '_> for SigmaPrior {
+    type Error = PyErr;
+
+    fn extract(prior: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (name, numbers) = (Kind::of(&prior)?.name, parameters(&prior)?);
+        match Declaration::named(&name).filter(|one| one.parameters() == numbers.len()) {
+            Some(declaration) => Ok(Self::of(declaration.with(&numbers))),
+            None if name == "flat" => Ok(Self::flat()),
+            None => Err(no_prior(&prior)),
+        }
+    }
+}
+
+fn parameters(prior: &Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
+    prior.getattr("parameters")?.cast::<PyDict>()?.values().extract()
+}
+
+fn no_prior(prior: &Bound<'_, PyAny>) -> PyErr {
+    InputError::new_err(format!("{prior:?} cannot be a prior on a regression's parameter."))
 }
 
 /// What the priors in a batch share.
@@ -57,10 +78,7 @@ impl<'a, 'py> Kind<'a, 'py> {
             ("log_normal", &[loc, scale]) => Shape::LogNormal { loc, scale },
             ("log_uniform", _) => Shape::Reciprocal,
             ("beta", &[a, b]) => Shape::Beta { a, b },
-            _ => {
-                let message = format!("{prior:?} cannot be a prior on a regression's parameter.");
-                return Err(InputError::new_err(message));
-            }
+            _ => return Err(no_prior(prior)),
         };
         Ok(Prior { shape, low: *low, high: *high })
     }

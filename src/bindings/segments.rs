@@ -6,7 +6,6 @@ use numpy::{
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
 use super::arrays::{
     Array, PredictorArrays, RowArrays, Table, Vector, column_of, doubles_from_numpy,
@@ -14,8 +13,6 @@ use super::arrays::{
 };
 use super::run::run;
 use super::specification;
-use crate::conjugate::SigmaPrior;
-use crate::distribution::Declaration;
 use crate::robust::Correction;
 use crate::segments::{self, Estimator, ExactPosteriors, Fits, SigmaChoice, Sort};
 
@@ -121,16 +118,12 @@ fn fit_segments<'py>(
     estimate_each(&fits, &rows, robust.1, &bounds, &execution)
 }
 
-/// `None`, a known value, or a named distribution that has no negative values.
+/// `None`, a known value, or a distribution.
 fn sigma_choice(sigma: &Bound<'_, PyAny>) -> PyResult<SigmaChoice> {
-    if let Ok(known) = sigma.extract::<Option<f64>>() {
-        return Ok(known.map_or(SigmaChoice::Default, SigmaChoice::Known));
+    match sigma.extract::<Option<f64>>() {
+        Ok(known) => Ok(known.map_or(SigmaChoice::Default, SigmaChoice::Known)),
+        Err(_) => sigma.extract().map(SigmaChoice::Given),
     }
-    let kind: String = sigma.getattr("kind")?.extract()?;
-    let numbers: Vec<f64> = sigma.getattr("parameters")?.cast::<PyDict>()?.values().extract()?;
-    let declaration = Declaration::named(&kind).filter(|one| one.parameters() == numbers.len());
-    let declaration = declaration.ok_or_else(|| PyValueError::new_err("no such distribution"))?;
-    Ok(SigmaChoice::Given(SigmaPrior::of(declaration.with(&numbers))))
 }
 
 /// See [`ExactPosteriors`]. Each of the specification's priors that is `None` gets its default.

@@ -5,7 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::matrix_from_numpy;
-use crate::family::{Choice, Kind};
+use crate::family::{Choice, Kind, Name};
 use crate::layout::Layout;
 use crate::model::{Joint, Prior};
 use crate::regression::Specification;
@@ -43,7 +43,10 @@ pub fn read(object: &Bound<'_, PyAny>, columns: usize) -> PyResult<Specification
         has_trials,
     } = object.extract()?;
     let layout = Layout::of(Kind::Family(family), columns);
-    let priors = super::prior::read_priors(&object.getattr("priors")?, layout.size())?;
+    // Classes share their priors, which come once.
+    let copies = if family.family == Name::Categorical { family.classes - 1 } else { 1 };
+    let priors = super::prior::read_priors(&object.getattr("priors")?, layout.size() / copies)?;
+    let priors = priors.repeat(copies);
     let joint = match (conjugate, penalty) {
         (Some((mean, factor, shape, scale)), _) => {
             let sigma =

@@ -167,7 +167,7 @@ impl Exact {
             }
             // The fit then passes through every row, whose density grows as `1 / sigma`.
             if let Sigma::Unknown(sigma) = &self.truth.sigma
-                && sigma.reaches_zero()?
+                && sigma.reaches_zero()
             {
                 with.fill(f64::INFINITY);
             }

@@ -50,36 +50,31 @@ struct Grid {
 
 impl Grid {
     /// `None` unless the nodes hold all the mass, and resolve it.
-    fn new(spectrum: &Spectrum, prior: &SigmaPrior, step: f64) -> Result<Option<Self>> {
+    fn new(spectrum: &Spectrum, prior: &SigmaPrior, step: f64) -> Option<Self> {
         let centre = spectrum.rough_sigma().ln();
         // The log density, and a concave bound on it: without the conflict of prior and data.
-        let evaluate = |points: &[f64]| -> Result<Vec<[f64; 2]>> {
-            let sigmas: Vec<f64> = points.iter().map(|x| x.exp()).collect();
-            let logs = (prior.log_density)(&sigmas)?;
-            let both = |((x, sigma), log): ((&f64, f64), f64)| {
-                let base = log + x + spectrum.log_normaliser(sigma);
-                let least = (spectrum.residual_norm / sigma).powi(2);
-                [base - 0.5 * spectrum.misfit(sigma), base - 0.5 * least]
-            };
-            Ok(points.iter().zip(sigmas).zip(logs).map(both).collect())
-        };
         let at = |node: isize| centre + step * node as f64;
+        let evaluate = |node: isize| {
+            let sigma = at(node).exp();
+            let base = (prior.log_density)(sigma) + at(node) + spectrum.log_normaliser(sigma);
+            let least = (spectrum.residual_norm / sigma).powi(2);
+            [base - 0.5 * spectrum.misfit(sigma), base - 0.5 * least]
+        };
         let (mut first, half) = (-5 * STRIDE as isize, 5 * STRIDE as isize);
-        let mut values = VecDeque::from(evaluate(&(first..half).map(at).collect::<Vec<_>>())?);
+        let mut values: VecDeque<[f64; 2]> = (first..half).map(evaluate).collect();
         loop {
             let floor = largest(values.iter().map(|value| value[0])) - NEGLIGIBLE;
             let (last, end) = (values.len() - 1, first + values.len() as isize);
             if !floor.is_finite() || last >= MAX_NODES {
-                return Ok(None);
+                return None;
             }
             // Sigma's variance weights the upper tail by its square.
             let upper = |k: usize| values[k][1] + 2.0 * step * (first + k as isize).max(0) as f64;
             let is_open = |outer: f64, inner: f64| outer > floor || outer > inner;
             if is_open(upper(last), upper(last - 1)) {
-                values.extend(evaluate(&[0, 1, 2, 3].map(|k| at(end + k)))?);
+                values.extend((end..end + STRIDE as isize).map(evaluate));
             } else if is_open(values[0][1], values[1][1]) {
-                let more = evaluate(&[1, 2, 3, 4].map(|k| at(first - k)))?;
-                more.into_iter().for_each(|value| values.push_front(value));
+                (1..=STRIDE as isize).for_each(|k| values.push_front(evaluate(first - k)));
                 first -= STRIDE as isize;
             } else {
                 break;
@@ -87,7 +82,7 @@ impl Grid {
         }
         let weights = probabilities(values.iter().map(|value| value[0]));
         let is_resolved = (weights.iter().step_by(2).sum::<f64>() - 0.5).abs() < TOLERANCE;
-        Ok(is_resolved.then_some(Self { start: at(first), step, weights }))
+        is_resolved.then_some(Self { start: at(first), step, weights })
     }
 
     /// Every other node will do for the mean of a smooth function.
@@ -165,8 +160,7 @@ impl Diagonal {
             return Ok(None);
         }
         let sd = (2.0 * (spectrum.count - spectrum.size as f64)).sqrt().recip();
-        let grids = STEPS.iter().map(|step| Grid::new(spectrum, prior, step * sd));
-        let Some(grid) = grids.filter_map(Result::transpose).next().transpose()? else {
+        let Some(grid) = STEPS.iter().find_map(|step| Grid::new(spectrum, prior, step * sd)) else {
             return Ok(None);
         };
         let sigmas = grid.sigmas();

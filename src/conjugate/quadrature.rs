@@ -19,7 +19,7 @@ const MAX_ROUNDS: usize = 26;
 const MAX_PANELS: usize = 1000;
 const FLOOR: f64 = -1e200;
 
-/// It takes many points at once, because a prior's density may come from Python.
+/// It takes many points at once.
 pub type LogDensity<'a> = &'a dyn Fn(&[f64]) -> Result<Vec<f64>>;
 
 static LEGENDRE: LazyLock<Rule> = LazyLock::new(|| Rule::legendre(ORDER));

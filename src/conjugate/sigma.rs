@@ -15,7 +15,7 @@ const REACH: [f64; 12] = [0., 1., 2., 4., 8., 16., 32., 64., 128., 192., 256., 3
 /// Keeps sigma itself within float64.
 const LOG_LIMIT: f64 = 700.0;
 
-type SharedLogDensity = Arc<dyn Fn(&[f64]) -> Result<Vec<f64>> + Send + Sync>;
+type SharedLogDensity = Arc<dyn Fn(f64) -> f64 + Send + Sync>;
 
 #[derive(Clone)]
 pub struct SigmaPrior {
@@ -30,18 +30,22 @@ pub struct SigmaPrior {
 
 impl SigmaPrior {
     /// The probabilities of the `quantiles`.
-    pub const MARKS: [f64; 5] = [1e-9, 0.1, 0.5, 0.9, 1.0 - 1e-9];
+    const MARKS: [f64; 5] = [1e-9, 0.1, 0.5, 0.9, 1.0 - 1e-9];
 
-    /// `prior` must have no negative values.
+    /// Only its positive part is used.
     pub fn of(prior: impl Univariate + 'static) -> Self {
+        let ([low, high], log_share) = (prior.support(), prior.tails(0.0)[1].ln());
         Self {
-            support: prior.support(),
+            support: [low.max(0.0), high],
             quantiles: Self::MARKS.map(|below| prior.quantile([below, 1.0 - below])).to_vec(),
             tail_power: prior.tail_power(),
-            log_density: Arc::new(move |sigmas| {
-                Ok(sigmas.iter().map(|&sigma| prior.log_density(sigma)).collect())
-            }),
+            log_density: Arc::new(move |sigma| prior.log_density(sigma) - log_share),
         }
+    }
+
+    pub fn flat() -> Self {
+        let (support, quantiles) = ([0.0, f64::INFINITY], Vec::new());
+        Self { log_density: Arc::new(|_| 0.0), support, quantiles, tail_power: 0.0 }
     }
 }
 
@@ -59,12 +63,8 @@ impl Joint {
 
     /// The log prior plus `rest`, which is given `x` and sigma.
     fn plus(&self, points: &[f64], rest: impl Fn(f64, f64) -> f64) -> Result<Vec<f64>> {
-        let sigmas: Vec<f64> = points.iter().map(|&x| self.sigma(x)).collect();
-        let mut values = (self.prior.log_density)(&sigmas)?;
-        for (value, (&x, sigma)) in values.iter_mut().zip(points.iter().zip(sigmas)) {
-            *value += rest(x, sigma);
-        }
-        Ok(values)
+        let each = points.iter().map(|&x| (x, self.sigma(x)));
+        Ok(each.map(|(x, sigma)| (self.prior.log_density)(sigma) + rest(x, sigma)).collect())
     }
 
     /// The log density of `x`, up to the evidence.
@@ -141,22 +141,18 @@ impl SigmaPosterior {
         (if_finite(2.0, mean), if_finite(3.0, sd))
     }
 
-    fn log_densities(&self, sigmas: &[f64]) -> Result<Vec<f64>> {
-        let mut values = (self.joint.prior.log_density)(sigmas)?;
-        for (value, &sigma) in values.iter_mut().zip(sigmas) {
-            *value = match sigma > 0.0 && sigma < f64::INFINITY {
-                true => *value + self.joint.spectrum.log_marginal(sigma) - self.log_evidence(),
-                false => f64::NEG_INFINITY,
-            };
+    fn log_density(&self, sigma: f64) -> f64 {
+        let Joint { spectrum, prior, .. } = &self.joint;
+        match sigma > 0.0 && sigma < f64::INFINITY {
+            true => (prior.log_density)(sigma) + spectrum.log_marginal(sigma) - self.log_evidence(),
+            false => f64::NEG_INFINITY,
         }
-        Ok(values)
     }
 
     /// Whether the density stays above zero as sigma vanishes, so that `1 / sigma` has no mean.
-    pub(super) fn reaches_zero(&self) -> Result<bool> {
-        let sigmas = [-200.0, -100.0].map(|x| (x + self.joint.log_unit).exp());
-        let logs = self.log_densities(&sigmas)?;
-        Ok(logs[0] - logs[1] > -1e-6)
+    pub(super) fn reaches_zero(&self) -> bool {
+        let logs = [-200.0, -100.0].map(|x| self.log_density((x + self.joint.log_unit).exp()));
+        logs[0] - logs[1] > -1e-6
     }
 
     fn cdf(&self, sigma: f64) -> f64 {
@@ -181,7 +177,7 @@ impl SigmaPosterior {
             match query {
                 Query::Cdf => values.iter_mut().for_each(|value| *value = self.cdf(*value)),
                 Query::Quantile => values.iter_mut().for_each(|value| *value = quantile(*value)),
-                _ => values.copy_from_slice(&self.log_densities(values)?),
+                _ => values.iter_mut().for_each(|value| *value = self.log_density(*value)),
             }
             Ok(())
         })

@@ -137,6 +137,28 @@ impl HalfStudent {
     pub fn new(df: f64) -> Self {
         Self { df, log_peak: LN_2 - log_beta(0.5 * df, 0.5) - 0.5 * df.ln() }
     }
+
+    /// To about six digits, by the two expansions of Hill (1970), so that one step finishes it.
+    fn rough_quantile(&self, tails: Tails) -> f64 {
+        let (df, a) = (self.df, (self.df - 0.5).recip());
+        let b = 48.0 / (a * a);
+        let mut c = ((20700.0 * a / b - 98.0) * a - 16.0) * a + 96.36;
+        let d = ((94.5 / (b + c) - 3.0) / b + 1.0) * (a * FRAC_PI_2).sqrt() * df;
+        let depth = (d * tails[1]).powf(2.0 / df);
+        if depth <= 0.05 + a {
+            let inner = ((df + 6.0) / (df * depth) - 0.089 * d - 0.822) * (df + 2.0) * 3.0;
+            let series = (inner.recip() + 0.5 / (df + 4.0)) * depth - 1.0;
+            return (df * (series * (df + 1.0) / (df + 2.0) + depth.recip())).sqrt();
+        }
+        let z = -half_normal_quantile(tails);
+        if df < 5.0 {
+            c += 0.3 * (df - 4.5) * (z + 0.6);
+        }
+        c += (((0.05 * d * z - 5.0) * z - 7.0) * z - 2.0) * z + b;
+        let square = z * z;
+        let series = (((0.4 * square + 6.3) * square + 36.0) * square + 94.5) / c - square - 3.0;
+        (df * (a * square * (series / b + 1.0).powi(2)).exp_m1()).sqrt()
+    }
 }
 
 impl Half for HalfStudent {
@@ -182,14 +204,14 @@ impl Univariate for HalfStudent {
             let tangent = (FRAC_PI_2 * below.min(above)).tan();
             return if below < above { tangent } else { tangent.recip() };
         }
-        let square = half_normal_quantile(tails).powi(2);
-        // The first terms of Hill's expansion (1970) of `ln(1 + x² / df)`.
-        let half = (df - 0.5).max(0.5 * df);
-        let stretch = 1.0 + (square + 3.0) / (48.0 * half * half + 4.0 * square);
-        let near = (df * (square * stretch * stretch / half).exp_m1()).sqrt();
-        // The quantiles of the power law that bounds the density, and of its value at zero.
-        let most = ((self.log_peak + 0.5 * (df - 1.0) * df.ln() - above.ln()) / df).exp();
-        invert(self, tails, near.min(most).max(below * (-self.log_peak).exp()))
+        // The quantiles of the density's value at zero, and of the power law that bounds it.
+        let least = below * (-self.log_peak).exp();
+        let guess = match df {
+            2.0.. => self.rough_quantile(tails),
+            _ if below < above => least,
+            _ => ((self.log_peak + 0.5 * (df - 1.0) * df.ln() - above.ln()) / df).exp(),
+        };
+        invert(self, tails, guess.max(least))
     }
 
     fn mean(&self) -> f64 {

@@ -190,7 +190,11 @@ impl Tweedie {
         let misfit_vv =
             count * ((count_vv + count_v * count_v) * gap + count_v * gap_v * 2.0 + gap_vv);
 
-        let mut own = self.claims.log_density(log_count.unless_zero(y * row.weight));
+        let log_count = log_count.unless_zero(y * row.weight);
+        let mut own = log_count.compiled_apart(
+            #[inline(always)]
+            move || self.claims.log_density(log_count),
+        );
         for part in &mut own {
             *part = part.unless_zero(y);
         }

@@ -88,6 +88,12 @@ impl Family for Weibull {
         -(-(self.shape * (y.ln() - predictor)).exp()).exp_m1()
     }
 
+    #[inline(always)]
+    fn cdf_of_rows<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Lanes<S, N> {
+        let hazard = ((row.y.ln() - row.predictor) * self.shape).exp();
+        hazard.if_below(0.3, hazard - (-hazard).exp_less_tangent(), -(-hazard).exp() + 1.0)
+    }
+
     fn draw(&self, scale: f64, _: f64, random: &mut Random) -> f64 {
         (scale * random.sample::<f64, _>(Exp1).powf(self.shape.recip())).max(f64::MIN_POSITIVE)
     }

@@ -27,16 +27,20 @@ pub struct Lanes<S: Simd, const N: usize = 1> {
     raw: [S::f64s; N],
 }
 
-/// Lanes like `$like`, whose `$k`-th vector is `$vector`. A closure might not be inlined, and
-/// would then lose the instruction set.
+/// Lanes like `$like`, whose `$k`-th vector is `$vector`.
 macro_rules! each {
-    ($like:ident, |$k:ident| $vector:expr) => {{
-        let mut found = $like;
-        for $k in 0..N {
-            found.raw[$k] = $vector;
-        }
-        found
-    }};
+    ($like:ident, |$k:ident| $vector:expr) => {
+        $like.compiled_apart(
+            #[inline(always)]
+            move || {
+                let mut found = $like;
+                for $k in 0..N {
+                    found.raw[$k] = $vector;
+                }
+                found
+            },
+        )
+    };
 }
 
 impl<S: Simd, const N: usize> Lanes<S, N> {
@@ -45,6 +49,14 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
     #[inline(always)]
     pub fn zeros(simd: S) -> Self {
         Self { simd, raw: [simd.splat_f64s(0.0); N] }
+    }
+
+    /// Runs `work` as a function of its own that has the instruction set, which a plain closure
+    /// would lose. LLVM then simplifies it once before inlining it, and not once for each use.
+    #[inline(always)]
+    pub fn compiled_apart<T>(self, work: impl FnOnce() -> T) -> T {
+        // pulp would pass a few vectors through integer registers.
+        if const { N < 4 } { work() } else { self.simd.vectorize(work) }
     }
 
     /// The `index`-th whole group of `N` vectors in `values`.

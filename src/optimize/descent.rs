@@ -139,6 +139,7 @@ pub fn descend(
             path.push(state.point.clone());
         }
         job.advance(1);
+        job.check()?;
     };
 
     if !objective.is_quadratic() && status != Status::Converged {

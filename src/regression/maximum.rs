@@ -45,10 +45,11 @@ impl Regression<'_> {
         tentative: bool,
     ) -> Result<Option<Fit>> {
         if self.is_wide() {
+            let is_too_wide = self.layout().linear().len() > 1 + MAX_SIDE;
             if loss.is_none() && schedule.is_none() && self.suits_wide_solver() {
                 self.refuse_separation_by_flat()?;
                 let found = self.minimise(None)?;
-                if found.converged() || self.layout().columns() > MAX_SIDE {
+                if found.converged() || is_too_wide {
                     return self.report(found, true).map(Some);
                 }
             }

@@ -39,7 +39,7 @@ pub fn with_columns<T>(
 
 impl Specification {
     fn flat_columns(&self) -> Vec<usize> {
-        let linear = self.layout().only();
+        let linear = self.layout().linear_predictor(0);
         linear
             .coefficients()
             .filter(|&j| !self.priors[j].is_proper())
@@ -50,7 +50,7 @@ impl Specification {
     /// Whether the family and the priors are of the kinds that [`crate::wide`] takes.
     pub fn suits_wide_solver(&self) -> bool {
         if !self.choice.is_plain() {
-            return false;
+            return self.is_ridge_of_classes();
         }
         let (layout, linear) = (self.layout(), self.layout().only());
         let (intercept, coefficients) =
@@ -69,6 +69,18 @@ impl Specification {
             && (intercept.is_known() || is_smooth)
             && (self.columns > FEW_COLUMNS || coefficients.iter().all(has_one_mode))
             && coefficients.iter().any(|prior| prior.is_proper() && !prior.is_known())
+    }
+
+    /// Whether several classes have Normal priors on all but their intercepts, which may be flat.
+    fn is_ridge_of_classes(&self) -> bool {
+        let is_normal = |prior: &Prior| {
+            matches!(prior.shape, Shape::Normal { .. }) && prior.low == f64::NEG_INFINITY
+        };
+        let (linear, priors) = (self.layout().linear_predictor(0), &self.priors);
+        let intercept = &priors[linear.intercept()];
+        matches!(self.joint, Joint::Exchangeable { .. })
+            && (intercept.is_absent() || intercept.is_known() || is_normal(intercept))
+            && priors[linear.coefficients()].iter().all(is_normal)
     }
 }
 
@@ -109,7 +121,9 @@ impl<'a> Regression<'a> {
             (self.specification.flat_columns(), self.linear(), self.specification);
         let Source::Memory { rows, .. } = self.source else { return Ok(()) };
         let intercept = given.priors[linear.intercept()];
-        if !self.kind().can_separate() || (columns.is_empty() && intercept.is_proper()) {
+        // Every class has rows, which bound its intercept.
+        let is_bounded = intercept.is_proper() || self.choice().classes > 0;
+        if !self.kind().can_separate() || (columns.is_empty() && is_bounded) {
             return Ok(());
         }
         let choice = self.choice().canonical();
@@ -190,11 +204,13 @@ impl<'a> Regression<'a> {
     /// The cost of an estimate, less its priors' part.
     pub(super) fn likelihood_cost(&self, estimate: &Estimate) -> f64 {
         let model = &estimate.model;
-        let each = model.parameters.iter().zip(model.variables(&estimate.values));
+        let variables = model.variables(&estimate.values);
+        let joint = model.joint.penalty(&variables, &model.parameters);
+        let each = model.parameters.iter().zip(variables);
         let penalties = each.filter(|(one, _)| !one.prior.is_known()).map(|(one, variable)| {
             let limits = one.limits();
             one.smooth_penalty(variable)[0] + limits.sharpness * (variable - limits.kink).abs()
         });
-        estimate.cost() - penalties.sum::<f64>() * model.cost_scale / self.rows()
+        estimate.cost() - (joint + penalties.sum::<f64>()) * model.cost_scale / self.rows()
     }
 }

@@ -5,6 +5,7 @@
 //! in `dual`, where that is cheaper or where the first makes slow progress.
 
 mod auxiliary;
+mod classes;
 mod design;
 mod dual;
 mod gradients;

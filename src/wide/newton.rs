@@ -1,5 +1,6 @@
 //! Newton's method in the intercept and the coefficients, with a line search.
 
+use super::classes;
 use super::design::Design;
 use super::dual::{Dual, MAX_ROWS};
 use super::loss::Derivatives;
@@ -16,10 +17,10 @@ use crate::numeric::difference;
 use crate::optimize::{Limits, Outcome, Status, kinks};
 use crate::runtime::Job;
 
-const MAX_STEPS: usize = 300;
-const MAX_TRIALS: usize = 60;
+pub const MAX_STEPS: usize = 300;
+pub const MAX_TRIALS: usize = 60;
 /// The share of the predicted decrease that a step must achieve.
-const ARMIJO: f64 = 1e-4;
+pub const ARMIJO: f64 = 1e-4;
 /// How many tolerances from the minimum a search may end, once it can get no closer.
 const ROUNDING_ALLOWANCE: f64 = 100.0;
 /// Up to this many dense rows, their products with each other cost only a few passes.
@@ -33,7 +34,7 @@ const MIN_BUDGET: usize = 5000;
 const BUDGET_WORK: usize = 1 << 36;
 
 /// A model of one linear predictor and at most one auxiliary, under independent priors. The
-/// intercept's has no kink or bound, unless it is fixed.
+/// intercept's has no kink or bound, unless it is fixed. Or else it is a [categorical](classes) one.
 #[derive(Clone, Copy)]
 pub struct Problem<'a> {
     pub kind: Kind,
@@ -46,14 +47,24 @@ pub struct Problem<'a> {
     pub parameters: &'a [Parameter],
 }
 
+impl Problem<'_> {
+    /// The columns' shifts less the origin, standardised.
+    pub(super) fn gaps(&self) -> Vec<f64> {
+        let Standardisation { shift, scale, .. } = self.units;
+        (0..shift.len()).map(|j| (shift[j] - self.origin[j]) * scale[j]).collect()
+    }
+}
+
 /// As [`crate::optimize::newton`], with no curvature in the outcome.
 pub fn minimise(problem: Problem<'_>, start: &[f64], tolerance: f64, job: &Job) -> Result<Outcome> {
+    if problem.kind.linear_predictors() > 1 {
+        return classes::minimise(problem, start, tolerance, job);
+    }
     job.begin("Newton steps", 0);
-    let Problem { rows, units, origin, parameters, .. } = problem;
+    let Problem { rows, units, parameters, .. } = problem;
     let (layout, design) =
         (Layout::of(problem.kind, units.predictors()), &Design::new(rows, units, job)?);
-    let gaps: Vec<f64> =
-        (0..units.predictors()).map(|j| (units.shift[j] - origin[j]) * units.scale[j]).collect();
+    let gaps = problem.gaps();
     let limits: Vec<Limits> = parameters.iter().map(Parameter::limits).collect();
     let (linear, coef) = (layout.only(), &start[layout.only().coefficients()]);
     let mut predictors = design.times(coef, job)?;

@@ -1,7 +1,6 @@
 """The Normal mixtures of exact posteriors, against closed forms and plain quadrature."""
 
 import pickle
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -163,13 +162,3 @@ def test_rows_with_no_spread_or_no_bound(rng):
     assert_allclose(predictive.cdf([[-1], [0], [np.inf]]), [[0, 0.5], [1, 0.5], [1, 1]], atol=1e-14)
     assert_array_equal(predictive.logpdf([[0], [1]]), [[np.inf, -np.inf], [-np.inf, -np.inf]])
     assert post.predictive(X[:0]).interval().shape == (0, 2)
-
-
-def test_an_interruption_of_the_prior_s_density_reaches_the_caller(rng):
-    @dataclass(frozen=True, eq=False, repr=False)
-    class Interrupted(cr.Exponential):
-        def logpdf(self, x):
-            raise KeyboardInterrupt("within the prior")
-
-    with pytest.raises(KeyboardInterrupt, match="within the prior"):
-        cr.posterior(*problem(rng, 30), prior=cr.Prior(sigma=Interrupted(1)))

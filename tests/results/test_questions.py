@@ -1,6 +1,7 @@
 """Effects, means, contrasts, tests and errors, against R and sums by hand."""
 
 import re
+from itertools import pairwise
 
 import dask.dataframe as dd
 import numpy as np
@@ -199,6 +200,28 @@ def test_an_empty_cell_is_marked(table):
     assert np.isnan(fit.means("g").estimate).tolist() == [False, False, True]
     assert np.isnan(fit.effect("h", by="g").estimate).tolist() == [False, False, True]
     assert "dash" in fit.means("g").summary()
+
+
+def test_nested_least_squares_compare_by_their_statistics_alone(table):
+    formulas = "amount ~ 1", "amount ~ g", "amount ~ x + g"
+    fits = {one: cr.fit(one, table).without_rows() for one in formulas}
+    peers = [smf.ols(one, table).fit() for one in formulas]
+    expected = [larger.compare_f_test(smaller)[0] for smaller, larger in pairwise(peers)]
+    assert_allclose(cr.compare(fits).tests["statistic"], expected)
+    # The same names and margins do not make the same columns.
+    shuffled = cr.fit("amount ~ x", table.assign(x=table["x"].to_numpy()[::-1]))
+    assert not len(cr.compare({"a": shuffled, "b": cr.fit(formulas[2], table)}).tests["test"])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+def test_a_fit_simulates_from_its_estimate(table, family):
+    fit = cr.fit("amount ~ x", table, family=family)
+    simulated = fit.simulate(draws=4000, seed=0)
+    errors = (simulated.mean(axis=0) - fit.fitted) / simulated.std(axis=0) * 4000**0.5
+    assert np.abs(errors).max() < 4.5
+    for other in {"loss": "absolute"}, {"absorb": "g"}:
+        with pytest.raises(cr.UndefinedError):
+            cr.fit("amount ~ x", table, **other).simulate()
 
 
 def test_compare_refuses_what_has_no_common_likelihood(table):

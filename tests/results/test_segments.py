@@ -536,3 +536,12 @@ def test_what_cannot_work_is_refused_by_name():
         for verb in cr.fit, cr.posterior:
             with pytest.raises(cr.InputError, match=message):
                 verb(*arguments, **options)
+
+
+@pytest.mark.parametrize("sigma", [cr.Flat(), cr.Normal(1, 2), cr.StudentT(3, -1, 2)], ids=repr)
+def test_a_prior_on_sigma_is_cut_off_at_zero(rng, sigma):
+    X, y, by = rng.normal(size=(90, 2)), rng.normal(size=90), np.arange(90) % 3
+    prior = cr.Prior(sigma=sigma)
+    table = cr.posterior(X, y, prior=prior, by=by).table()
+    alone = [cr.posterior(X[by == k], y[by == k], prior=prior).mean for k in range(3)]
+    np.testing.assert_allclose(table["mean"], np.ravel(alone), rtol=1e-7)

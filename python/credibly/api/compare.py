@@ -7,7 +7,12 @@ import numpy as np
 
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import read_only
-from credibly.questions.nested import check_restricted, nested_tests, side_by_side
+from credibly.questions.nested import (
+    check_restricted,
+    has_statistics_of,
+    nested_tests,
+    side_by_side,
+)
 from credibly.results.comparison import Comparison, FitComparison
 from credibly.results.fit import Fit
 from credibly.results.latent import LatentFit, LatentPosterior, LatentResult
@@ -125,12 +130,14 @@ def _by_bic(fits: Mapping[Any, LatentFit]) -> FitComparison:
 
 
 def _of_regressions(fits: dict[str, Fit]) -> FitComparison:
-    unchecked = _set_aside(fits)
-    _check_targets({name: _target(fit, None, unchecked) for name, fit in fits.items()})
-    check_restricted(fits)
-    first = next(iter(fits.values()))
-    limits = getattr(first.predictor, "limits", None)
-    count = first.model.repeating_rows("compare").total + (limits.count if limits else 0)
+    largest = max(fits.values(), key=lambda fit: len(fit.names))
+    count = largest.n_rows
+    if not all(has_statistics_of(largest, fit) for fit in fits.values()):
+        unchecked = _set_aside(fits)
+        _check_targets({name: _target(fit, None, unchecked) for name, fit in fits.items()})
+        check_restricted(fits)
+        limits = getattr(largest.predictor, "limits", None)
+        count = largest.model.repeating_rows("compare").total + (limits.count if limits else 0)
     scores = {name: (fit.log_likelihood, fit.n_params) for name, fit in fits.items()}
     names = tuple(sorted(fits, key=lambda k: np.log(count) * scores[k][1] - 2 * scores[k][0]))
     log_likelihood, n_params = map(read_only, np.transpose([scores[name] for name in names]))

@@ -27,6 +27,7 @@ from credibly.numeric import Array, chunks
 from credibly.results.fit import Fit, Search
 from credibly.results.least_squares import LeastSquares, LeastSquaresFit
 from credibly.results.optimized import OptimizedFit
+from credibly.tables.designs import is_sparse
 
 NOT_AT_MINIMUM = "the estimate has not reached the minimum that they would describe."
 PENALISED = "a prior biases the estimate. For intervals, use posterior()."
@@ -75,7 +76,11 @@ def least_squares(options: FitOptions, model: Model, data: Summarised) -> Fit:
         None,
     )
     if options.solver is not None:
-        source = data if isinstance(data.rows, Rows) else data._replace(rows=None)
+        # The statistics give the whole gradient, in less time than a pass over dense rows.
+        reads_rows = isinstance(data.rows, Rows) and (
+            options.solver.batch_size is not None or is_sparse(data.rows.x)
+        )
+        source = data if reads_rows else data._replace(rows=None)
         prior = _whole_prior(options, model)
         reached = _minimum(replace(options, loss=SQUARES), model, prior, source)
         coefficients, search = reached["coefficients"], _search(options, model, reached)

@@ -63,6 +63,8 @@ class FitOptions:
         prior = self.prior
         if prior is None or prior.coef is None or self.solver is not None:
             return False
+        if self.family.support.name == "classes":
+            return prior.is_ridge
         if not self.family.is_plain:
             return False
         if self.family.is_additive and not self.family.has_statistics:

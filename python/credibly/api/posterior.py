@@ -237,9 +237,6 @@ def _kind(method: str, prior: AnyPrior, model: Model) -> type[Posterior]:
 def _exact_together(prior: Any, model: Model, rows: Any, *segments: Any) -> Any:
     if isinstance(prior, Prior):
         prior = for_terms(prior, model.schema)
-        # The core cannot cut a prior off at zero.
-        if getattr(prior.sigma, "support", [0])[0] < 0:
-            return None
     specification = Specification(model, prior)
     specification.priors = each_prior(model, prior)
     return _core.exact_segments(specification, rows, *segments)

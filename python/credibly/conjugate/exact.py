@@ -11,7 +11,7 @@ from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.real import Flat, Normal, Student
 from credibly.errors import InputError
 from credibly.model.model import Model
-from credibly.model.prior import AnyPrior, positive_share
+from credibly.model.prior import AnyPrior
 from credibly.model.specification import each_prior
 
 REFUSALS = {
@@ -44,10 +44,9 @@ def solve(model: Model, data: Summarised, prior: AnyPrior, mean_field: bool) -> 
         linear: Any = _conjugate(model, prior, is_wide and not mean_field)
         noise: Any = prior.shape, prior.scale
     else:
-        sigma = prior.sigma or Flat()
-        check_noise(model, data, sigma)
+        noise = prior.sigma or Flat()
+        check_noise(model, data, noise)
         linear = each_prior(model, prior, True)[:-1], prior.origin_in(model.schema)
-        noise = sigma if isinstance(sigma, float) else (sigma, positive_share(sigma))
     try:
         return _core.Exact.of(data.statistics.sums, fit, linear, noise, mean_field, model.execution)
     except _core.Refused as refusal:

@@ -24,6 +24,8 @@ HELD_MATRICES = 32
 HELD_VECTORS = 80
 # With fewer columns than this, their whole matrix costs little however few the rows are.
 MIN_WIDE = 32
+# A matrix with up to this many columns takes only milliseconds to factor.
+CHEAP_SIDE = 464
 # Of a square root of that matrix: the values that are not worth saving, and the most there may be.
 SMALL_ROOT = 1 << 21
 MAX_ROOT = 1 << 28
@@ -209,7 +211,8 @@ def summarise(
         else:
             if form == "root":
                 _reserve_root(rows.total, rows.schema.width)
-            reserve(HELD_VECTORS * rows.schema.width, "A model of {:,} columns", rows.schema.width)
+            size = _coefficients(rows.schema)
+            reserve(HELD_VECTORS * size, "A model of {:,} coefficients", size)
             sums, fingerprint = _core.accumulate_wide(rows, form == "root", execution)
     except _core.NotFinite:
         sums = None
@@ -227,7 +230,8 @@ def summarise(
 
 def _form(rows: Rows, is_gaussian: bool, is_penalised: bool) -> Literal["whole", "root", "columns"]:
     """Of the cross-products: all of them, a square root, or only each column's own."""
-    if (width := rows.schema.width) < MIN_WIDE:
+    width = rows.schema.width
+    if (side := _coefficients(rows.schema) if is_penalised else width) < MIN_WIDE:
         return "whole"
     count, is_dense = rows.total, not is_sparse(rows.x)
     has_root = is_gaussian and count < width
@@ -236,10 +240,29 @@ def _form(rows: Rows, is_gaussian: bool, is_penalised: bool) -> Literal["whole",
         if has_root and (count * width <= SMALL_ROOT or (is_dense and width <= _core.MAX_SIDE)):
             return "root"
         # Factoring the whole matrix may cost more than the many passes that replace it.
-        is_costly = not is_dense and width**3 > max(10_000 * count, 10**8)
-        if count < width or width > _core.MAX_SIDE or is_costly:
+        is_costly = not is_dense and side > CHEAP_SIDE and side**3 > 10_000 * count
+        if count < side or side > _core.MAX_SIDE or is_costly:
             return "columns"
     return "root" if has_root else "whole"
+
+
+def _coefficients(schema: Schema) -> int:
+    """How many a penalised model has: a set for each class after the first."""
+    return schema.width * max(len(schema.classes or ()) - 1, 1)
+
+
+def are_alike(found: _core.Statistics, sums: _core.Statistics) -> bool:
+    """Up to the rounding that another order of the rows would give."""
+    coefficients = np.zeros((len(sums.norms), 2))
+    coefficients[1:, 0] = sums.norms[-1] / np.where(sums.norms[:-1] > 0, sums.norms[:-1], np.inf)
+    coefficients[0, 0] = sums.means[-1, 0] - sums.means[:-1, 0] @ coefficients[1:, 0]
+    first, second = (
+        np.r_[one.count, one.weight, one.norms, one.residual_norm(coefficients)]
+        for one in (found, sums)
+    )
+    moves = np.abs((found.means - sums.means).sum(axis=1)) * sums.weight**0.5
+    have_moved = np.any(~(moves <= 1e-13 * sums.norms))
+    return not have_moved and np.allclose(first, second, rtol=1e-13, atol=0)
 
 
 def _reserve_root(count: int, width: int) -> None:
@@ -258,7 +281,7 @@ def too_wide(count: int | None, width: int) -> InputError:
     return InputError(
         f"The model has {rows}{width:,} columns, and for this work {COLUMN_LIMIT}. fit() takes "
         f"more under {PROPER_PRIOR}, with rows in memory, the default solver and most families, "
-        'but not with several classes or vary. "Wide models" in the manual has the rest.'
+        'but not with ordinal or vary. "Wide models" in the manual has the rest.'
     )
 
 

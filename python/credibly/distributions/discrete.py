@@ -85,12 +85,12 @@ class Poisson(Parametric, Discrete, kind="poisson"):
     rate: Parameter
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return _events(generator, np.broadcast_to(self.rate, size))
+        return _events(generator, self.rate, size)
 
 
-def _events(generator: Generator, mean: Array) -> Array:
+def _events(generator: Generator, mean: Numbers, size: tuple[int, ...]) -> Array:
     """NumPy refuses means near the limit of its integers, where the noise is negligible anyway."""
-    return np.where(mean < 1e18, generator.poisson(np.minimum(mean, 1e18)), np.floor(mean))
+    return np.where(mean < 1e18, generator.poisson(np.minimum(mean, 1e18), size), np.floor(mean))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,7 +102,7 @@ class NegativeBinomial(Parametric, Discrete, kind="negative_binomial"):
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
         multiple = generator.gamma(1 / self.dispersion, self.dispersion, size)
-        return _events(generator, np.where(multiple > 0, self.rate * multiple, 0.0))
+        return _events(generator, np.where(multiple > 0, self.rate * multiple, 0.0), size)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

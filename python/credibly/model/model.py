@@ -14,6 +14,7 @@ from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.data.statistics import (
     HELD_MATRICES,
+    PROPER_PRIOR,
     SufficientStatistics,
     Summarised,
     TrainingData,
@@ -69,11 +70,12 @@ class Model:
         given = (X.draft.x, X.draft.y) if isinstance(X, Parsed) else (X, y)
         fields = data.statistics, None, data.training, execution
         model = cls(family, intercept, *fields, row_labels=pandas_index(*given))
-        size = 0 if model.layout.is_simple else model.layout.size
+        size = 0 if model.layout.is_simple or data.statistics.sums.is_wide else model.layout.size
         if size > _core.MAX_SIDE:
             raise InputError(
                 f"The model's linear predictors have {size:,} coefficients in all, and the limit "
-                f"is {_core.MAX_SIDE:,}. Use fewer columns or classes."
+                f"is {_core.MAX_SIDE:,}. Use fewer columns or classes. fit() takes more of a "
+                f"categorical model under {PROPER_PRIOR}."
             )
         reserve(HELD_MATRICES * size**2, "A model of {:,} coefficients", size)
         return model, data

@@ -287,6 +287,14 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
         return any(type(one) is Horseshoe for one in self._on_coefficients)
 
     @property
+    def is_ridge(self) -> bool:
+        """Whether every coefficient has its own Normal prior, and the intercept one or none."""
+        if isinstance(self.coef, Mapping) or self.penalty is not None:
+            return False
+        are_normal = all(type(one) is Normal for one in self._on_coefficients)
+        return are_normal and isinstance(self.intercept, Normal | Flat | None)
+
+    @property
     def restrains(self) -> bool:
         """Whether any parameter has a prior other than a flat one or a known value."""
         given = [self.intercept, self.thresholds, *self._on_coefficients]

@@ -22,21 +22,22 @@ from credibly.numeric import Array
 def each_prior(model: Model, prior: AnyPrior, briefly: bool = False) -> list[ScalarPrior]:
     """For each intercept, coefficient and auxiliary. What is left out is known to be 0.
 
-    Listed `briefly`, a prior that is on all the coefficients comes once, as the core allows.
+    Listed `briefly`, as the core takes them, a prior that is on all the coefficients comes once.
+    So do those that several classes share.
     """
     family, layout = model.family, model.layout
     if isinstance(prior, NormalInverseGamma):
         # It describes all but the auxiliaries that are no scale.
         others = [one for one in family.auxiliaries if not one.is_scale]
         prior = Prior(**{one.name: default_prior(one) for one in others})
-    if briefly and not model.aliased and layout.is_simple:
+    if briefly and not model.aliased and not model.schema.varied:
         coef: list[ScalarPrior] = [*prior.briefly(model.schema, model.intercept)]
     else:
         coef = [*prior.for_columns(model.schema.names, model.intercept)]
     for column in model.aliased:
         coef[column] = 0.0
     linear = [prior.intercept if model.intercept else 0.0, *coef]
-    return [*linear * layout.copies, *prior.for_auxiliaries(family)]
+    return [*linear * (1 if briefly else layout.copies), *prior.for_auxiliaries(family)]
 
 
 def as_in_core(model: Model, priors: list[ScalarPrior]) -> list[ScalarPrior]:

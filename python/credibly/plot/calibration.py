@@ -8,10 +8,10 @@ from credibly.data.rows import MAX_REPEATED_ROWS, Rows
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, filled, special
 from credibly.options import fraction, whole_number
+from credibly.plot.base import RegressionPlots
 from credibly.plot.canvas import GUIDE_COLOUR, Axes, axes, label, legend
 from credibly.plot.residuals import equal_bins
 from credibly.plot.response import response_label
-from credibly.plot.selection import RegressionPlots
 from credibly.tables.text import label_text
 
 # Averaging a probability over 4,000 draws for this many rows takes about half a second.

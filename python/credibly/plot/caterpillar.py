@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credibly.options import position
 from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, Axes, grid, label
 from credibly.plot.intervals import USUAL_LINES, draw_intervals
-from credibly.plot.selection import position
 
 if TYPE_CHECKING:
     from credibly.results.groups import GroupEffects

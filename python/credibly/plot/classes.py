@@ -8,8 +8,8 @@ import numpy as np
 from credibly.data.rows import NewRows
 from credibly.errors import UndefinedError
 from credibly.numeric import Array
+from credibly.plot.axis import Axis
 from credibly.plot.canvas import Axes, legend
-from credibly.plot.predictors import Predictor
 from credibly.plot.residuals import equal_bins
 from credibly.prediction.predictive import of_classes
 from credibly.tables.text import label_text
@@ -25,7 +25,7 @@ def draw_classes(
 ) -> Axes:
     """With the `data`, it also shows each class's share of the rows, in bins of the predictor."""
     schema, (along, rows) = result.model.schema, curve
-    axis, rows = Predictor.of(schema, column), rows._replace(grouped=None)
+    axis, rows = Axis.of(schema, column), rows._replace(grouped=None)
     means, ends, count = result.predictor.expected(rows), None, len(result.classes)
     with suppress(UndefinedError):
         ends = of_classes(result.predictor, rows, np.zeros(len(along)), False).interval(level)
@@ -62,7 +62,7 @@ def _shares(result: "Result", column: int, along: Array, means: Array) -> tuple[
     chosen = whole.sample(MAX_ROWS)
     x, y = whole.as_given[:, column][chosen], whole.y[chosen]
     values, bins = np.unique(x, return_inverse=True)
-    if len(values) > BINS and not Predictor.of(whole.schema, column).levels:
+    if len(values) > BINS and not Axis.of(whole.schema, column).levels:
         bins = equal_bins(x, BINS)
     sizes, expected = np.bincount(bins), result.predictor.expected(whole.as_new(chosen))
     moved = [(y == k) - own + np.interp(x, along, means[:, k]) for k, own in enumerate(expected.T)]

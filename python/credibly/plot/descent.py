@@ -7,9 +7,10 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.numeric import Array
+from credibly.options import position
 from credibly.plot import canvas
+from credibly.plot.base import RegressionPlots
 from credibly.plot.canvas import Axes, axes, legend
-from credibly.plot.selection import RegressionPlots, position
 
 if TYPE_CHECKING:
     from credibly.results.fit import Fit

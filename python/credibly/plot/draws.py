@@ -6,9 +6,9 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.numeric import Array
+from credibly.options import several
 from credibly.plot.canvas import DATA_COLOUR, MODEL_COLOUR, Axes, grid, label
 from credibly.plot.intervals import USUAL_LINES, draw_intervals
-from credibly.plot.selection import several
 
 if TYPE_CHECKING:
     from credibly.results.joint import JointPosterior

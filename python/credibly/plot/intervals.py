@@ -7,9 +7,9 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.numeric import Array
-from credibly.options import fraction
+from credibly.options import fraction, position, several
+from credibly.plot.base import RegressionPlots
 from credibly.plot.canvas import AS_TYPED, GUIDE_COLOUR, MODEL_COLOUR, Axes, grid, label
-from credibly.plot.selection import RegressionPlots, position, several
 
 USUAL_LINES = 60
 

@@ -7,7 +7,7 @@ import numpy as np
 from credibly.errors import InputError, UndefinedError
 from credibly.latent.observations import Observations
 from credibly.numeric import LOG_ROOT_TWO_PI, Array
-from credibly.options import fraction, whole_number
+from credibly.options import fraction, position, several, whole_number
 from credibly.plot.canvas import (
     AS_TYPED,
     DATA_COLOUR,
@@ -22,7 +22,6 @@ from credibly.plot.canvas import (
     legend,
 )
 from credibly.plot.draws import DrawPlots
-from credibly.plot.selection import position, several
 from credibly.results.joint import JointPosterior
 from credibly.tables.text import label_text
 from credibly.types import TableLike

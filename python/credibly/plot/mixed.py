@@ -6,8 +6,11 @@ import numpy as np
 
 from credibly.data.groups import grouped_rows
 from credibly.data.rows import MAX_REPEATED_ROWS, NewRows
+from credibly.data.variables import typical_row, varied
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, filled
+from credibly.options import position, several
+from credibly.plot.axis import Axis
 from credibly.plot.canvas import (
     DATA_COLOUR,
     GUIDE_COLOUR,
@@ -21,9 +24,7 @@ from credibly.plot.canvas import (
 )
 from credibly.plot.caterpillar import MAX_LINES, spread_ranks
 from credibly.plot.plots import FitPlots, Plots, PosteriorPlots
-from credibly.plot.predictors import Predictor, typical_row, varied
 from credibly.plot.response import MAX_GROUPS, as_numbers, as_plotted, axis_values, response_label
-from credibly.plot.selection import position, several
 from credibly.prediction.influence import Influence
 from credibly.tables.kinds import unseen
 from credibly.tables.text import label_text
@@ -67,7 +68,7 @@ class GroupPlots(Plots):
         """
         result, column = self._result, self._column(predictor)
         schema, index = result.model.schema, position(group, tuple(result.groups), "group")
-        found, axis = [*result.groups.values()][index], Predictor.of(schema, column)
+        found, axis = [*result.groups.values()][index], Axis.of(schema, column)
         chosen = self._levels(index, levels)
         along = axis_values(result, column, span)
         x, is_few = axis.placed(along), len(chosen) <= MAX_GROUPS

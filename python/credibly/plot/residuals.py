@@ -7,6 +7,8 @@ import numpy as np
 from credibly.errors import UndefinedError
 from credibly.numeric import Array, special
 from credibly.options import fraction
+from credibly.plot.axis import Axis
+from credibly.plot.base import RegressionPlots
 from credibly.plot.canvas import (
     GUIDE_COLOUR,
     MAX_POINTS,
@@ -17,8 +19,6 @@ from credibly.plot.canvas import (
     label,
     legend,
 )
-from credibly.plot.predictors import Predictor
-from credibly.plot.selection import RegressionPlots
 from credibly.prediction.influence import Influence
 
 # However many rows there are, this many of the most extreme are drawn.
@@ -42,13 +42,13 @@ class ResidualPlots(RegressionPlots):
         family, schema = found.family, found.rows.schema
         if column is None and family.class_count:
             means = found.predictor.expected(found.rows.as_new(found.index))
-            x, axis = means @ np.arange(family.class_count), Predictor("mean position of the class")
+            x, axis = means @ np.arange(family.class_count), Axis("mean position of the class")
         elif column is None:
             x = found.measure("fitted")
             name = "probability" if family.support.has_trials else schema.response or "y"
-            axis = Predictor(f"fitted {name}")
+            axis = Axis(f"fitted {name}")
         else:
-            x, axis = found.rows.as_given[:, column][found.index], Predictor.of(schema, column)
+            x, axis = found.rows.as_given[:, column][found.index], Axis.of(schema, column)
         is_raw = family.is_additive and family.is_plain
         y = found.measure("residuals") if is_raw else found.scores
         bins = axis.placed(x).astype(np.intp) if axis.levels else equal_bins(x)

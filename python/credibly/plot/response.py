@@ -8,13 +8,14 @@ import numpy as np
 
 from credibly.data.groups import grouped_rows
 from credibly.data.rows import CENSORING, NewRows
+from credibly.data.variables import read_values, typical_row, varied
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, filled
 from credibly.options import fraction
+from credibly.plot.axis import Axis
+from credibly.plot.base import RegressionPlots
 from credibly.plot.canvas import MAX_POINTS, MODEL_COLOUR, Axes, axes, dots, legend
 from credibly.plot.classes import draw_classes
-from credibly.plot.predictors import Predictor, read_values, typical_row, varied
-from credibly.plot.selection import RegressionPlots
 from credibly.prediction.classes import class_values
 from credibly.tables.text import label_text
 
@@ -50,7 +51,7 @@ class ResponsePlots(RegressionPlots):
             Where to draw the line. By default, a little beyond the data.
         """
         result, column, level = self._result, self._column(predictor), fraction("level", level)
-        axis, held = Predictor.of(result.model.schema, column), _typical(result)
+        axis, held = Axis.of(result.model.schema, column), _typical(result)
         along = axis_values(result, column, span)
         curves = list(_curves(result, column, along, [("fit", held)]))
         if result.model.family.class_count:
@@ -103,7 +104,7 @@ class ResponsePlots(RegressionPlots):
             held[[schema.given.names.index(name) for name in at]] = values[0]
         groups = [("fit", held)]
         if by is not None:
-            name, _, levels, codes, _ = Predictor.of(schema, by)
+            name, _, levels, codes, _ = Axis.of(schema, by)
             if not levels:
                 codes = _few_values(result, by)
                 levels = tuple(map(label_text, codes))
@@ -115,7 +116,7 @@ class ResponsePlots(RegressionPlots):
             groups = list(zip(levels, varied(held, by, np.array(codes)), strict=True))
         elif at:
             groups = [(", ".join(f"{name} = {value}" for name, value in at.items()), held)]
-        axis = Predictor.of(schema, column)
+        axis = Axis.of(schema, column)
         curves = list(_curves(result, column, axis_values(result, column, span), groups))
         if result.model.family.class_count:
             if by is not None:
@@ -154,7 +155,7 @@ def _typical(result: "Result") -> Array:
 
 def axis_values(result: "Result", column: int, span: Any) -> Array:
     schema, statistics = result.model.schema, result.model.statistics
-    predictor = Predictor.of(schema, column)
+    predictor = Axis.of(schema, column)
     if span is not None:
         limits = read_values(schema, {predictor.name: span}, "span")
         if predictor.levels or len(limits) != 2:
@@ -179,7 +180,7 @@ def _curves(
 ) -> Iterator[tuple[str, Array, NewRows]]:
     """For each group that has any: its name, where the data fix the model, and the rows there."""
     schema, drawn = result.model.schema, False
-    least = 1 if Predictor.of(schema, column).levels else len(along)
+    least = 1 if Axis.of(schema, column).levels else len(along)
     for name, held in groups:
         given = varied(held, column, along)
         x = schema.expand(given)
@@ -202,7 +203,7 @@ def _curves(
 def _draw(
     ax: Axes,
     result: "Result",
-    predictor: Predictor,
+    predictor: Axis,
     curves: list[tuple[str, Array, NewRows]],
     level: float,
     observed: bool,

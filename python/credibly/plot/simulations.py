@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from credibly.data.rows import NewRows, Rows
+from credibly.data.variables import typical_row, varied
 from credibly.errors import UndefinedError
 from credibly.numeric import LARGEST, Array
-from credibly.options import fixed_seed, whole_number
+from credibly.options import fixed_seed, position, whole_number
+from credibly.plot.axis import Axis
+from credibly.plot.base import RegressionPlots
 from credibly.plot.canvas import GUIDE_COLOUR, MODEL_COLOUR, Axes, axes, label, legend
-from credibly.plot.predictors import Predictor, typical_row, varied
-from credibly.plot.selection import RegressionPlots, position
 from credibly.prediction.draws import Draws
 from credibly.tables.text import label_text
 
@@ -74,9 +75,7 @@ class SimulationPlots(RegressionPlots):
 
 def _with_classes(ax: Axes, classes: tuple[Any, ...] | None) -> Axes:
     if classes:
-        Predictor(ax.get_xlabel(), levels=tuple(map(label_text, classes))).label(
-            ax, ax.get_ylabel()
-        )
+        Axis(ax.get_xlabel(), levels=tuple(map(label_text, classes))).label(ax, ax.get_ylabel())
     return ax
 
 
@@ -96,7 +95,7 @@ class PriorPlots:
         given, schema, family = self._rows.as_given, self._rows.schema, self._draws.family
         column = position(predictor, schema.given.names, "predictor")
         held = typical_row(schema, given.mean(axis=0, dtype=np.float64))
-        axis = Predictor.of(schema, column)
+        axis = Axis.of(schema, column)
         along = axis.along(given[:, column].min(), given[:, column].max())
         grid = NewRows(schema.expand(varied(held, column, along)))
         curves = self._first(draws).means(

@@ -8,10 +8,10 @@ from credibly.data.rows import CENSORING, Rows
 from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, filled
 from credibly.options import tail_probability
+from credibly.plot.axis import Axis
+from credibly.plot.base import RegressionPlots
 from credibly.plot.canvas import DATA_COLOUR, Axes, axes, label, legend
-from credibly.plot.predictors import Predictor
 from credibly.plot.response import MAX_GROUPS
-from credibly.plot.selection import RegressionPlots
 from credibly.prediction.draws import Draws
 from credibly.prediction.mixed import MixedPredictor
 from credibly.tables.text import label_text
@@ -39,7 +39,7 @@ class SurvivalPlots(RegressionPlots):
         rows = predictor.with_effects(rows) if isinstance(predictor, MixedPredictor) else rows
         parts, title = {"model": rows}, None
         if by is not None:
-            axis = Predictor.of(model.schema, column := self._column(by))
+            axis = Axis.of(model.schema, column := self._column(by))
             given, title = rows.as_given[:, column], axis.name
             names = dict(zip(axis.values, axis.levels, strict=True))
             if len(values := np.unique(given[rows.mask]).tolist()) > MAX_GROUPS:

@@ -15,7 +15,7 @@ from credibly.conjugate.evidence import most_probable
 from credibly.conjugate.noise import repeats_among_few
 from credibly.data.rows import CENSORING, Rows
 from credibly.data.schema import Schema
-from credibly.data.statistics import Summarised, summarise
+from credibly.data.statistics import CHEAP_SIDE, Summarised, summarise
 from credibly.distributions.base import Parametric
 from credibly.distributions.positive import Exponential, Gamma, LogUniform
 from credibly.distributions.proportions import Dirichlet
@@ -27,10 +27,11 @@ from credibly.model.model import Model
 from credibly.model.prior import MAX_LISTED, Prior, default_prior
 from credibly.model.refusals import explained
 from credibly.model.specification import Regression
-from credibly.numeric import Array
+from credibly.numeric import EPSILON, Array, chunks, filled
 from credibly.priors.given import for_terms
 from credibly.priors.groups import groups_after_update, with_group_defaults
 from credibly.priors.horseshoe import scaled
+from credibly.tables.designs import Sparse
 
 # An update keeps a default while all the rows would give one within this factor of its scale.
 MAX_DRIFT = 1.5
@@ -48,20 +49,38 @@ def resolved(given: Prior | str, model: Model, data: Summarised) -> Prior:
 def default_for_mode(model: Model, data: Summarised) -> Prior:
     """The auxiliaries' defaults suit a sampler, and some are unbounded at zero, so it has none."""
     statistics, family = model.statistics, model.family
-    width = model.schema.width
-    rows_for_each = statistics.n_rows / max(model.layout.copies * width, 1)
-    is_crowded = (
-        model.schema.expansion is None and width > FEW_COLUMNS and rows_for_each < AMPLE_ROWS
-    )
-    if statistics.sums.is_wide or rows_for_each <= 1 or is_crowded:
+    width, size = model.schema.width, model.layout.copies * model.schema.width
+    is_plain = model.schema.expansion is None and width > FEW_COLUMNS
+    is_crowded = size > CHEAP_SIDE or statistics.n_rows <= size
+    if (is_crowded or (is_plain and statistics.n_rows < AMPLE_ROWS * size)) and not family.varying:
         # A mode would overfit, so the columns share the variance that a few would have.
         sds = statistics.sds if model.intercept else np.hypot(statistics.sds, statistics.means)
         unit = _core.PRIOR_WIDTH * (_response_spread(model) if family.is_additive else 1.0)
-        scales = unit * min(FEW_COLUMNS / width, 1) ** 0.5 / np.where(sds > 0, sds, 1.0)[:-1]
-        if not family.varying:
-            return Prior(coef=Normal(np.zeros(len(scales)), scales))
+        parts = _parts_of_variance(model, data)
+        scales = unit * np.sqrt(parts * FEW_COLUMNS / max(parts.sum(), FEW_COLUMNS))
+        return Prior(coef=Normal(np.zeros(width), scales / np.where(sds > 0, sds, 1.0)[:-1]))
     unset: Any = {one.field: None for one in model.family.auxiliaries}
     return replace(completed(Prior(), model, data), **unset)
+
+
+def _parts_of_variance(model: Model, data: Summarised) -> Array:
+    """One for each column, but less for one that is mostly zero, such as a rare word. Its small sd
+    would otherwise let it fit its few rows. A Gaussian fit must need only the statistics."""
+    if data.rows is None or model.family.has_statistics:
+        return np.ones(model.schema.width)
+    shares = data.rows.reduce(_weights_of_nonzeros) / model.statistics.sums.weight
+    shares = np.clip(shares, EPSILON, 0.5)
+    return np.asarray(2 * np.sqrt(shares * (1 - shares)))
+
+
+def _weights_of_nonzeros(rows: Rows) -> Array:
+    """In each column."""
+    weights, found = filled(rows.weights, 1.0, len(rows)), np.zeros(rows.schema.width)
+    for some in chunks(len(rows), rows.x.nbytes // max(64 * len(rows), 1)):
+        part = Sparse.of_rows(rows.x, np.arange(some.start, some.stop))
+        each = np.repeat(weights[some], np.diff(part.indptr)) * (part.data != 0)
+        found += np.bincount(part.indices, each, len(found))
+    return found
 
 
 def completed(prior: Prior, model: Model, data: Summarised, has_response: bool = True) -> Prior:

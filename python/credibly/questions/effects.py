@@ -12,6 +12,7 @@ from credibly.data.groups import as_unseen, with_slopes_of
 from credibly.data.new_rows import read_given
 from credibly.data.rows import NewRows
 from credibly.data.schema import Schema
+from credibly.data.variables import Variable, read_values
 from credibly.errors import InputError, UndefinedError, listed
 from credibly.formula.codings import Dummies
 from credibly.formula.derivatives import derivative, has_steps, inputs_of, term_slopes
@@ -19,9 +20,7 @@ from credibly.formula.expansion import Expansion
 from credibly.formula.expression import ColumnsByName, Expression, by_name
 from credibly.formula.syntax import quoted
 from credibly.numeric import Array, filled
-from credibly.options import flag
-from credibly.plot.predictors import Predictor, read_values
-from credibly.plot.selection import position, several
+from credibly.options import flag, position, several
 from credibly.prediction.draws import totals
 from credibly.prediction.mixed import MixedPredictor
 from credibly.questions.estimates import Estimates
@@ -295,7 +294,7 @@ def settings(result: Any, at: Any, taken: Collection[int]) -> list[Setting]:
 def _changes(result: Any, column: int, between: Any) -> list[tuple[str, float]] | None:
     """The values to compare with the first of them, or None for a slope."""
     schema = result.model.schema
-    own = Predictor.of(schema, column)
+    own = Variable.of(schema, column)
     if between is not None:
         if np.ndim(between) != 1 or len(between) != 2:
             raise InputError(f"between must be two values of {own.name!r}, not {between!r:.80}.")
@@ -338,7 +337,7 @@ def _subsets(whole: Averager, by: Any) -> list[tuple[dict[str, str], Any]]:
     if by is None:
         return [({}, whole.chosen)]
     schema = whole.result.model.schema
-    own = Predictor.of(schema, column := position(by, schema.given.names, "predictor"))
+    own = Variable.of(schema, column := position(by, schema.given.names, "predictor"))
     values, texts = (
         np.asarray(whole.given[:, column])[whole.chosen],
         dict(zip(own.values, own.levels, strict=True)),

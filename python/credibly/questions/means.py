@@ -11,14 +11,13 @@ import numpy as np
 
 from credibly.data.rows import NewRows
 from credibly.data.schema import Schema
+from credibly.data.variables import Variable, typical_row
 from credibly.errors import InputError
 from credibly.formula.derivatives import inputs_of, term_columns
 from credibly.formula.expression import by_name
 from credibly.model.family import family_named
 from credibly.numeric import Array
-from credibly.options import choice
-from credibly.plot.predictors import Predictor, typical_row
-from credibly.plot.selection import position, several
+from credibly.options import choice, position, several
 from credibly.questions.effects import Setting, beside, settings, subject
 from credibly.questions.estimates import Estimates
 from credibly.questions.uncertainty import Uncertainty
@@ -65,7 +64,7 @@ def marginal_means(result: Any, factor: Any, by: Any, at: Any, scale: str) -> Es
 
 def _levels(result: Any, column: int, at: Any) -> list[Setting]:
     """Any values that `at` has for the predictor, which it then loses, or else its levels."""
-    own = Predictor.of(result.model.schema, column)
+    own = Variable.of(result.model.schema, column)
     if isinstance(at, dict) and own.name in at:
         return settings(result, {own.name: at.pop(own.name)}, ())
     if not own.levels:
@@ -91,7 +90,7 @@ def _balanced(schema: Schema, typical: Array, held: dict[int, float]) -> Array:
     for term in schema.expansion.terms:
         columns = [names.index(name) for name in inputs_of(term)]
         grids = [
-            [held[j]] if j in held else Predictor.of(schema, j).values or [typical[j]]
+            [held[j]] if j in held else Variable.of(schema, j).values or [typical[j]]
             for j in columns
         ]
         given = np.tile(typical, (count := prod(map(len, grids)), 1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from credibly import _core
 from credibly.data.rows import Rows
-from credibly.data.statistics import summarise
+from credibly.data.statistics import are_alike, summarise
 from credibly.errors import InputError
 from credibly.numeric import norm
 from credibly.questions.hypotheses import Test
@@ -27,6 +27,22 @@ def check_restricted(fits: Mapping[Any, Any]) -> None:
                 f"{restricted[0]!r} and {name!r} cannot be compared: a REML fit compares only with "
                 'another of the same coefficients. Fit them with method="ml".'
             )
+
+
+def has_statistics_of(larger: Any, smaller: Any) -> bool:
+    """Whether one fit's sufficient statistics are a part of the other's. That shows, with no need
+    of the rows, that they share a response and that the first has all the second's columns."""
+    for fit in larger, smaller:
+        model, schema = fit.model, fit.model.schema
+        has_more = schema.weighted or schema.has_offset or schema.groupings or fit.absorbed
+        if has_more or not model.family.has_statistics or model.statistics.sums.is_wide:
+            return False
+    big, small = larger.model, smaller.model
+    places = {name: column for column, name in enumerate(big.schema.names)}
+    columns = [places.get(name) for name in small.schema.names]
+    if None in columns or small.intercept > big.intercept:
+        return False
+    return are_alike(big.statistics.sums.reordered(columns), small.statistics.sums)
 
 
 def _spans(larger: Any, smaller: Any) -> bool:
@@ -59,6 +75,8 @@ def _is_nested(smaller: Any, larger: Any) -> bool:
 
     if rest(smaller) != rest(larger) or not larger.is_classical or smaller.rank >= larger.rank:
         return False
+    if has_statistics_of(larger, smaller):
+        return True
     weights = (fit.model.rows("compare").weights for fit in (smaller, larger))
     return np.array_equal(*weights) and _spans(larger, smaller)
 

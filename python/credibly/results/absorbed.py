@@ -32,10 +32,10 @@ from credibly.numeric import Array, filled, read_only, special
 from credibly.options import fraction
 from credibly.prediction.estimate import EstimatePredictor
 from credibly.prediction.predictive import Predictive
-from credibly.results.base import UNFIXED
 from credibly.results.fit import Fit
 from credibly.results.least_squares import FTest, LeastSquaresFit
 from credibly.results.optimized import QUASI, QUASI_NOISE
+from credibly.results.predictions import UNFIXED
 from credibly.tables.designs import Codes
 from credibly.tables.faults import first_true
 from credibly.tables.table import as_frame, is_dask

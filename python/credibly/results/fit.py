@@ -20,8 +20,7 @@ from credibly.model.prior import FrozenMapping, Prior
 from credibly.model.sandwich import Sandwich, Whitening
 from credibly.model.specification import Regression
 from credibly.numeric import Array, norm, read_only, special
-from credibly.options import flag, tail_probability
-from credibly.plot.selection import position
+from credibly.options import flag, position, tail_probability
 from credibly.questions.hypotheses import Test, null_deviance, type_two, wald_test
 from credibly.results.base import Result
 from credibly.results.ratios import ratio_heading, with_ratios
@@ -225,6 +224,11 @@ class Fit(Result):
     def null_deviance(self) -> float:
         """The deviance of the model with only its intercept and any offset."""
         return null_deviance(self, self._objective[1])
+
+    @property
+    def prior(self) -> Prior | None:
+        """The prior whose mode this is, such as the one that "default" or "evidence" chose."""
+        return prior if (prior := self._objective[0]).restrains else None
 
     @property
     def absorbed(self) -> "Mapping[str, AbsorbedFactor]":

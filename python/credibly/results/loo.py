@@ -187,6 +187,8 @@ class CrossValidated(ABC):
 
     @cached_property
     def _full_loo(self) -> Loo:
+        if not self._rough_loo.unreliable:
+            return self._rough_loo
         rows = self.model.repeating_rows("loo")
         counted_rows = np.flatnonzero(rows.mask).tolist()
 

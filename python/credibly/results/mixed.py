@@ -23,7 +23,6 @@ from credibly.prediction.mixed import MixedPredictor
 from credibly.results.groups import GroupEffects, sd_table
 from credibly.results.optimized import OptimizedFit
 from credibly.results.summary import Summary
-from credibly.types import Column, Groups, TableLike
 
 if TYPE_CHECKING:
     from credibly.plot.mixed import MixedPlots
@@ -184,40 +183,6 @@ class MixedFit(OptimizedFit):
     def _counted_parameters(self) -> int:
         sizes = [len(block) for one in self._schema.groupings for block in one.blocks]
         return super()._counted_parameters + sum(size * (size + 1) // 2 for size in sizes)
-
-    def simulate(
-        self,
-        X: TableLike | None = None,
-        *,
-        draws: int = 200,
-        offset: Column | None = None,
-        exposure: Column | None = None,
-        weights: Column | None = None,
-        trials: Column | None = None,
-        groups: Groups = True,
-        seed: int | None = None,
-    ) -> Array:
-        """Whole data sets from the estimate. Each has fresh effects for any unseen levels.
-
-        Parameters
-        ----------
-        X : array or data frame, optional
-            By default, the training rows that count, each as often as it is repeated.
-        draws : int
-            How many data sets.
-        offset, exposure, weights, trials
-            As in `predictive`. They go with `X`.
-        groups : bool, or labels
-            As in `predict`. False gives every level fresh effects, which its rows share.
-        seed : int, optional
-            Makes the simulation repeatable.
-
-        Returns
-        -------
-        ndarray
-            Draws by rows.
-        """
-        return self._simulated(X, draws, seed, groups, offset, exposure, weights, trials)
 
     @property
     def plot(self) -> "MixedPlots":

@@ -36,7 +36,7 @@ from credibly.results.summary import (
 )
 from credibly.results.table import Table
 from credibly.sampling.options import SamplerOptions
-from credibly.types import By, Column, Groups, TableLike
+from credibly.types import By, Column, TableLike
 
 if TYPE_CHECKING:
     from credibly.plot.plots import PosteriorPlots
@@ -179,48 +179,6 @@ class Posterior(Result, JointPosterior, CrossValidated):
         """
         medians = self.median[: len(self.model.names)] if ratios else None
         return with_ratios(super().table(level), self.model.family, ratios, medians)
-
-    def simulate(
-        self,
-        X: TableLike | None = None,
-        *,
-        draws: int = 200,
-        offset: Column | None = None,
-        exposure: Column | None = None,
-        weights: Column | None = None,
-        trials: Column | None = None,
-        groups: Groups = True,
-        seed: int | None = None,
-    ) -> Array:
-        """Whole data sets, each from one draw of the parameters.
-
-        Parameters
-        ----------
-        X : array or data frame, optional
-            By default, the training rows that count, each as often as it is repeated.
-        draws : int
-            How many data sets.
-        offset, exposure, weights, trials
-            As in `predictive`. They go with `X`.
-        groups : bool, or labels
-            As in `predict`. False gives every level fresh effects, which its rows share.
-        seed : int, optional
-            Makes the simulation repeatable.
-
-        Returns
-        -------
-        ndarray
-            Draws by rows. With several classes, it holds their labels.
-
-        Examples
-        --------
-        >>> import credibly as cr
-        >>> table = {"hours": [1, 2, 3, 4, 5, 6], "score": [52, 55, 61, 64, 70, 71]}
-        >>> post = cr.posterior("score ~ hours", table, seed=0)
-        >>> post.simulate(draws=50, seed=0).shape
-        (50, 6)
-        """
-        return self._simulated(X, draws, seed, groups, offset, exposure, weights, trials)
 
     def predictive_check(
         self,

@@ -1,6 +1,7 @@
 """Summaries as aligned text for a terminal, and as a table for a notebook."""
 
 import html
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
@@ -16,11 +17,13 @@ TEXT_COLUMNS = ("", "prior")
 
 def number(value: float, error: float = np.nan) -> str:
     """Four significant digits, or more if it takes them to show a difference of `error`."""
-    if np.isnan(value):
+    if math.isnan(value):
         return "-"
     digits = 4
     if 0 < error < abs(value) < np.inf:
-        digits = int(np.clip(np.floor(np.log10(abs(value))) - np.floor(np.log10(error)) + 2, 4, 15))
+        digits = min(
+            max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 4), 15
+        )
     if 10**digits <= abs(value) < 1e7:
         return f"{value:.0f}"
     return f"{value + 0.0:#.{digits}g}".rstrip(".") if value else "0"
@@ -45,6 +48,8 @@ def formatted(values: Iterable[float], form: str) -> list[str]:
 
 def _printable(text: str) -> str:
     """Control characters spelt out, so that a name cannot break a line or command a terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

@@ -8,13 +8,9 @@ from credibly.errors import import_extra
 
 import_extra("sklearn", "sklearn")
 
+from credibly.sklearn.classifiers import BayesianClassifier, Classifier  # noqa: E402
 from credibly.sklearn.latent import FactorAnalysis, GaussianMixture  # noqa: E402
-from credibly.sklearn.regression import (  # noqa: E402
-    BayesianClassifier,
-    BayesianRegressor,
-    Classifier,
-    Regressor,
-)
+from credibly.sklearn.regressors import BayesianRegressor, Regressor  # noqa: E402
 
 __all__ = [
     "BayesianClassifier",

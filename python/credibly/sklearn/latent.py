@@ -17,7 +17,7 @@ from credibly.api import factors, states
 from credibly.errors import InputError, warn
 from credibly.model.prior import Prior
 from credibly.numeric import Array
-from credibly.sklearn.regression import seed_of
+from credibly.sklearn.base import seed_of
 from credibly.tables.table import Table as ReadTable
 from credibly.types import TableLike
 

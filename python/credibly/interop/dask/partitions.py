@@ -14,7 +14,13 @@ from credibly import _core
 from credibly.data.group_statistics import GroupStatistics, merged
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
-from credibly.data.statistics import SufficientStatistics, Summarised, TrainingData, summarise
+from credibly.data.statistics import (
+    SufficientStatistics,
+    Summarised,
+    TrainingData,
+    are_alike,
+    summarise,
+)
 from credibly.errors import InputError, UndefinedError
 from credibly.execution import Execution
 from credibly.formula.summaries import Extent
@@ -97,20 +103,6 @@ class Partitions:
         return Summarised(statistics, solution, (TrainingPartitions(rows, sums, intercept),), rows)
 
 
-def _alike(found: _core.Statistics, sums: _core.Statistics) -> bool:
-    """Up to the rounding that another order of the rows would give."""
-    coefficients = np.zeros((len(sums.norms), 2))
-    coefficients[1:, 0] = sums.norms[-1] / np.where(sums.norms[:-1] > 0, sums.norms[:-1], np.inf)
-    coefficients[0, 0] = sums.means[-1, 0] - sums.means[:-1, 0] @ coefficients[1:, 0]
-    first, second = (
-        np.r_[one.count, one.weight, one.norms, one.residual_norm(coefficients)]
-        for one in (found, sums)
-    )
-    moves = np.abs((found.means - sums.means).sum(axis=1)) * sums.weight**0.5
-    have_moved = np.any(~(moves <= 1e-13 * sums.norms))
-    return not have_moved and np.allclose(first, second, rtol=1e-13, atol=0)
-
-
 @dataclass(frozen=True, eq=False)
 class _Summary:
     sums: _core.Statistics
@@ -160,7 +152,7 @@ class TrainingPartitions(TrainingData):
             raise UndefinedError(f"{purpose} needs the Dask collection, and pickling left it out.")
         each = partial(_Summary.of, self._intercept, False)
         found, sums = self._partitions.reduce(each).sums, self.sums
-        if not _alike(found, sums):
+        if not are_alike(found, sums):
             raise InputError(
                 f"The Dask collection has changed since the fit, and {purpose} needs it."
             )

@@ -1,7 +1,7 @@
-"""A predictor on the horizontal axis, with the others held still."""
+"""The predictors as users give them: their levels, and rows that hold them at chosen values."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -9,16 +9,12 @@ from credibly.data.schema import Schema
 from credibly.formula.codings import Dummies
 from credibly.numeric import Array
 from credibly.options import check_predictors
-from credibly.plot.canvas import AS_TYPED, Axes, label
 from credibly.tables.faults import check_finite
-from credibly.tables.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, as_times, recode
+from credibly.tables.kinds import NUMBERS, Kind, recode
 from credibly.tables.table import as_frame
 
-GRID_POINTS = 200
-MAX_TICKS = 30
 
-
-class Predictor(NamedTuple):
+class Variable(NamedTuple):
     name: str
     kind: Kind = NUMBERS
     levels: tuple[str, ...] = ()
@@ -27,7 +23,7 @@ class Predictor(NamedTuple):
     baseline: str | None = None
 
     @classmethod
-    def of(cls, schema: Schema, column: int) -> "Predictor":
+    def of(cls, schema: Schema, column: int) -> Self:
         name, kind = schema.given.names[column], schema.input_kinds[column]
         for term in () if schema.expansion is None else schema.expansion.terms:
             for value, coding in term.factors:
@@ -37,31 +33,6 @@ class Predictor(NamedTuple):
                     return cls(name, kind, levels, values, coding.levels[coding.baseline or 0])
         return cls(name, kind, kind.levels, tuple(map(float, range(len(kind.levels)))))
 
-    def along(self, low: float, high: float) -> Array:
-        """The values at which to evaluate a model."""
-        return np.array(self.values) if self.levels else np.linspace(low, high, GRID_POINTS)
-
-    def placed(self, values: Array, jitter: bool = False) -> Any:
-        """As matplotlib takes them."""
-        if self.levels:
-            shifts = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
-            return np.searchsorted(self.values, values) + jitter * shifts
-        return as_times(values) if self.kind in (DATES, INSTANTS) else values
-
-    def label(self, ax: Axes, y: str) -> None:
-        if self.levels:
-            ax.set_xlim(-0.6, len(self.levels) - 0.4)
-            ticks = range(0, len(self.levels), -(-len(self.levels) // MAX_TICKS))
-            texts = [self.levels[tick] for tick in ticks]
-            slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-            crowded = len(texts) * (max(map(len, texts)) + 1) > 60
-            ax.set_xticks(ticks, texts, **AS_TYPED, **(slant if crowded else {}))
-        elif self.kind in (DATES, INSTANTS):
-            from matplotlib.dates import ConciseDateFormatter
-
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
-        label(ax, self.name + {DURATIONS: " (days)", INSTANTS: " (UTC)"}.get(self.kind, ""), y)
-
 
 def typical_row(schema: Schema, means: Array) -> Array:
     """The predictors' means or commonest levels. `means` serve if the model has no terms."""
@@ -69,7 +40,7 @@ def typical_row(schema: Schema, means: Array) -> Array:
         return np.array(means, dtype=np.float64)
     row = np.array(schema.expansion.typical)
     for column, value in enumerate(row):
-        if known := Predictor.of(schema, column).values:
+        if known := Variable.of(schema, column).values:
             row[column] = known[np.argmin(np.abs(known - value))]
     return row
 
