@@ -52,6 +52,16 @@ def test_it_is_the_mode_of_the_whole_matrix(monkeypatch, rng, kind, intercept):
     assert_allclose(wide.log_likelihood, whole.log_likelihood, atol=1e-5)
 
 
+def test_a_summary_shows_the_largest_coefficients():
+    X, linear = text(300, 3000)
+    fit = cr.fit(X, classes(linear), family="categorical", prior=RIDGE)
+    sizes = np.abs(fit.coef) * X.toarray().std(axis=0)
+    own, column = np.unravel_index(sizes.argmax(), sizes.shape)
+    assert f"{own + 1}/x{column} " in fit.summary()
+    assert "the 30 largest of 9,003" in fit.summary()
+    assert len(fit.summary().splitlines()) < 40
+
+
 def test_other_priors_are_refused_beyond_the_limit():
     X, linear = text(300, 3000)
     with pytest.raises(cr.InputError, match=r"the limit is 5,000.*Normal"):

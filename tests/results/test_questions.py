@@ -208,6 +208,9 @@ def test_nested_least_squares_compare_by_their_statistics_alone(table):
     peers = [smf.ols(one, table).fit() for one in formulas]
     expected = [larger.compare_f_test(smaller)[0] for smaller, larger in pairwise(peers)]
     assert_allclose(cr.compare(fits).tests["statistic"], expected)
+    mirrored = cr.fit("other ~ 1", table.assign(other=table["amount"].to_numpy()[::-1]))
+    with pytest.raises(cr.InputError, match="responses differ"):
+        cr.compare({"a": mirrored, "b": cr.fit(formulas[2], table)})
     # The same names and margins do not make the same columns.
     shuffled = cr.fit("amount ~ x", table.assign(x=table["x"].to_numpy()[::-1]))
     assert not len(cr.compare({"a": shuffled, "b": cr.fit(formulas[2], table)}).tests["test"])

@@ -12,7 +12,7 @@ from credibly.data.group_statistics import GroupStatistics
 from credibly.data.groups import for_core
 from credibly.data.statistics import Summarised
 from credibly.errors import ConvergenceError, InputError
-from credibly.model.mixed import answered, check_family, check_levels, design
+from credibly.model.mixed import answered, check_family, check_levels, design, refuse_partitions
 from credibly.model.model import Model
 from credibly.model.prior import FrozenMapping
 from credibly.results.fit import Search
@@ -34,10 +34,7 @@ def refuse_options(options: FitOptions, method: str, on_dask: bool, **others: An
     if method == "reml":
         raise InputError('method="reml" is only for the Gaussian family. Use method="auto".')
     if on_dask:
-        raise InputError(
-            f"With group effects, the {options.family.name} family needs its rows in memory, and "
-            "only the Gaussian one works on Dask. compute() the data."
-        )
+        raise refuse_partitions(options.family)
 
 
 def mixed_fit(

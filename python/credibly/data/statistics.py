@@ -281,7 +281,8 @@ def too_wide(count: int | None, width: int) -> InputError:
     return InputError(
         f"The model has {rows}{width:,} columns, and for this work {COLUMN_LIMIT}. fit() takes "
         f"more under {PROPER_PRIOR}, with rows in memory, the default solver and most families, "
-        'but not with ordinal or vary. "Wide models" in the manual has the rest.'
+        'but not with ordinal or vary. Several classes need Normal priors. "Wide models" in the '
+        "manual has the rest."
     )
 
 

@@ -14,7 +14,6 @@ from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.data.statistics import (
     HELD_MATRICES,
-    PROPER_PRIOR,
     SufficientStatistics,
     Summarised,
     TrainingData,
@@ -75,7 +74,7 @@ class Model:
             raise InputError(
                 f"The model's linear predictors have {size:,} coefficients in all, and the limit "
                 f"is {_core.MAX_SIDE:,}. Use fewer columns or classes. fit() takes more of a "
-                f"categorical model under {PROPER_PRIOR}."
+                "categorical model only under Normal priors, as in Prior(coef=Normal(0, 1))."
             )
         reserve(HELD_MATRICES * size**2, "A model of {:,} coefficients", size)
         return model, data

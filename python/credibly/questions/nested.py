@@ -40,7 +40,8 @@ def has_statistics_of(larger: Any, smaller: Any) -> bool:
     big, small = larger.model, smaller.model
     places = {name: column for column, name in enumerate(big.schema.names)}
     columns = [places.get(name) for name in small.schema.names]
-    if None in columns or small.intercept > big.intercept:
+    # Any two standardised responses have the same mean and sd, so the names must agree too.
+    if None in columns or small.intercept > big.intercept or larger.response != smaller.response:
         return False
     return are_alike(big.statistics.sums.reordered(columns), small.statistics.sums)
 

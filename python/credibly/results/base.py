@@ -28,6 +28,8 @@ from credibly.results.summary import (
 from credibly.results.table import Table
 
 POWER_TOLERANCE = 1e-6
+# Only a wide model has more parameters than the first, and its summary shows the second.
+MAX_SUMMARY_ROWS, BRIEF_SUMMARY_ROWS = 5100, 30
 OVERDISPERSED_COUNTS = 'family="negative_binomial"'
 
 
@@ -220,7 +222,20 @@ class Result(Predictions, Questions):
                 f"Overdispersed: Pearson's statistic is {self._overdispersion:.1f} times its "
                 f"degrees of freedom, so the intervals are too narrow. Use {other}{self._remedy}.",
             ]
-        return Summary(title, {"": names, **columns}, notes + describe(schema, family))
+        columns = {"": names, **columns}
+        if len(self.model.names) > MAX_SUMMARY_ROWS:
+            shown = self._largest_coefficients()
+            columns = {heading: [cells[j] for j in shown] for heading, cells in columns.items()}
+            note = f"These are the {len(shown)} largest of {len(names):,}, by their columns' sds."
+            notes = [f"{note} table() has them all.", *notes]
+        return Summary(title, columns, notes + describe(schema, family))
+
+    def _largest_coefficients(self) -> list[int]:
+        """Their positions among `names`, in order."""
+        layout, sds = self.model.layout, self.model.statistics.sds[:-1]
+        places = np.array(layout.positions(range(len(sds))))
+        sizes = np.abs(self.estimates[places]) * np.tile(sds, layout.copies)
+        return sorted(places[np.argsort(-sizes)[:BRIEF_SUMMARY_ROWS]].tolist())
 
     @property
     def _trusts_likelihood(self) -> bool:

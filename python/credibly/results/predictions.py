@@ -335,7 +335,8 @@ class Predictions(ABC):
         Parameters
         ----------
         X : array or data frame, optional
-            By default, the training rows that count, each as often as it is repeated.
+            By default, the training rows that count, each as often as it is repeated. Those of a
+            level that was set aside do not count.
         draws : int
             How many data sets.
         offset, exposure, weights, trials
@@ -348,7 +349,8 @@ class Predictions(ABC):
         Returns
         -------
         ndarray
-            Draws by rows. With several classes, it holds their labels.
+            Draws by rows. With several classes, it holds their labels. A binomial model gives
+            successes, so 1 stands for the second of its `classes`.
 
         Examples
         --------
