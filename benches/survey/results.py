@@ -202,7 +202,9 @@ def effects(family, peer):
     @call(f"Average effects, `{family}`", "statsmodels", MODERATE, tolerance=1e-4)
     def _(t):
         y = t.y[family]
-        fit, other = cr.fit(t.X, y, family=family), peer(y, t.with_ones).fit(disp=0, maxiter=200)
+        fit = cr.fit(t.X, y, family=family)
+        # From its own start, the peer can diverge on unscaled columns.
+        other = peer(y, t.with_ones).fit(fit.params, disp=0, maxiter=200)
         return lambda: fit.effect().estimate, lambda: other.get_margeff().margeff
 
 

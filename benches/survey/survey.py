@@ -129,7 +129,7 @@ def real(rng):
         ]
         if len(frame) < least or numbers.shape[1] < 3 or not factors:
             continue
-        labels = frame[factors[0]].astype(str).to_numpy(object)
+        labels = ("level " + frame[factors[0]].astype(str)).to_numpy(object)
         design = np.column_stack([numbers, pd.get_dummies(labels, drop_first=True)]).astype(float)
         # Peers give dependent columns another answer.
         if np.linalg.cond(np.corrcoef(design.T)) < 1e4:
