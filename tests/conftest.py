@@ -1,4 +1,3 @@
-import gc
 import itertools
 import os
 
@@ -13,11 +12,6 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=EXAMPLES
 )
 settings.load_profile("seeded")
-
-
-def pytest_collection_finish():
-    # The collector would otherwise walk every module of every peer, again and again.
-    gc.freeze()
 
 
 @pytest.fixture
