@@ -145,8 +145,7 @@ impl Estimate<'_> {
             if !linear.effects[level].is_nan() {
                 continue;
             }
-            let sign = state.support().separation_sign(rows.y.get(row, 0), rows.trials_of(row));
-            linear.effects[level] = sign * f64::INFINITY;
+            linear.effects[level] = state.sign(row) * f64::INFINITY;
             for Affine { coef, effects } in &mut relations {
                 let used = coef.iter().enumerate().filter(|(_, coef)| **coef != 0.0);
                 let miss = used.map(|(j, coef)| coef * rows.x.get(row, j)).sum::<f64>()
@@ -158,8 +157,7 @@ impl Estimate<'_> {
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
             for row in (0..rows.count()).filter(|&row| state.roles[row] == Role::Separated) {
-                let sign = state.support().separation_sign(rows.y.get(row, 0), rows.trials_of(row));
-                let end = sign * f64::INFINITY;
+                let end = state.sign(row) * f64::INFINITY;
                 if factors.levels_of(row).any(|level| linear.effects[level] == -end) {
                     for level in factors.levels_of(row) {
                         if linear.effects[level].is_nan() {

@@ -203,7 +203,7 @@ impl Search<'_, '_> {
             let (state, before) =
                 (&self.state, Vec::from_iter(sums.squares.iter().map(|one| one.sqrt())));
             if refinements == 0 {
-                // So does one whose distance could be the rounding of its own values.
+                // A column is also dependent if its distance could be the rounding of its values.
                 let rounding = 2.0 * f64::EPSILON * sums.totals[3].sqrt();
                 let floor = |j: usize| {
                     (DEPENDENCE * before[j]).hypot(rounding * state.shift[j] * state.scale[j])
@@ -221,15 +221,12 @@ impl Search<'_, '_> {
         };
 
         let state = &mut self.state;
-        let dependences = step.factor.dependencies.iter().map(|coef| Affine {
-            coef: coef.clone(),
-            effects: state.projected(coef).iter().map(|part| -part).collect(),
-        });
-        let dependences = dependences.map(|one| state.relation(one)).collect();
+        let dependences = step.factor.dependencies.iter();
+        let dependences = dependences.map(|coef| state.relation(state.residual(coef))).collect();
         // A refinement may find a column aliased that had a coefficient. The others take that over.
         for (own, j) in step.factor.dependencies.iter().zip(aliased(&step.factor, columns)) {
-            let effects = state.projected(own).iter().map(|part| -part).collect();
-            state.point.add(-state.point.coef[j] / own[j], &Affine { coef: own.clone(), effects });
+            let residual = state.residual(own);
+            state.point.add(-state.point.coef[j] / own[j], &residual);
         }
         for j in aliased(&step.factor, columns) {
             (state.scale[j], state.point.coef[j]) = (0.0, 0.0);
@@ -355,6 +352,12 @@ impl State<'_> {
             effects.iter_mut().zip(projections).for_each(|(sum, own)| *sum += dot(own, coef));
         }
         effects
+    }
+
+    /// That combination less its projection.
+    fn residual(&self, coef: &[f64]) -> Affine {
+        let effects = self.projected(coef).iter().map(|part| -part).collect();
+        Affine { coef: coef.to_vec(), effects }
     }
 
     /// With the history, from the losses on the way.

@@ -174,11 +174,7 @@ impl Estimate<'_> {
 
     fn meat(&self, robust: &Robust<'_>, job: &Job) -> Result<Meat> {
         let (state, whitening, columns) = (&self.state, self.whitening(), self.state.columns());
-        let power = match robust.correction {
-            Correction::Hc0 | Correction::Hc1 => 0,
-            Correction::Hc2 => 1,
-            Correction::Hc3 => 2,
-        };
+        let power = i32::from(robust.correction.leverage_power());
         let inverse = (power > 0).then(|| self.inverse(job)).transpose()?;
         let groups = robust.clusters.map_or(0, |clusters| clusters.levels);
         let zero = || Meat {

@@ -26,7 +26,8 @@ pub struct Separated {
 }
 
 impl State<'_> {
-    fn sign(&self, row: usize) -> f64 {
+    /// The direction in which a row's loss falls for ever, or zero.
+    pub(super) fn sign(&self, row: usize) -> f64 {
         self.support().separation_sign(self.rows.y.get(row, 0), self.rows.trials_of(row))
     }
 

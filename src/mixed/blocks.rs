@@ -40,6 +40,13 @@ pub fn product(left: MatRef<'_, f64>, right: MatRef<'_, f64>) -> Vec<f64> {
     found
 }
 
+/// From a Cholesky factor `L`, the upper triangle `L^-T`. Times its transpose, that is the inverse.
+pub fn inverse_root(lower: MatRef<'_, f64>) -> Mat<f64> {
+    let mut root = Mat::identity(lower.nrows(), lower.nrows());
+    lower.transpose().solve_upper_triangular_in_place(&mut root);
+    root
+}
+
 /// Replaces each block `B` by `left' B right`. Both of those are square.
 pub fn transform(blocks: &mut [f64], left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
     let (k, l) = (left.nrows(), right.nrows());
@@ -62,7 +69,7 @@ pub fn transform(blocks: &mut [f64], left: MatRef<'_, f64>, right: MatRef<'_, f6
 }
 
 /// The sum of blocks of `k` by `k`.
-pub fn sum_of(blocks: &[f64], k: usize) -> Mat<f64> {
+pub fn sum_blocks(blocks: &[f64], k: usize) -> Mat<f64> {
     Mat::from_fn(k, k, |a, b| blocks.iter().skip(a * k + b).step_by(k * k).sum())
 }
 

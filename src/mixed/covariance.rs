@@ -9,7 +9,7 @@ use faer::linalg::solvers::DenseSolveCore;
 use faer::linalg::solvers::Solve;
 use faer::{Mat, Row, Side};
 
-use super::blocks::{sized, sum_of};
+use super::blocks::{inverse_root, sized, sum_blocks};
 use super::fixed::{Fixed, about};
 use super::search::{Criterion, Space, Spectrum, lower, pack, profile_interval};
 use super::sums::{Group, GroupSums};
@@ -64,7 +64,7 @@ impl Terms {
         let mut terms = Vec::new();
         for (f, (group, of_group)) in sums.groups.iter().zip(columns).enumerate() {
             let (k, mut first) = (group.width(), 0);
-            let gram = sum_of(&sums.pairs[f].products, k) * square.recip();
+            let gram = sum_blocks(&sums.pairs[f].products, k) * square.recip();
             for columns in of_group {
                 let size = columns.len();
                 // With the intercept among them, the shifted columns have the same span.
@@ -80,8 +80,7 @@ impl Terms {
                     (0..size).all(|j| factor.L()[(j, j)].powi(2) > DEPENDENCE * own[(j, j)])
                 });
                 let factor = factor.ok_or(Refusal::DependentEffects { group: f })?;
-                let mut whitening = Mat::identity(size, size);
-                factor.L().transpose().solve_upper_triangular_in_place(&mut whitening);
+                let whitening = inverse_root(factor.L());
                 let shifted = start * &whitening;
                 let basis = match has_intercept {
                     true => chosen.transpose() * shift(-1.0) * &shifted,
@@ -110,7 +109,7 @@ impl Terms {
         let covariance = self.at(&self.spherical(0.0));
         let of_group = |(f, axes): (usize, &Mat<f64>)| {
             let (k, group) = (axes.nrows(), &sums.groups[f]);
-            let gram = axes.transpose() * sum_of(&sums.pairs[f].products, k) * axes;
+            let gram = axes.transpose() * sum_blocks(&sums.pairs[f].products, k) * axes;
             let inverse = gram.llt(Side::Lower).map_or(Mat::zeros(k, k), |factor| factor.inverse());
             let width = sums.shift.len() + 1;
             let totals = Row::from_fn(k, |a| {

@@ -5,7 +5,7 @@
 
 use faer::{Mat, Side};
 
-use super::blocks::{sum_of, table, transform};
+use super::blocks::{sum_blocks, table, transform};
 use super::covariance::Terms;
 use super::search::{Spectrum, pack};
 use super::sums::GroupSums;
@@ -49,7 +49,8 @@ pub fn check(
         blocks
     };
     let blocks = Vec::from_iter(sums.pairs.iter().map(along_axes));
-    let totals = Vec::from_iter(blocks.iter().zip(&terms.widths).map(|(own, &k)| sum_of(own, k)));
+    let totals =
+        Vec::from_iter(blocks.iter().zip(&terms.widths).map(|(own, &k)| sum_blocks(own, k)));
 
     for (f, (axes, total)) in covariance.axes.iter().zip(&totals).enumerate() {
         let (k, levels) = (axes.nrows(), sums.groups[f].levels);

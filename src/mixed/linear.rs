@@ -9,7 +9,7 @@ use std::sync::Arc;
 use faer::linalg::solvers::Solve;
 use faer::{Col, Mat, Side};
 
-use super::blocks::{product, sized, sum_of, table};
+use super::blocks::{inverse_root, product, sized, sum_blocks, table};
 use super::covariance::{Covariance, Terms};
 use super::fixed::{Fixed, about};
 use super::identification::{self, Information};
@@ -193,8 +193,7 @@ impl<'a> Linear<'a> {
         self.coordinates = coordinates.iter().copied().collect();
         let effect = |row: &[f64]| row[rank] - dot(&row[..rank], &self.coordinates);
         self.effects = solved.chunks_exact(rank + 1).map(effect).collect();
-        self.root = Mat::identity(rank, rank);
-        factor.L().transpose().solve_upper_triangular_in_place(&mut self.root);
+        self.root = inverse_root(factor.L());
         let squares = (model.rows() + left[(rank, rank)] - explained).max(0.0);
         Ok(Some(Solved { squares, table: solved }))
     }
@@ -309,7 +308,7 @@ impl Criterion for Linear<'_> {
 
         // First by the logarithm of the noise's variance, and the variances relative to that.
         let widths = precisions.iter().zip(&model.terms.widths);
-        let mut slopes = Vec::from_iter(widths.map(|(blocks, &k)| sum_of(blocks, k) * 0.5));
+        let mut slopes = Vec::from_iter(widths.map(|(blocks, &k)| sum_blocks(blocks, k) * 0.5));
         let traces = covariance.gradient(&slopes);
         system.add_outer(&mut slopes, &covariance, [&self.effects; 2], -0.5 / noise);
         let by_relative = covariance.gradient(&slopes);

@@ -10,6 +10,7 @@ use super::sparse::MAX_ENTRIES;
 pub use crate::data::GroupRows;
 use crate::data::{Block, DesignBlock, Rows};
 use crate::error::{Error, Refusal, Result};
+use crate::numeric::difference;
 use crate::runtime::{Job, blocks_of};
 
 #[derive(Clone)]
@@ -305,11 +306,10 @@ impl GroupSums {
     }
 
     fn add(&mut self, part: &Self, places: &[&[u32]], numberings: &mut [Numbering]) {
-        let gaps = |theirs: &[f64], ours: &[f64]| crate::numeric::difference(theirs, ours);
-        let (fixed_gaps, width) = (gaps(&part.shift, &self.shift), self.shift.len() + 1);
+        let (fixed_gaps, width) = (difference(&part.shift, &self.shift), self.shift.len() + 1);
         let mut moves = Vec::new();
         for ((group, theirs), places) in self.groups.iter_mut().zip(&part.groups).zip(places) {
-            let (k, own_gaps) = (group.width(), gaps(&theirs.shift, &group.shift));
+            let (k, own_gaps) = (group.width(), difference(&theirs.shift, &group.shift));
             for (from, &level) in theirs.with_fixed.chunks_exact(k * width).zip(*places) {
                 let to = &mut group.with_fixed[level as usize * k * width..];
                 for (a, gap) in own_gaps.iter().enumerate() {

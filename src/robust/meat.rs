@@ -108,7 +108,7 @@ pub struct Meat {
 pub struct SumScores {
     pub whitening: Whitening,
     pub derivatives: Derivatives,
-    /// The power of one less the leverage that divides each squared score.
+    /// See [`Correction::leverage_power`](super::Correction::leverage_power).
     pub leverage_power: u8,
 }
 

@@ -21,6 +21,17 @@ pub enum Correction {
     Hc3,
 }
 
+impl Correction {
+    /// The power of one less the leverage that divides each squared score.
+    pub fn leverage_power(self) -> u8 {
+        match self {
+            Self::Hc0 | Self::Hc1 => 0,
+            Self::Hc2 => 1,
+            Self::Hc3 => 2,
+        }
+    }
+}
+
 pub struct Sandwich {
     /// A square root of the covariance of the whitened parameters.
     pub whitened_root: Mat<f64>,
@@ -40,12 +51,7 @@ pub fn sandwich(
     job: &Job,
 ) -> Result<Sandwich> {
     let (rank, count) = (whitening.root.ncols(), statistics.totals.count as f64);
-    let leverage_power = match correction {
-        Correction::Hc0 | Correction::Hc1 => 0,
-        Correction::Hc2 => 1,
-        Correction::Hc3 => 2,
-    };
-    let pass = SumScores { whitening, derivatives, leverage_power };
+    let pass = SumScores { whitening, derivatives, leverage_power: correction.leverage_power() };
     let meat = dataset.reduce(&pass, job)?;
     let clusters = meat.clusters.map(|labels| labels.len());
     let (products, mut factor) = match clusters {

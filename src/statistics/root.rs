@@ -9,15 +9,12 @@ use std::sync::OnceLock;
 use faer::{Mat, MatRef};
 
 use super::gram::{MAX_SIDE, Wide};
+use super::solve::{DEPENDENCE, ROUNDING};
 use super::{Statistics, tall};
 use crate::error::{Refusal, Result};
 use crate::numeric::{Double, Panel, Triangle, gram_double};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
-/// As for the whole matrix: a column this close to the span of others, relative to its spread or
-/// to the rounding of its values, depends on them.
-const DEPENDENCE: f64 = 1e-11;
-const ROUNDING: f64 = 2.0 * f64::EPSILON;
 /// A pivot may be this much smaller than the largest that there is.
 const WEAKEST_PIVOT: f64 = 1e-3;
 /// Columns to choose the pivots from, beyond as many as are wanted.

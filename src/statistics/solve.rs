@@ -13,9 +13,9 @@ use crate::runtime::Job;
 
 /// A column this close to the span of earlier ones, relative to its spread, depends on them.
 /// Double-double products still give nine digits at this distance.
-const DEPENDENCE: f64 = 1e-11;
+pub(super) const DEPENDENCE: f64 = 1e-11;
 /// So does a column whose distance could be the rounding of its own values.
-const ROUNDING: f64 = 2.0 * f64::EPSILON;
+pub(super) const ROUNDING: f64 = 2.0 * f64::EPSILON;
 /// Up to this many columns, the double-double factor costs only microseconds.
 pub(super) const FEW_COLUMNS: usize = 8;
 /// Up to this many rows times columns squared, double-double takes well under a millisecond.

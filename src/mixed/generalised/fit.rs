@@ -122,7 +122,7 @@ impl Generalised<'_> {
                 return Ok(best);
             }
             let Some(correction) =
-                self.left_out((&best.point, &best.gradient, &best.metric), job)?
+                self.linearised_correction((&best.point, &best.gradient, &best.metric), job)?
             else {
                 break;
             };
@@ -140,8 +140,8 @@ impl Generalised<'_> {
         Ok(Minimum { status: Status::Inexact, ..best })
     }
 
-    /// The tangent plane of that, as a constant and a gradient.
-    fn left_out(
+    /// The tangent plane of what expectation propagation leaves out, as a constant and a gradient.
+    fn linearised_correction(
         &mut self,
         (point, gradient, metric): (&[f64], &[f64], &Metric),
         job: &Job,
@@ -301,8 +301,10 @@ impl Generalised<'_> {
         if matches!(method, Method::Propagation(_)) {
             let wanted = Wanted { information: true, error: 1e-4 };
             let found = self.evaluate(&point, wanted, job)?.ok_or(Error::NotFinite)?;
-            self.correction =
-                self.left_out((&point, &found.gradient, &Metric::near(&found.information)), job)?;
+            self.correction = self.linearised_correction(
+                (&point, &found.gradient, &Metric::near(&found.information)),
+                job,
+            )?;
         }
         model.terms.intervals(&mut self, &point, (group, 1.0), level, job)
     }

@@ -17,7 +17,7 @@ use model::Model;
 use responses::RowLoss;
 use working::Working;
 
-use super::blocks::sum_of;
+use super::blocks::sum_blocks;
 use super::search::{Criterion, Evaluation, Space, Wanted};
 use super::{Fixed, GroupRows, Method};
 use crate::data::Rows;
@@ -127,7 +127,7 @@ impl Criterion for Generalised<'_> {
         let precisions = working.system.precisions(&working.sums, &covariance);
         if !matches!(self.method, Method::Quadrature(_)) {
             for (slope, blocks) in slopes.iter_mut().zip(&precisions) {
-                *slope += sum_of(blocks, slope.nrows()) * 0.5;
+                *slope += sum_blocks(blocks, slope.nrows()) * 0.5;
             }
         }
         let mut gradient = working.by_coefficients(job)?;

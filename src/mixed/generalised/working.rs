@@ -104,7 +104,7 @@ impl<'a> Working<'a> {
         shares.for_each(|share| self.by_auxiliary.add(share.0.into_iter()));
     }
 
-    /// Reads the predictors, with a spare column.
+    /// Reads the predictors part by part, with so many `spare` columns.
     fn with_design(
         model: &Model<'_>,
         job: &Job,

@@ -14,7 +14,7 @@ use super::Sampled;
 use super::elimination::{Bordered, Order};
 use super::likelihood::OfSums;
 use super::marginal::{Batch, Marginal};
-use super::mode::that_matter;
+use super::mode::dominant_modes;
 use super::model::Model;
 use super::number::LANES;
 use super::quadratic::Quadratic;
@@ -31,9 +31,9 @@ use crate::runtime::{Job, Random, standard_normals, stream};
 const WARM_UP: usize = 60;
 /// Sweeps that move the variances to their conditional modes, before any chain starts.
 const CLIMBS: usize = 4;
-/// A leaning step keeps this share of its distance, and leaves a Gaussian unchanged that is so much
-/// wider than the fit.
-const LEAN: f64 = 0.5;
+/// An autoregressive step keeps this share of its distance from the fit's centre, and leaves a
+/// Gaussian unchanged that is so much wider than the fit.
+const AUTOCORRELATION: f64 = 0.5;
 const WIDENING: f64 = 1.4;
 
 pub struct Gibbs<'a> {
@@ -192,10 +192,10 @@ impl<'a> Gibbs<'a> {
         let (size, batch) =
             (block.places.len(), batches[index].get_or_insert_with(|| marginal.batch()));
         let mut points = Vec::from_iter(block.places.iter().map(|&place| variables[place]));
-        // Half the time, steps lean towards the fit's centre. The others can reach any tail.
-        let is_leaning = random.random();
-        let (kept, scale) = if is_leaning {
-            (LEAN, WIDENING * (1.0 - LEAN * LEAN).sqrt())
+        // Half the steps are autoregressive. The others are a random walk, which reaches any tail.
+        let is_autoregressive = random.random();
+        let (kept, scale) = if is_autoregressive {
+            (AUTOCORRELATION, WIDENING * (1.0 - AUTOCORRELATION * AUTOCORRELATION).sqrt())
         } else {
             (1.0, 1.6 / (size as f64).sqrt())
         };
@@ -207,7 +207,9 @@ impl<'a> Gibbs<'a> {
         let centre = near(&block.fit.locate(&points));
         (1..LANES).for_each(|_| points.extend(block.fit.place(&near(&centre))));
         let mut logs = marginal.evaluate(&points, batch, job)?;
-        for (log, point) in logs.iter_mut().zip(points.chunks(size.max(1))).filter(|_| is_leaning) {
+        for (log, point) in
+            logs.iter_mut().zip(points.chunks(size.max(1))).filter(|_| is_autoregressive)
+        {
             *log += 0.5 * (norm(block.fit.locate(point)) / WIDENING).powi(2);
         }
         let weights = Weights::from_logs(&logs).values;
@@ -242,8 +244,9 @@ impl<'a> Gibbs<'a> {
             let searches = starts[1..].iter().chain([&first.variables]).map(|start| {
                 marginal.fit_near(&Vec::from_iter(places.iter().map(|&place| start[place])), job)
             });
-            let (fit, _) = that_matter(searches, |(fit, height)| (fit, height + fit.log_volume()))?
-                .swap_remove(0);
+            let (fit, _) =
+                dominant_modes(searches, |(fit, height)| (fit, height + fit.log_volume()))?
+                    .swap_remove(0);
             places
                 .iter()
                 .zip(fit.centre())

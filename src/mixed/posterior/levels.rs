@@ -178,8 +178,7 @@ impl<'a> Levels<'a> {
                 .filter(|own| rows.weight(own.0) != 0.0)
             {
                 // A precision's loss counts the logarithm of sigma once, however often its row comes.
-                let (weight, repeats) =
-                    (rows.weight(row), rows.frequencies.map_or(1.0, |own| own.get(row, 0)));
+                let (weight, repeats) = (rows.weight(row), rows.frequency(row));
                 let own = &mut constants[first[row] as usize];
                 own[0] += if has_precisions {
                     repeats * (constant / weight + 0.5 * (weight / repeats).ln())

@@ -8,7 +8,7 @@ use rand_distr::StandardNormal;
 use super::Sampled;
 use super::elimination::{Bordered, Elimination, Scales};
 use super::likelihood::OfSums;
-use super::mode::{fit_at_mode, that_matter};
+use super::mode::{dominant_modes, fit_at_mode};
 use super::model::Model;
 use super::number::{LANES, Number, Pack};
 use super::record::Record;
@@ -114,7 +114,7 @@ impl Marginal<'_> {
         let starts = [(0.3, 2.0), (1.0, 0.1)]
             .map(|(noise, share)| variances.starts(&[noise * auxiliaries[0]], share));
         let found = starts.iter().flatten().map(|start| self.fit_near(start, job));
-        let modes = that_matter(found, |(fit, height)| (fit, height + fit.log_volume()))?;
+        let modes = dominant_modes(found, |(fit, height)| (fit, height + fit.log_volume()))?;
         self.model.check_noise(&variances.at(modes[0].0.centre()))?;
         Ok(modes.into_iter().map(|(fit, _)| fit).collect())
     }

@@ -4,6 +4,7 @@ use faer::{Mat, Side};
 
 use crate::density::Whitening;
 use crate::error::{Error, Result};
+use crate::mixed::blocks::inverse_root;
 use crate::mixed::search::{Criterion, Evaluation, Metric, Space, Wanted, minimise};
 use crate::numeric::norm;
 use crate::runtime::Job;
@@ -58,16 +59,14 @@ pub fn fit_at_mode(
         return Ok((Whitening::diagonal(Vec::new(), &[]), (criterion.with_gradient)(start)?.0));
     }
     let found = minimise(&mut criterion, start, tolerance, job)?;
-    let mut root = Mat::identity(size, size);
-    if let Ok(factor) = found.metric.matrix.llt(Side::Lower) {
-        factor.L().transpose().solve_upper_triangular_in_place(&mut root);
-    }
+    let factor = found.metric.matrix.llt(Side::Lower);
+    let root = factor.map_or(Mat::identity(size, size), |factor| inverse_root(factor.L()));
     Ok((Whitening::new(found.point, |i, j| root[(i, j)]), -found.value))
 }
 
 /// From what some searches `found`, the distinct modes that matter, with the largest first. Each
 /// has a fit and the logarithm of its mass.
-pub fn that_matter<T>(
+pub fn dominant_modes<T>(
     found: impl Iterator<Item = Result<T>>,
     parts: impl Fn(&T) -> (&Whitening, f64),
 ) -> Result<Vec<T>> {

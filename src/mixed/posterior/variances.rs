@@ -12,7 +12,7 @@ use rand::RngExt;
 
 use crate::constraint::Constraint;
 use crate::error::Result;
-use crate::mixed::blocks::{by_rows, sum_of, total};
+use crate::mixed::blocks::{by_rows, inverse_root, sum_blocks, total};
 use crate::mixed::covariance::{Term, Terms};
 use crate::mixed::{Fixed, Group, GroupSums};
 use crate::model::{Parameter, Prior};
@@ -166,8 +166,7 @@ fn typical_roots(gram: &Mat<f64>, terms: &[Vec<usize>]) -> [Mat<f64>; 2] {
         else {
             continue;
         };
-        let mut root = Mat::identity(size, size);
-        factor.L().transpose().solve_upper_triangular_in_place(&mut root);
+        let root = inverse_root(factor.L());
         for (i, &row) in reversed.iter().enumerate() {
             (i..size).for_each(|j| orthogonal[(row, reversed[j])] = root[(i, j)]);
         }
@@ -204,7 +203,7 @@ impl Variances {
             let (partials, start) = (partials(&prior.terms, prior.eta), dimension);
             dimension += free(&sds).count() + partials.len();
             let shifted = Group::shifting(&group.shift) * &prior.basis;
-            let gram = shifted.transpose() * sum_of(&pair.products, k) * &shifted / weight;
+            let gram = shifted.transpose() * sum_blocks(&pair.products, k) * &shifted / weight;
             let typical = typical_roots(&gram, &prior.terms);
             let back = Vec::from_iter(group.shift.iter().map(|shift| -shift));
             groups.push(Covariance {

@@ -1,11 +1,11 @@
-//! Tunes the [Hamiltonian](Hamiltonian) sampler: first at a mode, and then from the chains' draws.
+//! Tunes the [`Hamiltonian`] sampler: first at a mode, and then from the chains' draws.
 
 use std::f64::consts::FRAC_PI_2;
 
 use super::Sampled;
 use super::approximation::{Approximation, Sites};
 use super::hamiltonian::{Chain, Hamiltonian};
-use super::mode::{fit_at_mode, that_matter};
+use super::mode::{dominant_modes, fit_at_mode};
 use super::model::{Model, State};
 use super::supervisor::{Kernel, supervise};
 use super::transport::Transport;
@@ -210,7 +210,7 @@ fn warmed_up<'a>(
         }
         found.push(near_mode(model, &start, job));
     }
-    let mut modes = that_matter(found.into_iter(), |own| (&own.kernel.fit, own.log_mass))?;
+    let mut modes = dominant_modes(found.into_iter(), |own| (&own.kernel.fit, own.log_mass))?;
     let mut chains = Vec::new();
     for (index, Start { kernel, state, .. }) in
         modes.iter().cycle().take(options.chains).enumerate()

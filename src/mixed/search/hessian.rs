@@ -6,6 +6,7 @@ use faer::{ColRef, Mat, Side};
 
 use super::{Criterion, Metric, Space, Wanted, lower, unpack};
 use crate::error::Result;
+use crate::mixed::blocks::inverse_root;
 use crate::numeric::{difference, dot};
 use crate::runtime::Job;
 
@@ -112,9 +113,7 @@ pub fn curvature<C: Criterion + Clone + Send + Sync, T: Send>(
     let count = axes.len();
     let hessian = Mat::from_fn(count, count, |i, j| columns[i.max(j)][i.min(j)] + bend[(i, j)]);
     let root_of = |hessian: &Mat<f64>| {
-        let (factor, mut root) = (hessian.llt(Side::Lower).ok()?, Mat::identity(count, count));
-        factor.L().transpose().solve_upper_triangular_in_place(&mut root);
-        Some(root).filter(|root| root.is_all_finite())
+        Some(inverse_root(hessian.llt(Side::Lower).ok()?.L())).filter(|root| root.is_all_finite())
     };
     if let Some(root) = root_of(&hessian) {
         return Ok(Curvature { axes, observed, root, is_minimum: true });

@@ -9,7 +9,7 @@ use crate::runtime::Job;
 
 /// A criterion with one sd held. Along `axes`, its matrix is `v v' + rest`, where `v` is the sd and
 /// then further free numbers, and `rest` is zero in the first row and column.
-struct Held<'a> {
+struct FixedSd<'a> {
     criterion: &'a mut dyn Criterion,
     matrix: usize,
     axes: Mat<f64>,
@@ -17,7 +17,7 @@ struct Held<'a> {
     space: Space,
 }
 
-impl Held<'_> {
+impl FixedSd<'_> {
     /// For each of its own numbers, its place in the whole point, unless it makes up the matrix.
     /// Then come where `v` and `rest` start, and where the matrix does in the whole point.
     fn places(&self) -> (Vec<Option<usize>>, [usize; 3]) {
@@ -43,7 +43,7 @@ impl Held<'_> {
     }
 }
 
-impl Criterion for Held<'_> {
+impl Criterion for FixedSd<'_> {
     fn space(&self) -> &Space {
         &self.space
     }
@@ -111,15 +111,15 @@ pub fn profile_interval(
     along.splice(range, pack(size, |i, j| axes[(i, 0)] * axes[(j, 0)]));
     let (centre, deviate) = (variance.max(0.0).sqrt(), -normal_quantile(0.5 * (1.0 - level)));
     let reach = (centre * centre + deviate / best.metric.length(&along)).sqrt() - centre;
-    let mut held = Held { criterion, matrix, axes, sd: centre, space };
-    let start = held.own_point(&best.point);
+    let mut fixed = FixedSd { criterion, matrix, axes, sd: centre, space };
+    let start = fixed.own_point(&best.point);
     let mut ends = [0.0; 2];
     for (end, sign) in ends.iter_mut().zip([-1.0, 1.0]) {
         let mut point = start.clone();
         // The root of twice the fall is nearly linear in the distance from the estimate.
         let excess = |distance: f64| {
-            held.sd = (centre + sign * distance).max(1e-4 * reach.min(centre));
-            match minimise(&mut held, &point, TOLERANCE, job) {
+            fixed.sd = (centre + sign * distance).max(1e-4 * reach.min(centre));
+            match minimise(&mut fixed, &point, TOLERANCE, job) {
                 Ok(found) if found.status == Status::Converged => {
                     point = found.point;
                     Ok((2.0 * (found.value - best.value)).max(0.0).sqrt() - deviate)
