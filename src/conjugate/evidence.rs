@@ -158,8 +158,7 @@ impl Evidence {
         let rows = self.diagonal.spectrum.count;
         let intercept_variance = (intercept_scale / self.size).powi(2) * self.weight;
         // The evidence may have several peaks, so a search along the ratio picks the start.
-        let profile = |points: &[f64]| Ok(points.iter().map(|&x| self.profile(x)).collect());
-        let ((peak, height), ends) = (maximise(&profile, &self.grid())?, self.ends());
+        let ((peak, height), ends) = (maximise(&|x| self.profile(x), &self.grid())?, self.ends());
         let at_ends = ends.map(|end| self.profile(end) >= height - 1e-9 * (1.0 + height.abs()));
         let end = at_ends.iter().position(|&at_end| at_end);
         let log_ratio = end.map_or(peak, |end| ends[end]);
@@ -200,7 +199,7 @@ impl Evidence {
             let misfit = fit.squares * (-2.0 * log_sigma).exp();
             -self.count * log_sigma - 0.5 * (misfit + fit.log_determinant)
         };
-        let over_sigma = |&log_ratio: &f64| {
+        let over_sigma = |log_ratio: f64| {
             let (fit, step) = (self.at(log_ratio), 0.5 / self.count.sqrt());
             let best = 0.5 * (fit.squares / self.count).ln();
             let terms = (-12..60).map(|index| {
@@ -212,8 +211,7 @@ impl Evidence {
             });
             log_sum_exp(terms.collect::<Vec<_>>().into_iter()) + step.ln()
         };
-        let average =
-            Quadrature::new(&|x| Ok(x.iter().map(over_sigma).collect()), &self.grid(), 0.0)?;
+        let average = Quadrature::new(&over_sigma, &self.grid(), 0.0)?;
         Ok(average.log_integral - log_likelihood(&self.at(ratio.ln()), sigma.ln()))
     }
 

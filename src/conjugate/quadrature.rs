@@ -19,9 +19,6 @@ const MAX_ROUNDS: usize = 26;
 const MAX_PANELS: usize = 1000;
 const FLOOR: f64 = -1e200;
 
-/// It takes many points at once.
-pub type LogDensity<'a> = &'a dyn Fn(&[f64]) -> Result<Vec<f64>>;
-
 static LEGENDRE: LazyLock<Rule> = LazyLock::new(|| Rule::legendre(ORDER));
 
 /// Takes values at the nodes, times their weights, to half the Legendre coefficients.
@@ -95,14 +92,13 @@ pub struct Quadrature {
 impl Quadrature {
     /// Splits the panels between `edges` until they resolve the density. They also resolve it
     /// times `exp(tilt * x)`, for moments that rest on its tail.
-    pub fn new(log_density: LogDensity<'_>, edges: &[f64], tilt: f64) -> Result<Self> {
+    pub fn new(log_density: &dyn Fn(f64) -> f64, edges: &[f64], tilt: f64) -> Result<Self> {
         let mut fresh: Vec<Panel> =
             edges.windows(2).map(|e| Panel::new(e[0], e[1] - e[0])).collect();
         let mut panels = Vec::new();
         for round in 1..=MAX_ROUNDS {
-            let points: Vec<f64> = fresh.iter().flat_map(Panel::nodes).collect();
-            for (panel, values) in fresh.iter_mut().zip(log_density(&points)?.as_chunks().0) {
-                panel.log_values = values.map(|value: f64| value.max(FLOOR));
+            for panel in &mut fresh {
+                panel.log_values = panel.nodes().map(|x| log_density(x).max(FLOOR));
             }
             panels.append(&mut fresh);
             let tops =
@@ -182,12 +178,12 @@ impl Quadrature {
 }
 
 /// Where between the outer edges a function is highest, and its value there. It may have several peaks.
-pub fn maximise(function: LogDensity<'_>, edges: &[f64]) -> Result<(f64, f64)> {
+pub fn maximise(function: &dyn Fn(f64) -> f64, edges: &[f64]) -> Result<(f64, f64)> {
     let mut points = [&Quadrature::new(function, edges, 0.0)?.rule.nodes[..], edges].concat();
     points.sort_by(f64::total_cmp);
     let mut peak = (0.0, 0.0);
     for _ in 0..12 {
-        let values = function(&points)?;
+        let values: Vec<f64> = points.iter().map(|&x| function(x)).collect();
         let best = position_of_largest(values.iter().copied());
         peak = (points[best], values[best].max(FLOOR));
         points =
@@ -206,17 +202,13 @@ pub fn spaced(low: f64, high: f64, count: usize) -> Vec<f64> {
 mod tests {
     use super::*;
 
-    fn pointwise(function: impl Fn(f64) -> f64) -> impl Fn(&[f64]) -> Result<Vec<f64>> {
-        move |points| Ok(points.iter().map(|&x| function(x)).collect())
-    }
-
     #[test]
     fn a_narrow_logistic_density_has_its_closed_forms() {
         let (centre, scale) = (0.3, 1e-4);
-        let density = pointwise(|x| {
+        let density = |x: f64| {
             let distance = ((x - centre) / scale).abs();
             -distance - 2.0 * (-distance).exp().ln_1p()
-        });
+        };
         let found = Quadrature::new(&density, &[-50.0, 0.0, 70.0], 0.0).unwrap();
         assert!((found.log_integral - scale.ln()).abs() < 1e-11);
         for probability in [1e-6_f64, 0.2, 0.5, 0.999] {
@@ -228,7 +220,7 @@ mod tests {
 
     #[test]
     fn the_higher_of_two_peaks_is_found() {
-        let function = pointwise(|x| (-(x + 2.0).powi(2)).max(0.1 - 900.0 * (x - 3.0).powi(2)));
+        let function = |x: f64| (-(x + 2.0).powi(2)).max(0.1 - 900.0 * (x - 3.0).powi(2));
         let (x, height) = maximise(&function, &spaced(-8.0, 8.0, 5)).unwrap();
         assert!((x - 3.0).abs() < 1e-8 && (height - 0.1).abs() < 1e-14);
     }

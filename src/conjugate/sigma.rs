@@ -61,15 +61,15 @@ impl Joint {
         (x + self.log_unit).exp().max(self.prior.support[0]).min(self.prior.support[1])
     }
 
-    /// The log prior plus `rest`, which is given `x` and sigma.
-    fn plus(&self, points: &[f64], rest: impl Fn(f64, f64) -> f64) -> Result<Vec<f64>> {
-        let each = points.iter().map(|&x| (x, self.sigma(x)));
-        Ok(each.map(|(x, sigma)| (self.prior.log_density)(sigma) + rest(x, sigma)).collect())
+    /// The log prior at `x` plus `rest`, which is given sigma.
+    fn log_prior_plus(&self, x: f64, rest: impl Fn(f64) -> f64) -> f64 {
+        let sigma = self.sigma(x);
+        (self.prior.log_density)(sigma) + rest(sigma)
     }
 
     /// The log density of `x`, up to the evidence.
-    fn log_density(&self, points: &[f64]) -> Result<Vec<f64>> {
-        self.plus(points, |x, sigma| self.spectrum.log_marginal(sigma) + x)
+    fn log_density(&self, x: f64) -> f64 {
+        self.log_prior_plus(x, |sigma| self.spectrum.log_marginal(sigma) + x)
     }
 
     fn edges(&self) -> Vec<f64> {
@@ -106,8 +106,8 @@ impl SigmaPosterior {
         let joint =
             Joint { log_unit: spectrum.rough_sigma().max(low).min(high).ln(), spectrum, prior };
         let (edges, tilt) = (joint.edges(), powers.fold(0.0, f64::max));
-        let quadrature = Quadrature::new(&|points| joint.log_density(points), &edges, tilt)?;
-        let at_ends = joint.log_density(&[edges[0], edges[edges.len() - 1]])?;
+        let quadrature = Quadrature::new(&|x| joint.log_density(x), &edges, tilt)?;
+        let at_ends = [edges[0], edges[edges.len() - 1]].map(|x| joint.log_density(x));
         let leaks = |end: usize| at_ends[end] > quadrature.log_integral - 0.5 * NEGLIGIBLE;
         let is_diffuse = (low == 0.0 && leaks(0)) || (high == f64::INFINITY && leaks(1));
         Ok(Self { joint, edges, quadrature, tail_power, is_diffuse })
@@ -130,8 +130,13 @@ impl SigmaPosterior {
 
     /// The log of a function's mean, by a quadrature of its own, since it may be steep.
     pub fn log_mean_of(&self, log_function: impl Fn(f64) -> f64) -> Result<f64> {
-        let rest = |x, sigma| self.joint.spectrum.log_marginal(sigma) + x + log_function(sigma);
-        let tilted = Quadrature::new(&|points| self.joint.plus(points, rest), &self.edges, 0.0)?;
+        let joint = &self.joint;
+        let log_density = |x| {
+            joint.log_prior_plus(x, |sigma| {
+                joint.spectrum.log_marginal(sigma) + x + log_function(sigma)
+            })
+        };
+        let tilted = Quadrature::new(&log_density, &self.edges, 0.0)?;
         Ok(tilted.log_integral - self.quadrature.log_integral)
     }
 
@@ -186,11 +191,10 @@ impl SigmaPosterior {
     /// Sigma's own mode or, if `joint`, its value at the mode of all the parameters.
     pub fn mode(&self, joint: bool) -> Result<f64> {
         let likelihood = if joint { Spectrum::log_profile } else { Spectrum::log_marginal };
-        let density = |points: &[f64]| {
-            self.joint.plus(points, |_, sigma| likelihood(&self.joint.spectrum, sigma))
-        };
+        let density =
+            |x| self.joint.log_prior_plus(x, |sigma| likelihood(&self.joint.spectrum, sigma));
         let (x, height) = maximise(&density, &self.edges)?;
-        let on_bound = density(&self.edges[..1])?[0] >= height - 1e-9;
+        let on_bound = density(self.edges[0]) >= height - 1e-9;
         Ok(if on_bound { self.joint.prior.support[0] } else { self.joint.sigma(x) })
     }
 }

@@ -106,6 +106,11 @@ impl Spectrum {
         (self.residual_norm / sigma).powi(2) + conflict.sum::<f64>()
     }
 
+    /// The part of the log evidence that does not depend on sigma.
+    fn constant(&self) -> f64 {
+        self.log_constant - (self.count - self.flat as f64) * LOG_ROOT_TWO_PI
+    }
+
     /// What the log evidence under the Normal prior would be with no misfit.
     pub fn log_normaliser(&self, sigma: f64) -> f64 {
         // Multiplying saves most of the logarithms.
@@ -119,8 +124,7 @@ impl Spectrum {
                 volume = total;
             }
         }
-        let constant = self.log_constant - (self.count - self.flat as f64) * LOG_ROOT_TWO_PI;
-        constant - log_volume - volume.ln() - self.residual_freedom() * sigma.ln()
+        self.constant() - log_volume - volume.ln() - self.residual_freedom() * sigma.ln()
     }
 
     /// What the data say of a Student-t intercept.
@@ -147,10 +151,9 @@ impl Spectrum {
         if self.student.is_none() && self.strength.len() >= MANY && (1e-100..1e100).contains(&sigma)
         {
             let terms = log_volume_and_conflict(&self.strength, &self.signal, sigma);
-            let constant = self.log_constant - (self.count - self.flat as f64) * LOG_ROOT_TWO_PI;
             let misfit = terms + (self.residual_norm / sigma).powi(2);
             if misfit.is_finite() {
-                return constant - self.residual_freedom() * sigma.ln() - 0.5 * misfit;
+                return self.constant() - self.residual_freedom() * sigma.ln() - 0.5 * misfit;
             }
         }
         self.log_normaliser(sigma)

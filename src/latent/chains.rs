@@ -109,7 +109,6 @@ pub fn approximate_draws(
     })?;
     let points = Vec::from_iter(chains.into_iter().flatten());
     Ok(Run {
-        warm_up: Vec::new(),
         method: Method::Exact,
         ..judged(model, &points, point, checked, options.chains, job)?
     })
