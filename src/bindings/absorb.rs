@@ -6,6 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{PredictorArrays, RowArrays, Table, Vector, matrix_to_numpy};
+use super::robust::correction_named;
 use super::run::run;
 use super::statistics::PyStatistics;
 use crate::absorb::{self, Affine, Codes, Estimate, Factors, MAX_INVERTED, Outcome, Robust, Role};
@@ -89,14 +90,8 @@ fn absorbed_fit<'py>(
 ) -> PyResult<Report<'py>> {
     let (py, rows) = (problem.4.py(), problem.0.view()?.count());
     let clusters = clusters.as_ref().map(|one| codes_of(one, rows)).transpose()?;
-    let (correction, inverts) = match kind {
-        None => (None, false),
-        Some("HC0") => (Some(Correction::Hc0), false),
-        Some("HC1") => (Some(Correction::Hc1), false),
-        Some("HC2") => (Some(Correction::Hc2), true),
-        Some("HC3") => (Some(Correction::Hc3), true),
-        Some(_) => return Err(PyValueError::new_err("no such correction")),
-    };
+    let correction = kind.map(correction_named).transpose()?;
+    let inverts = matches!(correction, Some(Correction::Hc2 | Correction::Hc3));
     let (found, sandwich) = problem.solve(inverts, |estimate, job| {
         let robust = correction.filter(|_| estimate.outcome == Outcome::Converged);
         let sandwich =

@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 use numpy::ndarray::Array2;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray2, PyUntypedArray};
+use numpy::{PyArray1, PyArray2, PyArray3, PyArrayDyn, PyReadonlyArray2, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -17,6 +17,7 @@ use crate::runtime::Job;
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 pub type Table<'py> = Bound<'py, PyArray2<f64>>;
+pub type Cube<'py> = Bound<'py, PyArray3<f64>>;
 
 pub fn expect(holds: bool, what: &'static str) -> PyResult<()> {
     if holds { Ok(()) } else { Err(PyValueError::new_err(format!("expected {what}"))) }
@@ -66,13 +67,6 @@ pub fn column_of<'a>(rows: usize, array: &'a Option<Array<'_>>) -> PyResult<Opti
     array.as_ref().map(|array| column_beside(rows, array)).transpose()
 }
 
-pub fn optional_column<'a>(
-    x: &Predictors<'_>,
-    array: &'a Option<Array<'_>>,
-) -> PyResult<Option<Matrix<'a>>> {
-    column_of(x.rows(), array)
-}
-
 /// The arrays of Python's `Rows`.
 #[derive(FromPyObject)]
 pub struct RowArrays<'py> {
@@ -91,10 +85,10 @@ impl RowArrays<'_> {
         Ok(Rows {
             x,
             y: column_beside(x.rows(), &self.y)?,
-            weights: optional_column(&x, &self.weights)?,
-            offset: optional_column(&x, &self.offset)?,
-            trials: optional_column(&x, &self.trials)?.or(optional_column(&x, &self.censoring)?),
-            frequencies: optional_column(&x, &self.frequencies)?,
+            weights: column_of(x.rows(), &self.weights)?,
+            offset: column_of(x.rows(), &self.offset)?,
+            trials: column_of(x.rows(), &self.trials)?.or(column_of(x.rows(), &self.censoring)?),
+            frequencies: column_of(x.rows(), &self.frequencies)?,
         })
     }
 }
@@ -164,7 +158,7 @@ pub fn evaluate_linear<'py>(
     execution: Bound<'py, PyAny>,
 ) -> PyResult<Vector<'py>> {
     let x = x.view()?;
-    let (offset, response) = (optional_column(&x, &offset)?, optional_column(&x, &response)?);
+    let (offset, response) = (column_of(x.rows(), &offset)?, column_of(x.rows(), &response)?);
     let coefficients = coefficients_from_numpy(&coefficients, x.columns())?;
     for_each_row(&x, &execution, 8 * (x.cost() + 1), |values, job| {
         coefficients.evaluate(&x, offset, response, values, job)

@@ -4,9 +4,7 @@ use numpy::prelude::*;
 use numpy::{PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use pyo3::types::{PyBytes, PyList, PyTuple};
 
 use super::arrays::{
     Array, PredictorArrays, Table, Vector, coefficients_to_numpy, column_of, matrix_from_numpy,
@@ -14,6 +12,7 @@ use super::arrays::{
 };
 use super::prior::read_priors;
 use super::run::run;
+use super::source::{decode, encode};
 use super::statistics::{PySolution, PyStatistics};
 use crate::conjugate::{
     Diagonal, Exact, InverseGamma, Noise, ParameterPrior, Quantities, Query, SigmaPosterior,
@@ -25,14 +24,6 @@ use crate::runtime::Job;
 
 pub fn require(holds: bool) -> PyResult<()> {
     if holds { Ok(()) } else { Err(PyValueError::new_err("the arguments do not fit together")) }
-}
-
-pub fn pickled(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(value).expect("every length is known")
-}
-
-pub fn unpickled<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
-    postcard::from_bytes(bytes).map_err(|_| PyValueError::new_err("the pickle is damaged"))
 }
 
 fn floats(array: Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
@@ -64,7 +55,7 @@ fn parameter_prior(prior: &Prior) -> PyResult<ParameterPrior> {
 #[derive(FromPyObject)]
 enum LinearPrior<'py> {
     /// For the intercept, even if it is absent, and for each coefficient. Then the intercept's origin.
-    Independent(Bound<'py, pyo3::types::PyList>, PyReadonlyArray1<'py, f64>),
+    Independent(Bound<'py, PyList>, PyReadonlyArray1<'py, f64>),
     /// The mean, and the precision's lower Cholesky factor.
     Joint(Vec<f64>, PyReadonlyArray2<'py, f64>),
 }
@@ -205,13 +196,16 @@ impl PyExact {
         mean_field: bool,
         execution: Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        let diagonal = unpickled(diagonal)?;
+        let diagonal = decode(diagonal)?;
         Self::integrate(sigma, mean_field, execution, 0, |_| Ok(diagonal))
     }
 
-    fn __getnewargs__(&self) -> (Vec<u8>, &Py<PyAny>, bool, &Py<PyAny>) {
+    fn __getnewargs__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> (Bound<'py, PyBytes>, &Py<PyAny>, bool, &Py<PyAny>) {
         let mean_field = self.exact.mean_field().is_some();
-        (pickled(&self.exact.diagonal()), &self.sigma, mean_field, &self.execution)
+        (encode(py, &self.exact.diagonal()), &self.sigma, mean_field, &self.execution)
     }
 
     /// `fit` is the least-squares fit on all the columns, which only wide statistics go without.

@@ -2,10 +2,12 @@
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use super::arrays::{Array, Vector};
-use super::conjugate::{observed, pickled, require, unpickled, values_of, with_rows};
+use super::conjugate::{observed, require, values_of, with_rows};
 use super::run::run;
+use super::source::{decode, encode};
 use super::statistics::{PySolution, PyStatistics};
 use crate::conjugate::Evidence;
 
@@ -21,11 +23,11 @@ impl PyEvidence {
     /// Rebuilds what `__getnewargs__` gave.
     #[new]
     fn new(state: &[u8], execution: Py<PyAny>) -> PyResult<Self> {
-        Ok(Self { evidence: unpickled(state)?, execution })
+        Ok(Self { evidence: decode(state)?, execution })
     }
 
-    fn __getnewargs__(&self) -> (Vec<u8>, &Py<PyAny>) {
-        (pickled(&self.evidence), &self.execution)
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>, &Py<PyAny>) {
+        (encode(py, &self.evidence), &self.execution)
     }
 
     /// `data` is Python's `Summarised`.

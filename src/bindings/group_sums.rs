@@ -2,11 +2,11 @@
 
 use numpy::ndarray::{Array2, Array3};
 use numpy::{
-    IntoPyArray, PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3,
+    IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3,
 };
 use pyo3::prelude::*;
 
-use super::arrays::{Array, RowArrays, Vector, expect, view};
+use super::arrays::{Array, Cube, RowArrays, Vector, expect, view};
 use super::run::run;
 use crate::mixed::{Group, GroupRows, GroupSums, Pair, pairs_of};
 use crate::runtime::Job;
@@ -34,7 +34,6 @@ pub fn rows_in(arrays: &[GroupArrays<'_>]) -> usize {
 #[pyclass(name = "GroupSums", module = "credibly._core", frozen)]
 pub struct PyGroupSums(pub GroupSums);
 
-type Cube<'py> = Bound<'py, PyArray3<f64>>;
 type Arrays<'py> = (
     Vector<'py>,
     Vec<(bool, Vector<'py>, Cube<'py>)>,

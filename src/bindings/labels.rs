@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFrozenSet, PyString};
 
-use super::arrays::{Array, PredictorArrays, Vector, optional_column};
+use super::arrays::{Array, PredictorArrays, Vector, column_of};
 use super::run::run;
 use crate::data::Predictors;
 use crate::error::Result;
@@ -96,7 +96,7 @@ pub fn count_levels<'py>(
 ) -> PyResult<(Vector<'py>, Bound<'py, PyArray1<usize>>)> {
     let codes = one_column(&codes)?;
     let mask = mask.as_ref().map(|mask| mask.as_slice()).transpose()?;
-    let frequencies = optional_column(&codes, &frequencies)?;
+    let frequencies = column_of(codes.rows(), &frequencies)?;
     let (tally, firsts) = py.detach(|| labels::count(codes, size, mask, frequencies));
     Ok((tally.into_pyarray(py), firsts.into_pyarray(py)))
 }

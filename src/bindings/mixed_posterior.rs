@@ -8,7 +8,7 @@ use numpy::{
 use pyo3::prelude::*;
 
 use super::arrays::{
-    RowArrays, Table, Vector, column_of, expect, matrix_from_numpy, matrix_to_numpy,
+    Cube, RowArrays, Table, Vector, column_of, expect, matrix_from_numpy, matrix_to_numpy,
 };
 use super::chains::{OptionFields, PyRun, choice_named};
 use super::group_sums::{GroupArrays, PyGroupSums, groups_of};
@@ -24,8 +24,6 @@ use crate::mixed::draw_effects;
 use crate::mixed::posterior::{self, GroupPrior, Problem, Record, Sampled, Source};
 use crate::model::{Joint, Prior};
 use crate::runtime::{Job, stream};
-
-type Cube<'py> = Bound<'py, PyArray3<f64>>;
 
 #[derive(FromPyObject)]
 #[allow(clippy::large_enum_variant, reason = "a call has only one")]

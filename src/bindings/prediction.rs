@@ -2,11 +2,11 @@
 
 use numpy::ndarray::{Array2, Array3};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Array, PredictorArrays, Table, Vector, column_of, expect};
+use super::arrays::{Array, Cube, PredictorArrays, Table, Vector, column_of, expect};
 use super::group_sums::{GroupArrays, groups_of};
 use super::run::run;
 use crate::error::Result;
@@ -171,10 +171,7 @@ impl<'py> Mixture<'py> {
     }
 
     fn table<const N: usize>(&self, rows: Vec<[f64; N]>) -> Table<'py> {
-        let shape = (rows.len(), N);
-        Array2::from_shape_vec(shape, rows.into_flattened())
-            .expect("whole rows")
-            .into_pyarray(self.execution.py())
+        Array2::from(rows).into_pyarray(self.execution.py())
     }
 }
 
@@ -238,7 +235,7 @@ pub fn log_densities<'py>(
     mixture: Mixture<'py>,
     values: PyReadonlyArray2<'py, f64>,
     log_factors: Option<Vec<f64>>,
-) -> PyResult<Bound<'py, PyArray3<f64>>> {
+) -> PyResult<Cube<'py>> {
     let ((count, flat), draws) = (mixture.arguments(&values)?, mixture.linear()?.2);
     expect(
         log_factors.as_ref().is_none_or(|factors| factors.len() == draws),

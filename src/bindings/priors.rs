@@ -24,7 +24,6 @@ pub struct SolutionFields<'py> {
 
 /// See [`priors::noise_unit`].
 #[pyfunction]
-#[pyo3(signature = (sums, intercept, precisions = false))]
 pub fn response_spread(sums: &PyStatistics, intercept: bool, precisions: bool) -> f64 {
     priors::noise_unit(&sums.0, intercept, precisions)
 }

@@ -53,6 +53,16 @@ pub fn leverage<'py>(whitening: Bound<'py, PyAny>, rows: RowArrays<'py>) -> PyRe
     Ok(PyArray1::from_vec(execution.py(), found))
 }
 
+pub fn correction_named(name: &str) -> PyResult<Correction> {
+    Ok(match name {
+        "HC0" => Correction::Hc0,
+        "HC1" => Correction::Hc1,
+        "HC2" => Correction::Hc2,
+        "HC3" => Correction::Hc3,
+        _ => return Err(PyValueError::new_err("no such correction")),
+    })
+}
+
 /// Python's `Estimate`.
 #[derive(FromPyObject)]
 pub enum Estimate<'py> {
@@ -81,13 +91,7 @@ pub fn sandwich<'py>(
             Derivatives::Likelihood { kind, units, point, auxiliary_root: matrix_from_numpy(&root) }
         }
     };
-    let correction = match kind {
-        "HC0" => Correction::Hc0,
-        "HC1" => Correction::Hc1,
-        "HC2" => Correction::Hc2,
-        "HC3" => Correction::Hc3,
-        _ => return Err(PyValueError::new_err("no such correction")),
-    };
+    let correction = correction_named(kind)?;
     let found = with_dataset(&rows, &execution, |dataset, job| {
         robust::sandwich(whitening, derivatives, correction, classical, dataset, &sums.0, job)
     })?;

@@ -1,7 +1,7 @@
 //! Many small models at once.
 
 use numpy::{
-    PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn,
+    PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn,
     PyReadwriteArrayDyn, PyUntypedArrayMethods,
 };
 use pyo3::exceptions::PyValueError;
@@ -11,15 +11,15 @@ use super::arrays::{
     Array, PredictorArrays, RowArrays, Table, Vector, column_of, doubles_from_numpy,
     doubles_to_numpy, for_each_row,
 };
+use super::robust::correction_named;
 use super::run::run;
 use super::specification;
-use crate::robust::Correction;
 use crate::segments::{self, Estimator, ExactPosteriors, Fits, SigmaChoice, Sort};
 
 type Indices<'py> = Bound<'py, PyArray1<isize>>;
 type Counts<'py> = Bound<'py, PyArray1<u64>>;
 /// The fields of [`segments::Answers`].
-type Answers<'py> = (Counts<'py>, Counts<'py>, Table<'py>, Bound<'py, PyArray2<f64>>);
+type Answers<'py> = (Counts<'py>, Counts<'py>, Table<'py>, Table<'py>);
 
 /// The least that a segment costs, in multiplications.
 const SEGMENT_COST: usize = 1 << 15;
@@ -106,14 +106,7 @@ fn fit_segments<'py>(
     execution: Bound<'py, PyAny>,
 ) -> PyResult<Answers<'py>> {
     let specification = specification::read(&specification, rows.view()?.predictors())?;
-    let correction = match robust.0.as_deref() {
-        None => None,
-        Some("HC0") => Some(Correction::Hc0),
-        Some("HC1") => Some(Correction::Hc1),
-        Some("HC2") => Some(Correction::Hc2),
-        Some("HC3") => Some(Correction::Hc3),
-        Some(_) => return Err(PyValueError::new_err("no such correction")),
-    };
+    let correction = robust.0.as_deref().map(correction_named).transpose()?;
     let fits = Fits { specification, is_least_squares, robust: correction, tail };
     estimate_each(&fits, &rows, robust.1, &bounds, &execution)
 }

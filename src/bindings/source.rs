@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::regression::{Remote, Source};
 use crate::runtime::Job;
 
-/// For a message to another process of the same version.
+/// For a pickle, or a message to another process of the same version.
 pub fn encode<'py>(py: Python<'py>, value: &impl Serialize) -> Bound<'py, PyBytes> {
     PyBytes::new(py, &postcard::to_allocvec(value).expect("plain data always encode"))
 }

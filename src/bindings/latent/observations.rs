@@ -6,7 +6,7 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::bindings::arrays::{Array, PredictorArrays, Table, Vector, expect, optional_column};
+use crate::bindings::arrays::{Array, PredictorArrays, Table, Vector, column_of, expect};
 use crate::bindings::run::run;
 use crate::bindings::source::{decode, encode};
 use crate::latent::{ColumnSummary, Observations};
@@ -36,7 +36,7 @@ impl ObservationArrays<'_> {
         let order = self.order.as_ref().map(|one| one.as_slice()).transpose()?;
         expect(lengths.is_none_or(|all| all.iter().sum::<usize>() == x.rows()), "all the rows")?;
         expect(order.is_none_or(|all| all.len() == x.rows()), "a place for each row")?;
-        let frequencies = optional_column(&x, &self.frequencies)?;
+        let frequencies = column_of(x.rows(), &self.frequencies)?;
         Ok(Observations { x, frequencies, has_gaps: self.has_gaps, lengths, order })
     }
 }
