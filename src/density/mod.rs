@@ -12,7 +12,7 @@ pub use non_centred::NonCentred;
 pub use operator::sparse_dot;
 pub use profile::{Direction, Profile};
 pub use quantile_map::QuantileMap;
-pub use transform::{Mapped, Transform, Transformed};
+pub use transform::{Mapped, Transform, Transformed, softplus};
 pub use transport::Transport;
 pub use whitening::Whitening;
 

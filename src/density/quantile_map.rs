@@ -3,9 +3,10 @@
 //! It is a cubic Hermite spline through that distribution's quantiles. Its own derivative is what
 //! enters the density, so an error in the quantiles costs speed and never accuracy.
 
-use std::f64::consts::{FRAC_1_SQRT_2, TAU};
+use std::f64::consts::TAU;
 
 use super::profile::Profile;
+use crate::numeric::special::normal_cdf;
 
 /// The map is straight beyond this many standard deviations.
 const REACH: f64 = 4.5;
@@ -33,7 +34,7 @@ impl QuantileMap {
         let (total, mut piece, mut below) = (masses.iter().sum::<f64>(), 0, 0.0);
         let mut knots: [[f64; 2]; INTERVALS + 1] = std::array::from_fn(|k| {
             let z = k as f64 * SPACING - REACH;
-            let wanted = total * 0.5 * libm::erfc(-z * FRAC_1_SQRT_2);
+            let wanted = total * normal_cdf(z);
             while piece + 1 < masses.len() && below + masses[piece] < wanted {
                 (below, piece) = (below + masses[piece], piece + 1);
             }

@@ -42,7 +42,8 @@ pub struct Mapped {
     pub log_jacobian: [f64; 3],
 }
 
-fn softplus(x: f64) -> f64 {
+/// `ln(1 + exp(x))`.
+pub fn softplus(x: f64) -> f64 {
     x.max(0.0) + (-x.abs()).exp().ln_1p()
 }
 

@@ -1,6 +1,8 @@
 //! Ranks, and the Normal scores that replace draws so that no tail is too heavy to diagnose.
 
-use std::f64::consts::{FRAC_1_SQRT_2, TAU};
+use std::f64::consts::TAU;
+
+use crate::numeric::special::normal_cdf;
 
 /// The Normal quantile for each rank among some values, and for each rank halfway between two.
 pub struct Scores(Vec<f64>);
@@ -12,7 +14,7 @@ impl Scores {
             // Blom's offsets, and Halley's method from the neighbouring score.
             let probability = (place as f64 / 2.0 + 0.625) / (count as f64 + 0.25);
             loop {
-                let excess = 0.5 * libm::erfc(-z * FRAC_1_SQRT_2) - probability;
+                let excess = normal_cdf(z) - probability;
                 let step = excess * TAU.sqrt() * (0.5 * z * z).exp();
                 z -= step / (1.0 + 0.5 * z * step);
                 if step.abs() < 4e-4 {

@@ -5,7 +5,7 @@ mod annealing;
 pub use annealing::annealed;
 use faer::{Mat, MatRef};
 
-use crate::density::{LogDensity, Whitening};
+use crate::density::{LogDensity, Whitening, softplus};
 use crate::diagnostics::{Weights, diagnose};
 use crate::error::{Refusal, Result};
 use crate::numeric::mean_and_sd;
@@ -116,7 +116,6 @@ pub fn bridge(
     let worth = if effective > 0.0 { effective.min(own as f64) } else { own as f64 };
     let (tilt, mut estimate) =
         ((worth / proposed.len() as f64).ln(), quantile(&mut drawn.to_vec(), 0.5));
-    let softplus = |x: f64| x.max(0.0) + (-x.abs()).exp().ln_1p();
     let mut error = f64::NAN;
     for _ in 0..MAX_BRIDGE_STEPS {
         let mean = |ratios: &[f64], term: &dyn Fn(f64) -> f64| {

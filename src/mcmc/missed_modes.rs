@@ -26,8 +26,8 @@ impl MissedModeCheck {
         }
     }
 
-    /// Whether one of them is a mode that matters, and that the chains' draws leave out.
-    pub fn hold_a_missed_mode(
+    /// Whether a marked place is a mode that matters, and that the chains' draws leave out.
+    pub fn finds_missed_mode(
         &self,
         density: &dyn LogDensity,
         chains: &[Chain],

@@ -171,7 +171,7 @@ impl<'a> Supervisor<'a> {
             _ if weights.are_heavy(MAX_SHAPE) => Some(Fault::MissedTails),
             None => self
                 .mode_check
-                .hold_a_missed_mode(self.density, chains, job)?
+                .finds_missed_mode(self.density, chains, job)?
                 .then_some(Fault::MissedMode),
             unmixed => unmixed,
         };

@@ -279,7 +279,6 @@ impl Joint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::constraint::Constraint;
 
     #[test]
     fn derivatives_match_finite_differences() {

@@ -217,11 +217,10 @@ impl Objective for Model<'_> {
     }
 
     fn is_quadratic(&self) -> bool {
-        let unlimited = |limits: &Limits| limits.is_fixed() || limits.is_smooth();
         self.kind.is_gaussian()
             && self.free_sigma().is_none()
             && matches!(self.joint, Joint::Independent)
-            && self.limits.iter().all(unlimited)
+            && self.limits.iter().all(Limits::is_smooth_or_fixed)
             && self
                 .with_priors()
                 .all(|(_, parameter)| matches!(parameter.prior.shape, Shape::Normal { .. }))

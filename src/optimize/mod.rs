@@ -10,7 +10,7 @@ mod quadratic;
 mod shuffle;
 
 pub use descent::{Descent, descend};
-pub use newton::newton;
+pub use newton::{ARMIJO, MAX_IDLE_STEPS, MAX_TRIALS, ROUNDING_ALLOWANCE, backtrack, newton};
 pub use quadratic::Piece;
 
 use crate::error::Result;
@@ -87,6 +87,11 @@ impl Limits {
         self.sharpness == 0.0 && self.low == f64::NEG_INFINITY && self.high == f64::INFINITY
     }
 
+    /// Whether no step can meet a kink or a bound.
+    pub fn is_smooth_or_fixed(&self) -> bool {
+        self.is_smooth() || self.is_fixed()
+    }
+
     /// `value`, or the nearest that is clear of the bounds.
     pub fn inside(&self, value: f64) -> f64 {
         let margin = (1e-3 + 1e-12 * value.abs().min(1e300)).min((self.high - self.low) / 4.0);
@@ -109,6 +114,12 @@ pub fn kinks(limits: &[Limits], point: &[f64]) -> f64 {
         .zip(point)
         .map(|(limits, value)| limits.sharpness * (value - limits.kink).abs())
         .sum()
+}
+
+/// How much [`kinks`] rises between two points. Term by term, a small change keeps its digits.
+pub fn kink_change(limits: &[Limits], from: &[f64], to: &[f64]) -> f64 {
+    let each = limits.iter().zip(to.iter().zip(from));
+    each.map(|(l, (new, old))| l.sharpness * ((new - l.kink).abs() - (old - l.kink).abs())).sum()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

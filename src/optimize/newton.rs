@@ -5,7 +5,7 @@
 
 use super::limited_memory::LimitedMemory;
 use super::quadratic::{Minimum, Quadratic};
-use super::{Boundedness, Limits, Objective, Outcome, Status, kinks};
+use super::{Boundedness, Limits, Objective, Outcome, Status, kink_change, kinks};
 use crate::error::Result;
 use crate::likelihood::{Evaluation, Order};
 use crate::numeric::cholesky::PLAIN_AMPLIFICATION;
@@ -18,19 +18,20 @@ const MAX_ROUGH_STEPS: usize = 12;
 const FEW_VARIABLES: usize = 40;
 /// Beyond this many, the updates are kept as their steps, which makes more of them worth taking.
 const MANY_VARIABLES: usize = 100;
-const MAX_IDLE_STEPS: usize = 3;
+/// After so many steps that do not shrink, a search can get no closer.
+pub const MAX_IDLE_STEPS: usize = 3;
 /// How many tolerances from the minimum a search may end, once it can get no closer.
-const ROUNDING_ALLOWANCE: f64 = 100.0;
+pub const ROUNDING_ALLOWANCE: f64 = 100.0;
 /// Long steps that are shorter than this under the Hessian, so many times running, lead to infinity.
 const DRIFT: f64 = 1e-4;
 const MAX_DRIFTS: usize = 4;
-const MAX_TRIALS: usize = 60;
+pub const MAX_TRIALS: usize = 60;
 /// Multiples of the rough Hessian, added in turn until the sum is positive definite.
 const DAMPING: [f64; 10] = [1e-8, 1e-5, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e4, 1e8];
 /// Up to this, damping only settles directions in which the function is flat.
 const SLIGHT_DAMPING: f64 = 1e-5;
 /// The share of the predicted decrease that a step must achieve.
-const ARMIJO: f64 = 1e-4;
+pub const ARMIJO: f64 = 1e-4;
 
 /// Searches from `start` until a step is shorter than `tolerance` under the Hessian, and takes it.
 pub fn newton(
@@ -81,9 +82,8 @@ impl Search<'_> {
         let mut last_distance = f64::INFINITY;
         // Hoping for too much from the next step would cost a second exact Hessian.
         let best_rate = if self.order == Order::Hessian { 0.01 } else { 0.05 };
-        let is_free = |limits: &Limits| limits.is_smooth() || limits.is_fixed();
-        let is_large =
-            self.point.len() > MANY_VARIABLES && self.objective.limits().iter().all(is_free);
+        let is_large = self.point.len() > MANY_VARIABLES
+            && self.objective.limits().iter().all(Limits::is_smooth_or_fixed);
         let most = if is_large { 2 * MAX_ROUGH_STEPS } else { MAX_ROUGH_STEPS };
         let mut memory: Option<LimitedMemory> = None;
         for count in 1..=most {
@@ -248,13 +248,8 @@ impl Search<'_> {
     /// Moves along the step to `end`, as far as the function keeps its promise. False if it never does.
     fn advance(&mut self, end: &[f64], step: &[f64], order: Order) -> Result<bool> {
         let limits = self.objective.limits();
-        let kink_change = |trial: &[f64]| {
-            let each = limits.iter().zip(trial.iter().zip(&self.point));
-            each.map(|(l, (new, old))| l.sharpness * ((new - l.kink).abs() - (old - l.kink).abs()))
-                .sum::<f64>()
-        };
         let derivative = dot(&self.here.gradient, step);
-        let promised = derivative + kink_change(end);
+        let promised = derivative + kink_change(limits, &self.point, end);
         let size = self.here.value.abs();
         let noise =
             1e-11 * size + 16.0 * granularity(&self.point, &self.here.hessian) * size.sqrt();
@@ -285,7 +280,7 @@ impl Search<'_> {
                 // The values differ by little more than their rounding. The gradients still tell.
                 change = 0.5 * fraction * (derivative + dot(&there.gradient, step));
             }
-            change += kink_change(&trial);
+            change += kink_change(limits, &self.point, &trial);
             if change.is_finite() && change <= ARMIJO * fraction * promised && promised < 0.0 {
                 self.history.push(there.value + kinks(limits, &trial));
                 (self.point, self.here, self.order) = (trial, there, order);
@@ -295,12 +290,17 @@ impl Search<'_> {
                 self.job.advance(1);
                 return Ok(true);
             }
-            // The minimum of the parabola through what is known, within bounds. NaN gives a tenth.
-            let ideal = 0.5 * fraction * promised / (fraction * promised - change);
-            fraction *= if ideal > 0.1 { ideal.min(0.5) } else { 0.1 };
+            fraction = backtrack(fraction, promised, change);
         }
         Ok(false)
     }
+}
+
+/// The next fraction of a step to try, after one that made this `change`. The whole step `promised`
+/// a change too. It is the minimum of the parabola through those, within bounds. NaN gives a tenth.
+pub fn backtrack(fraction: f64, promised: f64, change: f64) -> f64 {
+    let ideal = 0.5 * fraction * promised / (fraction * promised - change);
+    fraction * if ideal > 0.1 { ideal.min(0.5) } else { 0.1 }
 }
 
 /// The distance, under the Hessian, between neighbouring floating-point values of `point`.

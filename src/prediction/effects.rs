@@ -12,6 +12,18 @@ pub struct GroupDraws<'a> {
     pub tables: &'a [f64],
 }
 
+/// Writes the sd of what the `unseen` levels add to each of some rows, in one draw.
+pub fn write_unseen_sds(
+    unseen: &[GroupDraws<'_>],
+    draw: usize,
+    rows: Range<usize>,
+    sds: &mut [f64],
+) {
+    sds.fill(0.0);
+    unseen.iter().for_each(|own| own.add_variances(draw, rows.clone(), sds));
+    sds.iter_mut().for_each(|variance| *variance = variance.sqrt());
+}
+
 impl GroupDraws<'_> {
     /// Calls `visit` with each draw's number, and its effect on one row. A row may have none.
     #[inline(always)]
@@ -30,7 +42,7 @@ impl GroupDraws<'_> {
     }
 
     /// Adds the variance under a draw's factor to the rows that have no level.
-    pub fn add_variances(&self, draw: usize, rows: Range<usize>, variances: &mut [f64]) {
+    fn add_variances(&self, draw: usize, rows: Range<usize>, variances: &mut [f64]) {
         let k = self.rows.width();
         let (factor, mut z) = (&self.tables[draw * k * k..][..k * k], vec![0.0; k]);
         for (row, variance) in rows.zip(variances).filter(|(row, _)| self.rows.codes[*row] < 0) {

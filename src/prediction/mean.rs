@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use pulp::Simd;
 
+use super::effects::write_unseen_sds;
+use super::quadrature::{Rule, hermite};
 use super::{Draws, GroupDraws, LinearPredictor, Predictive};
 use crate::data::DesignBlock;
 use crate::error::Result;
 use crate::family::{Given, Values, WIDTH, padded};
 use crate::link::{self, Link};
 use crate::numeric::products::LINES;
-use crate::numeric::{Panel, arch, hermite};
+use crate::numeric::{Panel, arch};
 use crate::runtime::{BLOCK_ROWS, Job, blocks, blocks_of};
 
 /// One linear predictor of a block's rows, in each of a group of draws.
@@ -102,11 +104,8 @@ impl Predictive<'_> {
                 job,
                 |draw, rows, values, mut others| {
                     if !unseen.is_empty() {
-                        sds = vec![0.0; rows.len()];
-                        unseen
-                            .iter()
-                            .for_each(|own| own.add_variances(draw, rows.clone(), &mut sds));
-                        sds.iter_mut().for_each(|variance| *variance = variance.sqrt());
+                        sds.resize(rows.len(), 0.0);
+                        write_unseen_sds(unseen, draw, rows.clone(), &mut sds);
                     }
                     let sums = &mut output[(rows.start - span.start) * width..];
                     if is_multiple {
@@ -147,10 +146,9 @@ impl Predictive<'_> {
 
 /// Nodes and weights for probabilities under Normal linear predictors of these sds. The errors are
 /// far below those of an average over draws.
-fn rule_over(sds: &[f64]) -> Vec<[f64; 2]> {
+fn rule_over(sds: &[f64]) -> Rule {
     let Some(widest) = sds.iter().copied().reduce(f64::max) else { return vec![[0.0, 1.0]] };
-    let rule = hermite::rule((5.0 + 3.0 * widest * widest).min(60.0) as usize);
-    rule.nodes.iter().zip(&rule.log_weights).map(|(&node, log)| [node, log.exp()]).collect()
+    hermite((5.0 + 3.0 * widest * widest).min(60.0) as usize)
 }
 
 /// Replaces each of `centres` by the inverse link's mean, for a Normal linear predictor about it.

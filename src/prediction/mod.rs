@@ -131,7 +131,7 @@ impl<'a> Predictive<'a> {
     }
 
     /// Answers some questions about each row. `arguments` and the result are questions by rows.
-    fn for_each_value<T: Copy + Default + Send>(
+    fn for_each_value<T: Copy + Send>(
         &self,
         arguments: &[f64],
         job: &Job,
@@ -161,7 +161,7 @@ impl<'a> Predictive<'a> {
         Ok(answers)
     }
 
-    fn for_each_row<T: Copy + Default + Send>(
+    fn for_each_row<T: Copy + Send>(
         &self,
         job: &Job,
         answer: impl Fn(&Mixture<'_>) -> Result<[T; WIDTH]> + Sync,

@@ -24,7 +24,7 @@ const FURTHEST_FOCUS: f64 = 9.0;
 const FURTHEST_PEAK: f64 = 4096.0;
 
 /// Each node, and its share.
-type Rule = Vec<[f64; 2]>;
+pub type Rule = Vec<[f64; 2]>;
 
 fn trapezoid(step: f64, low: f64, high: f64) -> Rule {
     let node = |k: i64| [k as f64 * step, step * normal_log_density(k as f64 * step).exp()];
@@ -33,7 +33,7 @@ fn trapezoid(step: f64, low: f64, high: f64) -> Rule {
     rule.iter().map(|&[node, share]| [node, share / total]).collect()
 }
 
-fn hermite(count: usize) -> Rule {
+pub fn hermite(count: usize) -> Rule {
     let rule = crate::numeric::hermite::rule(count);
     rule.nodes.iter().zip(&rule.log_weights).map(|(&node, log)| [node, log.exp()]).collect()
 }

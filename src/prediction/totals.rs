@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
+use super::effects::write_unseen_sds;
 use super::mean::Others;
 use super::{GroupDraws, LinearPredictor, Predictive};
 use crate::error::Result;
@@ -44,11 +45,7 @@ impl Predictive<'_> {
                 job,
                 |draw, rows, centres, mut others| {
                     if is_averaged {
-                        sds.fill(0.0);
-                        unseen
-                            .iter()
-                            .for_each(|own| own.add_variances(draw, rows.clone(), &mut sds));
-                        sds.iter_mut().for_each(|variance| *variance = variance.sqrt());
+                        write_unseen_sds(unseen, draw, rows.clone(), &mut sds);
                     }
                     for (node, log_weight) in rule.nodes.iter().zip(&rule.log_weights) {
                         let linear = &mut moved[..centres.len()];

@@ -126,6 +126,11 @@ impl Regression<'_> {
         (sds, response)
     }
 
+    /// The predictors' means or, with no intercept, zeros.
+    fn predictor_centres(&self) -> Vec<f64> {
+        if self.has_intercept() { self.means().0 } else { vec![0.0; self.layout().columns()] }
+    }
+
     /// Each predictor's root mean square distance from `point`.
     fn spreads_about(&self, point: &[f64]) -> Vec<f64> {
         let (means, sds) = (self.means().0, self.sds().0);

@@ -86,8 +86,7 @@ impl Regression<'_> {
 
     /// The leading columns of the separating direction that separate the rows as it does.
     fn fewest_columns(&self, found: &Estimate) -> Result<Vec<usize>> {
-        let centre =
-            if self.has_intercept() { self.means().0 } else { vec![0.0; self.layout().columns()] };
+        let centre = self.predictor_centres();
         let steps = found.step[self.linear().coefficients()].iter();
         let moves: Vec<f64> = steps
             .zip(self.spreads_about(&centre))

@@ -10,7 +10,7 @@ use crate::family::Kind;
 use crate::layout::{BlockName, Layout};
 use crate::likelihood::{Order, Standardisation};
 use crate::model::{Joint, Model, Parameter, Prior, Shape};
-use crate::numeric::{Double, by_tiles, dot};
+use crate::numeric::{Double, by_tiles};
 use crate::optimize::{Curvature, Objective, Outcome, Status, kinks, newton};
 
 /// In standard errors. The step of this length is still taken, and leaves about its square.
@@ -304,9 +304,4 @@ impl Regression<'_> {
             covariance_factor,
         }
     }
-}
-
-/// The intercept at zero, from that at `origin`.
-pub(super) fn intercept_of(at_origin: f64, origin: &[f64], coef: &[f64]) -> f64 {
-    at_origin - dot(origin, coef)
 }

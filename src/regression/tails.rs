@@ -115,11 +115,7 @@ impl Finder<'_> {
         let linear = layout.holding(j);
         let columns =
             Vec::from_iter(linear.coefficients().filter(|&k| is_free(k)).map(|k| linear.column(k)));
-        let centre = if regression.has_intercept() {
-            regression.means().0
-        } else {
-            vec![0.0; layout.columns()]
-        };
+        let centre = regression.predictor_centres();
         let (spreads, gaps) = (regression.spreads_about(&centre), difference(origin, &centre));
         let mut ridges = Vec::new();
         for dependence in regression.regress(&columns)?.dependencies.row_iter() {

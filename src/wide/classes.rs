@@ -5,13 +5,13 @@
 //! twice the precision, and the equations are far better conditioned.
 
 use super::design::Design;
-use super::gradients::Iteration;
-use super::newton::{ARMIJO, MAX_STEPS, MAX_TRIALS, Problem};
+use super::gradients::ConjugateGradients;
+use super::newton::{MAX_STEPS, Problem};
 use super::subset::{add_multiple, inner_product};
 use crate::error::Result;
 use crate::family::{Component, Given, WIDTH, component, padded};
 use crate::numeric::difference;
-use crate::optimize::{Outcome, Status};
+use crate::optimize::{ARMIJO, MAX_TRIALS, Outcome, Status};
 use crate::runtime::{Job, blocks_of};
 
 /// The products with the Hessian that a whole search may take.
@@ -55,9 +55,9 @@ pub fn minimise(problem: Problem<'_>, start: &[f64], tolerance: f64, job: &Job) 
         first = to_go.max(first);
         // Early steps are not worth their last digits.
         let target = tolerance.max((to_go / first).sqrt().min(0.3) * to_go);
-        let iteration = Iteration { inverses: &inverses, weights: &weights, target };
+        let solver = ConjugateGradients { inverses: &inverses, weights: &weights, target };
         let times = |step: &[f64]| classes.hessian_times(&here, step);
-        let (step, is_solved) = iteration.solve(times, descent.clone(), &mut budget, job)?;
+        let (step, is_solved) = solver.solve(times, descent.clone(), &mut budget, job)?;
         let promised = inner_product(&descent, &step);
         distance = promised.max(0.0).sqrt();
         let Some(there) = classes.advance(&here, &step, promised)? else {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use faer::Mat;
 
 use super::lines::Lines;
-use super::subset::{Subset, add_multiple, inner_product, moments};
+use super::subset::{Subset, add_multiple, inner_product, moments, sum_parts};
 use crate::data::{DesignBlock, Predictors, RowSlices, Rows};
 use crate::error::Result;
 use crate::likelihood::Standardisation;
@@ -42,12 +42,6 @@ pub fn dense_columns(rows: &Rows<'_>, columns: &[usize]) -> Mat<f64> {
         }
     }
     found
-}
-
-fn total(mut parts: Vec<Vec<f64>>) -> Vec<f64> {
-    let mut sums = parts.swap_remove(0);
-    parts.iter().for_each(|part| add_multiple(&mut sums, part, 1.0, None));
-    sums
 }
 
 fn combination(group: RowList<'_>, coef: &[f64]) -> [f64; GROUP] {
@@ -150,7 +144,7 @@ impl<'a> Design<'a> {
             let mut sums = vec![0.0; count * self.columns()];
             self.visit(span, job, |block, range| work(block, range, &mut sums)).map(|()| sums)
         })?;
-        Ok(total(parts))
+        Ok(sum_parts(parts))
     }
 
     /// A pass over groups of rows that are adjacent in memory, and so need no copying into blocks.
@@ -218,7 +212,7 @@ impl<'a> Design<'a> {
             let parts = self.by_group(slices, self.columns(), job, |list, range, sums| {
                 row_products::add_multiples(sums, list, &times_each([1.0; GROUP], &vector[range]));
             })?;
-            return Ok(self.scaled(total(parts)));
+            return Ok(self.scaled(sum_parts(parts)));
         }
         let sums = self.by_column(1, job, |block, range, sums| {
             let mut own = vector[range].to_vec();
@@ -252,7 +246,7 @@ impl<'a> Design<'a> {
                 let values = times_each(combination(list, coef), &weights[range]);
                 row_products::add_multiples(sums, list, &values);
             })?;
-            return Ok(self.scaled(total(parts)));
+            return Ok(self.scaled(sum_parts(parts)));
         }
         let sums = self.by_column(1, job, |block, range, sums| {
             let mut values = vec![0.0; block.panel.padded_rows()];

@@ -8,7 +8,7 @@
 use faer::linalg::solvers::Solve;
 use faer::{ColMut, Mat, Side};
 
-use super::gradients::Iteration;
+use super::gradients::ConjugateGradients;
 use super::quadratic::{Accuracy, Proposal, Quadratic};
 use super::subset::{add_multiple, inner_product};
 use crate::error::{Error, Result};
@@ -342,6 +342,6 @@ fn iterate(
         own.map(|(square, curvature)| 1.0 + square * curvature).chain(times(&alone)?.pop());
     let (inverses, weights): (Vec<f64>, Vec<f64>) =
         diagonal.map(|entry| (entry.recip(), 1.0)).unzip();
-    let iteration = Iteration { inverses: &inverses, weights: &weights, target };
-    Ok(iteration.solve(times, misses, budget, job)?.0)
+    let solver = ConjugateGradients { inverses: &inverses, weights: &weights, target };
+    Ok(solver.solve(times, misses, budget, job)?.0)
 }

@@ -4,7 +4,7 @@ use super::subset::{add_multiple, inner_product};
 use crate::error::Result;
 use crate::runtime::Job;
 
-pub struct Iteration<'a> {
+pub struct ConjugateGradients<'a> {
     /// Of the matrix's diagonal. A zero holds its variable at zero.
     pub inverses: &'a [f64],
     /// It ends once the residuals' squares, times these, sum to less than the `target`'s.
@@ -12,7 +12,7 @@ pub struct Iteration<'a> {
     pub target: f64,
 }
 
-impl Iteration<'_> {
+impl ConjugateGradients<'_> {
     /// Solves the equations whose matrix `times` multiplies by, taking steps from the `budget`.
     /// It says whether it reached the target.
     pub fn solve(

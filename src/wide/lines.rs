@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::subset::add_multiple;
+use super::subset::sum_parts;
 use crate::data::{Compressed, Indices};
 use crate::error::Result;
 use crate::runtime::{Job, blocks_of};
@@ -97,9 +97,7 @@ impl<'a> Lines<'a> {
             blocks_of(self.parts[part].clone(), UNCHECKED_LINES)
                 .try_for_each(|lines| job.check().map(|()| lines.for_each(|line| add(line, sums))))
         })?;
-        let mut sums = parts.swap_remove(0);
-        parts.iter().for_each(|part| add_multiple(&mut sums, part, 1.0, None));
-        Ok(sums)
+        Ok(sum_parts(parts))
     }
 
     /// The matrix times `vector` or, if it is to be `transposed`, its transpose.

@@ -2,7 +2,8 @@
 //!
 //! Newton's method runs on the design's products with vectors, and never forms a Hessian. Each step
 //! minimises a quadratic model with the priors' kinks and bounds: by columns in `primal`, or by rows
-//! in `dual`, where that is cheaper or where the first makes slow progress.
+//! in `dual`, where that is cheaper or where the first makes slow progress. A categorical model
+//! has a search of its own, in `classes`.
 
 mod auxiliary;
 mod classes;

@@ -14,15 +14,13 @@ use crate::layout::Layout;
 use crate::likelihood::Standardisation;
 use crate::model::{Parameter, Shape};
 use crate::numeric::difference;
-use crate::optimize::{Limits, Outcome, Status, kinks};
+use crate::optimize::{
+    ARMIJO, Limits, MAX_IDLE_STEPS, MAX_TRIALS, Outcome, ROUNDING_ALLOWANCE, Status, backtrack,
+    kink_change, kinks,
+};
 use crate::runtime::Job;
 
 pub const MAX_STEPS: usize = 300;
-pub const MAX_TRIALS: usize = 60;
-/// The share of the predicted decrease that a step must achieve.
-pub const ARMIJO: f64 = 1e-4;
-/// How many tolerances from the minimum a search may end, once it can get no closer.
-const ROUNDING_ALLOWANCE: f64 = 100.0;
 /// Up to this many dense rows, their products with each other cost only a few passes.
 const FEW_ROWS: usize = 1000;
 /// The sweeps or products that one step may take by columns, if it could go by rows.
@@ -70,8 +68,7 @@ pub fn minimise(problem: Problem<'_>, start: &[f64], tolerance: f64, job: &Job) 
     let mut predictors = design.times(coef, job)?;
     let level = start[linear.intercept()] + inner_product(&gaps, coef);
     predictors.iter_mut().for_each(|value| *value += level);
-    let is_smooth =
-        limits[linear.coefficients()].iter().all(|one| one.is_smooth() || one.is_fixed());
+    let is_smooth = limits[linear.coefficients()].iter().all(Limits::is_smooth_or_fixed);
     let by_rows = is_smooth && design.rows() <= FEW_ROWS.min(design.columns());
     // Each product comes with work on several vectors.
     let pass = rows.count() * (rows.x.cost() + 16) + 16 * parameters.len();
@@ -216,7 +213,8 @@ impl Search<'_> {
             idle = if step.is_minimum && step.distance > 0.9 * last { idle + 1 } else { 0 };
             (first, last) = (first.max(step.distance), step.distance);
             let has_moved = self.advance(&step)?;
-            let allowance = if idle >= 3 || !has_moved { ROUNDING_ALLOWANCE } else { 1.0 };
+            let allowance =
+                if idle >= MAX_IDLE_STEPS || !has_moved { ROUNDING_ALLOWANCE } else { 1.0 };
             if step.is_minimum && step.distance <= allowance * tolerance {
                 return Ok(Status::Converged);
             }
@@ -289,7 +287,7 @@ impl Search<'_> {
         point[intercept] += change[intercept];
         moves.iter_mut().for_each(|moved| *moved += change[intercept] + by_gaps);
         let derivative = derivative_along(here, &change, &moves);
-        let promised = derivative + self.kink_change(&point);
+        let promised = derivative + kink_change(&self.limits, &here.point, &point);
         let by_rows =
             moves.iter().zip(&here.rows.curvatures).map(|(moved, weight)| weight * moved * moved);
         let by_priors =
@@ -298,12 +296,6 @@ impl Search<'_> {
         let square = by_rows.sum::<f64>() + by_priors.sum::<f64>();
         let distance = if -promised > square { -promised } else { square }.sqrt();
         Ok(Step { point, change, moves, derivative, promised, distance, is_minimum })
-    }
-
-    fn kink_change(&self, point: &[f64]) -> f64 {
-        let each = self.limits.iter().zip(point.iter().zip(&self.here.point));
-        each.map(|(l, (new, old))| l.sharpness * ((new - l.kink).abs() - (old - l.kink).abs()))
-            .sum()
     }
 
     /// Moves along the step as far as the function keeps its promise. False if it never does.
@@ -327,14 +319,12 @@ impl Search<'_> {
                 // The values differ by little more than their rounding. The derivatives still tell.
                 gain = -0.5 * fraction * (derivative + derivative_along(&there, change, moves));
             }
-            gain -= self.kink_change(&there.point);
+            gain -= kink_change(&self.limits, &self.here.point, &there.point);
             if gain.is_finite() && gain >= -ARMIJO * fraction * promised {
                 self.arrive(there);
                 return Ok(true);
             }
-            // The minimum of the parabola through what is known, within bounds. NaN gives a tenth.
-            let ideal = 0.5 * fraction * promised / (fraction * promised + gain);
-            fraction *= if ideal > 0.1 { ideal.min(0.5) } else { 0.1 };
+            fraction = backtrack(fraction, *promised, -gain);
         }
         Ok(false)
     }

@@ -4,7 +4,7 @@
 //! so only a working set of them is read. Coordinate descent finds which are free, and conjugate
 //! gradients then move those together.
 
-use super::gradients::Iteration;
+use super::gradients::ConjugateGradients;
 use super::quadratic::{Accuracy, Level, Proposal, Quadratic};
 use super::subset::{Subset, add_multiple, inner_product};
 use crate::error::Result;
@@ -203,7 +203,8 @@ fn newton_step(
         each.iter().map(|one| (inverse(one), one.weight)).unzip();
     // There may be millions, and the iteration needs none.
     drop(each);
-    Iteration { inverses: &inverses, weights: &weights, target }.solve(times, descents, budget, job)
+    ConjugateGradients { inverses: &inverses, weights: &weights, target }
+        .solve(times, descents, budget, job)
 }
 
 /// The model on the working set.

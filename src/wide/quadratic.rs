@@ -78,7 +78,7 @@ pub struct Accuracy {
 
 impl Quadratic<'_> {
     pub fn is_smooth(&self) -> bool {
-        self.limits.iter().all(|limits| limits.is_smooth() || limits.is_fixed())
+        self.limits.iter().all(Limits::is_smooth_or_fixed)
     }
 
     /// Of the rows' `moves`, under their curvatures.

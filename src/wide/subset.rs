@@ -74,6 +74,13 @@ impl Subset {
     }
 }
 
+/// The sum of some vectors, of which there is at least one.
+pub fn sum_parts(mut parts: Vec<Vec<f64>>) -> Vec<f64> {
+    let mut sums = parts.swap_remove(0);
+    parts.iter().for_each(|part| add_multiple(&mut sums, part, 1.0, None));
+    sums
+}
+
 #[pulp::with_simd(inner_product = widest())]
 #[inline(always)]
 pub fn inner_product_with<S: Simd>(simd: S, left: &[f64], right: &[f64]) -> f64 {

@@ -7,7 +7,7 @@
 use pulp::Simd;
 
 use super::{Posterior, PosteriorOptions};
-use crate::density::{LogDensity, Transformed, Whitening};
+use crate::density::{LogDensity, Transform, Transformed, Whitening};
 use crate::error::Result;
 use crate::likelihood::Order;
 use crate::loss::Held;
@@ -88,7 +88,7 @@ impl Model<'_> {
         let mut sds = density.sds(&precisions);
         for stage in 0..=STAGES {
             let mut transforms = softened.clone();
-            transforms.resize(density.dimension(), crate::density::Transform::Identity);
+            transforms.resize(density.dimension(), Transform::Identity);
             let whole = Transformed { inner: &density, transforms };
             let starts =
                 Vec::from_iter(states.iter().map(|state| whole.invert(&density.locate(state))));

@@ -5,7 +5,6 @@ mod shrinkage;
 
 use std::cell::LazyCell;
 
-use super::standardised::intercept_of;
 use super::tails::Tails;
 use super::{Regression, Source, StandardisedModel};
 use crate::data::Linear;
@@ -15,6 +14,7 @@ use crate::evidence::{Integral, bridge};
 use crate::family::UpperTail;
 use crate::mcmc::{Choice, Options, Run, sample_near, sample_transported};
 use crate::model::{Joint, PosteriorOptions, Prior, Shape, Unconstrained};
+use crate::numeric::dot;
 use crate::runtime::stream;
 
 /// Where columns can fit every row, the search for a mode keeps sigma above this share of sd(y).
@@ -216,11 +216,7 @@ impl Regression<'_> {
         }
         values[layout.linear_predictor(0).intercept()] += model.units.centre;
         for linear in layout.linear_predictors() {
-            values[linear.intercept()] = intercept_of(
-                values[linear.intercept()],
-                &model.origin,
-                &values[linear.coefficients()],
-            );
+            values[linear.intercept()] -= dot(&model.origin, &values[linear.coefficients()]);
         }
         Ok(values)
     }
