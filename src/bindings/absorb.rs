@@ -79,24 +79,30 @@ struct Report<'py> {
     rank: (usize, bool),
     singletons: Bound<'py, PyArray1<bool>>,
     separated: Bound<'py, PyArray1<bool>>,
-    sandwich: Option<(Table<'py>, Option<usize>, Vec<usize>)>,
+    /// One for each clustering, if the errors are robust and the fit has converged.
+    sandwiches: Vec<(Table<'py>, Option<usize>, Vec<usize>)>,
 }
 
 #[pyfunction]
 fn absorbed_fit<'py>(
     problem: Problem<'py>,
     kind: Option<&str>,
-    clusters: Option<CodeArray<'py>>,
+    clusterings: Vec<Option<CodeArray<'py>>>,
 ) -> PyResult<Report<'py>> {
     let (py, rows) = (problem.4.py(), problem.0.view()?.count());
-    let clusters = clusters.as_ref().map(|one| codes_of(one, rows)).transpose()?;
+    let each =
+        clusterings.iter().map(|own| own.as_ref().map(|one| codes_of(one, rows)).transpose());
+    let clusterings = each.collect::<PyResult<Vec<_>>>()?;
     let correction = kind.map(correction_named).transpose()?;
     let inverts = matches!(correction, Some(Correction::Hc2 | Correction::Hc3));
-    let (found, sandwich) = problem.solve(inverts, |estimate, job| {
-        let robust = correction.filter(|_| estimate.outcome == Outcome::Converged);
-        let sandwich =
-            robust.map(|correction| estimate.sandwich(&Robust { correction, clusters }, job));
-        Ok((estimate.findings(), sandwich.transpose()?))
+    let (found, sandwiches) = problem.solve(inverts, |estimate, job| {
+        let mut sandwiches = Vec::new();
+        if let Some(correction) = correction.filter(|_| estimate.outcome == Outcome::Converged) {
+            for clusters in clusterings {
+                sandwiches.push(estimate.sandwich(&Robust { correction, clusters }, job)?);
+            }
+        }
+        Ok((estimate.findings(), sandwiches))
     })?;
 
     let table = |width: usize, entry: &dyn Fn(&Affine, usize) -> f64| {
@@ -123,9 +129,9 @@ fn absorbed_fit<'py>(
         residual_norm: found.residual_norm,
         log_likelihood: found.log_likelihood,
         rank: found.rank,
-        sandwich: sandwich.map(|one| {
+        sandwiches: Vec::from_iter(sandwiches.into_iter().map(|one| {
             (matrix_to_numpy(py, one.whitened_root.as_ref()), one.clusters, one.unknown)
-        }),
+        })),
     })
 }
 

@@ -70,14 +70,14 @@ pub enum Estimate<'py> {
     Point(Vec<u8>, PyReadonlyArray2<'py, f64>),
 }
 
-/// The fields of a [`robust::Sandwich`].
+/// The fields of a [`robust::Sandwich`]. Its `kind` is the correction's name, and the lags.
 #[pyfunction]
 pub fn sandwich<'py>(
     whitening: Bound<'py, PyAny>,
     rows: Bound<'py, PyAny>,
     sums: &PyStatistics,
     estimate: Estimate<'py>,
-    kind: &str,
+    kind: (String, usize),
     classical: f64,
 ) -> PyResult<(Table<'py>, Option<usize>, Vec<usize>)> {
     let (columns, execution) = (sums.0.predictors(), whitening.getattr("execution")?);
@@ -91,7 +91,7 @@ pub fn sandwich<'py>(
             Derivatives::Likelihood { kind, units, point, auxiliary_root: matrix_from_numpy(&root) }
         }
     };
-    let correction = correction_named(kind)?;
+    let correction = (correction_named(&kind.0)?, kind.1);
     let found = with_dataset(&rows, &execution, |dataset, job| {
         robust::sandwich(whitening, derivatives, correction, classical, dataset, &sums.0, job)
     })?;

@@ -110,6 +110,8 @@ pub struct SumScores {
     pub derivatives: Derivatives,
     /// See [`Correction::leverage_power`](super::Correction::leverage_power).
     pub leverage_power: u8,
+    /// Of Newey and West's estimate. Its rows must be in one partition.
+    pub lags: usize,
 }
 
 impl Reduction for SumScores {
@@ -160,7 +162,11 @@ impl Reduction for SumScores {
             ..self.whitening.scores(rows, &scores)
         };
         let Some(groups) = groups else {
-            return Ok(Meat { unit, sums: scores.products(job)?, clusters: None });
+            return Ok(Meat {
+                unit,
+                sums: scores.lagged_products(self.lags, job)?,
+                clusters: None,
+            });
         };
         let mut codes = vec![0; rows.count()];
         labels::map(Predictors::Array(*groups), |group| group as i32, &mut codes, job)?;

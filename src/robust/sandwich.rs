@@ -40,18 +40,19 @@ pub struct Sandwich {
     pub unknown: Vec<usize>,
 }
 
-/// `classical` is a whitened parameter's usual error. The rows must outnumber the parameters.
+/// Rows up to `lags` apart may be correlated. `classical` is a whitened parameter's usual error. The rows must outnumber the parameters.
 pub fn sandwich(
     whitening: Whitening,
     derivatives: Derivatives,
-    correction: Correction,
+    (correction, lags): (Correction, usize),
     classical: f64,
     dataset: &Dataset<'_>,
     statistics: &Statistics,
     job: &Job,
 ) -> Result<Sandwich> {
     let (rank, count) = (whitening.root.ncols(), statistics.totals.count as f64);
-    let pass = SumScores { whitening, derivatives, leverage_power: correction.leverage_power() };
+    let pass =
+        SumScores { whitening, derivatives, leverage_power: correction.leverage_power(), lags };
     let meat = dataset.reduce(&pass, job)?;
     let clusters = meat.clusters.map(|labels| labels.len());
     let (products, mut factor) = match clusters {

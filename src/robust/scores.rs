@@ -1,5 +1,6 @@
 //! Sums over the rows' scores, in whitened coordinates.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use faer::{Mat, MatRef, Row};
@@ -9,7 +10,7 @@ use crate::data::{CrossProducts, DesignBlock, Entry, Predictors};
 use crate::error::Result;
 use crate::linear_map::LinearMap;
 use crate::numeric::gram::add_gram;
-use crate::numeric::{Panel, Triangle, arch};
+use crate::numeric::{Panel, Runs, Triangle, arch};
 use crate::runtime::{BLOCK_ROWS, Job, blocks};
 
 /// Whitening the sum of products, rather than each row, may magnify its rounding by this much.
@@ -107,8 +108,9 @@ impl Scores<'_> {
         Ok(job.reduce(self.x.rows(), of_span, |left, right| left.plus(&right))?.into_triangle())
     }
 
-    /// The same, with each row whitened first.
-    fn whitened_gram(&self, balanced: &Balanced, job: &Job) -> Result<Triangle<f64>> {
+    /// The same, with each row whitened first, and added to so many before it. Those sums go on past
+    /// the last row, until they hold none.
+    fn whitened_gram(&self, balanced: &Balanced, lags: usize, job: &Job) -> Result<Triangle<f64>> {
         let (Balanced { shift, scales, root }, rank) = (balanced, balanced.root.ncols());
         let origin = vec![0.0; scales.len()];
         let map = LinearMap::from_fn(rank, scales.len(), &origin, |k, j| root[(j, k)]);
@@ -116,26 +118,44 @@ impl Scores<'_> {
         let of_span = |span: Range<usize>| {
             let (mut gram, mut space, mut block) =
                 (Triangle::zeros(rank), Vec::new(), self.block(shift));
-            let mut whitened = Panel::new(block.panel.rows(), rank);
-            for rows in blocks(span) {
+            let mut whitened = Panel::new(BLOCK_ROWS, rank);
+            let mut windows = vec![MovingSum::new(lags); rank];
+            for rows in
+                blocks(span.start.saturating_sub(lags)..span.start).chain(blocks(span.clone()))
+            {
                 self.read(rows.clone(), scales, &mut block);
                 whitened.set_rows(rows.len());
                 for (column, values) in map.evaluate(&block, &mut space, job)?.iter().enumerate() {
-                    whitened.column_mut(column)[..rows.len()]
-                        .copy_from_slice(&values[..rows.len()]);
+                    windows[column].write(&values[..rows.len()], whitened.column_mut(column));
                 }
-                add_gram(&mut gram, &whitened, self.x.after(rows.clone()), job)?;
-                job.advance(rows.len());
+                if rows.start >= span.start {
+                    add_gram(&mut gram, &whitened, self.x.after(rows.clone()), job)?;
+                    job.advance(rows.len());
+                }
+            }
+            for rows in blocks(0..if span.end == self.x.rows() { lags } else { 0 }) {
+                whitened.set_rows(rows.len());
+                for (column, window) in windows.iter_mut().enumerate() {
+                    window.write(&[0.0; BLOCK_ROWS][..rows.len()], whitened.column_mut(column));
+                }
+                add_gram(&mut gram, &whitened, Runs::NONE, job)?;
             }
             Ok(gram)
         };
         job.reduce(self.x.rows(), of_span, |left, right| left.plus(&right))
     }
 
+    /// The sum of the whitened scores' products with those up to `lags` rows away, under Bartlett's
+    /// weights. Two rows are together in as many moving sums as their weight says.
+    pub fn lagged_products(&self, lags: usize, job: &Job) -> Result<Mat<f64>> {
+        if lags == 0 {
+            return self.products(job);
+        }
+        Ok(square(self.whitened_gram(&self.balanced(), lags, job)?) / (lags + 1) as f64)
+    }
+
     /// The sum of the whitened scores' products with themselves.
     pub fn products(&self, job: &Job) -> Result<Mat<f64>> {
-        let square =
-            |gram: Triangle<f64>| Mat::from_fn(gram.size(), gram.size(), |i, j| gram[(i, j)]);
         let balanced = self.balanced();
         let plain = square(self.gram(&balanced, job)?);
         let whitened = balanced.root.transpose() * &plain * &balanced.root;
@@ -143,7 +163,7 @@ impl Scores<'_> {
         if trace(&plain) <= MAX_MAGNIFICATION * trace(&whitened) {
             return Ok(whitened);
         }
-        self.whitened_gram(&balanced, job).map(square)
+        self.whitened_gram(&balanced, 0, job).map(square)
     }
 
     /// The total of the whitened scores in each of `count` clusters, to which `codes` assign the rows.
@@ -178,6 +198,33 @@ impl Scores<'_> {
         let mut sums = totals.swap_remove(0);
         totals.iter().for_each(|part| sums.iter_mut().zip(part).for_each(|(sum, x)| *sum += x));
         Ok(MatRef::from_row_major_slice(&sums, count, size) * root)
+    }
+}
+
+fn square(gram: Triangle<f64>) -> Mat<f64> {
+    Mat::from_fn(gram.size(), gram.size(), |i, j| gram[(i, j)])
+}
+
+/// Of each value of a series and some before it.
+#[derive(Clone)]
+struct MovingSum {
+    earlier: VecDeque<f64>,
+    total: f64,
+}
+
+impl MovingSum {
+    fn new(lags: usize) -> Self {
+        Self { earlier: vec![0.0; lags].into(), total: 0.0 }
+    }
+
+    fn write(&mut self, values: &[f64], sums: &mut [f64]) {
+        self.earlier.extend(values);
+        for ((sum, value), oldest) in
+            sums.iter_mut().zip(values).zip(self.earlier.drain(..values.len()))
+        {
+            *sum = self.total + value;
+            self.total += value - oldest;
+        }
     }
 }
 

@@ -195,7 +195,7 @@ impl Fits {
         let Some(correction) = self.robust.filter(|_| has_spare_rows) else { return Ok(None) };
         let dataset = Dataset::Memory(*segment);
         let found =
-            sandwich(whitening.clone(), at, correction, classical, &dataset, statistics, job)?;
+            sandwich(whitening.clone(), at, (correction, 0), classical, &dataset, statistics, job)?;
         let root: Mat<f64> = &whitening.root * &found.whitened_root;
         let errors = errors_at_zero(root.as_ref(), &whitening.origin);
         Ok(found.unknown.is_empty().then_some((errors, found.clusters)))

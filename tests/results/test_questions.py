@@ -113,6 +113,26 @@ def test_newey_west_errors_are_those_of_r(case):
     assert_allclose(fit.stderr, case["errors"]["newey_west_adjusted"], rtol=1e-7)
 
 
+@pytest.mark.parametrize("lags", [0, 3, 700])
+def test_newey_west_errors_of_a_long_series_with_gaps(rng, lags):
+    X = np.column_stack([np.ones(40_000), np.arange(40_000) / 12 + 1900, rng.normal(size=40_000)])
+    y = np.convolve(rng.normal(size=40_009), np.ones(10), "valid")
+    y[rng.random(len(y)) < 0.05] = np.nan
+    fit = cr.fit(X[:, 1:], y, cov=cr.NeweyWest(lags), missing="drop")
+    kept = ~np.isnan(y)
+    pulls = np.linalg.pinv(X * kept[:, None]).T * np.nan_to_num(y - X @ fit.params)[:, None]
+    variances = np.sum(pulls**2, axis=0)
+    for lag in range(1, lags + 1):
+        variances += 2 * (1 - lag / (lags + 1)) * np.einsum("ij,ij->j", pulls[lag:], pulls[:-lag])
+    assert_allclose(fit.stderr**2, variances * kept.sum() / (kept.sum() - 3), rtol=1e-8)
+
+
+def test_newey_west_has_no_error_for_an_indicator_of_one_time(rng):
+    X = np.column_stack([rng.normal(size=200), np.arange(200) == 77])
+    errors = cr.fit(X, rng.normal(size=200), cov=cr.NeweyWest(4)).stderr
+    assert np.isnan(errors).tolist() == [False, False, True]
+
+
 def test_two_way_errors_beside_absorbed_effects_are_those_beside_dummies(table):
     table["wave"] = np.arange(600) // 40
     options = {"cluster": ["site", "wave"], "cov": "HC0"}

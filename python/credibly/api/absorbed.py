@@ -17,7 +17,7 @@ from credibly.data.statistics import SufficientStatistics
 from credibly.errors import ConvergenceError, InputError, warn
 from credibly.execution import Execution, ReadingWith
 from credibly.model.absorbed import AbsorbedFactor, Absorption, answered, for_core, need_inverse
-from credibly.model.dependence import with_dependence
+from credibly.model.dependence import clusterings, combined
 from credibly.model.design import Aliasing
 from credibly.model.model import OVERFLOW, Model
 from credibly.model.sandwich import Sandwich
@@ -59,17 +59,17 @@ def absorbed_fit(
         need_inverse(sized, options.robust, ' Use cov="HC1".')
     total, width = sum(map(len, levels)), model.schema.width
     reserve(HELD_TABLES * total * width, "Absorbing {:,} levels from {:,} columns", total, width)
-    problem, found = (rows, sized, model.family, model.statistics.sums, execution), dict[str, Any]()
-
-    def clustered(own: Any, kind: str) -> Any:
-        """Each call fits the model again, and finds the same estimates."""
-        clusters = None if own.cluster is None else for_core(own.cluster, own.groups.labels)
-        with answered(model):
-            found.update(_core.absorbed_fit(problem, options.robust, clusters))
-        root, groups, unknown = found["sandwich"] or (np.empty((0, 0)), None, ())
-        return Sandwich(root, kind, groups, tuple(unknown))
-
-    robust = with_dependence(options.dependence, rows, options.robust or "", clustered)
+    problem = rows, sized, model.family, model.statistics.sums, execution
+    clusters = [
+        None if own.cluster is None else for_core(own.cluster, own.groups.labels)
+        for own in clusterings(options.dependence, rows)
+    ]
+    with answered(model):
+        found = _core.absorbed_fit(problem, options.robust, clusters)
+    sandwiches = [
+        Sandwich(root, options.robust or "", groups, tuple(unknown))
+        for root, groups, unknown in found["sandwiches"]
+    ]
     coef, root, aliased = found["coef"], found["root"], tuple(found["aliased"])
     if not (np.isfinite(coef).all() and np.isfinite(root).all()):
         raise InputError(OVERFLOW)
@@ -92,7 +92,7 @@ def absorbed_fit(
 
     search = Search(found["status"], found["history"], None, False)
     no_errors = None if search.failure is None else NOT_AT_MINIMUM
-    sandwich = None if found["sandwich"] is None else robust
+    sandwich = combined(sandwiches) if sandwiches else None
     shared, residual_norm = (model, search, no_errors, sandwich), found["residual_norm"]
     result: Fit
     if model.family.has_statistics:

@@ -183,13 +183,15 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
     )
 
 
-def _robust_errors(model: Model, found: dict[str, Any], rows: RowSet, kind: str) -> Sandwich:
+def _robust_errors(
+    model: Model, found: dict[str, Any], rows: RowSet, kind: str, lags: int
+) -> Sandwich:
     linear, others = np.split(found["root"], [1 + model.schema.width])
     # The core's derivatives are by the linear predictor in its own unit.
     root = linear[1 - model.intercept :] / found["unit"]
     whitening = Whitening(Coordinates(model.intercept, found["origin"]), root, model.execution)
     sums, estimate = model.statistics.sums, (found["point"], others)
-    robust = sandwich(whitening, rows, sums, estimate, kind, found["error_length"])
+    robust = sandwich(whitening, sums, estimate, found["error_length"], rows, kind, lags)
     if model.layout.is_simple:
         return robust
     columns = [j - model.intercept for j in robust.unknown if j >= model.intercept]

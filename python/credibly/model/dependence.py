@@ -1,7 +1,4 @@
-"""Errors that allow for two groupings of the rows, or for rows that follow each other in time.
-
-Both are sums of ordinary clustered covariances.
-"""
+"""Errors that allow for two groupings of the rows, or for rows that follow each other in time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -49,21 +46,33 @@ Dependence = NeweyWest | Literal["two-way"] | None
 
 
 def with_dependence(
-    dependence: Dependence, rows: RowSet, kind: str, clustered: Callable[[Any, str], Sandwich]
+    dependence: Dependence, rows: RowSet, kind: str, robust: Callable[[Any, str, int], Sandwich]
 ) -> Sandwich:
-    """`clustered` gives a kind of sandwich for the same rows, by their own clusters."""
-    if dependence is None:
-        return clustered(rows, kind)
-    if isinstance(dependence, NeweyWest):
-        return _newey_west(dependence.lags, cast(Rows, rows), clustered)
-    # Cameron, Gelbach and Miller (2011). The rows' own clusters are the pairs of labels.
-    first, second = (clustered(rows.mapped(partial(_one_way, k)), kind) for k in (0, 1))
-    root = _summed([(1, first), (1, second), (-1, clustered(rows, kind))])
-    fewest, unknown = (
-        min(first.clusters or 0, second.clusters or 0),
-        {*first.unknown, *second.unknown},
-    )
-    return Sandwich(root, f"{kind}, two-way", fewest, tuple(sorted(unknown)))
+    """`robust` gives a kind of sandwich for the same rows, by their own clusters or some lags."""
+    if not isinstance(dependence, NeweyWest):
+        return combined([robust(one, kind, 0) for one in clusterings(dependence, rows)])
+    rows, lags = cast(Rows, rows), dependence.lags
+    lags = int(4 * (rows.total / 100) ** (2 / 9)) if lags is None else lags
+    if rows.frequencies is not None or not 2 * lags < rows.total:
+        raise InputError("NeweyWest needs a row for each time, and over twice as many as its lags.")
+    return replace(robust(rows, "HC1", lags), kind=f"Newey-West, {lags} lags")
+
+
+def clusterings(dependence: Dependence, rows: RowSet) -> list[Any]:
+    """The rows by each of two sets of clusters, and by their own, which are the pairs of those."""
+    ways = (0, 1) if dependence == "two-way" else ()
+    return [*(rows.mapped(partial(_one_way, which)) for which in ways), rows]
+
+
+def combined(sandwiches: list[Sandwich]) -> Sandwich:
+    """From one for each of the `clusterings`, as in Cameron, Gelbach and Miller (2011)."""
+    if len(sandwiches) == 1:
+        return sandwiches[0]
+    first, second, both = sandwiches
+    root = _summed([(1, first), (1, second), (-1, both)])
+    fewest = min(first.clusters or 0, second.clusters or 0)
+    unknown = sorted({*first.unknown, *second.unknown})
+    return Sandwich(root, f"{both.kind}, two-way", fewest, tuple(unknown))
 
 
 def _one_way(which: int, rows: Rows) -> Rows:
@@ -72,24 +81,6 @@ def _one_way(which: int, rows: Rows) -> Rows:
     codes = [places.setdefault(pair[which], len(places)) for pair in rows.groups.labels]
     cluster = np.array([*codes, -1], np.int32)[cast(Any, rows.cluster)]
     return replace(rows, cluster=cluster, groups=Labels(list(places)))
-
-
-def _newey_west(
-    lags: int | None, rows: Rows, clustered: Callable[[Any, str], Sandwich]
-) -> Sandwich:
-    """Two rows share a block of `lags + 1` in as many of its shifts as Bartlett's weight says."""
-    count = rows.total
-    lags = int(4 * (count / 100) ** (2 / 9)) if lags is None else lags
-    if rows.frequencies is not None or not 2 * lags < count:
-        raise InputError("NeweyWest needs a row for each time, and over twice as many as its lags.")
-    parts, length = [], lags + 1
-    for shift in range(length):
-        blocks: Any = np.arange(shift, shift + len(rows), dtype=np.int32) // length
-        own = clustered(replace(rows, cluster=blocks, groups=None), "HC1")
-        # Of the factors for small samples, only n / (n - k) stays.
-        parts.append(((1 - 1 / (own.clusters or 1)) * count / (count - 1) / length, own))
-    unknown = set.intersection(*({*own.unknown} for _, own in parts))
-    return Sandwich(_summed(parts), f"Newey-West, {lags} lags", None, tuple(sorted(unknown)))
 
 
 def _summed(parts: list[tuple[float, Sandwich]]) -> Array:

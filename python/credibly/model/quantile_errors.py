@@ -65,11 +65,8 @@ def quantile_errors(
     sums, (origin, root) = data.statistics.sums, _whitening(model.with_data(data), model.aliased)
     whitening = Whitening(Coordinates(model.intercept, origin), root, model.execution)
     assert data.rows is not None
-
-    def clustered(rows: RowSet, kind: str) -> Sandwich:
-        return sandwich(whitening, rows, sums, np.zeros_like(line), kind, 1.0)
-
-    found = with_dependence(dependence, data.rows, kind or "HC0", clustered)
+    robust = partial(sandwich, whitening, sums, np.zeros_like(line), 1.0)
+    found = with_dependence(dependence, data.rows, kind or "HC0", robust)
     # A parameter that only rows of unknown density bear on has a vast error, where it has none.
     plain = _whitening(model, model.aliased)[1]
     is_unknown = norm(root) > 0.01 * UNKNOWN**-0.5 * norm(plain)

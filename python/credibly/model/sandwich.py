@@ -69,13 +69,19 @@ class Sandwich:
 
 
 def sandwich(
-    whitening: Whitening, rows: RowSet, sums: _core.Statistics, at: Estimate, kind: str, sd: float
+    whitening: Whitening,
+    sums: _core.Statistics,
+    at: Estimate,
+    sd: float,
+    rows: RowSet,
+    kind: str,
+    lags: int,
 ) -> Sandwich:
     """The covariance from the rows' scores. `sd` is a whitened parameter's classical error."""
     if sums.count <= (rank := whitening.root.shape[1]):
         raise InputError(f"Robust errors need more rows than the {counted(rank, 'parameter')}.")
     try:
-        root, clusters, unknown = _core.sandwich(whitening, rows, sums, at, kind, sd)
+        root, clusters, unknown = _core.sandwich(whitening, rows, sums, at, (kind, lags), sd)
     except _core.Refused:
         raise InputError("Clustered errors need at least two clusters, and there is one.") from None
     return Sandwich(root, kind, clusters, tuple(unknown))

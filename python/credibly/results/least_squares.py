@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import log, nan, sqrt
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from credibly.errors import UndefinedError
 from credibly.io.records import record
 from credibly.model.dependence import Dependence, with_dependence
 from credibly.model.design import Coordinates
-from credibly.model.sandwich import Sandwich, Whitening, sandwich
+from credibly.model.sandwich import Whitening, sandwich
 from credibly.numeric import LOG_ROOT_TWO_PI, Array, filled, norm, read_only, special
 from credibly.prediction.estimate import EstimatePredictor
 from credibly.results.fit import Fit
@@ -197,11 +197,8 @@ class LeastSquaresFit(Fit):
         self, rows: RowSet, kind: str, dependence: Dependence
     ) -> "LeastSquaresFit":
         sums, coefficients = self.model.statistics.sums, self._solution.coefficients
-
-        def clustered(rows: RowSet, kind: str) -> Sandwich:
-            return sandwich(self._whitening, rows, sums, coefficients, kind, self.sigma)
-
-        return replace(self, sandwich=with_dependence(dependence, rows, kind, clustered))
+        robust = partial(sandwich, self._whitening, sums, coefficients, self.sigma)
+        return replace(self, sandwich=with_dependence(dependence, rows, kind, robust))
 
     def _need_spare_rows(self, subject: str) -> None:
         if not self.df_residual:
