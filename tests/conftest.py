@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 
@@ -7,6 +8,8 @@ import pytest
 from hypothesis import settings
 
 matplotlib.use("Agg")
+# The peers keep a million objects alive, which makes each full collection slow.
+gc.set_threshold(50_000)
 EXAMPLES = int(os.environ.get("CREDIBLY_EXAMPLES", 60))
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=EXAMPLES

@@ -1,6 +1,5 @@
 """`by=` against separate calls on each segment's own rows."""
 
-import gc
 import pickle
 import signal
 import time
@@ -469,15 +468,15 @@ def test_a_prediction_that_overflows_names_its_row():
         (cr.posterior, "won ~ x", "binomial"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_it_can_be_interrupted(verb, formula, family):
     data = pd.concat([sample([40] * 100)[["x", "y", "won"]]] * 200, ignore_index=True)
     data["g"] = data.index // 40
-    # Python drops an interrupt that lands in a finaliser, and earlier tests leave many of those.
-    gc.collect()
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         started = time.monotonic()
-        signal.setitimer(signal.ITIMER_REAL, 0.4)
+        # Python drops an interrupt that lands in a finaliser, so a second one follows.
+        signal.setitimer(signal.ITIMER_REAL, 0.4, 1.0)
         with pytest.raises(KeyboardInterrupt):
             verb(formula, data, family=family, by="g", threads=2)
     finally:
