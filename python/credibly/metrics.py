@@ -72,7 +72,7 @@ def _sums(
     def sums(part: Given) -> Array:
         observed, predicted, weights = read(part)
         total = weight = 0.0
-        for some in chunks(len(observed), 8):
+        for some in chunks(len(observed), 4):
             terms = term(observed[some], predicted[some])
             total += np.sum(terms if weights is None else weights[some] * terms)
             weight += some.stop - some.start if weights is None else weights[some].sum()
@@ -96,7 +96,7 @@ def _norm(term: Callable[[Array, Array], Array], given: Given) -> float:
     def of_part(part: Given) -> Array:
         observed, predicted, weights = _read(part)
         norms = []
-        for some in chunks(len(observed), 8):
+        for some in chunks(len(observed), 4):
             terms = term(observed[some], predicted[some])
             norms.append(norm(terms if weights is None else np.sqrt(weights[some]) * terms))
         return norm(np.array(norms))

@@ -36,6 +36,8 @@ pub use narrow::{Scratch, Summaries};
 pub use predict::{Quantities, Query};
 pub use sigma::{SigmaPosterior, SigmaPrior};
 
+use crate::numeric::{largest, log_sum_exp};
+
 /// The library's is several times slower, and is needed only near the ends of the range.
 #[inline]
 fn hypot(left: f64, right: f64) -> f64 {
@@ -49,19 +51,10 @@ fn safe_norm(values: impl Iterator<Item = f64> + Clone) -> f64 {
     if (1e-140..1e140).contains(&plain) { plain } else { values.fold(0.0, f64::hypot) }
 }
 
-fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
-    values.into_iter().fold(f64::NEG_INFINITY, f64::max)
-}
-
 /// The position of the first of the largest values.
 fn position_of_largest(values: impl Iterator<Item = f64> + Clone) -> usize {
     let top = largest(values.clone());
     values.into_iter().position(|value| value == top).unwrap_or(0)
-}
-
-fn log_sum_exp(values: impl Iterator<Item = f64> + Clone) -> f64 {
-    let top = largest(values.clone());
-    if top.is_finite() { top + values.map(|v| (v - top).exp()).sum::<f64>().ln() } else { top }
 }
 
 /// Probabilities in proportion to the exponentials of `logs`.

@@ -14,6 +14,8 @@ use super::{log_sum_exp, probabilities};
 const NEGLIGIBLE: f64 = 30.0;
 /// On each side of a precision of one.
 const MAX_NODES: usize = 2000;
+/// On both sides, under a Cauchy prior.
+const USUAL_NODES: usize = 120;
 /// A precision small enough to be as good as flat.
 const LOG_FLAT: f64 = -600.0;
 const MAX_MODE_STEPS: usize = 500;
@@ -122,8 +124,8 @@ impl StudentIntercept {
     /// With `for_variance`, also the precisions on which only the intercept's variance rests.
     pub fn scales(&self, intercept: &Intercept, for_variance: bool) -> Scales {
         let mut found = Scales {
-            precisions: Vec::new(),
-            log_terms: Vec::new(),
+            precisions: Vec::with_capacity(USUAL_NODES),
+            log_terms: Vec::with_capacity(USUAL_NODES),
             log_common: -0.5 * intercept.other_misfit,
             truncated: false,
         };

@@ -83,7 +83,7 @@ fn diagnose_one(mut values: Vec<f64>, halves: &Halves, scores: &Scores) -> Diagn
     // Of a variable with two values, the folded ones can all be equal, and `max` skips that NaN.
     let r_hat = halves.r_hat(&bulk).max(halves.r_hat(&ranking.folded().scores(scores)));
     let below = |probability: f64| {
-        let bound = ranks::quantile(&mut values, probability);
+        let bound = crate::numeric::quantile(&mut values, probability);
         halves.effective_size(&split.iter().map(|&v| f64::from(v <= bound)).collect::<Vec<_>>())
     };
     let [low, high] = [TAIL, 1.0 - TAIL].map(below);

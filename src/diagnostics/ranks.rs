@@ -67,10 +67,3 @@ impl Ranking {
         found
     }
 }
-
-/// The quantile below the largest value, by linear interpolation. It reorders the values.
-pub fn quantile(values: &mut [f64], probability: f64) -> f64 {
-    let position = probability * (values.len() - 1) as f64;
-    let (_, &mut below, rest) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
-    below + position.fract() * (rest.iter().copied().fold(f64::INFINITY, f64::min) - below)
-}

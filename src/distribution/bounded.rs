@@ -53,7 +53,15 @@ pub struct LogUniform {
 
 impl LogUniform {
     pub fn new(low: f64, high: f64) -> Self {
-        Self { low, high, log_width: (high / low).ln() }
+        Self { low, high, log_width: log_ratio(high, low) }
+    }
+}
+
+/// It keeps its digits for numbers that are close, and for those whose ratio overflows.
+fn log_ratio(larger: f64, smaller: f64) -> f64 {
+    match (larger - smaller) / smaller {
+        f64::INFINITY => larger.ln() - smaller.ln(),
+        excess => excess.ln_1p(),
     }
 }
 
@@ -63,16 +71,16 @@ impl Univariate for LogUniform {
     }
 
     fn log_density_inside(&self, x: f64) -> f64 {
-        -(x * self.log_width).ln()
+        -x.ln() - self.log_width.ln()
     }
 
     fn tails_inside(&self, x: f64) -> Tails {
-        let below = (x / self.low).ln() / self.log_width;
-        [below, 1.0 - below]
+        [log_ratio(x, self.low), log_ratio(self.high, x)].map(|log| log / self.log_width)
     }
 
     fn quantile_inside(&self, [below, _]: Tails) -> f64 {
-        (self.low * (below * self.log_width).exp()).min(self.high)
+        let root = (0.5 * below * self.log_width).exp();
+        (self.low * root * root).min(self.high)
     }
 
     fn mean(&self) -> f64 {
@@ -80,7 +88,13 @@ impl Univariate for LogUniform {
     }
 
     fn sd(&self) -> f64 {
-        (self.mean() * (0.5 * (self.high + self.low) - self.mean())).sqrt()
+        // The squared coefficient of variation is `h coth h - 1`, which cancels for a small `h`.
+        let half = 0.5 * self.log_width;
+        let square = match half * half {
+            small @ ..1e-3 => small / 3.0 * (1.0 - small / 15.0 * (1.0 - small * 2.0 / 21.0)),
+            _ => half / half.tanh() - 1.0,
+        };
+        self.mean() * square.sqrt()
     }
 
     fn mode(&self) -> f64 {

@@ -2,8 +2,8 @@
 
 use super::inversion::invert;
 use super::{Count, Tails, Univariate};
-use crate::numeric::dot;
 use crate::numeric::special::{normal_cdf, normal_deviate, normal_log_density};
+use crate::numeric::{dot, log_sum_exp};
 
 pub struct FiniteMixture<'a> {
     /// They sum to one.
@@ -34,9 +34,7 @@ impl Univariate for FiniteMixture<'_> {
             None => weight.ln() + self.poisson(k).log_density(x),
         };
         let logs = Vec::from_iter(self.weights.iter().enumerate().map(term));
-        let largest = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let sum: f64 = logs.iter().map(|log| (log - largest).exp()).sum();
-        if largest.is_finite() { largest + sum.ln() } else { largest }
+        log_sum_exp(logs.iter().copied())
     }
 
     fn tails_inside(&self, x: f64) -> Tails {

@@ -9,8 +9,8 @@ use crate::density::{LogDensity, Whitening, softplus};
 use crate::diagnostics::{Weights, diagnose};
 use crate::error::{Refusal, Result};
 use crate::numeric::mean_and_sd;
+use crate::numeric::quantile;
 use crate::numeric::special::normal_log_density;
-use crate::prediction::quantile;
 use crate::runtime::{Job, Random, standard_normals};
 
 /// How many draws of a Gaussian fit meet the density.

@@ -10,7 +10,7 @@ use pulp::Simd;
 use super::distributional::{Kernel, Logs, Table, VARIABLES, for_each_lane};
 use super::{Family, Given, Values, WIDTH};
 use crate::link::{Link, Range, logs_in_lanes};
-use crate::loss::{Column, HELD, Held, Observed, Row};
+use crate::loss::{Column, HELD, Held, Observed};
 use crate::numeric::{Lanes, arch, packed_index, widest};
 
 const AT_LEAST: f64 = 2.0;
@@ -120,15 +120,13 @@ pub(super) fn block_loss_with<S: Simd, F: Family>(
     let has_left = observed.trials.iter().fold(false, |any, &code| any | (code == AT_MOST));
     for index in observed.groups::<S>() {
         let row = observed.row::<S, HELD>(simd, predictor, index);
-        let (own, one) = (Lanes::load_group(simd, linked, index), row.y.constant(1.0));
-        let (exact, z) =
-            (family.terms_given(Row { weight: one, ..row }, own), (own - row.predictor) * over);
-        let loss = if has_left {
-            let [below, above] = F::tails(z);
-            row.trials.if_equal(AT_MOST, -below, row.trials.if_equal(AT_LEAST, -above, exact.loss))
-        } else {
-            row.trials.if_equal(AT_LEAST, -F::tails(z)[1], exact.loss)
-        };
+        let own = Lanes::load_group(simd, linked, index);
+        let noise = (own - row.predictor) * over;
+        let [exact, at_least] = family.exact_and_censored(row, own, noise);
+        let mut loss = row.trials.if_equal(AT_LEAST, at_least, exact);
+        if has_left {
+            loss = row.trials.if_equal(AT_MOST, -F::tails(noise)[0], loss);
+        }
         sum = sum + (loss * row.weight).unless_zero(row.weight).folded();
     }
     sum.sum()

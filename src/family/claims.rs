@@ -11,9 +11,11 @@ use crate::numeric::stirling::{by_logarithm, remainder, remainders};
 
 /// The terms of so many claims are prepared. They are enough up to the expected number below.
 const PREPARED: usize = 64;
-const MAX_LOG_PREPARED: f64 = 2.7;
-/// A term that is this far below the largest, in logarithms, is the last.
-const DEPTH: f64 = 36.0;
+const MAX_PREPARED: f64 = 14.8;
+/// Each of those is a multiple of the last, so they may rise from the first by at most this logarithm.
+const MAX_RISE: f64 = 600.0;
+/// A term that is this share of their sum is the last.
+const NEGLIGIBLE: f64 = 1e-16;
 /// Terms are this share of their sd apart, and begin this many sds below their peak.
 const STEP: f64 = 0.7;
 const REACH: f64 = 8.7;
@@ -25,39 +27,54 @@ const MAX_LOG_COUNT: f64 = 21.0;
 pub struct Claims {
     /// Of each claim.
     pub shape: f64,
-    /// For each number: its logarithm, and what [`Sums::add`] calls the remainders.
-    prepared: [[f64; 4]; PREPARED],
+    /// For each number: its logarithm, [its remainders](Sums::add), and the next term over its own
+    /// if one claim is expected.
+    prepared: [[f64; 5]; PREPARED],
 }
 
-/// Of the terms, times their derivatives, all over the largest term so far.
+/// Of the terms, times their derivatives.
 struct Sums<S: Simd, const N: usize> {
-    largest: Lanes<S, N>,
+    /// The logarithm of their unit.
+    log_unit: Lanes<S, N>,
     moments: [Lanes<S, N>; 6],
 }
 
 impl<S: Simd, const N: usize> Sums<S, N> {
     /// For a number that is `excess` above the expected one, at half this Poisson deviance. The
-    /// remainders are Stirling's for both factorials, with two derivatives by the log of the shape.
-    /// It says whether the term is the last in every lane.
+    /// remainders are Stirling's for both factorials, and these are their two derivatives by the log
+    /// of the shape.
     #[inline(always)]
     fn add(
         &mut self,
-        shape: f64,
+        (term, shape): (Lanes<S, N>, f64),
         [excess, deviance]: [Lanes<S, N>; 2],
-        remainders: [Lanes<S, N>; 3],
-    ) -> bool {
-        let log = deviance * -(1.0 + shape) - remainders[0];
-        let slope = deviance * shape + remainders[1] - 0.5;
-        let bend = slope * slope - deviance * shape - remainders[2];
-        let (rise, one) = (log - self.largest, log.constant(1.0));
-        let ratio = rise.exp_of_minus_abs();
-        let (old, new) = (rise.if_below(0.0, one, ratio), rise.if_below(0.0, ratio, one));
-        let factors = [one, excess, slope, excess * excess, excess * slope, bend];
+        [first, second]: [Lanes<S, N>; 2],
+    ) {
+        let slope = deviance * shape + first - 0.5;
+        let bend = slope * slope - deviance * shape - second;
+        let factors = [term.constant(1.0), excess, slope, excess * excess, excess * slope, bend];
         for (sum, factor) in self.moments.iter_mut().zip(factors) {
-            *sum = factor.mul_add(new, *sum * old);
+            *sum = factor.mul_add(term, *sum);
         }
-        self.largest = self.largest.max(log);
-        !rise.values().iter().fold(false, |is_open, &rise| is_open | (rise > -DEPTH))
+    }
+
+    /// The term that has this logarithm. If it is the largest so far, it becomes the unit.
+    #[inline(always)]
+    fn in_unit(&mut self, log: Lanes<S, N>) -> Lanes<S, N> {
+        let (rise, one) = (log - self.log_unit, log.constant(1.0));
+        let ratio = rise.exp_of_minus_abs();
+        for sum in &mut self.moments {
+            *sum = *sum * rise.if_below(0.0, one, ratio);
+        }
+        self.log_unit = self.log_unit.max(log);
+        rise.if_below(0.0, ratio, one)
+    }
+
+    /// Whether this term is the last in every lane.
+    #[inline(always)]
+    fn ends_with(&self, term: Lanes<S, N>) -> bool {
+        let excess = term - self.moments[0] * NEGLIGIBLE;
+        !excess.values().iter().fold(false, |is_open, &excess| is_open | (excess > 0.0))
     }
 }
 
@@ -66,9 +83,16 @@ impl Claims {
         let prepare = |index: usize| {
             let count = (index + 1) as f64;
             let [value, first, second] = by_logarithm(count * shape);
-            [count.ln(), value + remainder(count)[0], first, second]
+            [count.ln(), value + remainder(count)[0], first, second, 0.0]
         };
-        Self { shape, prepared: std::array::from_fn(prepare) }
+        let mut prepared: [_; PREPARED] = std::array::from_fn(prepare);
+        for index in 1..PREPARED {
+            let ([log, value, ..], [next_log, next_value, ..]) =
+                (prepared[index - 1], prepared[index]);
+            let rise = (next_log - log) * index as f64 + next_log - 1.0;
+            prepared[index - 1][4] = (value - next_value - (1.0 + shape) * rise).exp();
+        }
+        Self { shape, prepared }
     }
 
     /// The first number to sum, and the step, about a peak at `count`.
@@ -87,14 +111,18 @@ impl Claims {
         let (shape, zero, capped) =
             (self.shape, log_count.constant(0.0), log_count.at_most(MAX_LOG_COUNT));
         let count = capped.exp();
-        let mut sums = Sums { largest: zero + f64::MIN, moments: [zero; 6] };
-        if capped.values().iter().fold(true, |are_few, &log| are_few & (log < MAX_LOG_PREPARED)) {
-            for (index, &[log, value, first, second]) in self.prepared.iter().enumerate() {
+        let mut sums = Sums { log_unit: zero + f64::MIN, moments: [zero; 6] };
+        let most = MAX_PREPARED.min(MAX_RISE / (1.0 + shape));
+        if count.values().iter().fold(true, |are_few, &count| are_few & (count < most)) {
+            sums.log_unit = (count - 1.0 - capped) * -(1.0 + shape) - self.prepared[0][1];
+            let (mut term, growth) = (zero + 1.0, (capped * (1.0 + shape)).exp());
+            for (index, &[log, _, first, second, ratio]) in self.prepared.iter().enumerate() {
                 let number = (index + 1) as f64;
                 let excess = -count + number;
                 let deviance = (-capped + log) * number - excess;
-                if sums.add(shape, [excess, deviance], [zero + value, zero + first, zero + second])
-                {
+                sums.add((term, shape), [excess, deviance], [zero + first, zero + second]);
+                term = term * (growth * ratio);
+                if sums.ends_with(term) {
                     break;
                 }
             }
@@ -110,7 +138,9 @@ impl Claims {
                 let deviance = count.if_below(1.0, number.ln() - capped, near) * number - excess;
                 let [value, first, second] = remainders(number * shape);
                 let value = value + remainders(number)[0] - step.ln();
-                if sums.add(shape, [excess, deviance], [value, first, second]) {
+                let term = sums.in_unit(deviance * -(1.0 + shape) - value);
+                sums.add((term, shape), [excess, deviance], [first, second]);
+                if sums.ends_with(term) {
                     break;
                 }
                 number = number + step;
@@ -120,7 +150,7 @@ impl Claims {
         let (share, rate) = (total.recip(), 1.0 + shape);
         let (excess, slope) = (excess * share, slope * share);
         [
-            sums.largest + total.ln() + (log_count - capped + shape.ln()) * 0.5,
+            sums.log_unit + total.ln() + (log_count - capped + shape.ln()) * 0.5,
             excess * rate,
             slope,
             ((square * share - excess * excess) * rate - count) * rate,

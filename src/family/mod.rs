@@ -102,6 +102,19 @@ pub trait Family: Loss {
         unreachable!("it has no latent noise")
     }
 
+    /// The losses of a row of that noise: if it is exact, and if it is at least its response. Samplers
+    /// need these for each row of each draw. `linked` is the response on the linear predictor's scale.
+    #[inline(always)]
+    fn exact_and_censored<S: Simd, const N: usize>(
+        &self,
+        row: Row<S, N>,
+        linked: Lanes<S, N>,
+        noise: Lanes<S, N>,
+    ) -> [Lanes<S, N>; 2] {
+        let exact = self.terms_given(Row { weight: row.y.constant(1.0), ..row }, linked);
+        [exact.loss, -Self::tails(noise)[1]]
+    }
+
     /// `variables` stand for the auxiliaries, as their constraints say: for positive ones, they are
     /// the logarithms.
     fn new(link: &'static Link, variables: &[f64]) -> Self;

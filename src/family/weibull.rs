@@ -53,6 +53,17 @@ impl Family for Weibull {
         [below[0], above[0]]
     }
 
+    #[inline(always)]
+    fn exact_and_censored<S: Simd, const N: usize>(
+        &self,
+        _: Row<S, N>,
+        _: Lanes<S, N>,
+        noise: Lanes<S, N>,
+    ) -> [Lanes<S, N>; 2] {
+        let hazard = noise.quick_exp();
+        [hazard - noise - (1.0 + self.log_shape), hazard]
+    }
+
     fn new(_: &Link, logs: &[f64]) -> Self {
         Self { shape: logs[0].exp(), log_shape: logs[0] }
     }

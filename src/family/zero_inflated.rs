@@ -9,12 +9,18 @@ use super::poisson::Poisson;
 use super::{Auxiliary, Declaration, Family, Fitted, Limit, Name, Start, UpperTail};
 use crate::constraint::Constraint;
 use crate::link::Link;
-use crate::loss::{Loss, MAX_AUXILIARIES, Row, Terms};
+use crate::loss::{Column, HELD, Held, Loss, MAX_AUXILIARIES, Observed, Row, Terms};
 use crate::numeric::Lanes;
-use crate::runtime::Random;
+use crate::runtime::{BLOCK_ROWS, Random};
+
+/// The product of one lane's share of a block of these does not underflow.
+const MIN_FACTOR: f64 = 1e-4;
+const _: () = assert!(BLOCK_ROWS / HELD * 4 < 300);
 
 pub struct ZeroInflated<F> {
     zero: f64,
+    /// The logarithm of its complement.
+    log_rest: f64,
     counts: F,
 }
 
@@ -76,7 +82,8 @@ impl<F: Inflatable> Family for ZeroInflated<F> {
     const HAS_MEAN_RATIO: bool = true;
 
     fn new(link: &'static Link, logs: &[f64]) -> Self {
-        Self { zero: logs[0].exp(), counts: F::new(link, &logs[1..]) }
+        let zero = logs[0].exp();
+        Self { zero, log_rest: (-zero).ln_1p(), counts: F::new(link, &logs[1..]) }
     }
 
     #[inline(always)]
@@ -128,11 +135,27 @@ impl<F: Inflatable> Loss for ZeroInflated<F> {
     #[inline(always)]
     fn terms<S: Simd, const N: usize>(&self, row: Row<S, N>) -> Terms<S, N> {
         let own = self.counts.terms(Row { weight: row.y.constant(1.0), ..row });
-        terms(
-            row,
-            own,
-            row.y.constants([self.zero, self.zero / (1.0 - self.zero), (-self.zero).ln_1p()]),
-        )
+        terms(row, own, row.y.constants([self.zero, self.zero / (1.0 - self.zero), self.log_rest]))
+    }
+
+    /// Without weights, one logarithm of a product replaces one for each zero.
+    #[inline(always)]
+    fn total_loss<S: Simd>(&self, simd: S, observed: &Observed, predictor: &Column) -> f64 {
+        if !observed.single || self.zero < MIN_FACTOR {
+            return observed.sum_losses(simd, self, std::slice::from_ref(predictor));
+        }
+        let zero = Held::zeros(simd);
+        let (mut sum, mut product) = (Lanes::splat(simd, 0.0), zero + 1.0);
+        for index in observed.groups::<S>() {
+            let row = observed.row::<S, HELD>(simd, predictor, index);
+            let as_count = (self.counts.terms(row).loss - self.log_rest).unless_zero(row.weight);
+            let chance = as_count.quick_exp_of_minus_abs() + self.zero;
+            // Rows that do not count hold zeros too.
+            let is_zero = row.y.if_equal(0.0, row.weight, zero);
+            sum = sum + is_zero.if_equal(0.0, as_count, zero).folded();
+            product = is_zero.if_equal(0.0, product, product * chance);
+        }
+        sum.sum() - product.ln().folded().sum()
     }
 }
 

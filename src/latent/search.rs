@@ -93,7 +93,10 @@ pub fn search(
     }
     let (converged, agreed) =
         maxima.first().map_or((false, 0), |(best, agreed)| (best.shortfall <= goal.1, *agreed));
-    let maxima = maxima.into_iter().map(|(climb, _)| climb).collect();
+    // A climb that was cut short is no maximum, though a sample's maxima had only a few steps here.
+    let has_arrived = |one: &Climb| sample.is_some() || one.shortfall <= tolerances(model)[0];
+    let each = maxima.into_iter().map(|(climb, _)| climb).enumerate();
+    let maxima = each.filter(|(k, one)| *k == 0 || has_arrived(one)).map(|(_, one)| one).collect();
     Ok(Found { maxima, converged, starts, agreed, collapsed })
 }
 

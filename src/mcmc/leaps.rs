@@ -17,6 +17,7 @@ use super::heavy_tailed::Radial;
 use super::supervisor::Run;
 use crate::density::Whitening;
 use crate::numeric::dot;
+use crate::numeric::log_sum_exp;
 use crate::runtime::Random;
 
 const HEAVY_SHARE: f64 = 0.3;
@@ -90,7 +91,6 @@ impl Leaps {
         let log_density =
             |fit: &Whitening| self.radial.log_density(&fit.locate(point)) - fit.log_volume();
         let terms: Vec<f64> = self.fits.iter().map(log_density).collect();
-        let largest = terms.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        largest + terms.iter().map(|term| (term - largest).exp()).sum::<f64>().ln()
+        log_sum_exp(terms.iter().copied())
     }
 }

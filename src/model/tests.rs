@@ -335,6 +335,25 @@ fn partitions_give_what_all_the_rows_do() {
 }
 
 #[test]
+fn a_batch_of_zero_inflated_losses_equals_each_alone() {
+    let (mut records, job) = (irregular_records(), &Job::sequential());
+    // Only the first blocks are without weights.
+    records[..512].iter_mut().for_each(|record| record.weight = record.weight.min(0.5) * 2.0);
+    records.iter_mut().for_each(|record| record.trials = 1.0);
+    for name in ["zero_inflated_poisson", "zero_inflated_negative_binomial"] {
+        with_model(Kind::Family(named(name)), &records, |model| {
+            for log_zero in [-0.01, -9.0, -30.0] {
+                let mut point = irregular_points(model, 1);
+                point[model.layout.auxiliary(0)] = log_zero;
+                let batched = model.by_rows().unwrap().losses(&model.in_units(point.clone()), job);
+                let alone = model.evaluate(&point, Order::Gradient, job).unwrap().value;
+                assert_close(batched.unwrap()[0], alone, 1e-12);
+            }
+        });
+    }
+}
+
+#[test]
 fn a_batch_of_censored_losses_equals_each_alone() {
     let (mut records, job) = (irregular_records(), &Job::sequential());
     // Their trials are one, two and three, which stand for each kind of row.

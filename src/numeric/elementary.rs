@@ -79,45 +79,63 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         (self + (ROUNDER + BIAS)).map_bits(|bits| bits << 52)
     }
 
-    /// The exponential as `fraction * 2^exponent`.
+    /// The exponential as `fraction * 2^exponent`, and what the fraction has beyond its tangent.
     #[inline(always)]
-    fn exp_parts(self) -> (Self, Self) {
+    fn exp_parts(self) -> [Self; 3] {
         let exponent = (self * LOG2_E).rounded();
         let rest = exponent.mul_add(self.constant(-LN_2_HIGH), self);
         let rest = exponent.mul_add(self.constant(-LN_2_LOW), rest);
-        ((rest * rest).mul_add(rest.polynomial(&EXP_SERIES), rest) + 1.0, exponent)
+        let (square, series) = (rest * rest, rest.polynomial(&EXP_SERIES));
+        [square.mul_add(series, rest) + 1.0, exponent, square * series]
+    }
+
+    /// The exponential and, if its exponent is zero, what it has beyond its tangent.
+    #[inline(always)]
+    fn exp_and_rest(self) -> [Self; 2] {
+        let [fraction, exponent, rest] = self.at_least(-750.0).at_most(750.0).exp_parts();
+        // In two steps, the scaling overflows and underflows just as it should.
+        let half = (exponent * 0.5).rounded();
+        [fraction * half.power_of_two() * (exponent - half).power_of_two(), rest]
     }
 
     #[inline(always)]
     pub fn exp(self) -> Self {
-        let (fraction, exponent) = self.at_least(-750.0).at_most(750.0).exp_parts();
-        // In two steps, the scaling overflows and underflows just as it should.
-        let half = (exponent * 0.5).rounded();
-        fraction * half.power_of_two() * (exponent - half).power_of_two()
+        self.exp_and_rest()[0]
     }
 
     /// `exp(self) - 1 - self`, which does not cancel near zero.
     #[inline(always)]
     pub fn exp_less_tangent(self) -> Self {
-        let near = self * self * self.polynomial(&EXP_SERIES);
-        self.abs().if_below(0.3, near, self.exp() - 1.0 - self)
+        let [whole, near] = self.exp_and_rest();
+        self.abs().if_below(0.3, near, whole - 1.0 - self)
     }
 
     /// `exp(-|self|)`, but never below 1e-304. It is quicker than [`Self::exp`].
     #[inline(always)]
     pub fn exp_of_minus_abs(self) -> Self {
-        let (fraction, exponent) = (-self.abs()).at_least(-700.0).exp_parts();
+        let [fraction, exponent, _] = (-self.abs()).at_least(-700.0).exp_parts();
         fraction * exponent.power_of_two()
     }
 
     /// As [`Self::exp_of_minus_abs`] to twelve digits, in half the instructions. NaN gives anything.
     #[inline(always)]
     pub fn quick_exp_of_minus_abs(self) -> Self {
-        let (factor, rounder) = (self.constant(-LOG2_E), self.constant(ROUNDER));
-        let size = self.abs().min(self.constant(700.0));
-        let shifted = size.mul_add(factor, rounder);
+        self.abs().min(self.constant(700.0)).quick_power(-LOG2_E)
+    }
+
+    /// The same for [`Self::exp`], which it keeps between 1e-304 and 1e304.
+    #[inline(always)]
+    pub fn quick_exp(self) -> Self {
+        self.max(self.constant(-700.0)).min(self.constant(700.0)).quick_power(LOG2_E)
+    }
+
+    /// Two to the power of `self * factor`.
+    #[inline(always)]
+    fn quick_power(self, factor: f64) -> Self {
+        let (factor, rounder) = (self.constant(factor), self.constant(ROUNDER));
+        let shifted = self.mul_add(factor, rounder);
         let (rest, mut sum) =
-            (size.mul_add(factor, rounder - shifted), self.constant(QUICK_POWER[0]));
+            (self.mul_add(factor, rounder - shifted), self.constant(QUICK_POWER[0]));
         for &term in &QUICK_POWER[1..] {
             sum = sum.mul_add(rest, self.constant(term));
         }
@@ -211,6 +229,8 @@ mod tests {
             let value = f64::from(step) * 0.009_99;
             let found = Lanes::splat(pulp::Scalar, value).quick_exp_of_minus_abs();
             assert!((found.sum() / (-value.abs()).exp() - 1.0).abs() < 1.5e-12, "at {value}");
+            let found = Lanes::single(value).quick_exp();
+            assert!((found.sum() / value.exp() - 1.0).abs() < 1.5e-12, "at {value}");
         }
     }
 }

@@ -34,6 +34,26 @@ pub fn norm(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().map(|value| value * value).sum::<f64>().sqrt()
 }
 
+pub fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(f64::NEG_INFINITY, f64::max)
+}
+
+pub fn log_sum_exp(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    let top = largest(values.clone());
+    if top.is_finite() { top + values.map(|v| (v - top).exp()).sum::<f64>().ln() } else { top }
+}
+
+/// By linear interpolation. It reorders the values.
+pub fn quantile(values: &mut [f64], probability: f64) -> f64 {
+    let position = probability * (values.len() - 1) as f64;
+    let (_, &mut below, larger) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
+    let above = larger.iter().fold(f64::INFINITY, |least, &x| if x < least { x } else { least });
+    match position.fract() > 0.0 && above > below {
+        true => below + position.fract() * (above - below),
+        false => below,
+    }
+}
+
 /// Unspoilt by a large common part, or by squares that float64 cannot hold. It divides by n - 1.
 pub fn mean_and_sd(values: &[f64]) -> [f64; 2] {
     let (count, first) = (values.len() as f64, values[0]);

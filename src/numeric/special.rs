@@ -103,7 +103,22 @@ pub fn gamma_tails(shape: f64, x: f64) -> [f64; 2] {
 
 /// The same for a Beta variable, at a value that is given with its distance from one.
 pub fn beta_tails(a: f64, b: f64, [x, complement]: [f64; 2]) -> [f64; 2] {
+    let is_whole = |shape: f64| shape >= 1.0 && f64::from(shape as u8) == shape;
+    // Beyond these bounds the first binomial term could underflow, or the terms would be many.
+    if is_whole(a) && is_whole(b) && a + b <= 40.0 && x > 1e-7 && complement > 1e-7 {
+        return binomial_tails(a as i32, (a + b) as i32 - 1, [x, complement]);
+    }
     try_beta_inc(a, b, x, complement).map_or([f64::NAN; 2], Into::into)
+}
+
+/// The probabilities of at least so many `successes`, and of fewer.
+fn binomial_tails(successes: i32, trials: i32, [x, complement]: [f64; 2]) -> [f64; 2] {
+    let (odds, mut term, mut tails) = (x / complement, complement.powi(trials), [0.0; 2]);
+    for count in 0..=trials {
+        tails[usize::from(count < successes)] += term;
+        term *= odds * (f64::from(trials - count) / f64::from(count + 1));
+    }
+    tails.map(|tail| tail / (tails[0] + tails[1]))
 }
 
 /// The probability that a Beta variable's odds are at most `odds`.

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use super::{Predictive, WIDTH};
 use crate::error::Result;
 use crate::numeric::special::normal_log_density;
-use crate::numeric::{exp_in_place, mean_and_sd};
+use crate::numeric::{exp_in_place, mean_and_sd, quantile};
 use crate::runtime::Job;
 
 /// A Normal's interquartile range, in standard deviations.
@@ -55,17 +55,6 @@ impl Predictive<'_> {
             });
             Ok((0..asked.len()).map(|k| from_fn(|lane| by_lane[lane][k])).collect())
         })
-    }
-}
-
-/// NumPy's. It reorders the values.
-pub fn quantile(values: &mut [f64], probability: f64) -> f64 {
-    let position = probability * (values.len() - 1) as f64;
-    let (_, &mut below, larger) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
-    let above = larger.iter().fold(f64::INFINITY, |least, &x| if x < least { x } else { least });
-    match position.fract() > 0.0 && above > below {
-        true => below + position.fract() * (above - below),
-        false => below,
     }
 }
 

@@ -1,9 +1,10 @@
 //! How each training row sits against a model, at one value of its parameters.
 
-use super::{LinearPredictor, Predictive, quantile};
+use super::{LinearPredictor, Predictive};
 use crate::data::{Linear, Matrix, Rows};
 use crate::error::{Refusal, Result};
 use crate::family::{Choice, Kind, Support, Weights, censoring};
+use crate::numeric::quantile;
 use crate::numeric::special::normal_quantile;
 use crate::reduction::reweighted;
 use crate::robust::Whitening;

@@ -17,7 +17,7 @@ mod simulation;
 mod totals;
 
 pub use effects::GroupDraws;
-pub use empirical::{Question, quantile};
+pub use empirical::Question;
 pub use influence::Influence;
 pub use simulation::{Cell, describe};
 

@@ -17,7 +17,7 @@ use crate::family::{Kind, Name};
 use crate::layout::Layout;
 use crate::model::{Joint, Prior};
 use crate::numeric::Double;
-use crate::prediction::quantile;
+use crate::numeric::quantile;
 use crate::runtime::Job;
 use crate::statistics::accumulate;
 

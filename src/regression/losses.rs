@@ -7,8 +7,8 @@ use crate::data::Linear;
 use crate::error::{Refusal, Result};
 use crate::family::Kind;
 use crate::model::Prior;
+use crate::numeric::quantile;
 use crate::numeric::special::{normal_cdf, normal_log_density, normal_quantile};
-use crate::prediction::quantile;
 
 /// Keeps 95% of the efficiency of least squares under Normal noise.
 const HUBER_THRESHOLD: f64 = 1.345;

@@ -3,14 +3,14 @@
 use super::query::SampleQuery;
 use super::standardised::TOLERANCE;
 use super::{
-    Estimate, LossChoice, Query, Regression, Schedule, Specification, StandardisedModel,
+    Estimate, LossChoice, Query, Regression, Schedule, Source, Specification, StandardisedModel,
     first_non_zero, power_of_two,
 };
 use crate::data::Linear;
-use crate::error::{Refusal, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::family::{Choice, Given, Kind, Name, Start, Support, UpperTail, WIDTH, component};
 use crate::model::Prior;
-use crate::statistics::MAX_SIDE;
+use crate::statistics::{MAX_SIDE, accumulate};
 
 /// An auxiliary must gain this much log-likelihood over its limit.
 const MIN_GAIN: f64 = 1e-7;
@@ -19,6 +19,10 @@ const NEAR_ENOUGH: f64 = 0.1;
 
 /// In standard errors of one row. The step of this length is still taken.
 const ROUGH_PILOT: f64 = 1e-2;
+/// A search may begin on one in so many rows, if that gives enough in all and for each parameter.
+const ROWS_FOR_EACH_SAMPLED: usize = 64;
+const MIN_SAMPLE: usize = 2048;
+const MIN_SAMPLE_FOR_EACH: usize = 100;
 
 /// An estimate with all that is reported of it.
 pub struct Fit {
@@ -316,7 +320,41 @@ impl Regression<'_> {
         })
     }
 
+    /// The estimate of a small share of very many rows, if that fixes every parameter. No direction
+    /// then separates all the rows either, so it can take the place of the pilot.
+    fn of_sample(&self) -> Result<Option<Estimate>> {
+        let Source::Memory { rows, .. } = self.source else { return Ok(None) };
+        let count = rows.count().min(self.rows() as usize) / ROWS_FOR_EACH_SAMPLED;
+        if self.is_wide() || count < MIN_SAMPLE.max(MIN_SAMPLE_FOR_EACH * self.layout().size()) {
+            return Ok(None);
+        }
+        let sample = rows.take(&rows.sample(count));
+        let fit = || {
+            let statistics =
+                &accumulate(&sample.view(), self.has_intercept(), self.job)?.statistics;
+            let own = Regression { statistics, source: &Source::of(sample.view()), ..*self };
+            let lacks_a_level =
+                own.sds().0.iter().zip(self.sds().0).any(|(&a, b)| a == 0.0 && b > 0.0);
+            (!lacks_a_level).then(|| own.maximise_linked()).transpose()
+        };
+        match fit() {
+            Err(Error::NotFinite | Error::Refused(_)) => Ok(None),
+            found => Ok(found?.filter(|one| one.converged() && one.covariance_factor.is_some())),
+        }
+    }
+
     pub(super) fn maximise_linked(&self) -> Result<Estimate> {
+        // A family with a limit has to be compared with that, which is its pilot.
+        if self.choice().limit().is_none()
+            && let Some(near) = self.of_sample()?
+        {
+            let (model, _) = self.linked_model(&near.coefficients())?;
+            let start = model.values_of(&near.coefficients(), near.auxiliaries());
+            let found = self.newton(&model, &start, TOLERANCE)?;
+            if found.converged() {
+                return Ok(found);
+            }
+        }
         let pilot = self.pilot()?;
         let declared = self.choice().auxiliaries();
         if pilot.is_separated() || (pilot.model.kind == self.kind() && declared.is_empty()) {

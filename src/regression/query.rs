@@ -12,8 +12,7 @@ use crate::family::{
     Choice, Family, Fitted, Given, Kind, Start, WIDTH, WithFamily, censoring, component,
 };
 use crate::likelihood::{Likelihood, Partitioned, Pass, Standardisation};
-use crate::numeric::{Double, Runs};
-use crate::prediction::quantile;
+use crate::numeric::{Double, Runs, log_sum_exp, quantile};
 use crate::reduction::{Ask, Dataset, Partition, Reduction, reduce_remote};
 use crate::runtime::{Job, blocks_of};
 
@@ -228,7 +227,7 @@ impl Reduction for Query {
             Self::LargestWeights(count) => largest([left, right].concat(), *count),
             Self::Totals { .. } => {
                 let mut sums = Pass::Losses.join(left, right);
-                sums[3] = log_add(left[3].hi, right[3].hi).into();
+                sums[3] = log_sum_exp([left[3].hi, right[3].hi].into_iter()).into();
                 sums
             }
             _ => Pass::Losses.join(left, right),
@@ -290,10 +289,6 @@ impl SampleQuery {
             }
         })
     }
-}
-
-fn log_add(a: f64, b: f64) -> f64 {
-    if a == b { a + std::f64::consts::LN_2 } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() }
 }
 
 fn largest(mut values: Vec<Double>, count: usize) -> Vec<Double> {

@@ -320,3 +320,23 @@ def test_a_log_normal_prior_on_sigma_against_a_grid(method):
     post = cr.posterior("y ~ 1", {"y": y}, prior=prior, method=method, seed=0)
     error = 1e-6 if method == "exact" else 4 * post.diagnostics.mcse_mean[1]
     assert post.sigma == pytest.approx(np.average(sigma, weights=weights), abs=error)
+
+
+@pytest.mark.parametrize("bounds", [(3, 3.000003), (3, 3.18), (3, 3.2), (1e-200, 1e200)])
+def test_log_uniform_bounds_may_be_close_or_far_apart(bounds):
+    own, (low, high) = cr.LogUniform(*bounds), map(mp.mpf, bounds)
+    width = mp.log(high / low)
+    mean = (high - low) / width
+    sd = mp.sqrt((high**2 - low**2) / (2 * width) - mean**2)
+    median = float(mp.sqrt(low * high))
+    assert_allclose(
+        [own.mean, own.sd, own.quantile(0.5)], np.array([mean, sd, median], float), 1e-11
+    )
+    assert own.cdf(median) == pytest.approx(0.5, abs=1e-9)
+
+
+@pytest.mark.parametrize("shapes", [(1, 1), (1, 39), (39, 1), (7, 12), (20, 21)])
+def test_beta_distributions_of_small_counts_keep_their_digits_in_the_tails(shapes):
+    x = np.array([1e-9, 2e-7, 0.01, 0.4, 0.99, 1 - 2e-7])
+    expected = [float(mp.betainc(*shapes, 0, one, regularized=True)) for one in x]
+    assert_allclose(cr.Beta(*shapes).cdf(x), expected, 1e-12, 1e-300)

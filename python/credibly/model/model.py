@@ -191,7 +191,9 @@ class Model:
     def rank(self) -> int:
         """How many of those are estimated."""
         own = self.intercept + self.schema.width - len(self.aliased)
-        return self.layout.copies * own + len(self.layout.threshold_names[1:])
+        if self.family.is_ordinal:
+            return own + len(self.layout.threshold_names[1:])
+        return self.layout.copies * own
 
     @property
     def has_rows_in_memory(self) -> bool:

@@ -50,10 +50,12 @@ def default_for_mode(model: Model, data: Summarised) -> Prior:
     """The auxiliaries' defaults suit a sampler, and some are unbounded at zero, so it has none."""
     statistics, family = model.statistics, model.family
     width, size = model.schema.width, model.layout.copies * model.schema.width
-    is_plain = model.schema.expansion is None and width > FEW_COLUMNS
-    is_crowded = size > CHEAP_SIDE or statistics.n_rows <= size
-    if (is_crowded or (is_plain and statistics.n_rows < AMPLE_ROWS * size)) and not family.varying:
-        # A mode would overfit, so the columns share the variance that a few would have.
+    is_wide = size > CHEAP_SIDE or statistics.n_rows <= size
+    # A formula's terms were chosen, so only an array's columns are shrunk for having few rows.
+    is_long_array = model.schema.expansion is None and width > FEW_COLUMNS
+    would_overfit = is_wide or (is_long_array and statistics.n_rows < AMPLE_ROWS * size)
+    if would_overfit and not family.varying:
+        # The columns share the variance that a few would have.
         sds = statistics.sds if model.intercept else np.hypot(statistics.sds, statistics.means)
         unit = _core.PRIOR_WIDTH * (_response_spread(model) if family.is_additive else 1.0)
         parts = _parts_of_variance(model, data)
@@ -76,7 +78,9 @@ def _parts_of_variance(model: Model, data: Summarised) -> Array:
 def _weights_of_nonzeros(rows: Rows) -> Array:
     """In each column."""
     weights, found = filled(rows.weights, 1.0, len(rows)), np.zeros(rows.schema.width)
-    for some in chunks(len(rows), rows.x.nbytes // max(64 * len(rows), 1)):
+    # Each part's sums cost as much as all the columns, so the parts are eight times the usual size.
+    values_in_a_row = rows.x.nbytes // max(8 * len(rows), 1)
+    for some in chunks(len(rows), values_in_a_row // 8):
         part = Sparse.of_rows(rows.x, np.arange(some.start, some.stop))
         each = np.repeat(weights[some], np.diff(part.indptr)) * (part.data != 0)
         found += np.bincount(part.indices, each, len(found))

@@ -152,9 +152,9 @@ class AbsorbedFit(Fit):
     def _linear(self, X: Any, absorb: Any, **side: Any) -> tuple[NewRows, Array]:
         _refuse_dask(X)
         rows = self._read(X, True, **side)
-        return rows, rows.unexposed(self._predictor().checked_linear(rows)) + self._with_levels(
-            X, rows, absorb
-        )[0]
+        effects, _ = self._with_levels(X, rows, absorb)
+        linear = rows.unexposed(self._predictor().checked_linear(rows))
+        return rows, np.add(linear, effects, out=effects)
 
     def predict_linear(  # type: ignore[override]
         self,
@@ -180,7 +180,8 @@ class AbsorbedFit(Fit):
         family = self.model.family
         side = {} if trials is None else family.support.trial_argument(trials)
         rows, linear = self._linear(X, absorb, offset=offset, exposure=exposure, **side)
-        mean = self.predictor.mean(linear) * (1.0 if rows.trials is None else rows.trials)
+        mean = self.predictor.mean(linear)
+        mean = mean if rows.trials is None else mean * rows.trials
         if (row := first_true(np.isinf(mean))) is not None:
             raise InputError(f"The prediction for row {row} is too large for float64.")
         return mean

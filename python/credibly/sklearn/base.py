@@ -58,9 +58,9 @@ class Estimator(BaseEstimator):
         names = getattr(self, "feature_names_in_", None)
         return ReadTable(read_matrix(X, "X").values, None if names is None else tuple(names))
 
-    def _new(self, X: Any) -> ReadTable:
+    def _new(self, X: Any, **options: Any) -> ReadTable:
         check_is_fitted(self)
-        return self._table(validate_data(self, X, reset=False, **READING))
+        return self._table(validate_data(self, X, reset=False, **READING, **options))
 
     def _forget(self) -> None:
         """A fit that fails must not leave the last one to answer for it."""
@@ -75,7 +75,8 @@ class Estimator(BaseEstimator):
 
     def _predicted(self, X: Any, method: str = "predict") -> Array:
         """Pipelines need a number for every row, such as one of a level that a fold lacked."""
-        rows, result = self._new(X), self.result_
+        # The result finds any value that is not finite as it predicts, which saves a pass.
+        rows, result = self._new(X, ensure_all_finite=False), self.result_
         found: Array = getattr(result, method)(rows)
         if not (unknown := np.isnan(found)).any():
             return found

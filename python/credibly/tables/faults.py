@@ -23,6 +23,9 @@ def check_finite(
     advice: str = "",
 ) -> None:
     """Raise for the first NaN or infinity in the rows that count. `advice` is for a NaN."""
+    # The core reads any form of table, but NumPy is quicker on one column of floats.
+    if values.ndim == 1 and values.dtype.kind == "f" and np.isfinite(values).all():
+        return
     bad = _core.faulty_rows(values, True, reading())
     if (row := first_true(bad if mask is None else bad & mask)) is None:
         return

@@ -269,5 +269,7 @@ def check_aligned(tables: dict[str, Table]) -> Any:
 
 def pandas_index(*values: Any) -> Any:
     """That of the first to have one."""
-    each = (one.row_labels if type(one) is Frame else _index(one) for one in values)
-    return next((index for index in each if index is not None), None)
+    for one in values:
+        if (index := one.row_labels if type(one) is Frame else _index(one)) is not None:
+            return index
+    return None

@@ -91,8 +91,10 @@ impl<'a> StateModel<'a> {
         parts.sizes.fill(each);
         parts.totals[0] = if shape.is_markov { 1.0 } else { self.total };
         if !shape.is_markov {
-            let sizes = parts.sizes.iter_mut().zip(&*parts.weights);
-            sizes.for_each(|(size, weight)| *size = weight * self.total);
+            // Counts have a size for each of a state's columns.
+            let each = parts.sizes.len() / shape.states;
+            let sizes = parts.sizes.chunks_mut(each).zip(&*parts.weights);
+            sizes.for_each(|(sizes, weight)| sizes.fill(weight * self.total));
         }
         self.specification.family.impose(parts);
         point

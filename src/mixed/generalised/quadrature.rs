@@ -93,26 +93,33 @@ impl Working<'_> {
         let (modes, roots): (Vec<_>, Vec<_>) =
             (0..levels).map(|one| (mode(one), root(one))).unzip();
 
+        // A level's rows lie anywhere in memory, so only their predictors are fetched each time.
+        let mut centre = own.zeros();
+        for (value, [part, row]) in centre.iter_mut().zip(run.rows()) {
+            *value = self.blocks[part].predictor[row];
+        }
+        let of_row = |[part, row]: [usize; 2]| &self.model.parts[part].groups.z[0][row * K..][..K];
+        let columns = run.columns.get_or_init(|| run.rows().flat_map(of_row).copied().collect());
+        let mut terms = own.terms(self.model.auxiliaries().len());
+        loss.write(own, &centre, &mut terms);
+        let curvatures = terms.curvature.clone();
+
         // Each row's columns along the axes, and how its predictor moves with a node.
-        let (mut centre, mut along, mut moves) = (own.zeros(), Vec::new(), Vec::new());
-        let mut bases = vec![0.0; levels];
+        let along: Vec<[f64; K]> = (columns.chunks_exact(K))
+            .map(|z| from_fn(|a| total(K, |c| z[c] * axes[c * K + a])))
+            .collect();
+        let (mut moves, mut bases) = (Vec::with_capacity(along.len()), vec![0.0; levels]);
         for level in 0..levels {
             for place in run.set(level) {
-                let [part, row] = run.row(place);
-                let z = &self.model.parts[part].groups.z[0][row * K..];
-                let z: [f64; K] = from_fn(|a| total(K, |c| z[c] * axes[c * K + a]));
-                centre[place] = self.blocks[part].predictor[row];
-                bases[level] += self.blocks[part].terms.loss[row];
+                bases[level] += terms.loss[place];
                 moves.push(from_fn::<f64, K, _>(|b| {
-                    total(K, |a| z[a] * sds[a] * roots[level][a][b])
+                    total(K, |a| along[place][a] * sds[a] * roots[level][a][b])
                 }));
-                along.push(z);
             }
             bases[level] += 0.5 * total(K, |a| modes[level][a].powi(2));
         }
 
         let (mut predictor, mut scores) = (own.zeros(), own.zeros());
-        let mut terms = own.terms(self.model.auxiliaries().len());
         let (mut sums, mut weights) = (vec![Moments::default(); levels], vec![0.0; levels]);
         let count = rule.nodes.len();
         for index in 0..count.pow(K as u32) {
@@ -177,12 +184,8 @@ impl Working<'_> {
             let left: [f64; K] = from_fn(|a| (sds[a] * sums.g[a] + sums.u[a]) * over);
             let step: [f64; K] = from_fn(|b| total(K, |a| root[a][b] * left[a]));
             for place in run.set(level) {
-                let [part, row] = run.row(place);
-                let (curvature, moved) = (
-                    self.blocks[part].terms.curvature[row],
-                    total(K, |b| moves[place][b] * step[b]),
-                );
-                scores[place] = scores[place] * over - curvature * moved;
+                let moved = total(K, |b| moves[place][b] * step[b]);
+                scores[place] = scores[place] * over - curvatures[place].max(0.0) * moved;
             }
             share.by_auxiliary.add(sums.auxiliary.0.iter().map(|sum| sum * over));
             // By Stein's identity, an effect can stand for the gradient along its axis. That is the

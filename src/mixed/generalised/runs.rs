@@ -1,6 +1,7 @@
 //! The rows sorted into sets that are integrated together, in runs of about a block.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
@@ -18,6 +19,8 @@ pub struct Run {
     /// Each row's part, and its place in that.
     rows: Vec<[u32; 2]>,
     pub responses: Responses,
+    /// The rows of the first group's columns, once a quadrature asks for them.
+    pub columns: OnceLock<Vec<f64>>,
 }
 
 impl Run {
@@ -109,7 +112,7 @@ impl Model<'_> {
                 let responses = Responses::of(&self.rows, rows.iter().map(index));
                 let starts =
                     starts[first..=end].iter().map(|start| start - starts[first]).collect();
-                found.push(Run { first, starts, rows, responses });
+                found.push(Run { first, starts, rows, responses, columns: OnceLock::new() });
                 first = end;
             }
         }
