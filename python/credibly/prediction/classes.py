@@ -11,9 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from credibly.distributions.base import Distribution, Queried
 from credibly.distributions.discrete import Discrete
+from credibly.errors import InputError, UndefinedError
 from credibly.numeric import Array, Generator
+from credibly.options import fraction
 from credibly.tables.text import label_text
 from credibly.types import Numbers
+
+UNFIXED = "Row {} depends on a coefficient that the data do not fix."
 
 
 def class_values(classes: tuple[Any, ...]) -> Array:
@@ -24,6 +28,17 @@ def class_values(classes: tuple[Any, ...]) -> Array:
 
 def class_labels(classes: tuple[Any, ...], positions: Any) -> NDArray[Any]:
     return np.asarray(np.array(classes)[np.asarray(positions, dtype=np.intp)])
+
+
+def likeliest(classes: tuple[Any, ...], probabilities: Array, threshold: float) -> NDArray[Any]:
+    """From rows by classes, or from each row's probability of the second of two."""
+    if (unknown := np.isnan(probabilities)).any():
+        raise UndefinedError(UNFIXED.format(np.argwhere(unknown)[0, 0]))
+    if probabilities.ndim > 1:
+        if threshold != 0.5:
+            raise InputError("threshold is for a binomial model. Compare predict(X) with it.")
+        return class_labels(classes, probabilities.argmax(axis=1))
+    return np.array(classes).take((probabilities > fraction("threshold", threshold)).view(np.uint8))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -46,9 +46,6 @@ class Refitting(Delegating):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"posterior": self.posterior.without_rows()}
 
-    def interval(self, level: float = 0.95) -> Array:
-        return self.mixture.interval(level)
-
     def logpdf(self, x: Any) -> Any:
         """The logarithm of the density. Values far beyond the draws take a refit of the model."""
         return self._apply(self._checked_logpdf, x)

@@ -44,15 +44,8 @@ class MixedPredictor(GroupPredictor, EstimatePredictor):
             return np.inf
         return self._joint_errors.freedom(contrasts, self.model.execution)
 
-    def _mean(self, rows: Rows | NewRows, linear: Array) -> Array:
+    def _mean_of(self, rows: Rows | NewRows, linear: Array) -> Array:
         return self.mean(linear, None if self.model.family.is_additive else self.of_levels(rows)[1])
-
-    def expected(self, rows: NewRows) -> Array:
-        return self._mean(rows, self.checked_linear(rows))
-
-    def fitted(self, rows: Rows) -> Array:
-        mean = self._mean(rows, self._fitted_linear(rows))
-        return mean if rows.trials is None else mean * rows.trials
 
     def averaged(self, draws: Draws, rows: NewRows) -> Mixture:
         """As `Draws.averaged`, with the effects and their sds at their estimates in every draw."""

@@ -18,7 +18,6 @@ from credibly.distributions.real import Normal
 from credibly.execution import Execution
 from credibly.model.family import Family
 from credibly.numeric import Array, read_only
-from credibly.options import tail_probability
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +103,6 @@ class MeanOfDraws(_OfRows, Empirical):
     def _answers(self, question: str, arguments: Array) -> Array:
         return _core.ask_mean(self.mixture, question, arguments)
 
-    def interval(self, level: float = 0.95) -> Array:
-        tail = tail_probability(level)
-        return self._ask_both("quantile", tail, 1 - tail).T
-
 
 class Response(_OfRows):
     """The family's noise, mixed over the linear predictor."""
@@ -133,10 +128,6 @@ class Response(_OfRows):
         inner = np.clip(probability, 1e-300, 1 - 1e-13)
         found = by_rows(solve, inner, self.batch_shape)
         return found if np.all(inner == probability) else self._with_ends(probability, found)
-
-    def interval(self, level: float = 0.95) -> Array:
-        tail = tail_probability(level)
-        return np.transpose(self.quantile([[tail], [1 - tail]]))
 
 
 class ContinuousResponse(Response):

@@ -110,7 +110,7 @@ class Predictor(ABC):
         if (finite := np.isfinite(linear)).all():
             return linear
         check_finite(rows.x, schema.label, schema.columns, advice=ROW_ADVICE)
-        return _representable(linear, ~finite)
+        return representable(linear, ~finite)
 
     def shown_linear(self, rows: NewRows) -> Array:
         """An ordinal model's has no intercept. A categorical one has a column for each class."""
@@ -121,18 +121,21 @@ class Predictor(ABC):
             return np.column_stack([np.zeros(len(linear)), linear, *self.further_linear(rows)])
         return linear
 
+    def _mean_of(self, rows: Rows | NewRows, linear: Array) -> Array:
+        return self.mean(linear)
+
     def expected(self, rows: NewRows) -> Array:
         """The mean response for one trial."""
         if self.averages_draws:
             return self.draws().expected(rows)
-        return self.mean(self.checked_linear(rows))
+        return self._mean_of(rows, self.checked_linear(rows))
 
     def predicted(self, rows: NewRows) -> Array:
         mean = self.where_fixed(rows.x, self.expected(rows), self.mean)
         if self.model.family.is_additive:
             return mean
         mean = mean if rows.trials is None else mean * rows.trials
-        return _representable(mean, np.isinf(mean))
+        return representable(mean, np.isinf(mean))
 
     def where_fixed(self, x: Array, values: Array, of_linear: Callable[[Array], Array]) -> Array:
         """`values`, with NaN in the rows that the data do not fix. `of_linear` makes such values
@@ -140,6 +143,10 @@ class Predictor(ABC):
         if self.unfixed is None:
             return values
         return np.where(self.unfixed.broken_by(x), np.nan, values.T).T
+
+    def averaged(self, draws: Draws, rows: NewRows) -> Mixture:
+        """For the means of some rows, in draws of this result's parameters."""
+        return draws.averaged(rows)
 
     def _fitted_linear(self, rows: Rows) -> Array:
         return self.linear(rows)
@@ -150,7 +157,7 @@ class Predictor(ABC):
             mean = np.full((len(rows), *found.shape[1:]), np.nan)
             mean[rows.mask] = found
             return mean
-        mean = self.mean(self._fitted_linear(rows))
+        mean = self._mean_of(rows, self._fitted_linear(rows))
         return mean if rows.trials is None else mean * rows.trials
 
     def residuals(self, rows: Rows) -> Array:
@@ -189,7 +196,7 @@ class DrawPredictor(Predictor):
         return self.own.predictive(rows, noise, observed)
 
 
-def _representable(predictions: Array, faulty: NDArray[np.bool_]) -> Array:
+def representable(predictions: Array, faulty: NDArray[np.bool_]) -> Array:
     if faulty.any():
         raise InputError(f"The prediction for row {faulty.argmax()} is too large for float64.")
     return predictions

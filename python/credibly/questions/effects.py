@@ -22,9 +22,9 @@ from credibly.formula.syntax import quoted
 from credibly.numeric import Array, filled
 from credibly.options import flag, position, several
 from credibly.prediction.draws import totals
-from credibly.prediction.mixed import MixedPredictor
 from credibly.questions.estimates import Estimates
 from credibly.questions.uncertainty import Uncertainty
+from credibly.results.table import unused_heading
 from credibly.tables.text import label_text
 
 # Of rows by columns, at one time.
@@ -105,9 +105,7 @@ class Averager:
         return derivative(self._offset, self._by_name(given), name)
 
     def _totals(self, rows: NewRows, weightings: Array, of_slopes: bool = False) -> Array:
-        draws, predictor = self.uncertainty.draws, self.result.predictor
-        is_mixed = isinstance(predictor, MixedPredictor)
-        mixture = predictor.averaged(draws, rows) if is_mixed else draws.averaged(rows)
+        mixture = self.result.predictor.averaged(self.uncertainty.draws, rows)
         return totals(mixture, weightings, of_slopes)
 
     def _total(self, rows: NewRows, weights: Array) -> Any:
@@ -260,9 +258,7 @@ def beside(*parts: dict[str, str]) -> dict[str, str]:
     """One row's labels. A predictor may have the name of another heading."""
     row: dict[str, str] = {}
     for key, text in (item for part in parts for item in part.items()):
-        while key in row:
-            key += "_"
-        row[key] = text
+        row[unused_heading(key, row)] = text
     return row
 
 

@@ -45,8 +45,9 @@ class Estimates(ShownAsSummary):
     """A fit's degrees of freedom, from such a root."""
     _link: Family | None = None
     """On whose scale a fit's intervals are symmetric."""
-    _compared: int | None = None
-    """For means, zero. For their pairs, how many means each set has."""
+    _are_means: bool = False
+    _compared: int = 0
+    """For the pairs of means, how many means each set has."""
     _notes: tuple[str, ...] = ()
     _paired: "tuple[Estimates, Estimates] | None" = None
     """The two sides of differences, if those have a link."""
@@ -100,8 +101,8 @@ class Estimates(ShownAsSummary):
             return replace(self, _values=first - second, _paired=None).pvalues
         with np.errstate(divide="ignore", invalid="ignore"):
             sizes = np.abs(self.estimate / self.stderr)
-        if (self._compared or 0) > 2:
-            return studentized_range.tail(sizes, self._compared or 0, self._df)
+        if self._compared > 2:
+            return studentized_range.tail(sizes, self._compared, self._df)
         return np.asarray(2 * special().stdtr(self._df, -sizes))
 
     def probability(self, *, above: float | None = None, below: float | None = None) -> Array:
@@ -139,9 +140,9 @@ class Estimates(ShownAsSummary):
         if not self._freedom:
             return np.quantile(self._values, [tail, 1 - tail], axis=1).T
         critical = -special().stdtrit(self._df, tail)
-        if (self._compared or 0) > 2:
+        if self._compared > 2:
             each, places = np.unique(np.round(self._df, 1), return_inverse=True)
-            critical = studentized_range.critical(2 * tail, self._compared or 0, each)[places]
+            critical = studentized_range.critical(2 * tail, self._compared, each)[places]
         if self._paired is None:
             return self._ends(critical)
         # Zou and Donner (2008) combine the two sides' own intervals, which may be lopsided.
@@ -173,7 +174,7 @@ class Estimates(ShownAsSummary):
         -------
         Estimates
         """
-        if self._compared != 0:
+        if not self._are_means:
             raise UndefinedError("pairs() is for the result of means().")
         (heading, levels), *others = self._labels.items()
         sets: dict[tuple[str, ...], list[int]] = {}
@@ -227,11 +228,9 @@ class Estimates(ShownAsSummary):
         first, second = ("estimate", "stderr") if self._freedom else ("mean", "sd")
         cells: Any = {first: numbers(self.estimate, self.stderr), second: numbers(self.stderr)}
         cells |= interval_columns(level, self.interval(level), self.stderr)
-        if self._freedom and self._compared != 0:
+        if self._freedom and not self._are_means:
             cells["p"] = list(map(probability, self.pvalues))
-        notes = (
-            ["Tukey's adjustment applies."] if self._freedom and (self._compared or 0) > 2 else []
-        )
+        notes = ["Tukey's adjustment applies."] if self._freedom and self._compared > 2 else []
         notes += ["A dash marks what the rows cannot tell."] * bool(np.isnan(self.stderr).any())
         labels = {k + "_" * (k in cells): own for k, own in self._labels.items()}
         return Summary(self._title, labels | cells, [*notes, *self._notes], list(labels))
@@ -247,7 +246,7 @@ class Estimates(ShownAsSummary):
         text = self._title + (f": {', '.join(shared)}" if shared else "")
         text += f",\nwith 50% and {100 * level:g}% intervals" if shares else ""
         intervals = list(map(self.interval, shares))
-        return draw_intervals(names, self.estimate, intervals, text, ax, self._compared != 0)
+        return draw_intervals(names, self.estimate, intervals, text, ax, not self._are_means)
 
 
 def _named(heading: str, label: str) -> str:

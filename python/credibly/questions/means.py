@@ -58,7 +58,7 @@ def marginal_means(result: Any, factor: Any, by: Any, at: Any, scale: str) -> Es
     title += ", per unit of exposure" * (schema.has_offset and family.is_multiplicative)
     link = family_named("binomial") if family.class_count else family
     link = family_named("poisson") if family.is_multiplicative else link
-    found = uncertainty.estimates(title, labels, np.hstack([*values]).T, _compared=0)
+    found = uncertainty.estimates(title, labels, np.hstack([*values]).T, _are_means=True)
     return found if is_linked or family.is_additive else replace(found, _link=link)
 
 

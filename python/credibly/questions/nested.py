@@ -11,7 +11,7 @@ from credibly.data.statistics import are_alike, summarise
 from credibly.errors import InputError
 from credibly.numeric import norm
 from credibly.questions.hypotheses import Test
-from credibly.results.table import Table
+from credibly.results.table import Table, unused_heading
 
 
 def check_restricted(fits: Mapping[Any, Any]) -> None:
@@ -106,8 +106,7 @@ def side_by_side(results: Mapping[str, Any]) -> Table:
     for label, result in results.items():
         own = list(result.table().items())
         for suffix, values in ("", own[1][1]), (f" {own[2][0]}", own[2][1]):
-            heading, by_name = label + suffix, dict(zip(result.names, values, strict=True))
-            while heading in columns:
-                heading += "_"
+            heading = unused_heading(label + suffix, columns)
+            by_name = dict(zip(result.names, values, strict=True))
             columns[heading] = [by_name.get(name, np.nan) for name in names]
     return Table(columns)

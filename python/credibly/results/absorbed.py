@@ -28,16 +28,16 @@ from credibly.model.absorbed import AbsorbedFactor, Absorption, answered, for_co
 from credibly.model.design import Coordinates
 from credibly.model.prior import FrozenMapping
 from credibly.model.sandwich import Whitening
-from credibly.numeric import Array, filled, read_only, special
-from credibly.options import fraction
+from credibly.numeric import Array, filled, read_only
+from credibly.prediction.classes import likeliest
 from credibly.prediction.estimate import EstimatePredictor
 from credibly.prediction.predictive import Predictive
+from credibly.prediction.predictor import representable
+from credibly.questions.hypotheses import Test
 from credibly.results.fit import Fit
 from credibly.results.least_squares import FTest, LeastSquaresFit
 from credibly.results.optimized import QUASI, QUASI_NOISE
-from credibly.results.predictions import UNFIXED
 from credibly.tables.designs import Codes
-from credibly.tables.faults import first_true
 from credibly.tables.table import as_frame, is_dask
 from credibly.types import Column, TableLike
 
@@ -182,9 +182,7 @@ class AbsorbedFit(Fit):
         rows, linear = self._linear(X, absorb, offset=offset, exposure=exposure, **side)
         mean = self.predictor.mean(linear)
         mean = mean if rows.trials is None else mean * rows.trials
-        if (row := first_true(np.isinf(mean))) is not None:
-            raise InputError(f"The prediction for row {row} is too large for float64.")
-        return mean
+        return representable(mean, np.isinf(mean))
 
     def predict_class(  # type: ignore[override]
         self,
@@ -195,10 +193,7 @@ class AbsorbedFit(Fit):
         absorb: Any = None,
     ) -> NDArray[Any]:
         """As for any fit. `absorb` gives the rows' labels, unless they are columns of `X`."""
-        classes, found = np.array(self.classes), self.predict(X, offset=offset, absorb=absorb)
-        if (row := first_true(np.isnan(found))) is not None:
-            raise UndefinedError(UNFIXED.format(row))
-        return classes[(found > fraction("threshold", threshold)).astype(np.intp)]
+        return likeliest(self.classes, self.predict(X, offset=offset, absorb=absorb), threshold)
 
     def predictive(  # type: ignore[override]
         self,
@@ -214,7 +209,8 @@ class AbsorbedFit(Fit):
         """As for any fit, with the effects' errors. It needs the training rows."""
         _refuse_dask(X)
         self._need_classical_errors("predictive()")
-        rows, multiples = self._new_rows(X, noise, offset, exposure, weights, trials)
+        side = {"offset": offset, "exposure": exposure, "weights": weights, "trials": trials}
+        rows, multiples = self._new_rows(X, noise, **side)
         effects, codes = self._with_levels(X, rows, absorb)
         unknown = ~np.isfinite(effects)
         multiples[unknown] = np.inf
@@ -320,9 +316,7 @@ class AbsorbedLeastSquares(AbsorbedFit, LeastSquaresFit):
         if (extra := self.rank - 1 - len(pooled.kept)) < 1 or not self.sigma:
             raise UndefinedError("The test of the effects needs two that differ, and some noise.")
         gain = (pooled.residual_norm / self._solution.residual_norm) ** 2 - 1
-        statistic = max(gain, 0.0) * self.df_residual / extra
-        pvalue = float(special().fdtrc(extra, self.df_residual, statistic))
-        return FTest(statistic, pvalue, extra, self.df_residual)
+        return FTest._make(Test.of(max(gain, 0.0) * self.df_residual, extra, self.df_residual))
 
     @cached_property
     def leverage(self) -> Array:

@@ -21,10 +21,7 @@ from credibly.questions.asking import Questions
 from credibly.questions.dispersion import overdispersion
 from credibly.results.notes import describe
 from credibly.results.predictions import Predictions
-from credibly.results.summary import (
-    Columns,
-    Summary,
-)
+from credibly.results.summary import Columns, ShownAsSummary, Summary
 from credibly.results.table import Table
 
 POWER_TOLERANCE = 1e-6
@@ -34,7 +31,7 @@ OVERDISPERSED_COUNTS = 'family="negative_binomial"'
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Predictions, Questions):
+class Result(Predictions, Questions, ShownAsSummary):
     _noun: ClassVar[str]
     _remedy: ClassVar[str] = ""
     """For overdispersion, beside another model."""
@@ -287,9 +284,6 @@ class Result(Predictions, Questions):
             # A censored row's response is only a bound.
             columns["residual"][rows.censoring != CENSORING[0]] = np.nan
         return Table(columns, index=self.model.row_labels)
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
         size = f"{counted(self.n_rows, 'row')}, {counted(len(self.names), 'parameter')}"

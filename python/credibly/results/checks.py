@@ -1,7 +1,7 @@
 """Posterior predictive checks: whether the data look like data that the model makes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from math import isfinite
 from numbers import Real
@@ -49,28 +49,27 @@ class Statistics:
 
     @classmethod
     def read(cls, given: Any, model: Model) -> "Statistics":
-        if given is None and model.family.class_count:
-            each = enumerate(model.schema.classes or ())
-            given = {f"share of {label}": partial(_share, k) for k, label in each}
-        elif model.family.class_count:
-            own = cls._own(given)
-            return replace(
-                own, functions=tuple(partial(_of_labels, one, model) for one in own.functions)
-            )
         if given is None:
-            has_zeros = model.family.support.has_zeros
-            others = ("max", "share of zeros") if has_zeros else ("skewness", "min", "max")
-            return cls(("mean",) if model.schema.classes else ("mean", "sd", *others))
-        return cls._own(given)
-
-    @classmethod
-    def _own(cls, given: Any) -> "Statistics":
+            return cls._default(model)
         named = {getattr(given, "__name__", "statistic"): given} if callable(given) else given
         if not (isinstance(named, Mapping) and named and all(map(callable, named.values()))):
             raise InputError(
                 "statistics must be a function of the responses, or a dict of them by name."
             )
-        return cls(tuple(map(str, named)), tuple(named.values()))
+        functions = tuple(named.values())
+        if model.family.class_count:
+            functions = tuple(partial(_of_labels, one, model) for one in functions)
+        return cls(tuple(map(str, named)), functions)
+
+    @classmethod
+    def _default(cls, model: Model) -> "Statistics":
+        if model.family.class_count:
+            each = enumerate(model.schema.classes or ())
+            shares = {f"share of {label}": partial(_share, k) for k, label in each}
+            return cls(tuple(shares), tuple(shares.values()))
+        has_zeros = model.family.support.has_zeros
+        others = ("max", "share of zeros") if has_zeros else ("skewness", "min", "max")
+        return cls(("mean",) if model.schema.classes else ("mean", "sd", *others))
 
     def of(self, data_sets: Array, execution: Execution) -> Array:
         """As data sets by statistics."""

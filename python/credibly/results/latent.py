@@ -20,8 +20,8 @@ from credibly.numeric import Array, read_only
 from credibly.options import choice, flag
 from credibly.results.chains import Chains, FromChains
 from credibly.results.diagnostics import HARMLESS_SHARE, MAX_PARETO_K, Diagnostics
-from credibly.results.loo import Loo
-from credibly.results.summary import Columns, Summary, number
+from credibly.results.loo import Loo, by_shortcut
+from credibly.results.summary import ShownAsSummary, Summary, number
 from credibly.results.table import Table
 from credibly.tables.table import is_dask
 from credibly.types import Column, TableLike
@@ -31,7 +31,7 @@ PREDICTIVE_DRAWS = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LatentResult(ABC):
+class LatentResult(ShownAsSummary, ABC):
     """A fit is the case of one draw."""
 
     model: Any
@@ -162,9 +162,6 @@ class LatentResult(ABC):
     def _title(self) -> str:
         dropped = f" ({self.n_dropped:,} dropped)" if self.n_dropped else ""
         return f"{self.model.title}: {counted(self.n_rows, 'row')}{dropped}"
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
         return f"<{self._title()}; see .summary()>"
@@ -342,16 +339,8 @@ class LatentPosterior(LatentResult, FromChains):
         rows = self.model.training.intact_rows("loo")
         without, within, shapes, largest = self._predicted("loo", rows, self._table).T
         is_doubtful = (shapes > MAX_PARETO_K) & (largest > HARMLESS_SHARE * len(self._table))
-        without, within = (read_only(one * rows.weights) for one in (without, within))
-        unreliable = tuple(np.flatnonzero(is_doubtful).tolist())
-        return Loo(
-            without,
-            within,
-            read_only(shapes.copy()),
-            (),
-            unreliable,
-            read_only(rows.weights.copy()),
-        )
+        table = np.column_stack([without, within, shapes, is_doubtful])
+        return by_shortcut(table, rows.weights.copy())
 
     def pointwise(self, rows: Observations) -> Array:
         """The log density of each row at each draw, by chain and draw."""
@@ -385,12 +374,6 @@ class LatentPosterior(LatentResult, FromChains):
             advice = f"The data may support several arrangements of the {smaller}. Ask for fewer."
             self.require_convergence(advice, advice)
         return self
-
-    def _parameter_columns(self, level: float, shown: Any) -> Columns:
-        columns = {"": self.names, **self._moment_columns(level)}
-        if self.method != "variational":
-            columns |= self._diagnostics.columns()
-        return {heading: [cells[j] for j in shown] for heading, cells in columns.items()}
 
     def _notes(self) -> list[str]:
         if self.method != "variational":

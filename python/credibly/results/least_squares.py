@@ -15,8 +15,9 @@ from credibly.io.records import record
 from credibly.model.dependence import Dependence, with_dependence
 from credibly.model.design import Coordinates
 from credibly.model.sandwich import Whitening, sandwich
-from credibly.numeric import LOG_ROOT_TWO_PI, Array, filled, norm, read_only, special
+from credibly.numeric import LOG_ROOT_TWO_PI, Array, filled, norm, read_only
 from credibly.prediction.estimate import EstimatePredictor
+from credibly.questions.hypotheses import Test
 from credibly.results.fit import Fit
 from credibly.results.summary import number, probability
 
@@ -125,9 +126,7 @@ class LeastSquaresFit(Fit):
                     "It needs more clusters than coefficients."
                 )
             distance = float(norm(np.asarray(solution, dtype=np.float64)))
-        statistic = distance * distance / len(effects)
-        pvalue = float(special().fdtrc(len(effects), self._test_freedom, statistic))
-        return FTest(statistic, pvalue, len(effects), self._test_freedom)
+        return FTest._make(Test.of(distance * distance, len(effects), self._test_freedom))
 
     @property
     def log_likelihood(self) -> float:

@@ -116,6 +116,15 @@ class Loo(ShownAsSummary):
         return Summary(title, {"": ["elpd", "p_loo"], "estimate": estimates, "se": errors}, notes)
 
 
+def by_shortcut(table: Array, frequencies: Array, group: str | None = None) -> Loo:
+    """The score before any refits, from a table as `CrossValidated._leave_out` gives it."""
+    columns = table.T.copy()
+    columns[:2] *= frequencies
+    pointwise, in_sample, shapes, doubtful = read_only(columns)
+    unreliable = tuple(np.flatnonzero(doubtful).tolist())
+    return Loo(pointwise, in_sample, shapes, (), unreliable, read_only(frequencies), group)
+
+
 class CrossValidated(ABC):
     """Leave-one-out scores, from a shortcut and from refits where that fails."""
 
@@ -179,11 +188,7 @@ class CrossValidated(ABC):
                 with np.errstate(all="ignore"):
                     table[part, 0] = tuning.leave_out(rows.as_new(some), rows.y[some])
             table[:, 2], table[:, 3] = np.nan, np.isnan(table[:, 0])
-        frequencies = read_only(filled(rows.frequencies, 1.0, len(rows))[counted_rows])
-        table[:, :2] *= frequencies[:, None]
-        pointwise, in_sample, shapes, doubtful = read_only(table.T.copy())
-        unreliable = tuple(np.flatnonzero(doubtful).tolist())
-        return Loo(pointwise, in_sample, shapes, (), unreliable, frequencies)
+        return by_shortcut(table, filled(rows.frequencies, 1.0, len(rows))[counted_rows])
 
     @cached_property
     def _full_loo(self) -> Loo:

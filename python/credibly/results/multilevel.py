@@ -26,7 +26,7 @@ from credibly.priors.conflict import widened
 from credibly.results.chains import Chains
 from credibly.results.group_loo import LevelScores
 from credibly.results.groups import GroupPosterior
-from credibly.results.loo import Loo
+from credibly.results.loo import Loo, by_shortcut
 from credibly.results.parameters import Parameters
 from credibly.results.sampled import SampledPosterior, log_prior, prepared
 from credibly.sampling.options import SamplerOptions
@@ -215,9 +215,7 @@ class MultilevelPosterior(SampledPosterior):
         self._need_convergence("leave-one-out score")
         scores, levels = self._scores(rows), self.groups[group].levels
         nested = scores.within(index)
-        pointwise, in_sample, shapes, doubtful = read_only(scores.of_levels(nested).T.copy())
-        unreliable, once = tuple(np.flatnonzero(doubtful).tolist()), read_only(np.ones(len(levels)))
-        rough = Loo(pointwise, in_sample, shapes, (), unreliable, once, group)
+        rough = by_shortcut(scores.of_levels(nested), np.ones(len(levels)), group)
 
         def score_without(level: int) -> float:
             inside = rows.mask

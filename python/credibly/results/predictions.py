@@ -19,14 +19,12 @@ from credibly.execution import ReadingWith
 from credibly.model.family import family_named
 from credibly.model.model import Model
 from credibly.numeric import Array
-from credibly.options import fixed_seed, flag, fraction, whole_number
-from credibly.prediction.classes import class_labels
+from credibly.options import fixed_seed, flag, whole_number
+from credibly.prediction.classes import UNFIXED, class_labels, likeliest
 from credibly.prediction.predictive import Predictive, of_classes
 from credibly.prediction.predictor import Predictor
 from credibly.tables.table import is_dask
 from credibly.types import Column, Groups, TableLike
-
-UNFIXED = "Row {} depends on a coefficient that the data do not fix."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -240,19 +238,12 @@ class Predictions(ABC):
         >>> fit.predict_class([1, 6]).tolist()
         ['no', 'yes']
         """
-        classes = np.array(self.classes)
+        classes = self.classes
         if is_dask(X):
             return self._lazily(
                 "predict_class", X=X, offset=offset, threshold=threshold, groups=groups
             )
-        probabilities = self.predict(X, offset=offset, groups=groups)
-        if (unknown := np.isnan(probabilities)).any():
-            raise UndefinedError(UNFIXED.format(np.argwhere(unknown)[0, 0]))
-        if probabilities.ndim > 1:
-            if threshold != 0.5:
-                raise InputError("threshold is for a binomial model. Compare predict(X) with it.")
-            return class_labels(self.classes, probabilities.argmax(axis=1))
-        return classes.take((probabilities > fraction("threshold", threshold)).view(np.uint8))
+        return likeliest(classes, self.predict(X, offset=offset, groups=groups), threshold)
 
     def predictive(
         self,
@@ -298,16 +289,11 @@ class Predictions(ABC):
         >>> fit.predictive({"hours": [7]}).interval(0.9).round(1)
         array([[72.7, 80.2]])
         """
+        side = {"offset": offset, "exposure": exposure, "weights": weights, "trials": trials}
         if is_dask(X):
-            side = {
-                "offset": offset,
-                "exposure": exposure,
-                "weights": weights,
-                "trials": trials,
-                "groups": groups,
-            }
-            return cast(Distribution, self._lazily("predictive", X=X, noise=noise, **side))
-        rows, multiples = self._new_rows(X, noise, offset, exposure, weights, trials, groups)
+            lazy = self._lazily("predictive", X=X, noise=noise, **side, groups=groups)
+            return cast(Distribution, lazy)
+        rows, multiples = self._new_rows(X, noise, groups, **side)
         if self.model.family.class_count:
             return of_classes(self.predictor, rows, multiples, bool(noise))
         marginals = self._marginals_of(rows, multiples, bool(noise))
@@ -360,8 +346,9 @@ class Predictions(ABC):
         >>> post.simulate(draws=50, seed=0).shape
         (50, 6)
         """
+        side = {"offset": offset, "exposure": exposure, "weights": weights, "trials": trials}
         if X is None:
-            if any(one is not None for one in (offset, exposure, weights, trials)):
+            if any(one is not None for one in side.values()):
                 raise InputError(
                     "offset, exposure, weights and trials go with X. "
                     "The training rows have their own."
@@ -371,7 +358,7 @@ class Predictions(ABC):
             if not flag("With no X, groups", groups):
                 rows = rows._replace(grouped=as_unseen(rows.grouped))
         else:
-            rows, noise = self._new_rows(X, True, offset, exposure, weights, trials, groups)
+            rows, noise = self._new_rows(X, True, groups, **side)
             if np.isinf(noise).any():
                 raise UndefinedError(UNFIXED.format(np.isinf(noise).argmax()))
         generator = np.random.default_rng(fixed_seed(seed))
@@ -390,14 +377,7 @@ class Predictions(ABC):
             return read_new_rows(self._schema, X, linear, groups, **side)
 
     def _new_rows(
-        self,
-        X: Any,
-        noise: bool,
-        offset: Any,
-        exposure: Any,
-        weights: Any,
-        trials: Any,
-        groups: Any = True,
+        self, X: Any, noise: bool, groups: Any = True, *, weights: Any, trials: Any, **offsets: Any
     ) -> tuple[NewRows, Array]:
         """The rows, and each one's multiple of sigma: infinity if nothing is known of the row."""
         # The mean of a binomial model is a probability, whatever columns the frame has.
@@ -406,7 +386,7 @@ class Predictions(ABC):
         family.need_precisions(weights)
         if flag("noise", noise) and family.has_precisions:
             side["weights"] = weights
-        rows = self._read(X, False, groups, offset=offset, exposure=exposure, **side)
+        rows = self._read(X, False, groups, **offsets, **side)
         if noise and self._schema.has_trials and rows.trials is None:
             raise InputError("A new count of successes needs its number of trials. Pass trials=.")
         if "weights" in side and rows.weights is None and self._schema.weighted:

@@ -13,7 +13,7 @@ from credibly.io.archive import save
 from credibly.io.records import record
 from credibly.numeric import Array, read_only
 from credibly.results.chains import Chains, FromChains
-from credibly.results.summary import Summary
+from credibly.results.summary import ShownAsSummary, Summary
 from credibly.sampling.density import Density
 from credibly.sampling.layout import Layout
 
@@ -26,7 +26,7 @@ TRIED_DRAWS = 100
 
 @record("samples", "chains layout first_value warmup")
 @dataclass(frozen=True, eq=False, repr=False)
-class Samples(FromChains):
+class Samples(FromChains, ShownAsSummary):
     """Draws from a density, and their summaries. Make one with `credibly.sample`.
 
     Examples
@@ -163,9 +163,6 @@ class Samples(FromChains):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_density": None}
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
         return f"<Samples of {counted(len(self.names), 'parameter')}; see .summary()>"

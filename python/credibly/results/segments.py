@@ -29,11 +29,11 @@ from credibly.errors import CrediblyError, InputError, UndefinedError, counted, 
 from credibly.model.prior import FrozenMapping
 from credibly.numeric import Array
 from credibly.options import tail_probability
-from credibly.prediction.predictor import _representable
+from credibly.prediction.predictor import representable
 from credibly.results.base import Result
 from credibly.results.fit import Fit
 from credibly.results.summary import ShownAsSummary, Summary
-from credibly.results.table import Table
+from credibly.results.table import Table, unused_heading
 from credibly.tables.groups import read_groups
 from credibly.tables.table import Frame, as_frame
 from credibly.tables.text import label_text, positions_by_text
@@ -174,12 +174,10 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
         if not self._checked:
             failed = [k for k, one in self._results.items() if not _converged(one)]
             columns["converged"] = ~np.isin(segments, failed)
-        split, labels = self._fitter.split, {}
+        split, labels = self._fitter.split, dict[str, Any]()
         parts = list(zip(*split.keys, strict=True)) if split.has_tuples else [(*split.keys,)]
         for name, part in zip(split.names, parts, strict=True):
-            while name in columns or name in labels:
-                name += "_"
-            labels[name] = _vector(part)[segments]
+            labels[unused_heading(name, labels | columns)] = _vector(part)[segments]
         return Table(labels | columns)
 
     def summary(self, level: float = 0.95) -> Summary:
@@ -345,4 +343,4 @@ def _predicted(model: Any, X: Any, places: Indices, trials: Any, **more: Any) ->
     coefficients = model.coefficients.reshape(-1, 2)
     linear = _core.predict_segments(coefficients, places, rows.x, rows.offset, shared.execution)
     mean = shared.family.mean(linear, ()) * (1.0 if rows.trials is None else rows.trials)
-    return _representable(mean, ~(np.isfinite(linear) & np.isfinite(mean)))
+    return representable(mean, ~(np.isfinite(linear) & np.isfinite(mean)))

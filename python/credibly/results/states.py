@@ -334,7 +334,11 @@ class StatePosterior(LatentPosterior, StateResult):
             diagonal = matrices.free & np.eye(matrices.shape[-1], dtype=bool)
             variables["covariances"] = matrices._replace(free=diagonal)
         shown = np.searchsorted(free_entries(self.model.variables), free_entries(variables))
-        return Summary(self._title(), self._parameter_columns(level, shown), self._notes())
+        columns = {"": self.names, **self._moment_columns(level)}
+        if self.method != "variational":
+            columns |= self.diagnostics.columns()
+        columns = {heading: [cells[j] for j in shown] for heading, cells in columns.items()}
+        return Summary(self._title(), columns, self._notes())
 
 
 @record("mixture_fit", FIT)

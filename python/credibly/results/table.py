@@ -1,6 +1,6 @@
 """Named columns of equal length, as results give them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,12 @@ class Table(ShownAsSummary, Mapping[str, NDArray[Any]]):
             notes = [counted(self.n_rows, "row")]
         text = [name for name, one in self.items() if one.dtype.kind not in "iuf"]
         return Summary("", {**cells}, notes, text)
+
+
+def unused_heading(heading: str, taken: Container[str]) -> str:
+    while heading in taken:
+        heading += "_"
+    return heading
 
 
 def _cells(values: NDArray[Any]) -> list[str]:
