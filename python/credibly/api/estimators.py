@@ -69,12 +69,8 @@ def least_squares(options: FitOptions, model: Model, data: Summarised) -> Fit:
     found = model.regress(data)
     if len(found.kept) < model.schema.width:
         model = model.under(None, data)
-    coefficients, residual_norm, search, no_errors = (
-        found.coefficients,
-        found.residual_norm,
-        None,
-        None,
-    )
+    coefficients, residual_norm = found.coefficients, found.residual_norm
+    search = no_errors = None
     if options.solver is not None:
         # The statistics give the whole gradient, in less time than a pass over dense rows.
         reads_rows = isinstance(data.rows, Rows) and (
@@ -142,19 +138,11 @@ def optimized(options: FitOptions, model: Model, data: Summarised) -> Fit:
     if data.rows is not None and (level := quantile_of(loss)) and no_errors is None:
 
         def line_at(nearby: Quantile) -> Array:
-            return np.asarray(
-                _minimum(replace(options, loss=nearby), model, prior, data)["coefficients"]
-            )
+            reached = _minimum(replace(options, loss=nearby), model, prior, data)
+            return np.asarray(reached["coefficients"])
 
-        errors = quantile_errors(
-            model,
-            data.rows,
-            level,
-            found["coefficients"],
-            line_at,
-            options.robust,
-            options.dependence,
-        )
+        line, wanted = found["coefficients"], (options.robust, options.dependence)
+        errors = quantile_errors(model, data.rows, level, line, line_at, *wanted)
         no_errors = TIED if errors is None else None
         origin, root, robust = errors or (origin, None, None)
     elif data.rows is not None and kind is not None and no_errors is None:

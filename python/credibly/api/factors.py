@@ -85,17 +85,14 @@ class FactorAnalysis:
         -------
         FactorFit
         """
-        search, execution = (
-            Search.read(starts, max_steps, seed),
-            Execution(threads, progress).timed(),
-        )
+        search = Search.read(starts, max_steps, seed)
+        execution = Execution(threads, progress).timed()
         flat, saturated = self._read(X, frequencies, missing, prior, execution)
-        model = (
-            flat if not isinstance(prior, str) and flat.prior == Prior() else flat.with_defaults()
-        )
+        has_prior = isinstance(prior, str) or flat.prior != Prior()
+        model = flat.with_defaults() if has_prior else flat
         found = _searched(model, search, execution)
         log_likelihood = found.objectives[0]
-        if model is not flat:
+        if has_prior:
             # One step without the prior scores the point that it starts from.
             once = Search(0, 1, 0, given=found.points[:1])
             log_likelihood = _searched(replace(flat, prior=Prior()), once, execution).objectives[0]
@@ -167,12 +164,11 @@ class FactorAnalysis:
         if totals.has_gaps:
             covariance, saturated = _saturated(training, covariance, execution)
         sds = np.sqrt(np.diag(covariance))
-        model = FactorModel(
-            self.factors, self.rotation, training, covariance / np.outer(sds, sds), prior
-        )
+        correlations = covariance / np.outer(sds, sds)
+        model = FactorModel(self.factors, self.rotation, training, correlations, prior)
         if not totals.has_gaps:
             constant = np.sum(np.log(sds) + LOG_ROOT_TWO_PI + 0.5)
-            saturated = -training.total * (constant + _core.log_determinant(model.correlations) / 2)
+            saturated = -training.total * (constant + _core.log_determinant(correlations) / 2)
         return model, float(saturated)
 
 

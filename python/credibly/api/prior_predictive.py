@@ -86,10 +86,8 @@ def prior_predictive(
     (1000, 3)
     """
     chosen, vary = family_named(family, link).extended(vary, None)
-    intercept, labels = (
-        flag("intercept", intercept) or chosen.is_ordinal,
-        tuple(() if classes is None else classes),
-    )
+    intercept = flag("intercept", intercept) or chosen.is_ordinal
+    labels = tuple(() if classes is None else classes)
     if bool(chosen.class_count) != (1 < len(set(labels)) == len(labels) <= _core.MAX_CLASSES):
         raise InputError(
             "classes= lists two or more labels. The categorical and ordinal families need it, and "
@@ -102,12 +100,8 @@ def prior_predictive(
         raise InputError("A prior needs no response. Pass X alone, or a formula and its frame.")
     if is_dask(X, data, weights, offset, exposure, trials, groups):
         raise InputError("prior_predictive needs rows in memory. Compute a sample of them.")
-    side = {
-        "weights": weights,
-        "offset": offset,
-        "exposure": exposure,
-        "groups": groups,
-    } | chosen.support.trial_argument(trials)
+    side = {"weights": weights, "offset": offset, "exposure": exposure, "groups": groups}
+    side |= chosen.support.trial_argument(trials)
     rows, intercept = read_predictor_rows(X, data, basis, intercept, vary, **side)
     rows = replace(rows, schema=replace(rows.schema, classes=labels or None))
     names, count, seed = rows.schema.names, whole_number("draws", draws), fixed_seed(seed)

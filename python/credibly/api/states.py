@@ -1,7 +1,7 @@
 """Gaussian mixtures and hidden Markov models."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,11 @@ from credibly.types import Column, TableLike
 
 STRUCTURES = "full", "tied", "diagonal", "spherical"
 MAX_COMPONENTS, MAX_STATES = 1000, 200
+
+# The first fields of a `StateModel`.
+Shape = tuple[str, int, bool]
+Fitted = TypeVar("Fitted", MixtureFit, MarkovFit)
+Sampled = TypeVar("Sampled", MixturePosterior, MarkovPosterior)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,10 @@ class GaussianMixture:
         count = whole_number("components", self.components, most=MAX_COMPONENTS)
         object.__setattr__(self, "components", count)
         choice("covariance", self.covariance, STRUCTURES)
+
+    @property
+    def _shape(self) -> Shape:
+        return self.covariance, self.components, False
 
     def fit(
         self,
@@ -102,16 +111,9 @@ class GaussianMixture:
         -------
         MixtureFit
         """
-        search, shape = (
-            Search.read(starts, max_steps, seed),
-            (self.covariance, self.components, False),
-        )
-        rows = _read(
-            shape, X, missing, prior, Execution(threads, progress), frequencies=frequencies
-        )
-        return MixtureFit(*_fitted(rows, prior, search), _execution=rows.execution).checked(
-            flag("check", check)
-        )
+        search, execution = Search.read(starts, max_steps, seed), Execution(threads, progress)
+        rows = _read(self._shape, X, missing, prior, execution, frequencies=frequencies)
+        return _fitted(MixtureFit, rows, prior, search).checked(flag("check", check))
 
     def posterior(
         self,
@@ -152,12 +154,9 @@ class GaussianMixture:
         MixturePosterior
         """
         options, search = read_options(method, chains, draws, seed, check, starts, max_steps)
-        shape = self.covariance, self.components, False
-        rows = _read(
-            shape, X, missing, prior, Execution(threads, progress), frequencies=frequencies
-        )
-        found = MixturePosterior(*_sampled(rows, options, search), _execution=rows.execution)
-        return found.checked(options.check, "components")
+        execution = Execution(threads, progress)
+        rows = _read(self._shape, X, missing, prior, execution, frequencies=frequencies)
+        return _sampled(MixturePosterior, rows, options, search)
 
 
 @dataclass(frozen=True)
@@ -197,7 +196,7 @@ class HiddenMarkov:
             raise InputError(f"The {self.family} family has no covariance to choose.")
 
     @property
-    def _shape(self) -> tuple[str, int, bool]:
+    def _shape(self) -> Shape:
         return self.covariance if self.family == "gaussian" else self.family, self.states, True
 
     def fit(
@@ -231,13 +230,9 @@ class HiddenMarkov:
         -------
         MarkovFit
         """
-        search = Search.read(starts, max_steps, seed)
-        rows = _read(
-            self._shape, X, missing, prior, Execution(threads, progress), sequences=sequences
-        )
-        return MarkovFit(*_fitted(rows, prior, search), _execution=rows.execution).checked(
-            flag("check", check)
-        )
+        search, execution = Search.read(starts, max_steps, seed), Execution(threads, progress)
+        rows = _read(self._shape, X, missing, prior, execution, sequences=sequences)
+        return _fitted(MarkovFit, rows, prior, search).checked(flag("check", check))
 
     def posterior(
         self,
@@ -272,20 +267,13 @@ class HiddenMarkov:
         MarkovPosterior
         """
         options, search = read_options(method, chains, draws, seed, check, starts, max_steps)
-        rows = _read(
-            self._shape, X, missing, prior, Execution(threads, progress), sequences=sequences
-        )
-        found = MarkovPosterior(*_sampled(rows, options, search), _execution=rows.execution)
-        return found.checked(options.check, "states")
+        execution = Execution(threads, progress)
+        rows = _read(self._shape, X, missing, prior, execution, sequences=sequences)
+        return _sampled(MarkovPosterior, rows, options, search)
 
 
 def _read(
-    shape: tuple[str, int, bool],
-    X: Any,
-    missing: str,
-    prior: Any,
-    execution: Execution,
-    **side: Any,
+    shape: Shape, X: Any, missing: str, prior: Any, execution: Execution, **side: Any
 ) -> StateSearch:
     kind, states, is_markov = shape
     prior = read_prior(prior, StateShape(kind, states, 0, is_markov).fields, "this model")
@@ -294,14 +282,12 @@ def _read(
     return StateSearch(StateModel(*shape, training, prior), totals, rows, reader.execution)
 
 
-def _fitted(rows: StateSearch, asked: Any, search: Search) -> tuple[Any, ...]:
+def _fitted(kind: type[Fitted], rows: StateSearch, asked: Any, search: Search) -> Fitted:
     model, prior = rows.model, rows.model.prior
     for name in model.shape.fields:
         given = getattr(prior, name)
-        if (
-            isinstance(given, Dirichlet | Gamma)
-            and np.min(next(iter(given.parameters.values()))) < 1
-        ):
+        may_have_pole = isinstance(given, Dirichlet | Gamma)
+        if may_have_pole and np.min(next(iter(given.parameters.values()))) < 1:
             raise InputError(
                 f"The prior on {name} is infinite at zero, so there is no mode. Use posterior()."
             )
@@ -319,10 +305,13 @@ def _fitted(rows: StateSearch, asked: Any, search: Search) -> tuple[Any, ...]:
         found, outcome = rows.under(prior, search)
     report, is_flat = np.array(found.report), prior == Prior()
     log_likelihood = found.objectives[0] if is_flat else rows.log_likelihood(report)
-    return replace(model, prior=prior), report[None, None], outcome, log_likelihood
+    model = replace(model, prior=prior)
+    return kind(model, report[None, None], outcome, log_likelihood, _execution=rows.execution)
 
 
-def _sampled(rows: StateSearch, options: SamplerOptions, search: Search) -> tuple[Any, ...]:
+def _sampled(
+    kind: type[Sampled], rows: StateSearch, options: SamplerOptions, search: Search
+) -> Sampled:
     training = rows.model.training
     if training.rows is None and not search.is_variational:
         raise InputError(
@@ -331,8 +320,7 @@ def _sampled(rows: StateSearch, options: SamplerOptions, search: Search) -> tupl
         )
     prior, search = rows.completed(search)
     found, outcome = rows.under(prior, search)
-    model, observed = (
-        replace(rows.model, prior=prior),
-        None if search.is_variational else training.rows,
-    )
-    return drawn(model, observed, found, outcome, options, rows.execution)
+    model = replace(rows.model, prior=prior)
+    observed = None if search.is_variational else training.rows
+    parts = drawn(model, observed, found, outcome, options, rows.execution)
+    return kind(*parts, _execution=rows.execution).checked(options.check, f"{model.noun}s")

@@ -38,12 +38,8 @@ def listed_factors(absorb: Any, frame: Frame | None) -> list[Any]:
         return [absorb]
     if all(isinstance(one, str) for one in absorb):
         # There is a label for every row, and there are never many names.
-        are_names = (
-            frame is not None
-            and len(absorb) <= len(frame.names)
-            and absorb[:1]
-            and absorb[0] in frame.names
-        )
+        columns = () if frame is None else frame.names
+        are_names = 0 < len(absorb) <= len(columns) and absorb[0] in columns
         return list(absorb) if are_names or len(set(absorb)) == len(absorb) else [absorb]
     return list(absorb) if any(np.ndim(one) for one in absorb[:64]) else [absorb]
 

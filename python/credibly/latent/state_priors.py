@@ -79,12 +79,10 @@ class StatePrior:
         chain = _simplexes(prior.transitions, (states * shape.is_markov, states), "transitions")
         classes = _simplexes(means if isinstance(means, Dirichlet) else None, size, "means")
         pair: Any = float(shape.kind == "poisson"), 0.0
-        if isinstance(means, Normal | Gamma):
-            pair = (
-                (means.loc, means.scale**-2.0)
-                if isinstance(means, Normal)
-                else (means.shape, means.rate)
-            )
+        if isinstance(means, Normal):
+            pair = means.loc, means.scale**-2.0
+        elif isinstance(means, Gamma):
+            pair = means.shape, means.rate
         pair = [_by_state(one, size, "means") for one in pair]
         dfs, scales = _covariances(prior.covariances, shape)
         own = [weights[1], classes[1], *pair, *([] if shape.kind == "tied" else [dfs, scales])]
@@ -200,8 +198,6 @@ def rough_covariances(shape: StateShape, training: Training, sample: Observation
     variances = spreads**2 / shape.states ** (2 / shape.width)
     if shape.is_dense:
         return np.diag(variances)[None]
-    return (
-        np.reshape(variances, (1, -1, 1, 1))
-        if shape.kind == "diagonal"
-        else variances.mean(keepdims=True)[:, None, None]
-    )
+    if shape.kind == "diagonal":
+        return np.reshape(variances, (1, -1, 1, 1))
+    return np.full((1, 1, 1), variances.mean())

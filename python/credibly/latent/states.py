@@ -94,10 +94,8 @@ class StateModel:
         entries["means"] = own | {"column": names}, True, bounds
         if shape.is_dense:
             axes = (own if self.kind == "full" else {}) | {"column": names, "other_column": names}
-            entries["covariances"] = (
-                axes,
-                np.tri(shape.width, dtype=bool).T & is_free("covariances"),
-            )
+            upper = np.tri(shape.width, dtype=bool).T
+            entries["covariances"] = axes, upper & is_free("covariances")
         elif shape.is_gaussian:
             axes = own | ({"column": names} if self.kind == "diagonal" else {})
             entries["variances"] = axes, is_free("covariances"), (0.0, np.inf)
@@ -146,10 +144,8 @@ class StateSearch:
 
     def _check_distinct(self, rows: Observations) -> None:
         model, count = self.model, int(self.model.training.total)
-        if (
-            model.shape.is_gaussian
-            and len(set(rows.x[: 8 * model.states][:, 0].tolist())) < model.states
-        ):
+        firsts = rows.x[: 8 * model.states][:, 0]
+        if model.shape.is_gaussian and len(set(firsts.tolist())) < model.states:
             count = len(np.unique(np.nan_to_num(np.asarray(rows.x), nan=np.inf), axis=0))
         if count < model.states:
             raise InputError(

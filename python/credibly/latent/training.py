@@ -89,14 +89,10 @@ class Training:
             np.sort([one.moments[0], one.centres / one.sds, one.sds, *one.moments[3:]])
             for one in (self, other)
         )
-        return (
-            own.shape == theirs.shape
-            and bool(
-                np.allclose(own[1], theirs[1], 1e-6, 1e-9)
-                and np.allclose(own[2:], theirs[2:], 1e-6, 0)
-            )
-            and bool(np.array_equal(own[0], theirs[0]))
-        )
+        if own.shape != theirs.shape or not np.array_equal(own[0], theirs[0]):
+            return False
+        has_centres = np.allclose(own[1], theirs[1], 1e-6, 1e-9)
+        return has_centres and np.allclose(own[2:], theirs[2:], 1e-6, 0)
 
     def intact_rows(self, purpose: str) -> Observations:
         if self.rows is None:
@@ -141,19 +137,12 @@ def read_training(
         if is_in_memory and (is_short or not np.isfinite(moments).all()) and not source.has_gaps:
             reader.check_finite(source.x, columns)
     if not totals.rows:
-        lost = (
-            f' missing="{reader.missing}" left out all {totals.dropped:,}.'
-            if totals.dropped
-            else ""
-        )
-        raise InputError(f"X has no rows.{lost}")
+        lost = f' missing="{reader.missing}" left out all {totals.dropped:,}.'
+        raise InputError(f"X has no rows.{lost if totals.dropped else ''}")
     _check_columns(moments, columns, totals.rows)
     rows = source if is_in_memory else None
-    return (
-        Training(columns, moments, totals.rows, totals.dropped, reader.missing, rows),
-        totals,
-        source,
-    )
+    training = Training(columns, moments, totals.rows, totals.dropped, reader.missing, rows)
+    return training, totals, source
 
 
 def _streamed(

@@ -264,16 +264,8 @@ class Prior(_AuxiliaryPriors):  # type: ignore[misc]
             object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
-        names = (
-            "intercept",
-            "coef",
-            "thresholds",
-            *AUXILIARIES,
-            "intercept_at",
-            "penalty",
-            *GROUP_FIELDS,
-        )
-        given = {name: getattr(self, name) for name in (*names, *LATENT_FIELDS)}
+        names = "intercept", "coef", "thresholds", *AUXILIARIES, "intercept_at", "penalty"
+        given = {name: getattr(self, name) for name in (*names, *GROUP_FIELDS, *LATENT_FIELDS)}
         return f"Prior({', '.join(f'{k}={v!r}' for k, v in given.items() if v is not None)})"
 
     @property
