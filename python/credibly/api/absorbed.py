@@ -9,13 +9,13 @@ import numpy as np
 from credibly import _core
 from credibly.api.estimators import NOT_AT_MINIMUM, is_quasi, sample_size
 from credibly.api.fit_options import FitOptions
-from credibly.data.arguments import SECOND_CLUSTER, Draft, training_frame
+from credibly.data.arguments import Draft, training_frame
 from credibly.data.factors import columns_of, learn_levels, listed_factors, read_factors
-from credibly.data.read import Parsed, parse_arguments
+from credibly.data.read import Parsed, ReadOptions, parse_arguments
 from credibly.data.rows import DROP_ADVICE
 from credibly.data.statistics import SufficientStatistics
-from credibly.errors import ConvergenceError, InputError, warn
-from credibly.execution import Execution, ReadingWith
+from credibly.errors import InputError, warn
+from credibly.execution import ReadingWith
 from credibly.model.absorbed import AbsorbedFactor, Absorption, answered, for_core, need_inverse
 from credibly.model.dependence import clusterings, combined
 from credibly.model.design import Aliasing
@@ -31,24 +31,17 @@ from credibly.tables.table import Table, as_frame, is_dask
 
 # Of levels by columns: the projections, and the sums of two parts of the rows.
 HELD_TABLES = 3
-SIDE = "weights", "frequencies", "offset", "exposure", "cluster", SECOND_CLUSTER
 
 
 def absorbed_fit(
-    options: FitOptions,
-    X: Any,
-    y: Any,
-    absorb: Any,
-    intercept: bool,
-    check: bool,
-    execution: Execution,
-    arguments: dict[str, Any],
+    options: FitOptions, X: Any, y: Any, absorb: Any, side: dict[str, Any], how: ReadOptions
 ) -> Fit:
-    """The effects stand in for an intercept, whatever `intercept` says."""
-    _refuse_options(options, X, y, absorb, arguments)
+    """The effects stand in for an intercept, whether or not one was asked for."""
+    _refuse_options(options, X, y, absorb, side)
+    how, execution = how._replace(intercept=True), how.execution
     with ReadingWith(execution):
-        parsed, tables = _parse(options, X, y, absorb, arguments)
-    model, data = Model.read(parsed, None, options.family, True, execution, **arguments)
+        parsed, tables = _parse(options, X, y, absorb, side, how)
+    model, data = Model.read(parsed, None, side, options.family, how)
     rows: Any = data.rows
     levels, codes = zip(*(learn_levels(one, rows) for one in tables.values()), strict=True)
     names = list(tables)
@@ -94,7 +87,6 @@ def absorbed_fit(
     no_errors = None if search.failure is None else NOT_AT_MINIMUM
     sandwich = combined(sandwiches) if sandwiches else None
     shared, residual_norm = (model, search, no_errors, sandwich), found["residual_norm"]
-    result: Fit
     if model.family.has_statistics:
         errors = np.r_[np.nan, norm(root)]
         errors[[1 + column for column in aliased]] = np.nan
@@ -103,24 +95,13 @@ def absorbed_fit(
             residual_norm = 0.0
         parts = absorption.coefficients(), root, errors, found["whitened"]
         solution = LeastSquares(*parts, residual_norm, residual_norm)
-        result = AbsorbedLeastSquares(*shared, solution, absorption)
-    else:
-        likelihood = None if is_quasi(options, data) else found["log_likelihood"]
-        totals = likelihood, residual_norm**2, sample_size(options, data)
-        result = AbsorbedLikelihood(*shared, root, *totals, absorption)
-    if check and search.failure is not None:
-        raise ConvergenceError(
-            f"No estimate: {search.failure}. The rows may barely fix some effects: absorb fewer "
-            "factors, or merge rare levels. The last estimate is the error's .result, which "
-            "check=False returns.",
-            result,
-        )
-    return result
+        return AbsorbedLeastSquares(*shared, solution, absorption)
+    likelihood = None if is_quasi(options, data) else found["log_likelihood"]
+    totals = likelihood, residual_norm**2, sample_size(options, data)
+    return AbsorbedLikelihood(*shared, root, *totals, absorption)
 
 
-def _refuse_options(
-    options: FitOptions, X: Any, y: Any, absorb: Any, arguments: dict[str, Any]
-) -> None:
+def _refuse_options(options: FitOptions, X: Any, y: Any, absorb: Any, side: dict[str, Any]) -> None:
     family, factors = options.family, absorb if isinstance(absorb, list | tuple) else [absorb]
     refused = {
         "a prior": options.prior is not None,
@@ -130,7 +111,7 @@ def _refuse_options(
         f"the {family.name} family": family.class_count
         or (family.auxiliaries and not family.has_statistics),
         "SufficientStatistics": isinstance(X, SufficientStatistics),
-        "Dask collections": is_dask(X, y, *factors[:64], *arguments.values()),
+        "Dask collections": is_dask(X, y, *factors[:64], *side.values()),
     }
     for name, is_given in refused.items():
         if is_given:
@@ -142,7 +123,7 @@ def _refuse_options(
 
 
 def _parse(
-    options: FitOptions, X: Any, y: Any, absorb: Any, arguments: dict[str, Any]
+    options: FitOptions, X: Any, y: Any, absorb: Any, side: dict[str, Any], how: ReadOptions
 ) -> tuple[Parsed, dict[str, Table]]:
     """The arguments and the factors, with any rows that lack a label dropped."""
     if isinstance(X, Draft):
@@ -155,16 +136,14 @@ def _parse(
         rest = copy(frame)
         rest.names = frame.names_but(k for one in factors for k in columns_of(one, frame))
         X, y = (X, rest) if isinstance(X, str) else (rest, y)
-    support, trials = options.family.support, arguments["trials"]
-    side = {name: arguments.get(name) for name in SIDE} | support.trial_argument(trials)
-    has_classes, missing = support.has_labels(trials), arguments["missing"]
-    _, part, draft = parse_arguments(X, y, side, missing, None, has_classes, arguments["basis"])
+    has_classes = options.family.support.has_labels(side["trials"])
+    _, part, draft = parse_arguments(X, y, side, has_classes, how)
     tables = read_factors(factors, frame, part.rows.y)
     for name, table in tables.items():
         if table.values.min(initial=0) >= 0:
             continue
         rows, absent = part.rows, table.values < 0
-        if missing == "drop":
+        if how.missing == "drop":
             dropped = absent if rows.dropped is None else absent | rows.dropped
             part = replace(part, rows=replace(rows.leaving_out(absent), dropped=dropped))
         elif (row := first_true(absent & part.mask)) is not None:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Unpack, overload
 
 import numpy as np
 
@@ -15,14 +14,14 @@ from credibly.api.absorbed import absorbed_fit
 from credibly.api.estimators import least_squares, optimized
 from credibly.api.fit_options import FitOptions
 from credibly.api.mixed import METHODS, mixed_fit, refuse_options
-from credibly.api.segments import BESIDE_ROWS, Fitter, in_segments
+from credibly.api.options import SharedOptions
+from credibly.api.segments import Fitter, in_segments
 from credibly.data.arguments import SECOND_CLUSTER
-from credibly.data.read import given_data, has_groups
-from credibly.data.segments import split
+from credibly.data.read import ReadOptions, given_data, has_groups
 from credibly.data.statistics import SufficientStatistics, given_alone
 from credibly.distributions.real import Normal
 from credibly.errors import ConvergenceError, InputError
-from credibly.execution import Execution, ReadingWith
+from credibly.execution import Execution
 from credibly.formula.basis import Basis
 from credibly.model.dependence import Dependence, NeweyWest
 from credibly.model.descent import GradientDescent
@@ -41,31 +40,13 @@ from credibly.tables.table import is_dask
 from credibly.types import By, Column, TableLike
 
 
-class _Options(TypedDict, total=False):
-    data: TableLike | None
-    family: str
-    link: str | None
+class _Options(SharedOptions, total=False):
     prior: Prior | str | None
     loss: str | float | Quantile
     solver: GradientDescent | None
-    intercept: bool
-    weights: Column | None
-    frequencies: Column | None
-    offset: Column | None
-    exposure: Column | None
-    trials: Column | None
-    censored: Column | None
-    vary: Mapping[str, str] | None
-    basis: Basis | Mapping[str, Basis] | None
     cov: str | NeweyWest | None
     cluster: Column | Sequence[Column] | None
     absorb: Column | Sequence[Column] | None
-    groups: Column | Sequence[Column] | None
-    method: str
-    missing: str
-    check: bool
-    threads: int | None
-    progress: bool | None
 
 
 @overload
@@ -225,75 +206,71 @@ def fit(
         chosen.need_statistics(options.loss is None)
         given_alone(X, cov=cov)
 
-    arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
     chosen.need_log_link(exposure)
-    arguments |= {
+    side: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    side |= {
         "exposure": exposure,
         **clusters,
-        "trials": trials,
         "censored": censored,
-        "basis": basis,
-        "vary": vary,
-        "missing": missing,
+        "groups": groups,
+        "trials": trials,
     }
     is_mixed = groups is not None or has_groups(X)
+    is_slow = bool(solver or options.loss or is_mixed)
+    # Only these options may refuse Dask, and a small fit would notice the test.
+    on_dask = (is_slow or isinstance(cov, NeweyWest)) and is_dask(X, y, *side.values())
     if choice("method", method, METHODS) != "auto" and not is_mixed:
         raise InputError("method is for group effects, such as (1 | group), and there are none.")
     if is_mixed:
-        arguments["groups"] = groups
-        on_dask = is_dask(X, y, *arguments.values())
         refuse_options(options, method, on_dask, cov=cov, cluster=cluster, absorb=absorb)
-    if isinstance(cov, NeweyWest) and is_dask(X, y, *arguments.values()):
+    if on_dask and isinstance(cov, NeweyWest):
         raise InputError("NeweyWest needs the rows in memory, in their order. compute() the data.")
-    if by is None and (solver or options.loss) and is_dask(X, y, *arguments.values()):
+    if on_dask and by is None:
         options.check_for_partitions()
-    # Under a prior there are no errors that a response other than counts could make wrong.
-    arguments["robust"] = robust is not None or (given is not None and given.restrains)
-    arguments |= {"flat": given is None, "wants_sample": not options.needs_only_statistics}
+    how = ReadOptions(
+        missing,
+        execution,
+        intercept,
+        basis,
+        vary,
+        flat=given is None,
+        # Under a prior there are no errors that a response other than counts could make wrong.
+        robust=robust is not None or (given is not None and given.restrains),
+        is_penalised=options.is_penalised,
+        wants_sample=not options.needs_only_statistics,
+    )
     if by is not None:
-        side = {name: arguments.pop(name) for name in (*BESIDE_ROWS, "cluster")}
-        side |= {} if absorb is None else {"absorb": absorb}
-        side |= {"groups": arguments.pop("groups")} if is_mixed else {}
-        verb = partial(
-            fit,
-            family=family,
-            link=link,
-            prior=prior,
-            loss=loss,
-            solver=solver,
-            cov=cov,
-            method=method,
-        )
-        verb = partial(verb, intercept=intercept, basis=copy(basis), missing=missing, check=check)
-        verb = partial(verb, vary=vary)
-        read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
-        is_plain = not (is_tuned or solver or options.loss or basis or is_mixed) and absorb is None
+        verb = partial(fit, family=family, link=link, prior=prior, loss=loss, solver=solver)
+        verb = partial(verb, cov=cov, method=method, check=check)
+        is_plain = not (is_slow or is_tuned or basis) and absorb is None
         # A batch keeps only its segments' coefficients, which must be all that their means need.
         is_batched = is_plain and chosen.is_plain and not (chosen.has_mean_ratio or dependence)
         solve = partial(_fit_together, options) if is_batched else None
-        with ReadingWith(execution):
-            fitter = Fitter(
-                split(X, y, by, side, basis, missing, vary), verb, read, solve, execution
-            )
-        return in_segments(fitter, bool(solver or options.loss or is_mixed), check)
-    if absorb is not None:
-        return absorbed_fit(options, X, y, absorb, intercept, check, execution, arguments)
-    model, summarised = Model.read(
-        X, y, chosen, intercept, execution, options.is_penalised, **arguments
-    )
-    if is_mixed:
-        return mixed_fit(options, model, summarised, method, check)
-    if is_default:
-        options = replace(options, prior=default_for_mode(model, summarised))
-    elif is_tuned:
-        options = replace(options, prior=resolved("evidence", model, summarised))
-    elif given is not None:
-        options = replace(options, prior=for_terms(given, model.schema))
+        side |= {} if absorb is None else {"absorb": absorb}
+        return in_segments(Fitter.of(X, y, by, side, verb, chosen, how, solve), is_slow, check)
 
-    is_plain = options.needs_only_statistics and given is None
-    result = (least_squares if is_plain else optimized)(options, model, summarised)
+    if absorb is not None:
+        result = absorbed_fit(options, X, y, absorb, side, how)
+    else:
+        model, summarised = Model.read(X, y, side, chosen, how)
+        if is_default:
+            options = replace(options, prior=default_for_mode(model, summarised))
+        elif is_tuned:
+            options = replace(options, prior=resolved("evidence", model, summarised))
+        elif given is not None:
+            options = replace(options, prior=for_terms(given, model.schema))
+        if is_mixed:
+            result = mixed_fit(options, model, summarised, method)
+        elif options.is_least_squares:
+            result = least_squares(options, model, summarised)
+        else:
+            result = optimized(options, model, summarised)
     if check and result.search is not None and (failure := result.search.failure) is not None:
-        raise ConvergenceError(f"No estimate: {failure}. {options.remedy(result)}", result)
+        raise ConvergenceError(
+            f"No estimate: {failure}. {options.remedy(result)} The last estimate is the error's "
+            ".result, which check=False returns.",
+            result,
+        )
     return result
 
 
@@ -316,6 +293,5 @@ def _read_dependence(
 
 def _fit_together(options: FitOptions, model: Model, rows: Any, *segments: Any) -> Any:
     specification = Specification(model, for_terms(options.prior or Prior(), model.schema))
-    is_least_squares = options.needs_only_statistics and options.prior is None
     robust = options.robust, None if rows.cluster is None else rows.cluster.astype(float)
-    return _core.fit_segments(specification, is_least_squares, robust, rows, *segments)
+    return _core.fit_segments(specification, options.is_least_squares, robust, rows, *segments)

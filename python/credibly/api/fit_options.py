@@ -58,6 +58,10 @@ class FitOptions:
         return self.family.has_statistics and self.loss is None
 
     @property
+    def is_least_squares(self) -> bool:
+        return self.needs_only_statistics and self.prior is None
+
+    @property
     def is_penalised(self) -> bool:
         """Whether it is the mode under a proper prior on the coefficients, by Newton's method."""
         prior = self.prior
@@ -82,23 +86,38 @@ class FitOptions:
             raise InputError("A loss of a power above 2 does not work with Dask.")
 
     def remedy(self, result: Fit) -> str:
-        ending = "The last estimate is the error's .result, which check=False returns."
+        """For a fit that did not converge."""
+        if result.absorbed:
+            return (
+                "The rows may barely fix some effects: absorb fewer factors, or merge rare levels."
+            )
+        if result.model.schema.groupings:
+            return self._remedy_for_groups(result)
         if self.solver is None and result.model.statistics.sums.is_wide:
             return (
                 "So many columns can nearly fit every row, and the prior hardly restrains them. "
                 "Make it narrower, and give any sigma a value, as in "
-                f"Prior(coef=Normal(0, 0.1), sigma=1.0). {ending}"
+                "Prior(coef=Normal(0, 0.1), sigma=1.0)."
             )
         if varied := " or ".join(self.family.varied):
             return (
                 f"Some level may have too few rows for its own {varied}, so that the mean fits "
-                f"them exactly. Merge the rare levels, or give {varied} a simpler formula. {ending}"
+                f"them exactly. Merge the rare levels, or give {varied} a simpler formula."
             )
         if self.solver is None:
-            return f"The data may say too little about some parameter: try a proper prior. {ending}"
+            return "The data may say too little about some parameter: try a proper prior."
         if self.solver.learning_rate is None:
-            return f"Raise max_epochs or tol, or use the default solver. {ending}"
+            return "Raise max_epochs or tol, or use the default solver."
         costs = result.history
         if costs[-1] > costs.min() or len(costs) <= self.solver.max_epochs:
-            return f"The learning rate is too large: lower it, or leave it unset. {ending}"
-        return f"Raise learning_rate or max_epochs, or leave the rate unset. {ending}"
+            return "The learning rate is too large: lower it, or leave it unset."
+        return "Raise learning_rate or max_epochs, or leave the rate unset."
+
+    def _remedy_for_groups(self, result: Fit) -> str:
+        advice = "Simplify the model if you can, as by leaving out a slope or a group."
+        if not self.family.has_statistics:
+            advice = f"Use cr.posterior, which needs no approximation of the likelihood. {advice}"
+        # Under heavy-tailed noise, Laplace's approximation fails sooner than the others.
+        if result.search and result.search.status == "inexact" and not self.family.is_additive:
+            advice += ' method="laplace" gives lme4\'s approximation, unchecked.'
+        return advice

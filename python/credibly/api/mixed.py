@@ -11,7 +11,7 @@ from credibly.api.fit_options import FitOptions
 from credibly.data.group_statistics import GroupStatistics
 from credibly.data.groups import for_core
 from credibly.data.statistics import Summarised
-from credibly.errors import ConvergenceError, InputError
+from credibly.errors import InputError
 from credibly.model.mixed import answered, check_family, check_levels, design, refuse_partitions
 from credibly.model.model import Model
 from credibly.model.prior import FrozenMapping
@@ -37,9 +37,7 @@ def refuse_options(options: FitOptions, method: str, on_dask: bool, **others: An
         raise refuse_partitions(options.family)
 
 
-def mixed_fit(
-    options: FitOptions, model: Model, data: Summarised, method: str, check: bool
-) -> MixedFit:
+def mixed_fit(options: FitOptions, model: Model, data: Summarised, method: str) -> MixedFit:
     size, limits = sample_size(options, data), None
     if (groups := data.statistics.groups) is not None:
         check_levels(model, groups.levels)
@@ -52,7 +50,7 @@ def mixed_fit(
     count = model.statistics.n_rows
     search = Search(found["status"], found["history"] / count, None, False)
     fixed, variances, noise = found["variances"]
-    result = MixedFit(
+    return MixedFit(
         model,
         search,
         None if search.status in ("converged", "inexact") else NOT_AT_MINIMUM,
@@ -72,19 +70,6 @@ def mixed_fit(
         (fixed, tuple(variances), noise),
         _auxiliary_root=None if groups else found["auxiliary_root"],
     )
-    if check and search.failure is not None:
-        advice = "Simplify the model if you can, as by leaving out a slope or a group."
-        if groups is None:
-            advice = f"Use cr.posterior, which needs no approximation of the likelihood. {advice}"
-        # Under heavy-tailed noise, Laplace's approximation fails sooner than the others.
-        if search.status == "inexact" and not model.family.is_additive:
-            advice += ' method="laplace" gives lme4\'s approximation, unchecked.'
-        raise ConvergenceError(
-            f"No estimate: {search.failure}. {advice} The last estimate is the error's .result, "
-            "which check=False returns.",
-            result,
-        )
-    return result
 
 
 def _generalised(options: FitOptions, model: Model, data: Summarised, method: str) -> Any:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from copy import copy
 from functools import partial
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Unpack, overload
 
 from credibly import _core
-from credibly.api.segments import BESIDE_ROWS, Fitter, in_segments
+from credibly.api.options import SharedOptions
+from credibly.api.segments import Fitter, in_segments
 from credibly.conjugate.exact import has_exact
-from credibly.data.read import given_data, has_groups
-from credibly.data.segments import split
+from credibly.data.read import ReadOptions, given_data, has_groups
 from credibly.data.statistics import SufficientStatistics
 from credibly.distributions.normal_inverse_gamma import NormalInverseGamma
 from credibly.distributions.real import Student
 from credibly.errors import InputError
-from credibly.execution import Execution, ReadingWith
+from credibly.execution import Execution
 from credibly.formula.basis import Basis
 from credibly.model.family import family_named
 from credibly.model.mixed import check_family, check_levels, refuse_partitions, with_group_sums
@@ -43,29 +42,11 @@ METHODS = "auto", "exact", *CHAINS, "laplace", "variational"
 OWNED_BYTES = 1 << 24
 
 
-class _Options(TypedDict, total=False):
-    data: TableLike | None
-    family: str
-    link: str | None
+class _Options(SharedOptions, total=False):
     prior: Prior | NormalInverseGamma | str | None
-    intercept: bool
-    weights: Column | None
-    frequencies: Column | None
-    offset: Column | None
-    exposure: Column | None
-    trials: Column | None
-    censored: Column | None
-    vary: Mapping[str, str] | None
-    basis: Basis | Mapping[str, Basis] | None
-    groups: By | None
-    method: str
     draws: int
     chains: int
     seed: int | None
-    missing: str
-    check: bool
-    threads: int | None
-    progress: bool | None
 
 
 @overload
@@ -171,40 +152,34 @@ def posterior(
     y = given_data(X, y, data)
     if isinstance(X, SufficientStatistics):
         chosen.need_statistics()
-    arguments: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
     chosen.need_log_link(exposure)
-    arguments |= {"exposure": exposure, "trials": trials, "basis": basis, "missing": missing}
-    arguments |= {"censored": censored, "vary": vary, "keeps_empty": True}
-    if getattr(given, "has_horseshoe", False) and method not in ("auto", "nuts"):
+    side: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    side |= {"exposure": exposure, "censored": censored, "groups": groups, "trials": trials}
+    how = ReadOptions(missing, execution, intercept, basis, vary, keeps_empty=True)
+    reads_partitions = not chosen.has_statistics and is_dask(X, y, *side.values())
+    has_horseshoe = isinstance(given, Prior) and given.has_horseshoe
+    if has_horseshoe and method not in ("auto", "nuts"):
         raise InputError('A Horseshoe needs method="auto" or "nuts".')
     if is_multilevel := groups is not None or has_groups(X):
-        arguments["groups"] = groups
         refuse_beside_groups(given)
         check_family(chosen)
         if method not in ("auto", *CHAINS):
             raise InputError(f'method="{method}" does not go with group effects. Use "auto".')
-        if not chosen.has_statistics and is_dask(X, y, *arguments.values()):
+        if reads_partitions:
             raise refuse_partitions(chosen)
     if by is not None:
-        side = {name: arguments.pop(name) for name in (*BESIDE_ROWS, "groups") if name in arguments}
-        verb = partial(posterior, family=family, link=link, prior=prior, intercept=intercept)
-        verb = partial(verb, method=method, draws=draws, chains=chains, seed=seed, check=check)
-        verb = partial(verb, basis=copy(basis), missing=missing, vary=vary)
-        read = partial(Model.read, y=None, family=chosen, intercept=intercept, **arguments)
+        verb = partial(posterior, family=family, link=link, prior=prior, method=method)
+        verb = partial(verb, draws=draws, chains=chains, seed=seed, check=check)
         may_be_exact = chosen.has_statistics and method in ("auto", "exact") and not is_multilevel
-        is_plain = may_be_exact and not (isinstance(given, str) or basis)
-        is_plain = is_plain and not getattr(given, "has_horseshoe", False)
+        is_plain = may_be_exact and not (isinstance(given, str) or basis or has_horseshoe)
         solve = partial(_exact_together, given) if is_plain else None
-        with ReadingWith(execution):
-            fitter = Fitter(
-                split(X, y, by, side, basis, missing, vary), verb, read, solve, execution
-            )
+        fitter = Fitter.of(X, y, by, side, verb, chosen, how, solve)
         return in_segments(fitter, not may_be_exact, check)
+    if reads_partitions:
+        options.check_for_partitions()
     if not chosen.has_statistics:
-        if is_dask(X, y, *arguments.values()):
-            options.check_for_partitions()
-        arguments |= {"wants_sample": True, "owned_bytes": OWNED_BYTES}
-    model, summarised = Model.read(X, y, chosen, intercept, execution, **arguments)
+        how = how._replace(wants_sample=True, owned_bytes=OWNED_BYTES)
+    model, summarised = Model.read(X, y, side, chosen, how)
     if is_multilevel:
         model = with_group_sums(model, summarised)
         check_levels(model, getattr(model.statistics.groups, "levels", ()))

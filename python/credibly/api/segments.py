@@ -3,22 +3,27 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from credibly import _core
+from credibly.data.read import ReadOptions
 from credibly.data.rows import Rows
 from credibly.data.schema import Schema
-from credibly.data.segments import Indices, Split
+from credibly.data.segments import Indices, Split, split
 from credibly.data.statistics import Summarised, summarise
 from credibly.errors import CrediblyError, counted, silenced, warn
-from credibly.execution import Execution, confined
+from credibly.execution import Execution, ReadingWith, confined
 from credibly.formula.codings import Dummies, Powers
+from credibly.model.family import Family
 from credibly.model.model import Model
 from credibly.results.segments import Batch, Segments
 
+# In the order that the schemas of segments list them.
 BESIDE_ROWS = "weights", "frequencies", "offset", "exposure", "trials", "censored"
 DEFAULT_TAIL = (1 - 0.95) / 2
 # Fewer segments than this are no quicker together.
@@ -35,33 +40,53 @@ class Fitter:
 
     split: Split
     verb: Callable[..., Any]
-    read: Callable[..., tuple[Model, Any]]
+    family: Family
+    how: ReadOptions
     solve: Callable[..., Any] | None
-    """From what `read` gives, the bounds and a tail's probability: the core's answers."""
-    execution: Execution
+    """From the model, its rows, the bounds and a tail's probability: the core's answers."""
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        by: Any,
+        side: dict[str, Any],
+        verb: Callable[..., Any],
+        family: Family,
+        how: ReadOptions,
+        solve: Callable[..., Any] | None,
+    ) -> "Fitter":
+        """The `verb` has those of its options that are not in `how`."""
+        side = dict.fromkeys(BESIDE_ROWS) | side
+        with ReadingWith(how.execution):
+            parts = split(X, y, by, side, how.basis, how.missing, how.vary)
+        verb = partial(verb, intercept=how.intercept, basis=copy(how.basis), vary=how.vary)
+        threads, progress = how.execution.threads, how.execution.progress
+        verb = partial(verb, missing=how.missing, threads=threads, progress=progress)
+        return cls(parts, verb, family, how, solve)
 
     def alone(self, segment: int) -> tuple[Any, list[str]]:
         """The ordinary call's result or error, and its warnings."""
         arguments, _ = self.split.of(np.array([segment]))
-        how = {"threads": self.execution.threads, "progress": self.execution.progress}
         with silenced() as warnings:
             try:
-                return self.verb(**arguments, **how), warnings
+                return self.verb(**arguments), warnings
             except CrediblyError as error:
                 return error.with_traceback(None), []
 
     def together(self, segments: Indices, tail: float = DEFAULT_TAIL) -> Any:
         """The core's answers for each. They are None if it cannot take the model, and False if the
         rows cannot be read as one table."""
-        arguments, bounds = self.split.of(segments)
+        side, bounds = self.split.of(segments)
         try:
             with silenced():
-                model, data = self.read(execution=self.execution, summarise=_unread, **arguments)
+                model, data = Model.read(side.pop("X"), None, side, self.family, self.how, _unread)
         except CrediblyError:
             return False
         if self.solve is None or _is_learnt(model.schema):
             return None
-        answers = self.solve(model, data.rows, bounds, tail, self.execution)
+        answers = self.solve(model, data.rows, bounds, tail, self.how.execution)
         return answers and [one.reshape(len(segments), -1, *one.shape[1:]) for one in answers]
 
 
@@ -81,7 +106,7 @@ def _is_learnt(schema: Schema) -> bool:
 
 def in_segments(fitter: Fitter, is_slow: bool, check: bool) -> Segments[Any]:
     """A verb `is_slow` if its time goes on work in the core, which other threads can overlap."""
-    keys, execution = fitter.split.keys, fitter.execution.timed()
+    keys, execution = fitter.split.keys, fitter.how.execution.timed()
     batches = list(_batches(fitter, np.arange(len(keys)))) if fitter.solve else []
     is_left = np.ones(len(keys), dtype=bool)
     warned: dict[int, list[str]] = {}
@@ -152,7 +177,7 @@ def _each(fitter: Fitter, segments: Indices, is_slow: bool) -> Iterator[Any]:
             return segment, fitter.alone(segment)
 
     is_small = np.diff(fitter.split.bounds)[segments] <= MAX_THREADED_ROWS
-    threads = _core.thread_count(fitter.execution) if is_slow and len(segments) else 1
+    threads = _core.thread_count(fitter.how.execution) if is_slow and len(segments) else 1
     if 1 < threads <= is_small.sum() / 2:
         pool = ThreadPoolExecutor(threads)
         try:

@@ -4,7 +4,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from credibly.data import statistics
-from credibly.data.read import read_data, read_further
+from credibly.data.read import ReadOptions, read_data, read_further
 from credibly.data.response import Support
 from credibly.data.updating import adds_levels_to
 from credibly.errors import InputError
@@ -91,8 +91,8 @@ class SufficientStatistics(statistics.SufficientStatistics):
         side["groups"] = groups
         real, execution = Support("real"), Execution(threads, progress)
         if like is None:
-            side |= {"missing": missing, "may_be_empty": True}
-            data, intercept = read_data(X, y, real, True, execution, **side)
+            how = ReadOptions(missing, execution, may_be_empty=True)
+            data, intercept = read_data(X, y, side, real, how)
             if not intercept:
                 raise InputError("The statistics of a formula need its intercept.")
         else:

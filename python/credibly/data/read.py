@@ -25,9 +25,34 @@ from credibly.data.statistics import (
 )
 from credibly.data.updating import with_new_levels
 from credibly.errors import ClassError, InputError
-from credibly.execution import Execution, ReadingWith
+from credibly.execution import ONE_THREAD, Execution, ReadingWith
 from credibly.formula.syntax import has_group_terms
 from credibly.tables.table import is_dask
+
+Summariser = Callable[[Any, bool, Execution], Summarised]
+
+
+class ReadOptions(NamedTuple):
+    """How to read training data. The arguments that hold rows go beside these, as `side`."""
+
+    missing: str
+    execution: Execution = ONE_THREAD
+    intercept: bool = True
+    basis: Any = None
+    vary: Any = None
+    flat: bool = False
+    """Whether the model needs a row for each parameter."""
+    robust: bool = False
+    """Whether counts may have fractions."""
+    is_penalised: bool = False
+    """As in `summarise`."""
+    wants_sample: bool = False
+    """Whether rows in partitions should come with a sample, for the solver."""
+    keeps_empty: bool = False
+    """Whether classes that have no rows stay, as they do in a posterior."""
+    owned_bytes: int = 0
+    """Rows within this size are copied."""
+    may_be_empty: bool = False
 
 
 class Parsed(NamedTuple):
@@ -56,54 +81,38 @@ def has_groups(X: Any) -> bool:
 def read_data(
     X: Any,
     y: Any,
+    side: dict[str, Any],
     support: Support,
-    intercept: bool,
-    execution: Execution,
-    *,
-    missing: str,
-    trials: Any = None,
-    basis: Any = None,
-    vary: Any = None,
-    flat: bool = False,
-    keeps_empty: bool = False,
-    robust: bool = False,
-    wants_sample: bool = False,
-    owned_bytes: int = 0,
-    may_be_empty: bool = False,
-    summarise: Callable[[Any, bool, Execution], Summarised] = summarise,
-    **side: Any,
+    how: ReadOptions,
+    summarise: Summariser = summarise,
 ) -> tuple[Summarised, bool]:
-    """The statistics with any rows, and whether the model has an intercept.
-
-    A `flat` model needs a row for each parameter. Rows within `owned_bytes` are copied. Rows in
-    partitions come with a sample if the solver `wants_sample`. A posterior `keeps_empty` classes.
-    """
-    side = side | support.trial_argument(trials)
+    """The statistics with any rows, and whether the model has an intercept."""
+    execution, flat = how.execution, how.flat
+    has_classes = support.has_labels(side.get("trials"))
     if isinstance(X, SufficientStatistics):
-        _check_size(X.schema, X.n_rows, X.n_dropped, intercept, flat)
-        return given_alone(X, y=y, basis=basis, **side), intercept
-    has_classes = support.has_labels(trials)
+        _check_size(X.schema, X.n_rows, X.n_dropped, how.intercept, flat)
+        return given_alone(X, y=y, basis=how.basis, **side), how.intercept
     if type(X) is not Parsed:
         with ReadingWith(execution):
-            X = parse_arguments(X, y, side, missing, None, has_classes, basis, owned_bytes, vary)
+            X = parse_arguments(X, y, side, has_classes, how)
     parts, first, draft = X
-    schema, intercept = first.rows.schema, intercept and draft.intercept
+    schema, intercept = first.rows.schema, how.intercept and draft.intercept
     # Thresholds stand in for an intercept, and no model does without them.
     intercept = intercept or support.name == "ranks"
-    if parts is first and not may_be_empty:
+    if parts is first and not how.may_be_empty:
         first.rows.refuse_empty_column()
-    if parts is first and (first.inputs or may_be_empty) and not first.rows.total:
-        if may_be_empty:
+    if parts is first and (first.inputs or how.may_be_empty) and not first.rows.total:
+        if how.may_be_empty:
             return summarise(first.rows, intercept, execution), intercept
         check_row_count(0, 1)
     if first.inputs or parts is not first:
         with ReadingWith(execution):
-            parts, schema = learn(parts, first, draft, basis, intercept)
+            parts, schema = learn(parts, first, draft, how.basis, intercept)
 
     def summarised(schema: Schema) -> Summarised:
-        rows = parts.mapped(methodcaller("encoded", schema, support, robust))
+        rows = parts.mapped(methodcaller("encoded", schema, support, how.robust))
         if not isinstance(rows, Rows):
-            rows = replace(rows, schema=schema, wants_sample=wants_sample)
+            rows = replace(rows, schema=schema, wants_sample=how.wants_sample)
             data = summarise(rows, intercept, execution)
             _check_size(schema, data.statistics.n_rows, data.statistics.n_dropped, intercept, flat)
             return data
@@ -120,8 +129,8 @@ def read_data(
             return summarised(replace(schema, classes=(0, 1))), intercept
     if has_classes:
         found, are_ranked = parts.reduce(methodcaller("classes", schema)), support.name == "ranks"
-        classes = found.several(are_ranked, keeps_empty) if support.has_classes else found.pair()
-        schema = replace(schema, classes=classes)
+        labels = found.several(are_ranked, how.keeps_empty) if support.has_classes else found.pair()
+        schema = replace(schema, classes=labels)
     return summarised(schema), intercept
 
 
@@ -135,12 +144,9 @@ def parse_arguments(
     x: Any,
     y: Any,
     side: dict[str, Any],
-    missing: str,
-    known: Schema | None,
     has_classes: bool,
-    basis: Any = None,
-    owned_bytes: int = 0,
-    vary: Any = None,
+    how: ReadOptions,
+    known: Schema | None = None,
 ) -> Parsed:
     collections = None
     if is_dask(x, y, *side.values()):
@@ -149,16 +155,14 @@ def parse_arguments(
         collections = Collections(x, y, side)
         x, y, side = collections.without_rows()
     if known is None:
-        draft = read_draft(x, y, side, basis, vary)
+        draft = read_draft(x, y, side, how.basis, how.vary)
     else:
         draft = Draft(known, x, y, known.expansion is not None, None)
-    schema, marked = draft.schema, draft.marked
-    first = parse(
-        schema, marked, missing, has_classes, draft.expands, draft.x, draft.y, side, owned_bytes
-    )
+    parser = partial(parse, draft.schema, draft.marked, how.missing, has_classes)
+    first = parser(draft.expands, draft.x, draft.y, side, how.owned_bytes)
     if collections is None:
         return Parsed(first, first, draft)
-    parser = partial(parse, schema, marked, missing, has_classes, "X" in first.inputs)
+    parser = partial(parser, "X" in first.inputs)
     return Parsed(collections.map(first.rows.schema, parser), first, draft)
 
 
@@ -173,7 +177,8 @@ def read_further(
 ) -> RowSet:
     """Rows with a response, read as those of `known` were. Given whether the model has an
     `intercept`, those in memory may add levels to it."""
-    parts, first, _ = parse_arguments(x, y, side, missing, known, known.classes is not None)
+    has_classes = known.classes is not None
+    parts, first, _ = parse_arguments(x, y, side, has_classes, ReadOptions(missing), known)
     schema = first.rows.schema
     for name, flag in ("trials", "has_trials"), ("censored=", "has_censoring"):
         if (had := getattr(known, flag)) != getattr(schema, flag):

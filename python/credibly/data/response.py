@@ -48,6 +48,8 @@ class Support:
         return self.has_classes or self.name in ("counts", "successes")
 
     def has_labels(self, trials: Any) -> bool:
+        """Whether the response holds classes. It refuses `trials` that it cannot have."""
+        self._check_trials(trials)
         return self.has_classes or (self.has_trials and trials is None)
 
     @property
@@ -57,9 +59,12 @@ class Support:
 
     def trial_argument(self, trials: Any) -> dict[str, Any]:
         """`trials` as an argument beside the rows, if this response has them."""
+        self._check_trials(trials)
+        return {"trials": trials} if self.has_trials else {}
+
+    def _check_trials(self, trials: Any) -> None:
         if trials is not None and not self.has_trials:
             raise InputError('trials go only with family="binomial".')
-        return {"trials": trials} if self.has_trials else {}
 
     def prepared(self, rows: Rows, robust: bool) -> Rows:
         """The rows, with any counts or amounts checked. NaN and infinity are left to the core."""

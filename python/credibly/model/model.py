@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.data.read import Parsed, read_data, read_further
+from credibly.data.read import Parsed, ReadOptions, Summariser, read_data, read_further
 from credibly.data.rows import Rows, RowSet
 from credibly.data.schema import Schema
 from credibly.data.statistics import (
@@ -55,28 +55,20 @@ class Model:
         cls,
         X: Any,
         y: Any,
+        side: dict[str, Any],
         family: Family,
-        intercept: bool,
-        execution: Execution,
-        is_penalised: bool = False,
-        **arguments: Any,
+        how: ReadOptions,
+        summariser: Summariser | None = None,
     ) -> tuple["Model", Summarised]:
-        """The model of some training data, with those. `arguments` are those of `read_data`."""
-        own = partial(summarise, is_gaussian=family.has_statistics, is_penalised=is_penalised)
-        arguments = {"summarise": own} | arguments
-        data, intercept = read_data(X, y, family.support, intercept, execution, **arguments)
-        family = family.with_classes(data.statistics.schema.classes)
+        """The model of some training data, with those."""
+        own = partial(summarise, is_gaussian=family.has_statistics, is_penalised=how.is_penalised)
+        data, intercept = read_data(X, y, side, family.support, how, summariser or own)
+        schema = data.statistics.schema
         given = (X.draft.x, X.draft.y) if isinstance(X, Parsed) else (X, y)
-        fields = data.statistics, None, data.training, execution
-        model = cls(family, intercept, *fields, row_labels=pandas_index(*given))
-        size = 0 if model.layout.is_simple or data.statistics.sums.is_wide else model.layout.size
-        if size > _core.MAX_SIDE:
-            raise InputError(
-                f"The model's linear predictors have {size:,} coefficients in all, and the limit "
-                f"is {_core.MAX_SIDE:,}. Use fewer columns or classes. fit() takes more of a "
-                "categorical model only under Normal priors, as in Prior(coef=Normal(0, 1))."
-            )
-        reserve(HELD_MATRICES * size**2, "A model of {:,} coefficients", size)
+        fields = intercept, data.statistics, None, data.training, how.execution
+        model = cls(family.with_classes(schema.classes), *fields, row_labels=pandas_index(*given))
+        if (family.class_count or schema.varied) and not data.statistics.sums.is_wide:
+            _reserve_coefficients(model.layout.size)
         return model, data
 
     def with_data(self, data: Summarised) -> "Model":
@@ -193,7 +185,7 @@ class Model:
         own = self.intercept + self.schema.width - len(self.aliased)
         if self.family.is_ordinal:
             return own + len(self.layout.threshold_names[1:])
-        return self.layout.copies * own
+        return self.layout.copies * own if self.family.class_count else own
 
     @property
     def has_rows_in_memory(self) -> bool:
@@ -264,3 +256,14 @@ class Model:
             raise TypeError(f"There is no argument {min(unknown)!r}.")
         side |= arguments | support.trial_argument(trials)
         return read_further(self.schema, support, X, y, missing, side, intercept)
+
+
+def _reserve_coefficients(size: int) -> None:
+    """Of several linear predictors."""
+    if size > _core.MAX_SIDE:
+        raise InputError(
+            f"The model's linear predictors have {size:,} coefficients in all, and the limit "
+            f"is {_core.MAX_SIDE:,}. Use fewer columns or classes. fit() takes more of a "
+            "categorical model only under Normal priors, as in Prior(coef=Normal(0, 1))."
+        )
+    reserve(HELD_MATRICES * size**2, "A model of {:,} coefficients", size)
