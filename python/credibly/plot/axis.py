@@ -25,6 +25,11 @@ class Axis(Variable):
             return np.searchsorted(self.values, values) + jitter * shifts
         return as_times(values) if self.kind in (DATES, INSTANTS) else values
 
+    def dodged(self, values: Array, index: int, count: int) -> Any:
+        """As `placed`, for one of `count` series, which stand side by side at each level."""
+        places = self.placed(values)
+        return places + 0.6 * ((index + 0.5) / count - 0.5) if self.levels else places
+
     def label(self, ax: Axes, y: str) -> None:
         if self.levels:
             ax.set_xlim(-0.6, len(self.levels) - 0.4)

@@ -1,7 +1,7 @@
 """The probability of each of several classes, against one predictor."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -33,19 +33,16 @@ def draw_classes(
         _shares(result, column, along, means) if data and result.model.has_rows_in_memory else None
     )
     for k, name in enumerate(result.classes):
-        shift = 0.6 * ((k + 0.5) / count - 0.5)
-
-        def placed(values: Array, shift: float = shift) -> Any:
-            return axis.placed(values) + shift if axis.levels else axis.placed(values)
-
+        x = axis.dodged(along, k, count)
         form, text = "o" if axis.levels else "-", label_text(name)
-        (line,) = ax.plot(placed(along), means[:, k], form, label=text, zorder=4, mfc="white")
+        (line,) = ax.plot(x, means[:, k], form, label=text, zorder=4, mfc="white")
         if ends is not None and axis.levels:
-            ax.vlines(placed(along), *ends[:, k].T, color=line.get_color(), linewidth=3)
+            ax.vlines(x, *ends[:, k].T, color=line.get_color(), linewidth=3)
         elif ends is not None:
-            ax.fill_between(placed(along), *ends[:, k].T, color=line.get_color(), alpha=0.2, lw=0)
+            ax.fill_between(x, *ends[:, k].T, color=line.get_color(), alpha=0.2, lw=0)
         if seen is not None:
-            ax.plot(placed(seen[0]), seen[1][k], "x", color=line.get_color(), zorder=5)
+            centres = axis.dodged(seen[0], k, count)
+            ax.plot(centres, seen[1][k], "x", color=line.get_color(), zorder=5)
     if seen is not None:
         ax.plot([], [], "kx", label="share of rows" + ", adjusted" * (schema.given.width > 1))
     text = "probability" if ends is None else f"probability, with {100 * level:g}% intervals"

@@ -1,6 +1,6 @@
 """Plots of mixtures, hidden Markov models and factor analyses."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -140,7 +140,8 @@ class MarkovPlots(LatentPlots):
 
         By default it is the first sequence of the training rows. `times` labels its rows.
         """
-        result, (x, series) = self._result, self._series(X, column)
+        result, rows = self._result, self._rows(X)
+        x, j = _first_sequence(rows), position(column, result.columns, "column")
         along = np.arange(len(x)) if times is None else np.asarray(times)
         if along.shape != (len(x),):
             raise InputError(f"times must have one value for each of the {len(x):,} rows.")
@@ -152,9 +153,9 @@ class MarkovPlots(LatentPlots):
             shade: Any = {"color": f"C{k}", "alpha": 0.3, "linewidth": 0, "label": f"state {k}"}
             bottom, height = tops[:, k - 1] if k else 0, ax.get_xaxis_transform()
             ax.fill_between(along[starts], bottom, top, step="mid", transform=height, **shade)
-        self._draw(ax, along, series, column)
+        self._draw(ax, along, x[:, j], j)
         ax.margins(x=0)
-        which = " of the first sequence" * (len(x) < len(self._rows(X).x))
+        which = " of the first sequence" * (len(x) < len(rows.x))
         label(ax, f"{'row' if times is None else 'time'}{which}", ax.get_ylabel())
         legend(ax)
         return ax
@@ -173,10 +174,10 @@ class MarkovPlots(LatentPlots):
         """The end of a sequence, and then the forecast's mean and its intervals."""
         if self._result.model.kind == "categorical":
             raise UndefinedError("Classes have no intervals. forecast() gives their probabilities.")
-        ahead, series = self._result.forecast(X, steps), self._series(X, column)[1]
+        ahead, x = self._result.forecast(X, steps), _first_sequence(self._rows(X))
         j, ax = position(column, self._result.columns, "column"), axes(ax)
-        along, shown = np.arange(len(series) + steps), max(4 * whole_number("steps", steps), 50)
-        self._draw(ax, along[: len(series)][-shown:], series[-shown:], column)
+        along, shown = np.arange(len(x) + steps), max(4 * whole_number("steps", steps), 50)
+        self._draw(ax, along[: len(x)][-shown:], x[-shown:, j], j)
         for share in level, 0.5:
             ends = np.reshape(ahead.interval(share), (steps, -1, 2))[:, j].T
             band: Any = {"color": MODEL_COLOUR, "alpha": 0.2 if share == level else 0.4}
@@ -187,14 +188,7 @@ class MarkovPlots(LatentPlots):
         legend(ax)
         return ax
 
-    def _series(self, X: Any, column: str | int) -> tuple[Array, Array]:
-        rows: Any = self._rows(X)
-        first = (
-            slice(rows.counts[0]) if rows.positions is None else rows.positions[: rows.counts[0]]
-        )
-        return rows.x[first], rows.x[first, position(column, self._result.columns, "column")]
-
-    def _draw(self, ax: Axes, along: Any, series: Array, column: str | int) -> None:
+    def _draw(self, ax: Axes, along: Any, series: Array, j: int) -> None:
         result, width = self._result, 1.0 if len(series) < 500 else 0.5
         if result.model.kind == "categorical":
             ax.plot(along, series, "o", color=DATA_COLOUR, markersize=3 * width, clip_on=False)
@@ -205,7 +199,13 @@ class MarkovPlots(LatentPlots):
             # A value between two gaps has no line to show it.
             style = ".-" if np.isnan(series).any() else "-"
             ax.plot(along, series, style, color=DATA_COLOUR, linewidth=width, markersize=3 * width)
-        label(ax, "", result.columns[position(column, result.columns, "column")])
+        label(ax, "", result.columns[j])
+
+
+def _first_sequence(rows: Any) -> Array:
+    count = rows.counts[0]
+    first = slice(count) if rows.positions is None else rows.positions[:count]
+    return cast(Array, rows.x[first])
 
 
 class FactorPlots(LatentPlots):

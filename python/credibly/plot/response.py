@@ -1,6 +1,6 @@
 """The response against one predictor, with the fitted line and its bands."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +53,7 @@ class ResponsePlots(RegressionPlots):
         result, column, level = self._result, self._column(predictor), fraction("level", level)
         axis, held = Axis.of(result.model.schema, column), _typical(result)
         along = axis_values(result, column, span)
-        curves = list(_curves(result, column, along, [("fit", held)]))
+        curves = _curves(result, column, along, [("fit", held)])
         if result.model.family.class_count:
             return draw_classes(axes(ax), result, column, curves[0][1:], level, True)
         x, y, codes = _points(result, column, held)
@@ -117,7 +117,7 @@ class ResponsePlots(RegressionPlots):
         elif at:
             groups = [(", ".join(f"{name} = {value}" for name, value in at.items()), held)]
         axis = Axis.of(schema, column)
-        curves = list(_curves(result, column, axis_values(result, column, span), groups))
+        curves = _curves(result, column, axis_values(result, column, span), groups)
         if result.model.family.class_count:
             if by is not None:
                 raise InputError(
@@ -177,9 +177,9 @@ def axis_values(result: "Result", column: int, span: Any) -> Array:
 
 def _curves(
     result: "Result", column: int, along: Array, groups: list[tuple[str, Array]]
-) -> Iterator[tuple[str, Array, NewRows]]:
+) -> list[tuple[str, Array, NewRows]]:
     """For each group that has any: its name, where the data fix the model, and the rows there."""
-    schema, drawn = result.model.schema, False
+    schema, curves = result.model.schema, []
     least = 1 if Axis.of(schema, column).levels else len(along)
     for name, held in groups:
         given = varied(held, column, along)
@@ -187,17 +187,14 @@ def _curves(
         unfixed = result.predictor.unfixed
         fixed = np.ones(len(x), dtype=bool) if unfixed is None else ~unfixed.broken_by(x)
         if fixed.sum() >= least:
-            drawn = True
-            yield (
-                name,
-                along[fixed],
-                NewRows(x, grouped=grouped_rows(schema, given, None)).take(fixed),
-            )
-    if not drawn:
+            rows = NewRows(x, grouped=grouped_rows(schema, given, None))
+            curves.append((name, along[fixed], rows.take(fixed)))
+    if not curves:
         raise InputError(
             f"{schema.given.names[column]!r} cannot vary while the other columns stay fixed, "
             "because it is constant or depends on them. Plot another predictor."
         )
+    return curves
 
 
 def _draw(
@@ -211,9 +208,7 @@ def _draw(
     """With `observed`, there is one curve, and it also has a band for a new observation."""
     weight = result.model.statistics.mean_weight if result.model.family.has_precisions else 1.0
     for index, (name, along, rows) in enumerate(curves):
-        x = predictor.placed(along)
-        if predictor.levels:
-            x = x + 0.6 * ((index + 0.5) / len(curves) - 0.5)
+        x = predictor.dodged(along, index, len(curves))
         typical = rows._replace(grouped=None)
         y, form = result.predictor.expected(typical), "o" if predictor.levels else "-"
         colour = MODEL_COLOUR if observed else None
