@@ -103,17 +103,16 @@ def term_slopes(term: Term, given: ColumnsByName, name: str) -> Array:
 
 
 def _columns(factor: Factor, given: ColumnsByName) -> Array:
+    """Unlike an `Expansion`, it gives NaN for a value that a basis does not cover."""
     value, coding = factor
     if isinstance(coding, Dummies):
         kept = [k for k in range(len(coding.levels)) if k != coding.baseline]
         return np.equal.outer(level_codes(value, coding, given, True), kept).astype(np.float64)
     values = value(given, True)
-    return values[:, None] if coding is None else _basis(coding, coding.arguments(values))
-
-
-def _basis(coding: Any, values: Array) -> Array:
+    if coding is None:
+        return values[:, None]
     found = new_matrix(len(values), _core.coding_size(coding))
-    _core.fill_term(found, [(coding, values)])
+    _core.fill_term(found, [(coding, coding.arguments(values))])
     return found
 
 

@@ -26,6 +26,9 @@ GROUP_SYNTAX = (
     "the bar, and the columns that hold its levels go right of it: g, a:b or a/b."
 )
 
+Product = list[tuple[Tree, bool]]
+"""Some factors, each with whether it leaves out its baseline."""
+
 
 class _Bounded(DefaultOperatorResolver):
     """Refuses a product before it is expanded, if that would take long."""
@@ -124,47 +127,39 @@ class Formula:
         is_alone = all(len(term) == 1 for term in self.terms)
         return columns and is_alone and not self.booleans and self.factors == self.all_factors
 
-    def codings(
-        self, categorical: Collection[Tree], intercept: bool
-    ) -> list[list[list[tuple[Tree, bool]]]]:
-        """For each term, the products that span it without repeating earlier terms. Each factor
-        comes with whether it leaves out its baseline."""
-        key = frozenset(categorical), intercept
-        if key not in self._codings:
-            self._codings[key] = self._found_codings(*key)
-        return self._codings[key]
+    def codings(self, categorical: Collection[Tree], intercept: bool) -> list[list[Product]]:
+        """For each term, the products that span it without repeating earlier terms."""
+        return _codings(self, frozenset(categorical), intercept)
 
-    @cached_property
-    def _codings(self) -> dict[Any, list[list[list[tuple[Tree, bool]]]]]:
-        """Kept for the other segments of a call."""
-        return {}
 
-    def _found_codings(
-        self, categorical: Collection[Tree], intercept: bool
-    ) -> list[list[list[tuple[Tree, bool]]]]:
-        import pandas as pd
+@lru_cache(maxsize=256)
+def _codings(
+    formula: Formula, categorical: frozenset[Tree], intercept: bool
+) -> list[list[Product]]:
+    """Cached for the other segments of a call."""
+    import pandas as pd
 
-        keys = {one: f"f{index}" for index, one in enumerate(self.factors)}
-        for term in self.terms:
-            if sum(one in categorical for one in term) > MAX_CROSSED:
-                raise InputError(f"A term may cross at most {MAX_CROSSED} categorical factors.")
-        # Which levels to leave out depends only on which factors have levels.
-        columns = {
-            key: pd.Categorical(["a", "b"]) if one in categorical else [1.0, 2.0]
-            for one, key in keys.items()
-        }
-        spec = [Term([Factor("1", eval_method="literal")])] if intercept else []
-        spec += [Term([Factor(keys[one], eval_method="lookup") for one in t]) for t in self.terms]
-        matrix: Any = formulaic.Formula(spec, _ordering="none").get_model_matrix(
-            pd.DataFrame(columns), output="numpy"
-        )
-        by_key = {key: one for one, key in keys.items()}
+    keys = {one: f"f{index}" for index, one in enumerate(formula.factors)}
+    for term in formula.terms:
+        if sum(one in categorical for one in term) > MAX_CROSSED:
+            raise InputError(f"A term may cross at most {MAX_CROSSED} categorical factors.")
+    # Which levels to leave out depends only on which factors have levels.
+    columns = {
+        key: pd.Categorical(["a", "b"]) if one in categorical else [1.0, 2.0]
+        for one, key in keys.items()
+    }
+    spec = [Term([Factor("1", eval_method="literal")])] if intercept else []
+    spec += [Term([Factor(keys[one], eval_method="lookup") for one in t]) for t in formula.terms]
+    matrix: Any = formulaic.Formula(spec, _ordering="none").get_model_matrix(
+        pd.DataFrame(columns), output="numpy"
+    )
+    by_key = {key: one for one, key in keys.items()}
 
-        def product(part: Any) -> list[tuple[Tree, bool]]:
-            return [(by_key[one.factor.expr], one.reduced) for one in part.factors]
+    def product(part: Any) -> Product:
+        return [(by_key[one.factor.expr], one.reduced) for one in part.factors]
 
-        terms = matrix.model_spec.structure[intercept:]
-        return [list(map(product, term.scoped_terms)) for term in terms]
+    terms = matrix.model_spec.structure[intercept:]
+    return [list(map(product, term.scoped_terms)) for term in terms]
 
 
 @lru_cache(maxsize=32)
