@@ -27,9 +27,7 @@ def _check_labels(**arguments: Any) -> None:
     tables = {
         name: read_table(value, name) for name, value in arguments.items() if value is not None
     }
-    labelled = {name: one for name, one in tables.items() if one.row_labels is not None}
-    if len(labelled) > 1:
-        check_aligned(labelled)
+    check_aligned({name: one for name, one in tables.items() if one.row_labels is not None})
 
 
 def common_shape(**arrays: Any) -> tuple[int, ...]:

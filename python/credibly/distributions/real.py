@@ -20,9 +20,6 @@ class Symmetric(Parametric):
     loc: Parameter
     scale: Parameter
 
-    def _from_standard(self, z: Any) -> Any:
-        return self.loc + np.where((z == 0) | (self.scale == 0), 0.0, self.scale * z)
-
     def _mean(self) -> Any:
         if np.count_nonzero(self.tail_power <= 2):
             raise UndefinedError(f"{self!r} has no mean. Its median is its loc.")
@@ -118,7 +115,8 @@ class Student(Symmetric):
     df: Parameter
 
     def draw(self, generator: Generator, size: tuple[int, ...]) -> Any:
-        return self._from_standard(generator.standard_t(self.df, size))
+        z = generator.standard_t(self.df, size)
+        return self.loc + np.where((z == 0) | (self.scale == 0), 0.0, self.scale * z)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

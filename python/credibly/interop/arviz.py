@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly import _core
 from credibly.distributions.base import check_draw_count
-from credibly.errors import InputError, UndefinedError, import_extra, warn
+from credibly.errors import InputError, import_extra, warn
 from credibly.options import flag
 from credibly.sampling.layout import Layout
 
@@ -135,7 +135,7 @@ def _wants_rows(result: Any, pointwise: bool | None, rows: Callable[[], Any]) ->
                 f"They would take {16e-9 * size:,.1f} GB, and loo() needs none of that. "
                 "pointwise=True makes them anyway."
             )
-    except (InputError, UndefinedError) as error:
+    except InputError as error:
         warn(f"Left out: the log-likelihood and the predictions of each row. {error}")
         return False
     return True

@@ -137,8 +137,7 @@ def _check_indexes(**given: Any) -> None:
     indexed = {
         name: ReadTable(one, None, one.index) for name, one in given.items() if hasattr(one, "iloc")
     }
-    if indexed:
-        check_aligned(indexed)
+    check_aligned(indexed)
 
 
 def _vector(values: Any, label: str) -> Any:

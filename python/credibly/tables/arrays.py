@@ -42,9 +42,7 @@ def real_array(value: Any, label: str) -> Array:
         hidden = np.ma.getmaskarray(masked)
         if not hidden.any():
             return real_array(masked.data, label)
-        values = np.full(masked.shape, np.nan)
-        values[~hidden] = real_array(masked.data[~hidden], label)
-        return values
+        return with_gaps(real_array(masked.data[~hidden], label), hidden, np.nan)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -54,6 +52,15 @@ def real_array(value: Any, label: str) -> Array:
     if listed and (array.dtype.kind in "US" or (array.dtype.kind == "f" and is_large(array))):
         array = np.array(value, dtype=object)
     return _converted(array, label)
+
+
+def with_gaps(present: NDArray[Any], absent: NDArray[np.bool_], gap: Any) -> NDArray[Any]:
+    """The `present` values in their places, and `gap` in those that are `absent`."""
+    if not absent.any():
+        return present
+    whole = np.full(absent.shape, gap)
+    whole[~absent] = present
+    return whole
 
 
 def _has_mask(value: Any) -> bool:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from credibly import _core
 from credibly.errors import InputError
 from credibly.execution import reading
+from credibly.tables.arrays import with_gaps
 from credibly.tables.designs import Codes
 
 
@@ -53,11 +54,7 @@ def encode(value: Any, series: Any, label: str) -> tuple[Codes, list[Any]]:
         present = series.drop_nulls() if absent.any() else series
         items = present.to_numpy() if series.dtype.is_numeric() else present.to_list()
     codes, labels = _of_items(items, label)
-    if len(codes) == len(absent):
-        return codes, labels
-    whole = np.full(len(absent), -1, np.int32)
-    whole[~absent] = codes
-    return whole, labels
+    return with_gaps(codes, absent, np.int32(-1)), labels
 
 
 def _of_library(series: Any) -> tuple[Codes, list[Any]] | None:

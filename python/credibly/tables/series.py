@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from credibly.errors import InputError
 from credibly.numeric import Array
-from credibly.tables.arrays import READABLE, is_large, real_array
+from credibly.tables.arrays import READABLE, is_large, real_array, with_gaps
 from credibly.tables.arrow import readable
 from credibly.tables.encoding import encode, is_categorical, is_missing, unmasked
 from credibly.tables.kinds import DATES, DURATIONS, INSTANTS, NUMBERS, Kind, Labels, as_days
@@ -105,11 +105,7 @@ def read_column(value: Any, label: str, marked: bool = False) -> tuple[Any, Kind
         absent, present, zoned = _present(value, series, label)
         if present is not None:
             values, kind = _measured(present, zoned, label)
-            if not absent.any():
-                return values, kind
-            whole = np.full(len(absent), np.nan)
-            whole[~absent] = values
-            return whole, kind
+            return with_gaps(values, absent, np.nan), kind
     codes, labels = encode(value, series, label)
     return codes, replace(categories or Labels((), marked=marked), labels=labels)
 

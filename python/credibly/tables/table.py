@@ -92,8 +92,7 @@ class Frame:
         lists = {key: one for key, one in columns.items() if _has_rows(one)}
         tables = {f"column {key!r}": Table(one, None, _index(one)) for key, one in lists.items()}
         self._length = len(next(iter(lists.values()), [None]))
-        if tables:
-            self.row_labels = check_aligned(tables)
+        self.row_labels = check_aligned(tables)
         self._columns = {
             key: lists[key] if key in lists else [np.asarray(one, object)[()]] * self._length
             for key, one in columns.items()
@@ -151,10 +150,9 @@ class Frame:
             return Table(block, names, self.row_labels)
         chunks, found = [], list[Kind | Labels]()
         for index, name in enumerate(names):
-            label, column, parts = f"{self.label}, column {name!r}", self.column(name), None
+            label, column = f"{self.label}, column {name!r}", self.column(name)
             kind: Kind | Labels = NUMBERS
-            if name not in marked:
-                parts = chunks_in_place(column)
+            parts = None if name in marked else chunks_in_place(column)
             if parts is None:
                 values, kind = read_column(column, label, name in marked)
                 parts = [values]
@@ -248,12 +246,11 @@ def read_matrix(value: Any, label: str) -> Table:
 
 def check_aligned(tables: dict[str, Table]) -> Any:
     """Rows are paired by position, so lengths and any pandas indexes must agree. Returns that."""
-    first, indexed = next(iter(tables)), None
-    reference = tables[first]
+    first, indexed = next(iter(tables), ""), None
     for label, table in tables.items():
-        if len(table.values) != len(reference.values):
+        if len(table.values) != len(tables[first].values):
             raise InputError(
-                f"{first} has {counted(len(reference.values), 'row')} "
+                f"{first} has {counted(len(tables[first].values), 'row')} "
                 f"but {label} has {len(table.values):,}. They must be of equal length."
             )
         if table.row_labels is None:
