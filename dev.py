@@ -42,11 +42,15 @@ def lint(arguments: list[str]) -> None:
     install(".[all]", "--group=lint")
     # cargo fmt would miss the families and the links, whose modules a macro declares.
     run("rustfmt", "--edition=2024", "--check", *ROOT.glob("src/**/*.rs"), "benches/peak.rs")
-    run("cargo", "clippy", "--locked", "--all-targets", "--all-features", "--", "-D", "warnings")
     run(PYTHON, "-m", "ruff", "format", "--check", *arguments)
     run(PYTHON, "-m", "ruff", "check", *arguments)
     run(PYTHON, "-m", "mypy")
     run(PYTHON, "-m", "mypy.stubtest", "credibly._core")
+
+
+def clippy(arguments: list[str]) -> None:
+    everything = "--all-targets", "--all-features"
+    run("cargo", "clippy", "--locked", *everything, *arguments, "--", "-D", "warnings")
 
 
 def docs(arguments: list[str]) -> None:
@@ -75,7 +79,9 @@ def samplers(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (quickstart, test, lint, docs, bench, samplers)}
+    tasks = {
+        task.__name__: task for task in (quickstart, test, lint, clippy, docs, bench, samplers)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the task's tool")

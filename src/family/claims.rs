@@ -3,6 +3,9 @@
 //! The terms are in Stirling's form, so that none cancels. Where there are many, they are so smooth
 //! that every few of them give the sum to rounding error.
 
+use std::array::from_fn;
+use std::sync::{Arc, LazyLock, OnceLock};
+
 use pulp::Simd;
 
 use crate::numeric::Lanes;
@@ -27,9 +30,17 @@ const MAX_LOG_COUNT: f64 = 21.0;
 pub struct Claims {
     /// Of each claim.
     pub shape: f64,
-    /// For each number: its logarithm, [its remainders](Sums::add), and the next term over its own
-    /// if one claim is expected.
-    prepared: [[f64; 5]; PREPARED],
+    /// Made on first use, since a sampler has a new shape at each step.
+    prepared: Arc<OnceLock<[Prepared; PREPARED]>>,
+}
+
+/// For one number of claims.
+struct Prepared {
+    log: f64,
+    /// See [`Sums::add`].
+    remainders: [f64; 3],
+    /// The next term over its own, if one claim is expected.
+    ratio: f64,
 }
 
 /// Of the terms, times their derivatives.
@@ -80,19 +91,27 @@ impl<S: Simd, const N: usize> Sums<S, N> {
 
 impl Claims {
     pub fn new(shape: f64) -> Self {
-        let prepare = |index: usize| {
-            let count = (index + 1) as f64;
-            let [value, first, second] = by_logarithm(count * shape);
-            [count.ln(), value + remainder(count)[0], first, second, 0.0]
-        };
-        let mut prepared: [_; PREPARED] = std::array::from_fn(prepare);
-        for index in 1..PREPARED {
-            let ([log, value, ..], [next_log, next_value, ..]) =
-                (prepared[index - 1], prepared[index]);
-            let rise = (next_log - log) * index as f64 + next_log - 1.0;
-            prepared[index - 1][4] = (value - next_value - (1.0 + shape) * rise).exp();
+        Self { shape, prepared: Arc::default() }
+    }
+
+    fn prepare(&self) -> [Prepared; PREPARED] {
+        /// Each number's logarithm and remainder.
+        static NUMBERS: LazyLock<[[f64; 2]; PREPARED]> = LazyLock::new(|| {
+            from_fn(|index| (index + 1) as f64).map(|number| [number.ln(), remainder(number)[0]])
+        });
+        let mut all = from_fn(|index| {
+            let ([log, own], mut remainders) =
+                (NUMBERS[index], by_logarithm((index + 1) as f64 * self.shape));
+            remainders[0] += own;
+            Prepared { log, remainders, ratio: 0.0 }
+        });
+        for number in 1..PREPARED {
+            let (own, next) = (&all[number - 1], &all[number]);
+            let rise = (next.log - own.log) * number as f64 + next.log - 1.0;
+            let log = own.remainders[0] - next.remainders[0] - (1.0 + self.shape) * rise;
+            all[number - 1].ratio = log.exp();
         }
-        Self { shape, prepared }
+        all
     }
 
     /// The first number to sum, and the step, about a peak at `count`.
@@ -114,9 +133,12 @@ impl Claims {
         let mut sums = Sums { log_unit: zero + f64::MIN, moments: [zero; 6] };
         let most = MAX_PREPARED.min(MAX_RISE / (1.0 + shape));
         if count.values().iter().fold(true, |are_few, &count| are_few & (count < most)) {
-            sums.log_unit = (count - 1.0 - capped) * -(1.0 + shape) - self.prepared[0][1];
+            let prepared = self.prepared.get_or_init(|| self.prepare());
+            sums.log_unit = (count - 1.0 - capped) * -(1.0 + shape) - prepared[0].remainders[0];
             let (mut term, growth) = (zero + 1.0, (capped * (1.0 + shape)).exp());
-            for (index, &[log, _, first, second, ratio]) in self.prepared.iter().enumerate() {
+            for (index, &Prepared { log, remainders: [_, first, second], ratio }) in
+                prepared.iter().enumerate()
+            {
                 let number = (index + 1) as f64;
                 let excess = -count + number;
                 let deviance = (-capped + log) * number - excess;

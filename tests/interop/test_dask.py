@@ -302,7 +302,8 @@ def test_a_bad_value_is_reported_with_its_place(table):
     X, y = (one.copy() for one in arrays(table)[0])
     X[410, 1] = np.inf
     with pytest.raises(
-        cr.InputError, match=r"partition 3: Infinite value in X, column 1, row 9\..*row 410 of all"
+        cr.InputError,
+        match=r"partition 3: Infinite value \(inf\) in X, column 1, row 9\..*row 410 of all",
     ):
         cr.fit(da.from_array(X, (CHUNKS, 2)), y)
 

@@ -169,7 +169,7 @@ class Reader:
         incomplete = np.flatnonzero(gaps)
         values = x[incomplete]
         if (row := first_true(np.asarray(np.isinf(values).any(axis=1)))) is not None:
-            raise InputError(f"Infinite value in X, row {incomplete[row]}. Correct it.")
+            raise InputError(f"Infinite value (inf) in X, row {incomplete[row]}. Correct it.")
         for j, name in enumerate(columns.names if self.values == "counts" else ()):
             check_counts(x[:, j], f"X, column {name!r}", kept)
         count = np.count_nonzero(kept)

@@ -37,7 +37,9 @@ def check_finite(
         raise InputError(
             f"Missing value (NaN or masked) in {where}, row {row}. Fill it in{advice}."
         )
-    raise InputError(f"Infinite value in {where}, row {row}. Correct it, or leave the row out.")
+    raise InputError(
+        f"Infinite value (inf) in {where}, row {row}. Correct it, or leave the row out."
+    )
 
 
 def check_weights(weights: Array, advice: str = "") -> None:
