@@ -199,6 +199,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def abridged(items: Sequence[object]) -> str:
+    """As a list or a tuple prints, but with a mark in place of all those after the first few."""
+    text = repr(items)
+    return text if len(text) <= 300 else f"{text[:300].rsplit(', ', 1)[0]}, ...{text[-1]}"
+
+
 def listed(items: Sequence[str], separator: str = ", ", most: int = 10) -> str:
     """The first of some items, with a mark if there are more."""
     return separator.join([*items[:most], "..."] if len(items) > most else items)

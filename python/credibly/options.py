@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.errors import InputError
+from credibly.errors import InputError, abridged
 
 
 def choice(name: str, value: object, allowed: Collection[str]) -> str:
@@ -17,7 +17,7 @@ def choice(name: str, value: object, allowed: Collection[str]) -> str:
 
 def check_predictors(subject: str, given: Iterable[str], names: Sequence[str]) -> None:
     if unknown := set(given) - set(names):
-        name, known = min(unknown, key=str), f"They are {names!r:.300}."
+        name, known = min(unknown, key=str), f"They are {abridged(names)}."
         raise InputError(f"{subject} names {name!r}, which is no predictor. {known}")
 
 
@@ -66,7 +66,7 @@ def position(chosen: str | int, names: tuple[str, ...], noun: str) -> int:
     if not isinstance(chosen, str):
         return whole_number(noun, chosen, least=0, most=len(names) - 1)
     if chosen not in names:
-        raise InputError(f"There is no {noun} {chosen!r}. They are {names!r:.300}.")
+        raise InputError(f"There is no {noun} {chosen!r}. They are {abridged(names)}.")
     if names.count(chosen) > 1:
         raise InputError(f"More than one {noun} is named {chosen!r}. Give its position.")
     return names.index(chosen)

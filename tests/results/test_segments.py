@@ -544,3 +544,12 @@ def test_a_prior_on_sigma_is_cut_off_at_zero(rng, sigma):
     table = cr.posterior(X, y, prior=prior, by=by).table()
     alone = [cr.posterior(X[by == k], y[by == k], prior=prior).mean for k in range(3)]
     np.testing.assert_allclose(table["mean"], np.ravel(alone), rtol=1e-7)
+
+
+def test_messages_say_where_a_row_is_and_list_whole_keys():
+    data = sample([20] * 200)
+    data.loc[data.index[data.g == data.g.iloc[-1]][3], "x"] = np.nan
+    with pytest.warns(cr.CrediblyWarning, match="row 3.*counted within that segment"):
+        fits = cr.fit("y ~ x", data, by="g")
+    with pytest.raises(KeyError, match=r"no segment 'other'.*, \.\.\.\]"):
+        fits["other"]

@@ -1,5 +1,6 @@
 """Fits a model to each segment: the regular ones together in the core, and the rest one by one."""
 
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -123,12 +124,12 @@ def in_segments(fitter: Fitter, is_slow: bool, check: bool) -> Segments[Any]:
             bar.report("segments", len(results) + len(failures), len(left))
     if len(failures) == len(keys):
         error = failures[0]
-        error.args = (f"Every segment failed. The first is {keys[0]!r:.80}: {error}",)
+        error.args = (f"Every segment failed. The first is {keys[0]!r:.80}: {_located(error)}",)
         raise error
     found: Segments[Any] = Segments(fitter, batches, results, failures, warned, check)
     notes = [
         f"{len(some):,} of {counted(len(keys), 'segment')} {what}. See .{name}. "
-        f"The first is {keys[min(some)]!r:.80}: {text}"
+        f"The first is {keys[min(some)]!r:.80}: {_located(text)}"
         for some, what, name in [(failures, "failed", "failures"), (warned, "warned", "warnings")]
         if some
         for text in [" ".join(some[min(some)]) if some is warned else some[min(some)]]
@@ -136,6 +137,11 @@ def in_segments(fitter: Fitter, is_slow: bool, check: bool) -> Segments[Any]:
     if notes:
         warn(" ".join(notes))
     return found
+
+
+def _located(message: object) -> str:
+    names_a_row = re.search(r"\b[Rr]ow \d", str(message))
+    return f"{message} Rows are counted within that segment." if names_a_row else str(message)
 
 
 def _batches(fitter: Fitter, segments: Indices) -> Iterator[Batch]:

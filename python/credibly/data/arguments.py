@@ -10,7 +10,7 @@ import numpy as np
 from credibly.data.factors import listed_factors
 from credibly.data.rows import CENSORING, NO_EXPOSURE
 from credibly.data.schema import Schema
-from credibly.errors import InputError, counted
+from credibly.errors import InputError, abridged, counted
 from credibly.formula.expansion import MAX_COLUMNS
 from credibly.formula.expression import Derived, Expression
 from credibly.formula.groupings import plain_groupings
@@ -268,7 +268,7 @@ def _later_frame(schema: Schema, given: Schema, x: Any) -> Frame | None:
         return frame
     if given.width > 1:
         raise InputError(
-            f"The model reads the columns {given.names!r:.300} by name. "
+            f"The model reads the columns {abridged(given.names)} by name. "
             "Pass a data frame, or a dict of columns."
         )
     series = as_series(x) if given.columns else None

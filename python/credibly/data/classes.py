@@ -10,7 +10,7 @@ import numpy as np
 
 from credibly import _core
 from credibly.data.rows import Rows
-from credibly.errors import ClassError, InputError, SeparationError, listed, warn
+from credibly.errors import ClassError, InputError, SeparationError, abridged, listed, warn
 from credibly.numeric import Array
 from credibly.tables.faults import first_true
 from credibly.tables.groups import sorted_labels
@@ -146,7 +146,9 @@ def positions(rows: Rows, labels: Labels | None, classes: Sequence[Any]) -> Arra
         found[y == code] = position
     if (row := first_true(finite & (found < 0) & rows.mask)) is not None:
         label = y[row].item() if labels is None else labels.labels[int(y[row])]
-        raise ClassError(f"y holds {label!r:.100}, but the model's classes are {classes!r:.300}.")
+        raise ClassError(
+            f"y holds {label!r:.100}, but the model's classes are {abridged(classes)}."
+        )
     return np.where(finite, np.maximum(found, 0), y)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credibly.errors import InputError, warn
+from credibly.errors import InputError, abridged, warn
 from credibly.formula.basis import MAX_DEGREE, Basis, Spline, StatefulTransform
 from credibly.formula.codings import Dummies, learn_bs, learn_poly
 from credibly.formula.expansion import MAX_COLUMNS, Expansion, Factor, Term
@@ -118,7 +118,7 @@ def _by_predictor(basis: Any, kinds: Mapping[str, Kind], trees: list[Tree]) -> d
         if name not in plain:
             raise InputError(
                 f"basis names {key!r}, which is no predictor that can have one. "
-                f"They are {tuple(plain)!r:.300}."
+                f"They are {abridged(tuple(plain))}."
             )
         chosen[plain[name]] = one
     return chosen
@@ -188,4 +188,4 @@ def _check_sizes(terms: list[Term]) -> None:
             f"{widest.name!r}. The limit is {MAX_COLUMNS:,}."
         )
     if empty := [term.name for term in terms if not (term.size or term.from_basis)]:
-        warn(f"Left out: {empty!r:.300}. A factor of one level has no effect to fit.")
+        warn(f"Left out: {abridged(empty)}. A factor of one level has no effect to fit.")

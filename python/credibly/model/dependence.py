@@ -53,8 +53,12 @@ def with_dependence(
         return combined([robust(one, kind, 0) for one in clusterings(dependence, rows)])
     rows, lags = cast(Rows, rows), dependence.lags
     lags = int(4 * (rows.total / 100) ** (2 / 9)) if lags is None else lags
-    if rows.frequencies is not None or not 2 * lags < rows.total:
-        raise InputError("NeweyWest needs a row for each time, and over twice as many as its lags.")
+    if rows.frequencies is not None:
+        raise InputError("NeweyWest needs a row for each time, so it takes no frequencies.")
+    if not 2 * lags < rows.total:
+        raise InputError(
+            f"NeweyWest({lags}) needs over {2 * lags} rows, and there are {rows.total}."
+        )
     return replace(robust(rows, "HC1", lags), kind=f"Newey-West, {lags} lags")
 
 

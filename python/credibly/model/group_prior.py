@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly.distributions.base import Parametric
-from credibly.errors import InputError
+from credibly.errors import InputError, abridged
 from credibly.formula.groupings import Grouping
 from credibly.numeric import Array
 from credibly.options import positive_number
@@ -97,7 +97,7 @@ def _part(given: Any, name: str) -> Any:
 def check_names(subject: str, given: Mapping[str, Any], names: Any, noun: str) -> None:
     if unknown := set(given) - set(names):
         raise InputError(
-            f"{subject} names {min(unknown)!r}, which is no {noun}. They are {names!r:.300}."
+            f"{subject} names {min(unknown)!r}, which is no {noun}. They are {abridged(names)}."
         )
 
 

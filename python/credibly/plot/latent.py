@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from credibly.errors import InputError, UndefinedError
+from credibly.errors import InputError, UndefinedError, abridged
 from credibly.latent.observations import Observations
 from credibly.numeric import LOG_ROOT_TWO_PI, Array
 from credibly.options import fraction, position, several, whole_number
@@ -74,7 +74,7 @@ class MixturePlots(LatentPlots):
         chosen = range(min(len(names), 2)) if columns is None else several(columns)
         chosen = [position(one, names, "column") for one in chosen]
         if len(chosen) not in (1, 2):
-            raise InputError(f"columns must be one or two of {names!r:.300}.")
+            raise InputError(f"columns must be one or two of {abridged(names)}.")
         rows, ax = self._rows(X), axes(ax)
         if len(chosen) == 1:
             self._densities(rows, chosen[0], ax)

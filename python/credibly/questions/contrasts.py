@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.errors import InputError
+from credibly.errors import InputError, abridged
 from credibly.formula.derivatives import derivative
 from credibly.formula.expression import Column, Evaluation, Expression
 from credibly.formula.syntax import quoted, tree_of
@@ -48,7 +48,7 @@ def _read(text: str, names: tuple[str, ...]) -> Expression:
         raise InputError(f"{text!r:.200} must be an expression in the parameters, or one equation.")
     for name in expression.tree.names:
         if names.count(name) != 1:
-            raise InputError(f"{name!r:.80} must name exactly one of {names!r:.300}.")
+            raise InputError(f"{name!r:.80} must name exactly one of {abridged(names)}.")
     return expression
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from credibly.distributions.base import Distribution, read_parameter
-from credibly.errors import ConvergenceError, InputError, UndefinedError
+from credibly.errors import ConvergenceError, InputError, UndefinedError, abridged
 from credibly.numeric import Array
 from credibly.options import fraction, whole_number
 from credibly.results.diagnostics import Diagnostics
@@ -92,7 +92,7 @@ class JointPosterior(ABC):
         """Where a parameter that was not left out is in `names`."""
         if isinstance(parameter, str):
             if self.names.count(parameter) != 1:
-                raise InputError(f"{parameter!r} must name exactly one of {self.names!r:.300}.")
+                raise InputError(f"{parameter!r} must name exactly one of {abridged(self.names)}.")
             parameter = self.names.index(parameter)
         index = whole_number("parameter", parameter, least=0, most=len(self.names) - 1)
         if index not in self.present:

@@ -25,7 +25,15 @@ from credibly.data.segments import (
     taken,
     with_factors,
 )
-from credibly.errors import CrediblyError, InputError, UndefinedError, counted, listed, warn
+from credibly.errors import (
+    CrediblyError,
+    InputError,
+    UndefinedError,
+    abridged,
+    counted,
+    listed,
+    warn,
+)
 from credibly.model.prior import FrozenMapping
 from credibly.numeric import Array
 from credibly.options import tail_probability
@@ -106,6 +114,8 @@ class Segments(ShownAsSummary, Mapping[Any, Each]):
     def __getitem__(self, key: Any) -> Each:
         if key in self.failures:
             raise KeyError(f"The segment {key!r} failed: {self.failures[key]}")
+        if key not in self:
+            raise KeyError(f"There is no segment {key!r}. They are {abridged(list(self))}.")
         if (result := self._results.get(position := self._positions[key])) is None:
             result = self._made.get(position) or self._fitter.alone(position)[0]
             if isinstance(result, CrediblyError):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.errors import InputError, counted, listed
+from credibly.errors import InputError, abridged, counted, listed
 from credibly.formula.expansion import MAX_COLUMNS
 from credibly.numeric import Array
 from credibly.tables.table import read_table
@@ -78,7 +78,9 @@ class Layout:
                     part = self._parts[key][0]
                     given[part] = [pair] * len(given[part])
                 elif key not in self.names:
-                    raise InputError(f"bounds names {key!r}, which is none of {self.names!r:.300}.")
+                    raise InputError(
+                        f"bounds names {key!r}, which is none of {abridged(self.names)}."
+                    )
             given = [bounds.get(name, pair) for name, pair in zip(self.names, given, strict=True)]
         elif _is_pair(bounds):
             given = [bounds] * len(given)

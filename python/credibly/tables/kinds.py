@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly import _core
-from credibly.errors import InputError
+from credibly.errors import InputError, abridged
 from credibly.execution import reading
 from credibly.numeric import Array
 from credibly.tables.arrays import TOLERABLE_ROUNDING
@@ -130,7 +130,7 @@ def check_level_count(count: int, place: str) -> None:
 
 def unseen(label: str, levels: Sequence[str], place: str) -> InputError:
     near = [level for level in levels if folded(level) == folded(label)]
-    known = f"Did you mean {near[0]!r}?" if near else f"Its levels are {list(levels)!r:.300}."
+    known = f"Did you mean {near[0]!r}?" if near else f"Its levels are {abridged(list(levels))}."
     return InputError(f"{place} is {label!r:.80}, a level that the model has not seen. {known}")
 
 
