@@ -78,7 +78,9 @@ def _(t):
 
 
 def items(t):
-    return np.hstack([t.Z[:, :3].clip(-3, 3), noise(t)]) + t.y["gaussian"][:, None]
+    """Each has some noise of its own, since scikit-learn has no least uniqueness."""
+    measured = t.Z[:, :3].clip(-3, 3) + noise(t)[::-1] / 2
+    return np.hstack([measured, noise(t)]) + t.y["gaussian"][:, None]
 
 
 @call("Factor analysis, fit", "scikit-learn", tolerance=0.05)

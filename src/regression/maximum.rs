@@ -328,6 +328,11 @@ impl Regression<'_> {
         if self.is_wide() || count < MIN_SAMPLE.max(MIN_SAMPLE_FOR_EACH * self.layout().size()) {
             return Ok(None);
         }
+        // Fisher's discriminant is as near, and costs no pass.
+        if self.choice().canonical() == self.choice() && self.discriminant(self.choice())?.is_some()
+        {
+            return Ok(None);
+        }
         let sample = rows.take(&rows.sample(count));
         let fit = || {
             let statistics =

@@ -29,7 +29,7 @@ def table(rng, family):
     mean = np.exp(0.03 * (X[:, 0] - 2010) - 0.05 * X[:, 1] + offset)
     counts = rng.poisson(mean)
     responses = {
-        "binomial": 1.0 * (counts > 0),
+        "binomial": 1.0 * (counts > 2),
         "poisson": counts,
         "gamma": rng.gamma(2, mean),
         "tweedie": rng.gamma(counts, 1.0),
