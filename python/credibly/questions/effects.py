@@ -148,7 +148,7 @@ class Averager:
                     each = slopes[0][:, None] * overall
                 else:
                     each = self._totals(rows, slopes.T * weights, True)[:, 0]
-                total += np.vecdot(each.T, draws.coefficients[:, np.add(places, 1)])
+                total += _weighted_sums(each.T, draws.coefficients[:, np.add(places, 1)])
                 if column in self._in_offset:
                     weighting = weights * self._offset_slopes(given, column)
                     total += self._totals(rows, weighting[None], True)[0]
@@ -205,6 +205,14 @@ class Averager:
             return self._total(moved, weights / (2 * steps))
 
         return total(steps[:, None]) - total(-steps[:, None])
+
+
+def _weighted_sums(weights: Array, coefficients: Array) -> Any:
+    try:
+        with np.errstate(over="raise"):
+            return np.vecdot(weights, coefficients)
+    except FloatingPointError:
+        raise InputError("A slope is too large for float64. Change the units of X or y.") from None
 
 
 @np.errstate(invalid="ignore")
